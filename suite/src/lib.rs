@@ -1,0 +1,1 @@
+//! A conformance suite and reproducer kit for stateful Kubernetes operators.
