@@ -1,1 +1,3 @@
 //! A conformance suite and reproducer kit for stateful Kubernetes operators.
+
+mod input;

@@ -1,0 +1,69 @@
+//! Durations such as `90s`, `1m30s` and `1h`.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde_json::Value;
+
+/// Keeps sums of durations far from overflow.
+const LONGEST: std::time::Duration = std::time::Duration::from_secs(30 * 24 * 3600);
+
+/// A span of time, always written with its unit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Duration(pub std::time::Duration);
+
+impl Duration {
+    pub const fn from_millis(millis: u64) -> Self {
+        Self(std::time::Duration::from_millis(millis))
+    }
+
+    pub fn millis(self) -> u64 {
+        self.0.as_millis() as u64
+    }
+}
+
+impl From<Duration> for std::time::Duration {
+    fn from(duration: Duration) -> Self {
+        duration.0
+    }
+}
+
+impl fmt::Display for Duration {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&humantime::format_duration(self.0).to_string().replace(' ', ""))
+    }
+}
+
+impl Serialize for Duration {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Duration {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let value = Value::deserialize(deserializer)?;
+        match value.as_str().map(humantime::parse_duration) {
+            Some(Ok(duration)) if duration <= LONGEST => Ok(Self(duration)),
+            Some(Ok(_)) => Err(de::Error::custom(format!("{value} is too long; write at most 30 days"))),
+            _ if value.is_number() => {
+                Err(de::Error::custom(format!("{value} has no unit; write `{value}s` for seconds")))
+            }
+            _ => {
+                Err(de::Error::custom(format!("{value} is no duration; write it like `500ms`, `90s`, `1m30s` or `1h`")))
+            }
+        }
+    }
+}
+
+impl JsonSchema for Duration {
+    fn schema_name() -> Cow<'static, str> {
+        "Duration".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": "string", "pattern": "^([0-9.]+ ?[a-z]+ ?)+$", "examples": ["500ms", "90s", "1m30s"]})
+    }
+}

@@ -1,0 +1,220 @@
+//! CEL expressions and the variables that they see.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::{Arc, LazyLock};
+
+use cel::common::ast::{EntryExpr, Expr, IdedExpr};
+use cel::{Context, Env, ExecutionError, Program, extensions};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde_json::Value;
+
+use super::{Error, nearest};
+
+const LONGEST: usize = 4096;
+/// Loops within loops multiply an expression's cost.
+const DEEPEST_LOOPS: usize = 4;
+const TYPE_NAMES: [&str; 10] = ["int", "uint", "double", "bool", "string", "bytes", "list", "map", "type", "null_type"];
+const NAMESPACES: [&str; 4] = ["math", "lists", "strings", "optional"];
+
+static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
+    let mut env = Env::stdlib().with_optional_support(true);
+    for extension in [extensions::strings, extensions::lists, extensions::math] {
+        env.add_extension(extension).expect("the stock extensions do not clash");
+    }
+    Arc::new(env)
+});
+
+/// The variables of an expression.
+#[derive(Clone, Debug, Default)]
+pub struct Vars(BTreeMap<String, Arc<Value>>);
+
+impl Vars {
+    /// These variables and one more.
+    pub fn with(&self, name: &str, value: impl Serialize) -> Self {
+        let mut vars = self.clone();
+        vars.0.insert(name.to_owned(), Arc::new(serde_json::to_value(value).expect("variables are JSON data")));
+        vars
+    }
+}
+
+/// A compiled CEL expression.
+#[derive(Clone)]
+pub struct Expression {
+    source: String,
+    program: Arc<Program>,
+    /// The variables that it takes from outside.
+    free: Vec<String>,
+}
+
+impl Expression {
+    pub fn parse(source: &str) -> Result<Self, String> {
+        let source = source.trim();
+        if source.len() > LONGEST {
+            return Err(format!("an expression may have at most {LONGEST} characters; shorten it"));
+        }
+        let program = ENV.compile(source).map_err(|errors| {
+            let why = errors.errors.first().map_or("", |error| error.msg.split(" expecting ").next().unwrap_or(""));
+            format!("`{source}` is not valid CEL ({why}); check its operators, quotes and brackets")
+        })?;
+        let mut free = Vec::new();
+        if scan(program.expression(), &[], &mut free) > DEEPEST_LOOPS {
+            return Err(format!("`{source}` nests more than {DEEPEST_LOOPS} loops; split it"));
+        }
+        Ok(Self { source: source.to_owned(), program: Arc::new(program), free })
+    }
+
+    pub fn source(&self) -> &str {
+        &self.source
+    }
+
+    /// Refuses a variable that will not exist, without evaluating anything.
+    pub fn check(&self, vars: &Vars) -> Result<(), Error> {
+        match self.free.iter().find(|name| !vars.0.contains_key(*name)) {
+            Some(name) => {
+                Err(self.error(format!("there is no variable `{name}` here")).cure(nearest(name, vars.0.keys())))
+            }
+            None => Ok(()),
+        }
+    }
+
+    pub fn evaluate(&self, vars: &Vars) -> Result<Value, Error> {
+        self.run(vars)?.map_err(|key| {
+            let maps = self.free.iter().filter_map(|name| vars.0[name].as_object());
+            self.error(format!("there is no key `{key}`")).cure(nearest(&key, maps.flat_map(|map| map.keys())))
+        })
+    }
+
+    /// Whether the expression is true. One that reads a field that is not there, such as an early status, is false.
+    pub fn holds(&self, vars: &Vars) -> Result<bool, Error> {
+        match self.run(vars)? {
+            Ok(Value::Bool(holds)) => Ok(holds),
+            Ok(other) => Err(self.error(format!("it gives {other}")).cure("make it give true or false")),
+            Err(_) => Ok(false),
+        }
+    }
+
+    /// The value, or the key that was missing.
+    fn run(&self, vars: &Vars) -> Result<Result<Value, String>, Error> {
+        self.check(vars)?;
+        let mut context = Context::with_env(ENV.clone());
+        for name in &self.free {
+            context.add_variable_from_value(name, to_cel(&vars.0[name]));
+        }
+        match self.program.execute(&context) {
+            Ok(value) => value.json().map(Ok).map_err(|error| self.error(error).cure("make it give plain data")),
+            Err(ExecutionError::NoSuchKey(key)) => Ok(Err(key.to_string())),
+            Err(error) => Err(self.error(error).cure("check the function's name and the types of its operands")),
+        }
+    }
+
+    fn error(&self, why: impl fmt::Display) -> Error {
+        Error::new(format!("in `{}`: {why}", self.source)).about(&self.source)
+    }
+}
+
+/// Whole numbers become signed, as in Kubernetes, so that `size - 1` needs no cast.
+fn to_cel(value: &Value) -> cel::Value {
+    match value {
+        Value::Null => cel::Value::Null,
+        Value::Bool(value) => (*value).into(),
+        Value::Number(number) => number.as_i64().map_or_else(|| number.as_f64().unwrap_or(f64::NAN).into(), Into::into),
+        Value::String(text) => text.as_str().into(),
+        Value::Array(items) => items.iter().map(to_cel).collect::<Vec<_>>().into(),
+        Value::Object(map) => map
+            .iter()
+            .map(|(key, value)| (key.clone(), to_cel(value)))
+            .collect::<std::collections::HashMap<_, _>>()
+            .into(),
+    }
+}
+
+/// Collects the free variables, and returns how deep the loops nest.
+fn scan(node: &IdedExpr, bound: &[&str], free: &mut Vec<String>) -> usize {
+    let children: Vec<&IdedExpr> = match &node.expr {
+        Expr::Ident(name) => {
+            let known = [bound, &TYPE_NAMES, &NAMESPACES].concat().contains(&name.as_str());
+            if !known && !name.starts_with('@') && !free.contains(name) {
+                free.push(name.clone());
+            }
+            vec![]
+        }
+        Expr::Comprehension(each) => {
+            let mut inner = [bound, &[each.iter_var.as_str(), each.accu_var.as_str()]].concat();
+            inner.extend(each.iter_var2.as_deref());
+            let outside = scan(&each.iter_range, bound, free).max(scan(&each.accu_init, bound, free));
+            let inside = [&each.loop_cond, &each.loop_step, &each.result].map(|part| scan(part, &inner, free));
+            return outside.max(1 + inside.into_iter().max().unwrap_or(0));
+        }
+        Expr::Call(call) => call.target.as_deref().into_iter().chain(&call.args).collect(),
+        Expr::List(list) => list.elements.iter().collect(),
+        Expr::Select(select) => vec![&select.operand],
+        Expr::Map(map) => map
+            .entries
+            .iter()
+            .flat_map(|entry| match &entry.expr {
+                EntryExpr::MapEntry(entry) => vec![&entry.key, &entry.value],
+                EntryExpr::StructField(field) => vec![&field.value],
+            })
+            .collect(),
+        _ => vec![],
+    };
+    children.into_iter().map(|child| scan(child, bound, free)).max().unwrap_or(0)
+}
+
+impl fmt::Debug for Expression {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.source.fmt(f)
+    }
+}
+
+impl Serialize for Expression {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.source)
+    }
+}
+
+impl<'de> Deserialize<'de> for Expression {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::parse(&super::text::scalar(deserializer)?).map_err(de::Error::custom)
+    }
+}
+
+impl JsonSchema for Expression {
+    fn schema_name() -> Cow<'static, str> {
+        "Expression".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": ["string", "integer", "boolean"], "description": "A CEL expression."})
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn vars() -> Vars {
+        Vars::default().with("size", 3_u32).with("resource", json!({"status": {"conditions": [{"type": "Ready"}]}}))
+    }
+
+    #[test]
+    fn sizes_are_signed_and_loops_bind_their_variable() {
+        assert_eq!(Expression::parse("math.greatest(size - 5, -1)").unwrap().evaluate(&vars()).unwrap(), -1);
+        let ready = Expression::parse("resource.status.conditions.exists(c, c.type == 'Ready')").unwrap();
+        assert!(ready.holds(&vars()).unwrap());
+    }
+
+    #[test]
+    fn a_missing_field_is_false_but_a_misspelt_variable_is_an_error() {
+        assert!(!Expression::parse("resource.status.phase == 'Up'").unwrap().holds(&vars()).unwrap());
+        let error = Expression::parse("resorce.status.phase == 'Up'").unwrap().holds(&vars()).unwrap_err();
+        assert!(error.to_string().contains("did you mean `resource`?"), "{error}");
+        assert!(Expression::parse("size").unwrap().holds(&vars()).is_err());
+        assert!(Expression::parse("size +").unwrap_err().contains("not valid CEL"));
+    }
+}

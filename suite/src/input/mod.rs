@@ -1,0 +1,20 @@
+//! Files as people write them: YAML, CEL expressions and durations, with errors that name the file, the line and the cure.
+
+mod duration;
+mod error;
+mod expression;
+mod manifests;
+mod scalar;
+mod source;
+mod text;
+mod typed;
+mod yaml;
+
+pub use duration::Duration;
+pub use error::{Error, Place, nearest};
+pub use expression::{Expression, Vars};
+pub use manifests::{manifests, parse_manifests};
+pub use source::{Source, yaml_files};
+pub use text::{Text, render};
+pub use typed::{API_VERSION, Document};
+pub use yaml::to_yaml;

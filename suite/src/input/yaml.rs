@@ -1,0 +1,242 @@
+//! YAML in and out. Reading goes through the parser's events, because only they tell a key's line, and a quoted
+//! `"on"` from a bare one. Writing is the one use of `serde_yaml`.
+
+use std::collections::HashMap;
+
+use saphyr_parser::{Event, Parser, ScalarStyle, ScanError, Span, StrInput};
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use super::scalar::Dialect;
+use super::{Error, Place, Source};
+
+const DEEPEST_NESTING: usize = 128;
+/// What one file may grow to once aliases are expanded. A 1 MB CRD weighs about 3 MB.
+const HEAVIEST: usize = 256 << 20;
+const NODE_WEIGHT: usize = 100;
+
+/// One document of a file.
+pub struct Parsed {
+    pub value: Value,
+    pub line: usize,
+    /// The line and column of each key and item, by a path such as `groups/0/size`. Our own dialect only.
+    pub places: HashMap<String, (usize, usize)>,
+}
+
+/// The documents of `source` that are not empty.
+pub fn parse(source: &Source, dialect: Dialect) -> Result<Vec<Parsed>, Error> {
+    let events = Parser::new_from_str(&source.text);
+    let mut reader = Reader { source, dialect, events, anchors: HashMap::new(), places: HashMap::new(), weight: 0 };
+    let mut documents = Vec::new();
+    loop {
+        match reader.next()? {
+            (Event::StreamEnd, _) => return Ok(documents),
+            (Event::StreamStart | Event::DocumentStart(_) | Event::DocumentEnd | Event::Nothing, _) => {}
+            (event, span) => {
+                let value = reader.node(event, span, &mut Vec::new())?;
+                let places = std::mem::take(&mut reader.places);
+                if !value.is_null() {
+                    documents.push(Parsed { value, line: span.start.line(), places });
+                }
+            }
+        }
+    }
+}
+
+struct Reader<'a> {
+    source: &'a Source,
+    dialect: Dialect,
+    events: Parser<'a, StrInput<'a>>,
+    /// Each anchor's value and weight.
+    anchors: HashMap<usize, (Value, usize)>,
+    places: HashMap<String, (usize, usize)>,
+    weight: usize,
+}
+
+impl<'a> Reader<'a> {
+    fn next(&mut self) -> Result<(Event<'a>, Span), Error> {
+        match self.events.next() {
+            Some(event) => event.map_err(|error| self.syntax(&error)),
+            None => Ok((Event::StreamEnd, Span::default())),
+        }
+    }
+
+    fn syntax(&self, error: &ScanError) -> Error {
+        let place = self.source.place(error.marker().line(), error.marker().col() + 1);
+        let cure = if place.excerpt.contains('\t') || error.info().contains("tab") {
+            "indent with spaces; YAML allows no tabs there"
+        } else if place.excerpt.contains("${{") {
+            "put quotes around text that holds `${{ }}`"
+        } else {
+            "check the indentation, quotes and brackets on this line and the one before"
+        };
+        Error::new(format!("not valid YAML: {}", error.info())).at(&place).cure(cure)
+    }
+
+    fn place(&self, span: Span) -> Place {
+        self.source.place(span.start.line(), span.start.col() + 1)
+    }
+
+    fn grow(&mut self, weight: usize, span: Span) -> Result<(), Error> {
+        self.weight += weight;
+        if self.weight > HEAVIEST {
+            let message = format!("grows past {} MB in memory", HEAVIEST >> 20);
+            return Err(Error::new(message).at(&self.place(span)).cure("use fewer aliases, or split the file"));
+        }
+        Ok(())
+    }
+
+    fn node(&mut self, event: Event<'a>, span: Span, path: &mut Vec<String>) -> Result<Value, Error> {
+        if path.len() > DEEPEST_NESTING {
+            let message = format!("is nested more than {DEEPEST_NESTING} levels deep");
+            return Err(Error::new(message).at(&self.place(span)).cure("flatten it"));
+        }
+        let before = self.weight;
+        self.grow(NODE_WEIGHT, span)?;
+        let (value, anchor) = match event {
+            Event::Scalar(text, style, anchor, tag) => {
+                self.grow(text.len(), span)?;
+                let plain = style == ScalarStyle::Plain && tag.is_none_or(|tag| tag.suffix != "str");
+                (if plain { self.dialect.resolve(&text) } else { text.into_owned().into() }, anchor)
+            }
+            Event::SequenceStart(anchor, _) => (self.sequence(path)?, anchor),
+            Event::MappingStart(anchor, _) => (self.mapping(path)?, anchor),
+            Event::Alias(anchor) if self.anchors.contains_key(&anchor) => {
+                self.grow(self.anchors[&anchor].1, span)?;
+                (self.anchors[&anchor].0.clone(), 0)
+            }
+            _ => return Err(Error::new("this value contains itself").at(&self.place(span)).cure("remove the alias")),
+        };
+        if anchor != 0 {
+            let weight = self.weight - before;
+            self.grow(weight, span)?;
+            self.anchors.insert(anchor, (value.clone(), weight));
+        }
+        Ok(value)
+    }
+
+    fn child(
+        &mut self,
+        name: String,
+        at: Span,
+        (event, span): (Event<'a>, Span),
+        path: &mut Vec<String>,
+    ) -> Result<Value, Error> {
+        path.push(name);
+        if self.dialect == Dialect::Ours {
+            let key = path.join("/");
+            self.grow(key.len(), at)?;
+            self.places.insert(key, (at.start.line(), at.start.col() + 1));
+        }
+        let value = self.node(event, span, path);
+        path.pop();
+        value
+    }
+
+    fn sequence(&mut self, path: &mut Vec<String>) -> Result<Value, Error> {
+        let mut items = Vec::new();
+        loop {
+            match self.next()? {
+                (Event::SequenceEnd, _) => return Ok(items.into()),
+                (event, span) => items.push(self.child(items.len().to_string(), span, (event, span), path)?),
+            }
+        }
+    }
+
+    fn mapping(&mut self, path: &mut Vec<String>) -> Result<Value, Error> {
+        let (mut map, mut merged) = (Map::new(), Vec::new());
+        loop {
+            let (event, span) = self.next()?;
+            if event == Event::MappingEnd {
+                break;
+            }
+            let merge = matches!(&event, Event::Scalar(key, ScalarStyle::Plain, ..) if key == "<<");
+            let key = match event {
+                Event::Scalar(..) | Event::Alias(_) => self.node(event, span, path)?,
+                _ => {
+                    let cure = "put quotes around text that starts with a bracket or holds `${{ }}`";
+                    return Err(Error::new("a key must be text").at(&self.place(span)).cure(cure));
+                }
+            };
+            let key = key.as_str().map_or_else(|| key.to_string(), str::to_owned);
+            let event = self.next()?;
+            match self.child(key.clone(), span, event, path)? {
+                Value::Array(maps) if merge => merged.extend(maps.into_iter().map(|map| (map, span))),
+                value if merge => merged.push((value, span)),
+                _ if map.contains_key(&key) => {
+                    let message = format!("the key `{key}` stands twice in one mapping");
+                    return Err(Error::new(message).at(&self.place(span)).cure("keep one of the two"));
+                }
+                value => drop(map.insert(key, value)),
+            }
+        }
+        for (value, span) in merged {
+            let Value::Object(inherited) = value else {
+                return Err(Error::new("`<<` merges mappings only").at(&self.place(span)).cure("write `<<: *anchor`"));
+            };
+            for (key, value) in inherited {
+                map.entry(key).or_insert(value);
+            }
+        }
+        Ok(map.into())
+    }
+}
+
+/// `value` as YAML that kubectl reads back unchanged.
+pub fn to_yaml<T: Serialize + ?Sized>(value: &T) -> String {
+    // serde_yaml writes YAML 1.2 and leaves `on` or `1_000` bare. A marked string is one that it must quote.
+    const MARK: &str = "%\u{e000}";
+    fn mark(value: Value) -> Value {
+        let text =
+            |text: String| if Dialect::Kubectl.resolve(&text).is_string() { text } else { format!("{MARK}{text}") };
+        match value {
+            Value::String(string) => text(string).into(),
+            Value::Array(items) => items.into_iter().map(mark).collect(),
+            Value::Object(map) => map.into_iter().map(|(key, value)| (text(key), mark(value))).collect(),
+            other => other,
+        }
+    }
+    let value = serde_json::to_value(value).expect("our types are JSON data");
+    serde_yaml::to_string(&mark(value)).expect("JSON data is YAML data").replace(&format!("'{MARK}"), "'")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn read(text: &str) -> Result<Vec<Value>, String> {
+        let documents = parse(&Source::new("f.yaml", text), Dialect::Kubectl).map_err(|error| error.to_string())?;
+        Ok(documents.into_iter().map(|document| document.value).collect())
+    }
+
+    #[test]
+    fn anchors_merge_and_empty_documents_vanish() {
+        let text = "---\n# nothing\n---\nbase: &b {a: 1, b: 2}\nboth:\n  b: 3\n  <<: *b\n---\n";
+        assert_eq!(read(text).unwrap(), [json!({"base": {"a": 1, "b": 2}, "both": {"a": 1, "b": 3}})]);
+    }
+
+    #[test]
+    fn mistakes_name_the_line_and_the_cure() {
+        assert!(read("a: 1\nb: 2\na: 3\n").unwrap_err().starts_with("f.yaml:3:1: the key `a` stands twice"));
+        let tab = read("a:\n\tb: 1\n").unwrap_err();
+        assert!(tab.starts_with("f.yaml:2:") && tab.contains("indent with spaces"), "{tab}");
+    }
+
+    #[test]
+    fn expansion_and_nesting_are_limited() {
+        let mut bomb = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n".to_owned();
+        for level in 1..12 {
+            bomb += &format!("a{level}: &a{level} [{}]\n", format!("*a{},", level - 1).repeat(9));
+        }
+        assert!(read(&bomb).unwrap_err().contains("grows past"));
+        assert!(read(&format!("{}x", "- ".repeat(200))).unwrap_err().contains("levels deep"));
+    }
+
+    #[test]
+    fn what_we_write_means_the_same_to_kubectl() {
+        let value = json!({"on": ["on", "No", "1_000", "0644", "", "null", true, 7, "a\nb", "plain"]});
+        assert_eq!(read(&to_yaml(&value)).unwrap(), [value]);
+    }
+}
