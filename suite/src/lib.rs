@@ -1,3 +1,4 @@
 //! A conformance suite and reproducer kit for stateful Kubernetes operators.
 
 mod input;
+mod process;

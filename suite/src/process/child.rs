@@ -1,0 +1,153 @@
+//! Running programs.
+
+use std::io;
+use std::ops::{Deref, DerefMut};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::process::Command;
+
+use super::Error;
+use super::janitor::Group;
+
+/// How many lines of a failed command's output its error shows.
+const SHOWN_LINES: usize = 30;
+
+/// A process in a group of its own. The whole group is killed on drop, and when we are killed.
+///
+/// It dereferences to Tokio's child, for `id`, `stdin`, `stdout` and `stderr`.
+///
+/// # Caveats
+///
+/// A descendant that leaves the group, as a daemon does with `setsid`, is out of reach.
+#[derive(Debug)]
+pub struct Child {
+    process: tokio::process::Child,
+    group: Group,
+    kept: bool,
+}
+
+impl Child {
+    /// The group is in the background, so give `command` a standard input other than the terminal.
+    pub fn spawn(mut command: Command) -> Result<Self, Error> {
+        let spawned = Group::new().and_then(|group| {
+            let process = command.process_group(group.id()).spawn()?;
+            Ok(Self { process, group, kept: false })
+        });
+        spawned.map_err(|cause| Error::Spawn { command: pasteable(command.as_std()), cause })
+    }
+
+    /// Waits for the process to end, then kills what it left behind, which would hold its pipes open. Cancel-safe.
+    pub async fn wait(&mut self) -> io::Result<ExitStatus> {
+        let status = self.process.wait().await?;
+        self.group.kill();
+        Ok(status)
+    }
+
+    /// Signals the process alone. Does nothing once it has been reaped, since its id may then be reused.
+    pub fn signal(&self, signal: Signal) {
+        if let Some(id) = self.process.id() {
+            let _ = kill(Pid::from_raw(id.cast_signed()), signal);
+        }
+    }
+
+    /// Sends SIGTERM, and after `grace` kills the whole group.
+    pub async fn terminate(&mut self, grace: Duration) -> io::Result<ExitStatus> {
+        self.signal(Signal::SIGTERM);
+        if let Ok(status) = tokio::time::timeout(grace, self.wait()).await {
+            return status;
+        }
+        self.signal(Signal::SIGKILL);
+        self.wait().await
+    }
+
+    /// Lets the group outlive us, and returns its id.
+    pub fn keep(&mut self) -> i32 {
+        self.kept = true;
+        self.group.keep();
+        self.group.id()
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        if !self.kept {
+            // The group's own drop would miss a process that has left it.
+            self.signal(Signal::SIGKILL);
+        }
+    }
+}
+
+impl Deref for Child {
+    type Target = tokio::process::Child;
+
+    fn deref(&self) -> &Self::Target {
+        &self.process
+    }
+}
+
+impl DerefMut for Child {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.process
+    }
+}
+
+/// Runs `command` to its end and returns its standard output.
+///
+/// # Errors
+///
+/// If it cannot start or does not succeed. The error holds the command, ready to paste, and the end of its output.
+pub async fn output(mut command: Command, stdin: Option<&[u8]>) -> Result<String, Error> {
+    let line = pasteable(command.as_std());
+    command.stdin(if stdin.is_some() { Stdio::piped() } else { Stdio::null() });
+    command.stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = Child::spawn(command)?;
+    let (input, out, err) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+    let feed = async {
+        if let (Some(mut pipe), Some(bytes)) = (input, stdin) {
+            // A program may exit without reading; its status tells the rest.
+            let _ = pipe.write_all(bytes).await;
+        }
+    };
+    let (status, out, err, ()) = tokio::join!(child.wait(), read(out), read(err), feed);
+    match status {
+        Ok(status) if status.success() => Ok(out),
+        Ok(status) => Err(Error::Failed { command: line, status, output: end_of(&format!("{out}\n{err}")) }),
+        Err(cause) => Err(Error::Spawn { command: line, cause }),
+    }
+}
+
+async fn read(pipe: Option<impl AsyncRead + Unpin>) -> String {
+    let mut bytes = Vec::new();
+    if let Some(mut pipe) = pipe {
+        let _ = pipe.read_to_end(&mut bytes).await;
+    }
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+pub(super) fn end_of(output: &str) -> String {
+    let lines: Vec<_> = output.lines().filter(|line| !line.trim().is_empty()).collect();
+    lines[lines.len().saturating_sub(SHOWN_LINES)..].join("\n")
+}
+
+/// The program and its arguments, quoted for a shell. The environment is left out, since it may hold secrets.
+pub fn pasteable(command: &std::process::Command) -> String {
+    let words = std::iter::once(command.get_program()).chain(command.get_args()).map(|word| {
+        let word = word.to_string_lossy();
+        shlex::try_quote(&word).map_or_else(|_| format!("{word:?}"), String::from)
+    });
+    words.collect::<Vec<_>>().join(" ")
+}
+
+/// "exited with status 1", or "was killed by SIGSEGV".
+pub fn describe(status: ExitStatus) -> String {
+    match (status.code(), status.signal().and_then(|signal| Signal::try_from(signal).ok())) {
+        (Some(code), _) => format!("exited with status {code}"),
+        (None, Some(signal)) => format!("was killed by {signal}"),
+        (None, None) => format!("ended with {status}"),
+    }
+}

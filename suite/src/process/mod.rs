@@ -1,0 +1,28 @@
+//! Child processes and temporary folders that do not outlive us, even when we are killed.
+
+mod cargo;
+mod child;
+mod find;
+mod janitor;
+mod scratch;
+#[cfg(test)]
+mod tests;
+
+use std::io;
+use std::process::ExitStatus;
+
+pub use child::{Child, describe, output, pasteable};
+pub use find::find;
+pub use janitor::Chore;
+pub use scratch::Scratch;
+
+/// Why a program could not be found or run.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{problem}\n{cure}")]
+    Find { problem: String, cure: String },
+    #[error("could not run `{command}`: {cause}")]
+    Spawn { command: String, cause: io::Error },
+    #[error("`{command}` {}\n{output}", describe(*status))]
+    Failed { command: String, status: ExitStatus, output: String },
+}
