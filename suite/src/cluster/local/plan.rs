@@ -1,0 +1,120 @@
+//! The `local:` section of a profile: what the local node does with a pod.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::input::Duration;
+use crate::programs::Packages;
+
+/// How the local cluster runs pods. Other kinds of cluster ignore it.
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct NodePlan {
+    /// Puts the cluster in Linux namespaces of its own, which gives ordinary pod addresses, Services, cluster names,
+    /// webhooks and volumes at their mount paths.
+    pub isolated: bool,
+    /// conda-forge packages for the pods' PATH: for each platform (`linux-64`), file names and their SHA-256.
+    pub packages: Packages,
+    /// What stands in for an image. The first match counts; a container with no match is simulated.
+    pub images: Vec<Image>,
+    /// The pace of simulated containers.
+    pub simulated: Simulated,
+}
+
+/// Runs the containers of an image as real processes.
+///
+/// `command`, `args`, `env` and `probe` may use `$(POD_IP)`, `$(POD_NAME)`, `$(POD_NAMESPACE)` and the container's own
+/// variables.
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Image {
+    /// The image's name, in which `*` is any text and `?` any one character.
+    #[serde(rename = "match")]
+    pub pattern: String,
+    /// The image's entrypoint: a program of the packages or the PATH, or a path relative to the profile.
+    #[serde(default)]
+    pub command: Vec<String>,
+    /// The image's default arguments.
+    #[serde(default)]
+    pub args: Vec<String>,
+    /// Uses `command` even if the container has its own.
+    #[serde(default)]
+    pub replace_command: bool,
+    /// Uses `args` even if the container has its own.
+    #[serde(default)]
+    pub replace_args: bool,
+    /// Variables to add. They win over the container's.
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
+    /// The image's working directory, such as a mount path. The default is an empty folder.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub working_dir: Option<String>,
+    /// Decides readiness, in place of all of the container's own probes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub probe: Option<Readiness>,
+}
+
+/// A test of readiness, repeated every second.
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub enum Readiness {
+    /// This command exits with 0.
+    Exec(Vec<String>),
+    /// This port accepts a connection.
+    Tcp(u16),
+    /// A GET is answered with a status from 200 to 399.
+    Http {
+        /// The pod's port.
+        port: u16,
+        /// The path to ask for.
+        path: String,
+    },
+}
+
+/// How long simulated containers take. An instant node is unfair to some operators.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Simulated {
+    /// From running to ready.
+    pub start: Duration,
+    /// From the request to stop to the exit.
+    pub stop: Duration,
+}
+
+impl NodePlan {
+    /// What the pods are, for reports.
+    pub fn pods(&self) -> &'static str {
+        if self.images.is_empty() { "simulated" } else { "real processes" }
+    }
+
+    /// What stands in for `image`, if anything.
+    pub(super) fn image(&self, image: &str) -> Option<&Image> {
+        self.images.iter().find(|candidate| candidate.matches(image))
+    }
+}
+
+impl Image {
+    fn matches(&self, image: &str) -> bool {
+        let pattern = regex::escape(&self.pattern).replace(r"\*", ".*").replace(r"\?", ".");
+        regex::Regex::new(&format!("^{pattern}$")).is_ok_and(|pattern| pattern.is_match(image))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    #[rstest]
+    #[case("*store*", "example.org/team/store:9.1", true)]
+    #[case("store:?.1", "store:9.1", true)]
+    #[case("store", "store:9.1", false)]
+    #[case("store:9.1", "store:921", false)]
+    #[case("store*", "other/store", false)]
+    fn patterns_match_whole_names(#[case] pattern: &str, #[case] image: &str, #[case] expected: bool) {
+        assert_eq!(Image { pattern: pattern.into(), ..Image::default() }.matches(image), expected);
+    }
+}

@@ -1,0 +1,51 @@
+//! Stands in for the local cluster where there can be none: the control plane is only built for Linux.
+
+use std::convert::Infallible;
+use std::path::Path;
+
+use indicatif::MultiProgress;
+use tokio::process::Command;
+
+use super::Error;
+use crate::cluster::Request;
+
+/// A cluster that never starts.
+pub struct Local(Infallible);
+
+impl Local {
+    pub async fn start(_: &Request, _: &MultiProgress) -> Result<Self, Error> {
+        Err(Error::Unsupported)
+    }
+
+    pub fn kubeconfig(&self) -> &Path {
+        match self.0 {}
+    }
+
+    pub fn audit_log(&self) -> &Path {
+        match self.0 {}
+    }
+
+    pub fn server(&self) -> &str {
+        match self.0 {}
+    }
+
+    pub fn isolated(&self) -> bool {
+        match self.0 {}
+    }
+
+    pub fn command(&self, _program: &Path) -> Command {
+        match self.0 {}
+    }
+
+    pub fn command_with_identity(&self, _program: &Path, _identity: &Path) -> Command {
+        match self.0 {}
+    }
+
+    pub async fn died(&self) -> String {
+        match self.0 {}
+    }
+
+    pub async fn stop(&self) -> Result<Option<String>, Error> {
+        match self.0 {}
+    }
+}

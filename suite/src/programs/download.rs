@@ -1,0 +1,94 @@
+//! One download, checked against its pin.
+
+use std::fs::File;
+use std::io::{Read, Seek, Write};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
+use sha2::{Digest, Sha256};
+use tokio_util::sync::CancellationToken;
+use ureq::tls::{RootCerts, TlsConfig};
+
+use super::Error;
+
+/// How long a server may say nothing.
+const SILENCE: Duration = Duration::from_secs(60);
+
+pub struct Download<'a> {
+    pub channel: &'a str,
+    pub platform: String,
+    pub file: &'a str,
+    pub sha256: &'a str,
+    pub progress: &'a MultiProgress,
+    pub cancel: &'a CancellationToken,
+}
+
+impl Download<'_> {
+    /// Downloads into a file of `folder` that has no name, so that no way of dying leaves it behind.
+    pub fn into_file(self, folder: &Path) -> Result<File, Error> {
+        let get = |subdir: &str| {
+            let url = format!("{}/{subdir}/{}", self.channel.trim_end_matches('/'), self.file);
+            (without_credentials(&url), agent().get(&url).call())
+        };
+        let (url, response) = match get(&self.platform) {
+            // Packages that suit every platform live in a folder of their own.
+            missing @ (_, Err(ureq::Error::StatusCode(404))) => {
+                Some(get("noarch")).filter(|(_, response)| response.is_ok()).unwrap_or(missing)
+            }
+            answer => answer,
+        };
+        let failed = |cause: String| Error::Download { url: url.clone(), cause };
+        let unwritable = |cause| Error::Cache { path: folder.to_owned(), cause };
+        let body = response.map_err(|error| failed(error.to_string()))?.into_body();
+        let bar = self.bar(body.content_length());
+
+        let mut body = body.into_reader();
+        let mut archive = tempfile::tempfile_in(folder).map_err(unwritable)?;
+        let mut digest = Sha256::new();
+        let mut buffer = vec![0; 1 << 16];
+        while let count @ 1.. = body.read(&mut buffer).map_err(|error| failed(error.to_string()))? {
+            if self.cancel.is_cancelled() {
+                return Err(failed("interrupted".to_owned()));
+            }
+            digest.update(&buffer[..count]);
+            archive.write_all(&buffer[..count]).map_err(unwritable)?;
+            bar.inc(count as u64);
+        }
+        let seen = hex::encode(digest.finalize());
+        if !seen.eq_ignore_ascii_case(self.sha256) {
+            return Err(Error::Checksum { url, seen, pinned: self.sha256.to_owned() });
+        }
+        archive.rewind().map_err(unwritable)?;
+        Ok(archive)
+    }
+
+    fn bar(&self, length: Option<u64>) -> ProgressBar {
+        if self.progress.is_hidden() {
+            let size = length.map(|bytes| format!(" ({})", indicatif::DecimalBytes(bytes))).unwrap_or_default();
+            // Not `eprintln!`, which panics when standard error is closed.
+            let _ = writeln!(std::io::stderr(), "fetching {}{size}", self.file);
+        }
+        let style = ProgressStyle::with_template("fetching {msg:48} {bar:20} {decimal_bytes}/{decimal_total_bytes}");
+        let bar = length.map_or_else(ProgressBar::no_length, ProgressBar::new);
+        let bar = bar.with_style(style.expect("the template is valid")).with_finish(ProgressFinish::AndClear);
+        let bar = self.progress.add(bar);
+        bar.set_message(self.file.to_owned());
+        bar
+    }
+}
+
+fn agent() -> ureq::Agent {
+    let tls = TlsConfig::builder()
+        .root_certs(RootCerts::PlatformVerifier)
+        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
+    let config = ureq::Agent::config_builder().tls_config(tls.build());
+    config.timeout_connect(Some(SILENCE)).timeout_per_read(Some(SILENCE)).build().new_agent()
+}
+
+/// A mirror's URL may hold a password, and errors end up in reports.
+fn without_credentials(url: &str) -> String {
+    let userinfo = regex::Regex::new("://[^/]*@").expect("the pattern is valid");
+    userinfo.replace(url, "://").into_owned()
+}
