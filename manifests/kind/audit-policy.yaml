@@ -1,0 +1,16 @@
+# A watch does not say who deleted an object; this log does. Responses are kept because they hold the UID.
+apiVersion: audit.k8s.io/v1
+kind: Policy
+omitStages: [RequestReceived]
+rules:
+  - level: RequestResponse
+    verbs: [delete, deletecollection]
+    resources:
+      - {group: "", resources: [pods, persistentvolumeclaims]}
+      - {group: apps, resources: [statefulsets, deployments, replicasets, daemonsets]}
+      - {group: batch, resources: [jobs]}
+  - level: RequestResponse
+    verbs: [create]
+    resources:
+      - {group: "", resources: [pods/eviction]}
+  - level: None

@@ -1,0 +1,39 @@
+# The cluster that Shakedown creates. To make one for reuse, run this in this folder:
+#   kind create cluster --name NAME --config cluster.yaml
+apiVersion: kind.x-k8s.io/v1alpha4
+kind: Cluster
+nodes:
+  - role: control-plane
+    extraMounts:
+      - {hostPath: ./audit-policy.yaml, containerPath: /etc/shakedown/audit-policy.yaml, readOnly: true}
+kubeadmConfigPatches:
+  - |
+    kind: ClusterConfiguration
+    etcd:
+      local:
+        extraArgs:
+          unsafe-no-fsync: "true"
+    apiServer:
+      extraArgs:
+        audit-policy-file: /etc/shakedown/audit-policy.yaml
+        audit-log-path: /var/log/shakedown/audit.log
+        audit-log-maxsize: "100"
+        audit-log-maxbackup: "1"
+      extraVolumes:
+        - {name: audit-policy, hostPath: /etc/shakedown, mountPath: /etc/shakedown, readOnly: true}
+        - {name: audit-log, hostPath: /var/log/shakedown, mountPath: /var/log/shakedown, pathType: DirectoryOrCreate}
+    # There is one of each, and on a busy machine a lost lease would only restart it.
+    controllerManager:
+      extraArgs:
+        leader-elect: "false"
+        kube-api-qps: "500"
+        kube-api-burst: "1000"
+    scheduler:
+      extraArgs:
+        leader-elect: "false"
+  - |
+    kind: KubeletConfiguration
+    kubeAPIQPS: 500
+    kubeAPIBurst: 1000
+    maxPods: 250
+    serializeImagePulls: false

@@ -1,0 +1,196 @@
+//! kind clusters: created for one run, or reused by name.
+
+mod ready;
+
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::sync::{Mutex, PoisonError};
+
+use tokio::process::Command;
+
+use super::audit::{self, Source};
+use super::{Error, Request};
+use crate::input;
+use crate::process::{self, Child, Chore, Scratch, output};
+
+pub use ready::await_pods_can_run;
+
+const SETTINGS: &str = include_str!("../../../../manifests/kind/cluster.yaml");
+/// As in [`SETTINGS`].
+const AUDIT_LOG: &str = "/var/log/shakedown/audit.log";
+
+/// Docker finishes creating a container whose client has been killed, so there may be a node to delete a moment later.
+/// kind recreates the folder of its kubeconfig in order to lock it.
+const DELETE: &str = r#"
+    for pause in 2 0; do "$1" delete cluster --name "$2" --kubeconfig "$3/kubeconfig"; sleep $pause; done
+    rm -rf -- "$3"
+"#;
+
+/// The image that `request` asks for, or none for kind's own default.
+pub fn node_image(request: &Request) -> Result<Option<String>, String> {
+    let Some(version) = &request.kubernetes_version else { return Ok(request.kind_image.clone()) };
+    let number = version.strip_prefix('v').unwrap_or(version);
+    let parts: Vec<_> = number.split('.').collect();
+    if parts.len() == 3 && parts.iter().all(|part| part.parse::<u16>().is_ok()) {
+        return Ok(Some(format!("kindest/node:v{number}")));
+    }
+    let example = if parts.len() == 2 { format!("{number}.0") } else { "1.34.0".to_owned() };
+    Err(format!("kind has no image for Kubernetes `{version}`; give a full version, such as {example}"))
+}
+
+/// The Docker client, if its engine answers.
+pub async fn docker() -> Result<PathBuf, Error> {
+    let docker = process::find("docker", Path::new("/")).map_err(|_| {
+        Error::unusable("Docker is not installed: `docker` is not on PATH", "install Docker, or use --cluster local")
+    })?;
+    let mut version = Command::new(&docker);
+    version.args(["version", "--format", "{{.Server.Version}}"]);
+    output(version, None).await.map_err(|cause| {
+        let cure = "start Docker and check that this user may use it, or use --cluster local";
+        Error::unusable(format!("the Docker engine does not answer: {cause}"), cure)
+    })?;
+    Ok(docker)
+}
+
+/// A kind cluster. One that we created is deleted on drop, and when we are killed.
+pub struct KindCluster {
+    name: String,
+    kind: PathBuf,
+    docker: PathBuf,
+    /// Present until a cluster that we created has been deleted or kept.
+    removal: Mutex<Option<Chore>>,
+    created: bool,
+    scratch: Scratch,
+}
+
+impl KindCluster {
+    pub async fn start(request: &Request, run: &str) -> Result<Self, Error> {
+        let docker = docker().await?;
+        let kind = process::find("kind", Path::new("/")).map_err(|_| {
+            let cure = "install it as https://kind.sigs.k8s.io describes, or use --cluster local";
+            Error::unusable("kind is not installed: `kind` is not on PATH", cure)
+        })?;
+        let (scratch, created) = (Scratch::new().map_err(Error::Scratch)?, request.context.is_none());
+        let mut cluster =
+            Self { name: format!("shakedown-{run}"), kind, docker, removal: None.into(), created, scratch };
+        match &request.context {
+            Some(context) => cluster.reuse(context).await?,
+            None => cluster.create(request).await?,
+        }
+        Ok(cluster)
+    }
+
+    async fn create(&mut self, request: &Request) -> Result<(), Error> {
+        let image = node_image(request).map_err(|problem| Error::unusable(problem, "correct the version"))?;
+        for (name, text) in [("cluster.yaml", SETTINGS), ("audit-policy.yaml", audit::POLICY)] {
+            std::fs::write(self.scratch.path().join(name), text).map_err(Error::Scratch)?;
+        }
+        let removal = Chore::new(DELETE, &[self.kind.as_os_str(), self.name.as_ref(), self.scratch.path().as_ref()]);
+        self.removal = Some(removal.map_err(Error::Scratch)?).into();
+
+        let mut create = self.kind(&["create", "cluster", "--name", &self.name, "--config", "cluster.yaml"]);
+        create.args(image.iter().flat_map(|image| ["--image", image]));
+        if let Err(cause) = output(create, None).await {
+            self.delete().await?;
+            let cure = "check that Docker has or can pull the node's image; --kind-image names another";
+            return Err(Error::unusable(format!("kind could not create a cluster: {cause}"), cure));
+        }
+        Ok(())
+    }
+
+    async fn reuse(&mut self, context: &str) -> Result<(), Error> {
+        let listed = output(self.kind(&["get", "clusters"]), None).await?;
+        let names = [Some(context), context.strip_prefix("kind-")];
+        let Some(name) = names.into_iter().flatten().find(|name| listed.lines().any(|line| line == *name)) else {
+            let cure = match listed.trim() {
+                "" => "drop --context, and one is created".to_owned(),
+                listed => input::nearest(context, listed.lines()),
+            };
+            return Err(Error::unusable(format!("kind has no cluster `{context}`"), cure));
+        };
+        self.name = name.to_owned();
+        let kubeconfig = output(self.kind(&["get", "kubeconfig", "--name", name]), None).await?;
+        std::fs::write(self.kubeconfig(), kubeconfig).map_err(Error::Scratch)
+    }
+
+    /// kind, kept away from the user's kubeconfig and with its temporary files in our folder.
+    fn kind(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(&self.kind);
+        command.args(arguments).current_dir(self.scratch.path());
+        command.env("KUBECONFIG", self.kubeconfig()).env("TMPDIR", self.scratch.path());
+        command
+    }
+
+    fn in_node(&self, script: &str) -> Command {
+        let mut command = Command::new(&self.docker);
+        command.args(["exec", "--interactive", &format!("{}-control-plane", self.name), "sh", "-c", script]);
+        command
+    }
+
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.scratch.path().join("kubeconfig")
+    }
+
+    pub fn context(&self) -> String {
+        format!("kind-{}", self.name)
+    }
+
+    pub fn created(&self) -> bool {
+        self.created
+    }
+
+    /// The audit log, if the cluster was made with our settings.
+    pub async fn audit_log(&self) -> Result<Option<Source>, Error> {
+        let configured =
+            format!("grep -q -e --audit-log-path={AUDIT_LOG} /etc/kubernetes/manifests/kube-apiserver.yaml");
+        if !self.created && output(self.in_node(&configured), None).await.is_err() {
+            return Ok(None);
+        }
+        // Killing the Docker client would leave `tail` in the node; the end of its input does not.
+        let mut follow = self.in_node(&format!("tail -n 0 -s 0.05 -F {AUDIT_LOG} & read -r _; kill $!"));
+        follow.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+        Ok(Some(Source::Process(Box::new(Child::spawn(follow)?))))
+    }
+
+    /// A new controller manager learns of CRDs at once. The kubelet starts one when its manifest changes.
+    pub async fn restart_controller_manager(&self) -> Result<(), Error> {
+        let script = "cd /etc/kubernetes && sed 's/--kube-api-burst=1000/--kube-api-burst=1001/' \
+            manifests/kube-controller-manager.yaml >next.yaml && mv next.yaml manifests/kube-controller-manager.yaml";
+        Ok(output(self.in_node(script), None).await.map(drop)?)
+    }
+
+    /// Copies an image from the Docker engine to the nodes. One that the engine lacks is left for them to pull.
+    pub async fn load_image(&self, name: &str) -> Result<(), Error> {
+        let mut inspect = Command::new(&self.docker);
+        inspect.args(["image", "inspect", "--format", "{{.Id}}", "--", name]);
+        // An image named by digest has no such name once it has been saved and imported.
+        if name.contains('@') || output(inspect, None).await.is_err() {
+            return Ok(());
+        }
+        Ok(output(self.kind(&["load", "docker-image", "--name", &self.name, "--", name]), None).await.map(drop)?)
+    }
+
+    /// Deletes the cluster if we created it.
+    pub async fn delete(&self) -> Result<(), Error> {
+        if self.created {
+            output(self.kind(&["delete", "cluster", "--name", &self.name]), None).await?;
+            self.cancel_removal();
+        }
+        Ok(())
+    }
+
+    /// Leaves the cluster and its kubeconfig, and returns the command that removes both.
+    pub fn keep(&self) -> String {
+        self.cancel_removal();
+        self.scratch.keep();
+        let quoted = |path: &Path| process::pasteable(&std::process::Command::new(path));
+        let (kubeconfig, folder) = (quoted(&self.kubeconfig()), quoted(self.scratch.path()));
+        format!("kind delete cluster --name {} --kubeconfig {kubeconfig} && rm -r {folder}", self.name)
+    }
+
+    fn cancel_removal(&self) {
+        if let Some(removal) = self.removal.lock().unwrap_or_else(PoisonError::into_inner).take() {
+            removal.cancel();
+        }
+    }
+}

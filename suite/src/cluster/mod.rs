@@ -1,0 +1,216 @@
+//! The cluster that cases run in: local, kind, or one that exists.
+
+pub mod audit;
+mod connection;
+mod crds;
+mod error;
+mod existing;
+mod kind;
+pub mod local;
+mod namespace;
+mod objects;
+mod removal;
+mod request;
+mod tenancy;
+pub mod wait;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use indicatif::{MultiProgress, ProgressBar, ProgressFinish};
+use serde_json::Value;
+use tokio::process::Command;
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+
+pub use audit::{Actor, Deletion};
+use audit::{Audit, Source};
+use connection::Connection;
+pub use error::{Error, explain};
+use existing::Existing;
+use kind::KindCluster;
+pub use kind::docker;
+use local::Local;
+pub use local::NodePlan;
+pub use namespace::random_id;
+pub use objects::{Objects, RUN_LABEL, Reference};
+pub use request::{Facts, Kind, Request};
+use tenancy::Tenancy;
+
+enum Host {
+    Local(Box<Local>),
+    Kind(Box<KindCluster>),
+    Existing(Box<Existing>),
+}
+
+/// A running cluster. Dropping it removes what we made, as [`Cluster::stop`] does, but tells nobody how that went.
+pub struct Cluster {
+    connection: Connection,
+    objects: Arc<Objects>,
+    facts: Facts,
+    keep: bool,
+    context: String,
+    audit: Option<Audit>,
+    /// Present if the cluster outlives the run. It needs the host's kubeconfig, so it is dropped first.
+    tenancy: Option<Tenancy>,
+    host: Host,
+}
+
+impl Cluster {
+    /// Returns once pods can run and the CRDs are served. Dropping the future leaves nothing behind.
+    pub async fn start(request: &Request, progress: &MultiProgress) -> Result<Self, Error> {
+        request.check().map_err(|problem| Error::unusable(problem, "correct the settings"))?;
+        let run = random_id();
+        let spinner = (request.kind != Kind::Local).then(|| {
+            let spinner = progress.add(ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear));
+            spinner.enable_steady_tick(Duration::from_millis(100));
+            spinner
+        });
+        let say = |doing: &'static str| spinner.iter().for_each(|spinner| spinner.set_message(doing));
+
+        say(if request.context.is_some() { "Connecting to the cluster" } else { "Creating a kind cluster" });
+        let host = match request.kind {
+            Kind::Local => Host::Local(Box::new(Local::start(request, progress).await?)),
+            Kind::Kind => Host::Kind(Box::new(KindCluster::start(request, &run).await?)),
+            Kind::Existing => Host::Existing(Box::new(Existing::new(request.context.as_deref().unwrap_or_default())?)),
+        };
+        let cluster = Self::connect(host, request, &run).await?;
+        if request.kind != Kind::Local {
+            say("Installing CRDs");
+            cluster.objects.create_namespace(&crds::home(&run)).await?;
+            cluster.objects.install_crds(&request.crds).await?;
+            if let Host::Kind(kind) = &cluster.host {
+                if kind.created() && !request.crds.is_empty() {
+                    kind.restart_controller_manager().await?;
+                }
+                say("Waiting until pods can run");
+                kind::await_pods_can_run(&cluster.connection.client).await?;
+            }
+            say("Waiting for the garbage collector to learn of the CRDs");
+            cluster.objects.await_collector(&request.crds).await?;
+            cluster.drain_deletions().await?;
+        }
+        Ok(cluster)
+    }
+
+    async fn connect(host: Host, request: &Request, run: &str) -> Result<Self, Error> {
+        let (kubeconfig, log, throwaway) = match &host {
+            Host::Local(local) => (local.kubeconfig().into(), Some(Source::File(local.audit_log().into())), true),
+            Host::Kind(kind) => (kind.kubeconfig(), kind.audit_log().await?, kind.created()),
+            Host::Existing(existing) => (existing.kubeconfig(), None, false),
+        };
+        let connection = Connection::open(&kubeconfig, request.kind == Kind::Existing).await?;
+        let objects = Arc::new(Objects::new(connection.client.clone(), run, throwaway));
+        let facts = Facts {
+            kind: request.kind,
+            kubernetes_version: connection.version.clone(),
+            pods: if request.kind == Kind::Local { request.node.pods() } else { "real containers" }.to_owned(),
+            one_etcd: request.kind != Kind::Existing,
+            audited: log.is_some(),
+        };
+        let context = match &host {
+            Host::Kind(kind) => kind.context(),
+            _ => request.context.clone().unwrap_or_default(),
+        };
+        let audit = log.map(|log| Audit::follow(log, run));
+        let tenancy = (!throwaway).then(|| Tenancy::new(objects.clone(), connection.config.clone(), &request.crds));
+        Ok(Self { connection, objects, facts, keep: request.keep, context, audit, tenancy, host })
+    }
+
+    pub fn client(&self) -> kube::Client {
+        self.connection.client.clone()
+    }
+
+    /// A file with one context, the current one, for programs that we start.
+    pub fn kubeconfig(&self) -> &Path {
+        &self.connection.kubeconfig
+    }
+
+    pub fn facts(&self) -> &Facts {
+        &self.facts
+    }
+
+    /// Whether the whole cluster goes with the run. If not, it may hold other people's objects.
+    pub fn throwaway(&self) -> bool {
+        self.tenancy.is_none()
+    }
+
+    /// The local cluster, if this is one.
+    pub fn local(&self) -> Option<&Local> {
+        if let Host::Local(local) = &self.host { Some(local) } else { None }
+    }
+
+    /// Runs `program` where the cluster's API can be reached, and on a local cluster its pods too.
+    pub fn command(&self, program: &Path) -> Command {
+        self.local().map_or_else(|| Command::new(program), |local| local.command(program))
+    }
+
+    /// Copies an image from the Docker engine into kind. Does nothing elsewhere, or if the engine lacks the image.
+    pub async fn load_image(&self, name: &str) -> Result<(), Error> {
+        if let Host::Kind(kind) = &self.host { kind.load_image(name).await } else { Ok(()) }
+    }
+
+    /// A fresh namespace, labelled as ours, that has its default ServiceAccount.
+    pub async fn namespace(&self, hint: &str) -> Result<String, Error> {
+        let name = namespace::name(hint);
+        self.objects.create_namespace(&name).await?;
+        Ok(name)
+    }
+
+    /// What this run has made in the cluster.
+    pub fn objects(&self) -> &Arc<Objects> {
+        &self.objects
+    }
+
+    /// Applies `object`, labelled as ours, in `namespace` unless it names its own. It never changes a foreign object.
+    pub async fn apply(&self, object: &Value, namespace: &str) -> Result<Reference, Error> {
+        self.objects.apply(object, namespace).await
+    }
+
+    /// Deletes what [`Cluster::apply`] made. If it does not go, the error says which finalizer holds what.
+    pub async fn delete_and_wait(&self, objects: &[Reference]) -> Result<(), Error> {
+        self.objects.delete_and_wait(objects, removal::PATIENCE).await
+    }
+
+    /// Deletes a namespace of ours and frees its pods. It waits only if the cluster outlives the run.
+    pub async fn release(&self, namespace: &str) -> Result<(), Error> {
+        self.objects.release(namespace).await
+    }
+
+    /// The deletions in `namespace` from now on. Closed at once if there is no audit log, and later if it is lost.
+    pub fn deletions(&self, namespace: &str) -> UnboundedReceiver<Deletion> {
+        self.audit.as_ref().map_or_else(|| unbounded_channel().1, |audit| audit.listen(namespace))
+    }
+
+    /// Returns once every deletion that has been logged so far is in its receiver.
+    pub async fn drain_deletions(&self) -> Result<(), Error> {
+        match &self.audit {
+            Some(audit) => audit.drain(&self.connection.client).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Resolves, with the cause, only if the control plane is lost.
+    pub async fn died(&self) -> String {
+        match self.local() {
+            Some(local) => local.died().await,
+            None => self.connection.lost().await,
+        }
+    }
+
+    /// Removes what we made. With `keep` it leaves it, and returns how to reach and how to remove it.
+    pub async fn stop(&self) -> Result<Option<String>, Error> {
+        match (&self.host, &self.tenancy) {
+            (_, Some(tenancy)) if self.keep => {
+                Ok(Some(format!("context: {}\nremove with: {}", self.context, tenancy.keep(&self.context))))
+            }
+            (_, Some(tenancy)) => tenancy.end().await.map(|()| None),
+            (Host::Kind(kind), None) if self.keep => {
+                Ok(Some(format!("kubeconfig: {}\nremove with: {}", self.kubeconfig().display(), kind.keep())))
+            }
+            (Host::Kind(kind), None) => kind.delete().await.map(|()| None),
+            (Host::Local(local), None) => Ok(local.stop().await?),
+            (Host::Existing(_), None) => Ok(None),
+        }
+    }
+}

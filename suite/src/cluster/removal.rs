@@ -1,0 +1,113 @@
+//! Deleting what we made, and saying what holds it when it does not go.
+
+use std::time::Duration;
+
+use futures::future::join_all;
+use kube::api::{DeleteParams, DynamicObject, ListParams, ObjectMeta, Preconditions};
+use kube::discovery::{self, Scope, verbs};
+use kube::{Api, Client};
+
+use super::objects::{Objects, Reference};
+use super::wait::{Look, until};
+use super::{Error, error};
+
+/// Spans a pod's default grace period, then the removal of its claim and its namespace.
+pub const PATIENCE: Duration = Duration::from_secs(90);
+
+impl Objects {
+    /// Asks for the deletion of those `targets` that we made, the last first. A successor of the same name is safe.
+    pub async fn delete(&self, targets: &[Reference]) -> Result<(), Error> {
+        let mut outcome = Ok(());
+        for target in targets.iter().rev().filter(|target| target.uid.is_some()) {
+            let only_ours = Preconditions { uid: target.uid.clone(), resource_version: None };
+            let parameters = DeleteParams::background().preconditions(only_ours);
+            if let Err(cause) = target.api(&self.client).delete(&target.name, &parameters).await
+                && !matches!(error::code(&cause), Some(404 | 409))
+            {
+                outcome = outcome.and(Err(Error::api(format!("delete {target}"))(cause)));
+            }
+        }
+        outcome
+    }
+
+    /// Deletes those `targets` that we made, and waits until they are gone.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Held`] names each finalizer that still holds something after `patience`. None is ever removed.
+    pub async fn delete_and_wait(&self, targets: &[Reference], patience: Duration) -> Result<(), Error> {
+        self.delete(targets).await?;
+        let waited = until("deletion", patience, || async {
+            let gone = self.remaining(targets).await?.is_empty();
+            Ok(if gone { Look::Done(()) } else { Look::Waiting(String::new()) })
+        });
+        match waited.await {
+            Err(Error::Timeout { .. }) => {}
+            other => return other,
+        }
+        let mut holds = Vec::new();
+        for (target, metadata) in self.remaining(targets).await? {
+            let inside = if target.is_namespace() { holds_in(&self.client, &target.name).await } else { Vec::new() };
+            holds.extend(if inside.is_empty() { vec![hold(target, &metadata)] } else { inside });
+        }
+        if holds.is_empty() { Ok(()) } else { Err(Error::Held(holds)) }
+    }
+
+    async fn remaining<'a>(&self, targets: &'a [Reference]) -> Result<Vec<(&'a Reference, ObjectMeta)>, Error> {
+        let mut remaining = Vec::new();
+        for target in targets {
+            if self.made().contains(target) {
+                match target.current(&self.client).await?.filter(|found| found.uid == target.uid) {
+                    Some(found) => remaining.push((target, found)),
+                    None => self.made().retain(|made| made != target),
+                }
+            }
+        }
+        Ok(remaining)
+    }
+
+    /// Removes all that is left of ours. Custom resources go first, while an operator may still finalize them.
+    pub(super) async fn sweep(&self, patience: Duration) -> Result<(), Error> {
+        let made = self.made().clone();
+        let (custom, built_in): (Vec<_>, Vec<_>) = made
+            .into_iter()
+            .partition(|made| made.resource.group.contains('.') && !made.resource.group.ends_with(".k8s.io"));
+        let first = self.delete_and_wait(&custom, patience).await;
+        // What holds a resource holds its namespace too, so a second long wait would tell nothing new.
+        let second =
+            if first.is_ok() { self.delete_and_wait(&built_in, patience).await } else { self.delete(&built_in).await };
+        first.and(second)
+    }
+}
+
+fn hold(target: &Reference, metadata: &ObjectMeta) -> String {
+    match metadata.finalizers.as_deref().unwrap_or_default() {
+        [] => format!("{target} is still terminating"),
+        finalizers => format!("{target} is held by the finalizer {}", finalizers.join(" and ")),
+    }
+}
+
+/// What keeps a namespace from going.
+async fn holds_in(client: &Client, namespace: &str) -> Vec<String> {
+    let groups = client.list_api_groups().await.map(|list| list.groups).unwrap_or_default();
+    let names = groups.iter().map(|group| group.name.as_str()).chain([""]);
+    let groups = join_all(names.map(|name| discovery::group(client, name))).await;
+    let mut holds = Vec::new();
+    for (resource, capabilities) in
+        groups.iter().flatten().flat_map(|group| group.recommended_resources()).collect::<Vec<_>>()
+    {
+        if capabilities.scope != Scope::Namespaced || !capabilities.supports_operation(verbs::DELETE) {
+            continue;
+        }
+        let api = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &resource);
+        for object in api.list_metadata(&ListParams::default()).await.map(|list| list.items).unwrap_or_default() {
+            if object.metadata.deletion_timestamp.is_some() {
+                let name = object.metadata.name.clone().unwrap_or_default();
+                let target =
+                    Reference { resource: resource.clone(), namespace: Some(namespace.into()), name, uid: None };
+                holds.push(hold(&target, &object.metadata));
+            }
+        }
+    }
+    holds
+}

@@ -1,0 +1,123 @@
+//! Which cluster is wanted, and what is known about the one that we got.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::NodePlan;
+
+/// Where cases run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    /// A real control plane in child processes; needs no Docker and no root
+    Local,
+    /// A kind cluster, created for this run or reused by name
+    #[expect(clippy::enum_variant_names, reason = "that is the program's name")]
+    Kind,
+    /// The cluster of a context that you name
+    Existing,
+}
+
+impl Default for Kind {
+    fn default() -> Self {
+        if cfg!(target_os = "linux") { Self::Local } else { Self::Kind }
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Local => "local",
+            Self::Kind => "kind",
+            Self::Existing => "existing",
+        })
+    }
+}
+
+/// The cluster to start, or to connect to.
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    pub kind: Kind,
+    /// The context of an existing cluster. For kind, `NAME` or `kind-NAME` reuses that cluster.
+    pub context: Option<String>,
+    pub kubernetes_version: Option<String>,
+    pub kind_image: Option<String>,
+    /// Leave the cluster, or what we made in it, in place.
+    pub keep: bool,
+    /// Served, and known to the garbage collector, by the time the cluster has started.
+    pub crds: Vec<Value>,
+    pub node: NodePlan,
+    /// The profile's folder, for relative commands.
+    pub base: PathBuf,
+}
+
+impl Request {
+    /// Refuses settings that contradict each other, before anything starts.
+    pub fn check(&self) -> Result<(), String> {
+        let (version, image) = (self.kubernetes_version.as_deref(), self.kind_image.as_deref());
+        let mistake = match (self.kind, self.context.as_deref()) {
+            (_, Some("")) => "--context is empty; name a context",
+            (Kind::Local, _) if !cfg!(target_os = "linux") => "a local cluster needs Linux; use --cluster kind",
+            (Kind::Local, Some(_)) => "a local cluster has no --context; add --cluster existing or --cluster kind",
+            (Kind::Existing, None) => "--cluster existing never uses the current context; name one with --context NAME",
+            (Kind::Local | Kind::Existing, _) if image.is_some() => "--kind-image is for kind; add --cluster kind",
+            (_, Some(_)) if version.is_some() || image.is_some() => {
+                "the cluster of --context has its version already; drop --kubernetes-version and --kind-image"
+            }
+            _ if version.is_some() && image.is_some() => {
+                "--kind-image fixes the version of Kubernetes; drop it or --kubernetes-version"
+            }
+            (Kind::Kind, None) => return super::kind::node_image(self).map(drop),
+            _ => return Ok(()),
+        };
+        Err(mistake.to_owned())
+    }
+}
+
+/// What a verdict depends on, for checks and reports.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Facts {
+    pub kind: Kind,
+    pub kubernetes_version: String,
+    /// What a pod is: "real containers", "real processes", "simulated" and so on.
+    pub pods: String,
+    /// Resource versions of different kinds of object can be compared.
+    pub one_etcd: bool,
+    /// The audit log tells who deleted what.
+    pub audited: bool,
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    #[rstest]
+    #[case(Kind::Existing, None, None, None, Some("never uses the current context"))]
+    #[case(Kind::Existing, Some(""), None, None, Some("is empty"))]
+    #[case(Kind::Existing, Some("c"), None, None, None)]
+    #[case(Kind::Existing, Some("c"), None, Some("i"), Some("is for kind"))]
+    #[case(Kind::Kind, Some("c"), Some("1.34.0"), None, Some("has its version already"))]
+    #[case(Kind::Kind, None, Some("1.34.0"), Some("i"), Some("fixes the version"))]
+    #[case(Kind::Kind, None, Some("1.34"), None, Some("such as 1.34.0"))]
+    #[case(Kind::Kind, None, Some("v1.34.0"), None, None)]
+    fn contradictions_are_refused(
+        #[case] kind: Kind,
+        #[case] context: Option<&str>,
+        #[case] version: Option<&str>,
+        #[case] image: Option<&str>,
+        #[case] mistake: Option<&str>,
+    ) {
+        let [context, kubernetes_version, kind_image] = [context, version, image].map(|text| text.map(String::from));
+        let checked = Request { kind, context, kubernetes_version, kind_image, ..Request::default() }.check();
+        match mistake {
+            Some(mistake) => assert!(checked.unwrap_err().contains(mistake)),
+            None => checked.unwrap(),
+        }
+    }
+}

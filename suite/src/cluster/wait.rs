@@ -1,0 +1,41 @@
+//! Waiting during set-up and clean-up, where nothing is judged.
+
+use std::fmt;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::Error;
+
+/// Looking gets rarer as a wait gets longer, which spares a busy cluster.
+const FIRST_PAUSE: Duration = Duration::from_millis(10);
+const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+
+/// What one look found.
+pub enum Look<T> {
+    Done(T),
+    /// Why not yet.
+    Waiting(String),
+}
+
+/// Looks until `look` is done or fails. After `patience`, the error says what the last look saw.
+pub async fn until<T, E, F>(what: impl fmt::Display, patience: Duration, mut look: impl FnMut() -> F) -> Result<T, E>
+where
+    E: From<Error>,
+    F: Future<Output = Result<Look<T>, E>>,
+{
+    let deadline = Instant::now() + patience;
+    let (mut pause, mut last) = (FIRST_PAUSE, "the API server did not answer".to_owned());
+    while let Ok(seen) = timeout_at(deadline, look()).await {
+        match seen? {
+            Look::Done(found) => return Ok(found),
+            Look::Waiting(why) => last = why,
+        }
+        if Instant::now() + pause >= deadline {
+            break;
+        }
+        sleep(pause).await;
+        pause = LONGEST_PAUSE.min(pause * 3 / 2);
+    }
+    Err(Error::Timeout { what: what.to_string(), seconds: patience.as_secs(), last }.into())
+}
