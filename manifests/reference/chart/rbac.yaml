@@ -1,0 +1,1 @@
+../kustomize/rbac.yaml

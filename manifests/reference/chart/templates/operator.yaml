@@ -1,0 +1,3 @@
+{{ .Files.Get "rbac.yaml" }}
+---
+{{ .Files.Get "deployment.yaml" | replace "\"${{ values.defect }}\"" (quote .Values.defect) }}

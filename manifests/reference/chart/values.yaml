@@ -1,0 +1,2 @@
+# A bug to switch on; `shakedown-reference-operator --help` lists them.
+defect: none

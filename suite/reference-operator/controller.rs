@@ -1,0 +1,199 @@
+//! The watches, and the pass that they trigger.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::stream::{self, BoxStream};
+use futures::{FutureExt, StreamExt, TryStreamExt};
+use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, Secret};
+use kube::api::{Patch, PatchParams};
+use kube::runtime::controller::{self, Action as Next};
+use kube::runtime::reflector::{self, ObjectRef, Store};
+use kube::runtime::{WatchStreamExt, watcher};
+use kube::{Api, Client, ResourceExt};
+use serde_json::json;
+use tracing::Instrument;
+
+use crate::action::Action;
+use crate::apply::{self, Kind};
+use crate::defect::Defect;
+use crate::objects::{self, INSTANCE, MANAGED_BY, OPERATOR};
+use crate::observe::Snapshot;
+use crate::plan::{Plan, plan};
+use crate::resource::{Status, ValkeyCluster};
+use crate::status::status;
+
+/// Events come in bursts, and one pass serves a whole burst.
+const DEBOUNCE: Duration = Duration::from_millis(10);
+/// Between looks at Valkey, while something is awaited from it.
+const POLL: Duration = Duration::from_millis(60);
+/// After a pass that failed.
+const RETRY: Duration = Duration::from_millis(500);
+
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    #[error("cannot read the cluster's objects: {0}")]
+    Read(#[source] kube::Error),
+    #[error(transparent)]
+    Apply(#[from] apply::Error),
+    #[error("cannot write the status: {0}")]
+    Status(#[source] kube::Error),
+}
+
+struct Context {
+    client: Client,
+    defect: Defect,
+    resync: Duration,
+    secrets: Store<Secret>,
+    sets: Store<StatefulSet>,
+    pods: Store<Pod>,
+    claims: Store<PersistentVolumeClaim>,
+}
+
+/// Reconciles every `ValkeyCluster` of the namespace, or of all namespaces, until dropped.
+pub async fn run(client: Client, namespace: Option<&str>, defect: Defect, resync: Duration) {
+    let mut watches = Watches { client: &client, namespace, triggers: Vec::new() };
+    let clusters = watches.add(watcher::Config::default(), |cluster: &ValkeyCluster| Some(cluster.name_any()));
+    let context = Context {
+        client: client.clone(),
+        defect,
+        resync,
+        secrets: watches.children(),
+        sets: watches.children(),
+        pods: watches.children(),
+        claims: watches.children(),
+    };
+    // This is the loop inside `Controller`, which has no stable way to share the caches of the objects that it watches.
+    controller::applier(
+        |cluster: Arc<ValkeyCluster>, context| {
+            let name = format!("{}/{}", cluster.namespace().unwrap_or_default(), cluster.name_any());
+            let pass = reconcile(cluster, context).inspect(|outcome| {
+                if let Err(error) = outcome {
+                    tracing::warn!("{error}");
+                }
+            });
+            pass.instrument(tracing::info_span!(parent: None, "cluster", message = %name)).boxed()
+        },
+        |_, _, _| Next::requeue(RETRY),
+        Arc::new(context),
+        clusters,
+        stream::select_all(watches.triggers),
+        controller::Config::default().debounce(DEBOUNCE),
+    )
+    .for_each(|outcome| async move {
+        if let Err(controller::Error::QueueError(error)) = outcome {
+            tracing::warn!("a watch failed and will be retried: {error}");
+        }
+    })
+    .await;
+}
+
+async fn reconcile(cluster: Arc<ValkeyCluster>, context: Arc<Context>) -> Result<Next, Error> {
+    if cluster.metadata.deletion_timestamp.is_some() {
+        return Ok(Next::await_change());
+    }
+    let mut snapshot = context.cached(cluster);
+    let mut world = snapshot.world().await;
+    let mut decided = plan(&world, context.defect);
+
+    // Caches lag. They are good enough to show that there is nothing to do, but not to act on or to declare success.
+    let news = snapshot.cluster.status != Some(status(&snapshot.cluster, &world, &decided, None));
+    if !decided.actions.is_empty() || decided.ready && news {
+        let live = Snapshot::live(&context.client, &snapshot.cluster).await.map_err(Error::Read)?;
+        let Some(live) = live else { return Ok(Next::await_change()) };
+        snapshot = live;
+        world = snapshot.world().await;
+        decided = plan(&world, context.defect);
+    }
+
+    let applied = apply::apply(&context.client, &snapshot, &decided.actions).await;
+    let status = status(&snapshot.cluster, &world, &decided, applied.as_ref().err().map(ToString::to_string));
+    let reported = report(&context.client, &snapshot.cluster, status, &decided).await;
+    applied?;
+    reported?;
+    Ok(Next::requeue(match decided {
+        Plan { actions, .. } if actions.iter().any(Action::is_for_valkey) => Duration::ZERO,
+        Plan { poll: true, .. } => POLL.min(context.resync),
+        _ => context.resync,
+    }))
+}
+
+async fn report(client: &Client, cluster: &ValkeyCluster, status: Status, plan: &Plan) -> Result<(), Error> {
+    if cluster.status.as_ref() == Some(&status) {
+        return Ok(());
+    }
+    let api = Api::<ValkeyCluster>::namespaced(client.clone(), &cluster.namespace().unwrap_or_default());
+    let patch = json!({"metadata": {"resourceVersion": cluster.resource_version()}, "status": status});
+    match api.patch_status(&cluster.name_any(), &PatchParams::default(), &Patch::Merge(patch)).await {
+        Ok(_) => {}
+        // There is a newer version, and its event will bring another pass.
+        Err(kube::Error::Api(error)) if error.is_conflict() || error.is_not_found() => return Ok(()),
+        Err(error) => return Err(Error::Status(error)),
+    }
+    plan.remarks.iter().for_each(|remark| tracing::info!("{remark}"));
+    let Status { observed_generation, ready_leaders, ready_followers, conditions, .. } = status;
+    for condition in conditions {
+        tracing::info!(
+            "generation {observed_generation}: Ready={} with {ready_leaders} leaders and {ready_followers} followers: {}",
+            condition.status,
+            condition.message,
+        );
+    }
+    Ok(())
+}
+
+impl Context {
+    fn cached(&self, cluster: Arc<ValkeyCluster>) -> Snapshot {
+        let namespace = cluster.namespace().unwrap_or_default();
+        Snapshot {
+            secret: self.secrets.get(&ObjectRef::new(&objects::secret_name(&cluster)).within(&namespace)),
+            sets: children(&self.sets, &cluster),
+            pods: children(&self.pods, &cluster),
+            claims: children(&self.claims, &cluster),
+            cluster,
+        }
+    }
+}
+
+fn children<K: Kind>(store: &Store<K>, cluster: &ValkeyCluster) -> Vec<Arc<K>> {
+    let mut children = store.state();
+    children.retain(|child| {
+        child.meta().namespace == cluster.metadata.namespace
+            && child.labels().get(INSTANCE) == cluster.metadata.name.as_ref()
+    });
+    children
+}
+
+/// Watches that each fill a cache and name the cluster that an event concerns.
+struct Watches<'a> {
+    client: &'a Client,
+    namespace: Option<&'a str>,
+    triggers: Vec<BoxStream<'static, Result<ObjectRef<ValkeyCluster>, watcher::Error>>>,
+}
+
+impl Watches<'_> {
+    /// Children are found by label, since pods and claims have no owner reference to us and a set can lose its own.
+    fn children<K: Kind + Send + Sync + 'static>(&mut self) -> Store<K> {
+        let ours = watcher::Config::default().labels(&format!("{MANAGED_BY}={OPERATOR}"));
+        self.add(ours, |child: &K| child.labels().get(INSTANCE).cloned())
+    }
+
+    fn add<K: Kind + Send + Sync + 'static>(
+        &mut self,
+        config: watcher::Config,
+        cluster_of: fn(&K) -> Option<String>,
+    ) -> Store<K> {
+        let api = match self.namespace {
+            Some(namespace) => Api::<K>::namespaced(self.client.clone(), namespace),
+            None => Api::all(self.client.clone()),
+        };
+        let (store, writer) = reflector::store();
+        let events = watcher(api, config).default_backoff().modify(|object| object.meta_mut().managed_fields = None);
+        let triggers = events.reflect(writer).touched_objects().try_filter_map(move |object| async move {
+            Ok(cluster_of(&object).zip(object.namespace()).map(|(name, ns)| ObjectRef::new(&name).within(&ns)))
+        });
+        self.triggers.push(triggers.boxed());
+        store
+    }
+}

@@ -1,0 +1,165 @@
+//! The Kubernetes objects that we make, and the labels by which we find them again.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::{Resource, ResourceExt};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use crate::resource::ValkeyCluster;
+use crate::valkey::{IDENTITY, PORT};
+use crate::world::Group;
+
+pub const OPERATOR: &str = "shakedown-reference-operator";
+
+// Labels. Kubernetes copies a set's selector to its claims, so they have these too.
+pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+pub const INSTANCE: &str = "app.kubernetes.io/instance";
+pub const GROUP: &str = "reference.shakedown.test/group";
+pub const SET: &str = "reference.shakedown.test/set";
+
+// Annotations, explained by the fields of the same names in `world`.
+pub const TEMPLATE: &str = "reference.shakedown.test/template";
+pub const SERVED: &str = "reference.shakedown.test/served";
+pub const RETIRED: &str = "reference.shakedown.test/retired";
+
+pub const PASSWORD: &str = "password";
+
+pub fn digest(text: &str) -> String {
+    hex::encode(&Sha256::digest(text)[..8])
+}
+
+pub fn owner(cluster: &ValkeyCluster) -> Option<OwnerReference> {
+    cluster.controller_owner_ref(&())
+}
+
+pub fn secret_name(cluster: &ValkeyCluster) -> String {
+    format!("{}-auth", cluster.name_any())
+}
+
+pub fn secret(cluster: &ValkeyCluster, password: &str) -> Value {
+    json!({
+        "metadata": {
+            "name": secret_name(cluster),
+            "labels": {MANAGED_BY: OPERATOR, INSTANCE: cluster.name_any()},
+            "ownerReferences": [owner(cluster)],
+        },
+        "immutable": true,
+        "stringData": {PASSWORD: password},
+    })
+}
+
+pub fn stateful_set(cluster: &ValkeyCluster, name: &str, group: Group, replicas: u32, served: bool) -> Value {
+    let labels = labels(cluster, name, group);
+    let volumes = &cluster.spec.volumes;
+    json!({
+        "metadata": {
+            "name": name,
+            "labels": labels,
+            "annotations": {SERVED: served.to_string()},
+            "ownerReferences": [owner(cluster)],
+        },
+        "spec": {
+            "replicas": replicas,
+            // Older API servers demand the name. Members are reached by address, so there is no such Service.
+            "serviceName": name,
+            "podManagementPolicy": "Parallel",
+            "selector": {"matchLabels": labels},
+            "template": pod_template(cluster, name, group),
+            "volumeClaimTemplates": [{
+                "metadata": {"name": "data"},
+                "spec": {
+                    "accessModes": ["ReadWriteOnce"],
+                    "storageClassName": volumes.storage_class_name,
+                    "resources": {"requests": {"storage": volumes.size}},
+                },
+            }],
+        },
+    })
+}
+
+pub fn pod_template(cluster: &ValkeyCluster, set: &str, group: Group) -> Value {
+    json!({
+        "metadata": {"labels": labels(cluster, set, group), "annotations": {TEMPLATE: template_digest(cluster)}},
+        "spec": pod_spec(cluster),
+    })
+}
+
+/// Changes exactly when pods must be replaced.
+pub fn template_digest(cluster: &ValkeyCluster) -> String {
+    digest(&pod_spec(cluster).to_string())
+}
+
+fn labels(cluster: &ValkeyCluster, set: &str, group: Group) -> Value {
+    json!({MANAGED_BY: OPERATOR, INSTANCE: cluster.name_any(), GROUP: group.to_string(), SET: set})
+}
+
+fn pod_spec(cluster: &ValkeyCluster) -> Value {
+    let port = PORT.to_string();
+    let settings = [
+        // Only the pod's own address, in both directions, so that pods can share a host's network.
+        ("bind", "$(POD_IP)"),
+        ("bind-source-addr", "$(POD_IP)"),
+        ("replica-announce-ip", "$(POD_IP)"),
+        ("port", &port),
+        (IDENTITY, "$(POD_UID)"),
+        ("requirepass", "$(REDISCLI_AUTH)"),
+        ("masterauth", "$(REDISCLI_AUTH)"),
+        // A hand-over moves one database.
+        ("databases", "1"),
+        ("dir", "/data"),
+        ("save", ""),
+        ("appendonly", "yes"),
+        // Each write reaches the kernel before its reply, and so outlives the process, though not a power cut.
+        ("appendfsync", "no"),
+        ("repl-diskless-sync-delay", "0"),
+        ("shutdown-timeout", "0"),
+        ("shutdown-on-sigterm", "force"),
+    ];
+    let args: Vec<String> =
+        settings.iter().flat_map(|(name, value)| [format!("--{name}"), value.to_string()]).collect();
+    let ours = [
+        json!({"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}),
+        json!({"name": "POD_UID", "valueFrom": {"fieldRef": {"fieldPath": "metadata.uid"}}}),
+        // valkey-cli reads this too, so it works by exec with no flags but the host.
+        json!({"name": "REDISCLI_AUTH", "valueFrom": {"secretKeyRef": {"name": secret_name(cluster), "key": PASSWORD}}}),
+    ];
+    // Of two variables with one name, the later counts.
+    let env: Vec<Value> = cluster.spec.env.iter().map(|variable| json!(variable)).chain(ours).collect();
+    json!({
+        "automountServiceAccountToken": false,
+        "enableServiceLinks": false,
+        "terminationGracePeriodSeconds": 5,
+        "containers": [{
+            "name": "valkey",
+            "image": cluster.spec.image,
+            "imagePullPolicy": "IfNotPresent",
+            "command": ["valkey-server"],
+            "args": args,
+            "env": env,
+            "ports": [{"name": "valkey", "containerPort": PORT}],
+            "readinessProbe": {"tcpSocket": {"port": PORT}, "periodSeconds": 1},
+            "volumeMounts": [{"name": "data", "mountPath": "/data"}],
+        }],
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn digest_with(field: &str, value: Value) -> String {
+        let mut spec = json!({"image": "a", "leaders": [{"replicas": 1}]});
+        spec[field] = value;
+        template_digest(&ValkeyCluster::new("demo", serde_json::from_value(spec).unwrap()))
+    }
+
+    #[test]
+    fn only_the_image_and_the_environment_replace_pods() {
+        let before = digest_with("image", json!("a"));
+        assert_ne!(before, digest_with("image", json!("b")));
+        assert_ne!(before, digest_with("env", json!([{"name": "A", "value": "1"}])));
+        assert_eq!(before, digest_with("followers", json!(2)));
+        assert_eq!(before, digest_with("rollout", json!("Recreate")));
+        assert_eq!(before, digest_with("volumes", json!({"onScaleDown": "Retain", "onDelete": "Delete"})));
+    }
+}

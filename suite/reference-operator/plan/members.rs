@@ -1,0 +1,151 @@
+//! How members join, stay and leave.
+
+use super::{Planner, Target};
+use crate::action::Action;
+use crate::defect::Defect;
+use crate::world::{Pod, Server, Set};
+
+impl<'a> Planner<'a> {
+    /// Waits for a member that the spec asks for.
+    pub(super) fn await_member(&mut self, set: &str, ordinal: u32) {
+        let world = self.world;
+        let name = format!("{set}-{ordinal}");
+        match world.pod(set, ordinal) {
+            None => self.wait("a pod is missing".into()),
+            Some(pod) if pod.terminating || !pod.ready => self.wait(format!("{name} is not ready")),
+            Some(pod) if pod.template != world.template => self.wait(format!("{name} has an old template")),
+            Some(pod) if pod.server.is_none() => self.poll(format!("{name} does not answer")),
+            Some(_) if world.claim(set, ordinal).is_none_or(|claim| claim.unusable()) => {
+                self.wait(format!("{name} is losing its claim"));
+            }
+            Some(_) => {}
+        }
+    }
+
+    /// Puts every staying member in its role, which also undoes a departure that was called off.
+    pub(super) fn keep_members(&mut self, Target { set, size }: Target<'a>) {
+        let world = self.world;
+        let staying = size.min(set.replicas);
+        for claim in world.claims_of(&set.id.name).filter(|claim| claim.ordinal < staying) {
+            if claim.retired.is_some() && !claim.unusable() {
+                self.act(Action::ReinstateClaim(claim.id.clone()));
+            }
+        }
+        for pod in world.pods_of(&set.id.name) {
+            if pod.ordinal >= set.replicas {
+                self.wait(format!("{} is still there", pod.id));
+            }
+            let Some(server) = pod.server.as_ref().filter(|_| pod.ordinal < staying) else { continue };
+            if !set.group.leads() {
+                self.pair(pod, server);
+                continue;
+            }
+            if server.fenced {
+                self.act(Action::Unfence(server.address.clone()));
+            }
+            if server.follows.is_some() {
+                self.act(Action::Unfollow(server.address.clone()));
+            }
+        }
+    }
+
+    /// Deals followers out over the seats. A leader that is down keeps its seat, so a restart moves nobody else.
+    fn pair(&mut self, pod: &Pod, follower: &Server) {
+        let seat = match self.defect {
+            Defect::PairByOrdinal => pod.ordinal as usize,
+            _ => pod.ordinal as usize % self.seats.len().max(1),
+        };
+        let Some((set, ordinal)) = self.seats.get(seat) else {
+            return self.plan.remarks.push(format!("{} is to follow leader {seat}, which does not exist", pod.id));
+        };
+        let Some(leader) = self.world.pod(set, *ordinal).and_then(Pod::serving) else { return };
+        if follower.follows != Some(leader.address.ip.to_string()) {
+            self.act(Action::Follow { follower: follower.address.clone(), leader: leader.address.clone() });
+        } else if !follower.in_sync {
+            self.poll(format!("{} is not yet in sync with {}", pod.id, leader.address));
+        }
+    }
+
+    /// Grows a set as far as its claims allow, or shrinks it as far as its members have left.
+    pub(super) fn resize(&mut self, Target { set, size }: Target<'a>) {
+        let mut to = self.room(&set.id.name, set.replicas, size);
+        for ordinal in size..set.replicas {
+            // A StatefulSet shrinks from the top, so a member that cannot go yet holds back those below it.
+            if !self.release(set, ordinal) {
+                to = ordinal + 1;
+            }
+        }
+        for claim in self.world.claims_of(&set.id.name) {
+            if (to..set.replicas).contains(&claim.ordinal) && claim.retired.is_none() {
+                self.act(Action::RetireClaim(claim.id.clone()));
+            }
+        }
+        if to != set.replicas {
+            self.act(Action::ResizeSet { set: set.id.clone(), from: set.replicas, to });
+        } else if !set.observed {
+            self.wait(format!("Kubernetes has not yet seen StatefulSet {}", set.id));
+        }
+    }
+
+    /// Takes the next step of a member's departure. True once its pod may go.
+    fn release(&mut self, set: &Set, ordinal: u32) -> bool {
+        let (pod, claim) = (self.world.pod(&set.id.name, ordinal), self.world.claim(&set.id.name, ordinal));
+        let server = pod.and_then(|pod| pod.server.as_ref());
+        let released = match (server, claim) {
+            (Some(leader), _) if set.group.leads() => return self.drain(leader, ordinal),
+            (Some(follower), _) => {
+                if follower.follows.is_some() {
+                    self.act(Action::Unfollow(follower.address.clone()));
+                }
+                true
+            }
+            // A claim that is about to be made would miss being retired.
+            (None, None) => set.observed,
+            // A leader that does not answer may go only if it cannot have had any keys.
+            (None, Some(claim)) => {
+                !set.group.leads() || !claim.bound || !set.served && pod.is_some_and(|pod| pod.stuck)
+            }
+        };
+        if !released {
+            self.plan.poll |= pod.is_some_and(|pod| pod.ready && !pod.terminating);
+            self.wait(format!("{}-{ordinal} must answer before it can leave, as it may hold keys", set.id));
+        }
+        released
+    }
+
+    /// Fences a leader and hands its keys over. True once a later look has shown it fenced and empty.
+    fn drain(&mut self, leader: &Server, ordinal: u32) -> bool {
+        if leader.fenced && leader.keys == 0 {
+            return true;
+        }
+        let heirs = self.heirs();
+        let heir = heirs.get(ordinal as usize % heirs.len().max(1));
+        if heir.is_none() && leader.keys > 0 {
+            if leader.fenced {
+                self.act(Action::Unfence(leader.address.clone()));
+            }
+            self.wait(format!("{} holds keys, and no staying leader can take them", leader.address));
+            return false;
+        }
+        if !leader.fenced {
+            self.act(Action::Fence(leader.address.clone()));
+        }
+        if let Some(heir) = heir.filter(|_| leader.keys > 0) {
+            self.act(Action::HandOver { from: leader.address.clone(), to: heir.address.clone() });
+        }
+        self.wait(format!("{} is leaving", leader.address));
+        false
+    }
+
+    /// The staying leaders that can take keys now.
+    fn heirs(&self) -> Vec<&'a Server> {
+        let world = self.world;
+        let stays = |pod: &&Pod| {
+            let within =
+                |Target { set, size }: &Target| set.id.name == pod.set && pod.ordinal < set.replicas.min(*size);
+            self.targets.iter().any(within) && world.claim(&pod.set, pod.ordinal).is_some_and(|claim| !claim.unusable())
+        };
+        let leaders = self.seats.iter().filter_map(|(set, ordinal)| world.pod(set, *ordinal)).filter(stays);
+        leaders.filter_map(Pod::serving).filter(|server| !server.fenced && server.follows.is_none()).collect()
+    }
+}

@@ -1,0 +1,98 @@
+//! Every decision of the operator, as a pure function of the [`World`].
+//!
+//! [`sets`] gives each StatefulSet a target size, [`members`] moves it there without losing a key, and [`claims`]
+//! applies the volume policies.
+
+mod claims;
+mod members;
+mod sets;
+#[cfg(test)]
+mod simulation;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+
+use crate::action::Action;
+use crate::defect::Defect;
+use crate::world::{Owner, Set, World};
+
+#[derive(Debug, Default)]
+pub struct Plan {
+    /// In order of [`Action::stage`].
+    pub actions: Vec<Action>,
+    /// What stands between the world and the spec, for the status.
+    pub waiting: Vec<String>,
+    /// Decisions to do nothing, for the log.
+    pub remarks: Vec<String>,
+    /// Something is awaited from Valkey, which sends no events.
+    pub poll: bool,
+    /// The spec is fully reached.
+    pub ready: bool,
+}
+
+pub fn plan(world: &World, defect: Defect) -> Plan {
+    let mut planner = Planner { world, defect, plan: Plan::default(), targets: Vec::new(), seats: Vec::new() };
+    planner.decide();
+    let mut plan = planner.plan;
+    plan.actions.sort_by_key(Action::stage);
+    plan.ready = plan.waiting.is_empty()
+        && plan.actions.iter().all(|action| {
+            matches!(action, Action::AdoptSet(_) | Action::MarkServed(_) | Action::CreateSet { may_exist: true, .. })
+        });
+    plan
+}
+
+struct Planner<'a> {
+    world: &'a World,
+    defect: Defect,
+    plan: Plan,
+    targets: Vec<Target<'a>>,
+    /// The set and ordinal of every leader that the spec asks for, whether or not it is up.
+    seats: Vec<(String, u32)>,
+}
+
+/// The size that a set should move towards. Members from that ordinal on are departing.
+#[derive(Clone, Copy)]
+struct Target<'a> {
+    set: &'a Set,
+    size: u32,
+}
+
+impl Planner<'_> {
+    fn decide(&mut self) {
+        let world = self.world;
+        match world.secret {
+            None => self.act(Action::CreateSecret),
+            Some(Owner::Other) => return self.wait("the password Secret has another owner".into()),
+            Some(Owner::Us | Owner::Nobody) => {}
+        }
+        let groups: BTreeSet<_> = world
+            .groups()
+            .chain(world.sets.iter().map(|set| set.group))
+            .chain(world.claims.iter().map(|claim| claim.group))
+            .collect();
+        for group in groups {
+            self.lay_out(group);
+        }
+        self.roll();
+        for target in self.targets.clone() {
+            self.keep_members(target);
+            self.resize(target);
+        }
+        self.apply_volume_policies();
+    }
+
+    fn act(&mut self, action: Action) {
+        self.plan.actions.push(action);
+    }
+
+    fn wait(&mut self, reason: String) {
+        self.plan.waiting.push(reason);
+    }
+
+    fn poll(&mut self, reason: String) {
+        self.plan.poll = true;
+        self.wait(reason);
+    }
+}

@@ -1,0 +1,184 @@
+//! A model of Kubernetes and Valkey that is just detailed enough to run plans against.
+
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use serde_json::json;
+use std::collections::BTreeMap;
+
+use super::{Plan, plan};
+use crate::action::Action;
+use crate::defect::Defect;
+use crate::world::{Address, Claim, Id, Owner, Pod, Server, Set, World};
+
+/// Pods of this template never start.
+pub const BROKEN: &str = "broken";
+
+pub struct Simulation {
+    pub world: World,
+    pub defect: Defect,
+    /// Every action so far, as it would be logged.
+    pub log: Vec<String>,
+    pub most_pods: usize,
+    /// The keys on each volume, by the claim's UID.
+    volumes: BTreeMap<String, u64>,
+    serial: u32,
+}
+
+impl Simulation {
+    /// A settled cluster with ten keys on every leader.
+    pub fn new(leaders: &[u16], followers: u16, defect: Defect) -> Self {
+        let leaders: Vec<_> = leaders.iter().map(|replicas| json!({"replicas": replicas})).collect();
+        let world = World {
+            name: "demo".into(),
+            spec: serde_json::from_value(json!({"image": "a", "leaders": leaders, "followers": followers})).unwrap(),
+            template: "a".into(),
+            now: Timestamp::UNIX_EPOCH,
+            secret: None,
+            sets: Vec::new(),
+            pods: Vec::new(),
+            claims: Vec::new(),
+        };
+        let mut this = Self { world, defect, log: Vec::new(), most_pods: 0, volumes: BTreeMap::new(), serial: 0 };
+        assert!(this.settle());
+        let leaders = this.world.claims.iter().filter(|claim| claim.group.leads());
+        this.volumes = leaders.map(|claim| (claim.id.uid.clone(), 10)).collect();
+        this.kubernetes();
+        this.log.clear();
+        this
+    }
+
+    /// Runs until the plan is ready and asks for nothing, or gives up.
+    pub fn settle(&mut self) -> bool {
+        (0..100).map(|_| self.step(usize::MAX)).any(|plan| plan.ready && plan.actions.is_empty())
+    }
+
+    /// One pass, in which the operator dies after `limit` actions, and then Kubernetes' answer to it.
+    pub fn step(&mut self, limit: usize) -> Plan {
+        let plan = plan(&self.world, self.defect);
+        plan.actions.iter().take(limit).for_each(|action| self.apply(action));
+        self.kubernetes();
+        plan
+    }
+
+    pub fn pass_time(&mut self, seconds: i64) {
+        self.world.now += SignedDuration::from_secs(seconds);
+    }
+
+    /// The keys that a client can read.
+    pub fn keys(&self) -> u64 {
+        self.world.pods.iter().filter(|pod| pod.group.leads()).filter_map(Pod::serving).map(|server| server.keys).sum()
+    }
+
+    pub fn sizes(&self) -> BTreeMap<&str, u32> {
+        self.world.sets.iter().map(|set| (set.id.name.as_str(), set.replicas)).collect()
+    }
+
+    pub fn claim_uids(&self) -> Vec<String> {
+        self.world.claims.iter().map(|claim| claim.id.uid.clone()).collect()
+    }
+
+    pub fn did(&self, words: &str) -> bool {
+        self.log.iter().any(|line| line.contains(words))
+    }
+
+    fn apply(&mut self, action: &Action) {
+        self.log.push(action.to_string());
+        match action {
+            Action::CreateSecret => self.world.secret = Some(Owner::Us),
+            Action::CreateSet { name, .. } if self.sizes().contains_key(name.as_str()) => {}
+            &Action::CreateSet { ref name, group, replicas, served, .. } => {
+                let (id, template, owner) = (self.id(name.clone()), self.world.template.clone(), Owner::Us);
+                let set = Set { id, group, replicas, template, owner, terminating: false, observed: false, served };
+                self.world.sets.push(set);
+            }
+            Action::AdoptSet(set) => self.set(set).owner = Owner::Us,
+            Action::MarkServed(set) => self.set(set).served = true,
+            Action::UpdateSet { set, .. } => self.set(set).template = self.world.template.clone(),
+            Action::ResizeSet { set, to, .. } => self.set(set).replicas = *to,
+            Action::DeleteSet(id) => self.world.sets.retain(|set| set.id != *id),
+            Action::RetireClaim(claim) => self.claim(claim).retired = Some(self.world.now),
+            Action::ReinstateClaim(claim) => self.claim(claim).retired = None,
+            Action::OwnClaim(claim) => self.claim(claim).owner = Owner::Us,
+            Action::DisownClaim(claim) => self.claim(claim).owner = Owner::Nobody,
+            Action::DeleteClaim(claim) => self.claim(claim).terminating = true,
+            Action::Fence(leader) => self.server(leader).fenced = true,
+            Action::Unfence(leader) => self.server(leader).fenced = false,
+            Action::HandOver { from, to } => {
+                assert!(self.server(from).fenced && !self.server(to).fenced);
+                *self.volume(to) += std::mem::take(self.volume(from));
+            }
+            Action::Follow { follower, leader } => self.server(follower).follows = Some(leader.ip.to_string()),
+            Action::Unfollow(member) => self.server(member).follows = None,
+        }
+    }
+
+    /// Moves every object one step on: pods are made, turn ready, terminate and go.
+    fn kubernetes(&mut self) {
+        self.world.pods.retain(|pod| !pod.terminating);
+        self.world.claims.retain(|claim| !claim.terminating);
+        for pod in &mut self.world.pods {
+            let set = self.world.sets.iter().find(|set| set.id.name == pod.set);
+            pod.terminating = set.is_none_or(|set| pod.ordinal >= set.replicas || pod.template != set.template);
+            pod.stuck = pod.template == BROKEN;
+            pod.ready = !pod.stuck;
+            let ip = std::net::Ipv4Addr::from_bits(pod.id.uid.parse().unwrap()).into();
+            let address = Address { pod: pod.id.clone(), ip };
+            let fresh = Server { address, fenced: false, keys: 0, follows: None, in_sync: true };
+            let mut server = pod.server.take().unwrap_or(fresh);
+            let claim = self.world.claims.iter().find(|claim| claim.set == pod.set && claim.ordinal == pod.ordinal);
+            server.keys = self.volumes.get(&claim.expect("a pod lost its claim").id.uid).copied().unwrap_or(0);
+            pod.server = Some(server).filter(|_| pod.ready && !pod.terminating);
+        }
+        for set in self.world.sets.clone() {
+            self.set(&set.id).observed = true;
+            (0..set.replicas).for_each(|ordinal| self.make_member(&set, ordinal));
+        }
+        self.most_pods = self.most_pods.max(self.world.pods.len());
+    }
+
+    fn make_member(&mut self, of: &Set, ordinal: u32) {
+        let (group, set) = (of.group, &of.id.name);
+        if self.world.claim(set, ordinal).is_none() {
+            let (id, set, owner) = (self.id(format!("data-{set}-{ordinal}")), set.clone(), Owner::Nobody);
+            let claim = Claim { id, group, set, ordinal, owner, bound: true, terminating: false, retired: None };
+            self.world.claims.push(claim);
+        }
+        if self.world.pod(set, ordinal).is_none() {
+            let id = self.id(format!("{set}-{ordinal}"));
+            self.world.pods.push(Pod {
+                id,
+                group,
+                set: set.clone(),
+                ordinal,
+                template: of.template.clone(),
+                controlled: true,
+                ready: false,
+                stuck: false,
+                terminating: false,
+                server: None,
+            });
+        }
+    }
+
+    fn id(&mut self, name: String) -> Id {
+        self.serial += 1;
+        Id { name, uid: self.serial.to_string() }
+    }
+
+    fn set(&mut self, id: &Id) -> &mut Set {
+        self.world.sets.iter_mut().find(|set| set.id == *id).unwrap()
+    }
+
+    fn claim(&mut self, id: &Id) -> &mut Claim {
+        self.world.claims.iter_mut().find(|claim| claim.id == *id).unwrap()
+    }
+
+    fn server(&mut self, address: &Address) -> &mut Server {
+        self.world.pods.iter_mut().find(|pod| pod.id == address.pod).and_then(|pod| pod.server.as_mut()).unwrap()
+    }
+
+    fn volume(&mut self, address: &Address) -> &mut u64 {
+        let name = format!("data-{address}");
+        let claim = self.world.claims.iter().find(|claim| claim.id.name == name).unwrap();
+        self.volumes.entry(claim.id.uid.clone()).or_default()
+    }
+}

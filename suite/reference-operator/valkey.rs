@@ -1,0 +1,110 @@
+//! Talking to one member's Valkey.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use redis::aio::MultiplexedConnection;
+use redis::{AsyncConnectionConfig, InfoDict, IntoConnectionInfo, RedisConnectionInfo, cmd};
+
+use crate::world::{Address, Server};
+
+pub const PORT: u16 = 6379;
+
+/// A setting that is otherwise unused and cannot be changed at run time. It holds the pod's UID.
+pub const IDENTITY: &str = "syslog-ident";
+
+const TIMEOUT: Duration = Duration::from_secs(3);
+/// Keys in one MIGRATE, during which the leader answers nobody else.
+const BATCH: u32 = 200;
+/// Batches in one pass, so that a long hand-over can be called off.
+const BATCHES: u32 = 50;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Command(#[from] redis::RedisError),
+    #[error("another pod now has its address")]
+    Stranger,
+}
+
+pub struct Member<'a> {
+    connection: MultiplexedConnection,
+    address: &'a Address,
+    password: &'a str,
+}
+
+impl<'a> Member<'a> {
+    /// Connects, and makes sure that the server is the pod that was meant.
+    pub async fn connect(address: &'a Address, password: &'a str) -> Result<Self, Error> {
+        let settings = RedisConnectionInfo::default().set_password(password).set_skip_set_lib_name();
+        let info = (address.ip.to_string(), PORT).into_connection_info()?.set_redis_settings(settings);
+        let config =
+            AsyncConnectionConfig::new().set_connection_timeout(Some(TIMEOUT)).set_response_timeout(Some(TIMEOUT));
+        let mut connection = redis::Client::open(info)?.get_multiplexed_async_connection_with_config(&config).await?;
+        let found: HashMap<String, String> =
+            cmd("CONFIG").arg("GET").arg(IDENTITY).query_async(&mut connection).await?;
+        if found.get(IDENTITY) != Some(&address.pod.uid) {
+            return Err(Error::Stranger);
+        }
+        Ok(Self { connection, address, password })
+    }
+
+    pub async fn read(&mut self) -> Result<Server, Error> {
+        // The fence is read first: "fenced, then empty" proves that it stays empty, and the reverse does not.
+        let (may_write, keys, replication): (String, u64, InfoDict) = redis::pipe()
+            .add_command(cmd("ACL").arg(&["DRYRUN", "default", "SET", "key", "value"]).clone())
+            .cmd("DBSIZE")
+            .cmd("INFO")
+            .arg("replication")
+            .query_async(&mut self.connection)
+            .await?;
+        Ok(Server {
+            address: self.address.clone(),
+            fenced: may_write != "OK",
+            keys,
+            follows: replication.get("master_host"),
+            in_sync: replication.get::<String>("master_link_status").is_some_and(|link| link == "up"),
+        })
+    }
+
+    /// Refuses every write but MIGRATE, on open connections too, until the server restarts.
+    pub async fn fence(&mut self) -> Result<(), Error> {
+        self.run("ACL", &["SETUSER", "default", "-@write", "+migrate"]).await
+    }
+
+    pub async fn unfence(&mut self) -> Result<(), Error> {
+        self.run("ACL", &["SETUSER", "default", "+@all"]).await
+    }
+
+    pub async fn follow(&mut self, leader: &Address) -> Result<(), Error> {
+        self.run("REPLICAOF", &[&leader.ip.to_string(), &PORT.to_string()]).await
+    }
+
+    pub async fn unfollow(&mut self) -> Result<(), Error> {
+        self.run("REPLICAOF", &["NO", "ONE"]).await
+    }
+
+    /// Moves keys to the heir. MIGRATE deletes a key only once the heir has it, so an interruption loses none.
+    pub async fn hand_over(&mut self, heir: &Address) -> Result<(), Error> {
+        Member::connect(heir, self.password).await?;
+        let mut cursor = 0_u64;
+        for _ in 0..BATCHES {
+            let keys: Vec<Vec<u8>>;
+            (cursor, keys) = cmd("SCAN").arg(cursor).arg("COUNT").arg(BATCH).query_async(&mut self.connection).await?;
+            if !keys.is_empty() {
+                let mut migrate = cmd("MIGRATE");
+                migrate.arg(heir.ip.to_string()).arg(PORT).arg("").arg(0).arg(TIMEOUT.as_millis() as u64 / 2);
+                migrate.arg(&["REPLACE", "AUTH", self.password, "KEYS"]).arg(keys);
+                migrate.exec_async(&mut self.connection).await?;
+            }
+            if cursor == 0 {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    async fn run(&mut self, command: &str, args: &[&str]) -> Result<(), Error> {
+        Ok(cmd(command).arg(args).exec_async(&mut self.connection).await?)
+    }
+}
