@@ -97,9 +97,11 @@ async fn reconcile(cluster: Arc<ValkeyCluster>, context: Arc<Context>) -> Result
     let mut world = snapshot.world().await;
     let mut decided = plan(&world, context.defect);
 
-    // Caches lag. They are good enough to show that there is nothing to do, but not to act on or to declare success.
-    let news = snapshot.cluster.status != Some(status(&snapshot.cluster, &world, &decided, None));
-    if !decided.actions.is_empty() || decided.ready && news {
+    // Caches lag. They can show that there is nothing to do, but are not trusted to act on, or to give or revoke Ready.
+    let before = snapshot.cluster.status.as_ref();
+    let was_ready = before.is_some_and(|status| status.conditions.iter().any(|condition| condition.status == "True"));
+    let changed = before != Some(&status(&snapshot.cluster, &world, &decided, None));
+    if !decided.actions.is_empty() || changed && (decided.ready || was_ready) {
         let live = Snapshot::live(&context.client, &snapshot.cluster).await.map_err(Error::Read)?;
         let Some(live) = live else { return Ok(Next::await_change()) };
         snapshot = live;

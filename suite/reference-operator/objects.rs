@@ -112,6 +112,8 @@ fn pod_spec(cluster: &ValkeyCluster) -> Value {
         // Each write reaches the kernel before its reply, and so outlives the process, though not a power cut.
         ("appendfsync", "no"),
         ("repl-diskless-sync-delay", "0"),
+        // Loading by way of the disk waits for a timer that fires once a second.
+        ("repl-diskless-load", "swapdb"),
         ("shutdown-timeout", "0"),
         ("shutdown-on-sigterm", "force"),
     ];

@@ -11,7 +11,10 @@ impl<'a> Planner<'a> {
         let world = self.world;
         let name = format!("{set}-{ordinal}");
         match world.pod(set, ordinal) {
-            None => self.wait("a pod is missing".into()),
+            None if self.targets.iter().any(|target| target.set.id.name == set) => {
+                self.wait(format!("{name} does not exist yet"));
+            }
+            None => self.wait("pods are being created".into()),
             Some(pod) if pod.terminating || !pod.ready => self.wait(format!("{name} is not ready")),
             Some(pod) if pod.template != world.template => self.wait(format!("{name} has an old template")),
             Some(pod) if pod.server.is_none() => self.poll(format!("{name} does not answer")),
