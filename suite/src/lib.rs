@@ -2,5 +2,6 @@
 
 mod cluster;
 mod input;
+mod operator;
 mod process;
 mod programs;

@@ -22,6 +22,8 @@ pub struct Connection {
     pub config: Config,
     /// Holds one context, which is the current one.
     pub kubeconfig: PathBuf,
+    /// The `cluster` entry of that file: the server and how to trust it.
+    pub endpoint: serde_json::Value,
     pub version: String,
 }
 
@@ -33,11 +35,13 @@ impl Connection {
         };
         let file = Kubeconfig::read_from(kubeconfig).map_err(|cause| unusable(cause.to_string()))?;
         let context = file.current_context.clone().unwrap_or_default();
+        let endpoint = serde_json::json!(file.clusters.first().map(|named| &named.cluster));
         let config = Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await;
         let mut config = config.map_err(|cause| unusable(cause.to_string()))?;
         config.headers.push((USER_AGENT, HeaderValue::from_static(concat!("shakedown/", env!("CARGO_PKG_VERSION")))));
         config.proxy_url = config.proxy_url.filter(|_| remote);
         // A crate that uses us may enable a second provider, and then rustls picks none.
+        #[allow(deprecated, reason = "it lacks post-quantum key exchange, but kube is built on it too")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let client = Client::try_from(config.clone()).map_err(|cause| unusable(cause.to_string()))?;
         let version = version(&client).await.map_err(|cause| {
@@ -46,7 +50,7 @@ impl Connection {
                 "start it, or renew your credentials for it",
             )
         })?;
-        Ok(Self { client, config, kubeconfig: kubeconfig.to_owned(), version })
+        Ok(Self { client, config, kubeconfig: kubeconfig.to_owned(), endpoint, version })
     }
 
     /// Resolves, with the cause, when the API server has stopped answering.

@@ -145,7 +145,7 @@ impl Objects {
             return Ok(Look::Done(()));
         }
         let api = Api::<CustomResourceDefinition>::all(self.client.clone());
-        let outcome = if self.other_user(&metadata).await?.is_some() || self.foreign_instance(&live).await?.is_some() {
+        let outcome = if self.other_user(&metadata).await?.is_some() || self.foreign_instance(name).await?.is_some() {
             let patch = json!({"metadata": {"resourceVersion": metadata.resource_version, "labels": {label: null}}});
             api.patch_metadata(name, &PatchParams::default(), &Patch::Merge(patch)).await.map(drop)
         } else {
@@ -158,9 +158,10 @@ impl Objects {
         }
     }
 
-    /// An object of the kind that `crd` defines which this run did not cause, if there is one.
-    pub async fn foreign_instance(&self, crd: &Value) -> Result<Option<Reference>, Error> {
-        let (api_version, kind) = stored_kind(crd);
+    /// An object that this run did not cause, of the kind that the CRD `name` defines.
+    pub async fn foreign_instance(&self, name: &str) -> Result<Option<Reference>, Error> {
+        let Some(crd) = self.live(name).await? else { return Ok(None) };
+        let (api_version, kind) = stored_kind(&crd);
         let Some((resource, _)) = self.discover(&api_version, kind).await? else { return Ok(None) };
         let api = Api::<DynamicObject>::all_with(self.client.clone(), &resource);
         let not_ours = ListParams::default().labels(&format!("{RUN_LABEL}!={}", self.run));
@@ -188,7 +189,7 @@ impl Objects {
     }
 
     /// The CRD as the cluster has it.
-    pub async fn live(&self, name: &str) -> Result<Option<Value>, Error> {
+    async fn live(&self, name: &str) -> Result<Option<Value>, Error> {
         let resource = kube::api::ApiResource::erase::<CustomResourceDefinition>(&());
         let found = Api::<DynamicObject>::all_with(self.client.clone(), &resource).get_opt(name).await;
         Ok(found.map_err(Error::api(format!("read the CRD {name}")))?.map(|crd| json!(crd)))

@@ -48,6 +48,7 @@ pub struct Cluster {
     connection: Connection,
     objects: Arc<Objects>,
     facts: Facts,
+    node: NodePlan,
     keep: bool,
     context: String,
     audit: Option<Audit>,
@@ -114,7 +115,17 @@ impl Cluster {
         };
         let audit = log.map(|log| Audit::follow(log, run));
         let tenancy = (!throwaway).then(|| Tenancy::new(objects.clone(), connection.config.clone(), &request.crds));
-        Ok(Self { connection, objects, facts, keep: request.keep, context, audit, tenancy, host })
+        Ok(Self {
+            connection,
+            objects,
+            facts,
+            node: request.node.clone(),
+            keep: request.keep,
+            context,
+            audit,
+            tenancy,
+            host,
+        })
     }
 
     pub fn client(&self) -> kube::Client {
@@ -124,6 +135,20 @@ impl Cluster {
     /// A file with one context, the current one, for programs that we start.
     pub fn kubeconfig(&self) -> &Path {
         &self.connection.kubeconfig
+    }
+
+    /// The `cluster` entry of a kubeconfig, for a program that [`Cluster::command`] starts.
+    pub fn endpoint(&self) -> Value {
+        let mut endpoint = self.connection.endpoint.clone();
+        if let Some(local) = self.local() {
+            endpoint["server"] = local.server().into();
+        }
+        endpoint
+    }
+
+    /// How a local cluster runs pods.
+    pub fn node(&self) -> &NodePlan {
+        &self.node
     }
 
     pub fn facts(&self) -> &Facts {

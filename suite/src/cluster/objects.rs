@@ -43,7 +43,7 @@ impl Reference {
         Ok(found.map(|object| object.metadata))
     }
 
-    pub(super) fn is_namespace(&self) -> bool {
+    pub fn is_namespace(&self) -> bool {
         self.resource.group.is_empty() && self.resource.kind == "Namespace"
     }
 }
@@ -77,7 +77,12 @@ impl Objects {
         self.made.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn made_namespace(&self, name: &str) -> bool {
+    /// The run's id, which is the value of [`RUN_LABEL`].
+    pub fn run(&self) -> &str {
+        &self.run
+    }
+
+    pub fn made_namespace(&self, name: &str) -> bool {
         self.made().iter().any(|made| made.is_namespace() && made.name == name)
     }
 

@@ -66,12 +66,21 @@ impl Objects {
         Ok(remaining)
     }
 
-    /// Removes all that is left of ours. Custom resources go first, while an operator may still finalize them.
+    /// Removes what [`Objects::apply`] made. Custom resources go first, while their operator can still finalize them.
+    pub async fn remove(&self, targets: &[Reference]) -> Result<(), Error> {
+        self.remove_within(targets.to_vec(), PATIENCE).await
+    }
+
+    /// Removes all that is left of ours.
     pub(super) async fn sweep(&self, patience: Duration) -> Result<(), Error> {
         let made = self.made().clone();
-        let (custom, built_in): (Vec<_>, Vec<_>) = made
-            .into_iter()
-            .partition(|made| made.resource.group.contains('.') && !made.resource.group.ends_with(".k8s.io"));
+        self.remove_within(made, patience).await
+    }
+
+    async fn remove_within(&self, targets: Vec<Reference>, patience: Duration) -> Result<(), Error> {
+        let is_custom = |group: &str| group.contains('.') && !group.ends_with(".k8s.io");
+        let (custom, built_in): (Vec<_>, Vec<_>) =
+            targets.into_iter().partition(|made| is_custom(&made.resource.group));
         let first = self.delete_and_wait(&custom, patience).await;
         // What holds a resource holds its namespace too, so a second long wait would tell nothing new.
         let second =

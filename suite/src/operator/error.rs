@@ -1,0 +1,33 @@
+//! Why the operator did not start or stop.
+
+use std::{fmt, io};
+
+use crate::{cluster, input, process};
+
+/// Each message holds its cause, so none has a `source`.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{problem}\n  cure: {cure}{}", quote(log))]
+    Start { problem: String, cure: String, log: String },
+    #[error("could not prepare the operator's files: {0}")]
+    Files(io::Error),
+    #[error("could not issue a certificate: {0}")]
+    Certificate(rcgen::Error),
+    #[error(transparent)]
+    Cluster(#[from] cluster::Error),
+    #[error(transparent)]
+    Input(#[from] input::Error),
+    #[error(transparent)]
+    Process(#[from] process::Error),
+}
+
+impl Error {
+    pub(super) fn start(problem: impl fmt::Display, cure: impl fmt::Display, log: impl Into<String>) -> Self {
+        Self::Start { problem: problem.to_string(), cure: cure.to_string(), log: log.into() }
+    }
+}
+
+fn quote(log: &str) -> String {
+    let lines: String = log.lines().flat_map(|line| ["\n    ", line]).collect();
+    if lines.is_empty() { lines } else { format!("\n  its log ends:{lines}") }
+}

@@ -1,0 +1,99 @@
+//! Applying a set of manifests, in an order that works.
+
+use kube::api::{Patch, PatchParams};
+use serde_json::{Value, json};
+
+use super::certificates::{Authority, CERT_MANAGER};
+use super::object::{converts_by_webhook, group, is_admission, is_binding, is_crd, is_custom, is_workload, kind};
+use super::{Error, placement, rollout, webhooks};
+use crate::cluster::{self, Cluster, RUN_LABEL, Reference};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Stage {
+    Namespaces,
+    Plain,
+    /// Whoever binds a role that does not exist yet needs more rights.
+    Bindings,
+    /// They must exist for an operator that fills in its own `caBundle`.
+    Webhooks,
+    Workloads,
+    /// They may need the webhooks to answer.
+    Resources,
+}
+
+fn stage(object: &Value) -> Stage {
+    match kind(object) {
+        _ if is_custom(object) && group(object) != CERT_MANAGER => Stage::Resources,
+        "Namespace" => Stage::Namespaces,
+        _ if is_binding(object) => Stage::Bindings,
+        _ if is_admission(object) || is_crd(object) => Stage::Webhooks,
+        _ if is_workload(object) => Stage::Workloads,
+        _ => Stage::Plain,
+    }
+}
+
+/// `objects` in the order in which they are applied.
+pub fn ordered(mut objects: Vec<Value>) -> Vec<Value> {
+    objects.sort_by_key(stage);
+    objects
+}
+
+/// Installs manifests for one case.
+pub struct Installer<'a> {
+    pub cluster: &'a Cluster,
+    pub namespace: &'a str,
+    pub authority: &'a Authority,
+}
+
+impl Installer<'_> {
+    /// Returns once the workloads among `objects` are ready and the webhooks answer. Each object is added to `made` as
+    /// soon as it exists. CRDs exist already, and only have their conversion webhooks brought up to date.
+    pub async fn install(&self, mut objects: Vec<Value>, made: &mut Vec<Reference>) -> Result<(), Error> {
+        let wants_cert_manager = objects.iter().any(|object| group(object) == CERT_MANAGER);
+        if wants_cert_manager && self.cluster.objects().discover("cert-manager.io/v1", "Certificate").await?.is_none() {
+            objects = self.authority.stand_in(objects)?;
+        }
+        let (late, early): (Vec<_>, Vec<_>) = ordered(objects).into_iter().partition(|o| stage(o) == Stage::Resources);
+        let (mut workloads, mut callers) = (Vec::new(), Vec::new());
+        for mut object in early {
+            if is_crd(&object) {
+                callers.extend(self.convert(&object).await?);
+                continue;
+            }
+            if !self.cluster.throwaway() {
+                placement::narrow(&mut object, RUN_LABEL, self.cluster.objects().run());
+            }
+            let reference = self.cluster.apply(&object, self.namespace).await?;
+            workloads.extend(is_workload(&object).then(|| reference.clone()));
+            callers.extend(is_admission(&object).then(|| reference.clone()));
+            made.push(reference);
+        }
+        rollout::await_ready(&self.cluster.client(), &workloads).await?;
+        webhooks::await_answers(self.cluster, &callers, self.namespace).await?;
+        for object in late {
+            made.push(self.cluster.apply(&object, self.namespace).await?);
+        }
+        Ok(())
+    }
+
+    async fn convert(&self, crd: &Value) -> Result<Option<Reference>, cluster::Error> {
+        if !converts_by_webhook(crd) {
+            return Ok(None);
+        }
+        let (client, target) = (self.cluster.client(), self.cluster.objects().locate(crd, "").await?);
+        let labels = target.current(&client).await?.and_then(|found| found.labels).unwrap_or_default();
+        if !self.cluster.throwaway() && labels.get(RUN_LABEL).is_none_or(|run| run != self.cluster.objects().run()) {
+            return Ok(None);
+        }
+        let (mut conversion, server) = (crd["spec"]["conversion"].clone(), "/webhook/clientConfig");
+        if let Some(Value::Object(server)) = conversion.pointer_mut(server) {
+            for replaced in ["url", "service"] {
+                server.entry(replaced).or_insert(Value::Null);
+            }
+        }
+        let patch = json!({"metadata": {"annotations": crd["metadata"].get("annotations").unwrap_or(&json!({}))}, "spec": {"conversion": conversion}});
+        let patched = target.api(&client).patch(&target.name, &PatchParams::default(), &Patch::Merge(patch)).await;
+        patched.map_err(cluster::Error::api(format!("set the conversion webhook of {target}")))?;
+        Ok(Some(target))
+    }
+}

@@ -1,0 +1,28 @@
+//! The operator under test: run as a command, deployed into the cluster, or installed there already.
+
+mod certificates;
+mod error;
+mod identity;
+mod image;
+mod install;
+mod log;
+mod object;
+mod placement;
+mod plan;
+mod pods;
+mod rollout;
+mod run;
+mod running;
+mod source;
+mod spec;
+mod webhooks;
+
+use std::sync::Arc;
+
+pub use error::Error;
+pub use plan::Plan;
+pub use running::Running;
+pub use spec::Spec;
+
+/// Takes the operator's log, a line at a time. A very long line comes in pieces.
+pub type Sink = Arc<dyn Fn(&[u8]) + Send + Sync>;

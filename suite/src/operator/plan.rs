@@ -1,0 +1,287 @@
+//! The `operator:` section with its files read and checked, before any cluster starts.
+
+use std::path::Path;
+
+use indexmap::IndexMap;
+use serde_json::Value;
+
+use super::certificates::Authority;
+use super::image::Image;
+use super::object::{converts_by_webhook, images, is_admission, is_crd, is_server, name, webhook_clients};
+use super::run::Run;
+use super::source::{Files, Source};
+use super::spec::{Scope, Spec};
+use super::{Error, install, placement};
+use crate::cluster::{Cluster, Kind, NodePlan};
+use crate::input::{self, Vars};
+
+/// Stands for a case's namespace and resource while the files are checked.
+const EXAMPLE: &str = "shakedown";
+
+/// The way in which the operator is started on this kind of cluster.
+pub(super) enum Way {
+    Run(Box<Run>),
+    Deploy { images: Vec<Image>, operator_images: Vec<String> },
+    Installed { namespace: String, pods: String },
+}
+
+/// Everything needed to start the operator for any number of cases.
+pub struct Plan {
+    pub(super) way: Way,
+    pub(super) version: Option<String>,
+    pub(super) scope: Scope,
+    pub(super) setup: Vec<Files>,
+    pub(super) authority: Authority,
+    pub(super) crds: Vec<Value>,
+    deploy: Option<Source>,
+    /// The images that `setup` and the deployed objects use as they are.
+    stock_images: Vec<String>,
+    isolation: bool,
+}
+
+impl Plan {
+    /// `vars` holds `values`. The caller adds the profile's file to an error, which then finds its line there.
+    pub async fn load(spec: &Spec, base: &Path, vars: &Vars, cluster: Kind) -> Result<Self, input::Error> {
+        let base = &std::path::absolute(base.join(".")).map_err(input::Error::new)?;
+        let vars = &vars.with("namespace", EXAMPLE).with("name", EXAMPLE);
+        let listed = Files::read(&spec.crds, base, vars)?;
+        if !spec.crds.is_empty() && listed.crds().next().is_none() {
+            return Err(mistake("`crds` holds no CustomResourceDefinition", "crds:", "correct the paths"));
+        }
+        let setup = spec.setup.chunks(1).map(|path| Files::read(path, base, vars)).collect::<Result<Vec<_>, _>>()?;
+        let mut objects: Vec<_> = listed.crds().cloned().collect();
+        for files in &setup {
+            objects.extend(files.render(vars)?);
+        }
+        let isolated_setup = objects.iter().any(is_admission);
+
+        let key = choose(spec, cluster)?;
+        let deploy = spec.deploy.as_ref().map(|deploy| Source::new(deploy, base, vars)).transpose()?;
+        // The other ways should not need Helm or kubectl, unless the CRDs are to be had nowhere else.
+        let deployed = match &deploy {
+            Some(source)
+                if key == "deploy" || matches!(source, Source::Files(_)) || (key == "run" && spec.crds.is_empty()) =>
+            {
+                fit(source.render(vars, EXAMPLE, None).await?, spec.scope, EXAMPLE)
+            }
+            _ => Vec::new(),
+        };
+        let way = match (key, &spec.run, &spec.installed) {
+            ("run", Some(run), _) => Way::Run(Box::new(Run::load(run, base, vars).await?)),
+            ("installed", _, Some(installed)) => {
+                Way::Installed { namespace: installed.namespace.render(vars)?, pods: installed.pods.render(vars)? }
+            }
+            _ => deployment(spec, &deployed, base, vars, cluster).await?,
+        };
+        objects.extend(deployed.into_iter().filter(|object| key == "deploy" || is_crd(object)));
+        let mut stock_images: Vec<_> = objects.iter().flat_map(images).map(str::to_owned).collect();
+        stock_images.sort();
+        stock_images.dedup();
+        Ok(Self {
+            way,
+            version: spec.version.as_ref().map(|version| version.render(vars)).transpose()?,
+            scope: spec.scope,
+            setup,
+            authority: Authority::new().map_err(input::Error::new)?,
+            crds: distinct_crds(objects),
+            deploy,
+            stock_images,
+            isolation: cluster == Kind::Local && (key == "deploy" || isolated_setup),
+        })
+    }
+
+    /// The CRDs of `crds`, `setup` and `deploy`.
+    pub fn crds(&self) -> Vec<Value> {
+        self.crds.clone()
+    }
+
+    /// Whether several copies of the operator can run in one cluster at once.
+    pub fn confined(&self) -> bool {
+        // A CRD has one conversion webhook for the whole cluster.
+        let converts = self.crds.iter().any(converts_by_webhook);
+        self.scope == Scope::Namespace
+            && match &self.way {
+                Way::Run(run) => !(run.has_fixed_port() || run.serves_webhooks() && converts),
+                Way::Deploy { .. } => !converts,
+                Way::Installed { .. } => false,
+            }
+    }
+
+    /// Whether the local cluster must be the isolated kind.
+    pub fn needs_isolation(&self) -> bool {
+        self.isolation
+    }
+
+    /// Refuses a local node that would only pretend to run the operator.
+    pub fn check_node(&self, node: &NodePlan) -> Result<(), input::Error> {
+        match &self.way {
+            Way::Deploy { operator_images: all, .. }
+                if self.isolation && !all.iter().any(|image| is_mapped(node, image)) =>
+            {
+                let problem =
+                    format!("a local cluster runs no images, so the operator's {} would be simulated", all[0]);
+                let entry = format!("{{match: \"{}\", command: [PROGRAM]}}", all[0]);
+                let cure = format!("add `{entry}` to `local.images`, or add `operator.run`, or use --cluster kind");
+                Err(mistake(&problem, "deploy:", &cure))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Why starting the operator in this cluster would touch what is not ours, if it would. That is a reason to skip.
+    pub async fn trespass(&self, cluster: &Cluster) -> Option<String> {
+        if cluster.throwaway() || self.scope == Scope::Namespace || matches!(self.way, Way::Installed { .. }) {
+            return None;
+        }
+        let mut risk =
+            self.crds.is_empty().then(|| "the profile lists no CRD by which to tell what it would find".to_owned());
+        for crd in &self.crds {
+            match cluster.objects().foreign_instance(name(crd)).await {
+                Ok(None) => {}
+                Ok(Some(foreign)) => risk = Some(format!("it would act on {foreign}, which is not ours")),
+                Err(cause) => risk = Some(format!("we cannot tell what it would find: {cause}")),
+            }
+        }
+        risk.map(|risk| format!("the operator watches the whole cluster, and {risk}; use `operator.scope: namespace` or `operator.installed`"))
+    }
+
+    /// Once for each cluster: builds the images and loads them.
+    pub async fn prepare(&self, cluster: &Cluster) -> Result<(), Error> {
+        self.check_node(cluster.node())?;
+        let listed = if let Way::Deploy { images, .. } = &self.way { images.as_slice() } else { &[] };
+        for image in listed {
+            image.build().await?;
+            cluster.load_image(&image.tag).await?;
+        }
+        for name in self.stock_images.iter().filter(|name| listed.iter().all(|image| image.name != **name)) {
+            cluster.load_image(name).await?;
+        }
+        Ok(())
+    }
+
+    /// What installs the operator with plain kubectl, in order: `setup`, then `deploy` if there is one. No CRDs.
+    pub async fn manifests(&self, vars: &Vars, namespace: &str) -> Result<Vec<Value>, Error> {
+        let (vars, mut all) = (&vars.with("namespace", namespace), Vec::new());
+        for files in &self.setup {
+            all.extend(install::ordered(placement::place(files.render(vars)?, namespace)));
+        }
+        all.extend(install::ordered(self.deployed(vars, namespace, None).await?));
+        all.retain(|object| !is_crd(object));
+        Ok(all)
+    }
+
+    pub(super) async fn deployed(
+        &self,
+        vars: &Vars,
+        namespace: &str,
+        kubernetes: Option<&str>,
+    ) -> Result<Vec<Value>, Error> {
+        let Some(source) = &self.deploy else { return Ok(Vec::new()) };
+        let mut objects = source.render(vars, namespace, kubernetes).await?;
+        let listed = self.crds.iter().filter(|crd| converts_by_webhook(crd));
+        let listed = listed.filter(|crd| !objects.iter().any(|own| is_crd(own) && name(own) == name(crd)));
+        objects.extend(listed.cloned().collect::<Vec<_>>());
+        objects.iter_mut().for_each(drop_placeholder_bundle);
+        Ok(fit(objects, self.scope, namespace))
+    }
+}
+
+fn is_mapped(node: &NodePlan, image: &str) -> bool {
+    node.images.iter().any(|mapping| {
+        let pattern = regex::escape(&mapping.pattern).replace(r"\*", ".*").replace(r"\?", ".");
+        regex::Regex::new(&format!("^{pattern}$")).is_ok_and(|pattern| pattern.is_match(image))
+    })
+}
+
+fn mistake(problem: &str, culprit: &str, cure: &str) -> input::Error {
+    input::Error::new(problem).about(culprit).cure(cure)
+}
+
+pub(super) fn fit(objects: Vec<Value>, scope: Scope, namespace: &str) -> Vec<Value> {
+    match scope {
+        Scope::Namespace => placement::confine(objects, namespace),
+        Scope::Cluster => placement::place(objects, namespace),
+    }
+}
+
+/// The key of the way that suits `cluster` best.
+fn choose(spec: &Spec, cluster: Kind) -> Result<&'static str, input::Error> {
+    let run = spec.run.as_ref().map(|run| match cluster {
+        Kind::Kind | Kind::Existing if run.webhooks.is_some() => Err(mistake(
+            "only a local cluster can call the webhooks of a command on this machine",
+            "webhooks:",
+            "use --cluster local, or add `operator.deploy`",
+        )),
+        Kind::Existing if run.rbac.is_empty() && spec.scope == Scope::Cluster => Err(mistake(
+            "on an existing cluster, the operator gets no cluster-wide rights that the profile does not list",
+            "run:",
+            "list its roles under `run.rbac`, or set `operator.scope: namespace`",
+        )),
+        _ => Ok("run"),
+    });
+    let deploy = spec.deploy.as_ref().map(|deploy| match cluster {
+        Kind::Existing if deploy.images.iter().any(|image| image.dockerfile.is_some()) => Err(mistake(
+            "an image that is built here cannot be loaded into an existing cluster",
+            "dockerfile:",
+            "push it and drop `dockerfile`, or reuse a kind cluster with --cluster kind --context NAME",
+        )),
+        _ => Ok("deploy"),
+    });
+    let installed = spec.installed.as_ref().map(|_| match cluster {
+        Kind::Local if spec.setup.is_empty() => Err(mistake(
+            "a local cluster is new, so it has no installed operator",
+            "installed:",
+            "use --cluster existing --context NAME, or add `operator.run`",
+        )),
+        _ => Ok("installed"),
+    });
+    let preferred = match cluster {
+        Kind::Local => [run, deploy, installed],
+        Kind::Kind => [deploy, run, installed],
+        Kind::Existing => [installed, run, deploy],
+    };
+    preferred.into_iter().flatten().min_by_key(Result::is_err).unwrap_or_else(|| {
+        Err(mistake("nothing says how to start the operator", "operator:", "add `run`, `deploy` or `installed`"))
+    })
+}
+
+async fn deployment(
+    spec: &Spec,
+    objects: &[Value],
+    base: &Path,
+    vars: &Vars,
+    cluster: Kind,
+) -> Result<Way, input::Error> {
+    let operator_images: Vec<_> =
+        objects.iter().filter(|object| is_server(object)).flat_map(images).map(str::to_owned).collect();
+    if operator_images.is_empty() {
+        let problem = "`deploy` holds no Deployment, StatefulSet or DaemonSet";
+        return Err(mistake(problem, "deploy:", "add the manifest that runs the operator"));
+    }
+    let mut loaded = Vec::new();
+    for listed in spec.deploy.iter().flat_map(|deploy| &deploy.images).filter(|_| cluster == Kind::Kind) {
+        let image = Image::load(listed, base, vars).await?;
+        // Otherwise a released image would be tested in place of the build, and nobody would know.
+        if !objects.iter().any(|object| object.to_string().contains(&format!("\"{}\"", image.name))) {
+            let cure = input::nearest(&image.name, &operator_images);
+            return Err(mistake(&format!("no manifest uses the image {}", image.name), listed.name.source(), &cure));
+        }
+        loaded.push(image);
+    }
+    Ok(Way::Deploy { images: loaded, operator_images })
+}
+
+/// Of two CRDs with one name the later counts, since `deploy` may have patched what `crds` lists.
+fn distinct_crds(objects: Vec<Value>) -> Vec<Value> {
+    let crds = objects.into_iter().filter(is_crd).map(|crd| (name(&crd).to_owned(), crd));
+    let mut crds: Vec<_> = crds.collect::<IndexMap<_, _>>().into_values().collect();
+    crds.iter_mut().for_each(drop_placeholder_bundle);
+    crds
+}
+
+/// Kubebuilder used to write a bare newline there, which the API server now refuses.
+fn drop_placeholder_bundle(object: &mut Value) {
+    for client in webhook_clients(object).into_iter().filter(|client| client["caBundle"] == "Cg==") {
+        json_patch::merge(client, &serde_json::json!({"caBundle": null}));
+    }
+}

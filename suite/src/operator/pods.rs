@@ -1,0 +1,160 @@
+//! Following the pods of an operator that runs in the cluster: their logs and their exits.
+
+use std::collections::HashSet;
+
+use futures::StreamExt;
+use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus, Pod};
+use kube::api::LogParams;
+use kube::runtime::{WatchStreamExt, watcher};
+use kube::{Api, ResourceExt};
+use tokio::sync::mpsc::UnboundedSender;
+use tokio::task::JoinSet;
+use tokio_util::compat::FuturesAsyncReadCompatExt;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::log::Log;
+
+/// One life of one container: the pod's UID, the container's name, and how many lives came before.
+type Life = (String, String, i32);
+
+/// An end of a container that should have gone on.
+#[derive(Debug, PartialEq)]
+pub struct Exit {
+    pub container: String,
+    pub life: i32,
+    /// The container has started again since.
+    pub replaced: bool,
+    /// Such as "exited with status 1".
+    pub cause: String,
+}
+
+pub fn containers(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
+    let lists = pod.status.iter().flat_map(|status| [&status.init_container_statuses, &status.container_statuses]);
+    lists.flatten().flatten()
+}
+
+/// The latest exit of each container. A pod that is being deleted has none: its containers were told to end.
+pub fn exits(pod: &Pod) -> Vec<Exit> {
+    let inits = pod.spec.iter().flat_map(|spec| spec.init_containers.iter().flatten());
+    let may_finish: Vec<_> = inits.filter(|init| init.restart_policy.is_none()).map(|init| &init.name).collect();
+    let exit = |container: &ContainerStatus| {
+        let (now, before) =
+            (container.state.clone().unwrap_or_default(), container.last_state.clone().unwrap_or_default());
+        let (end, replaced) = match (now.terminated, before.terminated) {
+            (Some(end), _) => (Some(end), false),
+            // While it waits to be restarted, the count has not risen yet.
+            (None, Some(end)) => (Some(end), now.running.is_some()),
+            (None, None) if container.restart_count > 0 => (None, true),
+            (None, None) => return None,
+        };
+        let finished = may_finish.contains(&&container.name) && end.as_ref().is_none_or(|end| end.exit_code == 0);
+        let cause = end.map_or_else(|| "was restarted".to_owned(), |end| cause(&end));
+        let life = container.restart_count - i32::from(replaced);
+        (!finished).then(|| Exit { container: container.name.clone(), life, replaced, cause })
+    };
+    containers(pod).filter(|_| pod.metadata.deletion_timestamp.is_none()).filter_map(exit).collect()
+}
+
+fn cause(end: &ContainerStateTerminated) -> String {
+    let status = format!("exited with status {}", end.exit_code);
+    match (end.reason.as_deref(), &end.message) {
+        (None | Some("Error" | "Completed"), _) => status,
+        (Some(reason), None) => format!("{status} ({reason})"),
+        (Some(reason), Some(message)) => format!("{status} ({reason}: {})", super::log::excerpt(message)),
+    }
+}
+
+/// Follows the pods that match `selector` until it is dropped. What `earlier` pods had done by then is left out.
+pub fn follow(
+    api: Api<Pod>,
+    selector: &str,
+    earlier: &[Pod],
+    log: Log,
+    report: UnboundedSender<String>,
+) -> AbortOnDropHandle<()> {
+    let life = |pod: &Pod, container: &str, life| (pod.uid().unwrap_or_default(), container.to_owned(), life);
+    let mut reported = HashSet::<Life>::new();
+    let mut old = HashSet::<Life>::new();
+    for pod in earlier {
+        reported.extend(exits(pod).iter().map(|exit| life(pod, &exit.container, exit.life)));
+        old.extend(containers(pod).map(|container| life(pod, &container.name, container.restart_count)));
+    }
+    let pods = watcher(api.clone(), watcher::Config::default().labels(selector)).default_backoff().applied_objects();
+    AbortOnDropHandle::new(tokio::spawn(async move {
+        let (mut pods, mut followed, mut copies) = (std::pin::pin!(pods), HashSet::<Life>::new(), JoinSet::new());
+        while let Some(seen) = pods.next().await {
+            let Ok(pod) = seen else { continue };
+            for container in containers(&pod) {
+                let this = life(&pod, &container.name, container.restart_count);
+                if container.state.as_ref().is_some_and(|state| state.waiting.is_none())
+                    && followed.insert(this.clone())
+                {
+                    let tail_lines = old.contains(&this).then_some(0);
+                    let wanted =
+                        LogParams { container: Some(this.1), follow: true, tail_lines, ..LogParams::default() };
+                    copies.spawn(copy(api.clone(), pod.name_any(), wanted, log.clone()));
+                }
+            }
+            for exit in exits(&pod) {
+                if reported.insert(life(&pod, &exit.container, exit.life)) {
+                    let _ = report.send(format!(
+                        "{} in container {} of pod {}",
+                        exit.cause,
+                        exit.container,
+                        pod.name_any()
+                    ));
+                }
+            }
+        }
+    }))
+}
+
+async fn copy(api: Api<Pod>, pod: String, wanted: LogParams, log: Log) {
+    match api.log_stream(&pod, &wanted).await {
+        Ok(stream) => log.copy(Box::pin(stream).compat()).await,
+        Err(cause) => {
+            let note = format!("shakedown: the log of pod {pod} cannot be read: {}\n", crate::cluster::explain(&cause));
+            log.copy(note.as_bytes()).await;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn pod(restarts: i32, state: Value, last: Value) -> Pod {
+        let status = |name, restarts, state, last| json!([{"name": name, "image": "", "imageID": "", "ready": false, "restartCount": restarts, "state": state, "lastState": last}]);
+        let init = status("init", 0, json!({"terminated": {"exitCode": 0}}), json!({}));
+        let status = json!({"initContainerStatuses": init, "containerStatuses": status("main", restarts, state, last)});
+        serde_json::from_value(
+            json!({"spec": {"containers": [], "initContainers": [{"name": "init"}]}, "status": status}),
+        )
+        .unwrap()
+    }
+
+    #[test]
+    fn one_crash_is_one_life_through_all_its_states() {
+        let crash = json!({"terminated": {"exitCode": 137, "reason": "OOMKilled"}});
+        assert_eq!(exits(&pod(0, json!({"running": {}}), json!({}))), []);
+        let states = [
+            pod(0, crash.clone(), json!({})),
+            pod(0, json!({"waiting": {}}), crash.clone()),
+            pod(1, json!({"running": {}}), crash.clone()),
+        ];
+        for state in &states {
+            let [exit] = exits(state).try_into().unwrap();
+            assert_eq!((exit.life, exit.cause.as_str()), (0, "exited with status 137 (OOMKilled)"));
+        }
+        assert_eq!(exits(&pod(1, crash.clone(), crash))[0].life, 1);
+    }
+
+    #[test]
+    fn a_deleted_pod_has_not_crashed() {
+        let mut pod = pod(0, json!({"terminated": {"exitCode": 143}}), json!({}));
+        pod.metadata.deletion_timestamp = serde_json::from_value(json!("2026-01-01T00:00:00Z")).unwrap();
+        assert_eq!(exits(&pod), []);
+    }
+}

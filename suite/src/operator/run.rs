@@ -1,0 +1,216 @@
+//! The operator as a command on this machine.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::io;
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tokio::io::BufReader;
+use tokio::net::unix::pipe;
+use tokio::process::Command;
+use tokio::sync::mpsc::UnboundedSender;
+use tokio::sync::oneshot;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::certificates::Authority;
+use super::log::Log;
+use super::object::{is_admission, webhook_clients};
+use super::source::Files;
+use super::{Error, identity, spec};
+use crate::cluster::Cluster;
+use crate::input::{self, Text, Vars};
+use crate::process::{self, Child, Scratch};
+
+/// Where controller-runtime looks by default, below TMPDIR.
+const CERTIFICATES: &str = "tmp/k8s-webhook-server/serving-certs";
+/// The rest of our environment may hold credentials, or a proxy, that the operator must not get.
+const INHERITED: [&str; 4] = ["PATH", "LANG", "LC_ALL", "TZ"];
+/// A descendant that has left the process group could hold the log open for ever.
+const LOG_PATIENCE: Duration = Duration::from_secs(2);
+
+/// The program that `text` names.
+pub async fn find(text: &Text, base: &Path, vars: &Vars) -> Result<PathBuf, input::Error> {
+    let (program, base) = (text.render(vars)?, base.to_owned());
+    let found = tokio::task::spawn_blocking(move || process::find(&program, &base)).await.map_err(input::Error::new)?;
+    found.map_err(|error| match error {
+        process::Error::Find { problem, cure } => input::Error::new(problem).about(text.source()).cure(cure),
+        other => input::Error::new(other),
+    })
+}
+
+/// `operator.run`, with its files read.
+pub struct Run {
+    pub program: PathBuf,
+    pub rbac: Files,
+    spec: spec::Run,
+    webhooks: Files,
+    base: PathBuf,
+}
+
+/// One case's command, ready to be started as often as needed.
+pub struct Launch {
+    pub token: String,
+    webhook_port: u16,
+    vars: Vars,
+    scratch: Scratch,
+}
+
+impl Run {
+    pub async fn load(spec: &spec::Run, base: &Path, vars: &Vars) -> Result<Self, input::Error> {
+        let Some(program) = spec.command.first() else {
+            return Err(input::Error::new("`run.command` is empty").about("command:").cure("name the program"));
+        };
+        let all = variables(vars, base, 1, 1);
+        for text in spec.command.iter().chain(spec.env.values()) {
+            text.render(&all)?;
+        }
+        let webhooks = Files::read(spec.webhooks.as_ref().map_or(&[], |webhooks| &webhooks.manifests), base, vars)?;
+        let rbac = Files::read(&spec.rbac, base, vars)?;
+        webhooks.render(vars)?;
+        if !spec.rbac.is_empty()
+            && !rbac.render(vars)?.iter().any(|object| super::object::kind(object).contains("Role"))
+        {
+            return Err(input::Error::new("`run.rbac` holds no role")
+                .about("rbac:")
+                .cure("list the files of its roles"));
+        }
+        Ok(Self {
+            program: find(program, base, vars).await?,
+            rbac,
+            spec: spec.clone(),
+            webhooks,
+            base: base.to_owned(),
+        })
+    }
+
+    pub fn serves_webhooks(&self) -> bool {
+        self.spec.webhooks.is_some()
+    }
+
+    pub fn has_fixed_port(&self) -> bool {
+        self.spec.webhooks.as_ref().is_some_and(|webhooks| webhooks.port.is_some())
+    }
+
+    /// Its ServiceAccount must exist.
+    pub async fn launch(
+        &self,
+        cluster: &Cluster,
+        vars: &Vars,
+        namespace: &str,
+        authority: &Authority,
+    ) -> Result<Launch, Error> {
+        let scratch = Scratch::new().map_err(Error::Files)?;
+        for folder in ["home", "identity", CERTIFICATES] {
+            std::fs::create_dir_all(scratch.path().join(folder)).map_err(Error::Files)?;
+        }
+        for (file, text) in authority.issue(vec!["127.0.0.1".to_owned(), "localhost".to_owned()])? {
+            std::fs::write(scratch.path().join(CERTIFICATES).join(file), text).map_err(Error::Files)?;
+        }
+        let token = identity::write(cluster, namespace, &scratch.path().join("identity")).await?;
+        let fixed = self.spec.webhooks.as_ref().and_then(|webhooks| webhooks.port);
+        let webhook_port = fixed.map_or_else(free_port, Ok).map_err(Error::Files)?;
+        let vars = variables(vars, scratch.path(), free_port().map_err(Error::Files)?, webhook_port);
+        Ok(Launch { token, webhook_port, vars, scratch })
+    }
+
+    /// Its webhook configurations, and `crds`, with every call sent to the command.
+    pub fn webhooks(&self, launch: &Launch, crds: &[Value], authority: &Authority) -> Result<Vec<Value>, Error> {
+        let mut objects = self.webhooks.render(&launch.vars)?;
+        objects.retain(is_admission);
+        objects.extend_from_slice(crds);
+        for client in objects.iter_mut().flat_map(webhook_clients) {
+            let given = client["url"].as_str().and_then(|url| url.parse::<http::Uri>().ok());
+            let path = client["service"]["path"].as_str().or(given.as_ref().map(http::Uri::path)).unwrap_or_default();
+            *client = json!({"url": format!("https://127.0.0.1:{}{path}", launch.webhook_port), "caBundle": authority.bundle()});
+        }
+        Ok(objects)
+    }
+
+    pub fn command(&self, cluster: &Cluster, launch: &Launch) -> Result<Command, Error> {
+        let folder = |name| launch.scratch.path().join(name);
+        let mut command = match cluster.local() {
+            Some(local) => local.command_with_identity(&self.program, &folder("identity")),
+            None => cluster.command(&self.program),
+        };
+        let needed = command.as_std().get_envs().filter_map(|(name, value)| Some((name.into(), value?.into())));
+        let needed: Vec<(OsString, OsString)> = needed.collect();
+        command
+            .env_clear()
+            .envs(INHERITED.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))))
+            .envs(needed);
+        command
+            .env("HOME", folder("home"))
+            .env("TMPDIR", folder("tmp"))
+            .env("KUBECONFIG", folder("identity/kubeconfig"));
+        for (name, value) in &self.spec.env {
+            command.env(name, value.render(&launch.vars)?);
+        }
+        for argument in &self.spec.command[1..] {
+            command.arg(argument.render(&launch.vars)?);
+        }
+        command.current_dir(&self.base);
+        Ok(command)
+    }
+}
+
+fn variables(vars: &Vars, folder: &Path, port: u16, webhook_port: u16) -> Vars {
+    let path = |name| folder.join(name).to_string_lossy().into_owned();
+    let vars = vars.with("port", port).with("webhookPort", webhook_port);
+    vars.with("kubeconfig", path("identity/kubeconfig")).with("certDir", path(CERTIFICATES))
+}
+
+/// A port that is free now. It is below the range from which the system serves outgoing connections and `bind(0)`, so
+/// none of those can take it before the operator does.
+fn free_port() -> io::Result<u16> {
+    static GIVEN: Mutex<BTreeSet<u16>> = Mutex::new(BTreeSet::new());
+    const PORTS: std::ops::Range<u16> = 20_000..30_000;
+    let mut given = GIVEN.lock().unwrap_or_else(PoisonError::into_inner);
+    if given.len() > PORTS.len() / 2 {
+        given.clear();
+    }
+    let mut candidates = PORTS.map(|_| fastrand::u16(PORTS));
+    candidates
+        .find(|&port| given.insert(port) && TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok())
+        .ok_or(io::ErrorKind::AddrInUse.into())
+}
+
+/// The running command. Dropping it kills it.
+pub struct Process {
+    stop: oneshot::Sender<Duration>,
+    task: AbortOnDropHandle<()>,
+}
+
+impl Process {
+    /// An exit that we did not ask for goes to `exits`, after the last of the log has gone to `log`.
+    pub fn spawn(mut command: Command, log: Log, exits: UnboundedSender<String>) -> Result<Self, Error> {
+        // One pipe for both streams keeps their order.
+        let (reader, writer) = io::pipe().map_err(Error::Files)?;
+        command.stdin(Stdio::null()).stdout(writer.try_clone().map_err(Error::Files)?).stderr(writer);
+        let reader = pipe::Receiver::from_owned_fd(reader.into()).map_err(Error::Files)?;
+        let mut child = Child::spawn(command).map_err(|cause| {
+            Error::start(cause, "check that it is built for this machine, and that a script's interpreter exists", "")
+        })?;
+        let copy = AbortOnDropHandle::new(tokio::spawn(async move { log.copy(BufReader::new(reader)).await }));
+        let (stop, stopped) = oneshot::channel();
+        let task = tokio::spawn(async move {
+            let exit = tokio::select! {
+                biased;
+                status = child.wait() => Some(status.map_or_else(|cause| format!("was lost: {cause}"), process::describe)),
+                grace = stopped => child.terminate(grace.unwrap_or_default()).await.ok().and(None),
+            };
+            let _ = tokio::time::timeout(LOG_PATIENCE, copy).await;
+            let _ = exit.map(|exit| exits.send(exit));
+        });
+        Ok(Self { stop, task: AbortOnDropHandle::new(task) })
+    }
+
+    pub async fn stop(self, grace: Duration) {
+        let _ = self.stop.send(grace);
+        let _ = self.task.await;
+    }
+}

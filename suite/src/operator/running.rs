@@ -1,0 +1,272 @@
+//! One case's operator, from its start to its removal.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::{DeleteParams, ListParams};
+use kube::{Api, Client};
+use serde_json::json;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::image::Image;
+use super::install::Installer;
+use super::log::Log;
+use super::object::{converts_by_webhook, is_server};
+use super::plan::{Plan, Way, fit};
+use super::run::{Launch, Process, Run};
+use super::{Error, Sink, identity, placement, pods};
+use crate::cluster::wait::{Look, until};
+use crate::cluster::{self, Cluster, Objects, Reference};
+use crate::input::Vars;
+
+/// On the pods that we deploy. Its value is the case's namespace.
+const POD_LABEL: &str = "shakedown/operator";
+/// Long enough for a wrong flag to end a command. One that ends later is reported through [`Running::exits`].
+const FIRST_BREATH: Duration = Duration::from_millis(200);
+/// Lets a command give up its Lease in a cluster that outlives the run.
+const GRACE: Duration = Duration::from_secs(5);
+const LAST_WORDS: Duration = Duration::from_secs(2);
+const POD_PATIENCE: Duration = Duration::from_secs(90);
+
+/// A started operator. Dropping it kills a command, and leaves objects to the cluster's own clean-up.
+pub struct Running {
+    version: String,
+    log: Log,
+    report: UnboundedSender<String>,
+    exits: UnboundedReceiver<String>,
+    process: Option<Process>,
+    launch: Option<Launch>,
+    followers: Vec<AbortOnDropHandle<()>>,
+    /// The namespaces in which we deployed pods.
+    homes: BTreeSet<String>,
+    made: Vec<Reference>,
+    /// Whether the next operator must wait until this one is gone.
+    exclusive: bool,
+    namespace: String,
+    client: Client,
+    objects: Arc<Objects>,
+    throwaway: bool,
+}
+
+impl Plan {
+    /// Applies `setup` and starts the operator. Returns once it is ready and its webhooks answer.
+    pub async fn start(&self, cluster: &Cluster, vars: &Vars, namespace: &str, log: Sink) -> Result<Running, Error> {
+        let (report, exits) = unbounded_channel();
+        let mut running = Running {
+            version: String::new(),
+            log: Log::new(log),
+            report,
+            exits,
+            process: None,
+            launch: None,
+            followers: Vec::new(),
+            homes: BTreeSet::new(),
+            made: Vec::new(),
+            exclusive: matches!(self.way, Way::Deploy { .. }) && !self.confined(),
+            namespace: namespace.to_owned(),
+            client: cluster.client(),
+            objects: cluster.objects().clone(),
+            throwaway: cluster.throwaway(),
+        };
+        let installer = Installer { cluster, namespace, authority: &self.authority };
+        match running.bring_up(self, &installer, &vars.with("namespace", namespace)).await {
+            Ok(found) => {
+                running.version = self.version.clone().unwrap_or(found);
+                Ok(running)
+            }
+            Err(error) => {
+                if let Err(cause) = running.stop().await {
+                    tracing::warn!("the operator that did not start could not be removed: {cause}");
+                }
+                Err(error)
+            }
+        }
+    }
+}
+
+impl Running {
+    /// Returns what stands for the version if the profile gives none.
+    async fn bring_up(&mut self, plan: &Plan, installer: &Installer<'_>, vars: &Vars) -> Result<String, Error> {
+        for files in &plan.setup {
+            let installed =
+                installer.install(placement::place(files.render(vars)?, &self.namespace), &mut self.made).await;
+            self.leave_shared_objects();
+            installed?;
+        }
+        match &plan.way {
+            Way::Run(run) => {
+                self.run(plan, run, installer, vars).await?;
+                Ok(run.program.file_name().unwrap_or_default().to_string_lossy().into_owned())
+            }
+            Way::Deploy { images, operator_images } => {
+                let deployed = self.deploy(plan, images, installer, vars).await;
+                if !self.exclusive {
+                    self.leave_shared_objects();
+                }
+                deployed.map(|()| operator_images[0].clone())
+            }
+            Way::Installed { namespace, pods } => self.attach(namespace, pods).await,
+        }
+    }
+
+    /// Another case may be using what is not named for this one. It goes when the cluster is stopped.
+    fn leave_shared_objects(&mut self) {
+        self.made
+            .retain(|made| made.namespace.as_ref() == Some(&self.namespace) || made.name.contains(&self.namespace));
+    }
+
+    async fn run(&mut self, plan: &Plan, run: &Run, installer: &Installer<'_>, vars: &Vars) -> Result<(), Error> {
+        let Installer { cluster, namespace, authority } = *installer;
+        let rights = placement::confine(identity::objects(run.rbac.render(vars)?, cluster.facts().kind), namespace);
+        installer.install(rights.clone(), &mut self.made).await?;
+        identity::await_rights(cluster, &rights, namespace).await?;
+
+        let launch = self.launch.insert(run.launch(cluster, vars, namespace, authority).await?);
+        let converting = plan.crds.iter().filter(|crd| run.serves_webhooks() && converts_by_webhook(crd));
+        let webhooks = run.webhooks(launch, &converting.cloned().collect::<Vec<_>>(), authority)?;
+        self.process = Some(Process::spawn(run.command(cluster, launch)?, self.log.clone(), self.report.clone())?);
+        let ready = async {
+            tokio::time::sleep(FIRST_BREATH).await;
+            installer.install(fit(webhooks, plan.scope, namespace), &mut self.made).await
+        };
+        tokio::select! {
+            ready = ready => ready.map_err(|error| self.with_log(error)),
+            Some(exit) = self.exits.recv() => Err(self.early_exit(&exit)),
+        }
+    }
+
+    async fn deploy(
+        &mut self,
+        plan: &Plan,
+        images: &[Image],
+        installer: &Installer<'_>,
+        vars: &Vars,
+    ) -> Result<(), Error> {
+        let mut objects =
+            plan.deployed(vars, &self.namespace, Some(&installer.cluster.facts().kubernetes_version)).await?;
+        for object in &mut objects {
+            images.iter().for_each(|image| image.substitute(object));
+            if is_server(object) {
+                json_patch::merge(
+                    object,
+                    &json!({"spec": {"template": {"metadata": {"labels": {POD_LABEL: self.namespace}}}}}),
+                );
+                self.homes.extend(object["metadata"]["namespace"].as_str().map(str::to_owned));
+            }
+        }
+        for home in &self.homes {
+            let pods = Api::namespaced(self.client.clone(), home);
+            self.followers.push(pods::follow(pods, &self.selector(), &[], self.log.clone(), self.report.clone()));
+        }
+        let outcome = {
+            let mut install = std::pin::pin!(installer.install(objects, &mut self.made));
+            tokio::select! {
+                installed = &mut install => Ok(installed),
+                // The installer tells an exit best, with the log of that very container, if it is still awaiting pods.
+                Some(exit) = self.exits.recv() => match tokio::time::timeout(LAST_WORDS, install).await {
+                    Ok(Err(told)) => Ok(Err(told)),
+                    _ => Err(exit),
+                },
+            }
+        };
+        outcome.map_err(|exit| self.early_exit(&exit))?.map_err(|error| self.with_log(error))
+    }
+
+    async fn attach(&mut self, namespace: &str, selector: &str) -> Result<String, Error> {
+        let api = Api::<Pod>::namespaced(self.client.clone(), namespace);
+        let found = api.list(&ListParams::default().labels(selector)).await;
+        let found = found.map_err(cluster::Error::api("list the pods of `operator.installed`"))?.items;
+        let Some(ready) = found
+            .iter()
+            .flat_map(|pod| pod.status.iter().flat_map(|s| s.container_statuses.iter().flatten()))
+            .find(|c| c.ready)
+        else {
+            let problem =
+                format!("no ready pod in the namespace {namespace} matches `{selector}` ({} found)", found.len());
+            return Err(Error::start(problem, "correct `operator.installed`, or start the operator", ""));
+        };
+        self.followers.push(pods::follow(api, selector, &found, self.log.clone(), self.report.clone()));
+        Ok(ready.image.clone())
+    }
+
+    fn selector(&self) -> String {
+        format!("{POD_LABEL}={}", self.namespace)
+    }
+
+    fn with_log(&self, mut error: Error) -> Error {
+        if let Error::Start { log, .. } = &mut error
+            && log.is_empty()
+        {
+            *log = self.log.end(&self.secrets());
+        }
+        error
+    }
+
+    /// The message, with the cure and the end of the log, for an `exit` that came before the operator had done anything.
+    pub fn early_exit(&self, exit: &str) -> Error {
+        let cure = match self.launch {
+            Some(_) => "correct `operator.run`: its arguments, `env` or `rbac`",
+            None => "correct its arguments, environment or RBAC in the manifests",
+        };
+        Error::start(format!("at its start, the operator {exit}"), cure, self.log.end(&self.secrets()))
+    }
+
+    /// Each end of the operator that we did not cause, such as "exited with status 1". Only the first call gets them.
+    pub fn exits(&mut self) -> UnboundedReceiver<String> {
+        std::mem::replace(&mut self.exits, unbounded_channel().1)
+    }
+
+    /// The profile's `version`, or else the image or the program's name.
+    pub fn version(&self) -> String {
+        self.version.clone()
+    }
+
+    /// The tokens that we gave it.
+    pub fn secrets(&self) -> Vec<String> {
+        self.launch.iter().map(|launch| launch.token.clone()).collect()
+    }
+
+    /// Ends the operator and removes what [`Plan::start`] made for this case alone. Delete its resources first, so that
+    /// it can finalize them.
+    pub async fn stop(mut self) -> Result<(), Error> {
+        self.followers.clear();
+        if let Some(process) = self.process.take() {
+            process.stop(if self.throwaway { Duration::ZERO } else { GRACE }).await;
+        }
+        // A namespace takes seconds to go, and the next case would only make it again.
+        self.made.retain(|made| !made.is_namespace());
+        if self.throwaway && !self.exclusive {
+            return Ok(self.objects.delete(&self.made).await?);
+        }
+        self.objects.remove(&self.made).await?;
+        for home in &self.homes {
+            self.vacate(home).await?;
+        }
+        Ok(())
+    }
+
+    /// Waits until our pods in `home` are gone, and spares the next operator the wait for their Lease.
+    async fn vacate(&self, home: &str) -> Result<(), cluster::Error> {
+        let (pods, ours) =
+            (Api::<Pod>::namespaced(self.client.clone(), home), ListParams::default().labels(&self.selector()));
+        until("the operator's pods to go", POD_PATIENCE, || async {
+            let found = pods.delete_collection(&DeleteParams::default().grace_period(1), &ours).await;
+            let left = found
+                .map_err(cluster::Error::api("delete the operator's pods"))?
+                .left()
+                .map_or(0, |list| list.items.len());
+            Ok::<_, cluster::Error>(if left == 0 { Look::Done(()) } else { Look::Waiting(format!("{left} are left")) })
+        })
+        .await?;
+        if self.objects.made_namespace(home) {
+            let leases = Api::<Lease>::namespaced(self.client.clone(), home);
+            let deleted = leases.delete_collection(&DeleteParams::default(), &ListParams::default()).await;
+            deleted.map_err(cluster::Error::api("delete the operator's Leases"))?;
+        }
+        Ok(())
+    }
+}

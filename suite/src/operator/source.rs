@@ -1,0 +1,141 @@
+//! Where objects come from: files, a kustomization or a Helm chart.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+use tokio::process::Command;
+
+use super::object::{annotation, is_crd};
+use super::spec::{Deploy, Helm};
+use crate::input::{self, Error, Text, Vars};
+use crate::process;
+use crate::programs::{self, Tool};
+
+/// What a chart is told before there is a cluster. Helm's own default can be too old for it.
+const ASSUMED_KUBERNETES: &str = "v1.34.0";
+
+/// The file or folder that `text` names, which must exist.
+pub fn path(text: &Text, base: &Path, vars: &Vars) -> Result<PathBuf, Error> {
+    let path = base.join(text.render(vars)?);
+    if path.exists() {
+        return Ok(path);
+    }
+    Err(Error::new(format!("{} does not exist", path.display()))
+        .about(text.source())
+        .cure("correct the path; it is relative to the profile's folder"))
+}
+
+/// The objects of some files, still with their `${{ }}`.
+#[derive(Clone, Debug, Default)]
+pub struct Files(Vec<(PathBuf, Value)>);
+
+impl Files {
+    pub fn read(paths: &[Text], base: &Path, vars: &Vars) -> Result<Self, Error> {
+        let mut objects = Vec::new();
+        for text in paths {
+            let (path, before) = (path(text, base, vars)?, objects.len());
+            for file in input::yaml_files(&path)? {
+                let found = input::manifests(&file)?.into_iter().filter(|object| object["kind"] != "Kustomization");
+                objects.extend(found.map(|object| (file.clone(), object)));
+            }
+            if objects.len() == before {
+                let error = Error::new(format!("{} holds no Kubernetes object", path.display()));
+                return Err(error.about(text.source()).cure("correct the path"));
+            }
+        }
+        Ok(Self(objects))
+    }
+
+    /// CRDs are taken as they are: their descriptions may hold any text.
+    pub fn render(&self, vars: &Vars) -> Result<Vec<Value>, Error> {
+        let render = |(file, object): &(PathBuf, Value)| {
+            let rendered = if is_crd(object) { Ok(object.clone()) } else { input::render(object, vars) };
+            rendered.and_then(named).map_err(|error| error.in_file(file))
+        };
+        self.0.iter().map(render).collect()
+    }
+
+    pub fn crds(&self) -> impl Iterator<Item = &Value> {
+        self.0.iter().map(|(_, object)| object).filter(|object| is_crd(object))
+    }
+}
+
+fn named(object: Value) -> Result<Value, Error> {
+    if object["metadata"]["name"].is_string() {
+        return Ok(object);
+    }
+    let kind = object["kind"].as_str().unwrap_or_default();
+    Err(Error::new(format!("a {kind} has no name")).about(&format!("kind: {kind}")).cure("give it a `metadata.name`"))
+}
+
+/// The objects of `deploy`.
+#[derive(Clone, Debug)]
+pub enum Source {
+    Files(Files),
+    Kustomize(PathBuf),
+    Helm(Box<Helm>, PathBuf),
+}
+
+impl Source {
+    pub fn new(deploy: &Deploy, base: &Path, vars: &Vars) -> Result<Self, Error> {
+        match (deploy.manifests.as_slice(), &deploy.kustomize, &deploy.helm) {
+            (files @ [_, ..], None, None) => Ok(Self::Files(Files::read(files, base, vars)?)),
+            ([], Some(folder), None) => Ok(Self::Kustomize(path(folder, base, vars)?)),
+            ([], None, Some(helm)) => Ok(Self::Helm(Box::new(helm.clone()), base.to_owned())),
+            _ => Err(Error::new("`deploy` takes exactly one of `manifests`, `kustomize` and `helm`")
+                .about("deploy:")
+                .cure("give one; prerequisites go under `setup`")),
+        }
+    }
+
+    pub async fn render(&self, vars: &Vars, namespace: &str, kubernetes: Option<&str>) -> Result<Vec<Value>, Error> {
+        match self {
+            Self::Files(files) => files.render(vars),
+            Self::Kustomize(folder) => {
+                let mut command = tool(Tool::Kubectl).await?;
+                command.arg("kustomize").arg(folder);
+                objects_from(command, None, "kustomize:").await
+            }
+            Self::Helm(helm, base) => {
+                let chart = match helm.chart.render(vars)? {
+                    url if url.contains("://") => url.into(),
+                    _ => path(&helm.chart, base, vars)?,
+                };
+                let release = helm.release.as_ref().map_or(Ok("operator".to_owned()), |name| name.render(vars))?;
+                let mut command = tool(Tool::Helm).await?;
+                command.args(["template", "--include-crds", "--namespace", namespace]);
+                command.args(["--kube-version", kubernetes.unwrap_or(ASSUMED_KUBERNETES)]);
+                if let Some(version) = &helm.version {
+                    command.arg("--version").arg(version.render(vars)?);
+                }
+                for file in &helm.values_files {
+                    command.arg("--values").arg(path(file, base, vars)?);
+                }
+                command.args(["--values", "-", "--", &release]).arg(chart);
+                let values = input::to_yaml(&input::render(&helm.values.clone().into(), vars)?);
+                let objects = objects_from(command, Some(values.as_bytes()), "helm:").await?;
+                Ok(objects.into_iter().filter(is_installed).collect())
+            }
+        }
+    }
+}
+
+/// Helm prints tests, and hooks for upgrades and removals, along with the rest.
+fn is_installed(object: &Value) -> bool {
+    annotation(object, "helm.sh/hook")
+        .is_none_or(|hooks| hooks.split(',').any(|hook| hook.trim().ends_with("-install")))
+}
+
+async fn tool(tool: Tool) -> Result<Command, Error> {
+    let mut command = Command::new(programs::tool(tool).await.map_err(Error::new)?);
+    // Rendering needs no cluster, and must not find the user's.
+    command.env("KUBECONFIG", "/dev/null");
+    Ok(command)
+}
+
+async fn objects_from(command: Command, stdin: Option<&[u8]>, key: &str) -> Result<Vec<Value>, Error> {
+    let name = format!("the output of `{}`", process::pasteable(command.as_std()));
+    let text = process::output(command, stdin).await;
+    let text = text.map_err(|cause| Error::new(cause).about(key).cure("correct what that command objects to"))?;
+    input::parse_manifests(&name, &text)?.into_iter().map(named).collect()
+}
