@@ -79,10 +79,15 @@ impl Download<'_> {
     }
 }
 
+/// ring, which kube uses too. Naming it keeps us independent of the default of a program that links this library.
+#[allow(deprecated, reason = "only for its lack of post-quantum key exchange")]
+pub fn cryptography() -> Arc<rustls::crypto::CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
 fn agent() -> ureq::Agent {
-    let tls = TlsConfig::builder()
-        .root_certs(RootCerts::PlatformVerifier)
-        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
+    let tls =
+        TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).unversioned_rustls_crypto_provider(cryptography());
     let config = ureq::Agent::config_builder().tls_config(tls.build());
     config.timeout_connect(Some(SILENCE)).timeout_per_read(Some(SILENCE)).build().new_agent()
 }

@@ -1,14 +1,46 @@
 //! The local cluster: a real control plane as child processes, and our node.
+//!
+//! [`Local`] is only a handle. The cluster lives in a process of its own, the `host`, which runs the `control_plane`
+//! and is the `node`.
 
 mod plan;
-mod unsupported;
 
 pub use plan::NodePlan;
-pub use unsupported::Local;
+
+cfg_select! {
+    target_os = "linux" => {
+        mod child;
+        mod control_plane;
+        mod handle;
+        mod host;
+        mod network;
+        mod node;
+        #[cfg(test)]
+        mod tests;
+
+        pub use handle::Local;
+    }
+    _ => {
+        mod unsupported;
+
+        pub use unsupported::Local;
+    }
+}
 
 /// Why a local cluster did not start or stop.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    #[cfg(not(target_os = "linux"))]
     #[error("the local cluster needs Linux; use `--cluster kind`")]
     Unsupported,
+    #[error(transparent)]
+    Programs(#[from] crate::programs::Error),
+    #[error("`local.images` has no program for the image `{image}`: {cause}")]
+    Command { image: String, cause: crate::process::Error },
+    #[error("cannot run the local cluster's process: {0}")]
+    Host(#[from] std::io::Error),
+    #[error("the local cluster did not start: {0}")]
+    Start(String),
+    #[error("cannot remove the local cluster's folder {path}: {cause}")]
+    Remove { path: std::path::PathBuf, cause: std::io::Error },
 }

@@ -1,0 +1,139 @@
+//! Keys, certificates and kubeconfigs, made afresh for each cluster and kept in its private folder.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use rcgen::{
+    BasicConstraints, Certificate, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
+    KeyUsagePurpose,
+};
+use rustls::pki_types::PrivateKeyDer;
+use rustls::server::WebPkiClientVerifier;
+use rustls::{RootCertStore, ServerConfig};
+use serde_json::json;
+
+use super::{ADMINISTRATOR, CONTROLLER_MANAGER, Error, NODE, SCHEDULER, User};
+use crate::cluster::local::network::{KUBERNETES_SERVICE, Network};
+
+type Failure = Box<dyn std::error::Error + Send + Sync>;
+
+pub struct Credentials {
+    folder: PathBuf,
+    kubelet_tls: Arc<ServerConfig>,
+}
+
+impl Credentials {
+    /// Writes the files that the control plane's flags name.
+    pub fn issue(folder: &Path, network: &Network) -> Result<Self, Error> {
+        Self::write(folder, network).map_err(Error::Credentials)
+    }
+
+    fn write(folder: &Path, network: &Network) -> Result<Self, Failure> {
+        let write_pair = |name: &str, (certificate, key): &(Certificate, KeyPair)| {
+            fs::write(folder.join(format!("{name}.crt")), certificate.pem())?;
+            fs::write(folder.join(format!("{name}.key")), key.serialize_pem())
+        };
+        let cluster = Authority::new("shakedown")?;
+        fs::write(folder.join("ca.crt"), cluster.0.pem())?;
+        let addresses = [*network.api_server().ip(), network.node(), KUBERNETES_SERVICE].map(|ip| ip.to_string());
+        let names =
+            ["", ".default", ".default.svc", ".default.svc.cluster.local"].map(|end| format!("kubernetes{end}"));
+        write_pair("api-server", &cluster.server([&addresses[..], &names[..]].concat())?)?;
+
+        let tokens = KeyPair::generate()?;
+        fs::write(folder.join("tokens.key"), tokens.serialize_pem())?;
+        fs::write(folder.join("tokens.pub"), tokens.public_key_pem())?;
+
+        for user in [ADMINISTRATOR, CONTROLLER_MANAGER, SCHEDULER, NODE] {
+            let (certificate, key) = cluster.client(user.name)?;
+            let config = json!({
+                "apiVersion": "v1",
+                "kind": "Config",
+                "current-context": "shakedown",
+                "contexts": [{"name": "shakedown", "context": {"cluster": "shakedown", "user": user.name}}],
+                "clusters": [{"name": "shakedown", "cluster": {
+                    "server": format!("https://{}", network.api_server()),
+                    "certificate-authority-data": BASE64_STANDARD.encode(cluster.0.pem()),
+                }}],
+                "users": [{"name": user.name, "user": {
+                    "client-certificate-data": BASE64_STANDARD.encode(certificate.pem()),
+                    "client-key-data": BASE64_STANDARD.encode(key.serialize_pem()),
+                }}],
+            });
+            fs::write(folder.join(user.kubeconfig), format!("{config:#}\n"))?;
+        }
+
+        // This authority signs one certificate, so the node admits the API server and nobody else.
+        let callers = Authority::new("shakedown-kubelet-clients")?;
+        write_pair("kubelet-client", &callers.client("kube-apiserver")?)?;
+        let mut roots = RootCertStore::empty();
+        roots.add(callers.0.der().clone())?;
+        let provider = crate::programs::cryptography();
+        let (certificate, key) = cluster.server(vec![network.node().to_string()])?;
+        let kubelet_tls = ServerConfig::builder_with_provider(provider.clone())
+            .with_safe_default_protocol_versions()?
+            .with_client_cert_verifier(WebPkiClientVerifier::builder_with_provider(roots.into(), provider).build()?)
+            .with_single_cert(vec![certificate.der().clone()], PrivateKeyDer::Pkcs8(key.serialize_der().into()))?;
+        Ok(Self { folder: folder.to_owned(), kubelet_tls: Arc::new(kubelet_tls) })
+    }
+
+    pub fn kubeconfig(&self, user: User) -> PathBuf {
+        self.folder.join(user.kubeconfig)
+    }
+
+    pub fn kubelet_tls(&self) -> Arc<ServerConfig> {
+        self.kubelet_tls.clone()
+    }
+
+    pub async fn client(&self, user: User) -> Result<kube::Client, Error> {
+        let connect = async {
+            let kubeconfig = Kubeconfig::read_from(self.kubeconfig(user))?;
+            let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
+            config.proxy_url = None;
+            // The client would obey `Retry-After`, which is a whole second while the API server starts.
+            config.default_retry = false;
+            Ok::<_, Failure>(kube::Client::try_from(config)?)
+        };
+        connect.await.map_err(Error::Credentials)
+    }
+}
+
+/// Signs with ECDSA, whose keys take no time to make.
+struct Authority(CertifiedIssuer<'static, KeyPair>);
+
+impl Authority {
+    fn new(name: &str) -> Result<Self, rcgen::Error> {
+        let mut params = CertificateParams::default();
+        params.distinguished_name.push(DnType::CommonName, name);
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::DigitalSignature];
+        CertifiedIssuer::self_signed(params, KeyPair::generate()?).map(Self)
+    }
+
+    fn server(&self, names: Vec<String>) -> Result<(Certificate, KeyPair), rcgen::Error> {
+        self.sign(CertificateParams::new(names)?, ExtendedKeyUsagePurpose::ServerAuth)
+    }
+
+    /// Every component is in `system:masters`, so none has to wait for the built-in roles to be written.
+    fn client(&self, user: &str) -> Result<(Certificate, KeyPair), rcgen::Error> {
+        let mut params = CertificateParams::default();
+        params.distinguished_name.push(DnType::CommonName, user);
+        params.distinguished_name.push(DnType::OrganizationName, "system:masters");
+        self.sign(params, ExtendedKeyUsagePurpose::ClientAuth)
+    }
+
+    fn sign(
+        &self,
+        mut params: CertificateParams,
+        purpose: ExtendedKeyUsagePurpose,
+    ) -> Result<(Certificate, KeyPair), rcgen::Error> {
+        params.extended_key_usages = vec![purpose];
+        // Strict verifiers, such as Python's, demand it.
+        params.use_authority_key_identifier_extension = true;
+        let key = KeyPair::generate()?;
+        Ok((params.signed_by(&key, &self.0)?, key))
+    }
+}

@@ -1,0 +1,71 @@
+//! The control plane's command lines. Paths are relative to the cluster's folder.
+
+use super::{AUDIT_LOG, AUDIT_POLICY, CONTROLLER_MANAGER, ETCD_SOCKET, SCHEDULER};
+use crate::cluster::local::network::{Network, SERVICES};
+
+/// The controllers that workloads, volumes and deletion depend on. Those for nodes, clouds and metrics stay off.
+const CONTROLLERS: &str = "clusterrole-aggregation,cronjob,daemonset,deployment,disruption,ephemeral-volume,\
+    garbagecollector,job,namespace,persistentvolume-binder,pv-protection,pvc-protection,replicaset,resourcequota,\
+    root-ca-cert-publisher,serviceaccount,serviceaccount-token,statefulset,ttl-after-finished";
+
+/// Kubernetes rejects loopback endpoints, so these run only in an isolated cluster.
+const ENDPOINT_CONTROLLERS: &str = ",endpoint,endpointslice,endpointslicemirroring";
+
+/// etcd listens on sockets in the private folder, which keeps other users out at no cost.
+pub fn etcd() -> Vec<String> {
+    words(&format!(
+        "--data-dir=etcd --unsafe-no-fsync --logger=zap --log-level=warn
+         --listen-client-urls=unix://{ETCD_SOCKET} --advertise-client-urls=unix://{ETCD_SOCKET}
+         --listen-peer-urls=unix://etcd-peer:0 --initial-advertise-peer-urls=unix://etcd-peer:0
+         --initial-cluster=default=unix://etcd-peer:0 --heartbeat-interval=10 --election-timeout=50
+         --enable-grpc-gateway=false"
+    ))
+}
+
+pub fn api_server(network: &Network) -> Vec<String> {
+    let (node, port) = (network.node(), network.api_server().port());
+    let reach = match network.isolated() {
+        true => "--bind-address=0.0.0.0".to_owned(),
+        false => format!("--bind-address={node} --endpoint-reconciler-type=none"),
+    };
+    words(&format!(
+        "--etcd-servers=unix://{ETCD_SOCKET} {reach} --advertise-address={node} --secure-port={port}
+         --tls-cert-file=api-server.crt --tls-private-key-file=api-server.key --client-ca-file=ca.crt
+         --authorization-mode=RBAC --anonymous-auth=false
+         --service-account-issuer=https://kubernetes.default.svc.cluster.local
+         --service-account-key-file=tokens.pub --service-account-signing-key-file=tokens.key
+         --kubelet-client-certificate=kubelet-client.crt --kubelet-client-key=kubelet-client.key
+         --kubelet-certificate-authority=ca.crt --kubelet-preferred-address-types=InternalIP
+         --service-cluster-ip-range={SERVICES} --allow-privileged --disable-admission-plugins=TaintNodesByCondition
+         --audit-policy-file={AUDIT_POLICY} --audit-log-path={AUDIT_LOG} --audit-log-maxsize=1000000
+         --enable-priority-and-fairness=false --max-requests-inflight=0 --max-mutating-requests-inflight=0
+         --profiling=false"
+    ))
+}
+
+pub fn controller_manager(minor: u32, isolated: bool) -> Vec<String> {
+    let endpoints = if isolated { ENDPOINT_CONTROLLERS } else { "" };
+    // The volume binder retries a lost race only at its next sync, by default 15 s later.
+    words(&format!(
+        "{} --controllers={CONTROLLERS}{endpoints} --root-ca-file=ca.crt --service-account-private-key-file=tokens.key
+         --pvclaimbinder-sync-period=1s --flex-volume-plugin-dir=volume-plugins",
+        client(CONTROLLER_MANAGER.kubeconfig, minor)
+    ))
+}
+
+pub fn scheduler(minor: u32) -> Vec<String> {
+    words(&client(SCHEDULER.kubeconfig, minor))
+}
+
+/// A component that is the only one of its kind, is never throttled and listens nowhere.
+fn client(kubeconfig: &str, minor: u32) -> String {
+    let insecure_port = if minor < 24 { "--port=0" } else { "" };
+    format!(
+        "--kubeconfig={kubeconfig} --leader-elect=false --kube-api-qps=5000 --kube-api-burst=5000
+         --secure-port=0 {insecure_port}"
+    )
+}
+
+fn words(line: &str) -> Vec<String> {
+    line.split_whitespace().map(str::to_owned).collect()
+}

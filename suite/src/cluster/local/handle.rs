@@ -1,0 +1,184 @@
+//! The harness's side of a local cluster: starts the host process, listens to it and ends it.
+
+use std::io::{self, BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+use std::process::Child;
+use std::sync::{Arc, Mutex};
+
+use indicatif::MultiProgress;
+use tokio::process::Command;
+use tokio::sync::{mpsc, watch};
+
+use super::host::{self, Orders, Report};
+use super::{Error, NodePlan};
+use crate::cluster::{Request, audit};
+use crate::{process, programs};
+
+/// A running local cluster. Dropping it removes the cluster.
+pub struct Local {
+    host: Arc<Host>,
+    cluster: host::Ready,
+    /// Why the cluster ended, once it has ended by itself.
+    loss: watch::Receiver<Option<String>>,
+    keep: bool,
+}
+
+impl Local {
+    /// Fetches what is missing and starts the cluster. Dropping the future leaves nothing behind.
+    pub async fn start(request: &Request, progress: &MultiProgress) -> Result<Self, Error> {
+        let version = request.kubernetes_version.as_deref();
+        let packages = async {
+            if request.node.packages.is_empty() {
+                return Ok(None);
+            }
+            Ok(Some(programs::fetch(&request.node.packages, progress).await?.join("bin")))
+        };
+        let (programs, packages) = tokio::try_join!(programs::control_plane(version, progress), packages)?;
+        let user_path = std::env::var_os("PATH").unwrap_or_default();
+        let path = std::env::join_paths(packages.iter().cloned().chain(std::env::split_paths(&user_path)));
+        let orders = Orders {
+            folder: std::env::temp_dir().canonicalize()?.join(format!("shakedown-cluster-{:08x}", fastrand::u32(..))),
+            programs,
+            audit_policy: audit::POLICY.to_owned(),
+            crds: request.crds.clone(),
+            plan: find_programs(&request.node, packages.as_deref(), &request.base)?,
+            path: path.map_err(io::Error::other)?.to_string_lossy().into_owned(),
+        };
+
+        let (host, mut reports) = Host::spawn(&orders)?;
+        let cluster = match reports.recv().await {
+            Some(Report::Ready(cluster)) => cluster,
+            Some(Report::Lost(cause)) => return Err(Error::Start(cause)),
+            None => return Err(Error::Start(KILLED.to_owned())),
+        };
+        let (lost, loss) = watch::channel(None);
+        let host = Arc::new(host);
+        let still_wanted = Arc::downgrade(&host);
+        // A thread, since the cluster may outlive the runtime that started it.
+        std::thread::spawn(move || match reports.blocking_recv() {
+            Some(Report::Lost(cause)) => drop(lost.send(Some(cause))),
+            _ if still_wanted.upgrade().is_some_and(|host| host.is_held()) => drop(lost.send(Some(KILLED.to_owned()))),
+            _ => {}
+        });
+        Ok(Self { host, cluster, loss, keep: request.keep })
+    }
+
+    /// A kubeconfig, with its credentials inline, for the administrator `shakedown`.
+    pub fn kubeconfig(&self) -> &Path {
+        &self.cluster.kubeconfig
+    }
+
+    pub fn audit_log(&self) -> &Path {
+        &self.cluster.audit_log
+    }
+
+    /// The API server's URL. It is the same for us and for a process of [`Self::command`].
+    pub fn server(&self) -> &str {
+        &self.cluster.server
+    }
+
+    pub fn isolated(&self) -> bool {
+        false
+    }
+
+    /// A command that runs where the API server and the pods can be reached.
+    pub fn command(&self, program: &Path) -> Command {
+        Command::new(program)
+    }
+
+    /// Like [`Self::command`]. If the cluster is isolated, the process also finds the folder `identity` (`token`,
+    /// `ca.crt`, `namespace`) where a pod finds its service account.
+    pub fn command_with_identity(&self, program: &Path, _identity: &Path) -> Command {
+        Command::new(program)
+    }
+
+    /// Resolves only if the cluster is lost, with the program that ended and the end of its log.
+    pub async fn died(&self) -> String {
+        let cause = self.loss.clone().wait_for(Option::is_some).await.ok().and_then(|cause| cause.clone());
+        match cause {
+            Some(cause) => cause,
+            None => std::future::pending().await,
+        }
+    }
+
+    /// Returns once every process and the folder are gone. A kept cluster stays, and the text says how to use it.
+    pub async fn stop(&self) -> Result<Option<String>, Error> {
+        if self.keep
+            && self.loss.borrow().is_none()
+            && let Some(pid) = self.host.release()
+        {
+            let kubeconfig = self.kubeconfig().display();
+            return Ok(Some(format!("kubeconfig: {kubeconfig}\nremove with: kill {pid}")));
+        }
+        let host = self.host.clone();
+        tokio::task::spawn_blocking(move || host.end()).await.map_err(io::Error::other)?.map(|()| None)
+    }
+}
+
+const KILLED: &str = "the local cluster's process was killed";
+
+/// The host process, which lives for as long as we hold its standard input.
+struct Host {
+    process: Mutex<Option<Child>>,
+    folder: PathBuf,
+}
+
+impl Host {
+    fn spawn(orders: &Orders) -> io::Result<(Self, mpsc::UnboundedReceiver<Report>)> {
+        let mut process = host::command().spawn()?;
+        let output = BufReader::new(process.stdout.take().expect("the host's output is piped"));
+        let sent = process.stdin.as_mut().expect("the host's input is piped").write_all(&orders.line()?);
+        let host = Self { process: Mutex::new(Some(process)), folder: orders.folder.clone() };
+        sent?;
+        let (sender, reports) = mpsc::unbounded_channel();
+        std::thread::spawn(move || {
+            let mut reports = output.lines().map_while(Result::ok).filter_map(|line| serde_json::from_str(&line).ok());
+            reports.try_for_each(|report| sender.send(report)).ok()
+        });
+        Ok((host, reports))
+    }
+
+    fn take(&self) -> Option<Child> {
+        self.process.lock().expect("no holder panics").take()
+    }
+
+    fn is_held(&self) -> bool {
+        self.process.lock().expect("no holder panics").is_some()
+    }
+
+    /// Lets the host outlive us, and returns its process id.
+    fn release(&self) -> Option<u32> {
+        let mut held = self.process.lock().expect("no holder panics");
+        writeln!(held.as_mut()?.stdin.as_mut()?, "{}", host::KEEP).ok()?;
+        held.take().map(|process| process.id())
+    }
+
+    fn end(&self) -> Result<(), Error> {
+        let Some(mut process) = self.take() else { return Ok(()) };
+        // Waiting closes the host's input, which is its cue.
+        process.wait()?;
+        // The host has removed the folder unless it was killed.
+        host::remove(&self.folder).map_err(|cause| Error::Remove { path: self.folder.clone(), cause })
+    }
+}
+
+impl Drop for Host {
+    fn drop(&mut self) {
+        if let Err(error) = self.end() {
+            tracing::warn!("{error}");
+        }
+    }
+}
+
+/// Makes the program of each image absolute, so that a missing one is an error now and not a crash loop later.
+fn find_programs(plan: &NodePlan, packages: Option<&Path>, base: &Path) -> Result<NodePlan, Error> {
+    let mut plan = plan.clone();
+    for image in &mut plan.images {
+        let Some(program) = image.command.first_mut() else { continue };
+        let packaged = packages.map(|bin| bin.join(&*program)).filter(|path| path.is_file());
+        let found = packaged.map_or_else(|| process::find(program, base), Ok);
+        let found = found.map_err(|cause| Error::Command { image: image.pattern.clone(), cause })?;
+        *program = found.to_string_lossy().into_owned();
+    }
+    Ok(plan)
+}

@@ -1,0 +1,121 @@
+//! The outermost process of a local cluster. It forks the worker, and cleans up after it.
+//!
+//! Each covers for the other. If the worker is killed, its orphans fall to the keeper, which ends them. If the keeper is
+//! killed, the worker is signalled, and ends its pods.
+
+#![allow(unsafe_code)]
+
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::Path;
+
+use nix::sys::prctl;
+use nix::sys::signal::{self, SigHandler, SigSet, Signal};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::unistd::{self, ForkResult, Pid};
+
+use super::{Error, Orders, Report};
+
+pub fn run() -> ! {
+    // SAFETY: ignoring a signal installs no handler. `main` would have done this for us.
+    let _ = unsafe { signal::signal(Signal::SIGPIPE, SigHandler::SigIgn) };
+    let _ = prctl::set_name(c"local-cluster");
+    std::panic::set_hook(Box::new(|panic| Report::Lost(format!("the local node {panic}")).send()));
+    exit(keep())
+}
+
+fn keep() -> Result<(), Error> {
+    let mut line = String::new();
+    let orders = io::stdin().read_line(&mut line).and_then(|_| Ok(serde_json::from_str::<Orders>(&line)?));
+    let orders = orders.map_err(|cause| Error::Io("read the orders", cause))?;
+    let folder = orders.folder.clone();
+
+    let signals = SigSet::from_iter([Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP]);
+    let _ = signals.thread_block();
+    let created = DirBuilder::new().mode(0o700).create(&folder);
+    created.map_err(|cause| Error::Io("create a temporary folder", cause))?;
+    let outcome = fork_worker(orders, &signals).map(|worker| await_end(worker, &signals));
+    kill_descendants();
+    let _ = remove(&folder);
+    outcome
+}
+
+fn fork_worker(orders: Orders, signals: &SigSet) -> Result<Pid, Error> {
+    let failed = |cause: nix::Error| Error::Io("start the node's process", cause.into());
+    let log = File::create(orders.folder.join("node.log")).map_err(|cause| Error::Io("create a log", cause))?;
+    unistd::dup2_stderr(log).and_then(|()| prctl::set_child_subreaper(true)).map_err(failed)?;
+    let keeper = unistd::getpid();
+    // SAFETY: this process has one thread, so the child inherits no held lock.
+    if let ForkResult::Parent { child } = unsafe { unistd::fork() }.map_err(failed)? {
+        return Ok(child);
+    }
+    let folder = orders.folder.clone();
+    let tied = prctl::set_pdeathsig(Signal::SIGTERM).and_then(|()| signals.thread_unblock());
+    let outcome = tied.map_err(failed).and_then(|()| super::work(orders));
+    if unistd::getppid() != keeper {
+        let _ = remove(&folder);
+    }
+    exit(outcome)
+}
+
+/// Reaps orphans until the worker ends or we are told to.
+fn await_end(worker: Pid, signals: &SigSet) {
+    while signals.wait() == Ok(Signal::SIGCHLD) {
+        while let Ok(status @ (WaitStatus::Exited(..) | WaitStatus::Signaled(..))) =
+            waitpid(None, Some(WaitPidFlag::WNOHANG))
+        {
+            if status.pid() == Some(worker) {
+                return;
+            }
+        }
+    }
+}
+
+/// Kills our children, then theirs as they fall to us, until there are none. Leaving a process group is no escape.
+fn kill_descendants() {
+    loop {
+        for child in children() {
+            let _ = signal::kill(child, Signal::SIGKILL);
+        }
+        if waitpid(None, None).is_err() {
+            return;
+        }
+        while waitpid(None, Some(WaitPidFlag::WNOHANG)).is_ok_and(|status| status != WaitStatus::StillAlive) {}
+    }
+}
+
+fn children() -> impl Iterator<Item = Pid> {
+    let us = unistd::getpid().to_string();
+    fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(move |entry| {
+        let pid = entry.file_name().to_str()?.parse().ok()?;
+        let stat = fs::read(entry.path().join("stat")).ok()?;
+        // The fields after the name, which may hold anything, are the state and the parent.
+        let parent = String::from_utf8_lossy(&stat).rsplit_once(") ")?.1.split(' ').nth(1)?.to_owned();
+        (parent == us).then(|| Pid::from_raw(pid))
+    })
+}
+
+/// Removes a folder if it exists, even where a pod has taken away our permission to.
+pub fn remove(folder: &Path) -> io::Result<()> {
+    fn unlock(folder: &Path) {
+        let _ = fs::set_permissions(folder, Permissions::from_mode(0o700));
+        let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+        entries
+            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+            .for_each(|entry| unlock(&entry.path()));
+    }
+    let removed = fs::remove_dir_all(folder).or_else(|_| {
+        unlock(folder);
+        fs::remove_dir_all(folder)
+    });
+    removed.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}
+
+fn exit(outcome: Result<(), Error>) -> ! {
+    if let Err(error) = &outcome {
+        Report::Lost(error.to_string()).send();
+    }
+    // SAFETY: `_exit` has no preconditions. It skips the exit handlers of a program whose `main` never ran.
+    unsafe { nix::libc::_exit(outcome.is_err().into()) }
+}

@@ -1,0 +1,149 @@
+//! The process that a local cluster lives in: the current executable again, diverted before `main`.
+//!
+//! That works in any program that links this library, a test binary included, and it starts with one thread, which
+//! new namespaces demand. The host reads [`Orders`] from its standard input and writes [`Report`]s, a line each, to
+//! its standard output. When its input ends, however that comes about, it removes the cluster.
+
+mod keeper;
+
+use std::convert::Infallible;
+use std::io::{self, Write};
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use serde::{Deserialize, Serialize};
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::NodePlan;
+use super::control_plane::{self, ControlPlane, Credentials};
+use super::network::Network;
+use super::node::{self, Node};
+use crate::programs;
+
+pub use keeper::remove;
+
+const DIVERT: &str = "SHAKEDOWN_INTERNAL_HOST";
+
+/// The line that tells the host to outlive its input.
+pub const KEEP: &str = "keep";
+
+#[derive(Deserialize, Serialize)]
+pub struct Orders {
+    /// For all of the cluster's files. The host creates it.
+    pub folder: PathBuf,
+    pub programs: programs::ControlPlane,
+    pub audit_policy: String,
+    pub crds: Vec<serde_json::Value>,
+    pub plan: NodePlan,
+    /// The pods' PATH.
+    pub path: String,
+}
+
+impl Orders {
+    pub fn line(&self) -> io::Result<Vec<u8>> {
+        Ok((serde_json::to_string(self)? + "\n").into_bytes())
+    }
+}
+
+#[derive(Deserialize, Serialize)]
+pub enum Report {
+    Ready(Ready),
+    /// The cluster did not start, or has ended, for this reason.
+    Lost(String),
+}
+
+#[derive(Deserialize, Serialize)]
+pub struct Ready {
+    pub kubeconfig: PathBuf,
+    pub audit_log: PathBuf,
+    pub server: String,
+}
+
+impl Report {
+    fn send(&self) {
+        // Nobody listens to a kept cluster.
+        let _ = serde_json::to_string(self).map(|line| writeln!(io::stdout(), "{line}"));
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    #[error("cannot {0}: {1}")]
+    Io(&'static str, io::Error),
+    #[error(transparent)]
+    ControlPlane(#[from] control_plane::Error),
+    #[error(transparent)]
+    Node(#[from] node::Error),
+}
+
+/// The command that becomes a host. It has a process group of its own, so Ctrl-C reaches only the harness.
+pub fn command() -> Command {
+    let mut command = Command::new("/proc/self/exe");
+    // Were the diversion ever missed, `main` would refuse this flag and not start cluster after cluster.
+    command.arg0("shakedown").arg("--local-cluster-host").env(DIVERT, "1").process_group(0);
+    command.current_dir("/").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+    command
+}
+
+// SAFETY: the C library is ready when constructors run, and the host needs nothing that `main` would have set up.
+#[allow(unsafe_code)]
+#[ctor::ctor(unsafe)]
+fn divert() {
+    if std::env::var_os(DIVERT).is_some() {
+        keeper::run();
+    }
+}
+
+/// Runs the cluster until it is lost or no longer wanted.
+fn work(orders: Orders) -> Result<(), Error> {
+    tracing_subscriber::fmt().with_writer(io::stderr).with_ansi(false).init();
+    let network = Network::loopback().map_err(|cause| Error::Io("reserve loopback addresses", cause))?;
+    let (unwanted, input_ended) = tokio::sync::oneshot::channel();
+    std::thread::spawn(move || {
+        if !io::stdin().lines().map_while(Result::ok).any(|line| line == KEEP) {
+            let _ = unwanted.send(());
+        }
+    });
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    runtime.map_err(|cause| Error::Io("start a runtime", cause))?.block_on(async {
+        let mut orphaned = signal(SignalKind::terminate()).map_err(|cause| Error::Io("await signals", cause))?;
+        tokio::select! {
+            Err(error) = serve(orders, network) => Err(error),
+            Ok(()) = input_ended => Ok(()),
+            _ = orphaned.recv() => Ok(()),
+        }
+    })
+}
+
+async fn serve(orders: Orders, network: Network) -> Result<Infallible, Error> {
+    let credentials = Credentials::issue(&orders.folder, &network)?;
+    let mut control_plane = ControlPlane::new(&orders, &network);
+    let administrator = credentials.client(control_plane::ADMINISTRATOR).await?;
+    let minor = control_plane.start_api_server(&administrator).await?;
+
+    let ready = Ready {
+        kubeconfig: credentials.kubeconfig(control_plane::ADMINISTRATOR),
+        audit_log: orders.folder.join(control_plane::AUDIT_LOG),
+        server: format!("https://{}", network.api_server()),
+    };
+    let client = credentials.client(control_plane::NODE).await?;
+    let node = Node::new(client, orders.plan.clone(), orders.path.clone(), orders.folder.clone(), network.clone());
+    let (registered, has_node) = tokio::sync::oneshot::channel();
+    let control = async {
+        control_plane.start_controllers(&administrator, minor).await?;
+        let _ = has_node.await;
+        Report::Ready(ready).send();
+        Err::<Infallible, _>(control_plane.ended().await)
+    };
+    tokio::select! {
+        Err(error) = control => Err(error.into()),
+        Err(error) = node.run(credentials.kubelet_tls(), registered) => Err(error.into()),
+    }
+}
+
+/// Ends the cluster from anywhere in the worker, because the node can no longer be trusted.
+pub fn give_up(cause: String) {
+    Report::Lost(cause).send();
+    let _ = nix::sys::signal::raise(nix::sys::signal::Signal::SIGTERM);
+}

@@ -1,0 +1,168 @@
+//! What a pod can learn about itself: its variables, and the fields of the downward API.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use k8s_openapi::api::core::v1::{ConfigMap, Container, EnvVarSource, ResourceFieldSelector, Secret};
+use kube::ResourceExt;
+use regex::{Captures, Regex};
+use serde_json::json;
+
+use super::launch::Error;
+use super::pod::Tenant;
+use super::{NAME, register};
+
+pub type Variables = BTreeMap<String, String>;
+
+/// The keys and values of a ConfigMap or a Secret.
+pub type Data = BTreeMap<String, Vec<u8>>;
+
+/// The variables that the container declares, added to `variables`.
+pub async fn declared(tenant: &Tenant, container: &Container, mut variables: Variables) -> Result<Variables, Error> {
+    for source in container.env_from.iter().flatten() {
+        let data = match (&source.config_map_ref, &source.secret_ref) {
+            (Some(map), _) => config_map(tenant, &map.name, map.optional).await?,
+            (_, Some(it)) => secret(tenant, &it.name, it.optional).await?,
+            _ => continue,
+        };
+        let prefix = source.prefix.as_deref().unwrap_or_default();
+        variables.extend(data.iter().map(|(key, value)| (format!("{prefix}{key}"), text(value))));
+    }
+    for variable in container.env.iter().flatten() {
+        let value = match &variable.value_from {
+            Some(source) => value_from(tenant, container, source).await?,
+            None => Some(expand(variable.value.as_deref().unwrap_or_default(), &variables)),
+        };
+        variables.extend(value.map(|value| (variable.name.clone(), value)));
+    }
+    Ok(variables)
+}
+
+async fn value_from(tenant: &Tenant, container: &Container, source: &EnvVarSource) -> Result<Option<String>, Error> {
+    let (data, name, key, optional) = if let Some(it) = &source.config_map_key_ref {
+        (config_map(tenant, &it.name, it.optional).await?, &it.name, &it.key, it.optional)
+    } else if let Some(it) = &source.secret_key_ref {
+        (secret(tenant, &it.name, it.optional).await?, &it.name, &it.key, it.optional)
+    } else if let Some(selector) = &source.field_ref {
+        return field(tenant, &selector.field_path).map(Some);
+    } else if let Some(selector) = &source.resource_field_ref {
+        return resource(tenant, Some(container), selector).map(Some);
+    } else {
+        return Err(Error::Unsupported("this kind of `valueFrom`".to_owned()));
+    };
+    Ok(entry(&data, name, key, optional)?.map(text))
+}
+
+pub fn entry<'a>(data: &'a Data, name: &str, key: &str, optional: Option<bool>) -> Result<Option<&'a [u8]>, Error> {
+    match data.get(key) {
+        None if optional != Some(true) => Err(Error::Missing(format!("key {key:?} of {name:?}"))),
+        value => Ok(value.map(Vec::as_slice)),
+    }
+}
+
+pub async fn config_map(tenant: &Tenant, name: &str, optional: Option<bool>) -> Result<Data, Error> {
+    let map = present(tenant.api::<ConfigMap>().get_opt(name).await?, "configmap", name, optional)?;
+    let texts = map.data.into_iter().flatten().map(|(key, value)| (key, value.into_bytes()));
+    Ok(texts.chain(map.binary_data.into_iter().flatten().map(|(key, value)| (key, value.0))).collect())
+}
+
+pub async fn secret(tenant: &Tenant, name: &str, optional: Option<bool>) -> Result<Data, Error> {
+    let secret = present(tenant.api::<Secret>().get_opt(name).await?, "secret", name, optional)?;
+    Ok(secret.data.into_iter().flatten().map(|(key, value)| (key, value.0)).collect())
+}
+
+fn present<T: Default>(found: Option<T>, kind: &str, name: &str, optional: Option<bool>) -> Result<T, Error> {
+    found
+        .or_else(|| (optional == Some(true)).then(T::default))
+        .ok_or_else(|| Error::Missing(format!("{kind} {name:?}")))
+}
+
+pub fn field(tenant: &Tenant, path: &str) -> Result<String, Error> {
+    let pod = tenant.pod();
+    let (field, key) = path.strip_suffix("']").and_then(|path| path.split_once("['")).unzip();
+    let from = |map: &Variables| match key {
+        Some(key) => map.get(key).cloned().unwrap_or_default(),
+        None => map.iter().map(|(key, value)| format!("{key}={}", json!(value))).collect::<Vec<_>>().join("\n"),
+    };
+    Ok(match field.unwrap_or(path) {
+        "metadata.name" => tenant.name.clone(),
+        "metadata.namespace" => tenant.namespace.clone(),
+        "metadata.uid" => pod.uid().unwrap_or_default(),
+        "metadata.labels" => from(pod.labels()),
+        "metadata.annotations" => from(pod.annotations()),
+        "spec.nodeName" => NAME.to_owned(),
+        "spec.serviceAccountName" => tenant.spec.service_account_name.clone().unwrap_or_default(),
+        "status.hostIP" | "status.hostIPs" => tenant.node.network.node().to_string(),
+        "status.podIP" | "status.podIPs" => tenant.network.address.to_string(),
+        _ => return Err(Error::Unsupported(format!("the field {path}"))),
+    })
+}
+
+/// A request or a limit, in units of the divisor. A limit that is not set is the node's capacity.
+pub fn resource(tenant: &Tenant, own: Option<&Container>, selector: &ResourceFieldSelector) -> Result<String, Error> {
+    let mut containers = tenant.spec.containers.iter().chain(tenant.spec.init_containers.iter().flatten());
+    let container = containers.find(|it| Some(&it.name) == selector.container_name.as_ref()).or(own);
+    let resources = json!(container.and_then(|container| container.resources.as_ref()));
+    let (bound, name) = selector.resource.split_once('.').unwrap_or_default();
+    let capacity = register::CAPACITY.iter().find(|it| bound == "limits" && it.0 == name).map_or("0", |it| it.1);
+    let amount = thousandths(resources[bound][name].as_str().unwrap_or(capacity));
+    let divisor = selector.divisor.as_ref().and_then(|it| thousandths(&it.0)).filter(|&it| it > 0).unwrap_or(1000);
+    let amount = amount.ok_or_else(|| Error::Unsupported(format!("the quantity of {}", selector.resource)))?;
+    Ok(amount.div_ceil(divisor).to_string())
+}
+
+/// Reads a quantity in the API server's canonical form, which has no fraction.
+fn thousandths(quantity: &str) -> Option<u128> {
+    let (digits, suffix) = quantity.split_at(quantity.find(|c: char| !c.is_ascii_digit()).unwrap_or(quantity.len()));
+    let power = |letter: &str| ["k", "M", "G", "T", "P", "E"].iter().position(|it| it.eq_ignore_ascii_case(letter));
+    let scale = match (suffix, suffix.strip_suffix('i'), suffix.strip_prefix('e')) {
+        ("m", ..) => 1,
+        ("", ..) => 1000,
+        (_, Some(letter), _) => 1000 * 1024u128.pow(power(letter)? as u32 + 1),
+        (.., Some(exponent)) => 10u128.checked_pow(exponent.parse::<u32>().ok()?.checked_add(3)?)?,
+        (letter, ..) => 1000u128.pow(power(letter)? as u32 + 2),
+    };
+    digits.parse::<u128>().ok()?.checked_mul(scale)
+}
+
+/// Replaces `$(NAME)` as a kubelet does: an unknown name stays as it is, and `$$` is a `$`.
+pub fn expand(text: &str, variables: &Variables) -> String {
+    static REFERENCE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$\$|\$\(([^)]*)\)").expect("it is valid"));
+    let value = |found: &Captures| match found.get(1) {
+        Some(name) => variables.get(name.as_str()).map_or(&found[0], String::as_str).to_owned(),
+        None => "$".to_owned(),
+    };
+    REFERENCE.replace_all(text, value).into_owned()
+}
+
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    #[rstest]
+    #[case("$(A)-$(A)", "1-1")]
+    #[case("$(B)", "$(A)")]
+    #[case("$$(A) $$$(A)", "$(A) $1")]
+    #[case("$(date +%s) $A ${A} $(A", "$(date +%s) $A ${A} $(A")]
+    fn references_expand_once(#[case] text: &str, #[case] expected: &str) {
+        let variables = [("A".into(), "1".into()), ("B".into(), "$(A)".into())].into();
+        assert_eq!(expand(text, &variables), expected);
+    }
+
+    #[rstest]
+    #[case("250m", Some(250))]
+    #[case("2", Some(2000))]
+    #[case("1Ki", Some(1_024_000))]
+    #[case("3M", Some(3_000_000_000))]
+    #[case("1e3", Some(1_000_000))]
+    #[case("1x", None)]
+    fn quantities(#[case] quantity: &str, #[case] expected: Option<u128>) {
+        assert_eq!(thousandths(quantity), expected);
+    }
+}

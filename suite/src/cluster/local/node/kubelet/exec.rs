@@ -1,0 +1,107 @@
+//! Runs a command in a container. There is no terminal: a client that asks for one gets pipes.
+
+use std::io;
+use std::process::Stdio;
+use std::sync::Arc;
+
+use futures::future::OptionFuture;
+use serde_json::{Value, json};
+
+use super::super::container::exit_code;
+use super::super::pod::Tenant;
+use super::stream::{self, Offer, Stream, Streams};
+use super::{Query, Request, Response};
+
+/// The streams, as SPDY names them and in the order in which a WebSocket numbers them.
+const STREAMS: [&str; 4] = ["stdin", "stdout", "stderr", "error"];
+
+const OFFER: Offer = Offer {
+    spdy: &["v4.channel.k8s.io"],
+    websocket: &["v5.channel.k8s.io", "v4.channel.k8s.io"],
+    channels: STREAMS.len() as u8,
+};
+
+pub fn serve(tenant: Arc<Tenant>, container: &str, query: &Query, request: Request) -> Response {
+    let (container, argv) = (container.to_owned(), query.all("command").map(str::to_owned).collect::<Vec<_>>());
+    let wanted = [query.flag("input"), query.flag("output"), query.flag("error") && !query.flag("tty"), true];
+    let has_terminal = query.flag("tty");
+    stream::upgrade(request, OFFER, async move |streams| {
+        let Some([input, output, errors, Some(verdict)]) = gather(streams, wanted).await else { return };
+        let (output, errors) = (output.map(|it| it.writer), errors.map(|it| it.writer));
+        let run = async {
+            let instance = tenant.instance(&container).ok_or_else(|| absent(&tenant, &container))?;
+            let errors = if has_terminal { &output } else { &errors };
+            let pipe = |is_wanted: bool| if is_wanted { Stdio::piped() } else { Stdio::null() };
+            let mut command = instance.command(&argv)?;
+            command.stdin(pipe(input.is_some())).stdout(pipe(output.is_some())).stderr(pipe(errors.is_some()));
+            let mut child =
+                command.spawn().map_err(|error| io::Error::other(format!("cannot run {:?}: {error}", argv[0])))?;
+
+            let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+            // The command may end without reading all of its input, or outlast it.
+            let feed = async {
+                OptionFuture::from(input.zip(stdin).map(|(input, stdin)| input.reader.copy_to(stdin))).await;
+                std::future::pending().await
+            };
+            let drain = async {
+                tokio::join!(
+                    OptionFuture::from(output.as_ref().zip(stdout).map(|(writer, pipe)| writer.copy_from(pipe))),
+                    OptionFuture::from(errors.as_ref().zip(stderr).map(|(writer, pipe)| writer.copy_from(pipe))),
+                );
+                child.wait().await
+            };
+            tokio::select! {
+                status = drain => status.map(exit_code),
+                never = feed => never,
+            }
+        };
+        verdict.writer.send(status(run.await).to_string()).await;
+        for writer in output.iter().chain(&errors).chain([&verdict.writer]) {
+            writer.end().await;
+        }
+    })
+}
+
+/// The `wanted` streams, in the order of [`STREAMS`], once all of them are open.
+async fn gather(streams: Streams, wanted: [bool; 4]) -> Option<[Option<Stream>; 4]> {
+    let mut found = [const { None }; 4];
+    match streams {
+        Streams::WebSocket(streams) => {
+            streams.into_iter().enumerate().for_each(|(index, stream)| found[index] = wanted[index].then_some(stream));
+        }
+        Streams::Spdy(mut opened) => {
+            while found.iter().zip(wanted).any(|(stream, is_wanted)| is_wanted && stream.is_none()) {
+                let stream = opened.recv().await?;
+                if let Some(index) = STREAMS.iter().position(|&name| name == stream.header("streamtype")) {
+                    found[index] = Some(stream);
+                }
+            }
+        }
+    }
+    Some(found)
+}
+
+fn absent(tenant: &Tenant, container: &str) -> io::Error {
+    let progress = tenant.progress.borrow();
+    io::Error::other(match progress.containers.iter().find(|life| life.name == container) {
+        Some(life) if tenant.node.plan.image(&life.image).is_none() => format!(
+            "the container {container} is simulated, so nothing can run in it; map its image {} in `local.images`",
+            life.image
+        ),
+        _ => format!("the container {container} is not running"),
+    })
+}
+
+fn status(outcome: io::Result<i32>) -> Value {
+    match outcome {
+        Ok(0) => json!({"metadata": {}, "status": "Success"}),
+        Ok(code) => json!({
+            "metadata": {}, "status": "Failure", "reason": "NonZeroExitCode",
+            "message": format!("command terminated with non-zero exit code: {code}"),
+            "details": {"causes": [{"reason": "ExitCode", "message": code.to_string()}]},
+        }),
+        Err(error) => {
+            json!({"metadata": {}, "status": "Failure", "reason": "InternalError", "code": 500, "message": error.to_string()})
+        }
+    }
+}

@@ -1,0 +1,208 @@
+//! Turns a container, and what stands in for its image, into a command.
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use k8s_openapi::api::core::v1::Container;
+use tokio::process::Command;
+
+use super::environment::{self, Variables, expand};
+use super::pod::Tenant;
+use super::volumes::{self, Mount};
+use crate::cluster::local::child;
+use crate::cluster::local::plan::Image;
+
+/// Why a container cannot be started yet. The text goes into its status.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0} not found")]
+    Missing(String),
+    #[error("the local node does not support {0}")]
+    Unsupported(String),
+    #[error("neither the container nor its entry in `local.images` has a command")]
+    NoCommand,
+    #[error(transparent)]
+    Api(Box<kube::Error>),
+    #[error("cannot prepare the container's files: {0}")]
+    Files(#[from] io::Error),
+}
+
+impl From<kube::Error> for Error {
+    fn from(error: kube::Error) -> Self {
+        Self::Api(error.into())
+    }
+}
+
+impl Error {
+    /// The word that a kubelet has for it.
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::Missing(_) | Self::Unsupported(_) => "CreateContainerConfigError",
+            Self::NoCommand | Self::Files(_) => "CreateContainerError",
+            Self::Api(_) => "ContainerCreating",
+        }
+    }
+}
+
+/// All that it takes to start a process in a container.
+pub struct Launch {
+    pub argv: Vec<String>,
+    variables: Variables,
+    /// Those, and the ones that only the profile's texts can refer to.
+    our_variables: Variables,
+    directory: PathBuf,
+    mounts: Vec<Mount>,
+}
+
+impl Launch {
+    pub async fn prepare(tenant: &Tenant, container: &Container, image: &Image) -> Result<Self, Error> {
+        let home = tenant.folder.join("homes").join(&container.name);
+        fs::create_dir_all(&home)?;
+        let api_server = tenant.node.network.api_server_for_pods();
+        let given = variables([
+            ("HOME", home.to_string_lossy().into_owned()),
+            ("HOSTNAME", tenant.spec.hostname.as_ref().unwrap_or(&tenant.name).clone()),
+            ("KUBERNETES_SERVICE_HOST", api_server.ip().to_string()),
+            ("KUBERNETES_SERVICE_PORT", api_server.port().to_string()),
+        ]);
+        let mut our_variables = variables([
+            ("POD_IP", tenant.network.address.to_string()),
+            ("POD_NAME", tenant.name.clone()),
+            ("POD_NAMESPACE", tenant.namespace.clone()),
+        ]);
+        let mut variables = environment::declared(tenant, container, given).await?;
+        our_variables.extend(variables.clone());
+        let added: Variables =
+            image.env.iter().map(|(name, text)| (name.clone(), expand(text, &our_variables))).collect();
+        variables.extend(added.clone());
+        our_variables.extend(added);
+        let path = &tenant.node.path;
+        variables.entry("PATH".to_owned()).and_modify(|own| *own = format!("{path}:{own}")).or_insert(path.clone());
+
+        let mounts = volumes::mounts(tenant, container, &variables).await?;
+        let mut launch = Self { argv: Vec::new(), variables, our_variables, directory: home, mounts };
+        launch.argv = launch.command_line(container, image);
+        if launch.argv.is_empty() {
+            return Err(Error::NoCommand);
+        }
+        if let Some(directory) = container.working_dir.as_ref().or(image.working_dir.as_ref()) {
+            // A directory that only the image has is made in the container's home.
+            let mounted = Some(launch.rewrite(directory)).filter(|path| path != directory);
+            launch.directory.push(mounted.as_deref().unwrap_or(directory.trim_start_matches('/')));
+            fs::create_dir_all(&launch.directory)?;
+        }
+        Ok(launch)
+    }
+
+    /// Combines the two as Kubernetes combines a container with its image's entrypoint and default arguments.
+    fn command_line(&self, container: &Container, image: &Image) -> Vec<String> {
+        let own = |words: &Option<Vec<String>>, replaced: bool| {
+            words.as_deref().filter(|words| !words.is_empty() && !replaced).map(|words| self.expand(words))
+        };
+        let (command, args) =
+            (own(&container.command, image.replace_command), own(&container.args, image.replace_args));
+        let defaults_apply = command.is_none() || image.replace_args;
+        let args = args.or_else(|| defaults_apply.then(|| self.expand_ours(&image.args))).unwrap_or_default();
+        let mut command = command.unwrap_or_else(|| self.expand_ours(&image.command));
+        // `/manager` in the image is the profile's `bin/manager`.
+        if let (Some(program), Some(stand_in)) = (command.first_mut(), image.command.first())
+            && Path::new(program).file_name() == Path::new(stand_in).file_name()
+        {
+            program.clone_from(stand_in);
+        }
+        [command, args].concat()
+    }
+
+    pub fn expand(&self, words: &[String]) -> Vec<String> {
+        words.iter().map(|word| expand(word, &self.variables)).collect()
+    }
+
+    pub fn expand_ours(&self, words: &[String]) -> Vec<String> {
+        words.iter().map(|word| expand(word, &self.our_variables)).collect()
+    }
+
+    pub fn main(&self) -> io::Result<Command> {
+        self.command(&self.argv)
+    }
+
+    pub fn command(&self, argv: &[String]) -> io::Result<Command> {
+        let (program, args) = argv.split_first().ok_or_else(|| io::Error::other("the command is empty"))?;
+        let mut command = child::command(self.program(program));
+        command.args(args.iter().map(|arg| self.rewrite(arg))).current_dir(&self.directory);
+        command.envs(self.variables.iter().map(|(name, value)| (name, self.rewrite(value))));
+        Ok(command)
+    }
+
+    /// A path that only the image has, such as `/usr/local/bin/server`, is looked up by name on the PATH.
+    fn program(&self, program: &str) -> String {
+        let on_host = rewrite(program, &self.mounts);
+        match program.rsplit_once('/') {
+            Some((_, name)) if program.starts_with('/') && !Path::new(&on_host).exists() => name.to_owned(),
+            _ => self.rewrite(program),
+        }
+    }
+
+    fn rewrite(&self, text: &str) -> String {
+        rewrite(text, &self.mounts)
+    }
+}
+
+fn variables<const N: usize>(pairs: [(&str, String); N]) -> Variables {
+    pairs.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
+}
+
+/// Replaces each mount path in `text` with its folder, wherever it starts a path.
+fn rewrite(text: &str, mounts: &[Mount]) -> String {
+    let in_name = |c: char| c.is_alphanumeric() || "._-".contains(c);
+    let (mut rewritten, mut rest) = (String::new(), text);
+    while let Some(slash) = rest.find('/') {
+        rewritten.push_str(&rest[..slash]);
+        rest = &rest[slash..];
+        let starts_path = !rewritten.ends_with(|c| in_name(c) || "/})".contains(c));
+        let fits = |mount: &&Mount| rest.strip_prefix(&mount.target).is_some_and(|after| !after.starts_with(in_name));
+        match mounts.iter().filter(fits).max_by_key(|mount| mount.target.len()).filter(|_| starts_path) {
+            Some(mount) => {
+                rewritten.push_str(&mount.source.to_string_lossy());
+                rest = &rest[mount.target.len()..];
+            }
+            None => {
+                rewritten.push('/');
+                rest = &rest[1..];
+            }
+        }
+    }
+    rewritten + rest
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+    use serde_json::{Value, json};
+
+    use super::super::object;
+    use super::*;
+
+    #[rstest]
+    #[case("/data", "/v/1")]
+    #[case("--dir=/data/db", "--dir=/v/1/db")]
+    #[case("cp /data/conf/a '/data'; ls /data", "cp /v/2/a '/v/1'; ls /v/1")]
+    #[case("/database /var/data http://data/ ${HOME}/data", "/database /var/data http://data/ ${HOME}/data")]
+    fn mount_paths_become_folders(#[case] text: &str, #[case] expected: &str) {
+        let mount = |target: &str, source: &str| Mount { source: source.into(), target: target.into() };
+        assert_eq!(rewrite(text, &[mount("/data", "/v/1"), mount("/data/conf", "/v/2")]), expected);
+    }
+
+    #[rstest]
+    #[case(json!({}), json!({}), "/opt/server default")]
+    #[case(json!({"args": ["own"]}), json!({}), "/opt/server own")]
+    #[case(json!({"command": ["sh"]}), json!({}), "sh")]
+    #[case(json!({"command": ["/server", "-v"], "args": ["own"]}), json!({}), "/opt/server -v own")]
+    #[case(json!({"command": ["sh"], "args": ["own"]}), json!({"replaceCommand": true}), "/opt/server own")]
+    #[case(json!({"command": ["sh"], "args": ["own"]}), json!({"replaceArgs": true}), "sh default")]
+    fn the_image_fills_in_for_the_container(#[case] container: Value, #[case] mut image: Value, #[case] line: &str) {
+        json_patch::merge(&mut image, &json!({"match": "*", "command": ["/opt/server"], "args": ["default"]}));
+        let (variables, our_variables, directory) = Default::default();
+        let launch = Launch { argv: Vec::new(), variables, our_variables, directory, mounts: Vec::new() };
+        assert_eq!(launch.command_line(&object(container), &object(image)).join(" "), line);
+    }
+}

@@ -1,0 +1,155 @@
+//! One pod, from its arrival on the node to its final deletion.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::join_all;
+use k8s_openapi::api::core::v1::{Pod, PodSpec};
+use kube::ResourceExt;
+use kube::api::{Api, DeleteParams, Patch, PatchParams, Preconditions};
+use serde_json::{Value, json};
+use tokio::sync::watch;
+use tokio::time::Instant;
+
+use super::container::{Instance, Supervisor};
+use super::status::Progress;
+use super::{Node, persist, volumes};
+use crate::cluster::local::host;
+use crate::cluster::local::network::Attachment;
+
+/// A pod that lives on the node.
+pub struct Tenant {
+    pub node: Arc<Node>,
+    /// The pod as the API server last showed it.
+    pub object: watch::Receiver<Arc<Pod>>,
+    pub namespace: String,
+    pub name: String,
+    pub spec: PodSpec,
+    pub folder: PathBuf,
+    pub network: Attachment,
+    pub progress: watch::Sender<Progress>,
+    /// The processes that run now, by container.
+    pub instances: Mutex<HashMap<String, Arc<Instance>>>,
+}
+
+/// Runs the pod until `object` closes. A pod that is deleted by force is killed at once.
+pub async fn run(node: Arc<Node>, mut object: watch::Receiver<Arc<Pod>>) {
+    let pod = object.borrow().clone();
+    let key = (pod.namespace().unwrap_or_default(), pod.name_any());
+    let spec = pod.spec.clone().unwrap_or_default();
+    let network = match node.network.attach() {
+        Ok(network) => network,
+        // Pods that silently never start would be held against the operator.
+        Err(error) => return host::give_up(format!("the node cannot give the pod {} a network: {error}", key.1)),
+    };
+    let tenant = Arc::new(Tenant {
+        object: object.clone(),
+        namespace: key.0.clone(),
+        name: key.1.clone(),
+        folder: node.folder.join("pods").join(pod.uid().unwrap_or_default()),
+        network,
+        progress: watch::Sender::new(Progress::new(&spec)),
+        instances: Mutex::default(),
+        spec,
+        node: node.clone(),
+    });
+    node.tenants.lock().expect("no holder panics").insert(key.clone(), tenant.clone());
+
+    tokio::select! {
+        _ = object.wait_for(|_| false).map(drop) => {}
+        _ = async { tokio::join!(tenant.live(), volumes::refresh(&tenant)) } => {}
+    }
+    // Those who follow a log learn of the end from this.
+    tenant.progress.send_modify(Progress::abandon);
+    node.tenants.lock().expect("no holder panics").retain(|_, other| !Arc::ptr_eq(other, &tenant));
+    if let Err(error) = host::remove(&tenant.folder) {
+        tracing::warn!("removing the folder of {}: {error}", tenant.name);
+    }
+}
+
+impl Tenant {
+    pub fn pod(&self) -> Arc<Pod> {
+        self.object.borrow().clone()
+    }
+
+    /// The client for a kind of object in the pod's namespace.
+    pub fn api<K: kube::Resource<DynamicType = (), Scope = k8s_openapi::NamespaceResourceScope>>(&self) -> Api<K> {
+        Api::namespaced(self.node.client.clone(), &self.namespace)
+    }
+
+    pub fn log(&self, container: &str, restarts: i32) -> PathBuf {
+        self.folder.join(format!("{container}.{restarts}.log"))
+    }
+
+    pub fn instance(&self, container: &str) -> Option<Arc<Instance>> {
+        self.instances.lock().expect("no holder panics").get(container).cloned()
+    }
+
+    async fn live(&self) {
+        let containers = self.spec.init_containers.iter().flatten().chain(&self.spec.containers).enumerate();
+        let supervisors = containers.map(|(index, container)| Supervisor { tenant: self, container, index }.run());
+        let mut written = Value::Null;
+        let (mut progress, mut object) = (self.progress.subscribe(), self.object.clone());
+        let reporter = async {
+            loop {
+                let (pod, now) = (object.borrow_and_update().clone(), progress.borrow_and_update().clone());
+                let status = now.status(&pod, self.network.address, self.node.network.node(), &written);
+                if status != written {
+                    self.report(&pod, &status).await;
+                    written = status;
+                }
+                if now.is_over() && pod.metadata.deletion_timestamp.is_some() {
+                    return self.delete(&pod).await;
+                }
+                tokio::select! {
+                    _ = progress.changed() => {}
+                    Ok(()) = object.changed() => {}
+                }
+            }
+        };
+        tokio::join!(join_all(supervisors), reporter);
+    }
+
+    /// A strategic patch merges conditions by type, which keeps those of others. The UID spares a namesake.
+    async fn report(&self, pod: &Pod, status: &Value) {
+        let patch = Patch::Strategic(json!({"metadata": {"uid": pod.uid()}, "status": status}));
+        let (pods, params) = (self.api::<Pod>(), PatchParams::default());
+        if let Err(error) = persist(|| pods.patch_status(&self.name, &params, &patch)).await {
+            tracing::warn!("reporting on {}: {error}", self.name);
+        }
+    }
+
+    async fn delete(&self, pod: &Pod) {
+        let preconditions = Preconditions { uid: pod.uid(), resource_version: None };
+        let (pods, params) = (self.api::<Pod>(), DeleteParams::default().grace_period(0).preconditions(preconditions));
+        if let Err(error) = persist(|| pods.delete(&self.name, &params)).await {
+            tracing::warn!("deleting {}: {error}", self.name);
+        }
+    }
+
+    /// Resolves once the pod is being deleted.
+    pub async fn deleting(&self) {
+        let _ = self.object.clone().wait_for(|pod| pod.metadata.deletion_timestamp.is_some()).await;
+    }
+
+    /// Resolves when the grace period, counted from now, is over. A later deletion can shorten it.
+    pub async fn grace(&self) {
+        let (start, mut object) = (Instant::now(), self.object.clone());
+        loop {
+            let asked = object.borrow_and_update().metadata.deletion_grace_period_seconds;
+            let seconds = asked.or(self.spec.termination_grace_period_seconds).unwrap_or(30);
+            tokio::select! {
+                () = tokio::time::sleep(Duration::from_secs(seconds.max(1) as u64).saturating_sub(start.elapsed())) => return,
+                Ok(()) = object.changed() => {}
+            }
+        }
+    }
+
+    /// Resolves once the containers are in a state that passes `test`.
+    pub async fn reaches(&self, test: impl FnMut(&Progress) -> bool) {
+        let _ = self.progress.subscribe().wait_for(test).await;
+    }
+}

@@ -1,0 +1,189 @@
+//! A container's probes and lifecycle hooks.
+
+use std::borrow::Cow;
+use std::process::Stdio;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::{HTTPGetAction, LifecycleHandler, Probe};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use serde_json::json;
+use tokio::net::TcpStream;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::container::{Instance, Supervisor};
+use super::object;
+use super::status::Role;
+use crate::cluster::local::plan::{Image, Readiness};
+
+/// Until its first success a probe is repeated this soon, and less often as the container ages.
+const EAGER: Duration = Duration::from_millis(15);
+const EAGER_AT_MOST: Duration = Duration::from_secs(1);
+
+pub struct Prober<'a> {
+    supervisor: Supervisor<'a>,
+    instance: &'a Instance,
+    began: Instant,
+    startup: Option<&'a Probe>,
+    liveness: Option<&'a Probe>,
+    readiness: Option<Cow<'a, Probe>>,
+}
+
+impl<'a> Prober<'a> {
+    pub fn new(supervisor: Supervisor<'a>, instance: &'a Instance, image: &Image) -> Self {
+        let own = |probe: &'a Option<Probe>| probe.as_ref().filter(|_| image.probe.is_none());
+        let supplied = image.probe.as_ref().map(|readiness| {
+            let (kind, action) = match readiness {
+                Readiness::Exec(argv) => ("exec", json!({"command": instance.launch.expand_ours(argv)})),
+                Readiness::Tcp(port) => ("tcpSocket", json!({"port": port})),
+                Readiness::Http { port, path } => ("httpGet", json!({"port": port, "path": path})),
+            };
+            Cow::Owned(object(json!({kind: action, "periodSeconds": 1, "timeoutSeconds": 5, "failureThreshold": 1})))
+        });
+        let container = supervisor.container;
+        Self {
+            supervisor,
+            instance,
+            began: Instant::now(),
+            startup: own(&container.startup_probe),
+            liveness: own(&container.liveness_probe),
+            readiness: supplied.or(container.readiness_probe.as_ref().map(Cow::Borrowed)),
+        }
+    }
+
+    /// Sees the container through its start. Resolves, with the reason, if it has to be restarted.
+    pub async fn health(&self) -> String {
+        let lifecycle = self.supervisor.container.lifecycle.as_ref();
+        if !self.hook(lifecycle.and_then(|it| it.post_start.as_ref())).await {
+            return "the postStart hook failed".to_owned();
+        }
+        if let Some(probe) = self.startup {
+            self.initial_delay(probe).await;
+            let patience = period(probe).saturating_mul(probe.failure_threshold.unwrap_or(3) as u32);
+            if timeout(patience, self.eagerly(probe)).await.is_err() {
+                return "the startup probe failed".to_owned();
+            }
+        }
+        let ready = self.readiness.is_none() && self.supervisor.life().role != Role::Init;
+        self.supervisor.update(|life| (life.started, life.ready) = (true, ready));
+
+        let Some(probe) = self.liveness else { return std::future::pending().await };
+        self.initial_delay(probe).await;
+        self.until(false, probe).await;
+        "the liveness probe failed".to_owned()
+    }
+
+    /// Keeps the container's readiness up to date, for ever.
+    pub async fn readiness(&self) {
+        let Some(probe) = &self.readiness else { return std::future::pending().await };
+        self.supervisor.tenant.reaches(|progress| progress.containers[self.supervisor.index].started).await;
+        self.initial_delay(probe).await;
+        self.eagerly(probe).await;
+        for ready in [true, false].into_iter().cycle() {
+            self.supervisor.update(|life| life.ready = ready);
+            self.until(!ready, probe).await;
+        }
+    }
+
+    pub async fn before_stop(&self) {
+        self.hook(self.supervisor.container.lifecycle.as_ref().and_then(|it| it.pre_stop.as_ref())).await;
+    }
+
+    /// The delay is kept, since an operator may count on it.
+    async fn initial_delay(&self, probe: &Probe) {
+        sleep(seconds(probe.initial_delay_seconds, 0).saturating_sub(self.began.elapsed())).await;
+    }
+
+    /// Resolves at the first success, or run of successes if the probe wants several.
+    async fn eagerly(&self, probe: &Probe) {
+        if probe.success_threshold.unwrap_or(1) > 1 {
+            return self.until(true, probe).await;
+        }
+        let first = Instant::now();
+        loop {
+            sleep((first.elapsed() / 4).clamp(EAGER, EAGER_AT_MOST)).await;
+            if self.passes(probe).await {
+                return;
+            }
+        }
+    }
+
+    /// Probes once a period until it has had `outcome` as many times in a row as the probe demands.
+    async fn until(&self, outcome: bool, probe: &Probe) {
+        let needed = if outcome { probe.success_threshold.unwrap_or(1) } else { probe.failure_threshold.unwrap_or(3) };
+        let mut streak = 0;
+        while streak < needed {
+            sleep(period(probe)).await;
+            streak = if self.passes(probe).await == outcome { streak + 1 } else { 0 };
+        }
+    }
+
+    async fn passes(&self, probe: &Probe) -> bool {
+        let attempt = async {
+            if let Some(exec) = &probe.exec {
+                self.exec(&self.instance.launch.expand(exec.command.as_deref()?)).await
+            } else if let Some(get) = &probe.http_get {
+                self.get(get).await
+            } else {
+                // A gRPC probe is taken for a TCP one.
+                let grpc = probe.grpc.as_ref().map(|grpc| IntOrString::Int(grpc.port));
+                let port = self.port(probe.tcp_socket.as_ref().map(|tcp| &tcp.port).or(grpc.as_ref())?)?;
+                TcpStream::connect((self.supervisor.tenant.network.address, port)).await.ok().map(drop)
+            }
+        };
+        timeout(seconds(probe.timeout_seconds, 1), attempt).await.is_ok_and(|outcome| outcome.is_some())
+    }
+
+    async fn hook(&self, handler: Option<&LifecycleHandler>) -> bool {
+        match handler {
+            Some(LifecycleHandler { exec: Some(exec), .. }) => {
+                self.exec(exec.command.as_deref().unwrap_or_default()).await.is_some()
+            }
+            Some(LifecycleHandler { http_get: Some(get), .. }) => self.get(get).await.is_some(),
+            Some(LifecycleHandler { sleep: Some(pause), .. }) => {
+                sleep(Duration::from_secs(pause.seconds.max(0) as u64)).await;
+                true
+            }
+            _ => true,
+        }
+    }
+
+    async fn exec(&self, argv: &[String]) -> Option<()> {
+        let status = self.instance.command(argv).ok()?.stdout(Stdio::null()).stderr(Stdio::null()).status().await;
+        status.ok()?.success().then_some(())
+    }
+
+    /// Always asks the pod itself, whatever host the probe names. Like a kubelet, it accepts any certificate.
+    async fn get(&self, get: &HTTPGetAction) -> Option<()> {
+        let scheme = get.scheme.as_deref().unwrap_or("http").to_lowercase();
+        let (address, port) = (self.supervisor.tenant.network.address, self.port(&get.port)?);
+        let path = get.path.as_deref().unwrap_or_default().trim_start_matches('/');
+        let mut request = http::Request::get(format!("{scheme}://{address}:{port}/{path}"));
+        for header in get.http_headers.iter().flatten() {
+            request = request.header(&header.name, &header.value);
+        }
+        let request = request.body(()).ok()?;
+        let tls = ureq::tls::TlsConfig::builder()
+            .disable_verification(true)
+            .unversioned_rustls_crypto_provider(crate::programs::cryptography());
+        let config = ureq::Agent::config_builder().tls_config(tls.build()).proxy(None).max_redirects(0);
+        let agent = config.timeout_global(Some(Duration::from_secs(60))).build().new_agent();
+        tokio::task::spawn_blocking(move || agent.run(request).ok().map(drop)).await.ok()?
+    }
+
+    fn port(&self, port: &IntOrString) -> Option<u16> {
+        let mut declared = self.supervisor.container.ports.iter().flatten();
+        let number = match port {
+            IntOrString::Int(number) => *number,
+            IntOrString::String(name) => declared.find(|port| port.name.as_ref() == Some(name))?.container_port,
+        };
+        number.try_into().ok()
+    }
+}
+
+fn period(probe: &Probe) -> Duration {
+    seconds(probe.period_seconds, 10)
+}
+
+fn seconds(count: Option<i32>, default: i32) -> Duration {
+    Duration::from_secs(count.unwrap_or(default).max(0) as u64)
+}

@@ -1,0 +1,248 @@
+//! How far a pod's containers have come, and the status that follows from it. Nothing here acts.
+
+use std::net::Ipv4Addr;
+
+use k8s_openapi::api::core::v1::{Container, Pod, PodSpec};
+use k8s_openapi::jiff::Timestamp;
+use serde_json::{Value, json};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Role {
+    Init,
+    /// An init container that stays.
+    Sidecar,
+    Main,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum State {
+    Waiting {
+        reason: &'static str,
+        message: String,
+    },
+    Running {
+        since: String,
+    },
+    /// Ended for good. A container that will be restarted is waiting.
+    Ended(Exit),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Exit {
+    pub code: i32,
+    /// Why the process could not be started or had to be stopped, if that is what happened.
+    pub message: Option<String>,
+    pub since: String,
+    pub until: String,
+}
+
+/// One container.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Life {
+    pub name: String,
+    pub image: String,
+    pub role: Role,
+    pub state: State,
+    pub previous: Option<Exit>,
+    pub restarts: i32,
+    /// It has passed its startup probe.
+    pub started: bool,
+    pub ready: bool,
+}
+
+/// The containers of a pod, init containers first.
+#[derive(Clone, Debug)]
+pub struct Progress {
+    pub containers: Vec<Life>,
+    since: String,
+}
+
+/// The present, as the API writes it.
+pub fn now() -> String {
+    format!("{:.0}", Timestamp::now())
+}
+
+impl Exit {
+    pub fn new(code: i32, since: String) -> Self {
+        Self { code, message: None, since, until: now() }
+    }
+
+    /// What a kubelet reports of a container that it never ran, or lost.
+    pub fn unknown() -> Self {
+        Self { message: Some("the pod was deleted".to_owned()), ..Self::new(137, now()) }
+    }
+
+    fn status(&self) -> Value {
+        let reason = if self.code == 0 { "Completed" } else { "Error" };
+        json!({"terminated": {
+            "exitCode": self.code, "reason": reason, "message": self.message,
+            "startedAt": self.since, "finishedAt": self.until,
+        }})
+    }
+}
+
+impl Life {
+    fn exit_code(&self) -> Option<i32> {
+        if let State::Ended(exit) = &self.state { Some(exit.code) } else { None }
+    }
+
+    pub fn is_running(&self) -> bool {
+        matches!(self.state, State::Running { .. })
+    }
+
+    pub fn has_run(&self) -> bool {
+        !matches!(self.state, State::Waiting { .. }) || self.previous.is_some()
+    }
+
+    fn status(&self, uid: &str) -> Value {
+        let state = match &self.state {
+            State::Waiting { reason, message } => json!({"waiting": {"reason": reason, "message": message}}),
+            State::Running { since } => json!({"running": {"startedAt": since}}),
+            State::Ended(exit) => exit.status(),
+        };
+        json!({
+            "name": self.name, "image": self.image, "imageID": self.image,
+            "containerID": self.has_run().then(|| format!("process://{uid}-{}-{}", self.name, self.restarts)),
+            "state": state, "lastState": self.previous.as_ref().map_or(json!({}), Exit::status),
+            "restartCount": self.restarts, "started": self.started,
+            "ready": self.ready || (self.role == Role::Init && self.exit_code() == Some(0)),
+        })
+    }
+}
+
+impl Progress {
+    pub fn new(spec: &PodSpec) -> Self {
+        let init = spec.init_containers.as_deref().unwrap_or_default();
+        let reason = if init.is_empty() { "ContainerCreating" } else { "PodInitializing" };
+        let life = |container: &Container, role| Life {
+            name: container.name.clone(),
+            image: container.image.clone().unwrap_or_default(),
+            role,
+            state: State::Waiting { reason, message: String::new() },
+            previous: None,
+            restarts: 0,
+            started: false,
+            ready: false,
+        };
+        let stays = |container: &Container| container.restart_policy.as_deref() == Some("Always");
+        let init = init.iter().map(|it| life(it, if stays(it) { Role::Sidecar } else { Role::Init }));
+        Self { containers: init.chain(spec.containers.iter().map(|it| life(it, Role::Main))).collect(), since: now() }
+    }
+
+    fn of(&self, role: Role) -> impl Iterator<Item = &Life> {
+        self.containers.iter().filter(move |life| life.role == role)
+    }
+
+    /// Whether the init containers before `index` have done their part.
+    pub fn is_turn_of(&self, index: usize) -> bool {
+        self.containers[..index].iter().all(|life| match life.role {
+            Role::Init => life.exit_code() == Some(0),
+            Role::Sidecar => life.started,
+            Role::Main => true,
+        })
+    }
+
+    /// Whether nothing is left for sidecars to serve.
+    pub fn is_work_done(&self) -> bool {
+        self.of(Role::Init).any(|life| life.exit_code().is_some_and(|code| code != 0))
+            || self.containers.iter().all(|life| life.role == Role::Sidecar || life.exit_code().is_some())
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.is_work_done() && !self.containers.iter().any(Life::is_running)
+    }
+
+    pub fn abandon(&mut self) {
+        self.containers.iter_mut().for_each(|life| life.state = State::Ended(Exit::unknown()));
+    }
+
+    fn phase(&self) -> &'static str {
+        match self.is_over() {
+            true if self.of(Role::Main).all(|life| life.exit_code() == Some(0)) => "Succeeded",
+            true => "Failed",
+            false if self.of(Role::Main).all(Life::has_run) => "Running",
+            false => "Pending",
+        }
+    }
+
+    /// The node's part of the pod's status. `written` is the last one, whose times of transition are kept.
+    pub fn status(&self, pod: &Pod, address: Ipv4Addr, node: Ipv4Addr, written: &Value) -> Value {
+        let theirs = pod.status.as_ref().and_then(|status| status.conditions.as_deref()).unwrap_or_default();
+        let mut gates = pod.spec.iter().flat_map(|spec| spec.readiness_gates.iter().flatten());
+        let open = gates.all(|gate| theirs.iter().any(|it| it.type_ == gate.condition_type && it.status == "True"));
+        let initialized = self.is_turn_of(self.containers.len()) || self.of(Role::Main).any(Life::has_run);
+        let ready = self.containers.iter().all(|life| life.ready || life.role == Role::Init);
+        let unready = if self.phase() == "Succeeded" { "PodCompleted" } else { "ContainersNotReady" };
+
+        let conditions = [
+            ("Initialized", initialized, "ContainersNotInitialized"),
+            ("ContainersReady", ready, unready),
+            ("Ready", ready && open, if ready { "ReadinessGatesNotReady" } else { unready }),
+        ];
+        let conditions = conditions.iter().enumerate().map(|(index, &(kind, holds, reason))| {
+            let (status, before) = (if holds { "True" } else { "False" }, &written["conditions"][index]);
+            let since = if before["status"] == status { before["lastTransitionTime"].clone() } else { now().into() };
+            json!({"type": kind, "status": status, "reason": (!holds).then_some(reason), "lastTransitionTime": since})
+        });
+        let statuses = |main: bool| -> Vec<_> {
+            let lives = self.containers.iter().filter(|life| (life.role == Role::Main) == main);
+            lives.map(|life| life.status(pod.metadata.uid.as_deref().unwrap_or_default())).collect()
+        };
+        json!({
+            "phase": self.phase(), "startTime": self.since, "conditions": conditions.collect::<Vec<_>>(),
+            "hostIP": node, "podIP": address, "podIPs": [{"ip": address}],
+            "initContainerStatuses": statuses(false), "containerStatuses": statuses(true),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::super::object;
+    use super::*;
+
+    /// One letter each for an init container, a sidecar and a main container: waiting, ready, or an exit code.
+    fn status(states: &str, gate: &str, written: &Value) -> Value {
+        let pod: Pod = object(json!({
+            "spec": {
+                "initContainers": [{"name": "init"}, {"name": "sidecar", "restartPolicy": "Always"}],
+                "containers": [{"name": "main"}],
+                "readinessGates": [{"conditionType": "gate"}],
+            },
+            "status": {"conditions": [{"type": "gate", "status": gate}]},
+        }));
+        let mut progress = Progress::new(pod.spec.as_ref().unwrap());
+        for (life, state) in progress.containers.iter_mut().zip(states.chars()) {
+            match state {
+                'w' => {}
+                'r' => (life.state, life.started, life.ready) = (State::Running { since: now() }, true, true),
+                code => life.state = State::Ended(Exit::new(code.to_digit(10).unwrap() as i32, now())),
+            }
+        }
+        progress.status(&pod, Ipv4Addr::LOCALHOST, Ipv4Addr::LOCALHOST, written)
+    }
+
+    #[rstest]
+    #[case("rww", "True", "Pending", "False")]
+    #[case("1ww", "True", "Failed", "False")]
+    #[case("0rw", "True", "Pending", "False")]
+    #[case("0rr", "True", "Running", "True")]
+    #[case("0rr", "False", "Running", "False")]
+    #[case("0r0", "True", "Running", "False")]
+    #[case("010", "True", "Succeeded", "False")]
+    #[case("001", "True", "Failed", "False")]
+    fn phase_and_readiness(#[case] states: &str, #[case] gate: &str, #[case] phase: &str, #[case] ready: &str) {
+        let status = status(states, gate, &Value::Null);
+        assert_eq!((&status["phase"], &status["conditions"][2]["status"]), (&json!(phase), &json!(ready)));
+    }
+
+    #[test]
+    fn only_a_transition_moves_its_time() {
+        let before = json!({"status": "True", "lastTransitionTime": "then"});
+        let status = status("0rr", "False", &json!({"conditions": [before, before, before]}));
+        assert_eq!(status["conditions"][1]["lastTransitionTime"], "then");
+        assert_ne!(status["conditions"][2]["lastTransitionTime"], "then");
+    }
+}

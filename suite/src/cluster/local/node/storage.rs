@@ -1,0 +1,95 @@
+//! Provisions claims as folders, and reclaims them. Binding is left to Kubernetes.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use futures::StreamExt;
+use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
+use k8s_openapi::api::storage::v1::StorageClass;
+use kube::ResourceExt;
+use kube::api::{Api, DeleteParams, PostParams};
+use kube::runtime::watcher::Event;
+use serde_json::json;
+
+use super::{Node, events, object, persist};
+use crate::cluster::local::host;
+
+pub const PROVISIONER: &str = "shakedown/folder";
+const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
+/// The binder's request for a volume, in the spelling that every version writes.
+const WANTED_FROM: &str = "volume.beta.kubernetes.io/storage-provisioner";
+
+/// Waits for the binder's request, as any provisioner does. A volume that came sooner would race with that write.
+pub async fn provision(node: &Node) {
+    let mut served = HashSet::new();
+    let wanted = events::<PersistentVolumeClaim>(&node.client, "").filter_map(|event| {
+        std::future::ready(match event {
+            Event::Apply(claim) | Event::InitApply(claim) => {
+                let ours = claim.annotations().get(WANTED_FROM).is_some_and(|name| name == PROVISIONER);
+                let unbound = claim.spec.as_ref().is_some_and(|spec| spec.volume_name.is_none());
+                (ours && unbound && served.insert(claim.uid())).then_some(claim)
+            }
+            Event::Delete(claim) => {
+                served.remove(&claim.uid());
+                None
+            }
+            Event::Init | Event::InitDone => None,
+        })
+    });
+    let serve = async |claim: PersistentVolumeClaim| {
+        if let Err(error) = create_volume(node, &claim).await {
+            tracing::warn!("provisioning {}: {error}", claim.name_any());
+        }
+    };
+    wanted.for_each_concurrent(None, serve).await;
+}
+
+async fn create_volume(node: &Node, claim: &PersistentVolumeClaim) -> kube::Result<()> {
+    let name = format!("pvc-{}", claim.uid().unwrap_or_default());
+    let spec = json!(claim.spec);
+    let classes = Api::<StorageClass>::all(node.client.clone());
+    let class = persist(|| classes.get(spec["storageClassName"].as_str().unwrap_or_default())).await?;
+    let volume: PersistentVolume = object(json!({
+        "metadata": {"name": name, "annotations": {PROVISIONED_BY: PROVISIONER}},
+        "spec": {
+            "hostPath": {"path": folder(node, &name), "type": "DirectoryOrCreate"},
+            "capacity": {"storage": spec["resources"]["requests"]["storage"]},
+            "accessModes": spec["accessModes"],
+            "volumeMode": spec["volumeMode"],
+            "storageClassName": spec["storageClassName"],
+            "persistentVolumeReclaimPolicy": class.reclaim_policy,
+            "claimRef": {
+                "apiVersion": "v1", "kind": "PersistentVolumeClaim",
+                "namespace": claim.namespace(), "name": claim.name_any(), "uid": claim.uid(),
+            },
+        },
+    }));
+    let (volumes, post) = (Api::all(node.client.clone()), PostParams::default());
+    persist(|| volumes.create(&post, &volume)).await.map(drop)
+}
+
+/// Deletes released volumes whose policy says so, with their data.
+pub async fn reclaim(node: &Node) {
+    let (volumes, delete) = (Api::<PersistentVolume>::all(node.client.clone()), DeleteParams::default());
+    let mut events = events::<PersistentVolume>(&node.client, "");
+    while let Some(event) = events.next().await {
+        let (Event::Apply(volume) | Event::InitApply(volume)) = event else { continue };
+        let ours = volume.annotations().get(PROVISIONED_BY).is_some_and(|name| name == PROVISIONER);
+        let phase = volume.status.as_ref().and_then(|status| status.phase.as_deref());
+        let policy = volume.spec.as_ref().and_then(|spec| spec.persistent_volume_reclaim_policy.as_deref());
+        if ours && (phase, policy) == (Some("Released"), Some("Delete")) {
+            let name = volume.name_any();
+            if let Err(error) = host::remove(&folder(node, &name)) {
+                tracing::warn!("removing the data of {name}: {error}");
+            }
+            if volume.metadata.deletion_timestamp.is_none() {
+                let _ = persist(|| volumes.delete(&name, &delete)).await;
+            }
+        }
+    }
+}
+
+/// Where a volume's data is. The folder is made when a pod first mounts it.
+pub fn folder(node: &Node, volume: &str) -> PathBuf {
+    node.folder.join("volumes").join(volume)
+}

@@ -1,0 +1,68 @@
+//! However a cluster ends, it says why and leaves nothing.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use rstest::rstest;
+
+use super::*;
+
+/// The processes that work in the cluster's folder or have it in their environment, with their command lines.
+fn processes(folder: &Path) -> Vec<(Pid, String)> {
+    let folder = folder.to_string_lossy();
+    let describe = |entry: fs::DirEntry| {
+        let read = |file| fs::read(entry.path().join(file)).map(|text| String::from_utf8_lossy(&text).into_owned());
+        let directory = fs::read_link(entry.path().join("cwd")).ok()?;
+        (directory.to_string_lossy().contains(&*folder) || read("environ").ok()?.contains(&*folder)).then_some(())?;
+        Some((Pid::from_raw(entry.file_name().to_str()?.parse().ok()?), read("cmdline").ok()?))
+    };
+    fs::read_dir("/proc").unwrap().flatten().filter_map(describe).collect()
+}
+
+fn process(folder: &Path, program: &str) -> Option<Pid> {
+    processes(folder).into_iter().find(|(_, line)| line.split('\0').next().unwrap().ends_with(program)).map(|it| it.0)
+}
+
+/// A cluster with a pod that has put a process outside its own group, and the cluster's folder.
+async fn busy_cluster(request: &Request) -> (Bench, PathBuf) {
+    let bench = Bench::start(request).await;
+    let container = shell("main", "mkdir -p locked/in; chmod 0 locked; setsid sleep 1000 & wait", json!({}));
+    bench.apply("v1", "Pod", "daemon", json!({"spec": {"containers": [container]}})).await;
+    let folder = bench.local.kubeconfig().parent().unwrap().to_owned();
+    eventually("the pod's daemon", async || process(&folder, "sleep")).await;
+    (bench, folder)
+}
+
+#[rstest]
+#[tokio::test]
+async fn a_lost_control_plane_is_named_and_cleared_away(#[values(false)] isolated: bool) {
+    let (bench, folder) = busy_cluster(&request(isolated)).await;
+    kill(process(&folder, "/kube-scheduler").unwrap(), Signal::SIGKILL).unwrap();
+    let cause = bench.local.died().await;
+    assert!(cause.starts_with("kube-scheduler ") && cause.lines().count() > 1, "{cause}");
+    assert_eq!(bench.local.stop().await.unwrap(), None);
+    assert_eq!((processes(&folder), folder.exists()), (Vec::new(), false));
+}
+
+#[tokio::test]
+async fn a_kept_cluster_stays_until_its_command_is_run() {
+    let (Bench { local, pods, .. }, folder) = busy_cluster(&Request { keep: true, ..request(false) }).await;
+    let advice = local.stop().await.unwrap().unwrap();
+    drop(local);
+    let survivor = pods.get("daemon").await;
+    let removal = advice.split_once("remove with: ").unwrap().1;
+    assert!(std::process::Command::new("sh").args(["-c", removal]).status().unwrap().success());
+    survivor.unwrap();
+    eventually("the folder gone", async || (!folder.exists()).then_some(())).await;
+    assert_eq!(processes(&folder), []);
+}
+
+#[tokio::test]
+async fn a_missing_program_is_an_error_at_the_start() {
+    let mut request = request(false);
+    request.node.images[0].command = vec!["no-such-program".to_owned()];
+    let error = Local::start(&request, &MultiProgress::new()).await.err().unwrap().to_string();
+    assert!(error.contains("`shell`") && error.contains("no-such-program"), "{error}");
+}

@@ -1,0 +1,219 @@
+//! What a user of the cluster sees of our node.
+
+use std::path::Path;
+
+use kube::api::LogParams;
+use rstest::rstest;
+
+use super::*;
+
+const IDLE: &str = "trap 'exit 0' TERM; sleep 1000 & wait";
+
+/// The scenarios share a cluster, since starting one costs more than all of them.
+#[rstest]
+#[case::newest(None, false)]
+#[case::oldest(Some("1.21"), false)]
+#[tokio::test]
+async fn the_node_does_what_a_kubelet_does(#[case] version: Option<&str>, #[case] isolated: bool) {
+    let request = Request { kubernetes_version: version.map(str::to_owned), crds: vec![crd()], ..request(isolated) };
+    let bench = Bench::start(&request).await;
+    tokio::join!(
+        volumes_outlive_pods(&bench),
+        configuration_reaches_the_process(&bench),
+        exec_carries_streams_and_exit_codes(&bench),
+        crashes_restart_and_keep_their_log(&bench),
+        a_failed_liveness_probe_restarts(&bench),
+        stopping_is_polite_then_firm(&bench),
+        jobs_finish(&bench),
+        simulated_pods_obey_readiness_gates(&bench),
+        custom_owners_are_collected(&bench),
+    );
+    assert_eq!(bench.local.stop().await.unwrap(), None);
+}
+
+fn crd() -> Value {
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+        "metadata": {"name": "things.example.org"},
+        "spec": {"group": "example.org", "scope": "Namespaced", "names": {"plural": "things", "kind": "Thing"},
+            "versions": [{"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}}]},
+    })
+}
+
+async fn volumes_outlive_pods(bench: &Bench) {
+    let container = shell(
+        "main",
+        &format!("echo $HOSTNAME >> /data/starts; {IDLE}"),
+        json!({
+            "volumeMounts": [{"name": "data", "mountPath": "/data"}],
+            "readinessProbe": {"exec": {"command": ["test", "-s", "/data/starts"]}},
+        }),
+    );
+    let sets = bench
+        .apply(
+            "apps/v1",
+            "StatefulSet",
+            "set",
+            json!({"spec": {
+                "replicas": 2, "serviceName": "set", "selector": {"matchLabels": {"app": "set"}},
+                "template": {"metadata": {"labels": {"app": "set"}}, "spec": {"containers": [container]}},
+                "volumeClaimTemplates": [{"metadata": {"name": "data"},
+                    "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}}],
+            }}),
+        )
+        .await;
+    let first = bench.ready("set-1").await;
+    bench.delete("set-1").await;
+    assert_ne!(bench.ready("set-1").await["status"]["podIP"], first["status"]["podIP"]);
+    eventually("two starts", async || {
+        (bench.output("set-1", "cat /data/starts").await == "set-1\nset-1").then_some(())
+    })
+    .await;
+    assert_eq!(bench.output("set-0", "cat /data/starts").await, "set-0");
+
+    let (claims, volumes) = (bench.api("v1", "PersistentVolumeClaim").await, bench.api("v1", "PersistentVolume").await);
+    let volume = claims.get("data-set-1").await.unwrap().data["spec"]["volumeName"].as_str().unwrap().to_owned();
+    let folder = volumes.get(&volume).await.unwrap().data["spec"]["hostPath"]["path"].as_str().unwrap().to_owned();
+    assert!(Path::new(&folder).join("starts").exists());
+    sets.delete("set", &Default::default()).await.unwrap();
+    claims.delete("data-set-1", &Default::default()).await.unwrap();
+    eventually("the volume gone", async || volumes.get_opt(&volume).await.unwrap().is_none().then_some(())).await;
+    assert!(!Path::new(&folder).exists());
+}
+
+async fn configuration_reaches_the_process(bench: &Bench) {
+    let scratch = json!({"name": "scratch", "mountPath": "/scratch"});
+    let main = shell(
+        "main",
+        IDLE,
+        json!({
+            "workingDir": "/scratch",
+            "envFrom": [{"prefix": "MAP_", "configMapRef": {"name": "settings"}}],
+            "env": [
+                {"name": "WORD", "valueFrom": {"secretKeyRef": {"name": "word", "key": "word"}}},
+                {"name": "IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}},
+                {"name": "ALL", "value": "$(MAP_size) $(WORD) $(IP)"},
+            ],
+            "volumeMounts": [
+                scratch, {"name": "settings", "mountPath": "/etc/settings"},
+                {"name": "word", "mountPath": "/etc/word.txt", "subPath": "word"},
+            ],
+        }),
+    );
+    bench.apply("v1", "ConfigMap", "settings", json!({"data": {"size": "small"}})).await;
+    bench.apply("v1", "Pod", "configured", json!({"spec": {
+        "initContainers": [shell("init", "sleep 0.2; echo initialised > /scratch/note", json!({"volumeMounts": [scratch]}))],
+        "containers": [main],
+        "volumes": [
+            {"name": "scratch", "emptyDir": {}}, {"name": "settings", "configMap": {"name": "settings"}},
+            {"name": "word", "secret": {"secretName": "word"}},
+        ],
+    }})).await;
+    let message = |pod: &Value| pod["status"]["containerStatuses"][0]["state"]["waiting"]["message"].clone();
+    bench.pod("configured", "waiting for its Secret", |pod| message(pod) == "secret \"word\" not found").await;
+    bench.apply("v1", "Secret", "word", json!({"stringData": {"word": "open"}})).await;
+
+    let address = bench.ready("configured").await["status"]["podIP"].as_str().unwrap().to_owned();
+    let output = async |script| bench.output("configured", script).await;
+    assert_eq!(output("echo $ALL ${CARGO_PKG_NAME-unset}").await, format!("small open {address} unset"));
+    assert_eq!(output("cat note /etc/settings/size /etc/word.txt").await, "initialised\nsmallopen");
+    bench.apply("v1", "ConfigMap", "settings", json!({"data": {"size": "large"}})).await;
+    eventually("the new size", async || (output("cat /etc/settings/size").await == "large").then_some(())).await;
+
+    let token = output("cat /var/run/secrets/kubernetes.io/serviceaccount/token").await;
+    let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenReview", "spec": {"token": token}});
+    let reviews = bench.api("authentication.k8s.io/v1", "TokenReview").await;
+    let review = reviews.create(&Default::default(), &serde_json::from_value(review).unwrap()).await.unwrap();
+    assert_eq!(review.data["status"]["user"]["username"], "system:serviceaccount:default:default");
+}
+
+async fn exec_carries_streams_and_exit_codes(bench: &Bench) {
+    bench.apply("v1", "Pod", "idle", json!({"spec": {"containers": [shell("main", IDLE, json!({}))]}})).await;
+    bench.ready("idle").await;
+    let ran = bench.exec("idle", "echo out; echo err >&2; exit 3", b"").await;
+    assert_eq!((&*ran.output, &*ran.errors), ("out\n", "err\n"));
+    assert_eq!(ran.status["details"]["causes"][0]["message"], "3");
+    let large = "0123456789".repeat(500_000);
+    assert!(bench.exec("idle", "cat", large.as_bytes()).await.output == large);
+
+    let (running, ()) = tokio::join!(bench.exec("idle", "touch running; sleep 1000", b""), async {
+        eventually("the exec", async || (bench.output("idle", "ls").await == "running").then_some(())).await;
+        bench.delete("idle").await;
+    });
+    assert_eq!(running.status["details"]["causes"][0]["message"], "137");
+}
+
+async fn crashes_restart_and_keep_their_log(bench: &Bench) {
+    let script = format!("test -e /kept/crashed || {{ touch /kept/crashed; echo first; exit 7; }}; seq 3; {IDLE}");
+    let container = shell("main", &script, json!({"volumeMounts": [{"name": "kept", "mountPath": "/kept"}]}));
+    let spec = json!({"containers": [container], "volumes": [{"name": "kept", "emptyDir": {}}]});
+    bench.apply("v1", "Pod", "crashing", json!({"spec": spec})).await;
+    let pod =
+        bench.pod("crashing", "restarted", |pod| pod["status"]["containerStatuses"][0]["restartCount"] == 1).await;
+    assert_eq!(pod["status"]["containerStatuses"][0]["lastState"]["terminated"]["exitCode"], 7);
+
+    let log = async |params| bench.pods.logs("crashing", &params).await.unwrap();
+    assert_eq!(log(LogParams { previous: true, ..Default::default() }).await, "first\n");
+    let tail = LogParams { tail_lines: Some(2), ..Default::default() };
+    eventually("the log's tail", async || (log(tail.clone()).await == "2\n3\n").then_some(())).await;
+}
+
+async fn a_failed_liveness_probe_restarts(bench: &Bench) {
+    let probe = json!({"livenessProbe": {"exec": {"command": ["false"]}, "periodSeconds": 1, "failureThreshold": 1}});
+    bench.apply("v1", "Pod", "sick", json!({"spec": {"containers": [shell("main", IDLE, probe)]}})).await;
+    let cause = |pod: &Value| pod["status"]["containerStatuses"][0]["lastState"]["terminated"]["message"].clone();
+    bench.pod("sick", "restarted", |pod| cause(pod) == "the liveness probe failed").await;
+}
+
+async fn stopping_is_polite_then_firm(bench: &Bench) {
+    let script = "trap 'cat hook; echo term' TERM; touch up; while :; do sleep 1000 & wait; done";
+    let container = shell(
+        "main",
+        script,
+        json!({
+            "readinessProbe": {"exec": {"command": ["test", "-e", "up"]}},
+            "lifecycle": {"preStop": {"exec": {"command": ["sh", "-c", "echo preStop > hook"]}}},
+        }),
+    );
+    let spec = json!({"containers": [container], "terminationGracePeriodSeconds": 3});
+    bench.apply("v1", "Pod", "stubborn", json!({"spec": spec})).await;
+    bench.ready("stubborn").await;
+    let followed = bench.pods.log_stream("stubborn", &LogParams { follow: true, ..Default::default() }).await.unwrap();
+    bench.delete("stubborn").await;
+    let mut log = String::new();
+    futures::AsyncReadExt::read_to_string(&mut Box::pin(followed), &mut log).await.unwrap();
+    assert_eq!(log, "preStop\nterm\n");
+}
+
+async fn jobs_finish(bench: &Bench) {
+    for (name, script, count) in [("good", "true", "succeeded"), ("bad", "false", "failed")] {
+        let pod = json!({"restartPolicy": "Never", "containers": [shell("main", script, json!({}))]});
+        let jobs =
+            bench.apply("batch/v1", "Job", name, json!({"spec": {"backoffLimit": 0, "template": {"spec": pod}}})).await;
+        eventually(count, async || (jobs.get(name).await.unwrap().data["status"][count] == 1).then_some(())).await;
+    }
+}
+
+async fn simulated_pods_obey_readiness_gates(bench: &Bench) {
+    let spec =
+        json!({"containers": [{"name": "main", "image": "other"}], "readinessGates": [{"conditionType": "gate"}]});
+    bench.apply("v1", "Pod", "gated", json!({"spec": spec})).await;
+    let pod = bench.pod("gated", "running", |pod| condition(pod, "ContainersReady") == "True").await;
+    assert_eq!(condition(&pod, "Ready"), "False");
+    let open = Patch::Strategic(json!({"status": {"conditions": [{"type": "gate", "status": "True"}]}}));
+    bench.pods.patch_status("gated", &Default::default(), &open).await.unwrap();
+    assert_eq!(condition(&bench.ready("gated").await, "gate"), "True");
+
+    let refusal = bench.exec("gated", "true", b"").await.status;
+    assert!(refusal["message"].as_str().unwrap().contains("is simulated"), "{refusal}");
+    bench.delete("gated").await;
+}
+
+async fn custom_owners_are_collected(bench: &Bench) {
+    let things = bench.apply("example.org/v1", "Thing", "owner", json!({})).await;
+    let uid = things.get("owner").await.unwrap().uid();
+    let owner = json!({"apiVersion": "example.org/v1", "kind": "Thing", "name": "owner", "uid": uid});
+    let maps = bench.apply("v1", "ConfigMap", "owned", json!({"metadata": {"ownerReferences": [owner]}})).await;
+    things.delete("owner", &Default::default()).await.unwrap();
+    eventually("the dependent gone", async || maps.get_opt("owned").await.unwrap().is_none().then_some(())).await;
+}
