@@ -103,7 +103,9 @@ mod tests {
             |text: &Value| CertificateDer::from_pem_slice(&STANDARD.decode(text.as_str().unwrap()).unwrap()).unwrap();
         let mut roots = rustls::RootCertStore::empty();
         roots.add(der(&crd["spec"]["conversion"]["webhook"]["clientConfig"]["caBundle"])).unwrap();
-        let verifier = WebPkiServerVerifier::builder(roots.into()).build().unwrap();
+        #[allow(deprecated, reason = "the provider that kube is built on")]
+        let provider = rustls::crypto::ring::default_provider().into();
+        let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), provider).build().unwrap();
         let trusts = |host: &'static str| {
             let leaf = der(&secret["data"]["tls.crt"]);
             verifier.verify_server_cert(&leaf, &[], &host.try_into().unwrap(), &[], UnixTime::now()).is_ok()

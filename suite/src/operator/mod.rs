@@ -15,6 +15,8 @@ mod run;
 mod running;
 mod source;
 mod spec;
+#[cfg(test)]
+mod tests;
 mod webhooks;
 
 use std::sync::Arc;

@@ -1,0 +1,83 @@
+//! What is decided, or refused, before any cluster starts.
+
+use rstest::rstest;
+
+use super::super::object::{kind, name};
+use super::super::plan::Way;
+use super::*;
+use crate::cluster::NodePlan;
+
+fn every_way() -> Value {
+    let mut spec = deployed("namespace", json!([]));
+    json_patch::merge(&mut spec, &json!({"run": {"command": ["sh"]}, "installed": {"namespace": "n", "pods": "a=b"}}));
+    spec
+}
+
+#[rstest]
+#[case(Kind::Local, json!({}), "run")]
+#[case(Kind::Local, json!({"run": null}), "deploy")]
+#[case(Kind::Kind, json!({}), "deploy")]
+#[case(Kind::Kind, json!({"deploy": null}), "run")]
+#[case(Kind::Existing, json!({}), "installed")]
+#[case(Kind::Existing, json!({"installed": null}), "run")]
+#[case(Kind::Existing, json!({"installed": null, "run": {"webhooks": {}}}), "deploy")]
+#[tokio::test]
+async fn each_cluster_has_its_preferred_way(#[case] cluster: Kind, #[case] changes: Value, #[case] wanted: &str) {
+    let mut spec = every_way();
+    json_patch::merge(&mut spec, &changes);
+    let plan = load(spec, cluster).await.unwrap();
+    let way = match plan.way {
+        Way::Run(_) => "run",
+        Way::Deploy { .. } => "deploy",
+        Way::Installed { .. } => "installed",
+    };
+    assert_eq!(way, wanted);
+    assert_eq!(plan.needs_isolation(), (cluster, way) == (Kind::Local, "deploy"));
+    assert_eq!(plan.confined(), way != "installed");
+}
+
+#[rstest]
+#[case(Kind::Local, json!({}), "nothing says how to start")]
+#[case(Kind::Local, json!({"run": {"command": []}}), "is empty")]
+#[case(Kind::Local, json!({"run": {"command": ["bin/absent"]}}), "bin/absent does not exist")]
+#[case(Kind::Local, json!({"run": {"command": ["sh", "${{ prot }}"]}}), "did you mean `port`")]
+#[case(Kind::Local, json!({"run": {"command": ["sh"], "rbac": ["crd.yaml"]}}), "holds no role")]
+#[case(Kind::Local, json!({"crds": ["webhook.yaml"]}), "holds no CustomResourceDefinition")]
+#[case(Kind::Local, json!({"installed": {"namespace": "n", "pods": "a=b"}}), "a local cluster is new")]
+#[case(Kind::Existing, json!({"run": {"command": ["sh"]}}), "no cluster-wide rights")]
+#[case(Kind::Kind, json!({"deploy": {}}), "exactly one of")]
+#[case(Kind::Kind, json!({"deploy": {"manifests": ["webhook.yaml"]}}), "holds no Deployment")]
+#[case(Kind::Kind, deployed("cluster", json!([{"name": "toy:dve"}])), "did you mean `toy:dev`")]
+#[case(Kind::Existing, deployed("cluster", json!([{"name": "toy:dev", "dockerfile": "Dockerfile"}])), "cannot be loaded")]
+#[tokio::test]
+async fn mistakes_are_refused(#[case] cluster: Kind, #[case] spec: Value, #[case] phrase: &str) {
+    let error = load(spec, cluster).await.err().expect("it was accepted").to_string();
+    assert!(error.contains(phrase) && error.contains("cure: "), "{error}");
+}
+
+#[tokio::test]
+async fn a_program_for_another_system_is_not_put_into_an_image() {
+    let program = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&program, [0xcf, 0xfa, 0xed, 0xfe]).unwrap();
+    let images = json!([{"name": "toy:dev", "dockerfile": "Dockerfile", "files": [program.path()]}]);
+    let error = load(deployed("cluster", images), Kind::Kind).await.err().unwrap();
+    assert!(error.to_string().contains("is a program for macOS"), "{error}");
+}
+
+#[tokio::test]
+async fn an_operator_is_never_simulated() {
+    let plan = load(deployed("cluster", json!([])), Kind::Local).await.unwrap();
+    assert!(plan.check_node(&NodePlan::default()).unwrap_err().to_string().contains("toy:dev would be simulated"));
+    plan.check_node(&serde_json::from_value(json!({"images": [{"match": "toy:*", "command": ["sh"]}]})).unwrap())
+        .unwrap();
+}
+
+#[tokio::test]
+async fn a_reproducer_gets_the_deployment_even_if_the_command_was_run() {
+    let plan = load(every_way(), Kind::Local).await.unwrap();
+    assert_eq!(plan.crds().iter().map(name).collect::<Vec<_>>(), ["toys.toy.test"]);
+    let objects = plan.manifests(&vars(json!({})), "case").await.unwrap();
+    let kinds: Vec<_> = objects.iter().map(kind).collect();
+    assert_eq!(kinds, ["Issuer", "Certificate", "Service", "ValidatingWebhookConfiguration", "Deployment"]);
+    assert_eq!(objects[4]["metadata"]["namespace"], "case");
+}

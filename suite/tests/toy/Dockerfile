@@ -1,0 +1,4 @@
+ARG BASE=debian:13-slim
+FROM ${BASE}
+COPY shakedown-* /toy
+ENTRYPOINT ["/toy"]
