@@ -67,7 +67,12 @@ impl Cluster {
             spinner.enable_steady_tick(Duration::from_millis(100));
             spinner
         });
-        let say = |doing: &'static str| spinner.iter().for_each(|spinner| spinner.set_message(doing));
+        let say = |doing: &'static str| {
+            if let Some(spinner) = &spinner {
+                tracing::info!("{doing}");
+                spinner.set_message(doing);
+            }
+        };
 
         say(if request.context.is_some() { "Connecting to the cluster" } else { "Creating a kind cluster" });
         let host = match request.kind {

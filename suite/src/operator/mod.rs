@@ -15,8 +15,10 @@ mod run;
 mod running;
 mod source;
 mod spec;
+mod supervisor;
 #[cfg(test)]
 mod tests;
+mod way;
 mod webhooks;
 
 use std::sync::Arc;

@@ -6,6 +6,7 @@ use json_patch::merge;
 use serde_json::{Value, json};
 
 use super::object::{is_admission, is_binding, items, kind, name, webhook_clients};
+use super::spec::Scope;
 
 /// Cluster-scoped kinds of which each confined operator gets a copy of its own.
 const COPIED: [&str; 4] =
@@ -14,6 +15,14 @@ const COPIED: [&str; 4] =
 const SHARED: [&str; 4] = ["Namespace", "CustomResourceDefinition", "StorageClass", "PriorityClass"];
 
 pub const INJECT_CA: &str = "cert-manager.io/inject-ca-from";
+
+/// Confines or places `objects`, as the operator's `scope` asks.
+pub fn fit(objects: Vec<Value>, scope: Scope, namespace: &str) -> Vec<Value> {
+    match scope {
+        Scope::Namespace => confine(objects, namespace),
+        Scope::Cluster => place(objects, namespace),
+    }
+}
 
 /// Gives `namespace` to the objects, subjects and webhook services that name none.
 pub fn place(mut objects: Vec<Value>, namespace: &str) -> Vec<Value> {

@@ -6,24 +6,17 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::certificates::Authority;
-use super::image::Image;
-use super::object::{converts_by_webhook, images, is_admission, is_crd, is_server, name, webhook_clients};
+use super::object::{converts_by_webhook, images, is_admission, is_crd, name, webhook_clients};
 use super::run::Run;
 use super::source::{Files, Source};
 use super::spec::{Scope, Spec};
+use super::way::{Way, choose, deployment, mistake};
 use super::{Error, install, placement};
 use crate::cluster::{Cluster, Kind, NodePlan};
 use crate::input::{self, Vars};
 
 /// Stands for a case's namespace and resource while the files are checked.
 const EXAMPLE: &str = "shakedown";
-
-/// The way in which the operator is started on this kind of cluster.
-pub(super) enum Way {
-    Run(Box<Run>),
-    Deploy { images: Vec<Image>, operator_images: Vec<String> },
-    Installed { namespace: String, pods: String },
-}
 
 /// Everything needed to start the operator for any number of cases.
 pub struct Plan {
@@ -62,7 +55,7 @@ impl Plan {
             Some(source)
                 if key == "deploy" || matches!(source, Source::Files(_)) || (key == "run" && spec.crds.is_empty()) =>
             {
-                fit(source.render(vars, EXAMPLE, None).await?, spec.scope, EXAMPLE)
+                placement::fit(source.render(vars, EXAMPLE, None).await?, spec.scope, EXAMPLE)
             }
             _ => Vec::new(),
         };
@@ -182,7 +175,7 @@ impl Plan {
         let listed = listed.filter(|crd| !objects.iter().any(|own| is_crd(own) && name(own) == name(crd)));
         objects.extend(listed.cloned().collect::<Vec<_>>());
         objects.iter_mut().for_each(drop_placeholder_bundle);
-        Ok(fit(objects, self.scope, namespace))
+        Ok(placement::fit(objects, self.scope, namespace))
     }
 }
 
@@ -191,84 +184,6 @@ fn is_mapped(node: &NodePlan, image: &str) -> bool {
         let pattern = regex::escape(&mapping.pattern).replace(r"\*", ".*").replace(r"\?", ".");
         regex::Regex::new(&format!("^{pattern}$")).is_ok_and(|pattern| pattern.is_match(image))
     })
-}
-
-fn mistake(problem: &str, culprit: &str, cure: &str) -> input::Error {
-    input::Error::new(problem).about(culprit).cure(cure)
-}
-
-pub(super) fn fit(objects: Vec<Value>, scope: Scope, namespace: &str) -> Vec<Value> {
-    match scope {
-        Scope::Namespace => placement::confine(objects, namespace),
-        Scope::Cluster => placement::place(objects, namespace),
-    }
-}
-
-/// The key of the way that suits `cluster` best.
-fn choose(spec: &Spec, cluster: Kind) -> Result<&'static str, input::Error> {
-    let run = spec.run.as_ref().map(|run| match cluster {
-        Kind::Kind | Kind::Existing if run.webhooks.is_some() => Err(mistake(
-            "only a local cluster can call the webhooks of a command on this machine",
-            "webhooks:",
-            "use --cluster local, or add `operator.deploy`",
-        )),
-        Kind::Existing if run.rbac.is_empty() && spec.scope == Scope::Cluster => Err(mistake(
-            "on an existing cluster, the operator gets no cluster-wide rights that the profile does not list",
-            "run:",
-            "list its roles under `run.rbac`, or set `operator.scope: namespace`",
-        )),
-        _ => Ok("run"),
-    });
-    let deploy = spec.deploy.as_ref().map(|deploy| match cluster {
-        Kind::Existing if deploy.images.iter().any(|image| image.dockerfile.is_some()) => Err(mistake(
-            "an image that is built here cannot be loaded into an existing cluster",
-            "dockerfile:",
-            "push it and drop `dockerfile`, or reuse a kind cluster with --cluster kind --context NAME",
-        )),
-        _ => Ok("deploy"),
-    });
-    let installed = spec.installed.as_ref().map(|_| match cluster {
-        Kind::Local if spec.setup.is_empty() => Err(mistake(
-            "a local cluster is new, so it has no installed operator",
-            "installed:",
-            "use --cluster existing --context NAME, or add `operator.run`",
-        )),
-        _ => Ok("installed"),
-    });
-    let preferred = match cluster {
-        Kind::Local => [run, deploy, installed],
-        Kind::Kind => [deploy, run, installed],
-        Kind::Existing => [installed, run, deploy],
-    };
-    preferred.into_iter().flatten().min_by_key(Result::is_err).unwrap_or_else(|| {
-        Err(mistake("nothing says how to start the operator", "operator:", "add `run`, `deploy` or `installed`"))
-    })
-}
-
-async fn deployment(
-    spec: &Spec,
-    objects: &[Value],
-    base: &Path,
-    vars: &Vars,
-    cluster: Kind,
-) -> Result<Way, input::Error> {
-    let operator_images: Vec<_> =
-        objects.iter().filter(|object| is_server(object)).flat_map(images).map(str::to_owned).collect();
-    if operator_images.is_empty() {
-        let problem = "`deploy` holds no Deployment, StatefulSet or DaemonSet";
-        return Err(mistake(problem, "deploy:", "add the manifest that runs the operator"));
-    }
-    let mut loaded = Vec::new();
-    for listed in spec.deploy.iter().flat_map(|deploy| &deploy.images).filter(|_| cluster == Kind::Kind) {
-        let image = Image::load(listed, base, vars).await?;
-        // Otherwise a released image would be tested in place of the build, and nobody would know.
-        if !objects.iter().any(|object| object.to_string().contains(&format!("\"{}\"", image.name))) {
-            let cure = input::nearest(&image.name, &operator_images);
-            return Err(mistake(&format!("no manifest uses the image {}", image.name), listed.name.source(), &cure));
-        }
-        loaded.push(image);
-    }
-    Ok(Way::Deploy { images: loaded, operator_images })
 }
 
 /// Of two CRDs with one name the later counts, since `deploy` may have patched what `crds` lists.

@@ -5,33 +5,23 @@ use std::ffi::OsString;
 use std::io;
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 use std::sync::{Mutex, PoisonError};
-use std::time::Duration;
 
 use serde_json::{Value, json};
-use tokio::io::BufReader;
-use tokio::net::unix::pipe;
 use tokio::process::Command;
-use tokio::sync::mpsc::UnboundedSender;
-use tokio::sync::oneshot;
-use tokio_util::task::AbortOnDropHandle;
 
 use super::certificates::Authority;
-use super::log::Log;
 use super::object::{is_admission, webhook_clients};
 use super::source::Files;
 use super::{Error, identity, spec};
 use crate::cluster::Cluster;
 use crate::input::{self, Text, Vars};
-use crate::process::{self, Child, Scratch};
+use crate::process::{self, Scratch};
 
 /// Where controller-runtime looks by default, below TMPDIR.
 const CERTIFICATES: &str = "tmp/k8s-webhook-server/serving-certs";
 /// The rest of our environment may hold credentials, or a proxy, that the operator must not get.
 const INHERITED: [&str; 4] = ["PATH", "LANG", "LC_ALL", "TZ"];
-/// A descendant that has left the process group could hold the log open for ever.
-const LOG_PATIENCE: Duration = Duration::from_secs(2);
 
 /// The program that `text` names.
 pub async fn find(text: &Text, base: &Path, vars: &Vars) -> Result<PathBuf, input::Error> {
@@ -177,40 +167,4 @@ fn free_port() -> io::Result<u16> {
     candidates
         .find(|&port| given.insert(port) && TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok())
         .ok_or(io::ErrorKind::AddrInUse.into())
-}
-
-/// The running command. Dropping it kills it.
-pub struct Process {
-    stop: oneshot::Sender<Duration>,
-    task: AbortOnDropHandle<()>,
-}
-
-impl Process {
-    /// An exit that we did not ask for goes to `exits`, after the last of the log has gone to `log`.
-    pub fn spawn(mut command: Command, log: Log, exits: UnboundedSender<String>) -> Result<Self, Error> {
-        // One pipe for both streams keeps their order.
-        let (reader, writer) = io::pipe().map_err(Error::Files)?;
-        command.stdin(Stdio::null()).stdout(writer.try_clone().map_err(Error::Files)?).stderr(writer);
-        let reader = pipe::Receiver::from_owned_fd(reader.into()).map_err(Error::Files)?;
-        let mut child = Child::spawn(command).map_err(|cause| {
-            Error::start(cause, "check that it is built for this machine, and that a script's interpreter exists", "")
-        })?;
-        let copy = AbortOnDropHandle::new(tokio::spawn(async move { log.copy(BufReader::new(reader)).await }));
-        let (stop, stopped) = oneshot::channel();
-        let task = tokio::spawn(async move {
-            let exit = tokio::select! {
-                biased;
-                status = child.wait() => Some(status.map_or_else(|cause| format!("was lost: {cause}"), process::describe)),
-                grace = stopped => child.terminate(grace.unwrap_or_default()).await.ok().and(None),
-            };
-            let _ = tokio::time::timeout(LOG_PATIENCE, copy).await;
-            let _ = exit.map(|exit| exits.send(exit));
-        });
-        Ok(Self { stop, task: AbortOnDropHandle::new(task) })
-    }
-
-    pub async fn stop(self, grace: Duration) {
-        let _ = self.stop.send(grace);
-        let _ = self.task.await;
-    }
 }

@@ -16,8 +16,10 @@ use super::image::Image;
 use super::install::Installer;
 use super::log::Log;
 use super::object::{converts_by_webhook, is_server};
-use super::plan::{Plan, Way, fit};
-use super::run::{Launch, Process, Run};
+use super::plan::Plan;
+use super::run::{Launch, Run};
+use super::supervisor::Process;
+use super::way::Way;
 use super::{Error, Sink, identity, placement, pods};
 use crate::cluster::wait::{Look, until};
 use crate::cluster::{self, Cluster, Objects, Reference};
@@ -131,7 +133,7 @@ impl Running {
         self.process = Some(Process::spawn(run.command(cluster, launch)?, self.log.clone(), self.report.clone())?);
         let ready = async {
             tokio::time::sleep(FIRST_BREATH).await;
-            installer.install(fit(webhooks, plan.scope, namespace), &mut self.made).await
+            installer.install(placement::fit(webhooks, plan.scope, namespace), &mut self.made).await
         };
         tokio::select! {
             ready = ready => ready.map_err(|error| self.with_log(error)),

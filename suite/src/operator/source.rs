@@ -34,8 +34,8 @@ impl Files {
         let mut objects = Vec::new();
         for text in paths {
             let (path, before) = (path(text, base, vars)?, objects.len());
-            for file in input::yaml_files(&path)? {
-                let found = input::manifests(&file)?.into_iter().filter(|object| object["kind"] != "Kustomization");
+            for file in input::yaml_files(&path)?.into_iter().filter(|file| *file == path || !is_for_kustomize(file)) {
+                let found = input::manifests(&file)?.into_iter();
                 objects.extend(found.map(|object| (file.clone(), object)));
             }
             if objects.len() == before {
@@ -46,18 +46,23 @@ impl Files {
         Ok(Self(objects))
     }
 
-    /// CRDs are taken as they are: their descriptions may hold any text.
     pub fn render(&self, vars: &Vars) -> Result<Vec<Value>, Error> {
-        let render = |(file, object): &(PathBuf, Value)| {
-            let rendered = if is_crd(object) { Ok(object.clone()) } else { input::render(object, vars) };
-            rendered.and_then(named).map_err(|error| error.in_file(file))
-        };
-        self.0.iter().map(render).collect()
+        self.0.iter().map(|(file, object)| render(object, vars).map_err(|error| error.in_file(file))).collect()
     }
 
     pub fn crds(&self) -> impl Iterator<Item = &Value> {
         self.0.iter().map(|(_, object)| object).filter(|object| is_crd(object))
     }
+}
+
+/// Kubebuilder keeps such files in the folders of its CRDs, roles and webhooks.
+fn is_for_kustomize(file: &Path) -> bool {
+    file.file_stem().is_some_and(|stem| stem == "kustomization" || stem == "kustomizeconfig")
+}
+
+/// CRDs are taken as they are: their descriptions may hold any text.
+fn render(object: &Value, vars: &Vars) -> Result<Value, Error> {
+    named(if is_crd(object) { object.clone() } else { input::render(object, vars)? })
 }
 
 fn named(object: Value) -> Result<Value, Error> {
@@ -94,7 +99,7 @@ impl Source {
             Self::Kustomize(folder) => {
                 let mut command = tool(Tool::Kubectl).await?;
                 command.arg("kustomize").arg(folder);
-                objects_from(command, None, "kustomize:").await
+                objects_from(command, None, "kustomize:").await?.iter().map(|object| render(object, vars)).collect()
             }
             Self::Helm(helm, base) => {
                 let chart = match helm.chart.render(vars)? {

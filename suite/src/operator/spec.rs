@@ -81,7 +81,7 @@ pub struct Deploy {
     /// Files or folders, which may hold `${{ }}`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub manifests: Vec<Text>,
-    /// A folder with a kustomization.
+    /// A folder with a kustomization, whose output may hold `${{ }}`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kustomize: Option<Text>,
     /// A Helm chart, rendered with `helm template`.

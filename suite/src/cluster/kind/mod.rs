@@ -1,6 +1,8 @@
 //! kind clusters: created for one run, or reused by name.
 
 mod ready;
+#[cfg(test)]
+mod tests;
 
 use std::path::{Path, PathBuf};
 use std::process::Stdio;

@@ -3,7 +3,7 @@
 use rstest::rstest;
 
 use super::super::object::{kind, name};
-use super::super::plan::Way;
+use super::super::way::Way;
 use super::*;
 use crate::cluster::NodePlan;
 
@@ -46,6 +46,7 @@ async fn each_cluster_has_its_preferred_way(#[case] cluster: Kind, #[case] chang
 #[case(Kind::Local, json!({"installed": {"namespace": "n", "pods": "a=b"}}), "a local cluster is new")]
 #[case(Kind::Existing, json!({"run": {"command": ["sh"]}}), "no cluster-wide rights")]
 #[case(Kind::Kind, json!({"deploy": {}}), "exactly one of")]
+#[case(Kind::Kind, json!({"deploy": {"helm": {"chart": "chart"}}}), "give an image")]
 #[case(Kind::Kind, json!({"deploy": {"manifests": ["webhook.yaml"]}}), "holds no Deployment")]
 #[case(Kind::Kind, deployed("cluster", json!([{"name": "toy:dve"}])), "did you mean `toy:dev`")]
 #[case(Kind::Existing, deployed("cluster", json!([{"name": "toy:dev", "dockerfile": "Dockerfile"}])), "cannot be loaded")]
@@ -80,4 +81,18 @@ async fn a_reproducer_gets_the_deployment_even_if_the_command_was_run() {
     let kinds: Vec<_> = objects.iter().map(kind).collect();
     assert_eq!(kinds, ["Issuer", "Certificate", "Service", "ValidatingWebhookConfiguration", "Deployment"]);
     assert_eq!(objects[4]["metadata"]["namespace"], "case");
+}
+
+#[rstest]
+#[case(json!({"kustomize": "."}), "/metadata/labels/made-by", "kustomize")]
+#[case(json!({"helm": {"chart": "chart", "values": {"image": "${{ values.image }}"}}}), "/metadata/name", "operator")]
+#[tokio::test]
+async fn kustomize_and_helm_give_objects_and_crds(#[case] deploy: Value, #[case] pointer: &str, #[case] wanted: &str) {
+    let plan = load(json!({"scope": "namespace", "deploy": deploy}), Kind::Kind).await.unwrap();
+    assert_eq!(plan.crds().iter().map(name).collect::<Vec<_>>(), ["toys.toy.test"]);
+    let objects = plan.manifests(&vars(json!({"image": "a $(b)"})), "case").await.unwrap();
+    assert!(objects.iter().all(|object| kind(object) != "Job" && object["metadata"]["namespace"] == "case"));
+    let deployment = objects.last().unwrap();
+    assert_eq!(deployment["spec"]["template"]["spec"]["containers"][0]["image"], "a $(b)");
+    assert_eq!(deployment.pointer(pointer).unwrap(), wanted);
 }

@@ -2,6 +2,8 @@
 
 mod kind;
 mod loading;
+#[cfg(target_os = "linux")]
+mod local;
 mod toy;
 
 use std::path::{Path, PathBuf};

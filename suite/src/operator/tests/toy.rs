@@ -1,4 +1,4 @@
-//! A toy operator: this test binary, serving one admission webhook.
+//! A toy operator: this test binary, serving an admission and a conversion webhook.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -40,7 +40,7 @@ async fn serve() {
 
 /// Denies the name `denied`, and exits at the name `fatal`.
 async fn admit(request: Request<Incoming>) -> http::Result<Response<Full<Bytes>>> {
-    if request.uri().path() != "/check" {
+    if !["/check", "/convert"].contains(&request.uri().path()) {
         return Response::builder().status(404).body(Full::default());
     }
     let review: Value = serde_json::from_slice(&request.collect().await.unwrap().to_bytes()).unwrap();
@@ -48,8 +48,13 @@ async fn admit(request: Request<Incoming>) -> http::Result<Response<Full<Bytes>>
     if name == "fatal" {
         std::process::exit(7);
     }
-    let response =
-        json!({"uid": review["request"]["uid"], "allowed": name != "denied", "status": {"message": "the toy says no"}});
+    let mut converted = review["request"]["objects"].as_array().cloned().unwrap_or_default();
+    converted.iter_mut().for_each(|object| object["apiVersion"] = review["request"]["desiredAPIVersion"].clone());
+    let response = json!({
+        "uid": review["request"]["uid"],
+        "allowed": name != "denied", "status": {"message": "the toy says no"},
+        "convertedObjects": converted, "result": {"status": "Success"},
+    });
     let answer = json!({"apiVersion": review["apiVersion"], "kind": review["kind"], "response": response});
     Response::builder().header("content-type", "application/json").body(answer.to_string().into())
 }

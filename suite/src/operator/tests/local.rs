@@ -1,0 +1,50 @@
+//! Commands on a local cluster.
+
+use indicatif::MultiProgress;
+
+use super::*;
+use crate::cluster::Request;
+
+#[tokio::test(flavor = "multi_thread")]
+async fn commands_run_on_a_local_cluster() {
+    let serving = json!({"scope": "namespace", "crds": ["crd.yaml", "converted-crd.yaml"], "run": {
+        "command": [std::env::current_exe().unwrap(), "--exact", "operator::tests::toy::serve", "--ignored", "--nocapture"],
+        "env": {"TOY_ADDRESS": "127.0.0.1:${{ webhookPort }}", "TOY_CERTIFICATES": "${{ certDir }}"},
+        "webhooks": {"manifests": ["webhook.yaml"]},
+    }});
+    let serving = load(serving, Kind::Local).await.unwrap();
+    assert!(!serving.confined(), "a CRD has one conversion webhook");
+    let request = Request { kind: Kind::Local, crds: serving.crds(), ..Request::default() };
+    let cluster = Cluster::start(&request, &MultiProgress::new()).await.unwrap();
+
+    let mut case = Case::start(&cluster, &serving, json!({})).await.unwrap();
+    case.assert_webhook_works(&cluster).await;
+    let old = json!({"apiVersion": "toy.test/v1", "kind": "Game", "metadata": {"name": "old"}});
+    cluster.apply(&old, &case.namespace).await.unwrap();
+    case.assert_crash_is_reported(&cluster).await;
+    case.running.stop().await.unwrap();
+
+    a_command_gets_nothing_of_ours(&cluster).await;
+    an_early_exit_is_explained(&cluster).await;
+    cluster.drain_deletions().await.unwrap();
+    cluster.stop().await.unwrap();
+}
+
+async fn a_command_gets_nothing_of_ours(cluster: &Cluster) {
+    let spec = script(r#"echo "[$CARGO_PKG_NAME] $HOME" >&2; cat "$KUBECONFIG"; echo end; sleep 600"#);
+    let case = Case::start(cluster, &load(spec, Kind::Local).await.unwrap(), json!({})).await.unwrap();
+    case.logs("\nend\n").await;
+    let log = String::from_utf8(case.log.lock().unwrap().clone()).unwrap();
+    let home = PathBuf::from(log.lines().next().unwrap().strip_prefix("[] ").expect("our environment leaks"));
+    assert!(home.is_dir() && log.contains(&case.running.secrets()[0]) && !log.contains("client-key"));
+    case.assert_quiet_stop().await;
+    assert!(!home.exists());
+}
+
+async fn an_early_exit_is_explained(cluster: &Cluster) {
+    let mut spec = script(r#"grep token: "$KUBECONFIG"; exit 2"#);
+    // With a webhook to wait for, the start cannot end before the command has.
+    spec["run"]["webhooks"] = json!({"manifests": ["webhook.yaml"]});
+    let plan = load(spec, Kind::Local).await.unwrap();
+    assert_start_fails(cluster, &plan, json!({}), &["exited with status 2", "token: [redacted]"]).await;
+}

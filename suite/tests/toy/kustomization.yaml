@@ -1,0 +1,2 @@
+resources: [crd.yaml, deployment.yaml]
+labels: [{pairs: {made-by: kustomize}}]
