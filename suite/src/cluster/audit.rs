@@ -232,7 +232,8 @@ mod tests {
     #[rstest]
     #[case::lingering(json!({"responseObject": {"metadata": {"uid": "1"}}}), "p=1")]
     #[case::gone(json!({"responseObject": {"kind": "Status", "metadata": {}, "details": {"uid": "2"}}}), "p=2")]
-    #[case::evicted(json!({"verb": "create", "objectRef": {"subresource": "eviction"}, "responseStatus": {"code": 201}}), "p=")]
+    #[case::evicted(json!({"verb": "create", "objectRef": {"subresource": "eviction"},
+        "responseStatus": {"code": 201}}), "p=")]
     #[case::collection(json!({"verb": "deletecollection", "objectRef": {"name": null}, "responseObject":
         {"items": [{"metadata": {"name": "a", "uid": "3"}}, {"metadata": {"name": "b", "uid": "4"}}]}}), "a=3 b=4")]
     #[case::refused(json!({"responseStatus": {"code": 409}}), "")]

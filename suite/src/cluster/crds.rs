@@ -63,7 +63,8 @@ impl Objects {
 
     async fn join(&self, crd: &Value, target: &Reference) -> Result<Look<()>, Error> {
         let digest = hex::encode(Sha256::digest(crd["spec"].to_string()));
-        let mut marks = json!({"labels": {format!("{USER_LABEL}{}", self.run): "true"}, "annotations": {DIGEST_ANNOTATION: digest}});
+        let user = format!("{USER_LABEL}{}", self.run);
+        let mut marks = json!({"labels": {user: "true"}, "annotations": {DIGEST_ANNOTATION: digest}});
         let api = target.api(&self.client);
         let outcome = match target.current(&self.client).await? {
             Some(found) if found.deletion_timestamp.is_some() => {

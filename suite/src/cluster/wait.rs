@@ -29,7 +29,11 @@ where
     while let Ok(seen) = timeout_at(deadline, look()).await {
         match seen? {
             Look::Done(found) => return Ok(found),
-            Look::Waiting(why) => last = why,
+            Look::Waiting(why) if why == last => {}
+            Look::Waiting(why) => {
+                tracing::debug!("waiting for {what}: {why}");
+                last = why;
+            }
         }
         if Instant::now() + pause >= deadline {
             break;

@@ -70,9 +70,9 @@ impl Authority {
         let files = self.issue(hosts.filter_map(|host| host.as_str().map(str::to_owned)).collect())?;
         let data: Value = files.into_iter().map(|(file, text)| (file, STANDARD.encode(text))).collect();
         let metadata = json!({"name": secret, "namespace": certificate["metadata"]["namespace"]});
-        Ok(
-            json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "type": "kubernetes.io/tls", "data": data}),
-        )
+        Ok(json!({
+            "apiVersion": "v1", "kind": "Secret", "metadata": metadata, "type": "kubernetes.io/tls", "data": data,
+        }))
     }
 }
 

@@ -37,7 +37,8 @@ pub fn objects(rbac: Vec<Value>, cluster: Kind) -> Vec<Value> {
     if !objects.iter().any(is_binding) {
         let bind = |role: &Value| {
             json!({
-                "apiVersion": format!("{RBAC}/v1"), "kind": format!("{}Binding", kind(role)), "metadata": {"name": name(role)},
+                "apiVersion": format!("{RBAC}/v1"), "kind": format!("{}Binding", kind(role)),
+                "metadata": {"name": name(role)},
                 "roleRef": {"apiGroup": RBAC, "kind": kind(role), "name": name(role)},
                 "subjects": [{"kind": "ServiceAccount"}],
             })
@@ -72,8 +73,9 @@ pub async fn await_rights(cluster: &Cluster, objects: &[Value], namespace: &str)
         let review = serde_json::from_value(json!({"spec": spec})).expect("the API server accepted this rule");
         until(format!("the binding {} to take effect", name(binding)), PATIENCE, || async {
             let answer = reviews.create(&PostParams::default(), &review).await;
-            let allowed = json!(answer.map_err(cluster::Error::api("review the operator's rights"))?)["status"]["allowed"] == true;
-            Ok::<_, cluster::Error>(if allowed { Look::Done(()) } else { Look::Waiting("it is still denied".to_owned()) })
+            let answer = json!(answer.map_err(cluster::Error::api("review the operator's rights"))?);
+            let allowed = answer["status"]["allowed"] == true;
+            Ok::<_, cluster::Error>(if allowed { Look::Done(()) } else { Look::Waiting("it is denied".to_owned()) })
         })
         .await?;
     }
@@ -92,11 +94,12 @@ pub async fn write(cluster: &Cluster, namespace: &str, folder: &Path) -> Result<
     let endpoint = cluster.endpoint();
     let authority =
         STANDARD.decode(endpoint["certificate-authority-data"].as_str().unwrap_or_default()).unwrap_or_default();
+    let context = json!({"cluster": "shakedown", "user": ACCOUNT, "namespace": namespace});
     let kubeconfig = input::to_yaml(&json!({
         "apiVersion": "v1", "kind": "Config", "current-context": "shakedown",
         "clusters": [{"name": "shakedown", "cluster": endpoint}],
         "users": [{"name": ACCOUNT, "user": {"token": token}}],
-        "contexts": [{"name": "shakedown", "context": {"cluster": "shakedown", "user": ACCOUNT, "namespace": namespace}}],
+        "contexts": [{"name": "shakedown", "context": context}],
     }));
     let files =
         [("kubeconfig", kubeconfig.as_bytes()), ("token", token.as_bytes()), ("namespace", namespace.as_bytes())];

@@ -138,7 +138,8 @@ mod tests {
         let image = Image { name: "a:1".into(), tag: "a:built".into(), recipe: None, built: OnceCell::new() };
         let deployment = |first: Value| {
             let containers = json!([first, {"image": "a:10", "imagePullPolicy": "Always"}]);
-            json!({"apiVersion": "apps/v1", "kind": "Deployment", "spec": {"template": {"spec": {"containers": containers}}}})
+            let spec = json!({"template": {"spec": {"containers": containers}}});
+            json!({"apiVersion": "apps/v1", "kind": "Deployment", "spec": spec})
         };
         let mut object = deployment(json!({"image": "a:1", "env": [{"value": "a:1"}]}));
         image.substitute(&mut object);

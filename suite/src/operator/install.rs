@@ -85,13 +85,14 @@ impl Installer<'_> {
         if !self.cluster.throwaway() && labels.get(RUN_LABEL).is_none_or(|run| run != self.cluster.objects().run()) {
             return Ok(None);
         }
-        let (mut conversion, server) = (crd["spec"]["conversion"].clone(), "/webhook/clientConfig");
-        if let Some(Value::Object(server)) = conversion.pointer_mut(server) {
+        let mut conversion = crd["spec"]["conversion"].clone();
+        if let Some(Value::Object(server)) = conversion.pointer_mut("/webhook/clientConfig") {
             for replaced in ["url", "service"] {
                 server.entry(replaced).or_insert(Value::Null);
             }
         }
-        let patch = json!({"metadata": {"annotations": crd["metadata"].get("annotations").unwrap_or(&json!({}))}, "spec": {"conversion": conversion}});
+        let annotations = crd["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
+        let patch = json!({"metadata": {"annotations": annotations}, "spec": {"conversion": conversion}});
         let patched = target.api(&client).patch(&target.name, &PatchParams::default(), &Patch::Merge(patch)).await;
         patched.map_err(cluster::Error::api(format!("set the conversion webhook of {target}")))?;
         Ok(Some(target))

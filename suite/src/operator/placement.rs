@@ -130,7 +130,9 @@ items:
   kind: ClusterRoleBinding
   metadata: {name: manager}
   roleRef: {kind: ClusterRole, name: manager}
-  subjects: [{kind: ServiceAccount, name: manager, namespace: system}, {kind: ServiceAccount, name: scraper, namespace: metrics}]
+  subjects:
+  - {kind: ServiceAccount, name: manager, namespace: system}
+  - {kind: ServiceAccount, name: scraper, namespace: metrics}
 - {apiVersion: r/v1, kind: RoleBinding, metadata: {name: view}, roleRef: {kind: ClusterRole, name: view}}
 - {apiVersion: c/v1, kind: Certificate, metadata: {name: c, namespace: system}, spec: {dnsNames: [hook.system.svc]}}
 - apiVersion: a/v1

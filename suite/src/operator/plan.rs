@@ -135,7 +135,8 @@ impl Plan {
                 Err(cause) => risk = Some(format!("we cannot tell what it would find: {cause}")),
             }
         }
-        risk.map(|risk| format!("the operator watches the whole cluster, and {risk}; use `operator.scope: namespace` or `operator.installed`"))
+        let cure = "use `operator.scope: namespace` or `operator.installed`";
+        risk.map(|risk| format!("the operator watches the whole cluster, and {risk}; {cure}"))
     }
 
     /// Once for each cluster: builds the images and loads them.

@@ -126,7 +126,12 @@ mod tests {
     use super::*;
 
     fn pod(restarts: i32, state: Value, last: Value) -> Pod {
-        let status = |name, restarts, state, last| json!([{"name": name, "image": "", "imageID": "", "ready": false, "restartCount": restarts, "state": state, "lastState": last}]);
+        let status = |name, restarts, state, last| {
+            json!([{
+                "name": name, "image": "", "imageID": "", "ready": false,
+                "restartCount": restarts, "state": state, "lastState": last,
+            }])
+        };
         let init = status("init", 0, json!({"terminated": {"exitCode": 0}}), json!({}));
         let status = json!({"initContainerStatuses": init, "containerStatuses": status("main", restarts, state, last)});
         serde_json::from_value(

@@ -60,10 +60,9 @@ async fn state(client: &Client, workload: &Reference) -> Result<State, Error> {
     let selector: Vec<_> = labels.map(|(key, value)| format!("{key}={}", value.as_str().unwrap_or_default())).collect();
     let api = Api::<Pod>::namespaced(client.clone(), workload.namespace.as_deref().unwrap_or_default());
     let mut pods = api.list(&ListParams::default().labels(&selector.join(","))).await.map_err(failed())?.items;
-    pods.retain(|pod| {
-        pod.metadata.deletion_timestamp.is_none()
-            && pod.name_any().starts_with(&workload.name[..workload.name.len().min(40)])
-    });
+    // A selector may match the pods of a sibling too. A pod's name starts with its workload's, which may be cut short.
+    let stem = &workload.name[..workload.name.len().min(40)];
+    pods.retain(|pod| pod.metadata.deletion_timestamp.is_none() && pod.name_any().starts_with(stem));
 
     let is_job = workload.resource.kind == "Job";
     if let Some(why) = condition(&live, "Failed", "True") {

@@ -116,7 +116,8 @@ impl Run {
         for client in objects.iter_mut().flat_map(webhook_clients) {
             let given = client["url"].as_str().and_then(|url| url.parse::<http::Uri>().ok());
             let path = client["service"]["path"].as_str().or(given.as_ref().map(http::Uri::path)).unwrap_or_default();
-            *client = json!({"url": format!("https://127.0.0.1:{}{path}", launch.webhook_port), "caBundle": authority.bundle()});
+            let url = format!("https://127.0.0.1:{}{path}", launch.webhook_port);
+            *client = json!({"url": url, "caBundle": authority.bundle()});
         }
         Ok(objects)
     }

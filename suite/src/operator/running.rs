@@ -208,7 +208,7 @@ impl Running {
         error
     }
 
-    /// The message, with the cure and the end of the log, for an `exit` that came before the operator had done anything.
+    /// The message, with the cure and the end of the log, for an `exit` before the operator had done anything.
     pub fn early_exit(&self, exit: &str) -> Error {
         let cure = match self.launch {
             Some(_) => "correct `operator.run`: its arguments, `env` or `rbac`",

@@ -39,7 +39,9 @@ impl Process {
         let task = tokio::spawn(async move {
             let exit = tokio::select! {
                 biased;
-                status = child.wait() => Some(status.map_or_else(|cause| format!("was lost: {cause}"), process::describe)),
+                status = child.wait() => {
+                    Some(status.map_or_else(|cause| format!("was lost: {cause}"), process::describe))
+                }
                 grace = stopped => child.terminate(grace.unwrap_or_default()).await.ok().and(None),
             };
             let _ = tokio::time::timeout(LOG_PATIENCE, copy).await;

@@ -71,6 +71,7 @@ async fn servers(cluster: &Cluster, owner: &Reference) -> Result<Vec<Value>, clu
 async fn probe(cluster: &Cluster, name: &str, server: Value, namespace: &str) -> Result<Look<Value>, cluster::Error> {
     // Each attempt has its own name, so that the answer cannot stem from an earlier configuration.
     let attempt = cluster::random_id();
+    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"], "operations": ["CREATE"]});
     let configuration = json!({
         "apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration",
         "metadata": {"name": format!("shakedown-{name}-{attempt}")},
@@ -78,7 +79,7 @@ async fn probe(cluster: &Cluster, name: &str, server: Value, namespace: &str) ->
             "name": format!("{attempt}.probe.shakedown"), "clientConfig": server, "failurePolicy": "Fail",
             "sideEffects": "None", "admissionReviewVersions": ["v1"], "timeoutSeconds": 2,
             "objectSelector": {"matchLabels": {LABEL: attempt}},
-            "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"], "operations": ["CREATE"]}],
+            "rules": [rule],
         }],
     });
     let made = cluster.apply(&configuration, namespace).await?;

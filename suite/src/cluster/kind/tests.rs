@@ -85,10 +85,9 @@ async fn kind_is_deleted_when_its_start_is_dropped() {
 #[tokio::test]
 #[ignore = "needs Docker and kind"]
 async fn kind_is_kept_with_the_way_to_remove_it() {
-    let _ = tracing_subscriber::fmt().with_test_writer().try_init();
+    let _ = tracing_subscriber::fmt().with_env_filter("shakedown=debug").with_test_writer().try_init();
     let crds = input::parse_manifests("crd", include_str!("../../../tests/toy/crd.yaml")).unwrap();
     let cluster = Cluster::start(&Request { keep: true, crds, ..request() }, &MultiProgress::new()).await.unwrap();
-    tracing::info!("Started");
     let (run, kubeconfig) = (cluster.objects().run().to_owned(), cluster.kubeconfig().to_owned());
     let note = cluster.stop().await.unwrap().unwrap();
     drop(cluster);

@@ -29,7 +29,7 @@ async fn run(program: &str, arguments: &[&str]) -> String {
 #[ignore = "needs Docker and kind"]
 async fn kind_as_our_own_reused_and_existing() {
     let base: Value = std::env::var("SHAKEDOWN_TEST_BASE_IMAGE").map(|image| ("BASE", image)).into_iter().collect();
-    let images = json!([{"name": "toy:dev", "dockerfile": "Dockerfile", "files": [std::env::current_exe().unwrap()], "args": base}]);
+    let images = json!([{"name": "toy:dev", "dockerfile": "Dockerfile", "files": [this_binary()], "args": base}]);
     let confined = load(deployed("namespace", images.clone()), Kind::Kind).await.unwrap();
     let wide = load(deployed("cluster", images), Kind::Kind).await.unwrap();
     let cluster = start(Kind::Kind, None, confined.crds()).await;
@@ -55,7 +55,7 @@ async fn kind_as_our_own_reused_and_existing() {
     reused.stop().await.unwrap();
 
     let installed = Case::start(&cluster, &confined, json!({})).await.unwrap();
-    let mut guest = Command::new(std::env::current_exe().unwrap());
+    let mut guest = Command::new(this_binary());
     guest.args(["--exact", "operator::tests::kind::guest", "--ignored", "--nocapture"]);
     guest.env("KUBECONFIG", cluster.kubeconfig()).env(CONTEXT, format!("kind-{name} {}", installed.namespace));
     assert!(process::output(guest, None).await.unwrap_or_else(|error| panic!("{error}")).contains("1 passed"));

@@ -49,7 +49,7 @@ async fn each_cluster_has_its_preferred_way(#[case] cluster: Kind, #[case] chang
 #[case(Kind::Kind, json!({"deploy": {"helm": {"chart": "chart"}}}), "give an image")]
 #[case(Kind::Kind, json!({"deploy": {"manifests": ["webhook.yaml"]}}), "holds no Deployment")]
 #[case(Kind::Kind, deployed("cluster", json!([{"name": "toy:dve"}])), "did you mean `toy:dev`")]
-#[case(Kind::Existing, deployed("cluster", json!([{"name": "toy:dev", "dockerfile": "Dockerfile"}])), "cannot be loaded")]
+#[case(Kind::Existing, deployed("cluster", json!([{"name": "toy:dev", "dockerfile": "Dockerfile"}])), "built here")]
 #[tokio::test]
 async fn mistakes_are_refused(#[case] cluster: Kind, #[case] spec: Value, #[case] phrase: &str) {
     let error = load(spec, cluster).await.err().expect("it was accepted").to_string();

@@ -8,7 +8,7 @@ use crate::cluster::Request;
 #[tokio::test(flavor = "multi_thread")]
 async fn commands_run_on_a_local_cluster() {
     let serving = json!({"scope": "namespace", "crds": ["crd.yaml", "converted-crd.yaml"], "run": {
-        "command": [std::env::current_exe().unwrap(), "--exact", "operator::tests::toy::serve", "--ignored", "--nocapture"],
+        "command": [this_binary(), "--exact", "operator::tests::toy::serve", "--ignored", "--nocapture"],
         "env": {"TOY_ADDRESS": "127.0.0.1:${{ webhookPort }}", "TOY_CERTIFICATES": "${{ certDir }}"},
         "webhooks": {"manifests": ["webhook.yaml"]},
     }});

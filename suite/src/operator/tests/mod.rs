@@ -23,6 +23,10 @@ fn folder() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("suite/tests/toy")
 }
 
+fn this_binary() -> PathBuf {
+    std::env::current_exe().unwrap()
+}
+
 fn vars(changes: Value) -> Vars {
     let mut values = json!({"image": "toy:dev", "address": "0.0.0.0:9443", "secret": "serving", "replicas": 1});
     json_patch::merge(&mut values, &changes);
@@ -34,7 +38,8 @@ async fn load(spec: Value, cluster: Kind) -> Result<Plan, input::Error> {
 }
 
 fn deployed(scope: &str, images: Value) -> Value {
-    json!({"scope": scope, "crds": ["crd.yaml"], "deploy": {"manifests": ["deployment.yaml", "webhook.yaml"], "images": images}})
+    let deploy = json!({"manifests": ["deployment.yaml", "webhook.yaml"], "images": images});
+    json!({"scope": scope, "crds": ["crd.yaml"], "deploy": deploy})
 }
 
 fn script(text: &str) -> Value {
