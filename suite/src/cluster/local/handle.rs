@@ -9,15 +9,20 @@ use indicatif::MultiProgress;
 use tokio::process::Command;
 use tokio::sync::{mpsc, watch};
 
+use super::Error;
 use super::host::{self, Orders, Report};
-use super::{Error, NodePlan};
+use super::isolation::{self, Namespace};
+use super::network::KUBERNETES_SERVICE;
+use super::software::Software;
 use crate::cluster::{Request, audit};
-use crate::{process, programs};
+use crate::programs;
 
 /// A running local cluster. Dropping it removes the cluster.
 pub struct Local {
     host: Arc<Host>,
     cluster: host::Ready,
+    /// What a process joins to be in the cluster. There are none unless it is isolated.
+    namespaces: Vec<Namespace>,
     /// Why the cluster ended, once it has ended by itself.
     loss: watch::Receiver<Option<String>>,
     keep: bool,
@@ -31,18 +36,15 @@ impl Local {
             if request.node.packages.is_empty() {
                 return Ok(None);
             }
-            Ok(Some(programs::fetch(&request.node.packages, progress).await?.join("bin")))
+            Ok(Some(programs::fetch(&request.node.packages, progress).await?))
         };
         let (programs, packages) = tokio::try_join!(programs::control_plane(version, progress), packages)?;
-        let user_path = std::env::var_os("PATH").unwrap_or_default();
-        let path = std::env::join_paths(packages.iter().cloned().chain(std::env::split_paths(&user_path)));
         let orders = Orders {
             folder: std::env::temp_dir().canonicalize()?.join(format!("shakedown-cluster-{:08x}", fastrand::u32(..))),
             programs,
             audit_policy: audit::POLICY.to_owned(),
             crds: request.crds.clone(),
-            plan: find_programs(&request.node, packages.as_deref(), &request.base)?,
-            path: path.map_err(io::Error::other)?.to_string_lossy().into_owned(),
+            software: Software::find(&request.node, packages.as_deref(), &request.base)?,
         };
 
         let (host, mut reports) = Host::spawn(&orders)?;
@@ -51,6 +53,7 @@ impl Local {
             Some(Report::Lost(cause)) => return Err(Error::Start(cause)),
             None => return Err(Error::Start(KILLED.to_owned())),
         };
+        let namespaces = cluster.namespaces.iter().map(|path| Namespace::open(path)).collect::<Result<_, _>>()?;
         let (lost, loss) = watch::channel(None);
         let host = Arc::new(host);
         let still_wanted = Arc::downgrade(&host);
@@ -60,7 +63,7 @@ impl Local {
             _ if still_wanted.upgrade().is_some_and(|host| host.is_held()) => drop(lost.send(Some(KILLED.to_owned()))),
             _ => {}
         });
-        Ok(Self { host, cluster, loss, keep: request.keep })
+        Ok(Self { host, cluster, namespaces, loss, keep: request.keep })
     }
 
     /// A kubeconfig, with its credentials inline, for the administrator `shakedown`.
@@ -78,18 +81,30 @@ impl Local {
     }
 
     pub fn isolated(&self) -> bool {
-        false
+        !self.namespaces.is_empty()
     }
 
     /// A command that runs where the API server and the pods can be reached.
     pub fn command(&self, program: &Path) -> Command {
-        Command::new(program)
+        self.inside(program, None)
     }
 
     /// Like [`Self::command`]. If the cluster is isolated, the process also finds the folder `identity` (`token`,
     /// `ca.crt`, `namespace`) where a pod finds its service account.
-    pub fn command_with_identity(&self, program: &Path, _identity: &Path) -> Command {
-        Command::new(program)
+    pub fn command_with_identity(&self, program: &Path, identity: &Path) -> Command {
+        self.inside(program, Some(identity))
+    }
+
+    fn inside(&self, program: &Path, identity: Option<&Path>) -> Command {
+        let mut command = Command::new(program);
+        if self.isolated() {
+            isolation::enter(&mut command, self.namespaces.clone(), None, identity.map(Path::to_owned));
+            if identity.is_some() {
+                command.env("KUBERNETES_SERVICE_HOST", KUBERNETES_SERVICE.to_string());
+                command.env("KUBERNETES_SERVICE_PORT", "443");
+            }
+        }
+        command
     }
 
     /// Resolves only if the cluster is lost, with the program that ended and the end of its log.
@@ -168,17 +183,4 @@ impl Drop for Host {
             tracing::warn!("{error}");
         }
     }
-}
-
-/// Makes the program of each image absolute, so that a missing one is an error now and not a crash loop later.
-fn find_programs(plan: &NodePlan, packages: Option<&Path>, base: &Path) -> Result<NodePlan, Error> {
-    let mut plan = plan.clone();
-    for image in &mut plan.images {
-        let Some(program) = image.command.first_mut() else { continue };
-        let packaged = packages.map(|bin| bin.join(&*program)).filter(|path| path.is_file());
-        let found = packaged.map_or_else(|| process::find(program, base), Ok);
-        let found = found.map_err(|cause| Error::Command { image: image.pattern.clone(), cause })?;
-        *program = found.to_string_lossy().into_owned();
-    }
-    Ok(plan)
 }

@@ -13,8 +13,10 @@ cfg_select! {
         mod control_plane;
         mod handle;
         mod host;
+        mod isolation;
         mod network;
         mod node;
+        mod software;
         #[cfg(test)]
         mod tests;
 

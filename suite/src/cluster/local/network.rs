@@ -1,22 +1,32 @@
 //! The addresses of one cluster: a /16, in which `.0.1` is the node and the rest is for pods.
 
 use std::collections::HashSet;
+use std::convert::Infallible;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddrV4, TcpListener};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
 use std::sync::{Arc, Mutex};
 
+use tokio::net::{TcpSocket, TcpStream};
+
+use super::isolation::{self, Plug};
+
 /// The range of cluster IPs, and its first address, which is the Service `kubernetes`.
 pub const SERVICES: &str = "10.96.0.0/16";
 pub const KUBERNETES_SERVICE: Ipv4Addr = Ipv4Addr::new(10, 96, 0, 1);
+
+/// In an isolated cluster: the node, and the host that has all cluster IPs and answers for names.
+const ISOLATED_NODE: Ipv4Addr = Ipv4Addr::new(10, 244, 0, 1);
+pub const SERVICE_HOST: Ipv4Addr = Ipv4Addr::new(10, 244, 0, 2);
 
 #[derive(Clone)]
 pub struct Network {
     node: Ipv4Addr,
     api_server: SocketAddrV4,
     pool: Arc<Mutex<Pool>>,
-    _reservation: Arc<UnixListener>,
+    /// Our claim to a range of the machine's loopback. An isolated cluster needs none.
+    reservation: Option<Arc<UnixListener>>,
 }
 
 impl Network {
@@ -32,11 +42,17 @@ impl Network {
         let node = Ipv4Addr::new(127, range, 0, 1);
         // Nobody else binds this address, so the port stays free until the API server takes it.
         let api_server = SocketAddrV4::new(node, TcpListener::bind((node, 0))?.local_addr()?.port());
-        Ok(Self { node, api_server, pool: Arc::default(), _reservation: Arc::new(reservation) })
+        Ok(Self { node, api_server, pool: Arc::default(), reservation: Some(Arc::new(reservation)) })
+    }
+
+    /// The network of an isolated cluster. Its API server takes the door's port, so one URL serves on both sides.
+    pub fn behind(door: &TcpListener) -> io::Result<Self> {
+        let api_server = SocketAddrV4::new(Ipv4Addr::LOCALHOST, door.local_addr()?.port());
+        Ok(Self { node: ISOLATED_NODE, api_server, pool: Arc::default(), reservation: None })
     }
 
     pub fn isolated(&self) -> bool {
-        false
+        self.reservation.is_none()
     }
 
     pub fn node(&self) -> Ipv4Addr {
@@ -49,28 +65,37 @@ impl Network {
 
     /// Where pods find the API server.
     pub fn api_server_for_pods(&self) -> SocketAddrV4 {
-        self.api_server
+        if self.isolated() { SocketAddrV4::new(KUBERNETES_SERVICE, 443) } else { self.api_server }
     }
 
     /// Gives a pod its address.
-    pub fn attach(&self) -> io::Result<Attachment> {
+    pub async fn attach(&self, hostname: &str) -> io::Result<Attachment> {
         let host = self.pool.lock().expect("no holder panics").take();
         let host = host.ok_or_else(|| io::Error::other("every pod address is taken"))?;
         let address = Ipv4Addr::from_bits(self.node.to_bits() & 0xffff_0000 | u32::from(host));
-        Ok(Attachment { address, pool: self.pool.clone() })
+        let plug = if self.isolated() { Some(isolation::plug(address, hostname.to_owned()).await?) } else { None };
+        Ok(Attachment { address, plug, pool: self.pool.clone() })
     }
 }
 
 /// A pod's place in the network.
 pub struct Attachment {
     pub address: Ipv4Addr,
+    /// Its namespaces, if the cluster is isolated.
+    pub plug: Option<Plug>,
     pool: Arc<Mutex<Pool>>,
 }
 
 impl Attachment {
     /// Connects to a port of the pod as `kubectl port-forward` does.
-    pub async fn connect(&self, port: u16) -> io::Result<tokio::net::TcpStream> {
-        tokio::net::TcpStream::connect((self.address, port)).await
+    pub async fn connect(&self, port: u16) -> io::Result<TcpStream> {
+        if let Some(plug) = &self.plug
+            && let Ok(inside) =
+                plug.network.socket(TcpSocket::new_v4)?.connect((Ipv4Addr::LOCALHOST, port).into()).await
+        {
+            return Ok(inside);
+        }
+        TcpStream::connect((self.address, port)).await
     }
 }
 
@@ -78,6 +103,30 @@ impl Drop for Attachment {
     fn drop(&mut self) {
         self.pool.lock().expect("no holder panics").taken.remove(&(self.address.to_bits() as u16));
     }
+}
+
+/// Passes each connection at an isolated cluster's door to the same address inside, which is the API server.
+pub async fn admit(door: TcpListener) -> io::Result<Infallible> {
+    door.set_nonblocking(true)?;
+    let (address, door) = (door.local_addr()?, tokio::net::TcpListener::from_std(door)?);
+    loop {
+        let (client, _) = door.accept().await?;
+        tokio::spawn(async move { splice(client, TcpStream::connect(address).await?).await });
+    }
+}
+
+/// Binds at once, and so in the calling thread's network namespace.
+pub fn listener(address: SocketAddrV4) -> io::Result<tokio::net::TcpListener> {
+    let socket = TcpSocket::new_v4()?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address.into())?;
+    socket.listen(1024)
+}
+
+pub async fn splice(mut one: TcpStream, mut other: TcpStream) -> io::Result<()> {
+    one.set_nodelay(true)?;
+    other.set_nodelay(true)?;
+    tokio::io::copy_bidirectional(&mut one, &mut other).await.map(drop)
 }
 
 /// The last two bytes of pod addresses, handed out in a circle: a peer that remembers a dead pod must not reach a new one.
@@ -100,12 +149,12 @@ impl Pool {
 mod tests {
     use super::*;
 
-    #[test]
-    fn addresses_are_not_reused_soon_or_shared_between_clusters() {
+    #[tokio::test]
+    async fn addresses_are_not_reused_soon_or_shared_between_clusters() {
         let (one, other) = (Network::loopback().unwrap(), Network::loopback().unwrap());
-        let freed = one.attach().unwrap().address;
-        assert_ne!(one.attach().unwrap().address, freed);
-        assert_ne!(other.attach().unwrap().address, freed);
+        let freed = one.attach("pod").await.unwrap().address;
+        assert_ne!(one.attach("pod").await.unwrap().address, freed);
+        assert_ne!(other.attach("pod").await.unwrap().address, freed);
     }
 
     #[test]

@@ -26,7 +26,7 @@ pub struct NodePlan {
 /// Runs the containers of an image as real processes.
 ///
 /// `command`, `args`, `env` and `probe` may use `$(POD_IP)`, `$(POD_NAME)`, `$(POD_NAMESPACE)` and the container's own
-/// variables.
+/// variables. A word of `command` or `args` that starts with `./` and names a file beside the profile is that file.
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Image {
@@ -90,7 +90,7 @@ impl NodePlan {
     }
 
     /// What stands in for `image`, if anything.
-    pub(super) fn image(&self, image: &str) -> Option<&Image> {
+    pub fn image(&self, image: &str) -> Option<&Image> {
         self.images.iter().find(|candidate| candidate.matches(image))
     }
 }

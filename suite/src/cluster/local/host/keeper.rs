@@ -1,12 +1,14 @@
 //! The outermost process of a local cluster. It forks the worker, and cleans up after it.
 //!
 //! Each covers for the other. If the worker is killed, its orphans fall to the keeper, which ends them. If the keeper is
-//! killed, the worker is signalled, and ends its pods.
+//! killed, the worker is signalled, and ends its pods. In an isolated cluster a third process stands between the
+//! two as process 1, whose end is the end of all the others.
 
 #![allow(unsafe_code)]
 
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io;
+use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
 
@@ -15,7 +17,7 @@ use nix::sys::signal::{self, SigHandler, SigSet, Signal};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{self, ForkResult, Pid};
 
-use super::{Error, Orders, Report};
+use super::{Error, Orders, Report, isolation};
 
 pub fn run() -> ! {
     // SAFETY: ignoring a signal installs no handler. `main` would have done this for us.
@@ -45,18 +47,41 @@ fn fork_worker(orders: Orders, signals: &SigSet) -> Result<Pid, Error> {
     let failed = |cause: nix::Error| Error::Io("start the node's process", cause.into());
     let log = File::create(orders.folder.join("node.log")).map_err(|cause| Error::Io("create a log", cause))?;
     unistd::dup2_stderr(log).and_then(|()| prctl::set_child_subreaper(true)).map_err(failed)?;
-    let keeper = unistd::getpid();
-    // SAFETY: this process has one thread, so the child inherits no held lock.
-    if let ForkResult::Parent { child } = unsafe { unistd::fork() }.map_err(failed)? {
+    let door = orders.software.plan.isolated.then(|| TcpListener::bind((Ipv4Addr::LOCALHOST, 0))).transpose();
+    let door = door.map_err(|cause| Error::Io("listen on loopback", cause))?;
+    if door.is_some() {
+        isolation::leave_the_host().map_err(Error::Isolation)?;
+    }
+
+    let mut parent = unistd::getpid();
+    if let Some(child) = fork().map_err(failed)? {
         return Ok(child);
     }
+    if door.is_some() {
+        parent = unistd::getpid();
+        if let Some(worker) = fork().unwrap_or_else(|cause| exit(Err(failed(cause)))) {
+            await_end(worker, signals);
+            exit(Ok(()));
+        }
+    }
     let folder = orders.folder.clone();
-    let tied = prctl::set_pdeathsig(Signal::SIGTERM).and_then(|()| signals.thread_unblock());
-    let outcome = tied.map_err(failed).and_then(|()| super::work(orders));
-    if unistd::getppid() != keeper {
+    let outcome = signals.thread_unblock().map_err(failed).and_then(|()| super::work(orders, door));
+    if unistd::getppid() != parent {
         let _ = remove(&folder);
     }
     exit(outcome)
+}
+
+/// Returns the child to the parent, and nothing to the child, which is signalled when the parent dies.
+fn fork() -> nix::Result<Option<Pid>> {
+    // SAFETY: this process has one thread, so the child inherits no held lock.
+    match unsafe { unistd::fork() }? {
+        ForkResult::Parent { child } => Ok(Some(child)),
+        ForkResult::Child => {
+            let _ = prctl::set_pdeathsig(Signal::SIGTERM);
+            Ok(None)
+        }
+    }
 }
 
 /// Reaps orphans until the worker ends or we are told to.

@@ -8,17 +8,20 @@ mod keeper;
 
 use std::convert::Infallible;
 use std::io::{self, Write};
+use std::net::TcpListener;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
+use futures::future::OptionFuture;
 use serde::{Deserialize, Serialize};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::NodePlan;
 use super::control_plane::{self, ControlPlane, Credentials};
-use super::network::Network;
+use super::isolation;
+use super::network::{self, Network};
 use super::node::{self, Node};
+use super::software::Software;
 use crate::programs;
 
 pub use keeper::remove;
@@ -35,9 +38,7 @@ pub struct Orders {
     pub programs: programs::ControlPlane,
     pub audit_policy: String,
     pub crds: Vec<serde_json::Value>,
-    pub plan: NodePlan,
-    /// The pods' PATH.
-    pub path: String,
+    pub software: Software,
 }
 
 impl Orders {
@@ -58,6 +59,8 @@ pub struct Ready {
     pub kubeconfig: PathBuf,
     pub audit_log: PathBuf,
     pub server: String,
+    /// Where to open the namespaces of an isolated cluster.
+    pub namespaces: Vec<PathBuf>,
 }
 
 impl Report {
@@ -71,6 +74,13 @@ impl Report {
 enum Error {
     #[error("cannot {0}: {1}")]
     Io(&'static str, io::Error),
+    #[error(
+        "this profile needs an isolated cluster, and its Linux namespaces cannot be set up: {0}\n\
+         On Ubuntu, allow them with `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`; elsewhere, see that \
+         `user.max_user_namespaces` is not 0; in Docker, add `--security-opt seccomp=unconfined --security-opt \
+         apparmor=unconfined`. Or use `--cluster kind`."
+    )]
+    Isolation(io::Error),
     #[error(transparent)]
     ControlPlane(#[from] control_plane::Error),
     #[error(transparent)]
@@ -95,10 +105,18 @@ fn divert() {
     }
 }
 
-/// Runs the cluster until it is lost or no longer wanted.
-fn work(orders: Orders) -> Result<(), Error> {
+/// Runs the cluster until it is lost or no longer wanted. An isolated one has a `door`, on the machine's loopback.
+fn work(orders: Orders, door: Option<TcpListener>) -> Result<(), Error> {
     tracing_subscriber::fmt().with_writer(io::stderr).with_ansi(false).init();
-    let network = Network::loopback().map_err(|cause| Error::Io("reserve loopback addresses", cause))?;
+    // A program that links this library may bring a second provider, and then rustls picks none.
+    let _ = (*programs::cryptography()).clone().install_default();
+    let network = door.as_ref().map_or_else(Network::loopback, Network::behind);
+    let network = network.map_err(|cause| Error::Io("reserve addresses", cause))?;
+    let namespaces = door.as_ref().map_or(Ok(Vec::new()), |_| isolation::furnish(&orders.folder, network.node()));
+    let namespaces = namespaces.map_err(Error::Isolation)?;
+    let paths =
+        namespaces.iter().map(isolation::Namespace::path).collect::<Result<_, _>>().map_err(Error::Isolation)?;
+
     let (unwanted, input_ended) = tokio::sync::oneshot::channel();
     std::thread::spawn(move || {
         if !io::stdin().lines().map_while(Result::ok).any(|line| line == KEEP) {
@@ -109,14 +127,15 @@ fn work(orders: Orders) -> Result<(), Error> {
     runtime.map_err(|cause| Error::Io("start a runtime", cause))?.block_on(async {
         let mut orphaned = signal(SignalKind::terminate()).map_err(|cause| Error::Io("await signals", cause))?;
         tokio::select! {
-            Err(error) = serve(orders, network) => Err(error),
+            Err(error) = serve(orders, network, paths) => Err(error),
+            Some(Err(cause)) = OptionFuture::from(door.map(network::admit)) => Err(Error::Io("accept a client", cause)),
             Ok(()) = input_ended => Ok(()),
             _ = orphaned.recv() => Ok(()),
         }
     })
 }
 
-async fn serve(orders: Orders, network: Network) -> Result<Infallible, Error> {
+async fn serve(orders: Orders, network: Network, namespaces: Vec<PathBuf>) -> Result<Infallible, Error> {
     let credentials = Credentials::issue(&orders.folder, &network)?;
     let mut control_plane = ControlPlane::new(&orders, &network);
     let administrator = credentials.client(control_plane::ADMINISTRATOR).await?;
@@ -126,9 +145,10 @@ async fn serve(orders: Orders, network: Network) -> Result<Infallible, Error> {
         kubeconfig: credentials.kubeconfig(control_plane::ADMINISTRATOR),
         audit_log: orders.folder.join(control_plane::AUDIT_LOG),
         server: format!("https://{}", network.api_server()),
+        namespaces,
     };
     let client = credentials.client(control_plane::NODE).await?;
-    let node = Node::new(client, orders.plan.clone(), orders.path.clone(), orders.folder.clone(), network.clone());
+    let node = Node::new(client, orders.software.clone(), orders.folder.clone(), network.clone());
     let (registered, has_node) = tokio::sync::oneshot::channel();
     let control = async {
         control_plane.start_controllers(&administrator, minor).await?;

@@ -123,7 +123,7 @@ impl Supervisor<'_> {
 
     /// Waits until all that the container refers to exists. There is nothing to launch if it is simulated.
     async fn prepare(&self) -> Option<(&Image, Launch)> {
-        let image = self.tenant.node.plan.image(self.container.image.as_deref()?)?;
+        let image = self.tenant.node.software.plan.image(self.container.image.as_deref()?)?;
         let mut pause = Duration::from_millis(20);
         loop {
             match Launch::prepare(self.tenant, self.container, image).await {
@@ -140,7 +140,7 @@ impl Supervisor<'_> {
 
     /// A container that is meant to finish succeeds after its start time. Any other runs until it is stopped.
     async fn simulate(&self) -> i32 {
-        let pace = self.tenant.node.plan.simulated;
+        let pace = self.tenant.node.software.plan.simulated;
         let run = async {
             if !pace.start.0.is_zero() {
                 sleep(pace.start.0).await;

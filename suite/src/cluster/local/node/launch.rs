@@ -8,9 +8,13 @@ use tokio::process::Command;
 
 use super::environment::{self, Variables, expand};
 use super::pod::Tenant;
-use super::volumes::{self, Mount};
-use crate::cluster::local::child;
+use super::volumes;
+use crate::cluster::local::isolation::{self, Mount, Namespace};
 use crate::cluster::local::plan::Image;
+use crate::cluster::local::{child, host};
+
+/// A container's home in an isolated cluster.
+const HOME: &str = "/.home";
 
 /// Why a container cannot be started yet. The text goes into its status.
 #[derive(Debug, thiserror::Error)]
@@ -52,16 +56,21 @@ pub struct Launch {
     our_variables: Variables,
     directory: PathBuf,
     mounts: Vec<Mount>,
+    /// In an isolated cluster, what its processes join. Otherwise mount paths are rewritten to folders.
+    namespaces: Vec<Namespace>,
 }
 
 impl Launch {
     pub async fn prepare(tenant: &Tenant, container: &Container, image: &Image) -> Result<Self, Error> {
-        let home = tenant.folder.join("homes").join(&container.name);
+        let own = tenant.folder.join("containers").join(&container.name);
+        // As in a real container, only volumes outlast a restart.
+        host::remove(&own)?;
+        let home = own.join("home");
         fs::create_dir_all(&home)?;
         let api_server = tenant.node.network.api_server_for_pods();
         let given = variables([
-            ("HOME", home.to_string_lossy().into_owned()),
-            ("HOSTNAME", tenant.spec.hostname.as_ref().unwrap_or(&tenant.name).clone()),
+            ("HOME", if tenant.network.plug.is_some() { HOME.to_owned() } else { home.to_string_lossy().into_owned() }),
+            ("HOSTNAME", tenant.hostname.clone()),
             ("KUBERNETES_SERVICE_HOST", api_server.ip().to_string()),
             ("KUBERNETES_SERVICE_PORT", api_server.port().to_string()),
         ]);
@@ -76,20 +85,34 @@ impl Launch {
             image.env.iter().map(|(name, text)| (name.clone(), expand(text, &our_variables))).collect();
         variables.extend(added.clone());
         our_variables.extend(added);
-        let path = &tenant.node.path;
+        let path = &tenant.node.software.path;
         variables.entry("PATH".to_owned()).and_modify(|own| *own = format!("{path}:{own}")).or_insert(path.clone());
 
         let mounts = volumes::mounts(tenant, container, &variables).await?;
-        let mut launch = Self { argv: Vec::new(), variables, our_variables, directory: home, mounts };
+        let mut launch =
+            Self { argv: Vec::new(), variables, our_variables, directory: home, mounts, namespaces: Vec::new() };
         launch.argv = launch.command_line(container, image);
         if launch.argv.is_empty() {
             return Err(Error::NoCommand);
         }
-        if let Some(directory) = container.working_dir.as_ref().or(image.working_dir.as_ref()) {
+        let directory = container.working_dir.as_ref().or(image.working_dir.as_ref());
+        if let Some(directory) = directory {
             // A directory that only the image has is made in the container's home.
             let mounted = Some(launch.rewrite(directory)).filter(|path| path != directory);
             launch.directory.push(mounted.as_deref().unwrap_or(directory.trim_start_matches('/')));
             fs::create_dir_all(&launch.directory)?;
+        }
+        if let Some(plug) = &tenant.network.plug {
+            let directory = Path::new("/").join(directory.map_or(HOME, String::as_str));
+            let mut mounts = view(tenant, &own, &launch.mounts)?;
+            if mounts.iter().any(|mount| directory.starts_with(&mount.target)) {
+                fs::create_dir_all(rewrite(&directory.to_string_lossy(), &mounts))?;
+            } else if !directory.exists() {
+                mounts
+                    .push(Mount { source: launch.directory.clone(), target: directory.to_string_lossy().into_owned() });
+            }
+            let files = isolation::files(own, mounts).await?;
+            (launch.directory, launch.namespaces) = (directory, vec![plug.network.clone(), plug.name.clone(), files]);
         }
         Ok(launch)
     }
@@ -128,7 +151,12 @@ impl Launch {
     pub fn command(&self, argv: &[String]) -> io::Result<Command> {
         let (program, args) = argv.split_first().ok_or_else(|| io::Error::other("the command is empty"))?;
         let mut command = child::command(self.program(program));
-        command.args(args.iter().map(|arg| self.rewrite(arg))).current_dir(&self.directory);
+        if self.namespaces.is_empty() {
+            command.current_dir(&self.directory);
+        } else {
+            isolation::enter(&mut command, self.namespaces.clone(), Some(self.directory.clone()), None);
+        }
+        command.args(args.iter().map(|arg| self.rewrite(arg)));
         command.envs(self.variables.iter().map(|(name, value)| (name, self.rewrite(value))));
         Ok(command)
     }
@@ -143,8 +171,32 @@ impl Launch {
     }
 
     fn rewrite(&self, text: &str) -> String {
-        rewrite(text, &self.mounts)
+        if self.namespaces.is_empty() { rewrite(text, &self.mounts) } else { text.to_owned() }
     }
+}
+
+/// All that is mounted in an isolated container: its volumes, its names, and a home and a `/tmp` from its `own` folder.
+fn view(tenant: &Tenant, own: &Path, volumes: &[Mount]) -> io::Result<Vec<Mount>> {
+    let (address, hostname) = (tenant.network.address, &tenant.hostname);
+    let domain = format!("{}.svc.cluster.local", tenant.namespace);
+    let full_name = tenant.spec.subdomain.as_ref().map(|subdomain| format!("{hostname}.{subdomain}.{domain}"));
+    let host = format!("{address} {} {hostname}", full_name.unwrap_or_default());
+    let mut mounts = isolation::name_files(&own.join("etc"), &host, &domain)?;
+    for (name, target) in [("home", HOME), ("tmp", "/tmp")] {
+        fs::create_dir_all(own.join(name))?;
+        mounts.push(Mount { source: own.join(name), target: target.to_owned() });
+    }
+    mounts.extend_from_slice(volumes);
+
+    let mut shown = Vec::<Mount>::new();
+    for folder in &tenant.node.software.folders {
+        let is_below = |mount: &Mount| folder.starts_with(&mount.target);
+        let is_hidden = mounts.iter().any(|mount| is_below(mount) && *folder != Path::new(&mount.target));
+        if is_hidden && !shown.iter().any(is_below) {
+            shown.push(Mount { source: folder.clone(), target: folder.to_string_lossy().into_owned() });
+        }
+    }
+    Ok([mounts, shown].concat())
 }
 
 fn variables<const N: usize>(pairs: [(&str, String); N]) -> Variables {
@@ -202,7 +254,14 @@ mod tests {
     fn the_image_fills_in_for_the_container(#[case] container: Value, #[case] mut image: Value, #[case] line: &str) {
         json_patch::merge(&mut image, &json!({"match": "*", "command": ["/opt/server"], "args": ["default"]}));
         let (variables, our_variables, directory) = Default::default();
-        let launch = Launch { argv: Vec::new(), variables, our_variables, directory, mounts: Vec::new() };
+        let launch = Launch {
+            argv: Vec::new(),
+            variables,
+            our_variables,
+            directory,
+            mounts: Vec::new(),
+            namespaces: Vec::new(),
+        };
         assert_eq!(launch.command_line(&object(container), &object(image)).join(" "), line);
     }
 }

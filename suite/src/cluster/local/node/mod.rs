@@ -7,6 +7,7 @@ mod launch;
 mod pod;
 mod probes;
 mod register;
+mod services;
 mod status;
 mod storage;
 mod volumes;
@@ -28,8 +29,8 @@ use serde::de::DeserializeOwned;
 use tokio::net::TcpListener;
 use tokio::sync::{broadcast, oneshot, watch};
 
-use super::NodePlan;
 use super::network::Network;
+use super::software::Software;
 use pod::Tenant;
 
 const NAME: &str = "shakedown";
@@ -41,15 +42,15 @@ const RETRY: Duration = Duration::from_millis(100);
 pub enum Error {
     #[error("the node cannot listen: {0}")]
     Listen(#[from] io::Error),
+    #[error("the node cannot serve Services and names: {0}")]
+    Services(io::Error),
     #[error("the node cannot register: {0}")]
     Register(Box<kube::Error>),
 }
 
 pub struct Node {
     client: Client,
-    plan: NodePlan,
-    /// The pods' PATH.
-    path: String,
+    software: Software,
     folder: PathBuf,
     network: Network,
     /// The pods that are here, by namespace and name.
@@ -59,9 +60,9 @@ pub struct Node {
 }
 
 impl Node {
-    pub fn new(client: Client, plan: NodePlan, path: String, folder: PathBuf, network: Network) -> Arc<Self> {
+    pub fn new(client: Client, software: Software, folder: PathBuf, network: Network) -> Arc<Self> {
         let (tenants, config_changes) = (Mutex::default(), broadcast::Sender::new(256));
-        Arc::new(Self { client, plan, path, folder, network, tenants, config_changes })
+        Arc::new(Self { client, software, folder, network, tenants, config_changes })
     }
 
     /// Registers, says so, and serves for ever.
@@ -73,15 +74,21 @@ impl Node {
         let listener = TcpListener::bind((self.network.node(), 0)).await?;
         register::node(&self, listener.local_addr()?.port()).await.map_err(|error| Error::Register(error.into()))?;
         let _ = registered.send(());
-        tokio::join!(
-            kubelet::serve(&self, listener, tls),
-            self.admit_pods(),
-            storage::provision(&self),
-            storage::reclaim(&self),
-            self.announce_changes::<PartialObjectMeta<ConfigMap>>(),
-            self.announce_changes::<PartialObjectMeta<Secret>>(),
-        );
-        std::future::pending().await
+        let duties = async {
+            tokio::join!(
+                kubelet::serve(&self, listener, tls),
+                self.admit_pods(),
+                storage::provision(&self),
+                storage::reclaim(&self),
+                self.announce_changes::<PartialObjectMeta<ConfigMap>>(),
+                self.announce_changes::<PartialObjectMeta<Secret>>(),
+            );
+            std::future::pending().await
+        };
+        tokio::select! {
+            never = duties => never,
+            Err(cause) = services::serve(&self), if self.network.isolated() => Err(Error::Services(cause)),
+        }
     }
 
     /// Gives each pod a task, and feeds it the pod's changes. The feed closes when the pod is gone.

@@ -27,6 +27,7 @@ pub struct Tenant {
     pub object: watch::Receiver<Arc<Pod>>,
     pub namespace: String,
     pub name: String,
+    pub hostname: String,
     pub spec: PodSpec,
     pub folder: PathBuf,
     pub network: Attachment,
@@ -40,7 +41,8 @@ pub async fn run(node: Arc<Node>, mut object: watch::Receiver<Arc<Pod>>) {
     let pod = object.borrow().clone();
     let key = (pod.namespace().unwrap_or_default(), pod.name_any());
     let spec = pod.spec.clone().unwrap_or_default();
-    let network = match node.network.attach() {
+    let hostname = spec.hostname.clone().unwrap_or_else(|| key.1.chars().take(63).collect());
+    let network = match node.network.attach(&hostname).await {
         Ok(network) => network,
         // Pods that silently never start would be held against the operator.
         Err(error) => return host::give_up(format!("the node cannot give the pod {} a network: {error}", key.1)),
@@ -49,6 +51,7 @@ pub async fn run(node: Arc<Node>, mut object: watch::Receiver<Arc<Pod>>) {
         object: object.clone(),
         namespace: key.0.clone(),
         name: key.1.clone(),
+        hostname,
         folder: node.folder.join("pods").join(pod.uid().unwrap_or_default()),
         network,
         progress: watch::Sender::new(Progress::new(&spec)),

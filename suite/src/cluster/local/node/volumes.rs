@@ -19,13 +19,7 @@ use super::environment::{self, Data, Variables};
 use super::launch::Error;
 use super::pod::Tenant;
 use super::{object, storage};
-
-/// A file or folder of ours, and where the container expects it.
-#[derive(Clone, Debug)]
-pub struct Mount {
-    pub source: PathBuf,
-    pub target: String,
-}
+use crate::cluster::local::isolation::Mount;
 
 /// Contents and modes, by path within a volume.
 type Files = BTreeMap<String, (Vec<u8>, Option<i32>)>;

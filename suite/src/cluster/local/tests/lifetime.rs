@@ -28,22 +28,45 @@ fn process(folder: &Path, program: &str) -> Option<Pid> {
 /// A cluster with a pod that has put a process outside its own group, and the cluster's folder.
 async fn busy_cluster(request: &Request) -> (Bench, PathBuf) {
     let bench = Bench::start(request).await;
-    let container = shell("main", "mkdir -p locked/in; chmod 0 locked; setsid sleep 1000 & wait", json!({}));
-    bench.apply("v1", "Pod", "daemon", json!({"spec": {"containers": [container]}})).await;
     let folder = bench.local.kubeconfig().parent().unwrap().to_owned();
+    let mark = json!({"env": [{"name": "CLUSTER", "value": folder}]});
+    let container = shell("main", "mkdir -p locked/in; chmod 0 locked; setsid sleep 1000 & wait", mark);
+    bench.apply("v1", "Pod", "daemon", json!({"spec": {"containers": [container]}})).await;
+
     eventually("the pod's daemon", async || process(&folder, "sleep")).await;
     (bench, folder)
 }
 
 #[rstest]
 #[tokio::test]
-async fn a_lost_control_plane_is_named_and_cleared_away(#[values(false)] isolated: bool) {
+async fn a_lost_control_plane_is_named_and_cleared_away(#[values(false, true)] isolated: bool) {
+    if skips(isolated) {
+        return;
+    }
     let (bench, folder) = busy_cluster(&request(isolated)).await;
     kill(process(&folder, "/kube-scheduler").unwrap(), Signal::SIGKILL).unwrap();
     let cause = bench.local.died().await;
     assert!(cause.starts_with("kube-scheduler ") && cause.lines().count() > 1, "{cause}");
     assert_eq!(bench.local.stop().await.unwrap(), None);
     assert_eq!((processes(&folder), folder.exists()), (Vec::new(), false));
+}
+
+#[tokio::test]
+async fn strangers_are_refused() {
+    let bench = Bench::start(&request(false)).await;
+    let node = bench.api("v1", "Node").await.get("shakedown").await.unwrap().data["status"].take();
+    let (address, port) =
+        (node["addresses"][0]["address"].as_str().unwrap(), &node["daemonEndpoints"]["kubeletEndpoint"]["Port"]);
+    let kubeconfig = Kubeconfig::read_from(bench.local.kubeconfig()).unwrap();
+    let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await.unwrap();
+    config.proxy_url = None;
+    let (mut administrator, mut anonymous) = (config.clone(), config);
+    administrator.cluster_url = format!("https://{address}:{port}").parse().unwrap();
+    anonymous.auth_info = Default::default();
+
+    let ask = async |config| Client::try_from(config).unwrap().apiserver_version().await.unwrap_err();
+    assert!(!matches!(ask(administrator).await, kube::Error::Api(_)), "the node answered");
+    assert!(matches!(ask(anonymous).await, kube::Error::Api(status) if status.code == 401));
 }
 
 #[tokio::test]

@@ -1,5 +1,6 @@
 //! Real clusters, whose pods are shell scripts.
 
+mod isolated;
 mod lifetime;
 mod pods;
 
@@ -14,15 +15,51 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::Local;
+use super::plan::Image;
 use crate::cluster::Request;
 
 /// Only ends a test that would hang.
 const DEADLINE: Duration = Duration::from_secs(120);
 
+const IDLE: &str = "trap 'exit 0' TERM; sleep 1000 & wait";
+
 /// Containers of the image `shell` run their argument as a script.
 fn request(isolated: bool) -> Request {
     let plan = json!({"isolated": isolated, "images": [{"match": "shell", "command": ["sh", "-c"]}]});
     Request { node: serde_json::from_value(plan).unwrap(), ..Request::default() }
+}
+
+/// Whether the test needs namespaces that this machine forbids, by the word of a program that is not ours.
+fn skips(isolated: bool) -> bool {
+    let is_forbidden =
+        || std::process::Command::new("unshare").args(["-Urn", "true"]).status().is_ok_and(|it| !it.success());
+    // The test harness captures `eprintln!`, and a skip must be seen.
+    isolated
+        && is_forbidden()
+        && std::io::Write::write_all(&mut std::io::stderr(), b"SKIPPED: no user namespaces\n").is_ok()
+}
+
+fn image(json: Value) -> Image {
+    serde_json::from_value(json).unwrap()
+}
+
+async fn server_image() -> Image {
+    let etcd = crate::programs::control_plane(None, &MultiProgress::new()).await.unwrap().etcd;
+    let peers = "--listen-peer-urls=http://$(POD_IP):2380";
+    image(
+        json!({"match": "server", "command": [etcd, peers, "--unsafe-no-fsync", "--heartbeat-interval=10", "--election-timeout=50"]}),
+    )
+}
+
+/// A container that serves `/version` at `url`.
+fn server(url: &str, flags: &[&str]) -> Value {
+    let urls = [format!("--listen-client-urls={url}"), format!("--advertise-client-urls={url}")];
+    json!({
+        "name": "main", "image": "server", "args": ([&[&*urls[0], &*urls[1]], flags].concat()),
+        "env": [{"name": "IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}],
+        "ports": [{"name": "web", "containerPort": 2379}],
+        "readinessProbe": {"httpGet": {"port": "web", "path": "/version", "scheme": url.split(':').next().unwrap().to_uppercase()}},
+    })
 }
 
 fn shell(name: &str, script: &str, more: Value) -> Value {

@@ -7,15 +7,18 @@ use rstest::rstest;
 
 use super::*;
 
-const IDLE: &str = "trap 'exit 0' TERM; sleep 1000 & wait";
-
 /// The scenarios share a cluster, since starting one costs more than all of them.
 #[rstest]
 #[case::newest(None, false)]
-#[case::oldest(Some("1.21"), false)]
+#[case::oldest_and_isolated(Some("1.21"), true)]
 #[tokio::test]
 async fn the_node_does_what_a_kubelet_does(#[case] version: Option<&str>, #[case] isolated: bool) {
-    let request = Request { kubernetes_version: version.map(str::to_owned), crds: vec![crd()], ..request(isolated) };
+    if skips(isolated) {
+        return;
+    }
+    let mut request =
+        Request { kubernetes_version: version.map(str::to_owned), crds: vec![crd()], ..request(isolated) };
+    request.node.images.push(server_image().await);
     let bench = Bench::start(&request).await;
     tokio::join!(
         volumes_outlive_pods(&bench),
@@ -25,6 +28,7 @@ async fn the_node_does_what_a_kubelet_does(#[case] version: Option<&str>, #[case
         a_failed_liveness_probe_restarts(&bench),
         stopping_is_polite_then_firm(&bench),
         jobs_finish(&bench),
+        ports_are_forwarded(&bench),
         simulated_pods_obey_readiness_gates(&bench),
         custom_owners_are_collected(&bench),
     );
@@ -183,6 +187,19 @@ async fn stopping_is_polite_then_firm(bench: &Bench) {
     let mut log = String::new();
     futures::AsyncReadExt::read_to_string(&mut Box::pin(followed), &mut log).await.unwrap();
     assert_eq!(log, "preStop\nterm\n");
+}
+
+async fn ports_are_forwarded(bench: &Bench) {
+    bench.apply("v1", "Pod", "server", json!({"spec": {"containers": [server("http://$(IP):2379", &[])]}})).await;
+    bench.ready("server").await;
+    let mut forwarder = bench.pods.portforward("server", &[2379]).await.unwrap();
+    let (mut stream, mut answer) = (forwarder.take_stream(2379).unwrap(), String::new());
+    stream.write_all(b"GET /version HTTP/1.0\r\n\r\n").await.unwrap();
+    stream.read_to_string(&mut answer).await.unwrap();
+    assert!(answer.contains("etcdserver"), "{answer}");
+
+    let mut forwarder = bench.pods.portforward("server", &[2381]).await.unwrap();
+    assert!(forwarder.take_error(2381).unwrap().await.unwrap().contains("cannot reach port 2381"));
 }
 
 async fn jobs_finish(bench: &Bench) {

@@ -1,0 +1,184 @@
+//! The Linux namespaces of an isolated cluster. None of this needs root or another program.
+//!
+//! The cluster has a user, a process, a mount and a network namespace. In the last is a bridge, which leads nowhere
+//! else. Each pod adds a network namespace on that bridge, and each container a mount namespace.
+
+mod netlink;
+mod root;
+
+use std::fs::{self, File};
+use std::io;
+use std::net::Ipv4Addr;
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use nix::mount::{MsFlags, mount};
+use nix::sched::{CloneFlags, setns, unshare};
+use nix::unistd::{chdir, getegid, geteuid, sethostname};
+use tokio::process::Command;
+
+use super::network::{KUBERNETES_SERVICE, SERVICE_HOST};
+use netlink::Netlink;
+
+/// Where a pod finds its service account.
+const IDENTITY: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
+const BRIDGE: &str = "cluster";
+
+/// A file or folder of ours, and where a process expects it.
+#[derive(Clone, Debug)]
+pub struct Mount {
+    pub source: PathBuf,
+    pub target: String,
+}
+
+/// A namespace, which lasts for as long as somebody holds it or is in it.
+#[derive(Clone)]
+pub struct Namespace(Arc<File>);
+
+impl Namespace {
+    pub fn open(path: &Path) -> io::Result<Self> {
+        File::open(path).map(Arc::new).map(Self)
+    }
+
+    /// The calling thread's namespace of a kind such as `net`.
+    fn current(kind: &str) -> io::Result<Self> {
+        Self::open(&Path::new("/proc/thread-self/ns").join(kind))
+    }
+
+    /// A path by which a process outside the cluster can open it.
+    pub fn path(&self) -> io::Result<PathBuf> {
+        Ok(fs::canonicalize("/proc/self/fd")?.join(self.0.as_raw_fd().to_string()))
+    }
+
+    fn join(&self) -> io::Result<()> {
+        Ok(setns(&self.0, CloneFlags::empty())?)
+    }
+
+    /// Opens a socket in this network namespace. It stays there, whoever uses it.
+    pub fn socket<T>(&self, open: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+        let home = Self::current("net")?;
+        self.join()?;
+        let socket = open();
+        home.join().and(socket)
+    }
+}
+
+/// Makes the calling process root of a new user and network namespace. Its next child is a new process 1.
+pub fn leave_the_host() -> io::Result<()> {
+    let (user, group) = (geteuid(), getegid());
+    unshare(CloneFlags::CLONE_NEWUSER)?;
+    fs::write("/proc/self/setgroups", "deny")?;
+    fs::write("/proc/self/uid_map", format!("0 {user} 1"))?;
+    fs::write("/proc/self/gid_map", format!("0 {group} 1"))?;
+    Ok(unshare(CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWPID)?)
+}
+
+/// Sets up the bridge and the cluster's own view of files, in which names resolve through the cluster.
+///
+/// Returns the namespaces that a process must join, in order. The caller must have only one thread.
+pub fn furnish(folder: &Path, node: Ipv4Addr) -> io::Result<Vec<Namespace>> {
+    let mut netlink = Netlink::open()?;
+    netlink.add_bridge(BRIDGE)?;
+    configure(&mut netlink, BRIDGE, node)?;
+
+    let (etc, empty) = (folder.join("etc"), folder.join("empty"));
+    let mut mounts = name_files(&etc, "", "")?;
+    // Other sources of names would ask a daemon of the host.
+    let sources = fs::read_to_string("/etc/nsswitch.conf").unwrap_or_default();
+    let sources = sources.lines().filter(|line| !line.starts_with("hosts")).chain(["hosts: files dns\n"]);
+    fs::write(etc.join("nsswitch.conf"), sources.collect::<Vec<_>>().join("\n"))?;
+    mounts.push(Mount { source: etc.join("nsswitch.conf"), target: "/etc/nsswitch.conf".to_owned() });
+    fs::create_dir(&empty)?;
+    mounts.extend([IDENTITY, "/var/run/nscd"].map(|target| Mount { source: empty.clone(), target: target.to_owned() }));
+    let files = root::enter(folder, &mounts)?;
+    Ok(vec![Namespace::current("user")?, Namespace::current("net")?, files])
+}
+
+/// Writes `hosts`, with one more line, and `resolv.conf`, with one more domain to search.
+pub fn name_files(folder: &Path, host: &str, domain: &str) -> io::Result<Vec<Mount>> {
+    let hosts = format!("127.0.0.1 localhost\n::1 localhost\n{host}\n");
+    let resolver =
+        format!("nameserver {SERVICE_HOST}\nsearch {domain} svc.cluster.local cluster.local\noptions ndots:5\n");
+    fs::create_dir_all(folder)?;
+    let write = |(name, text): (&str, String)| {
+        fs::write(folder.join(name), text).map(|()| Mount { source: folder.join(name), target: format!("/etc/{name}") })
+    };
+    [("hosts", hosts), ("resolv.conf", resolver)].into_iter().map(write).collect()
+}
+
+/// A network of its own for a pod, on the bridge, and a name of its own.
+pub struct Plug {
+    pub network: Namespace,
+    pub name: Namespace,
+}
+
+pub async fn plug(address: Ipv4Addr, hostname: String) -> io::Result<Plug> {
+    aside(move || {
+        let (mut outer, bridge) = (Netlink::open()?, netlink::index(BRIDGE)?);
+        unshare(CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWUTS)?;
+        sethostname(hostname)?;
+        // Each interface would announce itself to all others. The file is missing where there is no IPv6.
+        let _ = fs::write("/proc/sys/net/ipv6/conf/default/disable_ipv6", "1");
+        let plug = Plug { network: Namespace::current("net")?, name: Namespace::current("uts")? };
+        outer.add_cable(&format!("pod{:08x}", address.to_bits()), bridge, "eth0", plug.network.0.as_raw_fd())?;
+        configure(&mut Netlink::open()?, "eth0", address).map(|()| plug)
+    })
+    .await
+}
+
+/// There is no default route, so a connection to the world fails at once.
+fn configure(netlink: &mut Netlink, interface: &str, address: Ipv4Addr) -> io::Result<()> {
+    let (loopback, interface) = (netlink::index("lo")?, netlink::index(interface)?);
+    netlink.bring_up(loopback)?;
+    netlink.bring_up(interface)?;
+    netlink.add_address(interface, address)?;
+    match address {
+        // On the loopback interface, one address stands for its whole range.
+        SERVICE_HOST => netlink.add_address(loopback, KUBERNETES_SERVICE),
+        _ => netlink.add_route(KUBERNETES_SERVICE, SERVICE_HOST),
+    }
+}
+
+/// A container's view of files: the machine's, with `mounts` on top.
+pub async fn files(folder: PathBuf, mounts: Vec<Mount>) -> io::Result<Namespace> {
+    aside(move || {
+        let files = root::enter(&folder, &mounts)?;
+        // Refused where parts of /proc are masked, as in Docker. The machine's own then stays.
+        let flags = MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC;
+        let _ = mount(Some("proc"), "/proc", Some("proc"), flags, None::<&str>);
+        Ok(files)
+    })
+    .await
+}
+
+/// Runs `work` on a thread that ends with it, since it moves that thread into other namespaces.
+async fn aside<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> io::Result<T> {
+    let (done, outcome) = tokio::sync::oneshot::channel();
+    std::thread::Builder::new().spawn(move || drop(done.send(work())))?;
+    outcome.await.map_err(io::Error::other)?
+}
+
+/// Makes the command's process join `namespaces`.
+///
+/// It starts in `directory` as seen from there, or else in the one that it would have had outside. The folder
+/// `identity` appears where a pod has its service account.
+#[allow(unsafe_code)]
+pub fn enter(command: &mut Command, namespaces: Vec<Namespace>, directory: Option<PathBuf>, identity: Option<PathBuf>) {
+    let join = move || {
+        let mut outside = [0u8; 1024];
+        // SAFETY: the buffer has the length that is passed.
+        unsafe { nix::libc::getcwd(outside.as_mut_ptr().cast(), outside.len()) };
+        namespaces.iter().try_for_each(Namespace::join)?;
+        if let Some(identity) = &identity {
+            unshare(CloneFlags::CLONE_NEWNS)?;
+            mount(Some(identity), IDENTITY, None::<&str>, MsFlags::MS_BIND, None::<&str>)?;
+        }
+        Ok(match &directory {
+            Some(directory) => chdir(directory),
+            None => chdir(std::ffi::CStr::from_bytes_until_nul(&outside).unwrap_or(c"/")),
+        }?)
+    };
+    // SAFETY: the closure only makes system calls. nix copies paths of under 1024 bytes to the stack.
+    unsafe { command.pre_exec(join) };
+}

@@ -1,0 +1,94 @@
+//! The five things that we would otherwise ask of `ip`, as rtnetlink(7) requests. Every range here is a /16.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::net::Ipv4Addr;
+use std::os::fd::RawFd;
+
+use nix::libc::{
+    AF_INET, IFA_LOCAL, IFF_UP, IFLA_ADDRESS, IFLA_IFNAME, IFLA_INFO_DATA, IFLA_INFO_KIND, IFLA_LINKINFO, IFLA_MASTER,
+    IFLA_NET_NS_FD, NLM_F_ACK, NLM_F_CREATE, NLM_F_REQUEST, RT_TABLE_MAIN, RTA_DST, RTA_GATEWAY, RTM_NEWADDR,
+    RTM_NEWLINK, RTM_NEWROUTE, RTN_UNICAST, RTPROT_STATIC,
+};
+use nix::sys::socket::{AddressFamily, SockFlag, SockProtocol, SockType, socket};
+
+const VETH_INFO_PEER: u16 = 1;
+const PREFIX: u8 = 16;
+const HEADER: usize = 16;
+
+/// Talks to the network namespace in which it was opened.
+pub struct Netlink(File);
+
+/// The number of an interface in the calling thread's network namespace.
+pub fn index(name: &str) -> io::Result<u32> {
+    Ok(nix::net::if_::if_nametoindex(name)?)
+}
+
+impl Netlink {
+    pub fn open() -> io::Result<Self> {
+        let socket = socket(AddressFamily::Netlink, SockType::Raw, SockFlag::SOCK_CLOEXEC, SockProtocol::NetlinkRoute);
+        Ok(Self(socket?.into()))
+    }
+
+    pub fn add_bridge(&mut self, name: &str) -> io::Result<()> {
+        // Without an address of its own a bridge borrows a port's, and changes it as pods come and go.
+        let address = attribute(IFLA_ADDRESS, &[2, 0, 0, 0, 0, 1]);
+        let kind = attribute(IFLA_LINKINFO, &attribute(IFLA_INFO_KIND, b"bridge"));
+        self.ask("create a bridge", RTM_NEWLINK, &[link(0, 0), named(name), address, kind])
+    }
+
+    /// A veth pair from `bridge` to the interface `far_name` in another namespace.
+    pub fn add_cable(&mut self, name: &str, bridge: u32, far_name: &str, far_namespace: RawFd) -> io::Result<()> {
+        let far = [link(0, 0), named(far_name), attribute(IFLA_NET_NS_FD, &far_namespace.to_ne_bytes())].concat();
+        let kind = [attribute(IFLA_INFO_KIND, b"veth"), attribute(IFLA_INFO_DATA, &attribute(VETH_INFO_PEER, &far))];
+        let (master, kind) = (attribute(IFLA_MASTER, &bridge.to_ne_bytes()), attribute(IFLA_LINKINFO, &kind.concat()));
+        self.ask("create a veth pair", RTM_NEWLINK, &[link(0, IFF_UP as u32), named(name), master, kind])
+    }
+
+    pub fn bring_up(&mut self, interface: u32) -> io::Result<()> {
+        self.ask("bring an interface up", RTM_NEWLINK, &[link(interface, IFF_UP as u32)])
+    }
+
+    pub fn add_address(&mut self, interface: u32, address: Ipv4Addr) -> io::Result<()> {
+        let header = [[AF_INET as u8, PREFIX, 0, 0], interface.to_ne_bytes()].concat();
+        self.ask("add an address", RTM_NEWADDR, &[header, attribute(IFA_LOCAL, &address.octets())])
+    }
+
+    /// Routes the range that `member` is in.
+    pub fn add_route(&mut self, member: Ipv4Addr, gateway: Ipv4Addr) -> io::Result<()> {
+        let header = vec![AF_INET as u8, PREFIX, 0, 0, RT_TABLE_MAIN, RTPROT_STATIC, 0, RTN_UNICAST, 0, 0, 0, 0];
+        let range = attribute(RTA_DST, &(member & Ipv4Addr::new(255, 255, 0, 0)).octets());
+        self.ask("add a route", RTM_NEWROUTE, &[header, range, attribute(RTA_GATEWAY, &gateway.octets())])
+    }
+
+    fn ask(&mut self, purpose: &str, kind: u16, body: &[Vec<u8>]) -> io::Result<()> {
+        let (body, flags) = (body.concat(), (NLM_F_REQUEST | NLM_F_ACK | NLM_F_CREATE) as u16);
+        let length = (HEADER + body.len()) as u32;
+        self.0.write_all(
+            &[&length.to_ne_bytes()[..], &kind.to_ne_bytes(), &flags.to_ne_bytes(), &[0; 8], &body].concat(),
+        )?;
+        // The answer is a header and an error number. The rest of the datagram, our own request, is discarded.
+        let mut answer = [0; HEADER + 4];
+        self.0.read_exact(&mut answer)?;
+        let [.., a, b, c, d] = answer;
+        match i32::from_ne_bytes([a, b, c, d]) {
+            0 => Ok(()),
+            code => Err(io::Error::other(format!("cannot {purpose}: {}", io::Error::from_raw_os_error(-code)))),
+        }
+    }
+}
+
+/// An `ifinfomsg` that sets `flags` on an interface, or on a new one for 0.
+fn link(interface: u32, flags: u32) -> Vec<u8> {
+    [0, interface, flags, flags].map(u32::to_ne_bytes).concat()
+}
+
+fn named(name: &str) -> Vec<u8> {
+    attribute(IFLA_IFNAME, &[name.as_bytes(), &[0]].concat())
+}
+
+fn attribute(kind: u16, value: &[u8]) -> Vec<u8> {
+    let mut bytes = [&(value.len() as u16 + 4).to_ne_bytes()[..], &kind.to_ne_bytes(), value].concat();
+    bytes.resize(bytes.len().next_multiple_of(4), 0);
+    bytes
+}

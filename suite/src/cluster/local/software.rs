@@ -1,0 +1,52 @@
+//! The programs that pods can run: the profile's packages, the user's PATH and what the profile names by path.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Error, NodePlan};
+use crate::process;
+
+#[derive(Clone, Deserialize, Serialize)]
+pub struct Software {
+    /// The plan, with its programs and files as absolute paths.
+    pub plan: NodePlan,
+    /// The pods' PATH.
+    pub path: String,
+    /// The folders that all this is in, which a container's mounts must not hide.
+    pub folders: Vec<PathBuf>,
+}
+
+impl Software {
+    /// Finds the program of each image, so that a missing one is an error now and not a crash loop later.
+    pub fn find(plan: &NodePlan, prefix: Option<&Path>, base: &Path) -> Result<Self, Error> {
+        let base = std::path::absolute(base.join("."))?;
+        let packages = prefix.map(|prefix| prefix.join("bin"));
+        let user_path = std::env::var_os("PATH").unwrap_or_default();
+        let path: Vec<_> = packages.iter().cloned().chain(std::env::split_paths(&user_path)).collect();
+        // Libraries are usually beside the `bin` folder.
+        let mut folders: Vec<_> = path.iter().flat_map(|bin| bin.ancestors().take(2)).map(Path::to_owned).collect();
+
+        let mut plan = plan.clone();
+        for image in &mut plan.images {
+            if let Some(program) = image.command.first_mut() {
+                let packaged = packages.iter().map(|bin| bin.join(&*program)).find(|path| path.is_file());
+                let found =
+                    packaged.filter(|_| !program.contains('/')).map_or_else(|| process::find(program, &base), Ok);
+                let found = found.map_err(|cause| Error::Command { image: image.pattern.clone(), cause })?;
+                folders.extend([found.parent().unwrap_or(&found).to_owned(), found.clone()]);
+                *program = found.to_string_lossy().into_owned();
+            }
+            for word in image.command.iter_mut().chain(&mut image.args) {
+                if let Some(file) = word.strip_prefix("./").map(|name| base.join(name)).filter(|file| file.is_file()) {
+                    *word = file.to_string_lossy().into_owned();
+                }
+            }
+        }
+        folders.push(base);
+        folders.retain(|folder| folder.is_absolute() && folder.exists());
+        folders.sort();
+        let path = std::env::join_paths(path).map_err(std::io::Error::other)?.to_string_lossy().into_owned();
+        Ok(Self { plan, path, folders })
+    }
+}
