@@ -154,10 +154,15 @@ impl KindCluster {
         Ok(Some(Source::Process(Box::new(Child::spawn(follow)?))))
     }
 
-    /// A new controller manager learns of CRDs at once. The kubelet starts one when its manifest changes.
+    /// A new controller manager learns of CRDs at once. The kubelet restarts an ended container without delay, whereas
+    /// it can take 15 s over a changed manifest. If none is running, the next to start is new anyway.
     pub async fn restart_controller_manager(&self) -> Result<(), Error> {
-        let script = "cd /etc/kubernetes && sed 's/--kube-api-burst=1000/--kube-api-burst=1001/' \
-            manifests/kube-controller-manager.yaml >next.yaml && mv next.yaml manifests/kube-controller-manager.yaml";
+        let script = r#"
+            filter='labels."io.kubernetes.container.name"==kube-controller-manager'
+            for id in $(ctr --namespace k8s.io containers list --quiet "$filter"); do
+                ctr --namespace k8s.io tasks kill "$id" || true
+            done
+        "#;
         Ok(output(self.in_node(script), None).await.map(drop)?)
     }
 
