@@ -109,7 +109,7 @@ impl Plan {
     pub fn check_node(&self, node: &NodePlan) -> Result<(), input::Error> {
         match &self.way {
             Way::Deploy { operator_images: all, .. }
-                if self.isolation && !all.iter().any(|image| is_mapped(node, image)) =>
+                if self.isolation && !all.iter().any(|image| node.image(image).is_some()) =>
             {
                 let problem =
                     format!("a local cluster runs no images, so the operator's {} would be simulated", all[0]);
@@ -178,13 +178,6 @@ impl Plan {
         objects.iter_mut().for_each(drop_placeholder_bundle);
         Ok(placement::fit(objects, self.scope, namespace))
     }
-}
-
-fn is_mapped(node: &NodePlan, image: &str) -> bool {
-    node.images.iter().any(|mapping| {
-        let pattern = regex::escape(&mapping.pattern).replace(r"\*", ".*").replace(r"\?", ".");
-        regex::Regex::new(&format!("^{pattern}$")).is_ok_and(|pattern| pattern.is_match(image))
-    })
 }
 
 /// Of two CRDs with one name the later counts, since `deploy` may have patched what `crds` lists.

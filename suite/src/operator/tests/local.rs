@@ -48,3 +48,26 @@ async fn an_early_exit_is_explained(cluster: &Cluster) {
     let plan = load(spec, Kind::Local).await.unwrap();
     assert_start_fails(cluster, &plan, json!({}), &["exited with status 2", "token: [redacted]"]).await;
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs user namespaces"]
+async fn an_isolated_cluster_takes_deployments_and_commands() {
+    let plan = load(deployed("namespace", json!([])), Kind::Local).await.unwrap();
+    let node = json!({"isolated": plan.needs_isolation(), "images": [{"match": "toy:*", "command": [this_binary()]}]});
+    let node = serde_json::from_value(node).unwrap();
+    let request = Request { kind: Kind::Local, crds: plan.crds(), node, ..Request::default() };
+    let cluster = Cluster::start(&request, &MultiProgress::new()).await.unwrap();
+    plan.prepare(&cluster).await.unwrap();
+
+    let mut case = Case::start(&cluster, &plan, json!({})).await.unwrap();
+    case.assert_webhook_works(&cluster).await;
+    case.assert_crash_is_reported(&cluster).await;
+    case.running.stop().await.unwrap();
+
+    let spec = script("echo $(ls crd.yaml) $(cat /var/run/secrets/kubernetes.io/serviceaccount/namespace); sleep 600");
+    let case = Case::start(&cluster, &load(spec, Kind::Local).await.unwrap(), json!({})).await.unwrap();
+    case.logs(&format!("crd.yaml {}", case.namespace)).await;
+    case.assert_quiet_stop().await;
+    a_command_gets_nothing_of_ours(&cluster).await;
+    cluster.stop().await.unwrap();
+}
