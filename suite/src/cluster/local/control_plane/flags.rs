@@ -59,10 +59,12 @@ pub fn scheduler(minor: u32) -> Vec<String> {
 
 /// A component that is the only one of its kind, is never throttled and listens nowhere.
 fn client(kubeconfig: &str, minor: u32) -> String {
+    // Streaming lists need a newer etcd, and each attempt is a wasted request.
+    let lists = if minor >= 30 { "--feature-gates=WatchListClient=false" } else { "" };
     let insecure_port = if minor < 24 { "--port=0" } else { "" };
     format!(
         "--kubeconfig={kubeconfig} --leader-elect=false --kube-api-qps=5000 --kube-api-burst=5000
-         --secure-port=0 {insecure_port}"
+         --secure-port=0 {insecure_port} {lists}"
     )
 }
 

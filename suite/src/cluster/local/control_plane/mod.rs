@@ -86,16 +86,15 @@ impl<'a> ControlPlane<'a> {
     /// Installs the CRDs and starts the rest. Returns when the controllers are at work.
     pub async fn start_controllers(&mut self, client: &Client, minor: u32) -> Result<(), Error> {
         let Orders { programs, crds, .. } = self.orders;
-        let get = async |path| client.request_text(http::Request::get(path).body(Vec::new()).ok()?).await.ok();
         self.spawn("kube-scheduler", &programs.scheduler, flags::scheduler(minor))?;
         let installed = async {
-            until(async || get("/readyz/poststarthook/crd-informer-synced").await).await;
+            until(async || get(client, "/readyz/poststarthook/crd-informer-synced").await).await;
             try_join_all(crds.iter().map(|crd| crds::install(client, crd, minor))).await
         };
         self.wait_for("kube-apiserver", installed).await??;
 
         // A controller manager that finds the API server unhealthy also sleeps for a second.
-        self.wait_for("kube-apiserver", until(async || get("/readyz").await)).await?;
+        self.wait_for("kube-apiserver", until(async || get(client, "/readyz").await)).await?;
         let flags = flags::controller_manager(minor, self.network.isolated());
         self.spawn("kube-controller-manager", &programs.controller_manager, flags)?;
         let accounts = Api::<ServiceAccount>::namespaced(client.clone(), "default");
@@ -128,7 +127,7 @@ impl<'a> ControlPlane<'a> {
             outcome = tokio::time::timeout(STEP_DEADLINE, sign) => outcome,
             error = self.ended() => return Err(error),
         };
-        tracing::info!("waited for {program}");
+
         outcome.map_err(|_| Error::Slow { program, log: self.tail(program) })
     }
 
@@ -143,6 +142,10 @@ impl<'a> ControlPlane<'a> {
         let lines: Vec<_> = end.lines().collect();
         lines[lines.len().saturating_sub(10)..].join("\n")
     }
+}
+
+async fn get(client: &Client, path: &str) -> Option<String> {
+    client.request_text(http::Request::get(path).body(Vec::new()).ok()?).await.ok()
 }
 
 /// Polls, since a control plane that is starting cannot be watched yet.

@@ -12,6 +12,7 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
 
+use nix::libc;
 use nix::sys::prctl;
 use nix::sys::signal::{self, SigHandler, SigSet, Signal};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
@@ -23,8 +24,21 @@ pub fn run() -> ! {
     // SAFETY: ignoring a signal installs no handler. `main` would have done this for us.
     let _ = unsafe { signal::signal(Signal::SIGPIPE, SigHandler::SigIgn) };
     let _ = prctl::set_name(c"local-cluster");
+    allow_many_files();
     std::panic::set_hook(Box::new(|panic| Report::Lost(format!("the local node {panic}")).send()));
     exit(keep())
+}
+
+/// The usual limit of 1024 would not last for a hundred pods and their connections.
+fn allow_many_files() {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: both calls get a pointer to a live `rlimit`.
+    unsafe {
+        if libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) == 0 {
+            limit.rlim_cur = limit.rlim_cur.max(limit.rlim_max.min(65536));
+            libc::setrlimit(libc::RLIMIT_NOFILE, &limit);
+        }
+    }
 }
 
 fn keep() -> Result<(), Error> {
@@ -60,7 +74,9 @@ fn fork_worker(orders: Orders, signals: &SigSet) -> Result<Pid, Error> {
     if door.is_some() {
         parent = unistd::getpid();
         if let Some(worker) = fork().unwrap_or_else(|cause| exit(Err(failed(cause)))) {
-            await_end(worker, signals);
+            // A pod's `kill 1` must not end the cluster, so only the keeper's death does.
+            let _ = prctl::set_pdeathsig(Signal::SIGKILL);
+            await_end(worker, &Signal::SIGCHLD.into());
             exit(Ok(()));
         }
     }
@@ -142,5 +158,5 @@ fn exit(outcome: Result<(), Error>) -> ! {
         Report::Lost(error.to_string()).send();
     }
     // SAFETY: `_exit` has no preconditions. It skips the exit handlers of a program whose `main` never ran.
-    unsafe { nix::libc::_exit(outcome.is_err().into()) }
+    unsafe { libc::_exit(outcome.is_err().into()) }
 }

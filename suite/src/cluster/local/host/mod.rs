@@ -107,7 +107,8 @@ fn divert() {
 
 /// Runs the cluster until it is lost or no longer wanted. An isolated one has a `door`, on the machine's loopback.
 fn work(orders: Orders, door: Option<TcpListener>) -> Result<(), Error> {
-    tracing_subscriber::fmt().with_writer(io::stderr).with_ansi(false).init();
+    // The client logs each failed request as an error, and polling a server that is starting makes many.
+    tracing_subscriber::fmt().with_env_filter("warn,kube_client=off").with_writer(io::stderr).with_ansi(false).init();
     // A program that links this library may bring a second provider, and then rustls picks none.
     let _ = (*programs::cryptography()).clone().install_default();
     let network = door.as_ref().map_or_else(Network::loopback, Network::behind);

@@ -7,12 +7,25 @@ use rstest::rstest;
 
 use super::*;
 
-/// The scenarios share a cluster, since starting one costs more than all of them.
 #[rstest]
 #[case::newest(None, false)]
 #[case::oldest_and_isolated(Some("1.21"), true)]
 #[tokio::test]
 async fn the_node_does_what_a_kubelet_does(#[case] version: Option<&str>, #[case] isolated: bool) {
+    scenarios(version, isolated).await;
+}
+
+#[rstest]
+#[ignore = "fetches 600 MB"]
+#[tokio::test]
+async fn every_version_works(
+    #[values("1.22", "1.23", "1.24", "1.25", "1.29", "1.30", "1.31", "1.32", "1.33")] version: &str,
+) {
+    scenarios(Some(version), true).await;
+}
+
+/// The scenarios share a cluster, since starting one costs more than all of them.
+async fn scenarios(version: Option<&str>, isolated: bool) {
     if skips(isolated) {
         return;
     }
