@@ -123,6 +123,6 @@ fn versions_are_chosen_by_minor_or_in_full() {
     assert!(file(Some("v1.30.3")).starts_with("kubernetes-server-1.30.3-"));
     assert!(file(None).starts_with("kubernetes-server-1.34."));
     for unknown in ["1.2", "1", "1.21.9", ""] {
-        assert!(check_version(unknown).unwrap_err().to_string().contains("1.21.2, 1.22.4"));
+        assert!(pins::kubernetes(Some(unknown)).unwrap_err().to_string().contains("1.21.2, 1.22.4"));
     }
 }

@@ -113,7 +113,7 @@ impl<'a> ControlPlane<'a> {
         let spawned = File::create(folder.join(format!("{name}.log"))).and_then(|log| {
             let mut command = child::command(program);
             // Collecting garbage less often trades memory for a quicker start.
-            command.env("GOGC", "400").env("GOMEMLIMIT", "1GiB");
+            command.env("GOGC", "200");
             command.args(flags).current_dir(folder).stdout(log.try_clone()?).stderr(log).spawn()
         });
         let child = spawned.map_err(|cause| Error::Spawn { program: program.display().to_string(), cause })?;

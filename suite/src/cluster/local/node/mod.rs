@@ -53,8 +53,8 @@ pub struct Node {
     software: Software,
     folder: PathBuf,
     network: Network,
-    /// The pods that are here, by namespace and name.
-    tenants: Mutex<HashMap<(String, String), Arc<Tenant>>>,
+    /// The pods that are here. One that has just been deleted may have a namesake.
+    tenants: Mutex<Vec<Arc<Tenant>>>,
     /// The namespace and name of each ConfigMap or Secret that changes.
     config_changes: broadcast::Sender<(String, String)>,
 }
@@ -129,7 +129,9 @@ impl Node {
     }
 
     fn tenant(&self, namespace: &str, name: &str) -> Option<Arc<Tenant>> {
-        self.tenants.lock().expect("no holder panics").get(&(namespace.to_owned(), name.to_owned())).cloned()
+        let is_meant =
+            |it: &&Arc<Tenant>| it.namespace == namespace && it.name == name && it.object.has_changed().is_ok();
+        self.tenants.lock().expect("no holder panics").iter().find(is_meant).cloned()
     }
 }
 

@@ -39,18 +39,18 @@ pub struct Tenant {
 /// Runs the pod until `object` closes. A pod that is deleted by force is killed at once.
 pub async fn run(node: Arc<Node>, mut object: watch::Receiver<Arc<Pod>>) {
     let pod = object.borrow().clone();
-    let key = (pod.namespace().unwrap_or_default(), pod.name_any());
+    let name = pod.name_any();
     let spec = pod.spec.clone().unwrap_or_default();
-    let hostname = spec.hostname.clone().unwrap_or_else(|| key.1.chars().take(63).collect());
+    let hostname = spec.hostname.clone().unwrap_or_else(|| name.chars().take(63).collect());
     let network = match node.network.attach(&hostname).await {
         Ok(network) => network,
         // Pods that silently never start would be held against the operator.
-        Err(error) => return host::give_up(format!("the node cannot give the pod {} a network: {error}", key.1)),
+        Err(error) => return host::give_up(format!("the node cannot give the pod {name} a network: {error}")),
     };
     let tenant = Arc::new(Tenant {
         object: object.clone(),
-        namespace: key.0.clone(),
-        name: key.1.clone(),
+        namespace: pod.namespace().unwrap_or_default(),
+        name,
         hostname,
         folder: node.folder.join("pods").join(pod.uid().unwrap_or_default()),
         network,
@@ -59,7 +59,7 @@ pub async fn run(node: Arc<Node>, mut object: watch::Receiver<Arc<Pod>>) {
         spec,
         node: node.clone(),
     });
-    node.tenants.lock().expect("no holder panics").insert(key.clone(), tenant.clone());
+    node.tenants.lock().expect("no holder panics").push(tenant.clone());
 
     tokio::select! {
         _ = object.wait_for(|_| false).map(drop) => {}
@@ -67,7 +67,7 @@ pub async fn run(node: Arc<Node>, mut object: watch::Receiver<Arc<Pod>>) {
     }
     // Those who follow a log learn of the end from this.
     tenant.progress.send_modify(Progress::abandon);
-    node.tenants.lock().expect("no holder panics").retain(|_, other| !Arc::ptr_eq(other, &tenant));
+    node.tenants.lock().expect("no holder panics").retain(|other| !Arc::ptr_eq(other, &tenant));
     if let Err(error) = host::remove(&tenant.folder) {
         tracing::warn!("removing the folder of {}: {error}", tenant.name);
     }

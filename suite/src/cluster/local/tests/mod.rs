@@ -95,7 +95,9 @@ struct Ran {
 
 impl Bench {
     async fn start(request: &Request) -> Self {
+        let began = std::time::Instant::now();
         let local = Local::start(request, &MultiProgress::new()).await.unwrap_or_else(|error| panic!("{error}"));
+        println!("the cluster started in {:.2?}", began.elapsed());
         let kubeconfig = Kubeconfig::read_from(local.kubeconfig()).unwrap();
         let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await.unwrap();
         config.proxy_url = None;
