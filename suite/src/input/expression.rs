@@ -70,6 +70,10 @@ impl Expression {
         &self.source
     }
 
+    pub fn reads(&self, variable: &str) -> bool {
+        self.free.iter().any(|name| name == variable)
+    }
+
     /// Refuses a variable that will not exist, without evaluating anything.
     pub fn check(&self, vars: &Vars) -> Result<(), Error> {
         match self.free.iter().find(|name| !vars.0.contains_key(*name)) {

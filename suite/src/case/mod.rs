@@ -1,0 +1,88 @@
+//! Cases: steps that know no operator, and what they come to for one profile.
+
+mod catalogue;
+mod plan;
+mod script;
+mod syntax;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use catalogue::{catalogue, select};
+pub use plan::{Planned, plan};
+pub use script::{Action, Assertion, Edit, Group, Patch, Script, Step, Target};
+
+use crate::input::{Document, Error, Source};
+
+/// Steps to take with a resource. Every check applies without being named.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[schemars(rename = "Case")]
+pub struct Spec {
+    /// `shakedown/v1`.
+    #[serde(rename = "apiVersion")]
+    _api_version: String,
+    /// `Case`.
+    #[serde(rename = "kind")]
+    _kind: String,
+    /// Lower-case letters, digits and dashes.
+    pub name: String,
+    /// What a correct operator does, in one sentence.
+    pub description: String,
+    /// For `--tag`, and for the conformance report.
+    #[serde(default)]
+    pub tags: Vec<String>,
+    /// A link to the bug report that it comes from.
+    #[serde(default)]
+    pub origin: Option<String>,
+    /// What the profile must have, beyond what the steps imply.
+    #[serde(default)]
+    pub needs: Vec<Need>,
+    /// They start with `create` and `settle`. A last `settle` is implied.
+    pub steps: Vec<syntax::Step>,
+}
+
+/// Something that a profile may lack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Need {
+    /// Groups can shrink.
+    ScaleDown,
+    /// A `members` probe.
+    Members,
+    /// `write` and `read` probes.
+    Data,
+}
+
+/// A case and the file that it came from.
+#[derive(Clone, Debug)]
+pub struct Case {
+    pub spec: Spec,
+    pub document: Document,
+}
+
+impl Case {
+    const LONGEST_NAME: usize = 63;
+
+    pub fn parse(source: Source) -> Result<Self, Error> {
+        let document = Document::parse(source)?;
+        let spec: Spec = document.typed("Case")?;
+        // The name becomes a folder and part of a namespace.
+        let plain = spec.name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
+        if !plain || !spec.name.starts_with(|c: char| c.is_ascii_alphanumeric()) || spec.name.len() > Self::LONGEST_NAME {
+            let cure = format!("use up to {} lower-case letters, digits and dashes", Self::LONGEST_NAME);
+            return Err(Error::new(format!("`{}` is no case name", spec.name)).at(&document.place("name")).cure(cure));
+        }
+        let creates = |step: &syntax::Step| matches!(step, syntax::Step::Create(_));
+        if !matches!(&spec.steps[..], [first, syntax::Step::Settle(_), rest @ ..] if creates(first) && !rest.iter().any(creates)) {
+            return Err(Error::new("a case must first show that an untouched resource settles")
+                .at(&document.place("steps"))
+                .cure("start with `- create` and `- settle`, and create only once"));
+        }
+        Ok(Self { spec, document })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.spec.name
+    }
+}

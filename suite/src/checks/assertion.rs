@@ -1,0 +1,134 @@
+//! `assertion`: a case's own statements hold, or become true.
+
+use serde_json::Value;
+
+use super::{Check, Finding, View};
+use crate::case::{Action, Assertion, Script};
+use crate::history::{Entry, Event, Object, State};
+use crate::input::{Expression, Vars};
+
+#[derive(Default)]
+pub struct Assertions {
+    /// The `always` statements so far, each with the entry of its step.
+    standing: Vec<(Expression, usize)>,
+    /// The entry since which a statement about several kinds of object has looked false.
+    suspect: Option<usize>,
+    error: Option<String>,
+}
+
+/// The variable under which an object appears.
+fn variable(state: &State, object: &Object) -> Option<&'static str> {
+    match object.kind.as_str() {
+        _ if state.is_resource(object) => Some("resource"),
+        _ if object.replicas().is_some() => Some("workloads"),
+        "Pod" => Some("pods"),
+        "PersistentVolumeClaim" => Some("claims"),
+        "Service" => Some("services"),
+        "ConfigMap" => Some("configMaps"),
+        _ => None,
+    }
+}
+
+/// Whether a statement is true of what exists now.
+pub fn holds(state: &State, statement: &Expression) -> Result<bool, String> {
+    let sizes: indexmap::IndexMap<_, _> = state.script.groups.iter().map(|group| &group.name).zip(&state.sizes).collect();
+    let mut vars = Vars::default().with("sizes", sizes).with("name", &state.script.resource.name).with("namespace", &state.script.namespace);
+    for name in Assertion::OBJECTS.into_iter().filter(|name| statement.reads(name)) {
+        let mut objects = state.objects().filter(|object| variable(state, object) == Some(name)).map(|object| object.value());
+        vars = vars.with(name, if name == "resource" { objects.next().unwrap_or_else(|| serde_json::json!({})) } else { objects.collect::<Value>() });
+    }
+    statement.holds(&vars).map_err(|error| error.message().to_owned())
+}
+
+impl Check for Assertions {
+    fn name(&self) -> &'static str {
+        "assertion"
+    }
+
+    fn view(&self, script: &Script) -> Result<View, &'static str> {
+        script.steps.iter().any(|step| matches!(step.action, Action::Assert(_))).then_some(View::Always).ok_or("the case asserts nothing")
+    }
+
+    fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
+        let (changed, drained) = match (&entry.event, &state.current_step()?.action) {
+            (Event::Step { .. }, Action::Assert(Assertion::Always(statement))) => {
+                self.standing.push((statement.clone(), state.len - 1));
+                (None, None)
+            }
+            (Event::Changed(object) | Event::Gone(object), _) => (Some(variable(state, object)?), None),
+            (Event::Drained { since }, _) => (None, Some(*since)),
+            _ => return None,
+        };
+        let suspect = self.suspect.take_if(|_| drained.is_some());
+        for (statement, step) in self.standing.iter().filter(|(statement, _)| changed.is_none_or(|name| statement.reads(name))) {
+            match holds(state, statement) {
+                Ok(true) => {}
+                Err(error) => self.error = Some(error),
+                Ok(false) => {
+                    // Watches of different kinds arrive in no common order, so a mix of them must be false twice:
+                    // before a drain and after it.
+                    let kinds = Assertion::OBJECTS.into_iter().filter(|name| statement.reads(name)).count();
+                    if kinds <= 1 || suspect.zip(drained).is_some_and(|(suspect, since)| suspect < since) {
+                        return Some(Finding::new(format!("`{}` became false", statement.source()), [*step].into_iter().chain(suspect)));
+                    }
+                    self.suspect.get_or_insert(state.len - 1);
+                }
+            }
+        }
+        None
+    }
+
+    fn suspects(&self, _: &State) -> bool {
+        self.suspect.is_some()
+    }
+
+    fn lacks(&self, state: &State) -> Vec<Finding> {
+        match state.current_step().map(|step| &step.action) {
+            Some(Action::Assert(Assertion::Eventually(statement))) if holds(state, statement) == Ok(false) => {
+                vec![Finding::new(format!("`{}` never became true", statement.source()), [state.step_entry])]
+            }
+            _ => vec![],
+        }
+    }
+
+    fn doubt(&self, _: &State) -> Option<String> {
+        self.error.clone()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::Verdict;
+    use super::super::story::Story;
+    use super::*;
+
+    fn asserting(kind: fn(Expression) -> Assertion, statement: &str) -> Story {
+        let mut story = Story::settled(2, "");
+        story.step(Action::Assert(kind(Expression::parse(statement).unwrap())), &[]);
+        story
+    }
+
+    #[test]
+    fn always_is_judged_at_every_change() {
+        let story = || asserting(Assertion::Always, "pods.size() >= sizes.db");
+        story().settle().assert_passes();
+        story().remove("db-0").pod("db-0").assert_breaks("assertion", "`pods.size() >= sizes.db` became false");
+    }
+
+    #[test]
+    fn a_statement_about_two_kinds_is_not_broken_by_the_order_of_watches() {
+        let story = || asserting(Assertion::Always, "claims.size() >= pods.size()").scale(3).set("db", 3).pod("db-2").clone();
+        story().delay_claims(2).settle().assert_passes();
+        story().remove("data-db-2").drain().assert_breaks("assertion", "became false");
+    }
+
+    #[test]
+    fn eventually_fails_when_the_wait_is_given_up() {
+        asserting(Assertion::Eventually, "pods.size() == 9").add(Event::Stalled { millis: 1 }).assert_breaks("assertion", "never became true");
+    }
+
+    #[test]
+    fn a_statement_that_cannot_be_evaluated_is_inconclusive() {
+        assert_eq!(asserting(Assertion::Always, "pods.sighs() > 0").settle().finish().judgement().verdict, Verdict::Inconclusive);
+    }
+}

@@ -1,0 +1,102 @@
+//! What an operator may say instead of making a change.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::case::Action;
+use crate::history::{Detail, Event, State};
+use crate::input::Vars;
+use crate::profile::{Change, Refusal};
+
+/// Healthy operators warn of many things. Only a word about ownership explains why a workload is left alone.
+static OWNERSHIP: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i)\b(own(s|ed|er\w*)|(un|not)owned|adopt\w*|already ?exists|(controlled|managed) by)\b").expect("the pattern is valid")
+});
+
+fn declared(state: &State, change: Change) -> impl Iterator<Item = &Refusal> {
+    state.script.refusals.iter().filter(move |refusal| refusal.of == change)
+}
+
+/// Whether the API server's answer to an edit is a refusal that the profile declares.
+pub fn denial(state: &State, change: Change, message: &str) -> Option<Event> {
+    let unreachable = message.contains("failed calling webhook");
+    let matches = declared(state, change).any(|refusal| refusal.denial.as_ref().is_some_and(|pattern| pattern.is_match(message)));
+    (matches && !unreachable).then(|| Event::Refused { how: message.to_owned() })
+}
+
+/// The refusal that explains why the last edit has had no effect, if the operator has given one since.
+pub fn excuse(state: &State) -> Option<Event> {
+    let (edited, ..) = state.last_edit.as_ref().filter(|_| !state.excused && state.epoch.edited)?;
+    let change = state.script.steps[..=state.step?].iter().rev().find_map(|step| if let Action::Edit(edit) = &step.action { Some(edit.change) } else { None })?;
+    let resource = state.resource()?;
+    let value = resource.value();
+    let notices = |since: usize, only_warnings: bool| {
+        state.objects().filter_map(move |object| match &object.detail {
+            Detail::Notice { about, warning, text } if object.entry > since && *about == resource.uid && (*warning || !only_warnings) => Some(text.clone()),
+            _ => None,
+        })
+    };
+    let refused = declared(state, change).find_map(|refusal| match (&refusal.event, &refusal.status) {
+        (Some(pattern), _) => notices(*edited, false).find(|text| pattern.is_match(text)),
+        (_, Some(status)) => (status.holds(&Vars::default().with("resource", &value)).ok()?).then(|| format!("`{}` is true", status.source())),
+        _ => None,
+    });
+    let declined = || {
+        let (_, disowned) = state.disowned()?;
+        let conditions = value["status"]["conditions"].as_array().into_iter().flatten();
+        let conditions = conditions.map(|it| format!("{}: {}", it["reason"].as_str().unwrap_or_default(), it["message"].as_str().unwrap_or_default()));
+        let name = &state.disowned()?.0.name;
+        notices(disowned, true).chain(conditions).find(|text| text.contains(name) && OWNERSHIP.is_match(text))
+    };
+    refused.map(|how| Event::Refused { how }).or_else(|| declined().map(|how| Event::Declined { how }))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::super::Verdict;
+    use super::super::story::Story;
+    use super::*;
+
+    const REFUSALS: &str = "refusals: [{of: scale-down, event: '^TooSmall'}, {of: scale-down, denial: webhook}, {of: scale-up, status: resource.status.full}]";
+
+    /// Gives up the wait as the runner does, and tells the verdict.
+    fn verdict(story: &mut Story) -> Verdict {
+        match excuse(&story.state()) {
+            Some(excuse) => story.add(excuse).settle().finish(),
+            None => story.stall(),
+        };
+        story.judgement().verdict
+    }
+
+    #[test]
+    fn a_declared_refusal_that_is_seen_skips_the_case() {
+        assert_eq!(verdict(Story::settled(3, REFUSALS).scale(2).warn("TooSmall", "no")), Verdict::Skipped);
+        assert_eq!(verdict(Story::settled(3, REFUSALS).scale(4).edit("demo", json!({"status": {"full": true}}))), Verdict::Skipped);
+    }
+
+    #[test]
+    fn an_undeclared_stale_or_harmful_refusal_does_not() {
+        assert_eq!(verdict(Story::settled(3, "").scale(2).warn("TooSmall", "no")), Verdict::Fail);
+        assert_eq!(verdict(Story::settled(3, REFUSALS).scale(4).warn("TooSmall", "no")), Verdict::Fail);
+        assert_eq!(verdict(Story::settled(3, REFUSALS).warn("TooSmall", "no").scale(2)), Verdict::Fail);
+        assert_eq!(verdict(Story::settled(3, REFUSALS).scale(1).warn("TooSmall", "no").unready("db-0")), Verdict::Fail);
+    }
+
+    #[test]
+    fn an_unreachable_webhook_is_no_refusal() {
+        let state = Story::settled(3, REFUSALS).scale(2).state();
+        assert!(denial(&state, Change::ScaleDown, "admission webhook \"v\" denied the request").is_some());
+        assert!(denial(&state, Change::ScaleDown, "Internal error occurred: failed calling webhook \"v\"").is_none());
+    }
+
+    #[test]
+    fn declining_to_adopt_passes_only_if_it_is_said() {
+        let disowned = || Story::settled(1, "").disown("db").scale(2).clone();
+        assert_eq!(verdict(disowned().warn("Foreign", "StatefulSet db is not owned by this resource")), Verdict::Pass);
+        assert_eq!(verdict(disowned().warn("Waiting", "db is down to an unknown size")), Verdict::Fail);
+        assert_eq!(verdict(&mut disowned()), Verdict::Fail);
+    }
+}

@@ -1,0 +1,223 @@
+//! Takes a history entry by entry, and gives the verdict.
+
+use std::sync::Arc;
+
+use super::{Check, Finding, Judgement, Standing, Status, Verdict, View, Violation, topology};
+use crate::case::{Action, Script};
+use crate::cluster::Facts;
+use crate::history::{Entry, Event, History, State};
+
+/// The verdict on a recorded history.
+pub fn judge(history: &History) -> Judgement {
+    let mut judge = Judge::new(history.script.clone(), history.cluster.clone());
+    history.entries.iter().for_each(|entry| judge.observe(entry));
+    judge.judgement()
+}
+
+/// Judges a history as it grows.
+pub struct Judge {
+    state: State,
+    /// The checks that apply.
+    checks: Vec<Box<dyn Check>>,
+    violations: Vec<Violation>,
+    trouble: Option<String>,
+    skipped: Option<String>,
+    remark: Option<String>,
+    gap: Option<String>,
+    finished: bool,
+    /// The case ended in a wait that was given up.
+    stalled: bool,
+}
+
+impl Judge {
+    pub fn new(script: Arc<Script>, cluster: Facts) -> Self {
+        let checks = super::all().into_iter().filter(|check| check.view(&script).is_ok()).collect();
+        let state = State::new(script, cluster);
+        Self { state, checks, violations: vec![], trouble: None, skipped: None, remark: None, gap: None, finished: false, stalled: false }
+    }
+
+    pub fn state(&self) -> &State {
+        &self.state
+    }
+
+    pub fn observe(&mut self, entry: &Entry) {
+        // What is lacking must be read before the state takes a settled resource as the new start.
+        let lacking = if matches!(entry.event, Event::Settled | Event::Stalled { .. }) { self.findings() } else { vec![] };
+        let judged = self.state.controlled && self.trouble.is_none();
+        self.state.apply(entry);
+        let state = &self.state;
+        let mut found: Vec<_> = self.checks.iter_mut().filter_map(|check| Some((check.name(), check.observe(state, entry)?))).collect();
+        match &entry.event {
+            Event::Settled | Event::Stalled { .. } => found.extend(lacking),
+            Event::Gap { kind } => self.gap = Some(format!("the watch on {kind} expired, so changes may be missing")),
+            Event::Trouble { why } => drop(self.trouble.get_or_insert_with(|| why.clone())),
+            Event::Skipped { why } => self.skipped = Some(why.clone()),
+            Event::Refused { how } => self.skipped = Some(format!("the operator refused the change, and harmed nothing: {how}")),
+            Event::Declined { how } => self.remark = Some(format!("the operator declined to adopt the workload, and said so: {how}")),
+            Event::Finished => self.finished = true,
+            _ => {}
+        }
+        if let Event::Stalled { .. } = entry.event {
+            self.stalled = true;
+            let doubt = self.checks.iter().find_map(|check| check.doubt(&self.state));
+            self.trouble = self.trouble.take().or(doubt.filter(|_| found.is_empty()));
+        }
+        if judged {
+            self.charge(found);
+        } else if !self.state.controlled {
+            // Before that, only a dead operator or a stall ends the case: it is too early to know what is normal.
+            found.retain(|_| matches!(entry.event, Event::Stalled { .. } | Event::OperatorExited { .. }));
+            let symptoms: Vec<_> = found.into_iter().map(|(_, finding)| finding.message).collect();
+            let why = format!("the untouched resource did not settle: {}\n  cure: check the profile with `shakedown doctor`", symptoms.join("; "));
+            self.trouble = self.trouble.take().or((!symptoms.is_empty()).then_some(why));
+        }
+    }
+
+    /// Records one violation for each check that has none yet.
+    fn charge(&mut self, found: Vec<(&'static str, Finding)>) {
+        let earlier = self.violations.len();
+        for (check, finding) in found {
+            match self.violations.iter().position(|violation| violation.check == check) {
+                Some(same) if same >= earlier => {
+                    let violation = &mut self.violations[same];
+                    violation.message = format!("{}; {}", violation.message, finding.message);
+                    violation.evidence = Finding::new("", finding.evidence.into_iter().chain(violation.evidence.clone())).evidence;
+                }
+                Some(_) => {}
+                None => self.violations.push(Violation {
+                    check: check.to_owned(),
+                    message: finding.message,
+                    step: self.state.step.map_or(0, |step| step + 1),
+                    action: self.state.current_step().map_or("", |step| step.action.word()).to_owned(),
+                    evidence: Finding::new("", finding.evidence.into_iter().chain([self.state.len - 1])).evidence,
+                    known: self.state.script.known_failures.iter().find(|known| known.check == check).map(|known| known.link.clone()),
+                }),
+            }
+        }
+    }
+
+    /// What the present step still waits for, by check.
+    fn findings(&self) -> Vec<(&'static str, Finding)> {
+        let waits_for = |check: &str| match self.state.current_step().map(|step| &step.action) {
+            Some(Action::Assert(_)) => check == "assertion",
+            Some(Action::WaitForRemovedPods) => check == "converges",
+            _ => true,
+        };
+        let checks = self.checks.iter().filter(|check| waits_for(check.name()) && !self.broken(check.name()));
+        let mut found: Vec<_> = checks.flat_map(|check| check.lacks(&self.state).into_iter().map(|finding| (check.name(), finding))).collect();
+        if found.is_empty() && waits_for("membership") {
+            // An operator that rightly reports another check's symptom is not accused twice.
+            found.extend(super::converges::unready(&self.state).map(|finding| ("converges", finding)));
+        }
+        found
+    }
+
+    fn broken(&self, check: &str) -> bool {
+        self.violations.iter().any(|violation| violation.check == check)
+    }
+
+    /// What the present step still waits for.
+    pub fn lacking(&self) -> Vec<String> {
+        self.findings().into_iter().map(|(_, finding)| finding.message).collect()
+    }
+
+    pub fn suspects(&self) -> bool {
+        self.checks.iter().any(|check| !self.broken(check.name()) && check.suspects(&self.state))
+    }
+
+    /// Whether going on could not change the verdict. A known failure lets the case go on, to look for new ones.
+    pub fn decided(&self) -> bool {
+        self.trouble.is_some() || self.stalled || self.violations.iter().any(|violation| violation.known.is_none())
+    }
+
+    pub fn judgement(&self) -> Judgement {
+        let checks: Vec<_> = super::all().iter().filter_map(|check| self.standing(check.as_ref())).collect();
+        let mut violations = self.violations.clone();
+        violations.sort_by_key(|violation| violation.known.is_some());
+        let unknown = checks.iter().find(|standing| standing.status == Status::Unknown);
+        let doubt = unknown.filter(|_| self.finished).map(|it| format!("{} cannot be judged: {}", it.check, it.why.as_deref().unwrap_or_default()));
+        let (verdict, reason) = match (violations.first(), self.trouble.clone().or(doubt), &self.skipped) {
+            (Some(Violation { known: None, .. }), ..) => (Verdict::Fail, None),
+            (_, Some(why), _) => (Verdict::Inconclusive, Some(why)),
+            (Some(Violation { known: Some(link), check, .. }), ..) => (Verdict::Skipped, Some(format!("known failure of {check}: {link}"))),
+            (None, _, Some(why)) => (Verdict::Skipped, Some(why.clone())),
+            _ if !self.finished => (Verdict::Inconclusive, Some("the history ends before the case does".into())),
+            _ => {
+                let cured = self.state.script.known_failures.first();
+                let cured = cured.map(|known| format!("the known failure of {} did not occur; if {} is fixed, drop it from the profile", known.check, known.link));
+                (Verdict::Pass, cured.or_else(|| self.remark.clone()))
+            }
+        };
+        Judgement { verdict, reason, violations, checks, topology: topology::rows(&self.state) }
+    }
+
+    fn standing(&self, blank: &dyn Check) -> Option<Standing> {
+        let name = blank.name();
+        let check = self.checks.iter().find(|check| check.name() == name);
+        let (status, why) = match blank.view(&self.state.script) {
+            // Most cases have no assertion of their own, and need not hear of that.
+            Err(_) if name == "assertion" => return None,
+            Err(why) => (Status::NotChecked, Some(why.to_owned())),
+            Ok(_) if self.broken(name) => (Status::Broken, None),
+            Ok(_) if !self.finished => (Status::Unknown, Some("it held as far as the case ran".to_owned())),
+            Ok(view) => match check.and_then(|check| check.doubt(&self.state)).or(self.gap.clone().filter(|_| view == View::Always)) {
+                Some(doubt) => (Status::Unknown, Some(doubt)),
+                None if view == View::Sampled => (Status::Sampled, None),
+                None => (Status::Held, None),
+            },
+        };
+        Some(Standing { check: name.to_owned(), status, why })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::story::Story;
+    use super::*;
+
+    #[test]
+    fn a_history_that_stops_short_is_no_pass() {
+        let mut story = Story::settled(2, "");
+        assert_eq!(story.judgement().verdict, Verdict::Inconclusive);
+        assert_eq!(story.finish().judgement().verdict, Verdict::Pass);
+    }
+
+    #[test]
+    fn a_resource_that_never_settles_untouched_is_inconclusive() {
+        let judgement = Story::created(2, "").stall().judgement();
+        assert_eq!((judgement.verdict, judgement.violations.len()), (Verdict::Inconclusive, 0));
+        assert!(judgement.reason.unwrap().contains("untouched resource did not settle: group db has 0 of 2 pods"));
+    }
+
+    #[test]
+    fn a_gap_in_a_watch_spoils_a_pass_but_not_a_failure() {
+        let gap = || Event::Gap { kind: "Pod".into() };
+        assert_eq!(Story::settled(2, "").add(gap()).finish().judgement().verdict, Verdict::Inconclusive);
+        Story::settled(2, "").add(gap()).pod("db-2").assert_breaks("no-runaway", "3 pods");
+    }
+
+    #[test]
+    fn nothing_is_charged_after_trouble() {
+        let mut story = Story::settled(2, "");
+        story.add(Event::Trouble { why: "etcd died".into() }).add(Event::OperatorExited { how: "exited".into() });
+        assert_eq!(story.judgement().reason.as_deref(), Some("etcd died"));
+    }
+
+    #[test]
+    fn a_known_failure_is_skipped_a_new_one_counts_and_a_cured_one_is_pointed_out() {
+        let known = "knownFailures: [{case: story, check: no-runaway, link: 'https://example.org/1'}]";
+        let mut story = Story::settled(2, known);
+        let skipped = story.pod("db-2").judgement();
+        assert_eq!((skipped.verdict, skipped.violations.len()), (Verdict::Skipped, 1));
+        let failed = story.add(Event::OperatorExited { how: "exited".into() }).judgement();
+        assert_eq!((failed.verdict, failed.violations[0].check.as_str()), (Verdict::Fail, "operator-alive"));
+        assert!(Story::settled(2, known).finish().judgement().reason.unwrap().contains("did not occur"));
+    }
+
+    #[test]
+    fn a_check_without_its_probe_is_not_checked() {
+        let checks = Story::settled(1, "").finish().judgement().checks;
+        let status = |name: &str| checks.iter().find(|standing| standing.check == name).unwrap().status;
+        assert_eq!([status("converges"), status("membership"), status("data")], [Status::Held, Status::NotChecked, Status::NotChecked]);
+    }
+}

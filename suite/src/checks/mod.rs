@@ -1,0 +1,110 @@
+//! Checks: pure functions of the history. A live run and a replay judge in the same way.
+
+mod assertion;
+mod converges;
+mod data;
+mod excuse;
+mod judge;
+mod membership;
+mod no_destroy;
+mod no_runaway;
+mod operator_alive;
+#[cfg(test)]
+pub mod story;
+mod topology;
+mod verdict;
+mod volumes;
+mod waiting;
+
+pub use assertion::holds;
+pub use converges::{outdated, pods_are_right};
+pub use excuse::{denial, excuse};
+pub use judge::{Judge, judge};
+pub use topology::{Row, table};
+pub use verdict::{Judgement, Standing, Status, Verdict, Violation};
+pub use waiting::{Waiting, waiting};
+
+use crate::case::Script;
+use crate::history::{Entry, State};
+
+/// Every check, in the order of reports.
+fn all() -> Vec<Box<dyn Check>> {
+    vec![
+        Box::new(converges::Converges),
+        Box::new(membership::Membership),
+        Box::new(no_runaway::NoRunaway),
+        Box::new(volumes::Volumes::default()),
+        Box::new(no_destroy::NoDestroy::default()),
+        Box::new(data::Data::default()),
+        Box::new(operator_alive::OperatorAlive),
+        Box::new(assertion::Assertions::default()),
+    ]
+}
+
+/// The name of every check.
+pub fn names() -> Vec<&'static str> {
+    all().iter().map(|check| check.name()).collect()
+}
+
+/// A property of a correct operator. Each method sees the state with the latest entry applied.
+trait Check: Send {
+    fn name(&self) -> &'static str;
+
+    /// How closely it can look in this case, or why it cannot.
+    fn view(&self, script: &Script) -> Result<View, &'static str>;
+
+    /// What this entry has broken for good.
+    fn observe(&mut self, _state: &State, _entry: &Entry) -> Option<Finding> {
+        None
+    }
+
+    /// What must yet come about before the case can settle.
+    fn lacks(&self, _state: &State) -> Vec<Finding> {
+        vec![]
+    }
+
+    /// Whether drained watches might show a violation now.
+    fn suspects(&self, _state: &State) -> bool {
+        false
+    }
+
+    /// Why it cannot say that it holds, though it has found nothing.
+    fn doubt(&self, _state: &State) -> Option<String> {
+        None
+    }
+}
+
+/// How closely a check looks.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum View {
+    /// At every change, so a gap in a watch blinds it.
+    Always,
+    /// At what exists once the resource has settled.
+    Settled,
+    /// At probe readings.
+    Sampled,
+}
+
+/// A symptom, and the entries that show it.
+#[derive(Clone, Debug)]
+struct Finding {
+    message: String,
+    evidence: Vec<usize>,
+}
+
+impl Finding {
+    fn new(message: impl Into<String>, evidence: impl IntoIterator<Item = usize>) -> Self {
+        let evidence = evidence.into_iter().collect::<std::collections::BTreeSet<_>>().into_iter().collect();
+        Self { message: message.into(), evidence }
+    }
+}
+
+/// The first few of `names`, and how many more there are.
+fn list<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
+    const SHOWN: usize = 5;
+    let names: Vec<String> = names.into_iter().map(|name| name.as_ref().to_owned()).collect();
+    match names.split_at_checked(SHOWN) {
+        Some((shown, more)) if !more.is_empty() => format!("{} and {} more", shown.join(", "), more.len()),
+        _ => names.join(", "),
+    }
+}

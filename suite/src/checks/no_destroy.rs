@@ -1,0 +1,201 @@
+//! `no-destroy`: the operator deletes no volume, workload or member that the spec wants.
+//!
+//! Whether an object was wanted is decided when it starts to go. Who is to blame may be known before or after.
+
+use std::collections::{HashMap, HashSet};
+
+use super::{Check, Finding, View};
+use crate::case::Script;
+use crate::cluster::Actor;
+use crate::history::{Detail, Entry, Event, Member, State, Tracked};
+use crate::profile::Rollout;
+
+#[derive(Default)]
+pub struct NoDestroy {
+    /// Wanted objects that are going, for which nobody has been blamed yet: their UIDs and entries.
+    lost: Vec<(String, usize)>,
+    /// Who first asked for each object's deletion, and that entry.
+    blame: HashMap<String, (Actor, usize)>,
+    /// Since the resource settled: the members that a shrinking group has given up, and those that have failed.
+    given_up: HashSet<String>,
+    failed: HashSet<String>,
+}
+
+impl Check for NoDestroy {
+    fn name(&self) -> &'static str {
+        "no-destroy"
+    }
+
+    fn view(&self, _: &Script) -> Result<View, &'static str> {
+        Ok(View::Always)
+    }
+
+    fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
+        match &entry.event {
+            Event::Settled => (self.given_up, self.failed) = Default::default(),
+            Event::Deleted(deletion) => {
+                let named = || self.lost.iter().map(|(uid, _)| uid).find(|uid| state.known(uid).is_some_and(|it| it.name == deletion.name && it.pod().is_some()));
+                let uid = deletion.uid.as_ref().or_else(named).cloned();
+                let uid = uid.or_else(|| Some(state.objects().find(|it| it.name == deletion.name && it.pod().is_some())?.uid.clone()))?;
+                self.blame.entry(uid).or_insert((deletion.actor, state.len - 1));
+            }
+            Event::Changed(object) | Event::Gone(object) if state.controlled => {
+                let object = state.known(&object.uid)?;
+                let going = object.terminating || state.live(&object.uid).is_none();
+                if object.pod().is_some() && (state.targets.contains_key(&object.uid) || !(going || object.serves())) {
+                    self.failed.insert(object.name.clone());
+                }
+                if !going {
+                    return undersized(state, object);
+                }
+                if state.previous.as_ref().is_some_and(|before| !before.terminating) && self.wanted(state, object) {
+                    self.lost.push((object.uid.clone(), object.entry));
+                }
+            }
+            _ => return None,
+        }
+        self.lost.retain(|(uid, _)| self.blame.get(uid).is_none_or(|(actor, _)| *actor == Actor::Other));
+        let (uid, entry) = self.lost.iter().find(|(uid, _)| self.blame.contains_key(uid))?;
+        let message = format!("the operator deleted {}, which the spec still wants", state.known(uid)?.now);
+        Some(Finding::new(message, [*entry, self.blame[uid].1]))
+    }
+
+    fn doubt(&self, state: &State) -> Option<String> {
+        // Kubernetes collects what has lost its owner, and replaces the pods of a workload.
+        let explained = |object: &Tracked| {
+            object.owner.as_ref().is_some_and(|owner| state.gone(&owner.uid).is_some()) || (object.pod().is_some() && state.workload_of(object).is_some())
+        };
+        let object = self.lost.iter().filter_map(|(uid, _)| state.known(uid)).find(|object| !explained(object))?;
+        Some(format!("{} was deleted though the spec wants it, and no audit log tells by whom", object.now))
+    }
+}
+
+impl NoDestroy {
+    fn wanted(&mut self, state: &State, object: &Tracked) -> bool {
+        let promises = &state.script.promises;
+        let may_be_rollout = state.epoch.opaque && promises.rollout == Rollout::Recreate;
+        if state.targets.contains_key(&object.uid) || may_be_rollout || state.resource().is_none_or(|resource| resource.terminating) {
+            return false;
+        }
+        let concerns = |member: &&Member| match object.detail {
+            Detail::Claim { .. } => member.claims.contains(&object.uid) && !state.roster.retired(&object.uid),
+            Detail::Workload { .. } => member.workload.as_ref() == Some(&object.uid),
+            // An edit may need a restart, and a member that is down may need one too.
+            _ => {
+                let calm = !(state.epoch.edited || state.epoch.opaque || state.epoch.disturbed.contains(&member.group));
+                member.pod == object.uid && calm && !self.failed.contains(&member.name)
+            }
+        };
+        let members: Vec<&Member> = state.roster.members().filter(concerns).collect();
+        if promises.recreates_workloads && object.replicas().is_some() && orphans(state, object, &members) {
+            return false;
+        }
+        members.into_iter().any(|member| self.member_wanted(state, member))
+    }
+
+    fn member_wanted(&mut self, state: &State, member: &Member) -> bool {
+        let replaceable = state.script.promises.replaces_failed_members && self.failed.contains(&member.name);
+        if replaceable || state.known(&member.pod).is_some_and(|pod| state.superseded(pod)) {
+            return false;
+        }
+        let (peers, fewest) = (state.roster.of(member.group), state.epoch.low[member.group]);
+        let count = peers.clone().count() as u32;
+        // One StatefulSet sheds its highest ordinals. Any other arrangement may give up whichever members it likes.
+        let one_set = peers.clone().all(|peer| peer.workload == member.workload && peer.ordinal.is_some_and(|ordinal| ordinal < count));
+        if let Some(ordinal) = member.ordinal.filter(|_| one_set) {
+            return ordinal < fewest;
+        }
+        let staying = peers.filter(|peer| peer.name != member.name && !self.given_up.contains(&peer.name)).count();
+        // A group that is above its size for now, on a surge pod that the roster has yet to list, can spare one too.
+        let newcomers = state.pods(member.group).iter().filter(|pod| pod.serves() && !state.roster.members().any(|it| it.name == pod.name)).count();
+        let wanted = !self.given_up.contains(&member.name) && staying + newcomers < fewest as usize;
+        if !wanted {
+            self.given_up.insert(member.name.clone());
+        }
+        wanted
+    }
+}
+
+/// Whether a workload's deletion leaves its pods running.
+fn orphans(state: &State, workload: &Tracked, members: &[&Member]) -> bool {
+    let released = |member: &&Member| state.live(&member.pod).is_some_and(|pod| pod.owner.is_none());
+    workload.finalizers.iter().any(|finalizer| finalizer == "orphan") || members.iter().all(released)
+}
+
+/// That a workload was scaled below every size that the spec has had since it settled.
+fn undersized(state: &State, workload: &Tracked) -> Option<Finding> {
+    let (group, before, after) = (workload.group?, state.previous.as_ref()?.replicas()?, workload.replicas()?);
+    let total: u32 = state.workloads(group).iter().filter_map(|workload| workload.replicas()).fold(0, u32::saturating_add);
+    let (fewest, epoch) = (state.epoch.low[group], &state.epoch);
+    let restarts = epoch.rollouts > 0 || epoch.opaque || epoch.disturbed.contains(&group);
+    let message = format!("the operator scaled {} from {before} to {after}, though the spec wants {fewest} members", workload.now);
+    (after < before && total < fewest && !restarts).then(|| Finding::new(message, [workload.entry]))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::super::Verdict;
+    use super::super::story::Story;
+    use super::*;
+
+    #[test]
+    fn rejects_a_wanted_claim_workload_or_pod_even_if_it_comes_back() {
+        Story::settled(2, "").destroy("data-db-0").pod("db-0").assert_breaks("no-destroy", "deleted claim data-db-0");
+        Story::settled(2, "").scale(3).destroy("db").set("db", 3).assert_breaks("no-destroy", "deleted StatefulSet db");
+        Story::settled(2, "").destroy("db-1").assert_breaks("no-destroy", "deleted pod db-1");
+        Story::settled(3, "").scale(2).set("db", 1).assert_breaks("no-destroy", "from 3 to 1");
+    }
+
+    #[test]
+    fn blame_may_arrive_first_and_only_the_first_request_counts() {
+        Story::settled(2, "").blame("data-db-0", Actor::Other).remove("data-db-0").assert_breaks("no-destroy", "data-db-0");
+        Story::settled(2, "").terminate("db-0").blame("db-0", Actor::Kubernetes).blame("db-0", Actor::Other).assert_unbroken();
+    }
+
+    #[test]
+    fn a_scale_down_frees_only_the_members_that_it_removes() {
+        Story::settled(3, "").scale(2).destroy("data-db-2").assert_unbroken();
+        Story::settled(3, "").scale(2).destroy("data-db-0").assert_breaks("no-destroy", "data-db-0");
+        let mut bare = Story::created(3, "");
+        bare.bare_pod("a").bare_pod("b").bare_pod("c").settle().scale(2).destroy("a").destroy("data-a").assert_unbroken();
+        bare.destroy("data-b").assert_breaks("no-destroy", "data-b");
+    }
+
+    #[test]
+    fn a_removed_members_claim_stays_unwanted_after_the_group_grows_back() {
+        Story::settled(2, "").scale(1).set("db", 1).remove("db-1").settle().scale(2).destroy("data-db-1").assert_unbroken();
+    }
+
+    #[test]
+    fn accepts_one_workload_per_member() {
+        let mut story = Story::created(2, "");
+        story.set("a", 1).pod("a-0").set("b", 1).pod("b-0").settle().scale(1).destroy("a").remove("a-0").destroy("data-a-0").settle().assert_passes();
+    }
+
+    #[test]
+    fn accepts_a_rollout_that_deletes_pods_in_any_order_or_a_whole_superseded_set() {
+        Story::settled(2, "").roll().destroy("db-0").pod("db-0").destroy("db-1").pod("db-1").settle().assert_passes();
+        Story::settled(1, "promises: {rollout: recreate}").roll().set("new", 1).pod("new-0").destroy("db").destroy("data-db-0").assert_unbroken();
+    }
+
+    #[test]
+    fn declared_habits_are_accepted_and_undeclared_ones_are_not() {
+        let replace = |promises| Story::settled(2, promises).unready("db-1").destroy("db-1").destroy("data-db-1").clone();
+        replace("promises: {replacesFailedMembers: true}").assert_unbroken();
+        replace("").assert_breaks("no-destroy", "data-db-1");
+        let orphaning = json!({"metadata": {"deletionTimestamp": "now", "finalizers": ["orphan"]}});
+        let recreate = |promises| Story::settled(2, promises).edit("db", orphaning.clone()).destroy("db").clone();
+        recreate("promises: {recreatesWorkloads: true}").assert_unbroken();
+        recreate("").assert_breaks("no-destroy", "StatefulSet db");
+        Story::settled(2, "promises: {recreatesWorkloads: true}").destroy("db").assert_breaks("no-destroy", "StatefulSet db");
+    }
+
+    #[test]
+    fn a_deletion_by_nobody_known_is_neither_a_pass_nor_a_failure() {
+        let judgement = Story::settled(2, "").remove("db-0").remove("data-db-0").pod("db-0").settle().finish().judgement();
+        assert_eq!(judgement.verdict, Verdict::Inconclusive);
+        assert!(judgement.reason.unwrap().contains("no audit log tells by whom"));
+    }
+}

@@ -1,0 +1,40 @@
+//! `operator-alive`: the operator does not exit unless we stop it.
+
+use super::{Check, Finding, View};
+use crate::case::Script;
+use crate::history::{Entry, Event, State};
+
+pub struct OperatorAlive;
+
+impl Check for OperatorAlive {
+    fn name(&self) -> &'static str {
+        "operator-alive"
+    }
+
+    fn view(&self, _: &Script) -> Result<View, &'static str> {
+        Ok(View::Settled)
+    }
+
+    fn observe(&mut self, _: &State, entry: &Entry) -> Option<Finding> {
+        let Event::OperatorExited { how } = &entry.event else { return None };
+        Some(Finding::new(format!("the operator stopped: {how}"), []))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::Verdict;
+    use super::super::story::Story;
+    use super::*;
+
+    fn exit() -> Event {
+        Event::OperatorExited { how: "exited with status 2".into() }
+    }
+
+    #[test]
+    fn an_exit_is_a_failure_once_the_untouched_resource_has_settled() {
+        Story::settled(1, "").assert_passes();
+        Story::settled(1, "").add(exit()).assert_breaks("operator-alive", "exited with status 2");
+        assert_eq!(Story::created(1, "").add(exit()).judgement().verdict, Verdict::Inconclusive);
+    }
+}

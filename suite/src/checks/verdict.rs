@@ -1,0 +1,102 @@
+//! What judging a history gives.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::Row;
+
+/// How a case ended. A later one outranks an earlier one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    /// The profile or the cluster lacks what the case needs, or its failure is known.
+    Skipped,
+    /// Every check that applies held.
+    Pass,
+    /// Something other than the operator went wrong, so nothing is known about the operator.
+    Inconclusive,
+    /// The operator broke a check.
+    Fail,
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Skipped => "skipped",
+            Self::Pass => "pass",
+            Self::Inconclusive => "inconclusive",
+            Self::Fail => "fail",
+        })
+    }
+}
+
+/// A verdict and its grounds.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Judgement {
+    pub verdict: Verdict,
+    /// Why it is skipped or inconclusive, or what is notable about a pass.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// New ones first, then known ones.
+    pub violations: Vec<Violation>,
+    pub checks: Vec<Standing>,
+    /// The final topology, wanted beside seen.
+    pub topology: Vec<Row>,
+}
+
+impl Judgement {
+    /// For a case that has no history.
+    pub fn unjudged(verdict: Verdict, reason: impl fmt::Display) -> Self {
+        Self { verdict, reason: Some(reason.to_string()), violations: vec![], checks: vec![], topology: vec![] }
+    }
+}
+
+/// A broken check.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Violation {
+    pub check: String,
+    pub message: String,
+    /// The step in which it showed, from 1, and that step's word.
+    pub step: usize,
+    pub action: String,
+    /// The history's entries that show it. The last is the one at which it was certain.
+    pub evidence: Vec<usize>,
+    /// Where it is reported, if the profile lists it as known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub known: Option<String>,
+}
+
+/// How far one check got.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Standing {
+    pub check: String,
+    pub status: Status,
+    /// Why it was not checked, or is unknown.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub why: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Status {
+    Held,
+    /// It held whenever the application was asked.
+    Sampled,
+    Broken,
+    /// The case ended early, or the history cannot tell.
+    Unknown,
+    NotChecked,
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Held => "held",
+            Self::Sampled => "sampled",
+            Self::Broken => "broken",
+            Self::Unknown => "unknown",
+            Self::NotChecked => "not checked",
+        })
+    }
+}

@@ -1,0 +1,138 @@
+//! `volumes`: a removed member's volumes follow the policy, and unless they are retained are never mounted again.
+
+use std::collections::HashMap;
+
+use super::{Check, Finding, View, converges, list};
+use crate::case::Script;
+use crate::history::{Entry, Event, Member, State, Tracked};
+use crate::profile;
+
+#[derive(Default)]
+pub struct Volumes {
+    /// For each pod, the entry and the revision at which it had first run.
+    started: HashMap<String, (usize, u64)>,
+}
+
+/// Each claim of a removed member, with that member and the entry of its removal.
+fn retired(state: &State) -> impl Iterator<Item = (&Tracked, &Member, usize)> {
+    let removed = state.roster.removed.iter();
+    removed.flat_map(move |(member, entry)| member.claims.iter().filter_map(move |uid| Some((state.known(uid)?, member, *entry))))
+}
+
+impl Volumes {
+    /// Pods that have run since a member was removed and name one of its claims: the claim, the pod, and when it ran.
+    fn candidates<'a>(&'a self, state: &'a State) -> impl Iterator<Item = (&'a Tracked, &'a Member, &'a Tracked, (usize, u64))> {
+        let fresh = state.script.promises.volumes_on_scale_down != Some(profile::Volumes::Retain);
+        retired(state).filter(move |_| fresh).flat_map(move |(claim, member, removed)| {
+            self.started.iter().filter(move |(_, (entry, _))| *entry > removed).filter_map(move |(uid, started)| {
+                let pod = state.known(uid).filter(|pod| pod.group.is_some())?;
+                pod.pod()?.claims.contains(&claim.name).then_some((claim, member, pod, *started))
+            })
+        })
+    }
+}
+
+impl Check for Volumes {
+    fn name(&self) -> &'static str {
+        "volumes"
+    }
+
+    fn view(&self, script: &Script) -> Result<View, &'static str> {
+        script.promises.volumes_on_scale_down.ok_or("the profile does not promise `volumesOnScaleDown`")?;
+        let shrinks = script.steps.windows(2).any(|pair| pair[0].sizes.iter().zip(&pair[1].sizes).any(|(before, after)| after < before));
+        shrinks.then_some(View::Always).ok_or("the case removes no member")
+    }
+
+    fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
+        let since = match &entry.event {
+            Event::Changed(pod) if pod.pod()?.started => {
+                self.started.entry(pod.uid.clone()).or_insert((state.len - 1, pod.revision));
+                return None;
+            }
+            Event::Drained { since } => *since,
+            _ => return None,
+        };
+        if state.script.promises.volumes_on_scale_down == Some(profile::Volumes::Retain) {
+            let (claim, member, removed) = retired(state).find(|(claim, ..)| claim.terminating || state.gone(&claim.uid).is_some())?;
+            let message = format!("{} of the removed member {} was deleted, though volumes are to be retained", claim.now, member.name);
+            return (!state.epoch.opaque).then(|| Finding::new(message, [removed, claim.entry]));
+        }
+        // The pod got the old claim only if that claim outlived the pod's start, whatever order the watches had.
+        let outlived = |claim: &Tracked, (entry, revision): (usize, u64)| match state.gone(&claim.uid) {
+            None => entry < since,
+            Some(gone) => state.cluster.one_etcd && revision < gone.revision,
+        };
+        let (claim, member, pod, (started, _)) =
+            self.candidates(state).filter(|(claim, .., started)| outlived(claim, *started)).min_by_key(|(.., started)| started.0)?;
+        let message = format!("the returning {} mounted the stale {}, which the scale-down should have discarded", pod.now, claim.now);
+        Some(Finding::new(message, state.known(&member.pod).map(|old| old.entry).into_iter().chain([claim.born, pod.born, started])))
+    }
+
+    fn suspects(&self, state: &State) -> bool {
+        self.candidates(state).any(|(claim, ..)| state.live(&claim.uid).is_some())
+    }
+
+    fn lacks(&self, state: &State) -> Vec<Finding> {
+        let deletes = state.script.promises.volumes_on_scale_down == Some(profile::Volumes::Delete);
+        let left: Vec<_> = retired(state).filter(|(claim, ..)| deletes && state.live(&claim.uid).is_some()).collect();
+        if left.is_empty() || !converges::pods_are_right(state) {
+            return vec![];
+        }
+        let message = format!("the claims of removed members were never deleted: {}", list(left.iter().map(|(claim, ..)| &claim.name)));
+        vec![Finding::new(message, left.iter().flat_map(|(claim, member, _)| state.known(&member.pod).map(|pod| pod.entry).into_iter().chain([claim.entry])))]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::story::Story;
+
+    fn shrunk(policy: &str) -> Story {
+        let mut story = Story::settled(3, &format!("promises: {{volumesOnScaleDown: {policy}}}"));
+        story.scale(2).set("db", 2).remove("db-2");
+        story
+    }
+
+    #[test]
+    fn accepts_a_fresh_claim_however_late_the_old_one_goes() {
+        shrunk("delete").scale(3).destroy("data-db-2").set("db", 3).pod("db-2").settle().assert_passes();
+    }
+
+    #[test]
+    fn rejects_a_stale_claim_that_is_mounted_again() {
+        for policy in ["delete", "replace"] {
+            shrunk(policy).scale(3).set("db", 3).pod("db-2").drain().assert_breaks("volumes", "pod db-2 mounted the stale claim data-db-2");
+        }
+    }
+
+    #[test]
+    fn rejects_a_reuse_that_is_over_before_anyone_looks() {
+        let mut story = shrunk("delete");
+        story.scale(3).set("db", 3).pod("db-2").remove("db-2").destroy("data-db-2").pod("db-2").settle();
+        story.assert_breaks("volumes", "mounted the stale");
+    }
+
+    #[test]
+    fn a_lagging_claim_watch_is_no_reuse() {
+        for one_etcd in [true, false] {
+            let mut story = shrunk("delete");
+            story.history.cluster.one_etcd = one_etcd;
+            story.scale(3).destroy("data-db-2").set("db", 3).pod("db-2").delay_claims(6).settle().assert_passes();
+        }
+    }
+
+    #[test]
+    fn leftovers_follow_the_policy() {
+        shrunk("delete").stall().assert_breaks("volumes", "never deleted: data-db-2");
+        shrunk("replace").settle().assert_passes();
+        shrunk("retain").settle().scale(3).set("db", 3).pod("db-2").settle().assert_passes();
+        shrunk("retain").destroy("data-db-2").drain().assert_breaks("volumes", "to be retained");
+    }
+
+    #[test]
+    fn a_member_whose_pod_never_left_or_merely_restarted_keeps_its_claim() {
+        let settled = || Story::settled(3, "promises: {volumesOnScaleDown: delete}");
+        settled().scale(2).scale(3).settle().assert_passes();
+        settled().scale(2).set("db", 2).remove("db-0").drain().pod("db-0").remove("db-2").destroy("data-db-2").settle().assert_passes();
+    }
+}

@@ -1,0 +1,86 @@
+//! The history: one ordered record of all that happened in a case, and the state that it adds up to.
+
+mod log;
+mod object;
+mod roster;
+mod state;
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+pub use log::Log;
+pub use object::{Detail, Object, Pod};
+pub use roster::Member;
+pub use state::{State, Tracked};
+
+use crate::case::Script;
+use crate::cluster::{Deletion, Facts};
+use crate::profile::Role;
+
+/// All that is needed to judge a case.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct History {
+    pub script: Arc<Script>,
+    pub cluster: Facts,
+    /// In the order of arrival. Changes of one kind of object are in their true order; across kinds, only
+    /// [`Event::Drained`] and, with one etcd, revisions tell what came first.
+    pub entries: Vec<Entry>,
+}
+
+/// An event and its time. Entries refer to each other by position.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Entry {
+    /// Milliseconds since the case began.
+    pub at: u64,
+    pub event: Event,
+}
+
+/// Something that happened.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Event {
+    /// An object appeared or changed.
+    Changed(Arc<Object>),
+    /// An object ceased to exist.
+    Gone(Arc<Object>),
+    /// The audit log tells who asked for a deletion.
+    Deleted(Deletion),
+    /// Every watch has delivered all that happened before the entry at `since`.
+    Drained { since: usize },
+    /// A watch expired, so changes of this kind may be missing.
+    Gap { kind: String },
+    /// A step is about to act, on the objects with these UIDs if it chose any.
+    Step { index: usize, targets: Vec<String> },
+    /// The profile's nudge was applied.
+    Nudged,
+    /// The application's members, asked from the entry at `since` on.
+    Members { since: usize, answer: Result<Vec<Found>, String> },
+    /// The application acknowledged a key.
+    Wrote { key: String },
+    /// The written keys that could be read, asked from the entry at `since` on.
+    Read { since: usize, answer: Result<Vec<String>, String> },
+    /// The operator's process ended, though nobody stopped it.
+    OperatorExited { how: String },
+    /// The wanted topology was reached and held.
+    Settled,
+    /// The step's wait is given up: nothing has moved for this long, and nothing waits for Kubernetes.
+    Stalled { millis: u64 },
+    /// The operator refused the last edit in a way that the profile declares. The earlier spec is wanted again.
+    Refused { how: String },
+    /// The operator said that it will not manage the disowned workload. That group's earlier size is wanted again.
+    Declined { how: String },
+    /// The case cannot go on here, through nobody's fault.
+    Skipped { why: String },
+    /// Something other than the operator went wrong.
+    Trouble { why: String },
+    /// Every step is done.
+    Finished,
+}
+
+/// A member as the application names it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
+pub struct Found {
+    pub id: String,
+    pub role: Option<Role>,
+}

@@ -1,0 +1,189 @@
+//! One version of a Kubernetes object: its JSON, and the few facts that checks read.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+/// A version of an object. It is stored as its JSON alone.
+#[derive(Debug)]
+pub struct Object {
+    pub kind: String,
+    pub name: String,
+    pub uid: String,
+    /// Its resource version.
+    pub revision: u64,
+    /// Its controller, or else its first owner.
+    pub owner: Option<Owner>,
+    pub terminating: bool,
+    pub finalizers: Vec<String>,
+    /// For a workload, those of its pod template.
+    pub labels: BTreeMap<String, String>,
+    pub detail: Detail,
+    /// As text, which takes a tenth of the memory of a tree.
+    json: Box<RawValue>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Owner {
+    pub kind: String,
+    pub uid: String,
+}
+
+#[derive(Debug)]
+pub enum Detail {
+    Pod(Pod),
+    /// A StatefulSet, a Deployment or a ReplicaSet.
+    Workload { replicas: u32, seen_by_controller: bool },
+    Claim { bound: bool },
+    /// A Kubernetes event about the object with the UID `about`, as `Reason: message`.
+    Notice { about: String, warning: bool, text: String },
+    Other,
+}
+
+#[derive(Debug)]
+pub struct Pod {
+    pub ip: Option<String>,
+    pub ready: bool,
+    /// Its containers are ready, whatever its readiness gates say.
+    pub containers_ready: bool,
+    /// A container has run, so its volumes were mounted.
+    pub started: bool,
+    pub finished: bool,
+    pub restarts: u64,
+    /// Why it is not scheduled or a container does not run, as `Reason: message`.
+    pub waiting: Option<String>,
+    /// The names of its claims.
+    pub claims: Vec<String>,
+}
+
+fn text(value: &Value) -> String {
+    value.as_str().unwrap_or_default().to_owned()
+}
+
+fn items(value: &Value) -> impl Iterator<Item = &Value> + Clone {
+    value.as_array().into_iter().flatten()
+}
+
+fn reason(value: &Value) -> String {
+    let parts = [&value["reason"], &value["message"]].map(text);
+    parts.iter().filter(|part| !part.is_empty()).cloned().collect::<Vec<_>>().join(": ")
+}
+
+impl Object {
+    pub fn new(mut value: Value) -> Self {
+        if let Some(metadata) = value.get_mut("metadata").and_then(Value::as_object_mut) {
+            metadata.shift_remove("managedFields");
+        }
+        let (metadata, status) = (&value["metadata"], &value["status"]);
+        let owners = items(&metadata["ownerReferences"]);
+        let owner = owners.clone().find(|owner| owner["controller"] == true).or(owners.clone().next());
+        let detail = match (value["apiVersion"].as_str().unwrap_or_default(), value["kind"].as_str().unwrap_or_default()) {
+            ("v1", "Pod") => Detail::Pod(Pod::new(&value)),
+            ("v1", "PersistentVolumeClaim") => Detail::Claim { bound: status["phase"] == "Bound" },
+            ("v1", "Event") => {
+                Detail::Notice { about: text(&value["involvedObject"]["uid"]), warning: value["type"] == "Warning", text: reason(&value) }
+            }
+            ("apps/v1", "StatefulSet" | "Deployment" | "ReplicaSet") => Detail::Workload {
+                replicas: value["spec"]["replicas"].as_u64().map_or(1, |replicas| replicas.try_into().unwrap_or(u32::MAX)),
+                seen_by_controller: status["observedGeneration"].as_u64() >= metadata["generation"].as_u64(),
+            },
+            _ => Detail::Other,
+        };
+        let labelled = if matches!(detail, Detail::Workload { .. }) { &value["spec"]["template"]["metadata"] } else { metadata };
+        Self {
+            kind: text(&value["kind"]),
+            name: text(&metadata["name"]),
+            uid: text(&metadata["uid"]),
+            revision: text(&metadata["resourceVersion"]).parse().unwrap_or_default(),
+            owner: owner.map(|owner| Owner { kind: text(&owner["kind"]), uid: text(&owner["uid"]) }),
+            terminating: !metadata["deletionTimestamp"].is_null(),
+            finalizers: items(&metadata["finalizers"]).map(text).collect(),
+            labels: labelled["labels"].as_object().into_iter().flatten().map(|(key, value)| (key.clone(), text(value))).collect(),
+            detail,
+            json: serde_json::value::to_raw_value(&value).expect("a JSON value can be written"),
+        }
+    }
+
+    pub fn json(&self) -> &str {
+        self.json.get()
+    }
+
+    pub fn value(&self) -> Value {
+        serde_json::from_str(self.json()).unwrap_or_default()
+    }
+
+    pub fn pod(&self) -> Option<&Pod> {
+        if let Detail::Pod(pod) = &self.detail { Some(pod) } else { None }
+    }
+
+    /// For a workload, how many pods it asks for.
+    pub fn replicas(&self) -> Option<u32> {
+        if let Detail::Workload { replicas, .. } = self.detail { Some(replicas) } else { None }
+    }
+
+    pub fn is_claim(&self) -> bool {
+        matches!(self.detail, Detail::Claim { .. })
+    }
+
+    pub fn owned_by(&self, kind: &str) -> bool {
+        self.owner.as_ref().is_some_and(|owner| owner.kind == kind)
+    }
+
+    /// Whether it is a pod that is ready and not on its way out.
+    pub fn serves(&self) -> bool {
+        self.pod().is_some_and(|pod| pod.ready) && !self.terminating
+    }
+
+    /// A StatefulSet pod's number.
+    pub fn ordinal(&self) -> Option<u32> {
+        self.name.rsplit_once('-').filter(|_| self.owned_by("StatefulSet"))?.1.parse().ok()
+    }
+}
+
+impl Pod {
+    fn new(value: &Value) -> Self {
+        let status = &value["status"];
+        let condition = |name: &str| items(&status["conditions"]).find(|condition| condition["type"] == name);
+        let holds = |name: &str| condition(name).is_some_and(|condition| condition["status"] == "True");
+        let containers = items(&status["initContainerStatuses"]).chain(items(&status["containerStatuses"]));
+        let unscheduled = condition("PodScheduled").filter(|condition| condition["status"] == "False");
+        let waiting = containers.clone().find_map(|container| container["state"].get("waiting"));
+        let ran = |state: &Value| state["running"].is_object() || state["terminated"]["startedAt"].is_string();
+        let claim = |volume: &Value| volume["persistentVolumeClaim"]["claimName"].as_str().map(str::to_owned);
+        Self {
+            ip: status["podIP"].as_str().map(str::to_owned),
+            ready: holds("Ready"),
+            containers_ready: holds("ContainersReady"),
+            started: containers.clone().any(|container| ran(&container["state"]) || ran(&container["lastState"])),
+            finished: status["phase"] == "Succeeded" || status["phase"] == "Failed",
+            restarts: containers.filter_map(|container| container["restartCount"].as_u64()).fold(0, u64::saturating_add),
+            waiting: unscheduled.or(waiting).map(reason),
+            claims: items(&value["spec"]["volumes"]).filter_map(claim).collect(),
+        }
+    }
+}
+
+impl fmt::Display for Object {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.detail {
+            Detail::Pod(_) => write!(f, "pod {}", self.name),
+            Detail::Claim { .. } => write!(f, "claim {}", self.name),
+            _ => write!(f, "{} {}", self.kind, self.name),
+        }
+    }
+}
+
+impl Serialize for Object {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.json.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Object {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Value::deserialize(deserializer).map(Self::new)
+    }
+}

@@ -1,0 +1,100 @@
+//! Who the members are, which volumes are theirs, and who has been removed.
+//!
+//! Pods name their claims, and a name can stand for several claims in turn. So pods and claims are paired only when
+//! the watches are drained, which they are before every step.
+
+use indexmap::IndexMap;
+
+use super::State;
+
+/// A member. It outlasts its pod, since a pod of the same name takes over its volumes.
+#[derive(Clone, Debug)]
+pub struct Member {
+    pub name: String,
+    pub group: usize,
+    /// The UID of its latest pod.
+    pub pod: String,
+    pub ordinal: Option<u32>,
+    /// The UIDs of its workload and its claims.
+    pub workload: Option<String>,
+    pub claims: Vec<String>,
+}
+
+/// The members since the resource last settled.
+#[derive(Clone, Debug, Default)]
+pub struct Roster {
+    members: IndexMap<String, Member>,
+    /// Those that a scale-down has removed, each with the entry at which that was certain.
+    pub removed: Vec<(Member, usize)>,
+}
+
+impl Roster {
+    pub fn of(&self, group: usize) -> impl Iterator<Item = &Member> + Clone {
+        self.members.values().filter(move |member| member.group == group)
+    }
+
+    pub fn members(&self) -> impl Iterator<Item = &Member> {
+        self.members.values()
+    }
+
+    /// Whether this claim's member was removed. It stays so when the group grows back.
+    pub fn retired(&self, claim: &str) -> bool {
+        self.removed.iter().any(|(member, _)| member.claims.iter().any(|uid| uid == claim))
+    }
+
+    /// Takes the roll, with the watches drained.
+    pub(super) fn call(mut self, state: &State) -> Self {
+        let claims = state.claims();
+        self.members.retain(|_, member| state.known(&member.pod).is_none_or(|pod| !state.superseded(pod)));
+        for group in 0..state.sizes.len() {
+            let pods = state.pods(group);
+            for (pod, detail) in pods.iter().filter_map(|pod| Some((pod, pod.pod()?))) {
+                if detail.started && !state.superseded(pod) {
+                    let member = Member {
+                        name: pod.name.clone(),
+                        group,
+                        pod: pod.uid.clone(),
+                        ordinal: pod.ordinal(),
+                        workload: state.workload_of(pod).map(|workload| workload.uid.clone()),
+                        claims: detail.claims.iter().filter_map(|name| Some(claims.get(name.as_str())?.uid.clone())).collect(),
+                    };
+                    self.members.insert(pod.name.clone(), member);
+                }
+            }
+            for name in self.leavers(state, group) {
+                self.removed.extend(self.members.shift_remove(&name).map(|member| (member, state.len - 1)));
+            }
+        }
+        self
+    }
+
+    /// The members whose pods a scale-down has taken away. A pod that is merely being replaced is not among them.
+    fn leavers(&self, state: &State, group: usize) -> Vec<String> {
+        let (wanted, pods) = (state.sizes[group] as usize, state.pods(group));
+        if state.sizes[group] >= state.epoch.high[group] {
+            return vec![];
+        }
+        let used = |claim: &String| {
+            let name = state.known(claim).map(|claim| &claim.name);
+            pods.iter().filter_map(|pod| pod.pod()).any(|pod| name.is_some_and(|name| pod.claims.contains(name)))
+        };
+        let left = |member: &&Member| {
+            let absent = !pods.iter().any(|pod| pod.name == member.name) && !member.claims.iter().any(used);
+            let set = member.workload.as_deref().and_then(|uid| state.live(uid));
+            absent
+                && match (member.ordinal, set.and_then(|set| set.replicas())) {
+                    (Some(ordinal), Some(replicas)) => ordinal >= replicas,
+                    _ => pods.len() == wanted && pods.iter().all(|pod| pod.serves()),
+                }
+        };
+        let leavers: Vec<_> = self.of(group).filter(left).map(|member| member.name.clone()).collect();
+        // With more away than the scale-down accounts for, some will come back, and we cannot tell which.
+        if self.of(group).count() - leavers.len() < wanted { vec![] } else { leavers }
+    }
+
+    /// Forgets members that were replaced under another name.
+    pub(super) fn settle(mut self, state: &State) -> Self {
+        self.members.retain(|_, member| state.live(&member.pod).is_some());
+        self
+    }
+}

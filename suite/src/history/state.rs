@@ -1,0 +1,340 @@
+//! What the history adds up to so far: what exists, and what is wanted.
+
+use std::collections::{HashMap, HashSet};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+
+use super::roster::Roster;
+use super::{Detail, Entry, Event, Found, Object};
+use crate::case::{Action, Script, Step};
+use crate::cluster::Facts;
+use crate::input::Vars;
+use crate::profile::{Change, Rollout};
+
+/// An object's latest version, and where it stands in the history.
+#[derive(Clone, Debug)]
+pub struct Tracked {
+    pub now: Arc<Object>,
+    /// The entries of its first and its latest version.
+    pub born: usize,
+    pub entry: usize,
+    /// The group that it is a member or a workload of.
+    pub group: Option<usize>,
+}
+
+impl std::ops::Deref for Tracked {
+    type Target = Object;
+
+    fn deref(&self) -> &Object {
+        &self.now
+    }
+}
+
+/// What the steps have asked for since the resource last settled. An operator may be acting on any of it.
+#[derive(Clone, Debug, Default)]
+pub struct Epoch {
+    /// The smallest and the largest size of each group.
+    pub low: Vec<u32>,
+    pub high: Vec<u32>,
+    pub rollouts: u32,
+    /// The spec was edited in any way.
+    pub edited: bool,
+    /// A case's own patch or command ran, whose meaning we do not know.
+    pub opaque: bool,
+    /// The groups of which a step deleted something.
+    pub disturbed: HashSet<usize>,
+}
+
+/// The latest template change.
+#[derive(Clone, Debug)]
+pub struct Template {
+    pub revision: String,
+    /// The entry of its step: whatever was born before is of an earlier template.
+    pub entry: usize,
+}
+
+/// The fold of a history.
+pub struct State {
+    pub script: Arc<Script>,
+    pub cluster: Facts,
+    /// How many entries it has taken. The latest is at `len - 1`.
+    pub len: usize,
+    /// The present step, and its entry.
+    pub step: Option<usize>,
+    pub step_entry: usize,
+    /// The untouched resource has settled once, so the operator can be judged.
+    pub controlled: bool,
+    pub sizes: Vec<u32>,
+    pub epoch: Epoch,
+    pub template: Option<Template>,
+    /// The entry of the last edit, and the sizes and template before it.
+    pub last_edit: Option<(usize, Vec<u32>, Option<Template>)>,
+    /// The operator has refused or declined the last edit.
+    pub excused: bool,
+    /// What the profile's `ready` says of the resource.
+    pub ready: Result<bool, String>,
+    /// The version that the latest entry replaced.
+    pub previous: Option<Arc<Object>>,
+    pub roster: Roster,
+    /// For each object that a step acted on: that step, and its entry.
+    pub targets: IndexMap<String, (usize, usize)>,
+    /// The latest readings with their entries, until the topology moves.
+    pub members: Option<(usize, Result<Vec<Found>, String>)>,
+    pub keys: Option<(usize, Result<Vec<String>, String>)>,
+    /// The entry at which the topology, or what is wanted of it, last changed.
+    pub moved: usize,
+    /// When something last happened that this step had not seen before.
+    pub progressed_at: u64,
+    seen: HashSet<u64>,
+    live: IndexMap<String, Tracked>,
+    gone: HashMap<String, Tracked>,
+}
+
+fn hash(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+impl State {
+    pub fn new(script: Arc<Script>, cluster: Facts) -> Self {
+        let sizes = vec![0; script.groups.len()];
+        Self {
+            epoch: Epoch { low: sizes.clone(), high: sizes.clone(), ..Epoch::default() },
+            ready: Ok(script.ready.is_none()),
+            roster: Roster::default(),
+            script,
+            cluster,
+            sizes,
+            len: 0,
+            step: None,
+            step_entry: 0,
+            controlled: false,
+            template: None,
+            last_edit: None,
+            excused: false,
+            previous: None,
+            targets: IndexMap::new(),
+            members: None,
+            keys: None,
+            moved: 0,
+            progressed_at: 0,
+            seen: HashSet::new(),
+            live: IndexMap::new(),
+            gone: HashMap::new(),
+        }
+    }
+
+    pub fn apply(&mut self, entry: &Entry) {
+        let index = self.len;
+        self.len += 1;
+        let news = match &entry.event {
+            Event::Changed(object) => self.track(object, false),
+            Event::Gone(object) => self.track(object, true),
+            Event::Step { index: step, targets } => self.begin(*step, targets),
+            Event::Members { since, answer } => {
+                self.members = (*since > self.moved).then(|| (index, answer.clone()));
+                Some(hash(answer.as_ref().ok()))
+            }
+            Event::Read { since, answer } => {
+                self.keys = (*since > self.moved).then(|| (index, answer.clone()));
+                Some(hash(("keys", answer.as_ref().ok())))
+            }
+            Event::Drained { .. } => {
+                self.roster = std::mem::take(&mut self.roster).call(self);
+                None
+            }
+            Event::Settled => {
+                self.controlled = true;
+                self.epoch = Epoch { low: self.sizes.clone(), high: self.sizes.clone(), ..Epoch::default() };
+                self.roster = std::mem::take(&mut self.roster).settle(self);
+                None
+            }
+            Event::Refused { .. } => self.excuse(None),
+            Event::Declined { .. } => self.excuse(self.disowned().and_then(|(workload, _)| workload.group)),
+            _ => None,
+        };
+        if news.is_some_and(|news| self.seen.insert(news)) {
+            self.progressed_at = entry.at;
+        }
+    }
+
+    fn begin(&mut self, index: usize, targets: &[String]) -> Option<u64> {
+        let (script, entry) = (self.script.clone(), self.len - 1);
+        let step = script.steps.get(index).filter(|step| step.sizes.len() == self.sizes.len())?;
+        (self.step, self.step_entry) = (Some(index), entry);
+        self.targets.extend(targets.iter().map(|uid| (uid.clone(), (index, entry))));
+        match &step.action {
+            Action::Edit(edit) => {
+                self.last_edit = Some((entry, self.sizes.clone(), self.template.clone()));
+                self.epoch.edited = true;
+                self.epoch.opaque |= edit.change == Change::Patch;
+                if let Some(revision) = edit.revision.clone() {
+                    self.template = Some(Template { revision, entry });
+                    self.epoch.rollouts += 1;
+                }
+            }
+            Action::Run { .. } => self.epoch.opaque = true,
+            Action::DeleteWorkload { group } | Action::DeletePod { group } => drop(self.epoch.disturbed.insert(*group)),
+            _ => {}
+        }
+        if !self.excused {
+            self.sizes.clone_from(&step.sizes);
+        }
+        for (group, size) in self.sizes.iter().enumerate() {
+            self.epoch.low[group] = self.epoch.low[group].min(*size);
+            self.epoch.high[group] = self.epoch.high[group].max(*size);
+        }
+        self.seen.clear();
+        self.unsettle();
+        Some(0)
+    }
+
+    /// Wants again what was wanted before the last edit: of one group, or of everything.
+    fn excuse(&mut self, only: Option<usize>) -> Option<u64> {
+        let (_, sizes, template) = self.last_edit.clone()?;
+        match only {
+            Some(group) => self.sizes[group] = sizes[group],
+            None => (self.sizes, self.template) = (sizes, template),
+        }
+        self.excused = true;
+        self.unsettle();
+        Some(hash("excused"))
+    }
+
+    fn unsettle(&mut self) {
+        (self.moved, self.members, self.keys) = (self.len - 1, None, None);
+    }
+
+    fn track(&mut self, object: &Arc<Object>, gone: bool) -> Option<u64> {
+        let entry = self.len - 1;
+        let before = self.live.get(&object.uid).cloned();
+        self.previous = before.as_ref().map(|before| before.now.clone());
+        let born = before.as_ref().map_or(entry, |before| before.born);
+        let tracked = Tracked { now: object.clone(), born, entry, group: self.group_of(object) };
+        let (shape, shape_before) = (shape(&tracked), before.as_ref().and_then(shape));
+        if gone {
+            self.live.shift_remove(&object.uid);
+            self.gone.insert(object.uid.clone(), tracked);
+        } else {
+            self.live.insert(object.uid.clone(), tracked);
+        }
+        if self.is_resource(object) {
+            return Some(self.read_resource(object, gone));
+        }
+        if shape != shape_before || (gone && shape.is_some()) {
+            self.unsettle();
+        }
+        // One more restart, or one more address, moves the topology but is no progress.
+        shape.map(|(lasting, _)| hash((&object.kind, &object.name, lasting, gone)))
+    }
+
+    fn read_resource(&mut self, object: &Object, gone: bool) -> u64 {
+        let value = object.value();
+        let ready = match &self.script.ready {
+            Some(ready) => ready.holds(&Vars::default().with("resource", &value)).map_err(|error| error.message().to_owned()),
+            None => Ok(true),
+        };
+        if ready != self.ready || gone {
+            self.unsettle();
+        }
+        self.ready = ready;
+        let conditions = value["status"]["conditions"].as_array().into_iter().flatten();
+        let conditions: Vec<_> = conditions.map(|it| [&it["type"], &it["status"], &it["reason"]].map(|part| part.as_str())).collect();
+        hash((&self.ready, conditions, value["status"]["phase"].as_str()))
+    }
+
+    fn group_of(&self, object: &Object) -> Option<usize> {
+        let counts = match &object.detail {
+            Detail::Pod(pod) => !object.owned_by("Job") && (!pod.finished || object.terminating),
+            Detail::Workload { .. } => !object.owned_by("Deployment"),
+            _ => false,
+        };
+        self.script.groups.iter().position(|group| counts && group.pods.matches(&object.labels))
+    }
+
+    pub fn is_resource(&self, object: &Object) -> bool {
+        object.kind == self.script.resource.kind && object.name == self.script.resource.name
+    }
+
+    pub fn current_step(&self) -> Option<&Step> {
+        self.script.steps.get(self.step?)
+    }
+
+    /// Every object that exists.
+    pub fn objects(&self) -> impl Iterator<Item = &Tracked> + Clone {
+        self.live.values()
+    }
+
+    pub fn live(&self, uid: &str) -> Option<&Tracked> {
+        self.live.get(uid)
+    }
+
+    /// The last version of an object that no longer exists.
+    pub fn gone(&self, uid: &str) -> Option<&Tracked> {
+        self.gone.get(uid)
+    }
+
+    pub fn known(&self, uid: &str) -> Option<&Tracked> {
+        self.live(uid).or_else(|| self.gone(uid))
+    }
+
+    pub fn resource(&self) -> Option<&Tracked> {
+        self.objects().find(|object| self.is_resource(object))
+    }
+
+    /// The group's pods, terminating ones included, in the natural order of their names.
+    pub fn pods(&self, group: usize) -> Vec<&Tracked> {
+        self.of_group(group, |object| object.pod().is_some())
+    }
+
+    pub fn workloads(&self, group: usize) -> Vec<&Tracked> {
+        self.of_group(group, |object| object.replicas().is_some())
+    }
+
+    fn of_group(&self, group: usize, wanted: fn(&Object) -> bool) -> Vec<&Tracked> {
+        let mut found: Vec<_> = self.objects().filter(|object| object.group == Some(group) && wanted(object)).collect();
+        found.sort_by_key(|object| (object.now.name.len(), &object.now.name));
+        found
+    }
+
+    /// The claims that exist, by name.
+    pub fn claims(&self) -> HashMap<&str, &Tracked> {
+        self.objects().filter(|object| object.is_claim()).map(|claim| (claim.now.name.as_str(), claim)).collect()
+    }
+
+    /// The workload that a pod comes from, which may be gone. For a Deployment's pod that is the Deployment.
+    pub fn workload_of(&self, pod: &Object) -> Option<&Tracked> {
+        let owner = self.known(&pod.owner.as_ref()?.uid).filter(|owner| owner.replicas().is_some())?;
+        if owner.owned_by("Deployment") { self.known(&owner.owner.as_ref()?.uid) } else { Some(owner) }
+    }
+
+    /// Whether a `recreate` rollout has made this workload or pod obsolete.
+    pub fn superseded(&self, object: &Tracked) -> bool {
+        let rolls = object.group.is_some_and(|group| self.script.groups[group].rolls);
+        let born = object.pod().and_then(|_| self.workload_of(object)).unwrap_or(object).born;
+        rolls && self.script.promises.rollout == Rollout::Recreate && self.template.as_ref().is_some_and(|template| born < template.entry)
+    }
+
+    /// The workload that a step stripped of its owner, and that step's entry.
+    pub fn disowned(&self) -> Option<(&Tracked, usize)> {
+        let disowns = |step: usize| matches!(self.script.steps[step].action, Action::Disown { .. });
+        let (uid, (_, entry)) = self.targets.iter().rfind(|(_, (step, _))| disowns(*step))?;
+        Some((self.live(uid).filter(|workload| workload.owner.is_none())?, *entry))
+    }
+}
+
+/// An object's part in the topology: what counts as progress when it changes, and what does not.
+fn shape(object: &Tracked) -> Option<(u64, u64)> {
+    let (lasting, passing) = match &object.detail {
+        Detail::Pod(pod) if object.group.is_some() || object.owned_by("Job") => {
+            (hash((pod.ready, pod.started, pod.finished, pod.ip.is_some())), hash((pod.restarts, &pod.ip)))
+        }
+        Detail::Workload { replicas, .. } if object.group.is_some() => (hash(replicas), 0),
+        Detail::Claim { bound } => (hash(bound), 0),
+        _ => return None,
+    };
+    Some((hash((lasting, object.group, object.terminating)), hash((passing, &object.owner))))
+}

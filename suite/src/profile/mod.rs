@@ -1,0 +1,97 @@
+//! The profile: what the cases' words mean for one operator.
+
+mod field;
+mod group;
+mod load;
+mod probes;
+mod promises;
+mod selector;
+mod timing;
+mod values;
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use field::Field;
+pub use group::{Group, Role, choose};
+pub use load::{Loaded, REFERENCE};
+pub use probes::{Ask, Http, Pattern, Probe, Probes};
+pub use promises::{Change, KnownFailure, Options, Promises, Refusal, Rollout, Volumes};
+pub use selector::Selector;
+pub use timing::Timing;
+
+use crate::input::{Duration, Expression, Text};
+use crate::{cluster, operator};
+
+/// Tells Shakedown how to start one operator, resize its resource and see the result.
+#[derive(Clone, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Profile {
+    /// `shakedown/v1`.
+    pub api_version: String,
+    /// `Profile`.
+    pub kind: String,
+    /// The operator's name in reports.
+    pub name: String,
+    /// What `--set KEY=VALUE` may change, each with its default. Expressions read them as `values.KEY`.
+    #[serde(default)]
+    pub values: IndexMap<String, values::Declared>,
+    /// How to start the operator.
+    pub operator: operator::Spec,
+    /// How the local cluster runs pods.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<cluster::NodePlan>")]
+    pub local: Option<Value>,
+    /// Files with the objects that each case creates. The first object is the resource, and its name is `name`.
+    pub resources: Vec<Text>,
+    /// The sets of members that can be resized apart.
+    pub groups: Vec<Group>,
+    /// Edits of the resource, other than sizes.
+    #[serde(default)]
+    pub changes: Changes,
+    /// What the operator does by design.
+    #[serde(default)]
+    pub promises: Promises,
+    /// Merge patches that make the resource promise something else, for the cases that ask for it.
+    #[serde(default)]
+    pub options: Options,
+    /// True when `resource` reports that it is ready. A field that is missing makes it false.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ready: Option<Expression>,
+    /// How to ask the application itself.
+    #[serde(default)]
+    pub probes: Probes,
+    /// How the operator says that it will not make a change.
+    #[serde(default)]
+    pub refusals: Vec<Refusal>,
+    /// Failures that are already reported. They count as skipped.
+    #[serde(default)]
+    pub known_failures: Vec<KnownFailure>,
+    /// How long things take.
+    #[serde(default)]
+    pub timing: Timing,
+}
+
+/// Edits of the resource, each a JSON merge patch. One with a `kind` applies to that object of `resources`.
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Changes {
+    /// Starts a rollout. It should hold `${{ revision }}`, which differs each time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub template: Option<Value>,
+    /// Stands in for waiting out a long resync.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub nudge: Option<Nudge>,
+}
+
+/// A harmless edit that makes the operator reconcile.
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Nudge {
+    /// A merge patch with `${{ revision }}` in it, such as an annotation.
+    pub patch: Value,
+    /// How often to apply it while a case waits to settle.
+    pub every: Duration,
+}

@@ -1,0 +1,151 @@
+//! How to ask the application about its members and its data.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::ops::Deref;
+
+use regex::{Regex, RegexBuilder};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+
+use super::Role;
+use crate::input::{Duration, Text};
+
+/// Questions to the application. A check whose probe is missing is reported as not checked.
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Probes {
+    /// Prints the members that have joined; `find` picks them out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub members: Option<Probe>,
+    /// Stores `${{ key }}`, and succeeds only if the application acknowledged it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub write: Option<Probe>,
+    /// Prints the keys that are stored, among any other text.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub read: Option<Probe>,
+}
+
+/// One question. Give one of `exec`, `http` and `command`; each sees `pod.name`, `pod.ip` and `pod.uid`.
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Probe {
+    /// A command to run inside the pod, with no shell.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exec: Option<Vec<Text>>,
+    /// The container for `exec`. Default: the pod's first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub container: Option<String>,
+    /// A request to one of the pod's ports.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub http: Option<Http>,
+    /// A command to run on this machine, with no shell and with `KUBECONFIG` set.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub command: Option<Vec<Text>>,
+    /// Whose pods to ask: a group's name, `leader`, `follower`, `first`, `last` or `all`.
+    #[serde(default = "leader")]
+    pub on: String,
+    /// Whether one of those pods knows the whole answer.
+    #[serde(default)]
+    pub ask: Ask,
+    /// A pattern that the output must match to count as an answer, for programs that exit 0 on an error.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expect: Option<Pattern>,
+    /// For `members`: how to pick members out of the output.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub find: Vec<Find>,
+    /// How long one answer may take.
+    #[serde(default = "ten_seconds")]
+    pub timeout: Duration,
+}
+
+fn leader() -> String {
+    "leader".into()
+}
+
+fn ten_seconds() -> Duration {
+    Duration::from_millis(10_000)
+}
+
+/// How many pods a probe asks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Ask {
+    /// The first by name. Writes take the pods in turn.
+    #[default]
+    One,
+    /// Every one, and the answers add up.
+    Each,
+}
+
+/// A plain HTTP request. Any status but 2xx is no answer.
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Http {
+    /// The pod's port.
+    pub port: u16,
+    /// The path, with any query.
+    pub path: Text,
+    /// Default: `POST` with a body, otherwise `GET`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub method: Option<String>,
+    /// Headers to send.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub headers: BTreeMap<String, Text>,
+    /// The body to send.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub body: Option<Text>,
+}
+
+/// Each match is one member.
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Find {
+    /// Its first group captures the member's pod name, DNS name, address or UID. With no group, the member is the pod that was asked.
+    #[serde(rename = "match")]
+    pub pattern: Pattern,
+    /// The role of such a member.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub role: Option<Role>,
+}
+
+/// A regular expression, in which `^` and `$` match at each line.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Pattern(Regex);
+
+impl Deref for Pattern {
+    type Target = Regex;
+
+    fn deref(&self) -> &Regex {
+        &self.0
+    }
+}
+
+impl TryFrom<String> for Pattern {
+    type Error = String;
+
+    fn try_from(source: String) -> Result<Self, String> {
+        RegexBuilder::new(&source).multi_line(true).crlf(true).build().map(Self).map_err(|error| {
+            let error = error.to_string();
+            let why = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
+            format!("`{source}` is no regular expression ({why}); put a backslash before each bracket that is meant literally")
+        })
+    }
+}
+
+impl From<Pattern> for String {
+    fn from(pattern: Pattern) -> Self {
+        pattern.as_str().to_owned()
+    }
+}
+
+impl JsonSchema for Pattern {
+    fn schema_name() -> Cow<'static, str> {
+        "Pattern".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": "string", "description": "A regular expression."})
+    }
+}

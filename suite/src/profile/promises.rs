@@ -1,0 +1,128 @@
+//! What an operator does by design, and so is never accused of.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Pattern;
+use super::group::yes;
+use crate::input::{Duration, Expression};
+
+/// What the operator does by design.
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Promises {
+    /// How a template change reaches the pods.
+    #[serde(default)]
+    pub rollout: Rollout,
+    /// How many pods a group may have beyond its size. A `recreate` rollout may always double the group.
+    #[serde(default)]
+    pub surge: u32,
+    /// Whether a group can shrink at all.
+    #[serde(default = "yes")]
+    pub scale_down: bool,
+    /// What happens to the volumes of a removed member. Without it, `volumes` is not checked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub volumes_on_scale_down: Option<Volumes>,
+    /// What happens to the volumes when the resource is deleted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub volumes_on_delete: Option<Volumes>,
+    /// It may replace a member that has failed, volumes included.
+    #[serde(default)]
+    pub replaces_failed_members: bool,
+    /// It may delete a workload and leave the pods running, in order to create it anew.
+    #[serde(default)]
+    pub recreates_workloads: bool,
+    /// A pod that never turned ready on an earlier template must be deleted by hand. Shakedown then does that.
+    #[serde(default)]
+    pub leaves_stuck_pods: bool,
+    /// Writes that were acknowledged this shortly before a case deletes a pod or a workload may be lost.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub loses_last_writes: Option<Duration>,
+}
+
+impl Default for Promises {
+    fn default() -> Self {
+        serde_json::from_str("{}").expect("every promise has a default")
+    }
+}
+
+/// A way to roll out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Rollout {
+    /// Pods are replaced in their workload, in any order, and keep their volumes.
+    #[default]
+    Rolling,
+    /// New members come up beside the old ones, which are then drained.
+    Recreate,
+}
+
+/// What happens to a volume whose member is gone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Volumes {
+    /// Its claim is deleted, and is never mounted again.
+    Delete,
+    /// Its claim stays.
+    Retain,
+    /// Its claim may stay, but a member that returns gets a new one.
+    Replace,
+}
+
+/// For each promise that the resource can change, the merge patch that does so.
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase", default)]
+pub struct Options {
+    /// Other ways to roll out.
+    pub rollout: BTreeMap<Rollout, Value>,
+    /// Other policies for a scale-down.
+    pub volumes_on_scale_down: BTreeMap<Volumes, Value>,
+    /// Other policies for deletion.
+    pub volumes_on_delete: BTreeMap<Volumes, Value>,
+}
+
+/// A kind of change that an operator may refuse.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Change {
+    /// A group grows.
+    ScaleUp,
+    /// A group shrinks.
+    ScaleDown,
+    /// The template changes.
+    Template,
+    /// A case's own patch.
+    Patch,
+}
+
+/// How the operator says that it will not make a change. Give one of `denial`, `event` and `status`.
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Refusal {
+    /// What it refuses.
+    pub of: Change,
+    /// A pattern for the message with which a webhook or a validation rule denies the edit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub denial: Option<Pattern>,
+    /// A pattern for `Reason: message` of an event.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub event: Option<Pattern>,
+    /// True when `resource` shows the refusal, usually in a condition.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub status: Option<Expression>,
+}
+
+/// A failure that is already reported.
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct KnownFailure {
+    /// The case that fails.
+    pub case: String,
+    /// The check that it fails on. A failure on any other still counts.
+    pub check: String,
+    /// Where it is reported.
+    pub link: String,
+}

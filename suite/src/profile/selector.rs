@@ -1,0 +1,88 @@
+//! Label selectors, in kubectl's syntax.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::LazyLock;
+
+use kube::core::{Expression, SelectorExt};
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+
+/// One requirement and the comma after it.
+static REQUIREMENT: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r"^\s*(!)?\s*([\w./-]+)(?:\s*(==?|!=)\s*([\w.-]*)|\s+(in|notin)\s*\(([\w.,\s-]*)\))?\s*(?:,|$)";
+    Regex::new(pattern).expect("the pattern is valid")
+});
+
+/// Which pods belong to a group.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Selector {
+    source: String,
+    parsed: kube::core::Selector,
+}
+
+impl Selector {
+    pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
+        self.parsed.matches(labels)
+    }
+}
+
+impl TryFrom<String> for Selector {
+    type Error = String;
+
+    fn try_from(source: String) -> Result<Self, String> {
+        let (mut rest, mut requirements) = (source.as_str(), Vec::new());
+        while !rest.is_empty() || requirements.is_empty() {
+            let wrong = || format!("`{source}` is no label selector");
+            let found = REQUIREMENT.captures(rest).ok_or_else(wrong)?;
+            let part = |index| found.get(index).map(|part| part.as_str());
+            let key = found[2].to_owned();
+            let set = || found[6].split(',').map(|value| value.trim().to_owned()).collect();
+            requirements.push(match (part(1), part(3).or(part(5))) {
+                (None, None) => Expression::Exists(key),
+                (Some(_), None) => Expression::DoesNotExist(key),
+                (Some(_), Some(_)) => return Err(wrong()),
+                (None, Some("!=")) => Expression::NotEqual(key, found[4].to_owned()),
+                (None, Some("in")) => Expression::In(key, set()),
+                (None, Some("notin")) => Expression::NotIn(key, set()),
+                (None, Some(_)) => Expression::Equal(key, found[4].to_owned()),
+            });
+            rest = &rest[found[0].len()..];
+        }
+        Ok(Self { parsed: requirements.into_iter().collect(), source })
+    }
+}
+
+impl From<Selector> for String {
+    fn from(selector: Selector) -> Self {
+        selector.source
+    }
+}
+
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.source)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    #[rstest]
+    #[case("app=db", Some(true))]
+    #[case("app == db, a.io/role in (x, core)", Some(true))]
+    #[case("app,!job,tier!=web", Some(true))]
+    #[case("app=db,a.io/role notin (core)", Some(false))]
+    #[case("app=d", Some(false))]
+    #[case("", None)]
+    #[case("app: db", None)]
+    #[case("!app=db", None)]
+    fn selects(#[case] selector: &str, #[case] wanted: Option<bool>) {
+        let labels = [("app", "db"), ("a.io/role", "core")].map(|(k, v)| (k.to_owned(), v.to_owned())).into();
+        assert_eq!(Selector::try_from(selector.to_owned()).ok().map(|selector| selector.matches(&labels)), wanted);
+    }
+}
