@@ -1,7 +1,27 @@
 //! A conformance suite and reproducer kit for stateful Kubernetes operators.
+//!
+//! A profile tells Shakedown how to start an operator and resize its resource. This library then makes each case a
+//! test: see [`Suite`] and [`catalogue!`]. All else is done with the `shakedown` command.
 
+mod case;
+mod checks;
+mod cli;
 mod cluster;
+mod history;
 mod input;
 mod operator;
+mod probe;
 mod process;
+mod profile;
 mod programs;
+mod report;
+mod run;
+mod runner;
+mod suite;
+
+pub use checks::Verdict;
+#[doc(hidden)]
+pub use cli::main;
+pub use suite::{Outcome, Suite};
+
+include!(concat!(env!("OUT_DIR"), "/catalogue.rs"));

@@ -1,2 +1,5 @@
-//! x
-fn main() {}
+//! The `shakedown` command.
+
+fn main() -> std::process::ExitCode {
+    shakedown::main()
+}

@@ -14,7 +14,8 @@ pub fn catalogue() -> Vec<Case> {
     let mut files: Vec<_> = CASES.files().collect();
     files.sort_by_key(|file| file.path());
     let parse = |file: &include_dir::File<'_>| {
-        let source = Source::new(Path::new("cases").join(file.path()).display(), file.contents_utf8().unwrap_or_default());
+        let source =
+            Source::new(Path::new("cases").join(file.path()).display(), file.contents_utf8().unwrap_or_default());
         Case::parse(source).expect("a test loads every built-in case")
     };
     files.into_iter().map(parse).collect()
@@ -29,9 +30,10 @@ pub fn select(wanted: &[String], tags: &[String]) -> Result<Vec<Case>, Error> {
     for word in wanted {
         let found = match catalogue.iter().find(|case| case.name() == word) {
             Some(case) => vec![case.clone()],
-            None if Path::new(word).exists() => {
-                yaml_files(Path::new(word))?.iter().map(|file| Case::parse(Source::read(file)?)).collect::<Result<_, _>>()?
-            }
+            None if Path::new(word).exists() => yaml_files(Path::new(word))?
+                .iter()
+                .map(|file| Case::parse(Source::read(file)?))
+                .collect::<Result<_, _>>()?,
             None => {
                 let error = Error::new(format!("`{word}` is no built-in case, file or folder"));
                 return Err(error.cure(nearest(word, catalogue.iter().map(Case::name))));
@@ -48,7 +50,8 @@ pub fn select(wanted: &[String], tags: &[String]) -> Result<Vec<Case>, Error> {
             }
         }
     }
-    cases.sort_by_key(|case| catalogue.iter().position(|built_in| built_in.name() == case.name()).unwrap_or(usize::MAX));
+    cases
+        .sort_by_key(|case| catalogue.iter().position(|built_in| built_in.name() == case.name()).unwrap_or(usize::MAX));
     if let Some(tag) = tags.iter().find(|tag| !cases.iter().any(|case| case.spec.tags.contains(tag))) {
         let known: std::collections::BTreeSet<_> = cases.iter().flat_map(|case| &case.spec.tags).collect();
         return Err(Error::new(format!("--tag {tag}: no chosen case has this tag")).cure(nearest(tag, known)));

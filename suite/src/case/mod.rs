@@ -5,6 +5,8 @@ mod plan;
 mod script;
 mod syntax;
 
+use std::path::PathBuf;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -69,17 +71,25 @@ impl Case {
         let spec: Spec = document.typed("Case")?;
         // The name becomes a folder and part of a namespace.
         let plain = spec.name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
-        if !plain || !spec.name.starts_with(|c: char| c.is_ascii_alphanumeric()) || spec.name.len() > Self::LONGEST_NAME {
+        if !plain || !spec.name.starts_with(|c: char| c.is_ascii_alphanumeric()) || spec.name.len() > Self::LONGEST_NAME
+        {
             let cure = format!("use up to {} lower-case letters, digits and dashes", Self::LONGEST_NAME);
             return Err(Error::new(format!("`{}` is no case name", spec.name)).at(&document.place("name")).cure(cure));
         }
         let creates = |step: &syntax::Step| matches!(step, syntax::Step::Create(_));
-        if !matches!(&spec.steps[..], [first, syntax::Step::Settle(_), rest @ ..] if creates(first) && !rest.iter().any(creates)) {
+        if !matches!(&spec.steps[..], [first, syntax::Step::Settle(_), rest @ ..] if creates(first) && !rest.iter().any(creates))
+        {
             return Err(Error::new("a case must first show that an untouched resource settles")
                 .at(&document.place("steps"))
                 .cure("start with `- create` and `- settle`, and create only once"));
         }
         Ok(Self { spec, document })
+    }
+
+    /// The folder of its file, where its commands run. For a case with no file, the working folder.
+    pub fn folder(&self) -> PathBuf {
+        let file = std::path::absolute(&self.document.source.name).ok().filter(|file| file.is_file());
+        file.and_then(|file| Some(file.parent()?.to_owned())).unwrap_or_else(|| ".".into())
     }
 
     pub fn name(&self) -> &str {

@@ -41,7 +41,8 @@ pub fn plan(case: &Case, profile: &Loaded, namespace: &str) -> Result<Planned, E
     if let Some(lack) = case.spec.needs.iter().find_map(|need| planner.lacks(*need)) {
         return Ok(Planned::Skipped(lack));
     }
-    let last = (!matches!(case.spec.steps.last(), Some(syntax::Step::Settle(_)))).then(|| syntax::Step::Settle(Default::default()));
+    let last = (!matches!(case.spec.steps.last(), Some(syntax::Step::Settle(_))))
+        .then(|| syntax::Step::Settle(Default::default()));
     for (index, step) in case.spec.steps.iter().chain(&last).enumerate() {
         match planner.step(step) {
             Ok((title, action)) => planner.steps.push(Step { title, action, sizes: planner.sizes.clone() }),
@@ -50,7 +51,12 @@ pub fn plan(case: &Case, profile: &Loaded, namespace: &str) -> Result<Planned, E
         }
     }
     let group = |(index, group): (usize, &profile::Group)| {
-        Ok(Group { name: group.name.clone(), role: group.role, pods: profile.selector(index, namespace)?, rolls: group.rolls })
+        Ok(Group {
+            name: group.name.clone(),
+            role: group.role,
+            pods: profile.selector(index, namespace)?,
+            rolls: group.rolls,
+        })
     };
     Ok(Planned::Ready(Box::new(Script {
         case: case.name().to_owned(),
@@ -81,8 +87,12 @@ impl Planner<'_> {
     fn lacks(&self, need: Need) -> Option<String> {
         let probes = &self.profile.spec.probes;
         let (lacking, reason) = match need {
-            Need::ScaleDown => (!self.promises.scale_down, "it shrinks a group; `promises: {scaleDown: true}` would enable it"),
-            Need::Members => (probes.members.is_none(), "it asks for the members; `probes: {members: ...}` would enable it"),
+            Need::ScaleDown => {
+                (!self.promises.scale_down, "it shrinks a group; `promises: {scaleDown: true}` would enable it")
+            }
+            Need::Members => {
+                (probes.members.is_none(), "it asks for the members; `probes: {members: ...}` would enable it")
+            }
             Need::Data => (probes.write.is_none(), "it stores data; `probes: {write: ..., read: ...}` would enable it"),
         };
         lacking.then(|| reason.to_owned())
@@ -92,13 +102,16 @@ impl Planner<'_> {
         let number = self.steps.len() + 1;
         Ok(match step {
             syntax::Step::Create(create) => self.create(create)?,
-            syntax::Step::Settle(settle) => ("wait until it has settled".into(), Action::Settle { nudge: settle.nudge.unwrap_or(true) }),
+            syntax::Step::Settle(settle) => {
+                ("wait until it has settled".into(), Action::Settle { nudge: settle.nudge.unwrap_or(true) })
+            }
             syntax::Step::Write(_) if self.lacks(Need::Data).is_some() => {
                 ("write nothing (the profile has no `write` probe)".into(), Action::Write { keys: vec![] })
             }
-            syntax::Step::Write(count) => {
-                (format!("write {count} keys"), Action::Write { keys: (1..=*count).map(|key| format!("s{number}k{key}")).collect() })
-            }
+            syntax::Step::Write(count) => (
+                format!("write {count} keys"),
+                Action::Write { keys: (1..=*count).map(|key| format!("s{number}k{key}")).collect() },
+            ),
             syntax::Step::Scale(scale) => self.scale(scale)?,
             syntax::Step::Change(syntax::Change::Template) => {
                 let lack = || Stop::Skip("it starts a rollout; `changes: {template: PATCH}` would enable it".into());
@@ -128,14 +141,18 @@ impl Planner<'_> {
                 let title = format!("patch {} {}: `{}`", patch.target.kind, patch.target.name, patch.body);
                 (title, Action::Edit(Edit { change: Change::Patch, patches: vec![patch], revision: None }))
             }
-            syntax::Step::Run(command) if command.is_empty() => Err(Error::new("there is no command").cure("write `run: [PROGRAM, ...]`"))?,
+            syntax::Step::Run(command) if command.is_empty() => {
+                Err(Error::new("there is no command").cure("write `run: [PROGRAM, ...]`"))?
+            }
             syntax::Step::Run(command) => {
-                let command: Vec<String> = command.iter().map(|word| word.render(&self.vars)).collect::<Result<_, _>>()?;
+                let command: Vec<String> =
+                    command.iter().map(|word| word.render(&self.vars)).collect::<Result<_, _>>()?;
                 (format!("run `{}`", command.join(" ")), Action::Run { command })
             }
             syntax::Step::Assert(assertion) => {
                 assertion.expression().check(&Assertion::variables())?;
-                let when = if matches!(assertion, Assertion::Always(_)) { "from now on, require" } else { "wait until" };
+                let when =
+                    if matches!(assertion, Assertion::Always(_)) { "from now on, require" } else { "wait until" };
                 (format!("{when} `{}`", assertion.expression().source()), Action::Assert(assertion.clone()))
             }
         })
@@ -143,11 +160,20 @@ impl Planner<'_> {
 
     fn create(&mut self, create: &Create) -> Result<(String, Action), Stop> {
         let (options, with, promised) = (&self.profile.spec.options, &create.with, self.promises.clone());
-        self.promises.rollout = self.opt("rollout", with.rollout, Some(promised.rollout), &options.rollout)?.unwrap_or_default();
-        self.promises.volumes_on_scale_down =
-            self.opt("volumesOnScaleDown", with.volumes_on_scale_down, promised.volumes_on_scale_down, &options.volumes_on_scale_down)?;
-        self.promises.volumes_on_delete =
-            self.opt("volumesOnDelete", with.volumes_on_delete, promised.volumes_on_delete, &options.volumes_on_delete)?;
+        self.promises.rollout =
+            self.opt("rollout", with.rollout, Some(promised.rollout), &options.rollout)?.unwrap_or_default();
+        self.promises.volumes_on_scale_down = self.opt(
+            "volumesOnScaleDown",
+            with.volumes_on_scale_down,
+            promised.volumes_on_scale_down,
+            &options.volumes_on_scale_down,
+        )?;
+        self.promises.volumes_on_delete = self.opt(
+            "volumesOnDelete",
+            with.volumes_on_delete,
+            promised.volumes_on_delete,
+            &options.volumes_on_delete,
+        )?;
         self.sizes = self.profile.spec.groups.iter().map(|group| group.min).collect();
         for (word, size) in &create.sizes {
             for group in self.groups(word)? {
@@ -158,13 +184,29 @@ impl Planner<'_> {
         for group in 0..self.sizes.len() {
             self.resize(group, self.sizes[group].into())?;
         }
-        let sizes: Vec<_> = self.profile.spec.groups.iter().zip(&self.sizes).map(|(group, size)| format!("{} {size}", group.name)).collect();
+        let sizes: Vec<_> = self
+            .profile
+            .spec
+            .groups
+            .iter()
+            .zip(&self.sizes)
+            .map(|(group, size)| format!("{} {size}", group.name))
+            .collect();
         let Target { kind, name, .. } = Target::of(&self.objects[0]);
-        Ok((format!("create {kind} {name} with sizes {}", sizes.join(", ")), Action::Create { objects: self.objects.clone() }))
+        Ok((
+            format!("create {kind} {name} with sizes {}", sizes.join(", ")),
+            Action::Create { objects: self.objects.clone() },
+        ))
     }
 
     /// The promise that holds once the resource has been patched to make the `wanted` one.
-    fn opt<T: Copy + Ord + Serialize>(&mut self, key: &str, wanted: Option<T>, promised: Option<T>, options: &BTreeMap<T, Value>) -> Result<Option<T>, Stop> {
+    fn opt<T: Copy + Ord + Serialize>(
+        &mut self,
+        key: &str,
+        wanted: Option<T>,
+        promised: Option<T>,
+        options: &BTreeMap<T, Value>,
+    ) -> Result<Option<T>, Stop> {
         let Some(wanted) = wanted.filter(|wanted| Some(*wanted) != promised) else { return Ok(promised) };
         let word = input::to_yaml(&wanted).trim().to_owned();
         let patch = options.get(&wanted).ok_or_else(|| {
@@ -203,11 +245,20 @@ impl Planner<'_> {
         let group = &self.profile.spec.groups[index];
         let size = group.fit(wanted, self.sizes[index]);
         let bound = if size < group.min.into() { "min" } else { "max" };
-        self.sizes[index] = u32::try_from(size).ok().filter(|size| (group.min..=group.max.unwrap_or(u32::MAX)).contains(size)).ok_or_else(|| {
-            Stop::Skip(format!("it needs {size} members in group {}; `{bound}: {size}` in that group would enable it", group.name))
-        })?;
+        self.sizes[index] = u32::try_from(size)
+            .ok()
+            .filter(|size| (group.min..=group.max.unwrap_or(u32::MAX)).contains(size))
+            .ok_or_else(|| {
+                Stop::Skip(format!(
+                    "it needs {size} members in group {}; `{bound}: {size}` in that group would enable it",
+                    group.name
+                ))
+            })?;
         let holder = self.profile.holder(index, &self.objects)?;
-        let misfit = || Error::new(format!("`{}` is no longer a place for a number", group.size)).cure("keep that field in the patches");
+        let misfit = || {
+            Error::new(format!("`{}` is no longer a place for a number", group.size))
+                .cure("keep that field in the patches")
+        };
         group.size.set(&mut self.objects[holder], self.sizes[index]).ok_or_else(misfit)?;
         Ok(Target::of(&self.objects[holder]))
     }
@@ -215,41 +266,64 @@ impl Planner<'_> {
     /// Applies a patch to our copy of its object, so that the wanted sizes follow it.
     fn apply(&mut self, body: Value) -> Result<Patch, Error> {
         let named = Target::of(&body);
-        let fits = |object: &Value| named.kind.is_empty() || (object["kind"] == named.kind && (named.name.is_empty() || object["metadata"]["name"] == named.name));
+        let fits = |object: &Value| {
+            named.kind.is_empty()
+                || (object["kind"] == named.kind && (named.name.is_empty() || object["metadata"]["name"] == named.name))
+        };
         let index = self.objects.iter().position(fits).ok_or_else(|| {
-            Error::new(format!("the profile's `resources` hold no {} {}", named.kind, named.name)).cure("correct the patch's `kind` and name")
+            Error::new(format!("the profile's `resources` hold no {} {}", named.kind, named.name))
+                .cure("correct the patch's `kind` and name")
         })?;
         if body.is_object() {
             json_patch::merge(&mut self.objects[index], &body);
         } else {
             let cure = "write a mapping (a merge patch), or a list like `[{op: add, path: /spec/x, value: 1}]`";
-            let operations: json_patch::Patch = serde_json::from_value(body.clone()).map_err(|error| Error::new(format!("this is no patch: {error}")).cure(cure))?;
+            let operations: json_patch::Patch = serde_json::from_value(body.clone())
+                .map_err(|error| Error::new(format!("this is no patch: {error}")).cure(cure))?;
             for operation in operations.0 {
                 // It may fit only the stored object, which has the server's defaults. The server has the last word.
                 json_patch::patch(&mut self.objects[index], &[operation]).ok();
             }
         }
         for (group, spec) in self.profile.spec.groups.iter().enumerate() {
-            self.sizes[group] = spec.size.get(&self.objects[self.profile.holder(group, &self.objects)?]).unwrap_or(self.sizes[group]);
+            self.sizes[group] =
+                spec.size.get(&self.objects[self.profile.holder(group, &self.objects)?]).unwrap_or(self.sizes[group]);
         }
         Ok(Patch { target: Target::of(&self.objects[index]), body })
     }
 
     fn number(&self, expression: &Expression, index: usize) -> Result<i64, Error> {
         let groups = &self.profile.spec.groups;
-        let followers: i64 = groups.iter().zip(&self.sizes).filter(|(group, _)| group.role == Some(Role::Follower)).map(|(_, size)| i64::from(*size)).sum();
+        let followers: i64 = groups
+            .iter()
+            .zip(&self.sizes)
+            .filter(|(group, _)| group.role == Some(Role::Follower))
+            .map(|(_, size)| i64::from(*size))
+            .sum();
         let all: i64 = self.sizes.iter().copied().map(i64::from).sum();
-        let vars = self.vars.with("min", groups[index].min).with("step", groups[index].step).with("size", self.sizes[index]);
+        let vars =
+            self.vars.with("min", groups[index].min).with("step", groups[index].step).with("size", self.sizes[index]);
         let value = expression.evaluate(&vars.with("leaders", all - followers).with("followers", followers))?;
         let number = value.as_i64().filter(|number| i32::try_from(*number).is_ok());
-        number.ok_or_else(|| Error::new(format!("`{}` gives {value}", expression.source())).cure("make it give a whole number"))
+        number.ok_or_else(|| {
+            Error::new(format!("`{}` gives {value}", expression.source())).cure("make it give a whole number")
+        })
     }
 
     fn groups(&self, word: &str) -> Result<Vec<usize>, Stop> {
-        let groups: Vec<_> = self.profile.spec.groups.iter().zip(&self.sizes).map(|(group, size)| (group.name.as_str(), group.role, *size)).collect();
+        let groups: Vec<_> = self
+            .profile
+            .spec
+            .groups
+            .iter()
+            .zip(&self.sizes)
+            .map(|(group, size)| (group.name.as_str(), group.role, *size))
+            .collect();
         match choose(word, &groups) {
             chosen if !chosen.is_empty() => Ok(chosen),
-            _ if profile::Group::WORDS.contains(&word) => Err(Stop::Skip(format!("it needs {word}s; a group with `role: {word}` would enable it"))),
+            _ if profile::Group::WORDS.contains(&word) => {
+                Err(Stop::Skip(format!("it needs {word}s; a group with `role: {word}` would enable it")))
+            }
             _ => {
                 let known = groups.iter().map(|group| group.0).chain(profile::Group::WORDS);
                 Err(Error::new(format!("the profile has no group `{word}`")).cure(nearest(word, known)).into())

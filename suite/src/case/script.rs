@@ -50,16 +50,30 @@ pub struct Step {
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Action {
-    Create { objects: Vec<Value> },
-    Settle { nudge: bool },
+    Create {
+        objects: Vec<Value>,
+    },
+    Settle {
+        nudge: bool,
+    },
     /// No keys, where the profile cannot write.
-    Write { keys: Vec<String> },
+    Write {
+        keys: Vec<String>,
+    },
     Edit(Edit),
     WaitForRemovedPods,
-    DeleteWorkload { group: usize },
-    DeletePod { group: usize },
-    Disown { group: usize },
-    Run { command: Vec<String> },
+    DeleteWorkload {
+        group: usize,
+    },
+    DeletePod {
+        group: usize,
+    },
+    Disown {
+        group: usize,
+    },
+    Run {
+        command: Vec<String>,
+    },
     Assert(Assertion),
 }
 
@@ -111,7 +125,11 @@ pub struct Target {
 impl Target {
     pub fn of(object: &Value) -> Self {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        Self { api_version: text(&object["apiVersion"]), kind: text(&object["kind"]), name: text(&object["metadata"]["name"]) }
+        Self {
+            api_version: text(&object["apiVersion"]),
+            kind: text(&object["kind"]),
+            name: text(&object["metadata"]["name"]),
+        }
     }
 }
 
@@ -136,6 +154,9 @@ impl Assertion {
 
     /// Every variable, with no content.
     pub fn variables() -> Vars {
-        Self::OBJECTS.into_iter().chain(["sizes", "name", "namespace"]).fold(Vars::default(), |vars, name| vars.with(name, ()))
+        Self::OBJECTS
+            .into_iter()
+            .chain(["sizes", "name", "namespace"])
+            .fold(Vars::default(), |vars, name| vars.with(name, ()))
     }
 }

@@ -65,6 +65,7 @@ fn allow_bare_words(schema: &mut Schema) {
 #[serde(deny_unknown_fields, default)]
 pub struct Create {
     /// Sizes by group, in order; the others get their `min`. They see `min`, `size`, `step`, `leaders` and `followers`.
+    #[schemars(with = "std::collections::BTreeMap<String, Expression>")]
     pub sizes: IndexMap<String, Expression>,
     /// Promises that the case needs. The profile's `options` make them, or the case is skipped.
     pub with: With,

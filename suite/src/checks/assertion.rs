@@ -31,11 +31,23 @@ fn variable(state: &State, object: &Object) -> Option<&'static str> {
 
 /// Whether a statement is true of what exists now.
 pub fn holds(state: &State, statement: &Expression) -> Result<bool, String> {
-    let sizes: indexmap::IndexMap<_, _> = state.script.groups.iter().map(|group| &group.name).zip(&state.sizes).collect();
-    let mut vars = Vars::default().with("sizes", sizes).with("name", &state.script.resource.name).with("namespace", &state.script.namespace);
+    let sizes: indexmap::IndexMap<_, _> =
+        state.script.groups.iter().map(|group| &group.name).zip(&state.sizes).collect();
+    let mut vars = Vars::default()
+        .with("sizes", sizes)
+        .with("name", &state.script.resource.name)
+        .with("namespace", &state.script.namespace);
     for name in Assertion::OBJECTS.into_iter().filter(|name| statement.reads(name)) {
-        let mut objects = state.objects().filter(|object| variable(state, object) == Some(name)).map(|object| object.value());
-        vars = vars.with(name, if name == "resource" { objects.next().unwrap_or_else(|| serde_json::json!({})) } else { objects.collect::<Value>() });
+        let mut objects =
+            state.objects().filter(|object| variable(state, object) == Some(name)).map(|object| object.value());
+        vars = vars.with(
+            name,
+            if name == "resource" {
+                objects.next().unwrap_or_else(|| serde_json::json!({}))
+            } else {
+                objects.collect::<Value>()
+            },
+        );
     }
     statement.holds(&vars).map_err(|error| error.message().to_owned())
 }
@@ -46,7 +58,12 @@ impl Check for Assertions {
     }
 
     fn view(&self, script: &Script) -> Result<View, &'static str> {
-        script.steps.iter().any(|step| matches!(step.action, Action::Assert(_))).then_some(View::Always).ok_or("the case asserts nothing")
+        script
+            .steps
+            .iter()
+            .any(|step| matches!(step.action, Action::Assert(_)))
+            .then_some(View::Always)
+            .ok_or("the case asserts nothing")
     }
 
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
@@ -60,7 +77,9 @@ impl Check for Assertions {
             _ => return None,
         };
         let suspect = self.suspect.take_if(|_| drained.is_some());
-        for (statement, step) in self.standing.iter().filter(|(statement, _)| changed.is_none_or(|name| statement.reads(name))) {
+        for (statement, step) in
+            self.standing.iter().filter(|(statement, _)| changed.is_none_or(|name| statement.reads(name)))
+        {
             match holds(state, statement) {
                 Ok(true) => {}
                 Err(error) => self.error = Some(error),
@@ -69,7 +88,10 @@ impl Check for Assertions {
                     // before a drain and after it.
                     let kinds = Assertion::OBJECTS.into_iter().filter(|name| statement.reads(name)).count();
                     if kinds <= 1 || suspect.zip(drained).is_some_and(|(suspect, since)| suspect < since) {
-                        return Some(Finding::new(format!("`{}` became false", statement.source()), [*step].into_iter().chain(suspect)));
+                        return Some(Finding::new(
+                            format!("`{}` became false", statement.source()),
+                            [*step].into_iter().chain(suspect),
+                        ));
                     }
                     self.suspect.get_or_insert(state.len - 1);
                 }
@@ -117,18 +139,24 @@ mod tests {
 
     #[test]
     fn a_statement_about_two_kinds_is_not_broken_by_the_order_of_watches() {
-        let story = || asserting(Assertion::Always, "claims.size() >= pods.size()").scale(3).set("db", 3).pod("db-2").clone();
+        let story =
+            || asserting(Assertion::Always, "claims.size() >= pods.size()").scale(3).set("db", 3).pod("db-2").clone();
         story().delay_claims(2).settle().assert_passes();
         story().remove("data-db-2").drain().assert_breaks("assertion", "became false");
     }
 
     #[test]
     fn eventually_fails_when_the_wait_is_given_up() {
-        asserting(Assertion::Eventually, "pods.size() == 9").add(Event::Stalled { millis: 1 }).assert_breaks("assertion", "never became true");
+        asserting(Assertion::Eventually, "pods.size() == 9")
+            .add(Event::Stalled { millis: 1 })
+            .assert_breaks("assertion", "never became true");
     }
 
     #[test]
     fn a_statement_that_cannot_be_evaluated_is_inconclusive() {
-        assert_eq!(asserting(Assertion::Always, "pods.sighs() > 0").settle().finish().judgement().verdict, Verdict::Inconclusive);
+        assert_eq!(
+            asserting(Assertion::Always, "pods.sighs() > 0").settle().finish().judgement().verdict,
+            Verdict::Inconclusive
+        );
     }
 }

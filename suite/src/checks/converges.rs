@@ -17,10 +17,15 @@ impl Check for Converges {
 
     fn lacks(&self, state: &State) -> Vec<Finding> {
         if state.resource().is_none_or(|resource| resource.terminating) {
-            return vec![Finding::new(format!("{} {} is gone", state.script.resource.kind, state.script.resource.name), [])];
+            return vec![Finding::new(
+                format!("{} {} is gone", state.script.resource.kind, state.script.resource.name),
+                [],
+            )];
         }
-        let only_removal = matches!(state.current_step().map(|step| &step.action), Some(Action::WaitForRemovedPods));
-        let groups = (0..state.sizes.len()).filter(|&group| !only_removal || state.pods(group).len() > state.sizes[group] as usize);
+        let only_removal =
+            !state.excused && matches!(state.current_step().map(|step| &step.action), Some(Action::WaitForRemovedPods));
+        let groups = (0..state.sizes.len())
+            .filter(|&group| !only_removal || state.pods(group).len() > state.sizes[group] as usize);
         groups.filter_map(|group| lack(state, group)).collect()
     }
 }
@@ -33,7 +38,8 @@ pub fn pods_are_right(state: &State) -> bool {
 /// That the resource does not call itself ready.
 pub(super) fn unready(state: &State) -> Option<Finding> {
     let (ready, resource) = (state.script.ready.as_ref()?, state.resource()?);
-    let message = format!("the pods are as wanted, but {} does not report it: `{}` is false", resource.now, ready.source());
+    let message =
+        format!("the pods are as wanted, but {} does not report it: `{}` is false", resource.now, ready.source());
     (state.ready != Ok(true) && !state.excused).then(|| Finding::new(message, [resource.entry]))
 }
 
@@ -53,7 +59,11 @@ fn lack(state: &State, group: usize) -> Option<Finding> {
     let (name, wanted, pods) = (&state.script.groups[group].name, state.sizes[group] as usize, state.pods(group));
     if pods.len() != wanted {
         let (cause, evidence) = cause(state, group);
-        let count = if pods.len() < wanted { format!("{} of {wanted} pods", pods.len()) } else { format!("{} pods, not {wanted}", pods.len()) };
+        let count = if pods.len() < wanted {
+            format!("{} of {wanted} pods", pods.len())
+        } else {
+            format!("{} pods, not {wanted}", pods.len())
+        };
         return Some(Finding::new(format!("group {name} has {count}{cause}"), evidence));
     }
     let claims = state.claims();
@@ -61,9 +71,15 @@ fn lack(state: &State, group: usize) -> Option<Finding> {
     let those = |odd: &dyn Fn(&Tracked) -> bool| pods.iter().copied().filter(|pod| odd(pod)).collect::<Vec<_>>();
     let faults = [
         ("still terminating", those(&|pod| pod.terminating)),
-        ("left over from a deleted workload", those(&|pod| state.workload_of(pod).is_some_and(|it| it.terminating || state.live(&it.uid).is_none()))),
+        (
+            "left over from a deleted workload",
+            those(&|pod| state.workload_of(pod).is_some_and(|it| it.terminating || state.live(&it.uid).is_none())),
+        ),
         ("still on the old template", outdated(state, group)),
-        ("on a claim that is being deleted or is missing", those(&|pod| pod.pod().is_some_and(|pod| pod.claims.iter().any(doomed)))),
+        (
+            "on a claim that is being deleted or is missing",
+            those(&|pod| pod.pod().is_some_and(|pod| pod.claims.iter().any(doomed))),
+        ),
         ("not ready", those(&|pod| !pod.serves())),
     ];
     if let Some((fault, odd)) = faults.into_iter().find(|(_, odd)| !odd.is_empty()) {
@@ -72,16 +88,26 @@ fn lack(state: &State, group: usize) -> Option<Finding> {
         return Some(Finding::new(message, odd.iter().take(3).map(|pod| pod.entry)));
     }
     state.workloads(group).into_iter().find_map(|workload| {
-        let own = state.objects().filter(|pod| pod.pod().is_some_and(|pod| !pod.finished) && state.workload_of(pod).is_some_and(|it| it.uid == workload.uid));
+        let own = state.objects().filter(|pod| {
+            pod.pod().is_some_and(|pod| !pod.finished)
+                && state.workload_of(pod).is_some_and(|it| it.uid == workload.uid)
+        });
         let replicas = workload.replicas()? as usize;
-        (replicas != own.count()).then(|| Finding::new(format!("{} asks for {replicas} pods, which is not what it has", workload.now), [workload.entry]))
+        (replicas != own.count()).then(|| {
+            Finding::new(
+                format!("{} asks for {replicas} pods, which is not what it has", workload.now),
+                [workload.entry],
+            )
+        })
     })
 }
 
 /// What the group's workloads tell about a wrong number of pods.
 fn cause(state: &State, group: usize) -> (String, Vec<usize>) {
     let workloads = state.workloads(group);
-    let deleted = state.targets.iter().rev().find_map(|(uid, step)| Some((state.gone(uid).filter(|it| it.group == Some(group) && it.replicas().is_some())?, step)));
+    let deleted = state.targets.iter().rev().find_map(|(uid, step)| {
+        Some((state.gone(uid).filter(|it| it.group == Some(group) && it.replicas().is_some())?, step))
+    });
     match (&workloads[..], deleted) {
         ([], Some((workload, (step, entry)))) => {
             (format!(": {}, deleted in step {}, never came back", workload.now, step + 1), vec![*entry, workload.entry])
@@ -89,8 +115,16 @@ fn cause(state: &State, group: usize) -> (String, Vec<usize>) {
         ([], None) => (String::new(), vec![]),
         _ => {
             let disowned = state.disowned().filter(|(workload, _)| workload.group == Some(group));
-            let note = |workload: &Tracked| if disowned.is_some_and(|(it, _)| it.uid == workload.uid) { ", which lost its owner reference," } else { "" };
-            let sizes = workloads.iter().map(|workload| format!("{}{} stays at {}", workload.now, note(workload), workload.replicas().unwrap_or_default()));
+            let note = |workload: &Tracked| {
+                if disowned.is_some_and(|(it, _)| it.uid == workload.uid) {
+                    ", which lost its owner reference,"
+                } else {
+                    ""
+                }
+            };
+            let sizes = workloads.iter().map(|workload| {
+                format!("{}{} stays at {}", workload.now, note(workload), workload.replicas().unwrap_or_default())
+            });
             let steps = state.last_edit.iter().map(|edit| edit.0).chain(disowned.map(|(_, entry)| entry));
             (format!(": {}", list(sizes)), workloads.iter().map(|workload| workload.entry).chain(steps).collect())
         }
@@ -106,7 +140,15 @@ mod tests {
     #[test]
     fn accepts_a_workload_that_comes_back() {
         let mut story = Story::settled(2, "");
-        story.delete_workload("db").remove("db-0").remove("db-1").set("db", 2).pod("db-0").pod("db-1").settle().assert_passes();
+        story
+            .delete_workload("db")
+            .remove("db-0")
+            .remove("db-1")
+            .set("db", 2)
+            .pod("db-0")
+            .pod("db-1")
+            .settle()
+            .assert_passes();
     }
 
     #[test]
@@ -118,7 +160,10 @@ mod tests {
 
     #[test]
     fn nothing_passes_on_a_state_from_before_the_step() {
-        Story::settled(2, "").delete_workload("db").settle().assert_breaks("converges", "left over from a deleted workload");
+        Story::settled(2, "")
+            .delete_workload("db")
+            .settle()
+            .assert_breaks("converges", "left over from a deleted workload");
         Story::settled(2, "").scale(3).settle().assert_breaks("converges", "2 of 3 pods: StatefulSet db stays at 2");
         Story::settled(2, "").roll().settle().assert_breaks("converges", "still on the old template: db-0, db-1");
     }
@@ -126,7 +171,13 @@ mod tests {
     #[test]
     fn a_pod_that_restarts_on_the_old_template_is_not_rolled_out() {
         let mut story = Story::settled(2, "");
-        story.roll().remove("db-1").pod("db-1").edit("db-1", json!({"spec": {"env": Story::REVISION}})).remove("db-0").pod("db-0");
+        story
+            .roll()
+            .remove("db-1")
+            .pod("db-1")
+            .edit("db-1", json!({"spec": {"env": Story::REVISION}}))
+            .remove("db-0")
+            .pod("db-0");
         story.clone().stall().assert_breaks("converges", "old template: db-0");
         story.edit("db-0", json!({"spec": {"env": Story::REVISION}})).settle().assert_passes();
     }
@@ -134,7 +185,10 @@ mod tests {
     #[test]
     fn rejects_an_unready_pod_a_doomed_claim_and_a_workload_about_to_move() {
         Story::settled(1, "").unready("db-0").stall().assert_breaks("converges", "not ready: db-0");
-        Story::settled(1, "").terminate("data-db-0").stall().assert_breaks("converges", "on a claim that is being deleted");
+        Story::settled(1, "")
+            .terminate("data-db-0")
+            .stall()
+            .assert_breaks("converges", "on a claim that is being deleted");
         Story::settled(1, "").set("db", 2).stall().assert_breaks("converges", "StatefulSet db asks for 2 pods");
     }
 
@@ -142,12 +196,23 @@ mod tests {
     fn the_resource_must_call_itself_ready() {
         let mut story = Story::settled(1, "ready: resource.status.up");
         story.clone().assert_passes();
-        story.edit("demo", json!({"status": {"up": false}})).stall().assert_breaks("converges", "`resource.status.up` is false");
+        story
+            .edit("demo", json!({"status": {"up": false}}))
+            .stall()
+            .assert_breaks("converges", "`resource.status.up` is false");
     }
 
     #[test]
     fn accepts_bare_pods_gaps_in_their_names_and_the_pods_of_jobs() {
         let mut story = Story::created(2, "");
-        story.bare_pod("db-1").bare_pod("db-4").settle().scale(3).job_pod("db-join").bare_pod("db-7").settle().assert_passes();
+        story
+            .bare_pod("db-1")
+            .bare_pod("db-4")
+            .settle()
+            .scale(3)
+            .job_pod("db-join")
+            .bare_pod("db-7")
+            .settle()
+            .assert_passes();
     }
 }

@@ -18,7 +18,11 @@ impl Check for Data {
     }
 
     fn view(&self, script: &Script) -> Result<View, &'static str> {
-        let mut writes = script.steps.iter().filter_map(|step| if let Action::Write { keys } = &step.action { Some(keys) } else { None }).peekable();
+        let mut writes = script
+            .steps
+            .iter()
+            .filter_map(|step| if let Action::Write { keys } = &step.action { Some(keys) } else { None })
+            .peekable();
         writes.peek().ok_or("the case writes nothing")?;
         writes.any(|keys| !keys.is_empty()).then_some(View::Sampled).ok_or("the profile has no `write` probe")
     }
@@ -38,12 +42,16 @@ impl Check for Data {
     fn lacks(&self, state: &State) -> Vec<Finding> {
         let Some((reading, Ok(read))) = &state.keys else { return vec![] };
         let read: HashSet<&String> = read.iter().collect();
-        let lost: Vec<_> = self.acknowledged.iter().filter(|(key, entry, _)| entry < reading && !read.contains(key)).collect();
+        let lost: Vec<_> =
+            self.acknowledged.iter().filter(|(key, entry, _)| entry < reading && !read.contains(key)).collect();
         if lost.is_empty() || !converges::pods_are_right(state) {
             return vec![];
         }
         let keys = list(lost.iter().map(|(key, ..)| key));
-        vec![Finding::new(format!("{} of {} acknowledged writes are lost: {keys}", lost.len(), self.acknowledged.len()), [lost[0].1, *reading])]
+        vec![Finding::new(
+            format!("{} of {} acknowledged writes are lost: {keys}", lost.len(), self.acknowledged.len()),
+            [lost[0].1, *reading],
+        )]
     }
 
     fn doubt(&self, state: &State) -> Option<String> {
@@ -61,13 +69,24 @@ mod tests {
     #[test]
     fn every_acknowledged_key_must_be_read() {
         Story::settled(1, "").write(&["a", "b"]).read(&["b", "a"]).settle().assert_passes();
-        Story::settled(1, "").write(&["a", "b"]).read(&["a"]).stall().assert_breaks("data", "1 of 2 acknowledged writes are lost: b");
+        Story::settled(1, "")
+            .write(&["a", "b"])
+            .read(&["a"])
+            .stall()
+            .assert_breaks("data", "1 of 2 acknowledged writes are lost: b");
     }
 
     #[test]
     fn a_promised_tail_may_be_lost_and_no_more() {
         let mut story = Story::settled(1, "promises: {losesLastWrites: 1s}");
-        story.write(&["old"]).wait(5_000).write(&["last"]).delete_workload("db").remove("db-0").set("db", 1).pod("db-0");
+        story
+            .write(&["old"])
+            .wait(5_000)
+            .write(&["last"])
+            .delete_workload("db")
+            .remove("db-0")
+            .set("db", 1)
+            .pod("db-0");
         story.clone().read(&["old"]).settle().assert_passes();
         story.read(&["last"]).stall().assert_breaks("data", "lost: old");
     }
@@ -76,6 +95,9 @@ mod tests {
     fn a_failed_read_loses_nothing() {
         let mut story = Story::settled(1, "");
         let since = story.write(&["a"]).len();
-        assert_eq!(story.add(Event::Read { since, answer: Err("timed out".into()) }).stall().judgement().verdict, Verdict::Inconclusive);
+        assert_eq!(
+            story.add(Event::Read { since, answer: Err("timed out".into()) }).stall().judgement().verdict,
+            Verdict::Inconclusive
+        );
     }
 }

@@ -11,7 +11,8 @@ use crate::profile::{Change, Refusal};
 
 /// Healthy operators warn of many things. Only a word about ownership explains why a workload is left alone.
 static OWNERSHIP: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i)\b(own(s|ed|er\w*)|(un|not)owned|adopt\w*|already ?exists|(controlled|managed) by)\b").expect("the pattern is valid")
+    Regex::new(r"(?i)\b(own(s|ed|er\w*)|(un|not)owned|adopt\w*|already ?exists|(controlled|managed) by)\b")
+        .expect("the pattern is valid")
 });
 
 fn declared(state: &State, change: Change) -> impl Iterator<Item = &Refusal> {
@@ -21,31 +22,42 @@ fn declared(state: &State, change: Change) -> impl Iterator<Item = &Refusal> {
 /// Whether the API server's answer to an edit is a refusal that the profile declares.
 pub fn denial(state: &State, change: Change, message: &str) -> Option<Event> {
     let unreachable = message.contains("failed calling webhook");
-    let matches = declared(state, change).any(|refusal| refusal.denial.as_ref().is_some_and(|pattern| pattern.is_match(message)));
+    let matches =
+        declared(state, change).any(|refusal| refusal.denial.as_ref().is_some_and(|pattern| pattern.is_match(message)));
     (matches && !unreachable).then(|| Event::Refused { how: message.to_owned() })
 }
 
 /// The refusal that explains why the last edit has had no effect, if the operator has given one since.
 pub fn excuse(state: &State) -> Option<Event> {
     let (edited, ..) = state.last_edit.as_ref().filter(|_| !state.excused && state.epoch.edited)?;
-    let change = state.script.steps[..=state.step?].iter().rev().find_map(|step| if let Action::Edit(edit) = &step.action { Some(edit.change) } else { None })?;
+    let change = state.script.steps[..=state.step?]
+        .iter()
+        .rev()
+        .find_map(|step| if let Action::Edit(edit) = &step.action { Some(edit.change) } else { None })?;
     let resource = state.resource()?;
     let value = resource.value();
     let notices = |since: usize, only_warnings: bool| {
         state.objects().filter_map(move |object| match &object.detail {
-            Detail::Notice { about, warning, text } if object.entry > since && *about == resource.uid && (*warning || !only_warnings) => Some(text.clone()),
+            Detail::Notice { about, warning, text }
+                if object.entry > since && *about == resource.uid && (*warning || !only_warnings) =>
+            {
+                Some(text.clone())
+            }
             _ => None,
         })
     };
     let refused = declared(state, change).find_map(|refusal| match (&refusal.event, &refusal.status) {
         (Some(pattern), _) => notices(*edited, false).find(|text| pattern.is_match(text)),
-        (_, Some(status)) => (status.holds(&Vars::default().with("resource", &value)).ok()?).then(|| format!("`{}` is true", status.source())),
+        (_, Some(status)) => (status.holds(&Vars::default().with("resource", &value)).ok()?)
+            .then(|| format!("`{}` is true", status.source())),
         _ => None,
     });
     let declined = || {
         let (_, disowned) = state.disowned()?;
         let conditions = value["status"]["conditions"].as_array().into_iter().flatten();
-        let conditions = conditions.map(|it| format!("{}: {}", it["reason"].as_str().unwrap_or_default(), it["message"].as_str().unwrap_or_default()));
+        let conditions = conditions.map(|it| {
+            format!("{}: {}", it["reason"].as_str().unwrap_or_default(), it["message"].as_str().unwrap_or_default())
+        });
         let name = &state.disowned()?.0.name;
         notices(disowned, true).chain(conditions).find(|text| text.contains(name) && OWNERSHIP.is_match(text))
     };
@@ -74,7 +86,10 @@ mod tests {
     #[test]
     fn a_declared_refusal_that_is_seen_skips_the_case() {
         assert_eq!(verdict(Story::settled(3, REFUSALS).scale(2).warn("TooSmall", "no")), Verdict::Skipped);
-        assert_eq!(verdict(Story::settled(3, REFUSALS).scale(4).edit("demo", json!({"status": {"full": true}}))), Verdict::Skipped);
+        assert_eq!(
+            verdict(Story::settled(3, REFUSALS).scale(4).edit("demo", json!({"status": {"full": true}}))),
+            Verdict::Skipped
+        );
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Check, Finding, Judgement, Standing, Status, Verdict, View, Violation, topology};
-use crate::case::{Action, Script};
+use crate::case::{Action, Assertion, Script};
 use crate::cluster::Facts;
 use crate::history::{Entry, Event, History, State};
 
@@ -33,7 +33,17 @@ impl Judge {
     pub fn new(script: Arc<Script>, cluster: Facts) -> Self {
         let checks = super::all().into_iter().filter(|check| check.view(&script).is_ok()).collect();
         let state = State::new(script, cluster);
-        Self { state, checks, violations: vec![], trouble: None, skipped: None, remark: None, gap: None, finished: false, stalled: false }
+        Self {
+            state,
+            checks,
+            violations: vec![],
+            trouble: None,
+            skipped: None,
+            remark: None,
+            gap: None,
+            finished: false,
+            stalled: false,
+        }
     }
 
     pub fn state(&self) -> &State {
@@ -42,33 +52,47 @@ impl Judge {
 
     pub fn observe(&mut self, entry: &Entry) {
         // What is lacking must be read before the state takes a settled resource as the new start.
-        let lacking = if matches!(entry.event, Event::Settled | Event::Stalled { .. }) { self.findings() } else { vec![] };
-        let judged = self.state.controlled && self.trouble.is_none();
+        let lacking =
+            if matches!(entry.event, Event::Settled | Event::Stalled { .. }) { self.findings() } else { vec![] };
+        let judged = self.state.controlled;
         self.state.apply(entry);
         let state = &self.state;
-        let mut found: Vec<_> = self.checks.iter_mut().filter_map(|check| Some((check.name(), check.observe(state, entry)?))).collect();
+        let mut found: Vec<_> =
+            self.checks.iter_mut().filter_map(|check| Some((check.name(), check.observe(state, entry)?))).collect();
         match &entry.event {
             Event::Settled | Event::Stalled { .. } => found.extend(lacking),
             Event::Gap { kind } => self.gap = Some(format!("the watch on {kind} expired, so changes may be missing")),
             Event::Trouble { why } => drop(self.trouble.get_or_insert_with(|| why.clone())),
             Event::Skipped { why } => self.skipped = Some(why.clone()),
-            Event::Refused { how } => self.skipped = Some(format!("the operator refused the change, and harmed nothing: {how}")),
-            Event::Declined { how } => self.remark = Some(format!("the operator declined to adopt the workload, and said so: {how}")),
+            Event::Refused { how } => {
+                self.skipped = Some(format!("the operator refused the change, and harmed nothing: {how}"))
+            }
+            Event::Declined { how } => {
+                self.remark = Some(format!("the operator declined to adopt the workload, and said so: {how}"))
+            }
             Event::Finished => self.finished = true,
             _ => {}
         }
         if let Event::Stalled { .. } = entry.event {
             self.stalled = true;
-            let doubt = self.checks.iter().find_map(|check| check.doubt(&self.state));
-            self.trouble = self.trouble.take().or(doubt.filter(|_| found.is_empty()));
+            // With the pods right, a probe that fails may be all that is wrong, whatever the resource reports.
+            let sampled = self.checks.iter().filter(|check| check.view(&self.state.script) == Ok(View::Sampled));
+            let doubt = sampled
+                .filter_map(|check| check.doubt(&self.state))
+                .next()
+                .filter(|_| super::pods_are_right(&self.state));
+            self.trouble = self.trouble.take().or(doubt);
         }
-        if judged {
+        if judged && self.trouble.is_none() {
             self.charge(found);
         } else if !self.state.controlled {
             // Before that, only a dead operator or a stall ends the case: it is too early to know what is normal.
             found.retain(|_| matches!(entry.event, Event::Stalled { .. } | Event::OperatorExited { .. }));
             let symptoms: Vec<_> = found.into_iter().map(|(_, finding)| finding.message).collect();
-            let why = format!("the untouched resource did not settle: {}\n  cure: check the profile with `shakedown doctor`", symptoms.join("; "));
+            let why = format!(
+                "the untouched resource did not settle: {}\n  cure: check the profile with `shakedown doctor`",
+                symptoms.join("; ")
+            );
             self.trouble = self.trouble.take().or((!symptoms.is_empty()).then_some(why));
         }
     }
@@ -81,7 +105,8 @@ impl Judge {
                 Some(same) if same >= earlier => {
                     let violation = &mut self.violations[same];
                     violation.message = format!("{}; {}", violation.message, finding.message);
-                    violation.evidence = Finding::new("", finding.evidence.into_iter().chain(violation.evidence.clone())).evidence;
+                    violation.evidence =
+                        Finding::new("", finding.evidence.into_iter().chain(violation.evidence.clone())).evidence;
                 }
                 Some(_) => {}
                 None => self.violations.push(Violation {
@@ -90,7 +115,13 @@ impl Judge {
                     step: self.state.step.map_or(0, |step| step + 1),
                     action: self.state.current_step().map_or("", |step| step.action.word()).to_owned(),
                     evidence: Finding::new("", finding.evidence.into_iter().chain([self.state.len - 1])).evidence,
-                    known: self.state.script.known_failures.iter().find(|known| known.check == check).map(|known| known.link.clone()),
+                    known: self
+                        .state
+                        .script
+                        .known_failures
+                        .iter()
+                        .find(|known| known.check == check)
+                        .map(|known| known.link.clone()),
                 }),
             }
         }
@@ -99,12 +130,15 @@ impl Judge {
     /// What the present step still waits for, by check.
     fn findings(&self) -> Vec<(&'static str, Finding)> {
         let waits_for = |check: &str| match self.state.current_step().map(|step| &step.action) {
+            _ if self.state.excused => true,
             Some(Action::Assert(_)) => check == "assertion",
             Some(Action::WaitForRemovedPods) => check == "converges",
             _ => true,
         };
         let checks = self.checks.iter().filter(|check| waits_for(check.name()) && !self.broken(check.name()));
-        let mut found: Vec<_> = checks.flat_map(|check| check.lacks(&self.state).into_iter().map(|finding| (check.name(), finding))).collect();
+        let mut found: Vec<_> = checks
+            .flat_map(|check| check.lacks(&self.state).into_iter().map(|finding| (check.name(), finding)))
+            .collect();
         if found.is_empty() && waits_for("membership") {
             // An operator that rightly reports another check's symptom is not accused twice.
             found.extend(super::converges::unready(&self.state).map(|finding| ("converges", finding)));
@@ -121,6 +155,12 @@ impl Judge {
         self.findings().into_iter().map(|(_, finding)| finding.message).collect()
     }
 
+    /// Why the statement that the present step waits for cannot be evaluated.
+    pub fn unevaluable(&self) -> Option<String> {
+        let Action::Assert(Assertion::Eventually(statement)) = &self.state.current_step()?.action else { return None };
+        super::assertion::holds(&self.state, statement).err()
+    }
+
     pub fn suspects(&self) -> bool {
         self.checks.iter().any(|check| !self.broken(check.name()) && check.suspects(&self.state))
     }
@@ -135,16 +175,25 @@ impl Judge {
         let mut violations = self.violations.clone();
         violations.sort_by_key(|violation| violation.known.is_some());
         let unknown = checks.iter().find(|standing| standing.status == Status::Unknown);
-        let doubt = unknown.filter(|_| self.finished).map(|it| format!("{} cannot be judged: {}", it.check, it.why.as_deref().unwrap_or_default()));
+        let doubt = unknown
+            .filter(|_| self.finished)
+            .map(|it| format!("{} cannot be judged: {}", it.check, it.why.as_deref().unwrap_or_default()));
         let (verdict, reason) = match (violations.first(), self.trouble.clone().or(doubt), &self.skipped) {
             (Some(Violation { known: None, .. }), ..) => (Verdict::Fail, None),
             (_, Some(why), _) => (Verdict::Inconclusive, Some(why)),
-            (Some(Violation { known: Some(link), check, .. }), ..) => (Verdict::Skipped, Some(format!("known failure of {check}: {link}"))),
+            (Some(Violation { known: Some(link), check, .. }), ..) => {
+                (Verdict::Skipped, Some(format!("known failure of {check}: {link}")))
+            }
             (None, _, Some(why)) => (Verdict::Skipped, Some(why.clone())),
             _ if !self.finished => (Verdict::Inconclusive, Some("the history ends before the case does".into())),
             _ => {
                 let cured = self.state.script.known_failures.first();
-                let cured = cured.map(|known| format!("the known failure of {} did not occur; if {} is fixed, drop it from the profile", known.check, known.link));
+                let cured = cured.map(|known| {
+                    format!(
+                        "the known failure of {} did not occur; if {} is fixed, drop it from the profile",
+                        known.check, known.link
+                    )
+                });
                 (Verdict::Pass, cured.or_else(|| self.remark.clone()))
             }
         };
@@ -160,7 +209,10 @@ impl Judge {
             Err(why) => (Status::NotChecked, Some(why.to_owned())),
             Ok(_) if self.broken(name) => (Status::Broken, None),
             Ok(_) if !self.finished => (Status::Unknown, Some("it held as far as the case ran".to_owned())),
-            Ok(view) => match check.and_then(|check| check.doubt(&self.state)).or(self.gap.clone().filter(|_| view == View::Always)) {
+            Ok(view) => match check
+                .and_then(|check| check.doubt(&self.state))
+                .or(self.gap.clone().filter(|_| view == View::Always))
+            {
                 Some(doubt) => (Status::Unknown, Some(doubt)),
                 None if view == View::Sampled => (Status::Sampled, None),
                 None => (Status::Held, None),
@@ -218,6 +270,9 @@ mod tests {
     fn a_check_without_its_probe_is_not_checked() {
         let checks = Story::settled(1, "").finish().judgement().checks;
         let status = |name: &str| checks.iter().find(|standing| standing.check == name).unwrap().status;
-        assert_eq!([status("converges"), status("membership"), status("data")], [Status::Held, Status::NotChecked, Status::NotChecked]);
+        assert_eq!(
+            [status("converges"), status("membership"), status("data")],
+            [Status::Held, Status::NotChecked, Status::NotChecked]
+        );
     }
 }

@@ -9,8 +9,12 @@ pub struct Membership;
 
 /// Whether `id` is the pod's name, UID or address, perhaps followed by a domain or a port.
 pub(super) fn means(id: &str, pod: &Object) -> bool {
-    let starts = |start: &str, marks: &[char]| id.strip_prefix(start).is_some_and(|rest| rest.is_empty() || rest.starts_with(marks));
-    id == pod.uid || starts(&pod.name, &['.', ':']) || pod.pod().and_then(|pod| pod.ip.as_deref()).is_some_and(|ip| starts(ip, &[':']))
+    let starts = |start: &str, marks: &[char]| {
+        id.strip_prefix(start).is_some_and(|rest| rest.is_empty() || rest.starts_with(marks))
+    };
+    id == pod.uid
+        || starts(&pod.name, &['.', ':'])
+        || pod.pod().and_then(|pod| pod.ip.as_deref()).is_some_and(|ip| starts(ip, &[':']))
 }
 
 impl Check for Membership {
@@ -24,9 +28,10 @@ impl Check for Membership {
 
     fn lacks(&self, state: &State) -> Vec<Finding> {
         match &state.members {
-            Some((entry, Ok(found))) if converges::pods_are_right(state) => {
-                compare(state, found).into_iter().map(|(message, pods)| Finding::new(message, pods.into_iter().chain([*entry]))).collect()
-            }
+            Some((entry, Ok(found))) if converges::pods_are_right(state) => compare(state, found)
+                .into_iter()
+                .map(|(message, pods)| Finding::new(message, pods.into_iter().chain([*entry])))
+                .collect(),
             _ => vec![],
         }
     }
@@ -44,19 +49,41 @@ fn compare(state: &State, found: &[Found]) -> Vec<(String, Vec<usize>)> {
     let missing: Vec<_> = pods.iter().filter(|pod| !found.iter().any(|member| means(&member.id, pod))).collect();
     if !missing.is_empty() {
         let message = format!("ready pods never joined: {}", list(missing.iter().map(|pod| &pod.name)));
-        differences.push((message, missing.iter().take(3).map(|pod| pod.entry).chain(state.last_edit.iter().map(|edit| edit.0)).collect()));
+        differences.push((
+            message,
+            missing.iter().take(3).map(|pod| pod.entry).chain(state.last_edit.iter().map(|edit| edit.0)).collect(),
+        ));
     }
     let ghosts: Vec<_> = found.iter().filter(|member| !pods.iter().any(|pod| means(&member.id, pod))).collect();
     if !ghosts.is_empty() {
-        differences.push((format!("the application lists members that have no pod: {}", list(ghosts.iter().map(|it| &it.id))), vec![]));
+        differences.push((
+            format!("the application lists members that have no pod: {}", list(ghosts.iter().map(|it| &it.id))),
+            vec![],
+        ));
     }
     // Roles are counted, not matched pod by pod: after a failover two pods have rightly swapped theirs.
-    let roles_known = found.iter().all(|member| member.role.is_some()) && state.script.groups.iter().all(|group| group.role.is_some());
+    let roles_known = found.iter().all(|member| member.role.is_some())
+        && state.script.groups.iter().all(|group| group.role.is_some());
     for role in [Role::Leader, Role::Follower].into_iter().filter(|_| roles_known) {
-        let wanted: u32 = state.script.groups.iter().zip(&state.sizes).filter(|(group, _)| group.role == Some(role)).map(|(_, size)| size).sum();
-        let have: Vec<_> = pods.iter().filter(|pod| found.iter().any(|it| it.role == Some(role) && means(&it.id, pod))).collect();
+        let wanted: u32 = state
+            .script
+            .groups
+            .iter()
+            .zip(&state.sizes)
+            .filter(|(group, _)| group.role == Some(role))
+            .map(|(_, size)| size)
+            .sum();
+        let have: Vec<_> =
+            pods.iter().filter(|pod| found.iter().any(|it| it.role == Some(role) && means(&it.id, pod))).collect();
         if differences.is_empty() && have.len() != wanted as usize {
-            differences.push((format!("the application has {} {role}s, not {wanted}: {}", have.len(), list(have.iter().map(|pod| &pod.name))), vec![]));
+            differences.push((
+                format!(
+                    "the application has {} {role}s, not {wanted}: {}",
+                    have.len(),
+                    list(have.iter().map(|pod| &pod.name))
+                ),
+                vec![],
+            ));
         }
     }
     differences
@@ -85,7 +112,10 @@ mod tests {
     fn rejects_missing_members_ghosts_and_wrong_roles() {
         grown().members(&["db-0"], Role::Leader).stall().assert_breaks("membership", "never joined: db-1");
         grown().members(&["db-0", "db-10"], Role::Leader).stall().assert_breaks("membership", "never joined: db-1");
-        grown().members(&["db-0", "db-1", "db-2"], Role::Leader).stall().assert_breaks("membership", "have no pod: db-2");
+        grown()
+            .members(&["db-0", "db-1", "db-2"], Role::Leader)
+            .stall()
+            .assert_breaks("membership", "have no pod: db-2");
         grown().members(&["db-0", "db-1"], Role::Follower).stall().assert_breaks("membership", "0 leaders, not 2");
     }
 
@@ -94,7 +124,10 @@ mod tests {
         let mut story = grown();
         let since = story.len();
         let failed = story.add(Event::Members { since, answer: Err("refused".into()) }).stall().judgement();
-        assert_eq!((failed.verdict, failed.reason.unwrap().as_str()), (Verdict::Inconclusive, "the `members` probe failed: refused"));
+        assert_eq!(
+            (failed.verdict, failed.reason.unwrap().as_str()),
+            (Verdict::Inconclusive, "the `members` probe failed: refused")
+        );
         let stale = grown().add(Event::Members { since: 1, answer: Ok(vec![]) }).stall().judgement();
         assert_eq!(stale.verdict, Verdict::Inconclusive);
     }

@@ -16,7 +16,6 @@ mod verdict;
 mod volumes;
 mod waiting;
 
-pub use assertion::holds;
 pub use converges::{outdated, pods_are_right};
 pub use excuse::{denial, excuse};
 pub use judge::{Judge, judge};

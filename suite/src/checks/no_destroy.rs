@@ -34,9 +34,16 @@ impl Check for NoDestroy {
         match &entry.event {
             Event::Settled => (self.given_up, self.failed) = Default::default(),
             Event::Deleted(deletion) => {
-                let named = || self.lost.iter().map(|(uid, _)| uid).find(|uid| state.known(uid).is_some_and(|it| it.name == deletion.name && it.pod().is_some()));
+                let named = || {
+                    self.lost
+                        .iter()
+                        .map(|(uid, _)| uid)
+                        .find(|uid| state.known(uid).is_some_and(|it| it.name == deletion.name && it.pod().is_some()))
+                };
                 let uid = deletion.uid.as_ref().or_else(named).cloned();
-                let uid = uid.or_else(|| Some(state.objects().find(|it| it.name == deletion.name && it.pod().is_some())?.uid.clone()))?;
+                let uid = uid.or_else(|| {
+                    Some(state.objects().find(|it| it.name == deletion.name && it.pod().is_some())?.uid.clone())
+                })?;
                 self.blame.entry(uid).or_insert((deletion.actor, state.len - 1));
             }
             Event::Changed(object) | Event::Gone(object) if state.controlled => {
@@ -63,7 +70,8 @@ impl Check for NoDestroy {
     fn doubt(&self, state: &State) -> Option<String> {
         // Kubernetes collects what has lost its owner, and replaces the pods of a workload.
         let explained = |object: &Tracked| {
-            object.owner.as_ref().is_some_and(|owner| state.gone(&owner.uid).is_some()) || (object.pod().is_some() && state.workload_of(object).is_some())
+            object.owner.as_ref().is_some_and(|owner| state.gone(&owner.uid).is_some())
+                || (object.pod().is_some() && state.workload_of(object).is_some())
         };
         let object = self.lost.iter().filter_map(|(uid, _)| state.known(uid)).find(|object| !explained(object))?;
         Some(format!("{} was deleted though the spec wants it, and no audit log tells by whom", object.now))
@@ -74,7 +82,10 @@ impl NoDestroy {
     fn wanted(&mut self, state: &State, object: &Tracked) -> bool {
         let promises = &state.script.promises;
         let may_be_rollout = state.epoch.opaque && promises.rollout == Rollout::Recreate;
-        if state.targets.contains_key(&object.uid) || may_be_rollout || state.resource().is_none_or(|resource| resource.terminating) {
+        if state.targets.contains_key(&object.uid)
+            || may_be_rollout
+            || state.resource().is_none_or(|resource| resource.terminating)
+        {
             return false;
         }
         let concerns = |member: &&Member| match object.detail {
@@ -101,13 +112,19 @@ impl NoDestroy {
         let (peers, fewest) = (state.roster.of(member.group), state.epoch.low[member.group]);
         let count = peers.clone().count() as u32;
         // One StatefulSet sheds its highest ordinals. Any other arrangement may give up whichever members it likes.
-        let one_set = peers.clone().all(|peer| peer.workload == member.workload && peer.ordinal.is_some_and(|ordinal| ordinal < count));
+        let one_set = peers
+            .clone()
+            .all(|peer| peer.workload == member.workload && peer.ordinal.is_some_and(|ordinal| ordinal < count));
         if let Some(ordinal) = member.ordinal.filter(|_| one_set) {
             return ordinal < fewest;
         }
         let staying = peers.filter(|peer| peer.name != member.name && !self.given_up.contains(&peer.name)).count();
         // A group that is above its size for now, on a surge pod that the roster has yet to list, can spare one too.
-        let newcomers = state.pods(member.group).iter().filter(|pod| pod.serves() && !state.roster.members().any(|it| it.name == pod.name)).count();
+        let newcomers = state
+            .pods(member.group)
+            .iter()
+            .filter(|pod| pod.serves() && !state.roster.members().any(|it| it.name == pod.name))
+            .count();
         let wanted = !self.given_up.contains(&member.name) && staying + newcomers < fewest as usize;
         if !wanted {
             self.given_up.insert(member.name.clone());
@@ -125,10 +142,14 @@ fn orphans(state: &State, workload: &Tracked, members: &[&Member]) -> bool {
 /// That a workload was scaled below every size that the spec has had since it settled.
 fn undersized(state: &State, workload: &Tracked) -> Option<Finding> {
     let (group, before, after) = (workload.group?, state.previous.as_ref()?.replicas()?, workload.replicas()?);
-    let total: u32 = state.workloads(group).iter().filter_map(|workload| workload.replicas()).fold(0, u32::saturating_add);
+    let total: u32 =
+        state.workloads(group).iter().filter_map(|workload| workload.replicas()).fold(0, u32::saturating_add);
     let (fewest, epoch) = (state.epoch.low[group], &state.epoch);
     let restarts = epoch.rollouts > 0 || epoch.opaque || epoch.disturbed.contains(&group);
-    let message = format!("the operator scaled {} from {before} to {after}, though the spec wants {fewest} members", workload.now);
+    let message = format!(
+        "the operator scaled {} from {before} to {after}, though the spec wants {fewest} members",
+        workload.now
+    );
     (after < before && total < fewest && !restarts).then(|| Finding::new(message, [workload.entry]))
 }
 
@@ -150,8 +171,15 @@ mod tests {
 
     #[test]
     fn blame_may_arrive_first_and_only_the_first_request_counts() {
-        Story::settled(2, "").blame("data-db-0", Actor::Other).remove("data-db-0").assert_breaks("no-destroy", "data-db-0");
-        Story::settled(2, "").terminate("db-0").blame("db-0", Actor::Kubernetes).blame("db-0", Actor::Other).assert_unbroken();
+        Story::settled(2, "")
+            .blame("data-db-0", Actor::Other)
+            .remove("data-db-0")
+            .assert_breaks("no-destroy", "data-db-0");
+        Story::settled(2, "")
+            .terminate("db-0")
+            .blame("db-0", Actor::Kubernetes)
+            .blame("db-0", Actor::Other)
+            .assert_unbroken();
     }
 
     #[test]
@@ -159,42 +187,77 @@ mod tests {
         Story::settled(3, "").scale(2).destroy("data-db-2").assert_unbroken();
         Story::settled(3, "").scale(2).destroy("data-db-0").assert_breaks("no-destroy", "data-db-0");
         let mut bare = Story::created(3, "");
-        bare.bare_pod("a").bare_pod("b").bare_pod("c").settle().scale(2).destroy("a").destroy("data-a").assert_unbroken();
+        bare.bare_pod("a")
+            .bare_pod("b")
+            .bare_pod("c")
+            .settle()
+            .scale(2)
+            .destroy("a")
+            .destroy("data-a")
+            .assert_unbroken();
         bare.destroy("data-b").assert_breaks("no-destroy", "data-b");
     }
 
     #[test]
     fn a_removed_members_claim_stays_unwanted_after_the_group_grows_back() {
-        Story::settled(2, "").scale(1).set("db", 1).remove("db-1").settle().scale(2).destroy("data-db-1").assert_unbroken();
+        Story::settled(2, "")
+            .scale(1)
+            .set("db", 1)
+            .remove("db-1")
+            .settle()
+            .scale(2)
+            .destroy("data-db-1")
+            .assert_unbroken();
     }
 
     #[test]
     fn accepts_one_workload_per_member() {
         let mut story = Story::created(2, "");
-        story.set("a", 1).pod("a-0").set("b", 1).pod("b-0").settle().scale(1).destroy("a").remove("a-0").destroy("data-a-0").settle().assert_passes();
+        story
+            .set("a", 1)
+            .pod("a-0")
+            .set("b", 1)
+            .pod("b-0")
+            .settle()
+            .scale(1)
+            .destroy("a")
+            .remove("a-0")
+            .destroy("data-a-0")
+            .settle()
+            .assert_passes();
     }
 
     #[test]
     fn accepts_a_rollout_that_deletes_pods_in_any_order_or_a_whole_superseded_set() {
         Story::settled(2, "").roll().destroy("db-0").pod("db-0").destroy("db-1").pod("db-1").settle().assert_passes();
-        Story::settled(1, "promises: {rollout: recreate}").roll().set("new", 1).pod("new-0").destroy("db").destroy("data-db-0").assert_unbroken();
+        Story::settled(1, "promises: {rollout: recreate}")
+            .roll()
+            .set("new", 1)
+            .pod("new-0")
+            .destroy("db")
+            .destroy("data-db-0")
+            .assert_unbroken();
     }
 
     #[test]
     fn declared_habits_are_accepted_and_undeclared_ones_are_not() {
-        let replace = |promises| Story::settled(2, promises).unready("db-1").destroy("db-1").destroy("data-db-1").clone();
+        let replace =
+            |promises| Story::settled(2, promises).unready("db-1").destroy("db-1").destroy("data-db-1").clone();
         replace("promises: {replacesFailedMembers: true}").assert_unbroken();
         replace("").assert_breaks("no-destroy", "data-db-1");
         let orphaning = json!({"metadata": {"deletionTimestamp": "now", "finalizers": ["orphan"]}});
         let recreate = |promises| Story::settled(2, promises).edit("db", orphaning.clone()).destroy("db").clone();
         recreate("promises: {recreatesWorkloads: true}").assert_unbroken();
         recreate("").assert_breaks("no-destroy", "StatefulSet db");
-        Story::settled(2, "promises: {recreatesWorkloads: true}").destroy("db").assert_breaks("no-destroy", "StatefulSet db");
+        Story::settled(2, "promises: {recreatesWorkloads: true}")
+            .destroy("db")
+            .assert_breaks("no-destroy", "StatefulSet db");
     }
 
     #[test]
     fn a_deletion_by_nobody_known_is_neither_a_pass_nor_a_failure() {
-        let judgement = Story::settled(2, "").remove("db-0").remove("data-db-0").pod("db-0").settle().finish().judgement();
+        let judgement =
+            Story::settled(2, "").remove("db-0").remove("data-db-0").pod("db-0").settle().finish().judgement();
         assert_eq!(judgement.verdict, Verdict::Inconclusive);
         assert!(judgement.reason.unwrap().contains("no audit log tells by whom"));
     }

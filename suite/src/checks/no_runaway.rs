@@ -24,16 +24,18 @@ impl Check for NoRunaway {
 }
 
 fn too_many(state: &State, pod: &Tracked) -> Option<Finding> {
-        let group = pod.group?;
-        // Surge counts from the largest size since the resource settled: a shrinking group needs time to get there.
-        let size = state.epoch.high[group];
-        let rollouts = state.epoch.rollouts.max(state.epoch.opaque.into());
-        let generations = if state.script.promises.rollout == Rollout::Recreate { 1 + rollouts } else { 1 };
-        let allowed = size.saturating_mul(generations).saturating_add(state.script.promises.surge);
-        let count = state.pods(group).iter().filter(|pod| !pod.terminating).count();
-        let name = &state.script.groups[group].name;
-        let message = format!("group {name} grew to {count} pods, but its size of {size} and the promised surge allow {allowed}");
-        (count > allowed as usize).then(|| Finding::new(message, state.workloads(group).iter().map(|workload| workload.entry).chain([pod.entry])))
+    let group = pod.group?;
+    // Surge counts from the largest size since the resource settled: a shrinking group needs time to get there.
+    let size = state.epoch.high[group];
+    let rollouts = state.epoch.rollouts.max(state.epoch.opaque.into());
+    let generations = if state.script.promises.rollout == Rollout::Recreate { 1 + rollouts } else { 1 };
+    let allowed = size.saturating_mul(generations).saturating_add(state.script.promises.surge);
+    let count = state.pods(group).iter().filter(|pod| !pod.terminating).count();
+    let name = &state.script.groups[group].name;
+    let message =
+        format!("group {name} grew to {count} pods, but its size of {size} and the promised surge allow {allowed}");
+    (count > allowed as usize)
+        .then(|| Finding::new(message, state.workloads(group).iter().map(|workload| workload.entry).chain([pod.entry])))
 }
 
 fn grown(state: &State, workload: &Tracked) -> Option<Finding> {
@@ -42,9 +44,18 @@ fn grown(state: &State, workload: &Tracked) -> Option<Finding> {
         return None;
     }
     // Until a successor exists, the operator may not have seen the new template, and may be finishing a scale-up.
-    let successor = state.workloads(workload.group?).into_iter().find(|other| other.kind == workload.kind && !state.superseded(other))?;
-    let message = format!("the old {} grew from {before} to {after} replicas while {} was replacing it", workload.now, successor.name);
-    Some(Finding::new(message, state.template.iter().map(|template| template.entry).chain([successor.born, workload.entry])))
+    let successor = state
+        .workloads(workload.group?)
+        .into_iter()
+        .find(|other| other.kind == workload.kind && !state.superseded(other))?;
+    let message = format!(
+        "the old {} grew from {before} to {after} replicas while {} was replacing it",
+        workload.now, successor.name
+    );
+    Some(Finding::new(
+        message,
+        state.template.iter().map(|template| template.entry).chain([successor.born, workload.entry]),
+    ))
 }
 
 #[cfg(test)]
@@ -56,12 +67,27 @@ mod tests {
     #[test]
     fn accepts_a_new_set_beside_an_old_one_that_drains_and_stays_at_zero() {
         let mut story = Story::settled(2, RECREATE);
-        story.roll().set("new", 2).pod("new-0").pod("new-1").set("db", 1).remove("db-1").set("db", 0).remove("db-0").settle().assert_passes();
+        story
+            .roll()
+            .set("new", 2)
+            .pod("new-0")
+            .pod("new-1")
+            .set("db", 1)
+            .remove("db-1")
+            .set("db", 0)
+            .remove("db-0")
+            .settle()
+            .assert_passes();
     }
 
     #[test]
     fn rejects_an_old_set_that_grows_beside_its_successor() {
-        Story::settled(2, RECREATE).roll().set("new", 2).set("db", 1).set("db", 2).assert_breaks("no-runaway", "old StatefulSet db grew from 1 to 2");
+        Story::settled(2, RECREATE)
+            .roll()
+            .set("new", 2)
+            .set("db", 1)
+            .set("db", 2)
+            .assert_breaks("no-runaway", "old StatefulSet db grew from 1 to 2");
     }
 
     #[test]

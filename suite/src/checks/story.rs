@@ -34,7 +34,13 @@ impl Story {
         if !script.is_empty() {
             json_patch::merge(&mut base, &Document::parse(Source::new("story", script)).unwrap().value);
         }
-        let cluster = Facts { kind: Kind::Local, kubernetes_version: "v1.34.0".into(), pods: "simulated".into(), one_etcd: true, audited: true };
+        let cluster = Facts {
+            kind: Kind::Local,
+            kubernetes_version: "v1.34.0".into(),
+            pods: "simulated".into(),
+            one_etcd: true,
+            audited: true,
+        };
         let history = History { script: serde_json::from_value(base).unwrap(), cluster, entries: vec![] };
         let mut story = Self { history, live: HashMap::new(), size, now: 0 };
         let resource = json!({"apiVersion": "example.org/v1", "kind": "Database", "metadata": {"name": "demo"}, "status": {"up": true}});
@@ -104,7 +110,10 @@ impl Story {
     }
 
     pub fn roll(&mut self) -> &mut Self {
-        self.step(Action::Edit(Edit { change: Change::Template, patches: vec![], revision: Some(Self::REVISION.into()) }), &[])
+        self.step(
+            Action::Edit(Edit { change: Change::Template, patches: vec![], revision: Some(Self::REVISION.into()) }),
+            &[],
+        )
     }
 
     pub fn delete_workload(&mut self, name: &str) -> &mut Self {
@@ -127,13 +136,19 @@ impl Story {
 
     pub fn members(&mut self, ids: &[&str], role: Role) -> &mut Self {
         let since = self.settling().len();
-        self.add(Event::Members { since, answer: Ok(ids.iter().map(|id| Found { id: id.to_string(), role: Some(role) }).collect()) })
+        self.add(Event::Members {
+            since,
+            answer: Ok(ids.iter().map(|id| Found { id: id.to_string(), role: Some(role) }).collect()),
+        })
     }
 
     /// Creates an object, or merges `patch` into it.
     pub fn edit(&mut self, name: &str, patch: Value) -> &mut Self {
         let revision = self.len();
-        let object = self.live.entry(name.into()).or_insert_with(|| json!({"metadata": {"name": name, "uid": format!("{name}#{revision}")}}));
+        let object = self
+            .live
+            .entry(name.into())
+            .or_insert_with(|| json!({"metadata": {"name": name, "uid": format!("{name}#{revision}")}}));
         json_patch::merge(object, &patch);
         object["metadata"]["resourceVersion"] = revision.to_string().into();
         let object = Arc::new(Object::new(object.clone()));
@@ -150,7 +165,10 @@ impl Story {
 
     pub fn set(&mut self, name: &str, replicas: u32) -> &mut Self {
         let spec = json!({"replicas": replicas, "template": {"metadata": {"labels": {"app": "db"}}}});
-        self.edit(name, json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": self.owner("demo"), "spec": spec}))
+        self.edit(
+            name,
+            json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": self.owner("demo"), "spec": spec}),
+        )
     }
 
     /// A ready pod of the StatefulSet that its name tells.
@@ -169,7 +187,10 @@ impl Story {
     fn owned_pod(&mut self, name: &str, mut metadata: Value) -> &mut Self {
         let claim = format!("data-{name}");
         if !self.live.contains_key(&claim) {
-            self.edit(&claim, json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "status": {"phase": "Bound"}}));
+            self.edit(
+                &claim,
+                json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "status": {"phase": "Bound"}}),
+            );
         }
         metadata["labels"] = json!({"app": "db"});
         let status = json!({
@@ -177,7 +198,10 @@ impl Story {
             "containerStatuses": [{"state": {"running": {}}}],
         });
         let spec = json!({"volumes": [{"persistentVolumeClaim": {"claimName": claim}}]});
-        self.edit(name, json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec, "status": status}))
+        self.edit(
+            name,
+            json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec, "status": status}),
+        )
     }
 
     pub fn unready(&mut self, pod: &str) -> &mut Self {
@@ -201,7 +225,13 @@ impl Story {
     }
 
     pub fn blame(&mut self, name: &str, actor: Actor) -> &mut Self {
-        self.add(Event::Deleted(Deletion { resource: "objects".into(), name: name.into(), uid: Some(self.uid(name)), user: "someone".into(), actor }))
+        self.add(Event::Deleted(Deletion {
+            resource: "objects".into(),
+            name: name.into(),
+            uid: Some(self.uid(name)),
+            user: "someone".into(),
+            actor,
+        }))
     }
 
     /// The operator deletes the object, and the audit log tells so a little later.
@@ -214,7 +244,8 @@ impl Story {
     /// Among the last `count` entries, lets the claims' watch fall behind all others.
     pub fn delay_claims(&mut self, count: usize) -> &mut Self {
         let start = self.len() - count;
-        self.history.entries[start..].sort_by_key(|entry| matches!(&entry.event, Event::Changed(it) | Event::Gone(it) if it.is_claim()));
+        self.history.entries[start..]
+            .sort_by_key(|entry| matches!(&entry.event, Event::Changed(it) | Event::Gone(it) if it.is_claim()));
         self
     }
 
@@ -238,14 +269,18 @@ impl Story {
     #[track_caller]
     pub fn assert_unbroken(&self) {
         let judgement = self.judgement();
-        assert_eq!((judgement.violations, judgement.reason.as_deref()), (vec![], Some("the history ends before the case does")));
+        assert_eq!(
+            (judgement.violations, judgement.reason.as_deref()),
+            (vec![], Some("the history ends before the case does"))
+        );
     }
 
     /// Asserts that this check, and no other, is broken.
     #[track_caller]
     pub fn assert_breaks(&self, check: &str, message: &str) {
         let judgement = self.judgement();
-        let found = matches!(&judgement.violations[..], [only] if only.check == check && only.message.contains(message));
+        let found =
+            matches!(&judgement.violations[..], [only] if only.check == check && only.message.contains(message));
         assert!(found && judgement.verdict == Verdict::Fail, "{judgement:#?}");
     }
 }

@@ -23,12 +23,14 @@ pub fn rows(state: &State) -> Vec<Row> {
     let found = state.members.as_ref().and_then(|(_, answer)| answer.as_ref().ok());
     let row = |(index, group): (usize, &crate::case::Group)| {
         let pods = state.pods(index);
-        let joined = |pod: &Tracked| found.is_none_or(|found| found.iter().any(|member| membership::means(&member.id, pod)));
+        let joined =
+            |pod: &Tracked| found.is_none_or(|found| found.iter().any(|member| membership::means(&member.id, pod)));
         let note = |label: &str, amiss: &dyn Fn(&Tracked) -> bool| {
             let names = list(pods.iter().filter(|pod| amiss(pod)).map(|pod| &pod.name));
             (!names.is_empty()).then(|| format!("{label}: {names}"))
         };
-        let notes = [note("not ready", &|pod| !pod.serves()), note("never joined", &|pod| pod.serves() && !joined(pod))];
+        let notes =
+            [note("not ready", &|pod| !pod.serves()), note("never joined", &|pod| pod.serves() && !joined(pod))];
         Row {
             group: group.name.clone(),
             wanted: state.sizes[index],
@@ -45,9 +47,12 @@ pub fn rows(state: &State) -> Vec<Row> {
 pub fn table(rows: &[Row]) -> Vec<String> {
     let width = rows.iter().map(|row| row.group.chars().count()).fold("follower".len(), usize::max);
     let line = |row: &Row| {
-        let ready = if row.ready == row.pods { row.ready.to_string() } else { format!("{} of {}", row.ready, row.pods) };
+        let ready =
+            if row.ready == row.pods { row.ready.to_string() } else { format!("{} of {}", row.ready, row.pods) };
         let joined = row.joined.map_or("-".into(), |joined| joined.to_string());
-        format!("{:width$}  {:>6}  {ready:>10}  {joined:>6}   {}", row.group, row.wanted, row.note).trim_end().to_owned()
+        format!("{:width$}  {:>6}  {ready:>10}  {joined:>6}   {}", row.group, row.wanted, row.note)
+            .trim_end()
+            .to_owned()
     };
     let heading = (!rows.is_empty()).then(|| format!("{:width$}  wanted  pods ready  joined", "group"));
     heading.into_iter().chain(rows.iter().map(line)).collect()

@@ -16,12 +16,17 @@ pub struct Volumes {
 /// Each claim of a removed member, with that member and the entry of its removal.
 fn retired(state: &State) -> impl Iterator<Item = (&Tracked, &Member, usize)> {
     let removed = state.roster.removed.iter();
-    removed.flat_map(move |(member, entry)| member.claims.iter().filter_map(move |uid| Some((state.known(uid)?, member, *entry))))
+    removed.flat_map(move |(member, entry)| {
+        member.claims.iter().filter_map(move |uid| Some((state.known(uid)?, member, *entry)))
+    })
 }
 
 impl Volumes {
     /// Pods that have run since a member was removed and name one of its claims: the claim, the pod, and when it ran.
-    fn candidates<'a>(&'a self, state: &'a State) -> impl Iterator<Item = (&'a Tracked, &'a Member, &'a Tracked, (usize, u64))> {
+    fn candidates<'a>(
+        &'a self,
+        state: &'a State,
+    ) -> impl Iterator<Item = (&'a Tracked, &'a Member, &'a Tracked, (usize, u64))> {
         let fresh = state.script.promises.volumes_on_scale_down != Some(profile::Volumes::Retain);
         retired(state).filter(move |_| fresh).flat_map(move |(claim, member, removed)| {
             self.started.iter().filter(move |(_, (entry, _))| *entry > removed).filter_map(move |(uid, started)| {
@@ -39,7 +44,10 @@ impl Check for Volumes {
 
     fn view(&self, script: &Script) -> Result<View, &'static str> {
         script.promises.volumes_on_scale_down.ok_or("the profile does not promise `volumesOnScaleDown`")?;
-        let shrinks = script.steps.windows(2).any(|pair| pair[0].sizes.iter().zip(&pair[1].sizes).any(|(before, after)| after < before));
+        let shrinks = script
+            .steps
+            .windows(2)
+            .any(|pair| pair[0].sizes.iter().zip(&pair[1].sizes).any(|(before, after)| after < before));
         shrinks.then_some(View::Always).ok_or("the case removes no member")
     }
 
@@ -53,8 +61,12 @@ impl Check for Volumes {
             _ => return None,
         };
         if state.script.promises.volumes_on_scale_down == Some(profile::Volumes::Retain) {
-            let (claim, member, removed) = retired(state).find(|(claim, ..)| claim.terminating || state.gone(&claim.uid).is_some())?;
-            let message = format!("{} of the removed member {} was deleted, though volumes are to be retained", claim.now, member.name);
+            let (claim, member, removed) =
+                retired(state).find(|(claim, ..)| claim.terminating || state.gone(&claim.uid).is_some())?;
+            let message = format!(
+                "{} of the removed member {} was deleted, though volumes are to be retained",
+                claim.now, member.name
+            );
             return (!state.epoch.opaque).then(|| Finding::new(message, [removed, claim.entry]));
         }
         // The pod got the old claim only if that claim outlived the pod's start, whatever order the watches had.
@@ -62,10 +74,18 @@ impl Check for Volumes {
             None => entry < since,
             Some(gone) => state.cluster.one_etcd && revision < gone.revision,
         };
-        let (claim, member, pod, (started, _)) =
-            self.candidates(state).filter(|(claim, .., started)| outlived(claim, *started)).min_by_key(|(.., started)| started.0)?;
-        let message = format!("the returning {} mounted the stale {}, which the scale-down should have discarded", pod.now, claim.now);
-        Some(Finding::new(message, state.known(&member.pod).map(|old| old.entry).into_iter().chain([claim.born, pod.born, started])))
+        let (claim, member, pod, (started, _)) = self
+            .candidates(state)
+            .filter(|(claim, .., started)| outlived(claim, *started))
+            .min_by_key(|(.., started)| started.0)?;
+        let message = format!(
+            "the returning {} mounted the stale {}, which the scale-down should have discarded",
+            pod.now, claim.now
+        );
+        Some(Finding::new(
+            message,
+            state.known(&member.pod).map(|old| old.entry).into_iter().chain([claim.born, pod.born, started]),
+        ))
     }
 
     fn suspects(&self, state: &State) -> bool {
@@ -78,8 +98,16 @@ impl Check for Volumes {
         if left.is_empty() || !converges::pods_are_right(state) {
             return vec![];
         }
-        let message = format!("the claims of removed members were never deleted: {}", list(left.iter().map(|(claim, ..)| &claim.name)));
-        vec![Finding::new(message, left.iter().flat_map(|(claim, member, _)| state.known(&member.pod).map(|pod| pod.entry).into_iter().chain([claim.entry])))]
+        let message = format!(
+            "the claims of removed members were never deleted: {}",
+            list(left.iter().map(|(claim, ..)| &claim.name))
+        );
+        vec![Finding::new(
+            message,
+            left.iter().flat_map(|(claim, member, _)| {
+                state.known(&member.pod).map(|pod| pod.entry).into_iter().chain([claim.entry])
+            }),
+        )]
     }
 }
 
@@ -101,7 +129,12 @@ mod tests {
     #[test]
     fn rejects_a_stale_claim_that_is_mounted_again() {
         for policy in ["delete", "replace"] {
-            shrunk(policy).scale(3).set("db", 3).pod("db-2").drain().assert_breaks("volumes", "pod db-2 mounted the stale claim data-db-2");
+            shrunk(policy)
+                .scale(3)
+                .set("db", 3)
+                .pod("db-2")
+                .drain()
+                .assert_breaks("volumes", "pod db-2 mounted the stale claim data-db-2");
         }
     }
 
@@ -133,6 +166,15 @@ mod tests {
     fn a_member_whose_pod_never_left_or_merely_restarted_keeps_its_claim() {
         let settled = || Story::settled(3, "promises: {volumesOnScaleDown: delete}");
         settled().scale(2).scale(3).settle().assert_passes();
-        settled().scale(2).set("db", 2).remove("db-0").drain().pod("db-0").remove("db-2").destroy("data-db-2").settle().assert_passes();
+        settled()
+            .scale(2)
+            .set("db", 2)
+            .remove("db-0")
+            .drain()
+            .pod("db-0")
+            .remove("db-2")
+            .destroy("data-db-2")
+            .settle()
+            .assert_passes();
     }
 }

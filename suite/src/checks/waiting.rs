@@ -15,15 +15,23 @@ pub enum Waiting {
 
 pub fn waiting(state: &State) -> Option<Waiting> {
     let claims = state.claims();
-    let in_use = |claim: &Tracked| state.objects().filter_map(|it| it.pod()).any(|pod| pod.claims.contains(&claim.name));
+    let in_use =
+        |claim: &Tracked| state.objects().filter_map(|it| it.pod()).any(|pod| pod.claims.contains(&claim.name));
     let waiting = |object: &Tracked| match &object.detail {
         Detail::Pod(pod) if object.group.is_some() => {
-            let stranded = !pod.started && pod.claims.iter().any(|name| claims.get(name.as_str()).is_none_or(|claim| claim.terminating));
+            let stranded = !pod.started
+                && pod.claims.iter().any(|name| claims.get(name.as_str()).is_none_or(|claim| claim.terminating));
             if stranded { None } else { member(state, object, pod) }
         }
         Detail::Pod(pod) if object.owned_by("Job") && !pod.finished => Some(Waiting::Application),
-        Detail::Workload { replicas, seen_by_controller } if object.group.is_some() => workload(state, object, *replicas, *seen_by_controller),
-        Detail::Claim { .. } if object.terminating && !in_use(object) && object.finalizers.iter().all(|it| it.starts_with("kubernetes.io/")) => {
+        Detail::Workload { replicas, seen_by_controller } if object.group.is_some() => {
+            workload(state, object, *replicas, *seen_by_controller)
+        }
+        Detail::Claim { .. }
+            if object.terminating
+                && !in_use(object)
+                && object.finalizers.iter().all(|it| it.starts_with("kubernetes.io/")) =>
+        {
             Some(Waiting::Cluster(format!("Kubernetes has not released {}", object.now)))
         }
         _ => None,
@@ -35,12 +43,16 @@ fn member(state: &State, object: &Tracked, pod: &Pod) -> Option<Waiting> {
     let (name, why) = (&object.now, pod.waiting.as_deref().unwrap_or("it has not started"));
     let is = |reasons: &[&str]| reasons.iter().any(|reason| why.starts_with(reason));
     match () {
-        () if object.terminating => object.finalizers.is_empty().then(|| Waiting::Cluster(format!("the node has not stopped {name}"))),
+        () if object.terminating => {
+            object.finalizers.is_empty().then(|| Waiting::Cluster(format!("the node has not stopped {name}")))
+        }
         () if state.workload_of(object).is_some_and(|workload| state.gone(&workload.uid).is_some()) => {
             Some(Waiting::Cluster(format!("the garbage collector has not deleted {name}")))
         }
         () if pod.ready || pod.containers_ready => None,
-        () if is(&["ImagePullBackOff", "ErrImageNeverPull"]) => Some(Waiting::Image(format!("{name} cannot get its image: {why}"))),
+        () if is(&["ImagePullBackOff", "ErrImageNeverPull"]) => {
+            Some(Waiting::Image(format!("{name} cannot get its image: {why}")))
+        }
         () if is(&["CreateContainerConfigError", "InvalidImageName"]) => None,
         () if pod.started && !is(&["ErrImagePull"]) => Some(Waiting::Application),
         () => Some(Waiting::Cluster(format!("{name} waits for the cluster: {why}"))),
@@ -48,15 +60,23 @@ fn member(state: &State, object: &Tracked, pod: &Pod) -> Option<Waiting> {
 }
 
 fn workload(state: &State, object: &Tracked, replicas: u32, seen_by_controller: bool) -> Option<Waiting> {
-    let pods: Vec<_> = state.pods(object.group?).into_iter().filter(|pod| state.workload_of(pod).is_some_and(|it| it.uid == object.uid)).collect();
+    let pods: Vec<_> = state
+        .pods(object.group?)
+        .into_iter()
+        .filter(|pod| state.workload_of(pod).is_some_and(|it| it.uid == object.uid))
+        .collect();
     let complaint = state.objects().filter_map(|notice| match &notice.detail {
-        Detail::Notice { about, warning: true, text } if *about == object.uid && notice.entry > state.step_entry => Some(text.as_str()),
+        Detail::Notice { about, warning: true, text } if *about == object.uid && notice.entry > state.step_entry => {
+            Some(text.as_str())
+        }
         _ => None,
     });
     let complaint = complaint.last().unwrap_or("it reports nothing");
     // A controller may rightly wait for an unready pod before it goes on, and cannot create an invalid one.
-    let idle = pods.len() != replicas as usize && pods.iter().all(|pod| pod.serves()) && !complaint.contains("is invalid");
-    (idle || !seen_by_controller).then(|| Waiting::Cluster(format!("Kubernetes has not brought {} to {replicas} pods: {complaint}", object.now)))
+    let idle =
+        pods.len() != replicas as usize && pods.iter().all(|pod| pod.serves()) && !complaint.contains("is invalid");
+    (idle || !seen_by_controller)
+        .then(|| Waiting::Cluster(format!("Kubernetes has not brought {} to {replicas} pods: {complaint}", object.now)))
 }
 
 #[cfg(test)]
@@ -67,7 +87,8 @@ mod tests {
     use super::*;
 
     fn pending(reason: &str) -> Option<Waiting> {
-        let status = json!({"status": {"conditions": [], "containerStatuses": [{"state": {"waiting": {"reason": reason}}}]}});
+        let status =
+            json!({"status": {"conditions": [], "containerStatuses": [{"state": {"waiting": {"reason": reason}}}]}});
         waiting(&Story::settled(1, "").edit("db-0", status).state())
     }
 

@@ -86,7 +86,8 @@ mod tests {
         }
         let lines = log.lines();
         assert_eq!((&lines[0], lines.last().unwrap()), (&(0, "line 0 end".into()), &(9999, "line 9999 end".into())));
-        let odd: Vec<_> = lines.iter().filter(|(_, line)| !(line.starts_with("line ") && line.ends_with(" end"))).collect();
+        let odd: Vec<_> =
+            lines.iter().filter(|(_, line)| !(line.starts_with("line ") && line.ends_with(" end"))).collect();
         assert!(matches!(&odd[..], [(_, note)] if note.contains("bytes are cut")) && lines.len() < 100, "{odd:?}");
     }
 }

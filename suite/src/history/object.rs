@@ -36,10 +36,19 @@ pub struct Owner {
 pub enum Detail {
     Pod(Pod),
     /// A StatefulSet, a Deployment or a ReplicaSet.
-    Workload { replicas: u32, seen_by_controller: bool },
-    Claim { bound: bool },
+    Workload {
+        replicas: u32,
+        seen_by_controller: bool,
+    },
+    Claim {
+        bound: bool,
+    },
     /// A Kubernetes event about the object with the UID `about`, as `Reason: message`.
-    Notice { about: String, warning: bool, text: String },
+    Notice {
+        about: String,
+        warning: bool,
+        text: String,
+    },
     Other,
 }
 
@@ -80,19 +89,25 @@ impl Object {
         let (metadata, status) = (&value["metadata"], &value["status"]);
         let owners = items(&metadata["ownerReferences"]);
         let owner = owners.clone().find(|owner| owner["controller"] == true).or(owners.clone().next());
-        let detail = match (value["apiVersion"].as_str().unwrap_or_default(), value["kind"].as_str().unwrap_or_default()) {
-            ("v1", "Pod") => Detail::Pod(Pod::new(&value)),
-            ("v1", "PersistentVolumeClaim") => Detail::Claim { bound: status["phase"] == "Bound" },
-            ("v1", "Event") => {
-                Detail::Notice { about: text(&value["involvedObject"]["uid"]), warning: value["type"] == "Warning", text: reason(&value) }
-            }
-            ("apps/v1", "StatefulSet" | "Deployment" | "ReplicaSet") => Detail::Workload {
-                replicas: value["spec"]["replicas"].as_u64().map_or(1, |replicas| replicas.try_into().unwrap_or(u32::MAX)),
-                seen_by_controller: status["observedGeneration"].as_u64() >= metadata["generation"].as_u64(),
-            },
-            _ => Detail::Other,
-        };
-        let labelled = if matches!(detail, Detail::Workload { .. }) { &value["spec"]["template"]["metadata"] } else { metadata };
+        let detail =
+            match (value["apiVersion"].as_str().unwrap_or_default(), value["kind"].as_str().unwrap_or_default()) {
+                ("v1", "Pod") => Detail::Pod(Pod::new(&value)),
+                ("v1", "PersistentVolumeClaim") => Detail::Claim { bound: status["phase"] == "Bound" },
+                ("v1", "Event") => Detail::Notice {
+                    about: text(&value["involvedObject"]["uid"]),
+                    warning: value["type"] == "Warning",
+                    text: reason(&value),
+                },
+                ("apps/v1", "StatefulSet" | "Deployment" | "ReplicaSet") => Detail::Workload {
+                    replicas: value["spec"]["replicas"]
+                        .as_u64()
+                        .map_or(1, |replicas| replicas.try_into().unwrap_or(u32::MAX)),
+                    seen_by_controller: status["observedGeneration"].as_u64() >= metadata["generation"].as_u64(),
+                },
+                _ => Detail::Other,
+            };
+        let labelled =
+            if matches!(detail, Detail::Workload { .. }) { &value["spec"]["template"]["metadata"] } else { metadata };
         Self {
             kind: text(&value["kind"]),
             name: text(&metadata["name"]),
@@ -101,7 +116,12 @@ impl Object {
             owner: owner.map(|owner| Owner { kind: text(&owner["kind"]), uid: text(&owner["uid"]) }),
             terminating: !metadata["deletionTimestamp"].is_null(),
             finalizers: items(&metadata["finalizers"]).map(text).collect(),
-            labels: labelled["labels"].as_object().into_iter().flatten().map(|(key, value)| (key.clone(), text(value))).collect(),
+            labels: labelled["labels"]
+                .as_object()
+                .into_iter()
+                .flatten()
+                .map(|(key, value)| (key.clone(), text(value)))
+                .collect(),
             detail,
             json: serde_json::value::to_raw_value(&value).expect("a JSON value can be written"),
         }
@@ -159,7 +179,9 @@ impl Pod {
             containers_ready: holds("ContainersReady"),
             started: containers.clone().any(|container| ran(&container["state"]) || ran(&container["lastState"])),
             finished: status["phase"] == "Succeeded" || status["phase"] == "Failed",
-            restarts: containers.filter_map(|container| container["restartCount"].as_u64()).fold(0, u64::saturating_add),
+            restarts: containers
+                .filter_map(|container| container["restartCount"].as_u64())
+                .fold(0, u64::saturating_add),
             waiting: unscheduled.or(waiting).map(reason),
             claims: items(&value["spec"]["volumes"]).filter_map(claim).collect(),
         }

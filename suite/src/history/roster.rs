@@ -56,7 +56,11 @@ impl Roster {
                         pod: pod.uid.clone(),
                         ordinal: pod.ordinal(),
                         workload: state.workload_of(pod).map(|workload| workload.uid.clone()),
-                        claims: detail.claims.iter().filter_map(|name| Some(claims.get(name.as_str())?.uid.clone())).collect(),
+                        claims: detail
+                            .claims
+                            .iter()
+                            .filter_map(|name| Some(claims.get(name.as_str())?.uid.clone()))
+                            .collect(),
                     };
                     self.members.insert(pod.name.clone(), member);
                 }

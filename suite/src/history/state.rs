@@ -234,7 +234,9 @@ impl State {
     fn read_resource(&mut self, object: &Object, gone: bool) -> u64 {
         let value = object.value();
         let ready = match &self.script.ready {
-            Some(ready) => ready.holds(&Vars::default().with("resource", &value)).map_err(|error| error.message().to_owned()),
+            Some(ready) => {
+                ready.holds(&Vars::default().with("resource", &value)).map_err(|error| error.message().to_owned())
+            }
             None => Ok(true),
         };
         if ready != self.ready || gone {
@@ -242,7 +244,8 @@ impl State {
         }
         self.ready = ready;
         let conditions = value["status"]["conditions"].as_array().into_iter().flatten();
-        let conditions: Vec<_> = conditions.map(|it| [&it["type"], &it["status"], &it["reason"]].map(|part| part.as_str())).collect();
+        let conditions: Vec<_> =
+            conditions.map(|it| [&it["type"], &it["status"], &it["reason"]].map(|part| part.as_str())).collect();
         hash((&self.ready, conditions, value["status"]["phase"].as_str()))
     }
 
@@ -315,7 +318,9 @@ impl State {
     pub fn superseded(&self, object: &Tracked) -> bool {
         let rolls = object.group.is_some_and(|group| self.script.groups[group].rolls);
         let born = object.pod().and_then(|_| self.workload_of(object)).unwrap_or(object).born;
-        rolls && self.script.promises.rollout == Rollout::Recreate && self.template.as_ref().is_some_and(|template| born < template.entry)
+        rolls
+            && self.script.promises.rollout == Rollout::Recreate
+            && self.template.as_ref().is_some_and(|template| born < template.entry)
     }
 
     /// The workload that a step stripped of its owner, and that step's entry.

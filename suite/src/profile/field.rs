@@ -62,7 +62,8 @@ impl TryFrom<String> for Field {
             let key = pieces.next().filter(|key| !key.is_empty() && !key.contains([']', ' '])).ok_or_else(wrong)?;
             parts.push(Part::Key(key.to_owned()));
             for piece in pieces {
-                parts.push(Part::Index(piece.strip_suffix(']').and_then(|index| index.parse().ok()).ok_or_else(wrong)?));
+                parts
+                    .push(Part::Index(piece.strip_suffix(']').and_then(|index| index.parse().ok()).ok_or_else(wrong)?));
             }
         }
         Ok(Self { source, parts })

@@ -31,10 +31,16 @@ impl Loaded {
     pub const ANY_NAMESPACE: &str = "namespace";
 
     pub fn read(path: &Path, set: &[(String, String)]) -> Result<Self, Error> {
-        let document = Document::parse(Source::read(path)?)?;
         let base = std::path::absolute(path).ok().and_then(|path| Some(path.parent()?.to_owned())).unwrap_or_default();
-        let source = document.source.clone();
-        Self::new(document, base, set).map_err(|error| error.within(&source))
+        let source = Source::read(path)?;
+        Self::new(Document::parse(source.clone())?, base, set).map_err(|error| error.within(&source))
+    }
+
+    /// The profile of [`REFERENCE`], which has been unpacked into `folder`.
+    pub fn bundled(folder: &Path, set: &[(String, String)]) -> Result<Self, Error> {
+        let source =
+            Source { name: "manifests/reference/profile.yaml".into(), ..Source::read(&folder.join("profile.yaml"))? };
+        Self::new(Document::parse(source.clone())?, folder.into(), set).map_err(|error| error.within(&source))
     }
 
     fn new(document: Document, base: PathBuf, set: &[(String, String)]) -> Result<Self, Error> {
@@ -45,7 +51,8 @@ impl Loaded {
         for (index, name) in spec.resources.iter().enumerate() {
             let path = base.join(name.render(&vars)?);
             if !path.exists() {
-                let error = Error::new(format!("{} does not exist", path.display())).cure("give a path from the profile's folder");
+                let error = Error::new(format!("{} does not exist", path.display()))
+                    .cure("give a path from the profile's folder");
                 return Err(error.at(&document.place(&format!("resources/{index}"))));
             }
             for file in input::yaml_files(&path)? {
@@ -53,7 +60,9 @@ impl Loaded {
             }
         }
         let Some((file, first)) = resources.first() else {
-            return Err(Error::new("there is no resource").at(&document.place("resources")).cure("name a file with a sample resource"));
+            return Err(Error::new("there is no resource")
+                .at(&document.place("resources"))
+                .cure("name a file with a sample resource"));
         };
         let name = input::render(&first["metadata"]["name"], &vars).map_err(|error| error.in_file(file))?;
         let loaded = Self { vars: vars.with("name", name), spec, document, base, node, resources };
@@ -87,7 +96,11 @@ impl Loaded {
 
     pub fn selector(&self, group: usize, namespace: &str) -> Result<Selector, Error> {
         Selector::try_from(self.spec.groups[group].pods.render(&self.vars_in(namespace))?).map_err(|message| {
-            self.refuse(&format!("groups/{group}/pods"), message, "write it as for `kubectl get -l`, like `app=demo,tier=db`")
+            self.refuse(
+                &format!("groups/{group}/pods"),
+                message,
+                "write it as for `kubectl get -l`, like `app=demo,tier=db`",
+            )
         })
     }
 
@@ -97,10 +110,20 @@ impl Loaded {
         let wanted = wanted.render(&self.vars)?;
         let names: Vec<String> = objects
             .iter()
-            .map(|object| format!("{}/{}", object["kind"].as_str().unwrap_or_default(), object["metadata"]["name"].as_str().unwrap_or_default()))
+            .map(|object| {
+                format!(
+                    "{}/{}",
+                    object["kind"].as_str().unwrap_or_default(),
+                    object["metadata"]["name"].as_str().unwrap_or_default()
+                )
+            })
             .collect();
         names.iter().position(|name| *name == wanted || name.split('/').next() == Some(&wanted)).ok_or_else(|| {
-            self.refuse(&format!("groups/{group}/resource"), format!("`resources` holds no `{wanted}`"), nearest(&wanted, &names))
+            self.refuse(
+                &format!("groups/{group}/resource"),
+                format!("`resources` holds no `{wanted}`"),
+                nearest(&wanted, &names),
+            )
         })
     }
 
@@ -113,23 +136,39 @@ impl Loaded {
         let (spec, vars) = (&self.spec, self.vars_in(Self::ANY_NAMESPACE));
         self.check_groups()?;
         let options = &spec.options;
-        let options = options.rollout.values().chain(options.volumes_on_scale_down.values()).chain(options.volumes_on_delete.values());
+        let options = options
+            .rollout
+            .values()
+            .chain(options.volumes_on_scale_down.values())
+            .chain(options.volumes_on_delete.values());
         for patch in options {
             input::render(patch, &vars)?;
         }
-        let changes = [("template", spec.changes.template.as_ref()), ("nudge", spec.changes.nudge.as_ref().map(|nudge| &nudge.patch))];
+        let changes = [
+            ("template", spec.changes.template.as_ref()),
+            ("nudge", spec.changes.nudge.as_ref().map(|nudge| &nudge.patch)),
+        ];
         for (name, patch) in changes.into_iter().filter_map(|(name, patch)| Some((name, patch?))) {
             let [one, other] = ["a", "b"].map(|revision| input::render(patch, &vars.with("revision", revision)));
             if !patch.is_object() || one? == other? {
                 let cure = "write a merge patch with `${{ revision }}` in it";
-                return Err(self.refuse(&format!("changes/{name}"), "this patch would change nothing the second time", cure));
+                return Err(self.refuse(
+                    &format!("changes/{name}"),
+                    "this patch would change nothing the second time",
+                    cure,
+                ));
             }
         }
         for expression in spec.ready.iter().chain(spec.refusals.iter().filter_map(|refusal| refusal.status.as_ref())) {
             expression.check(&Vars::default().with("resource", ()))?;
         }
         for (index, refusal) in spec.refusals.iter().enumerate() {
-            if [refusal.denial.is_some(), refusal.event.is_some(), refusal.status.is_some()].iter().filter(|given| **given).count() != 1 {
+            if [refusal.denial.is_some(), refusal.event.is_some(), refusal.status.is_some()]
+                .iter()
+                .filter(|given| **given)
+                .count()
+                != 1
+            {
                 let cure = "give exactly one of `denial`, `event` and `status`";
                 return Err(self.refuse(&format!("refusals/{index}"), "it is unclear how this refusal is seen", cure));
             }
@@ -143,28 +182,47 @@ impl Loaded {
             ("write", &spec.probes.write, vars.with("key", "key")),
             ("read", &spec.probes.read, vars.with("keys", ["key"])),
         ];
-        probes.iter().try_for_each(|(name, probe, vars)| probe.iter().try_for_each(|probe| self.check_probe(name, probe, vars)))
+        probes
+            .iter()
+            .try_for_each(|(name, probe, vars)| probe.iter().try_for_each(|probe| self.check_probe(name, probe, vars)))
     }
 
     fn check_groups(&self) -> Result<(), Error> {
         let groups = &self.spec.groups;
         if groups.is_empty() {
-            return Err(self.refuse("groups", "there is no group", "add one, like `- {name: db, size: spec.replicas, pods: app=demo}`"));
+            return Err(self.refuse(
+                "groups",
+                "there is no group",
+                "add one, like `- {name: db, size: spec.replicas, pods: app=demo}`",
+            ));
         }
         let mut objects = self.objects(Self::ANY_NAMESPACE)?;
         for (index, group) in groups.iter().enumerate() {
-            let refuse = |key: &str, message: String, cure: &str| Err(self.refuse(&format!("groups/{index}/{key}"), message, cure));
+            let refuse = |key: &str, message: String, cure: &str| {
+                Err(self.refuse(&format!("groups/{index}/{key}"), message, cure))
+            };
             let holder = self.holder(index, &objects)?;
             self.selector(index, Self::ANY_NAMESPACE)?;
             let own_role = group.role.is_some_and(|role| role.to_string() == group.name);
-            if groups[..index].iter().any(|other| other.name == group.name) || (Group::WORDS.contains(&group.name.as_str()) && !own_role) {
-                return refuse("name", format!("`{}` already means another group", group.name), "choose another name, or set the `role` that it names");
+            if groups[..index].iter().any(|other| other.name == group.name)
+                || (Group::WORDS.contains(&group.name.as_str()) && !own_role)
+            {
+                return refuse(
+                    "name",
+                    format!("`{}` already means another group", group.name),
+                    "choose another name, or set the `role` that it names",
+                );
             }
             if group.step == 0 || group.max.is_some_and(|max| max < group.min) {
-                return refuse("step", format!("the group `{}` has no valid size", group.name), "make `step` 1 or more, and `max` at least `min`");
+                return refuse(
+                    "step",
+                    format!("the group `{}` has no valid size", group.name),
+                    "make `step` 1 or more, and `max` at least `min`",
+                );
             }
             if group.size.set(&mut objects[holder], group.min).is_none() {
-                let message = format!("`{}` is no place for a number in {}", group.size, self.file_of(holder).display());
+                let message =
+                    format!("`{}` is no place for a number in {}", group.size, self.file_of(holder).display());
                 return refuse("size", message, "correct the path, or add its list item to the sample");
             }
         }
@@ -172,18 +230,31 @@ impl Loaded {
     }
 
     fn check_probe(&self, name: &str, probe: &Probe, vars: &Vars) -> Result<(), Error> {
-        let refuse = |key: &str, message: &str, cure: &str| Err(self.refuse(&format!("probes/{name}/{key}"), message, cure));
+        let refuse =
+            |key: &str, message: &str, cure: &str| Err(self.refuse(&format!("probes/{name}/{key}"), message, cure));
         let argv: Vec<&Text> = probe.exec.iter().chain(&probe.command).flatten().collect();
-        let ways = [probe.exec.is_some(), probe.http.is_some(), probe.command.is_some()].iter().filter(|given| **given).count();
+        let ways = [probe.exec.is_some(), probe.http.is_some(), probe.command.is_some()]
+            .iter()
+            .filter(|given| **given)
+            .count();
         if ways != 1 || (probe.http.is_none() && argv.is_empty()) {
             return refuse("", "it is unclear how this probe asks", "give exactly one of `exec`, `http` and `command`");
         }
         if probe.find.is_empty() == (name == "members") {
-            return refuse("find", "`members` needs `find`, and no other probe takes it", "write `find: [{match: PATTERN}]` under `members`");
+            return refuse(
+                "find",
+                "`members` needs `find`, and no other probe takes it",
+                "write `find: [{match: PATTERN}]` under `members`",
+            );
         }
-        let groups: Vec<_> = self.spec.groups.iter().map(|group| (group.name.as_str(), group.role, group.min)).collect();
+        let groups: Vec<_> =
+            self.spec.groups.iter().map(|group| (group.name.as_str(), group.role, group.min)).collect();
         if choose(&probe.on, &groups).is_empty() {
-            return refuse("on", &format!("`{}` means no group", probe.on), &nearest(&probe.on, groups.iter().map(|group| group.0)));
+            return refuse(
+                "on",
+                &format!("`{}` means no group", probe.on),
+                &nearest(&probe.on, groups.iter().map(|group| group.0)),
+            );
         }
         let http = probe.http.iter().flat_map(|http| http.headers.values().chain(&http.body).chain([&http.path]));
         argv.into_iter().chain(http).try_for_each(|text| text.render(vars).map(drop))

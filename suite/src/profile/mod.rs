@@ -1,5 +1,6 @@
 //! The profile: what the cases' words mean for one operator.
 
+mod crds;
 mod field;
 mod group;
 mod load;
@@ -37,6 +38,7 @@ pub struct Profile {
     pub name: String,
     /// What `--set KEY=VALUE` may change, each with its default. Expressions read them as `values.KEY`.
     #[serde(default)]
+    #[schemars(with = "std::collections::BTreeMap<String, values::Declared>")]
     pub values: IndexMap<String, values::Declared>,
     /// How to start the operator.
     pub operator: operator::Spec,

@@ -59,8 +59,14 @@ pub fn resolve(
     document: &Document,
 ) -> Result<IndexMap<String, Value>, Error> {
     if let Some((key, _)) = set.iter().find(|(key, _)| !declared.contains_key(key)) {
-        let cure = if declared.is_empty() { format!("declare it: `values: {{{key}: DEFAULT}}`") } else { nearest(key, declared.keys()) };
-        return Err(Error::new(format!("--set {key}: the profile has no such value")).at(&document.place("values")).cure(cure));
+        let cure = if declared.is_empty() {
+            format!("declare it: `values: {{{key}: DEFAULT}}`")
+        } else {
+            nearest(key, declared.keys())
+        };
+        return Err(Error::new(format!("--set {key}: the profile has no such value"))
+            .at(&document.place("values"))
+            .cure(cure));
     }
     let resolve = |(key, Declared(rules)): (&String, &Declared)| {
         let given = set.iter().rfind(|(name, _)| name == key).map(|(_, text)| text.as_str());
@@ -75,13 +81,17 @@ impl Rules {
         let value = match (given, &self.default) {
             (None, Value::Null) => {
                 let what = self.description.as_ref().map(|what| format!(" ({what})")).unwrap_or_default();
-                return Err(Error::new(format!("the value `{key}` has no default")).cure(format!("pass `--set {key}=...`{what}")));
+                return Err(Error::new(format!("the value `{key}` has no default"))
+                    .cure(format!("pass `--set {key}=...`{what}")));
             }
             (None, default) => default.clone(),
             (Some(text), Value::Bool(_) | Value::Number(_)) => serde_json::from_str(text)
                 .ok()
                 .filter(|value| std::mem::discriminant(value) == std::mem::discriminant(&self.default))
-                .ok_or_else(|| Error::new(format!("--set {key}: `{text}` is of another type")).cure(format!("write it like `{}`", self.default)))?,
+                .ok_or_else(|| {
+                    Error::new(format!("--set {key}: `{text}` is of another type"))
+                        .cure(format!("write it like `{}`", self.default))
+                })?,
             (Some(text), _) if self.path => std::path::absolute(text)
                 .ok()
                 .filter(|path| path.exists())
@@ -93,6 +103,7 @@ impl Rules {
             return Ok(value);
         }
         let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        Err(Error::new(format!("`{}` is no choice for `{key}`", plain(&value))).cure(nearest(&plain(&value), self.one_of.iter().map(plain))))
+        Err(Error::new(format!("`{}` is no choice for `{key}`", plain(&value)))
+            .cure(nearest(&plain(&value), self.one_of.iter().map(plain))))
     }
 }

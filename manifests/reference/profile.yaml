@@ -1,0 +1,63 @@
+apiVersion: shakedown/v1
+kind: Profile
+name: reference
+values:
+  defect:
+    default: none
+    oneOf: [none, count-as-index, pair-by-ordinal, drain-by-status, late-volume-cleanup, exists-means-done]
+  image: valkey/valkey:9.1
+  baseImage: debian:13-slim
+operator:
+  version: "0.1.0${{ values.defect == 'none' ? '' : ' with the defect ' + values.defect }}"
+  scope: namespace
+  crds: [crd.yaml]
+  run:
+    command: [shakedown-reference-operator, "--namespace=${{ namespace }}", "--defect=${{ values.defect }}"]
+    rbac: [rbac.yaml]
+  deploy:
+    manifests: [rbac.yaml, deployment.yaml]
+    images:
+      - name: shakedown-reference-operator:dev
+        dockerfile: Dockerfile
+        files: [shakedown-reference-operator]
+        args: {BASE: "${{ values.baseImage }}"}
+local:
+  packages:
+    linux-64:
+      valkey-server-9.1.0-h519b1b1_0.conda: 0246587170f378baf8f72175e680b049abe39cf5ce412b6f1635fa12f93a1806
+      openssl-3.6.5-h781a0a9_0.conda: 9c1533f1cf784f0e250919c0c9762d0b0e6bc727a79290ffb7cea1ceca1d038c
+  images:
+    - {match: "${{ values.image }}", command: [valkey-server]}
+resources: [sample.yaml]
+groups:
+  - {name: rep0, role: leader, size: "spec.leaders[0].replicas", pods: reference.shakedown.test/group=rep0}
+  - {name: rep1, role: leader, size: "spec.leaders[1].replicas", pods: reference.shakedown.test/group=rep1}
+  - {name: rep2, role: leader, size: "spec.leaders[2].replicas", pods: reference.shakedown.test/group=rep2}
+  - {name: follower, role: follower, size: spec.followers, min: 0, pods: reference.shakedown.test/group=follower}
+changes:
+  template: {spec: {env: [{name: REVISION, value: "${{ revision }}"}]}}
+promises: {rollout: rolling, volumesOnScaleDown: delete, volumesOnDelete: retain}
+options:
+  rollout:
+    recreate: {spec: {rollout: Recreate}}
+  volumesOnScaleDown:
+    retain: {spec: {volumes: {onScaleDown: Retain}}}
+  volumesOnDelete:
+    delete: {spec: {volumes: {onDelete: Delete}}}
+ready: >
+  resource.status.observedGeneration == resource.metadata.generation
+  && resource.status.conditions.exists(c, c.type == "Ready" && c.status == "True")
+probes:
+  members:
+    exec: [valkey-cli, -e, -h, "${{ pod.ip }}", info, replication]
+    ask: each
+    find:
+      - {role: leader, match: "^role:master"}
+      - {role: follower, match: "^slave[0-9]+:ip=([^,]+),.*state=online"}
+  write:
+    exec: [valkey-cli, -e, -h, "${{ pod.ip }}", set, "${{ key }}", stored]
+    expect: ^OK
+  read:
+    exec: [valkey-cli, -e, -h, "${{ pod.ip }}", keys, "*"]
+    ask: each
+timing: {resync: 1s, hold: 200ms, deadline: 3m}

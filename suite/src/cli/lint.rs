@@ -1,0 +1,41 @@
+//! `shakedown lint`: all that `run` checks before it starts a cluster.
+
+use std::path::Path;
+
+use clap::Args;
+use indicatif::{MultiProgress, ProgressDrawTarget};
+
+use super::print;
+use crate::case;
+use crate::input::{Document, Error, Source};
+use crate::runner::{Session, Settings};
+
+#[derive(Args)]
+pub struct Arguments {
+    /// A profile, and cases to check against it [default: the catalogue]
+    #[arg(value_name = "PROFILE|CASE|FILE|DIR")]
+    files: Vec<String>,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+pub async fn main(Arguments { files, mut settings }: Arguments) -> Result<u8, Error> {
+    let is_profile = |file: &String| {
+        Source::read(Path::new(file)).and_then(Document::parse).is_ok_and(|it| it.value["kind"] == "Profile")
+    };
+    let (mut profiles, cases): (Vec<_>, Vec<_>) = files.into_iter().partition(is_profile);
+    if profiles.len() > 1 {
+        return Err(Error::new(format!("{} are all profiles", profiles.join(", "))).cure("check one at a time"));
+    }
+    settings.subject.profile = profiles.pop().map(Into::into).or(settings.subject.profile);
+    let cases = case::select(&cases, &[])?;
+    let session = Session::prepare(&settings, &MultiProgress::with_draw_target(ProgressDrawTarget::hidden())).await?;
+    let mut lines = vec![format!("ok    {}", session.profile.document.source.name)];
+    for case in &cases {
+        lines.push(match session.check(case)? {
+            None => format!("ok    {}", case.name()),
+            Some(why) => format!("skip  {}: {why}", case.name()),
+        });
+    }
+    print(&lines.join("\n"))
+}

@@ -1,0 +1,87 @@
+//! The `shakedown` command: one file for each subcommand.
+
+mod lint;
+mod list;
+mod run;
+mod schema;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use tracing_subscriber::EnvFilter;
+
+use crate::input::Error;
+
+/// Bad usage or input, or a run that tells nothing about the operator.
+const UNUSABLE: u8 = 2;
+
+/// Tells whether a stateful Kubernetes operator survives what users really do to it.
+#[derive(Parser)]
+#[command(
+    name = "shakedown",
+    version,
+    after_help = "Exit codes: 0 pass, 1 the operator failed a check, 2 inconclusive or bad input."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Runs cases against an operator
+    Run(run::Arguments),
+    /// Lists the cases
+    List(list::Arguments),
+    /// Checks a profile and cases, with no cluster
+    Lint(lint::Arguments),
+    /// Prints the JSON Schema of profiles and cases, for editors
+    Schema(schema::Arguments),
+    /// Prints a script that completes this command in a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+/// The whole command. It is no part of the library's interface.
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let filter = EnvFilter::try_from_env("SHAKEDOWN_LOG").unwrap_or_else(|_| "off".into());
+    tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).init();
+    let code = tokio::runtime::Runtime::new().map_err(Error::new).and_then(|runtime| {
+        let code = runtime.block_on(dispatch(cli.command));
+        // An interrupted download may still hold a thread.
+        runtime.shutdown_timeout(std::time::Duration::from_secs(1));
+        code
+    });
+    ExitCode::from(code.unwrap_or_else(|error| {
+        writeln!(std::io::stderr(), "error: {error}").ok();
+        UNUSABLE
+    }))
+}
+
+async fn dispatch(command: Command) -> Result<u8, Error> {
+    match command {
+        Command::Run(arguments) => run::main(arguments).await,
+        Command::List(arguments) => list::main(&arguments),
+        Command::Lint(arguments) => lint::main(arguments).await,
+        Command::Schema(arguments) => schema::main(&arguments),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "shakedown", &mut script);
+            print(String::from_utf8_lossy(&script).trim_end())
+        }
+    }
+}
+
+/// Prints a command's whole result. A reader that has left, such as `head`, is no error.
+fn print(text: &str) -> Result<u8, Error> {
+    match writeln!(std::io::stdout(), "{text}") {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
+            Err(Error::new(format!("cannot print: {error}")))
+        }
+        _ => Ok(0),
+    }
+}

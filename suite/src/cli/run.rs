@@ -1,0 +1,102 @@
+//! `shakedown run`.
+
+use std::num::{NonZeroU32, NonZeroUsize};
+
+use clap::Args;
+use clap::builder::BoolishValueParser;
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+
+use super::UNUSABLE;
+use crate::case::{self, Case};
+use crate::checks::Verdict;
+use crate::input::Error;
+use crate::run::{Run, interruptions};
+use crate::runner::{Settings, Stop};
+
+/// Which cases.
+#[derive(Args)]
+pub struct Choice {
+    /// Built-in cases by name, case files, or folders of them [default: the catalogue]
+    #[arg(value_name = "CASE|FILE|DIR")]
+    cases: Vec<String>,
+    /// Only cases with this tag; may be repeated
+    #[arg(long, env = "SHAKEDOWN_TAG", value_delimiter = ',')]
+    tag: Vec<String>,
+    /// Only the Ith of N even parts of the cases, from 1/N
+    #[arg(long, env = "SHAKEDOWN_SHARD", value_name = "I/N", value_parser = shard)]
+    shard: Option<(usize, usize)>,
+}
+
+impl Choice {
+    /// Each case with its position among the cases of all shards.
+    pub fn cases(&self) -> Result<Vec<(usize, Case)>, Error> {
+        let (part, parts) = self.shard.unwrap_or((1, 1));
+        Ok(case::select(&self.cases, &self.tag)?.into_iter().enumerate().skip(part - 1).step_by(parts).collect())
+    }
+}
+
+fn shard(text: &str) -> Result<(usize, usize), &'static str> {
+    let number = |text: &str| text.parse::<NonZeroUsize>().ok().map(usize::from);
+    let shard = text.split_once('/').and_then(|(part, parts)| number(part).zip(number(parts)));
+    shard.filter(|(part, parts)| part <= parts).ok_or("write it like 2/3, counting from 1")
+}
+
+#[derive(Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    choice: Choice,
+    #[command(flatten)]
+    settings: Settings,
+    /// Runs each case this many times
+    #[arg(long, env = "SHAKEDOWN_REPEAT", value_name = "N", default_value = "1")]
+    repeat: NonZeroU32,
+    /// Stops at the first case that fails or is inconclusive
+    #[arg(long, env = "SHAKEDOWN_FAIL_FAST", value_parser = BoolishValueParser::new())]
+    fail_fast: bool,
+}
+
+pub async fn main(arguments: Arguments) -> Result<u8, Error> {
+    execute(&arguments.settings, &arguments.choice.cases()?, arguments.repeat.get(), arguments.fail_fast).await
+}
+
+/// Runs the cases, prints what becomes of each, and returns the exit code.
+pub async fn execute(settings: &Settings, cases: &[(usize, Case)], repeats: u32, fail_fast: bool) -> Result<u8, Error> {
+    let mut interruption = interruptions().map_err(Error::new)?;
+    let all: Vec<Case> = cases.iter().map(|(_, case)| case.clone()).collect();
+    let run = &tokio::select! {
+        run = Run::prepare(settings, &all) => run?,
+        () = interruption() => return Ok(UNUSABLE),
+    };
+    let one = async |repeat: u32, (order, case): &(usize, Case)| {
+        let summary = run.case(case, *order, repeat, &run.terminal.doing(case.name().to_owned())).await;
+        if fail_fast && summary.judgement.verdict > Verdict::Pass {
+            run.session.stop(Stop::FailFast);
+        }
+        run.terminal.case(&summary, &settings.report_dir);
+    };
+    let work = async {
+        (1..=repeats)
+            .flat_map(|repeat| cases.iter().map(move |case| one(repeat, case)))
+            .collect::<FuturesUnordered<_>>()
+            .count()
+            .await;
+        run.finish().await
+    };
+    let interrupted = async {
+        interruption().await;
+        run.terminal.warn("interrupted: writing the reports and cleaning up; interrupt again to leave at once");
+        run.session.stop(Stop::Interrupted);
+        interruption().await;
+    };
+    let whole = tokio::select! {
+        whole = work => whole,
+        () = interrupted => false,
+    };
+    let reports = run.reports();
+    run.terminal.conclusion(reports.summary(), reports.folder());
+    Ok(match reports.summary().exit_code() {
+        0 if !whole => UNUSABLE,
+        code => code,
+    })
+}

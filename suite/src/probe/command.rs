@@ -1,0 +1,25 @@
+//! A command on this machine.
+
+use std::path::Path;
+use std::process::Stdio;
+
+use super::{Prober, collect, excerpt};
+use crate::process::{self, Child};
+
+/// Runs `command` in `folder`, where it can reach the case's cluster, and returns what it printed.
+pub async fn run(prober: &Prober<'_>, command: &[String], folder: &Path) -> Result<String, String> {
+    let (name, arguments) = command.split_first().ok_or("there is no command")?;
+    let program = process::find(name, folder).map_err(|error| error.to_string())?;
+    let mut command = prober.cluster.command(&program);
+    command.args(arguments).current_dir(folder).env("KUBECONFIG", prober.kubeconfig);
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = Child::spawn(command).map_err(|error| error.to_string())?;
+    let (out, err) = (collect(child.stdout.take()), collect(child.stderr.take()));
+    let (out, err, status) =
+        tokio::try_join!(out, err, async { child.wait().await.map_err(|error| error.to_string()) })?;
+    if status.success() {
+        Ok(out)
+    } else {
+        Err(format!("`{name}` {}: {}", process::describe(status), excerpt(&format!("{err}\n{out}"))))
+    }
+}

@@ -1,0 +1,146 @@
+//! Probes: questions to the application, by exec, by HTTP or by a local command.
+
+mod command;
+mod exec;
+mod http;
+
+use std::collections::HashSet;
+use std::path::Path;
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use k8s_openapi::api::core::v1::Pod;
+use kube::Api;
+use serde_json::json;
+use tokio::io::{AsyncRead, AsyncReadExt};
+
+pub use command::run;
+
+use crate::cluster::Cluster;
+use crate::history::{Found, Object, State};
+use crate::input::{Text, Vars};
+use crate::profile::{Ask, Probe, choose};
+
+/// More than this is a flood, not an answer.
+const LONGEST_ANSWER: u64 = 8 << 20;
+const LONGEST_EXCERPT: usize = 300;
+/// How many questions of one probe are under way at once.
+pub const AT_ONCE: usize = 6;
+
+/// Asks the pods of one case.
+pub struct Prober<'a> {
+    pub cluster: &'a Cluster,
+    pub namespace: &'a str,
+    /// A kubeconfig whose namespace is the case's.
+    pub kubeconfig: &'a Path,
+    /// The profile's folder.
+    pub base: &'a Path,
+    pub vars: &'a Vars,
+}
+
+/// The ready pods that a probe may ask.
+pub fn candidates(probe: &Probe, state: &State) -> Vec<Arc<Object>> {
+    let groups: Vec<_> = state
+        .script
+        .groups
+        .iter()
+        .zip(&state.sizes)
+        .map(|(group, size)| (group.name.as_str(), group.role, *size))
+        .collect();
+    let pods = choose(&probe.on, &groups).into_iter().flat_map(|group| state.pods(group));
+    pods.filter(|pod| pod.serves()).map(|pod| pod.now.clone()).collect()
+}
+
+impl Prober<'_> {
+    pub async fn members(&self, probe: &Probe, pods: &[Arc<Object>]) -> Result<Vec<Found>, String> {
+        let answers = self.ask_all(probe, pods, self.vars).await?;
+        let mut found: Vec<_> = answers.iter().flat_map(|(pod, answer)| find(probe, pod, answer)).collect();
+        found.sort();
+        found.dedup();
+        match answers.first() {
+            Some((pod, answer)) if found.is_empty() => {
+                Err(format!("no `find` pattern matches what {pod} printed: {}", excerpt(answer)))
+            }
+            _ => Ok(found),
+        }
+    }
+
+    pub async fn write(&self, probe: &Probe, pod: &Object, key: &str) -> Result<(), String> {
+        self.ask(probe, pod, &self.vars.with("key", key)).await.map(drop)
+    }
+
+    /// Those of `keys` that the application has.
+    pub async fn read(&self, probe: &Probe, pods: &[Arc<Object>], keys: &[String]) -> Result<Vec<String>, String> {
+        let answers = self.ask_all(probe, pods, &self.vars.with("keys", keys)).await?;
+        let words: HashSet<&str> =
+            answers.iter().flat_map(|(_, answer)| answer.split(|c: char| !c.is_ascii_alphanumeric())).collect();
+        Ok(keys.iter().filter(|key| words.contains(key.as_str())).cloned().collect())
+    }
+
+    async fn ask_all(
+        &self,
+        probe: &Probe,
+        pods: &[Arc<Object>],
+        vars: &Vars,
+    ) -> Result<Vec<(Arc<Object>, String)>, String> {
+        let first = pods.get(..1).ok_or_else(|| format!("`on: {}` has no ready pod to ask", probe.on))?;
+        let pods = if probe.ask == Ask::One { first } else { pods };
+        let ask = |pod: Arc<Object>| async move { self.ask(probe, &pod, vars).await.map(|answer| (pod, answer)) };
+        stream::iter(pods.to_vec()).map(ask).buffered(AT_ONCE).try_collect().await
+    }
+
+    async fn ask(&self, probe: &Probe, pod: &Object, vars: &Vars) -> Result<String, String> {
+        let vars = &vars
+            .with("pod", json!({"name": pod.name, "uid": pod.uid, "ip": pod.pod().and_then(|pod| pod.ip.as_ref())}));
+        let words = |words: &[Text]| words.iter().map(|word| render(word, vars)).collect::<Result<Vec<_>, _>>();
+        let api: Api<Pod> = Api::namespaced(self.cluster.client(), self.namespace);
+        let answer = async {
+            match (&probe.exec, &probe.http, &probe.command) {
+                (Some(command), ..) => exec::ask(&api, pod, probe.container.as_deref(), words(command)?).await,
+                (_, Some(request), _) => http::ask(&api, &pod.name, request, vars).await,
+                (.., command) => run(self, &words(command.as_deref().unwrap_or_default())?, self.base).await,
+            }
+        };
+        let answer = tokio::time::timeout(probe.timeout.0, answer)
+            .await
+            .unwrap_or_else(|_| Err(format!("no answer within {}", probe.timeout)));
+        let answer = answer.and_then(|answer| match &probe.expect {
+            Some(expected) if !expected.is_match(&answer) => {
+                Err(format!("`{}` does not match: {}", expected.as_str(), excerpt(&answer)))
+            }
+            _ => Ok(answer),
+        });
+        answer.map_err(|why| format!("asking {pod}: {why}"))
+    }
+}
+
+fn render(text: &Text, vars: &Vars) -> Result<String, String> {
+    text.render(vars).map_err(|error| error.message().to_owned())
+}
+
+fn find(probe: &Probe, pod: &Object, answer: &str) -> Vec<Found> {
+    let found = probe.find.iter().flat_map(|find| {
+        let id = |found: regex::Captures<'_>| found.get(1).map_or(pod.name.as_str(), |id| id.as_str()).to_owned();
+        find.pattern.captures_iter(answer).map(move |found| Found { id: id(found), role: find.role })
+    });
+    found.collect()
+}
+
+/// Whole words from the start of an answer, so that a secret is either all there, and can be removed, or not there.
+fn excerpt(answer: &str) -> String {
+    let mut room = LONGEST_EXCERPT;
+    let fits = |word: &&str| room.checked_sub(word.len() + 1).inspect(|left| room = *left).is_some();
+    let words: Vec<_> = answer.split_whitespace().take_while(fits).collect();
+    if words.is_empty() { format!("({} bytes)", answer.len()) } else { format!("\"{}\"", words.join(" ")) }
+}
+
+async fn collect(pipe: Option<impl AsyncRead + Unpin>) -> Result<String, String> {
+    let mut bytes = Vec::new();
+    if let Some(pipe) = pipe {
+        pipe.take(LONGEST_ANSWER + 1).read_to_end(&mut bytes).await.map_err(|error| error.to_string())?;
+    }
+    if bytes.len() as u64 > LONGEST_ANSWER {
+        return Err(format!("it printed more than {} MB", LONGEST_ANSWER >> 20));
+    }
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}

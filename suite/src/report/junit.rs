@@ -1,0 +1,111 @@
+//! `junit.xml`.
+
+use std::io;
+
+use junit_report::{Duration, ReportBuilder, TestCaseBuilder, TestSuiteBuilder};
+use quick_xml::events::{BytesStart, Event};
+use quick_xml::{Reader, Writer};
+
+use super::{CaseSummary, Summary, account};
+use crate::checks::Verdict;
+
+pub fn xml(summary: &Summary) -> io::Result<Vec<u8>> {
+    let name = text(&format!("shakedown.{}", summary.operator.name));
+    let suite =
+        TestSuiteBuilder::new(&name).add_testcases(summary.cases.iter().map(|case| test_case(case, &name))).build();
+    let mut plain = Vec::new();
+    ReportBuilder::new().add_testsuite(suite).build().write_xml(&mut plain).map_err(io::Error::other)?;
+    complete(&plain, summary).map_err(io::Error::other)
+}
+
+fn test_case(case: &CaseSummary, class: &str) -> junit_report::TestCase {
+    let (name, time, judgement) = (case.title(), Duration::seconds_f64(case.seconds), &case.judgement);
+    let reason = text(judgement.reason.as_deref().unwrap_or_default().lines().next().unwrap_or_default());
+    let mut builder = match (judgement.verdict, judgement.violations.first()) {
+        (Verdict::Fail, Some(first)) => {
+            TestCaseBuilder::failure(&name, time, &text(&first.check), &text(&first.message))
+        }
+        (Verdict::Pass, _) => TestCaseBuilder::success(&name, time),
+        (Verdict::Skipped, _) => TestCaseBuilder::skipped_with_cause(&name, "skipped", &reason),
+        _ => TestCaseBuilder::error(&name, time, "inconclusive", &reason),
+    };
+    let account = cdata(&account(case, None));
+    builder
+        .set_classname(class)
+        .set_trace(&account)
+        .set_system_out(&account)
+        .set_system_err(&cdata(&case.operator_log))
+        .build()
+}
+
+/// Without the characters that XML cannot hold.
+fn text(text: &str) -> String {
+    text.replace(|c: char| (c.is_control() && !"\n\t".contains(c)) || "\u{fffe}\u{ffff}".contains(c), "\u{fffd}")
+}
+
+/// junit-report puts text between `<![CDATA[` and `]]>` as it is.
+fn cdata(content: &str) -> String {
+    text(content).replace("]]>", "]]]]><![CDATA[>")
+}
+
+/// Adds what junit-report cannot: properties, the count of skipped cases, and times in milliseconds as schemas want them.
+fn complete(plain: &[u8], summary: &Summary) -> quick_xml::Result<Vec<u8>> {
+    let (mut reader, mut writer) = (Reader::from_reader(plain), Writer::new(Vec::new()));
+    loop {
+        let (element, empty) = match reader.read_event()? {
+            Event::Start(element) => (element, false),
+            Event::Empty(element) => (element, true),
+            Event::Eof => return Ok(writer.into_inner()),
+            other => {
+                writer.write_event(other)?;
+                continue;
+            }
+        };
+        let mut element = rounded(&element)?;
+        let suite = element.name().as_ref() == b"testsuite";
+        if suite {
+            element.push_attribute(("skipped", summary.count(Verdict::Skipped).to_string().as_str()));
+        }
+        writer.write_event(Event::Start(element.borrow()))?;
+        if suite {
+            writer.create_element("properties").write_inner_content(|writer| {
+                properties(summary).into_iter().try_for_each(|(name, value)| {
+                    writer
+                        .create_element("property")
+                        .with_attributes([("name", name), ("value", &text(&value))])
+                        .write_empty()
+                        .map(drop)
+                })
+            })?;
+        }
+        if empty {
+            writer.write_event(Event::End(element.to_end()))?;
+        }
+    }
+}
+
+fn rounded(element: &BytesStart<'_>) -> quick_xml::Result<BytesStart<'static>> {
+    let mut rounded = element.to_owned();
+    rounded.clear_attributes();
+    for attribute in element.attributes() {
+        let attribute = attribute?;
+        match String::from_utf8_lossy(&attribute.value).parse::<f64>() {
+            Ok(seconds) if attribute.key.as_ref() == b"time" => {
+                rounded.push_attribute(("time", format!("{seconds:.3}").as_str()))
+            }
+            _ => rounded.push_attribute(attribute),
+        }
+    }
+    Ok(rounded)
+}
+
+fn properties(summary: &Summary) -> Vec<(&'static str, String)> {
+    let mut properties =
+        vec![("shakedown.version", summary.shakedown.clone()), ("operator.name", summary.operator.name.clone())];
+    properties.extend(summary.operator.version.clone().map(|version| ("operator.version", version)));
+    if let Some(cluster) = &summary.cluster {
+        properties.push(("kubernetes.version", cluster.kubernetes_version.clone()));
+        properties.extend([("cluster.kind", cluster.kind.to_string()), ("cluster.pods", cluster.pods.clone())]);
+    }
+    properties
+}

@@ -1,0 +1,141 @@
+//! What a person sees: live progress on a terminal, plain lines anywhere else.
+
+use std::io::{IsTerminal, Write};
+use std::path::Path;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use console::{Style, style};
+use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
+
+use super::{CaseSummary, Summary};
+use crate::checks::{Status, Verdict, table};
+
+/// Standard output for results, and standard error for progress.
+#[derive(Default)]
+pub struct Terminal {
+    pub progress: MultiProgress,
+}
+
+/// Text from a cluster can neither move the cursor nor give commands to a CI system.
+fn tame(text: &str) -> String {
+    let line = |line: &str| {
+        let line = line.replace(char::is_control, " ").replace("##[", "## [");
+        if line.trim_start().starts_with("::") { line.replacen("::", ": :", 1) } else { line }
+    };
+    text.lines().map(line).collect::<Vec<_>>().join("\n")
+}
+
+fn label(verdict: Verdict) -> (&'static str, Style) {
+    match verdict {
+        Verdict::Pass => ("PASS", Style::new().green()),
+        Verdict::Fail => ("FAIL", Style::new().red()),
+        Verdict::Skipped => ("SKIP", Style::new().yellow()),
+        Verdict::Inconclusive => ("INCONCLUSIVE", Style::new().magenta()),
+    }
+}
+
+/// What became of a case, as a colleague would note it. Paths start from `folder`.
+pub fn account(case: &CaseSummary, folder: Option<&Path>) -> String {
+    let judgement = &case.judgement;
+    let mut heading = format!("{} {}", label(judgement.verdict).0, case.title());
+    match judgement.violations.first() {
+        Some(first) => heading += &format!("  step {} ({}), {}", first.step, first.action, first.check),
+        None if case.seconds > 0.0 => heading += &format!("  {:.1} s", case.seconds),
+        None => {}
+    }
+    let mut lines: Vec<String> = judgement.reason.iter().cloned().collect();
+    for (index, violation) in judgement.violations.iter().enumerate() {
+        lines.push(if index == 0 {
+            violation.message.clone()
+        } else {
+            format!("also {}: {}", violation.check, violation.message)
+        });
+    }
+    lines.extend(table(&judgement.topology));
+    if judgement.verdict == Verdict::Pass {
+        let standings = [Status::Held, Status::Sampled, Status::NotChecked].into_iter().filter_map(|status| {
+            let names: Vec<_> = judgement
+                .checks
+                .iter()
+                .filter(|check| check.status == status)
+                .map(|check| check.check.as_str())
+                .collect();
+            (!names.is_empty()).then(|| format!("{status}: {}", names.join(", ")))
+        });
+        lines.push(standings.collect::<Vec<_>>().join("; "));
+    }
+    lines.extend(
+        case.reproducer
+            .iter()
+            .map(|path| format!("reproducer: {}", folder.unwrap_or(Path::new("")).join(path).display())),
+    );
+    let body = lines
+        .iter()
+        .flat_map(|line| line.lines())
+        .map(|line| format!("\n  {}", line.strip_prefix("  cure:").map_or(line.into(), |cure| format!("cure:{cure}"))));
+    tame(&(heading + &body.collect::<String>()))
+}
+
+impl Terminal {
+    /// A closed standard output is no reason to abandon a run.
+    pub fn print(&self, text: &str) {
+        self.progress.suspend(|| writeln!(std::io::stdout(), "{text}").ok());
+    }
+
+    pub fn warn(&self, text: &str) {
+        self.progress.suspend(|| writeln!(std::io::stderr(), "{}", tame(text)).ok());
+    }
+
+    /// Shows what a case is doing, until the result is dropped.
+    pub fn doing(&self, case: String) -> impl Fn(String) + Sync + Send + '_ {
+        let spinner = OnceLock::new();
+        move |doing| {
+            if !std::io::stderr().is_terminal() {
+                return self.warn(&format!("{case}: {doing}"));
+            }
+            let start = || {
+                let look = ProgressStyle::with_template("{spinner:.cyan} {prefix:24.bold} {elapsed:>3}  {wide_msg}")
+                    .expect("the template is valid");
+                let spinner = ProgressBar::new_spinner()
+                    .with_style(look)
+                    .with_prefix(case.clone())
+                    .with_finish(ProgressFinish::AndClear);
+                let spinner = self.progress.add(spinner);
+                spinner.enable_steady_tick(Duration::from_millis(100));
+                spinner
+            };
+            spinner.get_or_init(start).set_message(tame(&doing));
+        }
+    }
+
+    pub fn case(&self, case: &CaseSummary, folder: &Path) {
+        let (word, colour) = label(case.judgement.verdict);
+        self.print(&account(case, Some(folder)).replacen(word, &colour.bold().apply_to(word).to_string(), 1));
+    }
+
+    pub fn conclusion(&self, summary: &Summary, folder: &Path) {
+        let words = [
+            (Verdict::Pass, "passed"),
+            (Verdict::Fail, "failed"),
+            (Verdict::Inconclusive, "inconclusive"),
+            (Verdict::Skipped, "skipped"),
+        ];
+        let counts = words
+            .into_iter()
+            .filter(|(verdict, _)| summary.count(*verdict) > 0)
+            .map(|(verdict, word)| format!("{} {word}", summary.count(verdict)));
+        let counts = counts.reduce(|all, one| format!("{all}, {one}")).unwrap_or_else(|| "no case ran".into());
+        let operator = [Some(summary.operator.name.as_str()), summary.operator.version.as_deref()]
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>()
+            .join(" ");
+        let cluster = summary
+            .cluster
+            .as_ref()
+            .map(|it| format!(" on Kubernetes {} ({} cluster, pods: {})", it.kubernetes_version, it.kind, it.pods));
+        self.print(&format!("\n{} in {:.1} s", style(counts).bold(), summary.seconds));
+        self.print(&tame(&format!("{operator}{}\nreports: {}", cluster.unwrap_or_default(), folder.display())));
+    }
+}

@@ -1,0 +1,193 @@
+//! Sets a case up with a namespace and an operator of its own, records it, and gathers its evidence.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
+
+use kube::Api;
+use kube::config::Kubeconfig;
+
+use super::pod_logs::PodLogs;
+use super::recorder::Recorder;
+use super::trial::Trial;
+use super::watch::Watches;
+use super::{OPERATOR_LOG_ROOM, Record, Session};
+use crate::case::{Action, Case, Planned, Script, plan};
+use crate::checks::{Judgement, Verdict};
+use crate::cluster::{Cluster, Reference};
+use crate::history::{Event, Log};
+use crate::input::to_yaml;
+use crate::operator::Running;
+use crate::probe::Prober;
+use crate::process::Scratch;
+
+/// What a case has put into a cluster.
+pub struct Bench {
+    cluster: Arc<Cluster>,
+    namespace: Option<String>,
+    operator: Option<Running>,
+    resources: Vec<Reference>,
+}
+
+impl Bench {
+    pub fn new(cluster: Arc<Cluster>) -> Self {
+        Self { cluster, namespace: None, operator: None, resources: vec![] }
+    }
+
+    /// Runs the case. All evidence is in the record before anything is cleaned up.
+    pub async fn run(&mut self, session: &Session, case: &Case, say: &(dyn Fn(String) + Sync)) -> Record {
+        let (began, cluster) = (Instant::now(), self.cluster.clone());
+        let log = Arc::new(Mutex::new(Log::new(OPERATOR_LOG_ROOM)));
+        let mut record = Record::unjudged(case, Verdict::Inconclusive, "");
+        let set_up = tokio::select! {
+            set_up = self.set_up(session, case, began, log.clone(), say) => set_up,
+            cause = cluster.died() => Err(cause),
+            stop = session.stopped() => Ok(Err(stop.judgement())),
+        };
+        match set_up {
+            Ok(Ok(script)) => self.record(session, script, began, &mut record, say).await,
+            Ok(Err(judgement)) => record.judgement = judgement,
+            Err(why) => record.judgement = Judgement::unjudged(Verdict::Inconclusive, why),
+        }
+        record.seconds = began.elapsed().as_secs_f64();
+        record.cluster = Some(cluster.facts().clone());
+        record.operator_log = log.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        record.operator_version = self.operator.as_ref().map(Running::version);
+        record.secrets.extend(self.operator.iter().flat_map(Running::secrets).map(String::into_bytes));
+        if let Some(namespace) = self.namespace.as_ref().filter(|_| record.judgement.verdict != Verdict::Pass) {
+            record.install = session.operator.manifests(&session.profile.vars, namespace).await.unwrap_or_default();
+        }
+        record
+    }
+
+    /// The script, or the judgement on a case that is not to run.
+    async fn set_up(
+        &mut self,
+        session: &Session,
+        case: &Case,
+        began: Instant,
+        log: Arc<Mutex<Log>>,
+        say: &(dyn Fn(String) + Sync),
+    ) -> Result<Result<Arc<Script>, Judgement>, String> {
+        let cluster = &self.cluster;
+        if let Some(why) = session.operator.trespass(cluster).await {
+            return Ok(Err(Judgement::unjudged(Verdict::Skipped, why)));
+        }
+        say("starting the operator".into());
+        let namespace = self.namespace.insert(cluster.namespace(case.name()).await.map_err(|error| error.to_string())?);
+        let script = match plan(case, &session.profile, namespace).map_err(|error| error.to_string())? {
+            Planned::Ready(script) => script,
+            Planned::Skipped(why) => return Ok(Err(Judgement::unjudged(Verdict::Skipped, why))),
+        };
+        let sink = move |bytes: &[u8]| {
+            log.lock().unwrap_or_else(PoisonError::into_inner).push(began.elapsed().as_millis() as u64, bytes)
+        };
+        let operator = session.operator.start(cluster, &session.profile.vars, namespace, Arc::new(sink)).await;
+        self.operator = Some(operator.map_err(|error| error.to_string())?);
+        Ok(Ok(script.into()))
+    }
+
+    async fn record(
+        &mut self,
+        session: &Session,
+        script: Arc<Script>,
+        began: Instant,
+        record: &mut Record,
+        say: &(dyn Fn(String) + Sync),
+    ) {
+        let cluster = self.cluster.clone();
+        let recorder = Arc::new(Recorder::new(script.clone(), cluster.facts().clone(), began));
+        let pod_logs = PodLogs::follow(Api::namespaced(cluster.client(), &script.namespace), recorder.clone());
+        if let Err(why) = self.attend(session, &record.case, &script, &recorder, say).await {
+            // A lost control plane shows first as a failed request, which says less.
+            let cause = tokio::time::timeout(std::time::Duration::from_millis(100), cluster.died()).await;
+            recorder.record(Event::Trouble { why: cause.unwrap_or(why) });
+        }
+        record.pod_logs = pod_logs.finish();
+        let tape = recorder.tape();
+        (record.judgement, record.history) = (tape.judge.judgement(), Some(tape.history.clone()));
+        record.secrets = tape.secrets.iter().cloned().collect();
+    }
+
+    async fn attend(
+        &mut self,
+        session: &Session,
+        case: &Case,
+        script: &Script,
+        recorder: &Arc<Recorder>,
+        say: &(dyn Fn(String) + Sync),
+    ) -> Result<(), String> {
+        let (cluster, profile, namespace) = (&*self.cluster, &session.profile, script.namespace.as_str());
+        let mut own = Vec::new();
+        for (index, object) in profile.objects(namespace).map_err(|error| error.to_string())?.iter().enumerate() {
+            let found = cluster.objects().locate(object, namespace).await;
+            let found = found.map_err(|error| format!("{}: {error}", profile.file_of(index).display()))?;
+            own.extend(found.namespace.map(|_| found.resource));
+        }
+        let asserts = script.steps.iter().any(|step| matches!(step.action, Action::Assert(_)));
+        let watches = Watches::start(&cluster.client(), namespace, own, asserts, recorder).await?;
+        let scratch = Scratch::new().map_err(|error| format!("cannot make a temporary folder: {error}"))?;
+        let (kubeconfig, vars) =
+            (kubeconfig_in(cluster.kubeconfig(), namespace, scratch.path())?, profile.vars_in(namespace));
+        let trial = Trial {
+            cluster,
+            profile,
+            script,
+            recorder,
+            case_folder: case.folder(),
+            watches: &watches,
+            prober: Prober { cluster, namespace, kubeconfig: &kubeconfig, base: &profile.base, vars: &vars },
+            pulse: &session.pulse,
+            made: Mutex::default(),
+            written: Mutex::default(),
+            deletions: cluster.deletions(namespace).into(),
+        };
+        let exits = self.operator.as_mut().map(Running::exits).ok_or("the operator is not running")?;
+        let result = tokio::select! {
+            biased;
+            cause = cluster.died() => Err(cause),
+            stop = session.stopped() => { recorder.record(stop.event()); Ok(()) }
+            result = trial.run(exits, say) => result,
+        };
+        self.resources = trial.made().clone();
+        watches.collect_secrets().await;
+        result
+    }
+
+    pub fn cluster(&self) -> &Arc<Cluster> {
+        &self.cluster
+    }
+
+    /// Ends the operator. Unless the cluster goes with the run and nobody else will see the resources, they are
+    /// deleted first, while the operator can still finalize them.
+    pub async fn stop_operator(&mut self, confined: bool) -> Result<(), String> {
+        let resources = std::mem::take(&mut self.resources);
+        let deleted =
+            if confined && self.cluster.throwaway() { Ok(()) } else { self.cluster.delete_and_wait(&resources).await };
+        if let Some(operator) = self.operator.take() {
+            operator.stop().await.map_err(|error| error.to_string())?;
+        }
+        deleted.map_err(|error| error.to_string())
+    }
+
+    pub async fn clear(mut self, confined: bool) -> Result<(), String> {
+        let stopped = self.stop_operator(confined).await;
+        if let Some(namespace) = &self.namespace {
+            stopped.and(self.cluster.release(namespace).await.map_err(|error| error.to_string()))?;
+        }
+        Ok(())
+    }
+}
+
+/// A copy of the kubeconfig whose context is in `namespace`.
+fn kubeconfig_in(original: &Path, namespace: &str, folder: &Path) -> Result<PathBuf, String> {
+    let mut config = Kubeconfig::read_from(original).map_err(|error| error.to_string())?;
+    config
+        .contexts
+        .iter_mut()
+        .flat_map(|named| &mut named.context)
+        .for_each(|context| context.namespace = Some(namespace.into()));
+    let path = folder.join("kubeconfig");
+    std::fs::write(&path, to_yaml(&config)).map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+    Ok(path)
+}

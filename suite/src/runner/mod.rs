@@ -1,0 +1,62 @@
+//! The runner: takes a case's steps on a cluster, and records what happens.
+
+mod act;
+mod bench;
+mod control;
+mod pod_logs;
+mod pulse;
+mod recorder;
+mod session;
+mod settings;
+mod trial;
+mod wait;
+mod watch;
+
+use serde_json::Value;
+
+pub use pod_logs::PodLog;
+pub use session::{Session, Stop};
+pub use settings::{Settings, Subject};
+
+use crate::case::Case;
+use crate::checks::{Judgement, Verdict};
+use crate::cluster::Facts;
+use crate::history::{History, Log};
+
+/// How much of an operator's log is kept.
+const OPERATOR_LOG_ROOM: usize = 8 << 20;
+
+/// All that one run of a case leaves. Nothing in it is redacted yet.
+pub struct Record {
+    pub case: Case,
+    pub judgement: Judgement,
+    pub seconds: f64,
+    /// Missing if the case was skipped, or could not be set up.
+    pub history: Option<History>,
+    pub cluster: Option<Facts>,
+    pub operator_version: Option<String>,
+    pub operator_log: Log,
+    pub pod_logs: Vec<PodLog>,
+    /// The values of the namespace's Secrets, and the credentials that the operator was given.
+    pub secrets: Vec<Vec<u8>>,
+    /// What installs the operator with plain kubectl, CRDs aside. Only for a case that did not pass.
+    pub install: Vec<Value>,
+}
+
+impl Record {
+    /// For a case that never began.
+    pub fn unjudged(case: &Case, verdict: Verdict, reason: impl std::fmt::Display) -> Self {
+        Self {
+            case: case.clone(),
+            judgement: Judgement::unjudged(verdict, reason),
+            seconds: 0.0,
+            history: None,
+            cluster: None,
+            operator_version: None,
+            operator_log: Log::new(OPERATOR_LOG_ROOM),
+            pod_logs: vec![],
+            secrets: vec![],
+            install: vec![],
+        }
+    }
+}

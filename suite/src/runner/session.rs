@@ -1,0 +1,244 @@
+//! One run: a profile, its clusters, and any number of cases.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use indicatif::MultiProgress;
+use serde_json::Value;
+use tokio::sync::{OnceCell, Semaphore, watch};
+
+use super::bench::Bench;
+use super::pulse::Pulse;
+use super::{Record, Settings};
+use crate::case::{Case, Planned, plan};
+use crate::checks::{self, Judgement, Verdict};
+use crate::cluster::{Cluster, Kind, Request};
+use crate::history::Event;
+use crate::input::{Error, nearest};
+use crate::operator::Plan;
+use crate::process::Scratch;
+use crate::profile::Loaded;
+
+/// Why cases end early.
+#[derive(Clone, Copy, Debug)]
+pub enum Stop {
+    Interrupted,
+    FailFast,
+}
+
+impl Stop {
+    pub fn judgement(self) -> Judgement {
+        match self {
+            Self::Interrupted => Judgement::unjudged(Verdict::Inconclusive, "the run was interrupted"),
+            Self::FailFast => {
+                Judgement::unjudged(Verdict::Skipped, "another case did not pass, and --fail-fast is set")
+            }
+        }
+    }
+
+    pub fn event(self) -> Event {
+        let why = self.judgement().reason.unwrap_or_default();
+        if matches!(self, Self::FailFast) { Event::Skipped { why } } else { Event::Trouble { why } }
+    }
+}
+
+pub struct Session {
+    pub profile: Loaded,
+    pub operator: Plan,
+    pub(super) pulse: Pulse,
+    request: Request,
+    progress: MultiProgress,
+    slots: Semaphore,
+    shared: OnceCell<Result<Arc<Cluster>, String>>,
+    /// Finished cases. They are cleared only when another needs the room: most clusters go as a whole before that.
+    idle: Mutex<Vec<Bench>>,
+    /// What the user must hear at the end.
+    remarks: Mutex<Vec<Result<String, String>>>,
+    stop: watch::Sender<Option<Stop>>,
+    _bundled: Option<Scratch>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Session {
+    /// Reads and checks all input. No cluster starts until a case needs it.
+    pub async fn prepare(settings: &Settings, progress: &MultiProgress) -> Result<Self, Error> {
+        let (profile, bundled) = settings.subject.load()?;
+        let mut request = Request {
+            kind: settings.cluster,
+            context: settings.context.clone(),
+            kubernetes_version: settings.kubernetes_version.clone(),
+            kind_image: settings.kind_image.clone(),
+            keep: settings.keep,
+            crds: vec![],
+            node: profile.node.clone(),
+            base: profile.base.clone(),
+        };
+        request.check().map_err(Error::new)?;
+        let operator = Plan::load(&profile.spec.operator, &profile.base, &profile.vars, settings.cluster).await;
+        let operator = operator
+            .and_then(|plan| plan.check_node(&profile.node).map(|()| plan))
+            .map_err(|error| error.within(&profile.document.source))?;
+        request.crds = operator.crds();
+        request.node.isolated |= operator.needs_isolation();
+        profile.check_against(&request.crds)?;
+        let (known, names) = (&profile.spec.known_failures, checks::names());
+        if let Some(index) = known.iter().position(|known| !names.contains(&known.check.as_str())) {
+            let (path, check) = (format!("knownFailures/{index}/check"), &known[index].check);
+            return Err(profile.refuse(&path, format!("there is no check `{check}`"), nearest(check, names)));
+        }
+        // Cases mostly wait, so more of them than cores keep the machine busy. A cluster each costs more.
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let jobs = match (operator.confined(), settings.cluster) {
+            (true, _) => settings.jobs.map_or(cores * 4, usize::from),
+            (false, Kind::Local) => settings.jobs.map_or(cores, usize::from),
+            (false, _) => 1,
+        };
+        Ok(Self {
+            profile,
+            operator,
+            request,
+            pulse: Pulse::start(),
+            progress: progress.clone(),
+            slots: Semaphore::new(jobs.min(Semaphore::MAX_PERMITS)),
+            shared: OnceCell::new(),
+            idle: Mutex::default(),
+            remarks: Mutex::default(),
+            stop: watch::Sender::new(None),
+            _bundled: bundled,
+        })
+    }
+
+    /// Why the case would be skipped, if it would. An error is a mistake in the case.
+    pub fn check(&self, case: &Case) -> Result<Option<String>, Error> {
+        Ok(match plan(case, &self.profile, Loaded::ANY_NAMESPACE)? {
+            Planned::Ready(_) => None,
+            Planned::Skipped(why) => Some(why),
+        })
+    }
+
+    /// Runs a case as soon as there is room, in the order of the calls. `say` hears what it is doing.
+    pub async fn run(&self, case: &Case, say: &(dyn Fn(String) + Sync)) -> Record {
+        match self.check(case) {
+            Ok(None) => {}
+            Ok(Some(why)) => return Record::unjudged(case, Verdict::Skipped, why),
+            Err(error) => return Record::unjudged(case, Verdict::Inconclusive, error),
+        }
+        let _slot = self.slots.acquire().await;
+        let cluster = tokio::select! {
+            biased;
+            stop = self.stopped() => return Record { judgement: stop.judgement(), ..Record::unjudged(case, Verdict::Skipped, "") },
+            cluster = self.cluster(say) => cluster,
+        };
+        let mut bench = match cluster {
+            Ok(cluster) => Bench::new(cluster),
+            Err(why) => return Record::unjudged(case, Verdict::Inconclusive, why),
+        };
+        let record = bench.run(self, case, say).await;
+        say("cleaning up".into());
+        if self.own_clusters() {
+            let cluster = bench.cluster().clone();
+            drop(bench);
+            self.leave(&cluster).await;
+        } else if self.request.keep || bench.cluster().throwaway() {
+            if !self.request.keep && self.operator.confined() {
+                self.remark(bench.stop_operator(true).await, bench.cluster());
+            }
+            lock(&self.idle).push(bench);
+        } else {
+            self.clear(bench).await;
+        }
+        record
+    }
+
+    /// An operator that watches every namespace gets a cluster for each case, where clusters are cheap.
+    fn own_clusters(&self) -> bool {
+        !self.operator.confined() && self.request.kind == Kind::Local
+    }
+
+    async fn cluster(&self, say: &(dyn Fn(String) + Sync)) -> Result<Arc<Cluster>, String> {
+        say(format!("waiting for the {} cluster", self.request.kind));
+        if self.own_clusters() {
+            return self.start_cluster().await;
+        }
+        let cluster = self.shared.get_or_init(|| self.start_cluster()).await.clone()?;
+        if !(self.request.keep && self.operator.confined()) {
+            let idle = std::mem::take(&mut *lock(&self.idle));
+            futures::future::join_all(idle.into_iter().map(|bench| self.clear(bench))).await;
+        }
+        Ok(cluster)
+    }
+
+    async fn start_cluster(&self) -> Result<Arc<Cluster>, String> {
+        let cluster = Cluster::start(&self.request, &self.progress)
+            .await
+            .map_err(|error| format!("the cluster did not start: {error}"))?;
+        let prepared = async {
+            self.operator.prepare(&cluster).await.map_err(|error| error.to_string())?;
+            let objects = self.profile.objects(Loaded::ANY_NAMESPACE).map_err(|error| error.to_string())?;
+            for image in objects.iter().flat_map(images) {
+                cluster.load_image(image).await.map_err(|error| error.to_string())?;
+            }
+            Ok(())
+        };
+        if let Err(why) = prepared.await {
+            self.leave(&cluster).await;
+            return Err(why);
+        }
+        Ok(Arc::new(cluster))
+    }
+
+    async fn clear(&self, bench: Bench) {
+        let cluster = bench.cluster().clone();
+        self.remark(bench.clear(self.operator.confined()).await, &cluster);
+    }
+
+    /// What could not be removed matters only in a cluster that stays.
+    fn remark(&self, cleared: Result<(), String>, cluster: &Cluster) {
+        match cleared {
+            Err(why) if cluster.throwaway() => tracing::warn!("clean-up: {why}"),
+            Err(why) => lock(&self.remarks).push(Err(why)),
+            Ok(()) => {}
+        }
+    }
+
+    async fn leave(&self, cluster: &Cluster) {
+        let left = cluster.stop().await.map_err(|error| error.to_string());
+        lock(&self.remarks).extend(left.transpose());
+    }
+
+    /// Ends the running cases, and starts no more.
+    pub fn stop(&self, why: Stop) {
+        self.stop.send_if_modified(|stop| stop.is_none() && stop.replace(why).is_none());
+    }
+
+    pub(super) async fn stopped(&self) -> Stop {
+        let mut stops = self.stop.subscribe();
+        let stop = stops.wait_for(Option::is_some).await.ok().and_then(|stop| *stop);
+        stop.unwrap_or(Stop::Interrupted)
+    }
+
+    /// Removes the cluster. Returns how to reach whatever was kept, and, as errors, what could not be removed.
+    pub async fn finish(&self) -> Vec<Result<String, String>> {
+        lock(&self.idle).clear();
+        if let Some(Ok(cluster)) = self.shared.get() {
+            self.leave(cluster).await;
+        }
+        std::mem::take(&mut *lock(&self.remarks))
+    }
+}
+
+/// The texts under keys such as `image` and `sidecarImage`.
+fn images(value: &Value) -> Vec<&str> {
+    match value {
+        Value::Array(items) => items.iter().flat_map(images).collect(),
+        Value::Object(map) => {
+            let named = |(key, value): (&String, &'_ Value)| key.to_lowercase().ends_with("image") && value.is_string();
+            map.iter()
+                .flat_map(|entry| if named(entry) { entry.1.as_str().into_iter().collect() } else { images(entry.1) })
+                .collect()
+        }
+        _ => vec![],
+    }
+}

@@ -1,0 +1,101 @@
+//! What a run is told, by flags or by `SHAKEDOWN_*` variables.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use clap::Args;
+use clap::builder::BoolishValueParser;
+use regex::Regex;
+
+use crate::cluster::Kind;
+use crate::input::Error;
+use crate::process::Scratch;
+use crate::profile::{Loaded, REFERENCE};
+
+const SET_VARIABLE: &str = "SHAKEDOWN_SET";
+
+/// The operator under test.
+#[derive(Args, Clone, Debug, Default)]
+pub struct Subject {
+    /// The operator's profile [default: the bundled reference operator]
+    #[arg(long, env = "SHAKEDOWN_PROFILE", value_name = "FILE")]
+    pub profile: Option<PathBuf>,
+    /// Sets one of the profile's values; may be repeated [env: SHAKEDOWN_SET="KEY=VALUE KEY=VALUE"]
+    #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
+    pub set: Vec<(String, String)>,
+    /// Values that the variable and the flag override.
+    #[arg(skip)]
+    pub defaults: Vec<(String, String)>,
+}
+
+/// The operator, the cluster and the reports.
+#[derive(Args, Clone, Debug)]
+pub struct Settings {
+    #[command(flatten)]
+    pub subject: Subject,
+    /// Where the cases run
+    #[arg(long, env = "SHAKEDOWN_CLUSTER", value_name = "KIND", default_value_t)]
+    pub cluster: Kind,
+    /// The context of an existing cluster, or the name of a kind cluster to reuse
+    #[arg(long, env = "SHAKEDOWN_CONTEXT", value_name = "NAME")]
+    pub context: Option<String>,
+    /// The version of Kubernetes, such as 1.34 [default: the newest]
+    #[arg(long, env = "SHAKEDOWN_KUBERNETES_VERSION", value_name = "V")]
+    pub kubernetes_version: Option<String>,
+    /// The node image for kind [default: kind's own]
+    #[arg(long, env = "SHAKEDOWN_KIND_IMAGE", value_name = "IMAGE")]
+    pub kind_image: Option<String>,
+    /// Where the reports go
+    #[arg(long, env = "SHAKEDOWN_REPORT_DIR", value_name = "DIR", default_value = "reports")]
+    pub report_dir: PathBuf,
+    /// How many cases run side by side [default: by the number of cores]
+    #[arg(long, short, env = "SHAKEDOWN_JOBS", value_name = "N")]
+    pub jobs: Option<NonZeroUsize>,
+    /// Leaves the cluster running, and prints how to reach it and how to remove it
+    #[arg(long, env = "SHAKEDOWN_KEEP", value_parser = BoolishValueParser::new())]
+    pub keep: bool,
+}
+
+fn pair(text: &str) -> Result<(String, String), String> {
+    let (key, value) = text.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or("write it as KEY=VALUE")?;
+    Ok((key.to_owned(), value.to_owned()))
+}
+
+/// Splits at a comma or a space only where another `KEY=` follows, so that values may hold both.
+fn pairs(text: &str) -> Result<Vec<(String, String)>, String> {
+    static NEXT: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"[,\s]+(\w+=)").expect("the pattern is valid"));
+    NEXT.replace_all(text.trim(), "\0$1").split_terminator('\0').map(pair).collect()
+}
+
+impl Subject {
+    /// The profile, and the folder that holds it if it is the bundled one.
+    pub fn load(&self) -> Result<(Loaded, Option<Scratch>), Error> {
+        let variable = std::env::var(SET_VARIABLE).unwrap_or_default();
+        let from_variable =
+            pairs(&variable).map_err(|cure| Error::new(format!("{SET_VARIABLE} is `{variable}`")).cure(cure))?;
+        let set = [self.defaults.clone(), from_variable, self.set.clone()].concat();
+        if let Some(profile) = &self.profile {
+            return Ok((Loaded::read(profile, &set)?, None));
+        }
+        let folder =
+            Scratch::new().and_then(|folder| REFERENCE.extract(folder.path()).map(|()| folder)).map_err(|error| {
+                Error::new(format!("cannot unpack the reference profile: {error}"))
+                    .cure("set TMPDIR to a folder that can be written")
+            })?;
+        Ok((Loaded::bundled(folder.path(), &set)?, Some(folder)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_variable_takes_commas_or_spaces() {
+        let wanted = [("a", "x,y z"), ("b", "c=d"), ("e", "")].map(|(key, value)| (key.to_owned(), value.to_owned()));
+        assert_eq!(pairs("a=x,y z,b=c=d\n e=").unwrap(), wanted);
+        assert_eq!(pairs("").unwrap(), []);
+        assert!(pairs("defect").is_err());
+    }
+}

@@ -1,0 +1,263 @@
+//! Waiting for the operator: until the wanted state is reached and held, or until it is fair to give up.
+
+use std::time::{Duration, Instant};
+
+use tokio::time::sleep;
+
+use super::control;
+use super::trial::Trial;
+use crate::checks::{Judge, Waiting, excuse, outdated, pods_are_right, waiting};
+use crate::history::Event;
+use crate::probe::candidates;
+use crate::profile::Timing;
+
+/// The longest sleep between two looks at the clock.
+const TICK: Duration = Duration::from_millis(25);
+/// A burst of changes is looked at once.
+const BREATH: Duration = Duration::from_millis(3);
+/// The pause between two readings grows from the first of these to the second.
+const POLL: (Duration, Duration) = (Duration::from_millis(50), Duration::from_secs(1));
+/// How long a sign of a wrong profile, or of a missing image, must last.
+const CERTAIN: Duration = Duration::from_secs(8);
+/// An API server that takes this long to answer may have kept the operator waiting too.
+const SLUGGISH: Duration = Duration::from_secs(2);
+
+/// What ends a wait.
+#[derive(Clone, Copy)]
+pub enum Goal {
+    /// Every check is content, the application agrees, and that lasts.
+    Settled { last: bool, nudge: bool },
+    /// The step's own condition is met.
+    Moment,
+}
+
+/// One look at the history.
+struct Look {
+    reached: bool,
+    /// The pods are right, and a reading is missing or may be what is wrong.
+    wants_reading: bool,
+    ready: bool,
+    suspects: bool,
+    moved: usize,
+    progressed_at: u64,
+    waiting: Option<Waiting>,
+    misfit: Option<String>,
+}
+
+struct Wait<'a> {
+    trial: &'a Trial<'a>,
+    goal: Goal,
+    timing: Timing,
+    began: Instant,
+    /// Since when it has been the operator's turn.
+    turn: Instant,
+    /// Since when the goal has been reached, with the topology that reached it.
+    holding: Option<(Instant, usize)>,
+    /// The last reading: when, of which topology, and the pause before the next.
+    polled: (Instant, usize, Duration),
+    nudged: Instant,
+    /// Since when something has been amiss that more waiting will not cure.
+    hopeless: Option<Instant>,
+}
+
+/// Returns when the goal is reached. If it is not, the history says why, and the error is trouble of our own.
+pub async fn until(trial: &Trial<'_>, goal: Goal) -> Result<(), String> {
+    let nudge = trial.profile.spec.changes.nudge.as_ref().filter(|_| matches!(goal, Goal::Settled { nudge: true, .. }));
+    let (timing, now) = (trial.profile.spec.timing.nudged(nudge.map(|nudge| nudge.every)), Instant::now());
+    let mut wait = Wait {
+        trial,
+        goal,
+        timing,
+        began: now,
+        turn: now,
+        holding: None,
+        polled: (now, 0, POLL.0),
+        nudged: now,
+        hopeless: None,
+    };
+    let mut growth = trial.recorder.growth();
+    loop {
+        let look = wait.look(&trial.recorder.tape().judge)?;
+        if look.suspects {
+            trial.watches.drain().await?;
+        }
+        if let Some(nudge) = nudge.filter(|nudge| wait.nudged.elapsed() >= nudge.every.0) {
+            trial.nudge(nudge).await?;
+            wait.nudged = Instant::now();
+        }
+        if if look.reached { wait.hold(&look).await? } else { wait.pursue(&look).await? } {
+            return Ok(());
+        }
+        if tokio::time::timeout(TICK, growth.changed()).await.is_ok() {
+            sleep(BREATH).await;
+        }
+    }
+}
+
+impl Wait<'_> {
+    fn look(&self, judge: &Judge) -> Result<Look, String> {
+        let state = judge.state();
+        state.ready.as_ref().map_err(|error| format!("the profile's `ready` cannot be evaluated: {error}"))?;
+        judge.unevaluable().map_or(Ok(()), Err)?;
+        let settles = matches!(self.goal, Goal::Settled { .. });
+        let members = !state.script.asks_members || matches!(state.members, Some((_, Ok(_))));
+        let keys = self.trial.written().is_empty() || matches!(state.keys, Some((_, Ok(_))));
+        let reached = judge.lacking().is_empty() && (!settles || (members && keys));
+        Ok(Look {
+            reached,
+            wants_reading: settles && !reached && pods_are_right(state),
+            ready: state.ready == Ok(true),
+            suspects: judge.suspects(),
+            moved: state.moved,
+            progressed_at: state.progressed_at,
+            waiting: if reached { None } else { waiting(state) },
+            misfit: if state.controlled { None } else { control::misfit(state) },
+        })
+    }
+
+    /// Whether the goal has now stood for long enough.
+    async fn hold(&mut self, look: &Look) -> Result<bool, String> {
+        let (trial, now) = (self.trial, Instant::now());
+        (self.turn, self.hopeless) = (now, None);
+        if let Goal::Settled { last, .. } = self.goal {
+            let (since, _) = *self
+                .holding
+                .insert(self.holding.filter(|(_, moved)| *moved == look.moved).unwrap_or((now, look.moved)));
+            let hold = self.timing.hold(last).0;
+            if self.began.elapsed() > self.timing.deadline().0 + hold {
+                return Err(format!(
+                    "the topology was reached, but did not stand still for {} within the deadline",
+                    self.timing.hold(last)
+                ));
+            }
+            if now - since < hold {
+                return Ok(false);
+            }
+            if last {
+                self.read().await;
+            }
+        }
+        trial.watches.drain().await?;
+        let still = |judge: &Judge| {
+            self.look(judge).is_ok_and(|again| again.reached && !again.suspects && again.moved == look.moved)
+        };
+        Ok(match self.goal {
+            Goal::Settled { .. } => trial.recorder.record_if(|judge| still(judge).then_some(Event::Settled)),
+            Goal::Moment => self.look(&trial.recorder.tape().judge)?.reached,
+        })
+    }
+
+    /// Whether the wait has been given up.
+    async fn pursue(&mut self, look: &Look) -> Result<bool, String> {
+        self.holding = None;
+        self.poll(look).await;
+        let (now, patience) = (Instant::now(), self.timing.patience().0);
+        let hopeless = look.misfit.clone().or(match &look.waiting {
+            Some(Waiting::Image(why)) => Some(format!("{why}\n  cure: correct the image's name, or make it available")),
+            _ => None,
+        });
+        self.hopeless = hopeless.as_ref().map(|_| self.hopeless.unwrap_or(now));
+        let quiet = Duration::from_millis(self.trial.recorder.now().saturating_sub(look.progressed_at));
+        let starved = self.trial.pulse.starved_within(patience);
+        if look.waiting.is_some() {
+            self.turn = now;
+        }
+        let out_of_patience = quiet.min(now - self.turn) >= patience && !starved;
+        if let Some(why) = hopeless
+            .filter(|_| out_of_patience || self.hopeless.is_some_and(|since| (now - since).min(quiet) >= CERTAIN))
+        {
+            return Err(why);
+        }
+        if quiet >= patience / 2 {
+            self.unstick().await?;
+        }
+        let late = self.began.elapsed() >= self.timing.deadline().0;
+        let deadline = format!("the deadline of {} passed", self.timing.deadline());
+        match &look.waiting {
+            _ if out_of_patience => self.give_up(look, quiet).await,
+            _ if !late => Ok(false),
+            Some(Waiting::Cluster(why) | Waiting::Image(why)) => Err(format!("{deadline}, and {why}")),
+            _ if starved => Err(format!("{deadline} while this machine was starved of processor time")),
+            _ if quiet < patience => {
+                Err(format!("{deadline} while there was progress\n  cure: raise `timing.deadline`"))
+            }
+            _ if self.began.elapsed() > self.timing.deadline().0 + patience => {
+                Err(format!("{deadline}, and the API server answers slowly"))
+            }
+            _ => self.give_up(look, quiet).await,
+        }
+    }
+
+    /// Asks the application when it is time to: at once after a change, and ever more rarely after that.
+    async fn poll(&mut self, look: &Look) {
+        let (at, moved, pause) = self.polled;
+        if moved != look.moved {
+            // Until the resource calls itself ready, a reading serves only to tell whose fault that is.
+            self.polled = (Instant::now(), look.moved, if look.ready { Duration::ZERO } else { POLL.1 });
+        }
+        if look.wants_reading && (if moved == look.moved { at.elapsed() >= pause } else { look.ready }) {
+            self.read().await;
+            self.polled = (Instant::now(), look.moved, (self.polled.2 * 2).clamp(POLL.0, POLL.1));
+        }
+    }
+
+    async fn read(&self) {
+        let (trial, probes, keys) = (self.trial, &self.trial.profile.spec.probes, self.trial.written());
+        let prepare = |probe| {
+            let tape = trial.recorder.tape();
+            (tape.history.entries.len(), candidates(probe, tape.judge.state()))
+        };
+        let members = async {
+            if let Some(probe) = &probes.members {
+                let (since, pods) = prepare(probe);
+                trial.recorder.record(Event::Members { since, answer: trial.prober.members(probe, &pods).await });
+            }
+        };
+        let data = async {
+            if let Some(probe) = probes.read.as_ref().filter(|_| !keys.is_empty()) {
+                let (since, pods) = prepare(probe);
+                trial.recorder.record(Event::Read { since, answer: trial.prober.read(probe, &pods, &keys).await });
+            }
+        };
+        tokio::join!(members, data);
+    }
+
+    /// Deletes pods that are stuck on an earlier template, where the profile says that a user must.
+    async fn unstick(&self) -> Result<(), String> {
+        let stuck: Vec<_> = {
+            let tape = self.trial.recorder.tape();
+            let state = tape.judge.state();
+            let outdated = (0..state.sizes.len())
+                .filter(|_| state.script.promises.leaves_stuck_pods)
+                .flat_map(|group| outdated(state, group));
+            outdated.filter(|pod| !pod.serves() && !pod.terminating).map(|pod| pod.now.clone()).collect()
+        };
+        futures::future::try_join_all(stuck.iter().map(|pod| self.trial.delete(pod))).await.map(drop)
+    }
+
+    /// Looks once more, with fresh readings and drained watches. Then it takes the operator's excuse, or ends the case.
+    async fn give_up(&mut self, before: &Look, quiet: Duration) -> Result<bool, String> {
+        self.read().await;
+        let asked = Instant::now();
+        self.trial.watches.drain().await?;
+        if asked.elapsed() > SLUGGISH {
+            self.turn = Instant::now();
+            return Ok(false);
+        }
+        let mut excused = false;
+        let recorded = self.trial.recorder.record_if(|judge| {
+            let look = self.look(judge).ok()?;
+            let unchanged = !look.reached
+                && !look.suspects
+                && (look.progressed_at, look.moved) == (before.progressed_at, before.moved);
+            let excuse = excuse(judge.state()).filter(|_| unchanged);
+            excused = excuse.is_some();
+            excuse.or(unchanged.then_some(Event::Stalled { millis: quiet.as_millis() as u64 }))
+        });
+        if excused {
+            // Only the settling of the earlier spec shows that nothing was harmed.
+            return Ok(true);
+        }
+        Ok(recorded)
+    }
+}
