@@ -70,6 +70,9 @@ impl Request {
             _ if version.is_some() && image.is_some() => {
                 "--kind-image fixes the version of Kubernetes; drop it or --kubernetes-version"
             }
+            (Kind::Local, None) => {
+                return version.map_or(Ok(()), crate::programs::check_version).map_err(|error| error.to_string());
+            }
             (Kind::Kind, None) => return super::kind::node_image(self).map(drop),
             _ => return Ok(()),
         };

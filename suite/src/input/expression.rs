@@ -7,12 +7,14 @@ use std::sync::{Arc, LazyLock};
 
 use cel::common::ast::{EntryExpr, Expr, IdedExpr};
 use cel::{Context, Env, ExecutionError, Program, extensions};
+use regex::{Captures, Regex};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::Value;
 
 use super::{Error, nearest};
 
+const NAMESPACE: &str = "__namespace__";
 const LONGEST: usize = 4096;
 /// Loops within loops multiply an expression's cost.
 const DEEPEST_LOOPS: usize = 4;
@@ -55,7 +57,7 @@ impl Expression {
         if source.len() > LONGEST {
             return Err(format!("an expression may have at most {LONGEST} characters; shorten it"));
         }
-        let program = ENV.compile(source).map_err(|errors| {
+        let program = ENV.compile(&escape_namespace(source)).map_err(|errors| {
             let why = errors.errors.first().map_or("", |error| error.msg.split(" expecting ").next().unwrap_or(""));
             format!("`{source}` is not valid CEL ({why}); check its operators, quotes and brackets")
         })?;
@@ -105,7 +107,7 @@ impl Expression {
         self.check(vars)?;
         let mut context = Context::with_env(ENV.clone());
         for name in &self.free {
-            context.add_variable_from_value(name, to_cel(&vars.0[name]));
+            context.add_variable_from_value(if name == "namespace" { NAMESPACE } else { name }, to_cel(&vars.0[name]));
         }
         match self.program.execute(&context) {
             Ok(value) => value.json().map(Ok).map_err(|error| self.error(error).cure("make it give plain data")),
@@ -117,6 +119,16 @@ impl Expression {
     fn error(&self, why: impl fmt::Display) -> Error {
         Error::new(format!("in `{}`: {why}", self.source)).about(&self.source)
     }
+}
+
+/// CEL reserves the word `namespace`, but it is the one that people expect. So it goes by another name inside.
+fn escape_namespace(source: &str) -> Cow<'_, str> {
+    static TOKEN: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#""(\\.|[^"])*"|'(\\.|[^'])*'|[.?\w]+"#).expect("the pattern is valid"));
+    TOKEN.replace_all(source, |token: &Captures<'_>| match token[0].strip_prefix("namespace") {
+        Some(rest) if rest.is_empty() || rest.starts_with(['.', '?']) => format!("{NAMESPACE}{rest}"),
+        _ => token[0].to_owned(),
+    })
 }
 
 /// Whole numbers become signed, as in Kubernetes, so that `size - 1` needs no cast.
@@ -140,8 +152,9 @@ fn scan(node: &IdedExpr, bound: &[&str], free: &mut Vec<String>) -> usize {
     let children: Vec<&IdedExpr> = match &node.expr {
         Expr::Ident(name) => {
             let known = [bound, &TYPE_NAMES, &NAMESPACES].concat().contains(&name.as_str());
-            if !known && !name.starts_with('@') && !free.contains(name) {
-                free.push(name.clone());
+            let name = name.replace(NAMESPACE, "namespace");
+            if !known && !name.starts_with('@') && !free.contains(&name) {
+                free.push(name);
             }
             vec![]
         }
@@ -211,6 +224,13 @@ mod tests {
         assert_eq!(Expression::parse("math.greatest(size - 5, -1)").unwrap().evaluate(&vars()).unwrap(), -1);
         let ready = Expression::parse("resource.status.conditions.exists(c, c.type == 'Ready')").unwrap();
         assert!(ready.holds(&vars()).unwrap());
+    }
+
+    #[test]
+    fn namespace_is_a_variable_a_field_and_plain_text() {
+        let vars = Vars::default().with("namespace", "a").with("pod", json!({"namespace": "b"}));
+        let expression = Expression::parse("namespace + pod.namespace + ' namespace'").unwrap();
+        assert_eq!(expression.evaluate(&vars).unwrap(), "ab namespace");
     }
 
     #[test]
