@@ -80,6 +80,11 @@ pub async fn tool(tool: Tool) -> Result<PathBuf, Error> {
     }
 }
 
+/// Refuses a Kubernetes version that is not pinned, before anything starts.
+pub fn check_version(version: &str) -> Result<(), Error> {
+    pins::kubernetes(Some(version)).map(drop)
+}
+
 /// The control plane of a pinned `version`. A program in the folder `KUBEBUILDER_ASSETS` is used in place of ours.
 pub async fn control_plane(version: Option<&str>, progress: &MultiProgress) -> Result<ControlPlane, Error> {
     let assets = setting("KUBEBUILDER_ASSETS").map(|path| std::path::absolute(&path).unwrap_or(path.into()));
