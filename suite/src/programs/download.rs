@@ -82,7 +82,10 @@ impl Download<'_> {
 /// ring, which kube uses too. Naming it keeps us independent of the default of a program that links this library.
 #[allow(deprecated, reason = "only for its lack of post-quantum key exchange")]
 pub fn cryptography() -> Arc<rustls::crypto::CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
+    let mut provider = rustls::crypto::ring::default_provider();
+    // The default's first choice, P-384, is by far the slowest.
+    provider.kx_groups.sort_by_key(|group| group.name() != rustls::NamedGroup::X25519);
+    Arc::new(provider)
 }
 
 fn agent() -> ureq::Agent {

@@ -43,7 +43,7 @@ impl Credentials {
             ["", ".default", ".default.svc", ".default.svc.cluster.local"].map(|end| format!("kubernetes{end}"));
         write_pair("api-server", &cluster.server([&addresses[..], &names[..]].concat())?)?;
 
-        let tokens = KeyPair::generate()?;
+        let tokens = key_pair()?;
         fs::write(folder.join("tokens.key"), tokens.serialize_pem())?;
         fs::write(folder.join("tokens.pub"), tokens.public_key_pem())?;
 
@@ -101,7 +101,11 @@ impl Credentials {
     }
 }
 
-/// Signs with ECDSA, whose keys take no time to make.
+/// Each exec costs two handshakes, and P-256 is many times quicker than rcgen's default, P-384.
+fn key_pair() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
+}
+
 struct Authority(CertifiedIssuer<'static, KeyPair>);
 
 impl Authority {
@@ -110,7 +114,7 @@ impl Authority {
         params.distinguished_name.push(DnType::CommonName, name);
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::DigitalSignature];
-        CertifiedIssuer::self_signed(params, KeyPair::generate()?).map(Self)
+        CertifiedIssuer::self_signed(params, key_pair()?).map(Self)
     }
 
     fn server(&self, names: Vec<String>) -> Result<(Certificate, KeyPair), rcgen::Error> {
@@ -133,7 +137,7 @@ impl Authority {
         params.extended_key_usages = vec![purpose];
         // Strict verifiers, such as Python's, demand it.
         params.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate()?;
+        let key = key_pair()?;
         Ok((params.signed_by(&key, &self.0)?, key))
     }
 }
