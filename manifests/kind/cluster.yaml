@@ -28,6 +28,8 @@ kubeadmConfigPatches:
         leader-elect: "false"
         kube-api-qps: "500"
         kube-api-burst: "1000"
+        # Otherwise a claim whose volume arrives at an unlucky moment waits 15 s to be bound.
+        pvclaimbinder-sync-period: 1s
     scheduler:
       extraArgs:
         leader-elect: "false"
