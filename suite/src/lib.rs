@@ -9,6 +9,8 @@ mod cli;
 mod cluster;
 mod history;
 mod input;
+#[cfg(test)]
+mod manual;
 mod operator;
 mod probe;
 mod process;

@@ -4,6 +4,8 @@ mod catalogue;
 mod plan;
 mod script;
 mod syntax;
+#[cfg(test)]
+mod tests;
 
 use std::path::PathBuf;
 

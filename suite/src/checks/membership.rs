@@ -122,7 +122,7 @@ mod tests {
     #[test]
     fn a_failed_probe_or_a_stale_reading_accuses_nobody() {
         let mut story = grown();
-        let since = story.len();
+        let since = story.settling().len();
         let failed = story.add(Event::Members { since, answer: Err("refused".into()) }).stall().judgement();
         assert_eq!(
             (failed.verdict, failed.reason.unwrap().as_str()),

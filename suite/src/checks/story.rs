@@ -86,7 +86,7 @@ impl Story {
     }
 
     /// Starts a `settle` step, unless that is the present one.
-    fn settling(&mut self) -> &mut Self {
+    pub fn settling(&mut self) -> &mut Self {
         let settling = matches!(self.history.script.steps.last().unwrap().action, Action::Settle { .. });
         if settling { self } else { self.step(Action::Settle { nudge: true }, &[]) }
     }

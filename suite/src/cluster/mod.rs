@@ -78,7 +78,7 @@ impl Cluster {
         let host = match request.kind {
             Kind::Local => Host::Local(Box::new(Local::start(request, progress).await?)),
             Kind::Kind => Host::Kind(Box::new(KindCluster::start(request, &run).await?)),
-            Kind::Existing => Host::Existing(Box::new(Existing::new(request.context.as_deref().unwrap_or_default())?)),
+            Kind::Existing => Host::Existing(Box::new(Existing::new(request, &run).await?)),
         };
         let cluster = Self::connect(host, request, &run).await?;
         if request.kind != Kind::Local {
@@ -177,7 +177,12 @@ impl Cluster {
 
     /// Copies an image from the Docker engine into kind. Does nothing elsewhere, or if the engine lacks the image.
     pub async fn load_image(&self, name: &str) -> Result<(), Error> {
-        if let Host::Kind(kind) = &self.host { kind.load_image(name).await } else { Ok(()) }
+        let kind = match &self.host {
+            Host::Kind(kind) => Some(&**kind),
+            Host::Existing(existing) => existing.kind.as_ref(),
+            Host::Local(_) => None,
+        };
+        if let Some(kind) = kind { kind.load_image(name).await } else { Ok(()) }
     }
 
     /// A fresh namespace, labelled as ours, that has its default ServiceAccount.

@@ -55,6 +55,11 @@ pub struct Request {
 }
 
 impl Request {
+    /// Whether images of this machine can be loaded: into a kind cluster, also one that is used as an existing one.
+    pub fn takes_images(&self) -> bool {
+        self.kind == Kind::Kind || self.context.as_ref().is_some_and(|context| context.starts_with("kind-"))
+    }
+
     /// Refuses settings that contradict each other, before anything starts.
     pub fn check(&self) -> Result<(), String> {
         let (version, image) = (self.kubernetes_version.as_deref(), self.kind_image.as_deref());

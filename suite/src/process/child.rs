@@ -28,7 +28,6 @@ const SHOWN_LINES: usize = 30;
 pub struct Child {
     process: tokio::process::Child,
     group: Group,
-    kept: bool,
 }
 
 impl Child {
@@ -36,7 +35,7 @@ impl Child {
     pub fn spawn(mut command: Command) -> Result<Self, Error> {
         let spawned = Group::new().and_then(|group| {
             let process = command.process_group(group.id()).spawn()?;
-            Ok(Self { process, group, kept: false })
+            Ok(Self { process, group })
         });
         spawned.map_err(|cause| Error::Spawn { command: pasteable(command.as_std()), cause })
     }
@@ -64,21 +63,12 @@ impl Child {
         self.signal(Signal::SIGKILL);
         self.wait().await
     }
-
-    /// Lets the group outlive us, and returns its id.
-    pub fn keep(&mut self) -> i32 {
-        self.kept = true;
-        self.group.keep();
-        self.group.id()
-    }
 }
 
 impl Drop for Child {
     fn drop(&mut self) {
-        if !self.kept {
-            // The group's own drop would miss a process that has left it.
-            self.signal(Signal::SIGKILL);
-        }
+        // The group's own drop would miss a process that has left it.
+        self.signal(Signal::SIGKILL);
     }
 }
 

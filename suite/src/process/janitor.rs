@@ -63,23 +63,14 @@ impl Group {
     }
 
     pub(super) fn kill(&self) {
-        if self.janitor.is_some() {
-            let _ = killpg(Pid::from_raw(self.id), Signal::SIGKILL);
-        }
-    }
-
-    /// Lets the members outlive us.
-    pub(super) fn keep(&mut self) {
-        if let Some(janitor) = self.janitor.take() {
-            dismiss(janitor);
-        }
+        let _ = killpg(Pid::from_raw(self.id), Signal::SIGKILL);
     }
 }
 
 impl Drop for Group {
     fn drop(&mut self) {
         self.kill();
-        self.keep();
+        self.janitor.take().into_iter().for_each(dismiss);
     }
 }
 

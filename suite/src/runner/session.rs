@@ -76,7 +76,10 @@ impl Session {
             base: profile.base.clone(),
         };
         request.check().map_err(Error::new)?;
-        let operator = Plan::load(&profile.spec.operator, &profile.base, &profile.vars, settings.cluster).await;
+        let ways = &profile.spec.operator;
+        let deploys = request.takes_images() && ways.deploy.is_some() && ways.installed.is_none();
+        let operator =
+            Plan::load(ways, &profile.base, &profile.vars, if deploys { Kind::Kind } else { request.kind }).await;
         let operator = operator
             .and_then(|plan| plan.check_node(&profile.node).map(|()| plan))
             .map_err(|error| error.within(&profile.document.source))?;

@@ -1,0 +1,58 @@
+//! What a profile declares does not fail, and the same behaviour does when it is not declared.
+
+use crate::shakedown::{Place, Ran};
+
+fn run(place: &Place, arguments: &[&str]) -> Ran {
+    place.run(&[&["run", "--profile", "profile.yaml"], arguments].concat())
+}
+
+#[test]
+fn a_refused_scale_down() {
+    let place = Place::with_reference();
+    let rule = "x-kubernetes-validations: [{rule: self >= oldSelf, message: followers never leave}]";
+    let field = "                description: The size of NAME-follower";
+    place.edit("crd.yaml", field, &format!("                {rule}\n{field}"));
+    place.case("shrink", &["scale: {group: follower, to: 1}", "settle", "scale: {group: follower, to: 0}"]);
+    run(&place, &["shrink.yaml"]).exits(2).says(&["followers never leave", "declare it under `refusals`"]);
+    place.edit("profile.yaml", "timing:", "refusals: [{of: scale-down, denial: never leave}]\ntiming:");
+    run(&place, &["shrink.yaml"]).exits(0).says(&["SKIP shrink", "refused the change, and harmed nothing"]);
+}
+
+#[test]
+fn kept_volumes() {
+    let place = Place::with_reference();
+    place.edit("sample.yaml", "onScaleDown: Delete", "onScaleDown: Retain");
+    run(&place, &["scale-down-up"]).exits(1).says(&[", volumes"]);
+    place.edit("profile.yaml", "volumesOnScaleDown: delete", "volumesOnScaleDown: retain");
+    run(&place, &["scale-down-up"]).exits(0);
+}
+
+#[test]
+fn repair_only_at_the_next_resync() {
+    let place = Place::with_reference();
+    // Once the case says so, the operator does nothing for longer than the least patience.
+    let sleepy = r#"rm -f sleep asleep; "$@" & until [ -e sleep ]; do sleep 0.1; done
+        kill -STOP $!; touch asleep; sleep 9; kill -CONT $!; wait"#;
+    let operator = env!("CARGO_BIN_EXE_shakedown-reference-operator");
+    place.write("sleepy.sh", sleepy);
+    place.edit(
+        "profile.yaml",
+        "command: [shakedown-reference-operator",
+        &format!("command: [sh, sleepy.sh, {operator}"),
+    );
+    let lull = "run: [sh, -c, 'touch sleep; until [ -e asleep ]; do sleep 0.1; done']";
+    place.case("late", &[lull, "scale: {group: follower, to: 1}"]);
+    run(&place, &["late.yaml"]).exits(1).says(&[", converges"]);
+    place.edit("profile.yaml", "resync: 1s", "resync: 6s");
+    run(&place, &["late.yaml"]).exits(0);
+}
+
+#[test]
+fn a_known_failure() {
+    let place = Place::with_reference();
+    let known = "knownFailures: [{case: scale-down-up, check: volumes, link: 'https://example.org/1'}]\ntiming:";
+    place.edit("profile.yaml", "timing:", known);
+    let skipped = run(&place, &["scale-down-up", "--set", "defect=late-volume-cleanup"]).exits(0);
+    skipped.says(&["SKIP scale-down-up", "https://example.org/1", "mounted the stale"]);
+    run(&place, &["scale-down-up"]).exits(0).says(&["PASS scale-down-up", "did not occur"]);
+}

@@ -1,0 +1,104 @@
+//! What goes wrong around a run is never the operator's failure, and leaves nothing behind.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Stdio};
+
+use nix::sys::signal::{Signal, kill, killpg};
+use nix::unistd::Pid;
+use rstest::rstest;
+
+use crate::shakedown::{Place, Ran, eventually};
+
+/// A run whose first case has passed, and whose second has its pods and waits for the file `go`.
+fn in_mid_run(place: &Place) -> Child {
+    place.case("first", &[]);
+    place.case("second", &["run: [sh, -c, 'touch waiting; until [ -e go ]; do sleep 0.1; done']"]);
+    let mut command = place.command(&["run", "first.yaml", "second.yaml"]);
+    let child = command.process_group(0).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    eventually("the middle of the run", || place.path("waiting").exists() && place.verdicts() == ["pass"]);
+    for program in ["etcd", "valkey-server", "shakedown-reference-operator"] {
+        assert!(place.processes().iter().any(|(_, line)| line.contains(program)), "{program} is not seen");
+    }
+    child
+}
+
+fn end(child: Child) -> Ran {
+    child.wait_with_output().unwrap().into()
+}
+
+/// A terminal sends Ctrl-C to the whole process group.
+#[rstest]
+#[case::ctrl_c(|id| killpg(id, Signal::SIGINT))]
+#[case::sigterm(|id| kill(id, Signal::SIGTERM))]
+fn an_interruption_writes_the_reports_and_leaves_nothing(#[case] send: fn(Pid) -> nix::Result<()>) {
+    let place = Place::new();
+    let child = in_mid_run(&place);
+    send(Pid::from_raw(child.id().cast_signed())).unwrap();
+    end(child).exits(2).says(&["INCONCLUSIVE second", "the run was interrupted"]);
+    assert_eq!(place.verdicts(), ["pass", "inconclusive"]);
+    assert!(place.read("reports/junit.xml").trim_end().ends_with("</testsuites>"));
+    assert_eq!(place.leftovers(), [""; 0]);
+}
+
+#[test]
+fn sigkill_leaves_nothing() {
+    let place = Place::new();
+    let mut child = in_mid_run(&place);
+    child.kill().unwrap();
+    child.wait().unwrap();
+    eventually("every process and temporary file to go", || place.leftovers().is_empty());
+}
+
+#[rstest]
+fn a_control_plane_that_dies_is_inconclusive(#[values("etcd", "kube-apiserver")] program: &str) {
+    let place = Place::new();
+    let child = in_mid_run(&place);
+    let is_it = |line: &str| line.split(' ').next().unwrap().ends_with(program);
+    let (id, _) = place.processes().into_iter().find(|(_, line)| is_it(line)).unwrap();
+    kill(Pid::from_raw(id), Signal::SIGKILL).unwrap();
+    end(child).exits(2).says(&["INCONCLUSIVE second", &format!("{program} was killed by SIGKILL")]);
+    assert_eq!(place.leftovers(), [""; 0]);
+}
+
+#[test]
+fn two_runs_do_not_collide_and_the_users_kubeconfig_is_not_touched() {
+    let (one, two) = (Place::new(), Place::new());
+    let child = in_mid_run(&one);
+    two.case("second", &["write: 5"]).write("kubeconfig", "not even YAML: [");
+    Ran::of(two.command(&["run", "second.yaml"]).env("KUBECONFIG", two.path("kubeconfig"))).exits(0);
+    assert_eq!(two.read("kubeconfig"), "not even YAML: [");
+    one.write("go", "");
+    end(child).exits(0);
+    assert_eq!([one.leftovers(), two.leftovers()].concat(), [""; 0]);
+}
+
+#[test]
+fn kind_without_docker_is_inconclusive() {
+    let place = Place::new();
+    let mut command = place.command(&["run", "scale-down-up", "--cluster", "kind"]);
+    Ran::of(command.env("PATH", place.path("tmp"))).exits(2).says(&["INCONCLUSIVE", "Docker is not installed"]);
+    assert_eq!(place.verdicts(), ["inconclusive"]);
+}
+
+#[rstest]
+#[case::failed("404 Not Found", "404")]
+#[case::corrupt("200 OK", "SHA-256")]
+fn a_bad_download_is_inconclusive(#[case] status: &'static str, #[case] cause: &str) {
+    let mirror = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", mirror.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for mut stream in mirror.incoming().flatten() {
+            BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
+            write!(stream, "HTTP/1.1 {status}\r\nContent-Length: 4\r\nConnection: close\r\n\r\njunk").ok();
+        }
+    });
+    let place = Place::new();
+    let mut command = place.command(&["run", "scale-down-up"]);
+    command.env("SHAKEDOWN_CACHE_DIR", place.path("cache")).env("SHAKEDOWN_CHANNEL", url);
+    command.env_remove("SHAKEDOWN_OFFLINE").env_remove("KUBEBUILDER_ASSETS").env("NO_PROXY", "127.0.0.1");
+    Ran::of(&mut command).exits(2).says(&["INCONCLUSIVE", cause]);
+    assert_eq!(place.verdicts(), ["inconclusive"]);
+    assert_eq!(place.leftovers(), [""; 0]);
+}
