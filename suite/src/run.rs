@@ -1,62 +1,79 @@
 //! A run from end to end: cases go through the runner, and their records into the reports.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::case::Case;
 use crate::input::Error;
-use crate::report::{CaseSummary, Reports, Terminal};
+use crate::report::{CaseSummary, Censor, Reports, Terminal, github};
 use crate::runner::{Session, Settings};
 
 /// What the command and `cargo test` share.
 pub struct Run {
     pub session: Session,
     pub terminal: Terminal,
-    reports: Mutex<Reports>,
+    censor: Arc<Censor>,
+    reports: Arc<Mutex<Reports>>,
     /// The reports, as last written, are not whole.
     unwritten: Mutex<Option<std::io::Error>>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Run {
     /// Refuses bad input, the cases that are known so far included, before it touches the report folder.
     pub async fn prepare(settings: &Settings, cases: &[Case]) -> Result<Self, Error> {
         let terminal = Terminal::default();
-        let session = Session::prepare(settings, &terminal.progress).await?;
-        cases.iter().try_for_each(|case| session.check(case).map(drop))?;
-        let reports = Reports::open(&settings.report_dir, &session)?.into();
-        Ok(Self { session, terminal, reports, unwritten: Mutex::default() })
+        let censored = |error| Censor::error(&settings.subject, &error);
+        let session = Session::prepare(settings, &terminal.progress).await.map_err(censored)?;
+        cases.iter().try_for_each(|case| session.check(case).map(drop)).map_err(censored)?;
+        let open = if settings.beside_others { Reports::open_beside_others } else { Reports::open };
+        let reports = Arc::new(Mutex::new(open(&settings.report_dir, &session.profile.spec.name)?));
+        let censor = Arc::new(Censor::new(settings, &session));
+        Ok(Self { session, terminal, censor, reports, unwritten: Mutex::default() })
     }
 
     pub fn reports(&self) -> MutexGuard<'_, Reports> {
-        self.reports.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.reports)
     }
 
     /// Runs one case and adds it to the reports, at the place that `order` and `repeat` give.
     pub async fn case(&self, case: &Case, order: usize, repeat: u32, say: &(dyn Fn(String) + Sync)) -> CaseSummary {
-        let record = self.session.run(case, say).await;
-        let (summary, written) = self.reports().add(order, repeat, record);
-        if let Err(error) = written {
-            self.unwritten.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(error);
-        }
+        let clean = OnceLock::new();
+        let say = |doing: String| say(clean.get_or_init(|| self.censor.remarks(Some(case)))(&doing));
+        let record = self.session.run(case, &say).await;
+        // Other cases share this task, and some of their steps cannot wait. The lock keeps one case in memory at a time.
+        let (censor, reports) = (self.censor.clone(), self.reports.clone());
+        let added = tokio::task::spawn_blocking(move || lock(&reports).add(censor.evidence(record, order, repeat)));
+        let (summary, written) = added.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
+        self.note(written);
         summary
     }
 
-    /// Removes the cluster, and says what is left. Returns false if the clean-up or the reports are incomplete.
+    fn note(&self, written: std::io::Result<()>) {
+        if let Err(error) = written {
+            lock(&self.unwritten).get_or_insert(error);
+        }
+    }
+
+    /// Completes the reports, removes the cluster, and says what is left. Returns false if either is incomplete.
     pub async fn finish(&self) -> bool {
+        self.note(self.reports().close());
         let mut remarks = self.session.finish().await;
-        let unwritten = self.unwritten.lock().unwrap_or_else(PoisonError::into_inner).take();
-        remarks.extend(
-            unwritten.map(|error| {
-                Err(format!("the reports in {} are incomplete: {error}", self.reports().folder().display()))
-            }),
-        );
+        let (mut reports, clean) = (self.reports(), self.censor.remarks(None));
+        let incomplete = |error| Err(format!("the reports in {} are incomplete: {error}", reports.folder().display()));
+        remarks.extend(lock(&self.unwritten).take().map(incomplete));
+        reports.moved().iter().for_each(|moved| self.terminal.warn(&format!("warning: {moved}")));
         for remark in &remarks {
             match remark {
                 Ok(kept) => self.terminal.print(&format!("\nThe cluster is kept.\n{kept}")),
-                Err(left) => self.terminal.warn(&format!("error: {left}")),
+                Err(left) => self.terminal.warn(&format!("error: {}", clean(left))),
             }
         }
+        github::publish(reports.summary(), &self.terminal);
         remarks.iter().all(Result::is_ok)
     }
 }

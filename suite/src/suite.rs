@@ -114,9 +114,7 @@ impl Suite {
         subject.profile = subject.profile.take().or(self.profile.map(Into::into));
         subject.defaults = self.values.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())).collect();
         let mut runs = RUNS.lock().unwrap_or_else(PoisonError::into_inner);
-        if !runs.is_empty() {
-            settings.report_dir.push(format!("suite-{}", runs.len() + 1));
-        }
+        settings.beside_others = true;
         let run = Box::leak(Box::new(RUNTIME.block_on(Run::prepare(&settings, &[]))?));
         runs.push(run);
         Ok(run)

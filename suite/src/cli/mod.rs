@@ -2,6 +2,7 @@
 
 mod lint;
 mod list;
+mod replay;
 mod run;
 mod schema;
 
@@ -32,6 +33,8 @@ struct Cli {
 enum Command {
     /// Runs cases against an operator
     Run(run::Arguments),
+    /// Judges a failure's bundle again, or takes its steps again
+    Replay(replay::Arguments),
     /// Lists the cases
     List(list::Arguments),
     /// Checks a profile and cases, with no cluster
@@ -65,6 +68,7 @@ pub fn main() -> ExitCode {
 async fn dispatch(command: Command) -> Result<u8, Error> {
     match command {
         Command::Run(arguments) => run::main(arguments).await,
+        Command::Replay(arguments) => replay::main(arguments).await,
         Command::List(arguments) => list::main(&arguments),
         Command::Lint(arguments) => lint::main(arguments).await,
         Command::Schema(arguments) => schema::main(&arguments),

@@ -153,6 +153,13 @@ impl Plan {
         Ok(())
     }
 
+    /// The objects of `setup` and `deploy` that can be had without running Helm or Kustomize.
+    pub fn listed(&self, vars: &Vars) -> Vec<Value> {
+        let deployed = if let Some(Source::Files(files)) = &self.deploy { Some(files) } else { None };
+        let objects = self.setup.iter().chain(deployed).flat_map(|files| files.render(vars).unwrap_or_default());
+        objects.filter(|object| !is_crd(object)).collect()
+    }
+
     /// What installs the operator with plain kubectl, in order: `setup`, then `deploy` if there is one. No CRDs.
     pub async fn manifests(&self, vars: &Vars, namespace: &str) -> Result<Vec<Value>, Error> {
         let (vars, mut all) = (&vars.with("namespace", namespace), Vec::new());

@@ -70,6 +70,12 @@ impl Loaded {
         Ok(loaded)
     }
 
+    /// Each of its values, as set or by default.
+    pub fn values(&self) -> Value {
+        let values = input::Expression::parse("values").ok().and_then(|values| values.evaluate(&self.vars).ok());
+        values.unwrap_or_default()
+    }
+
     /// The variables of a case in this namespace.
     pub fn vars_in(&self, namespace: &str) -> Vars {
         self.vars.with("namespace", namespace)

@@ -19,7 +19,7 @@ pub fn xml(summary: &Summary) -> io::Result<Vec<u8>> {
 }
 
 fn test_case(case: &CaseSummary, class: &str) -> junit_report::TestCase {
-    let (name, time, judgement) = (case.title(), Duration::seconds_f64(case.seconds), &case.judgement);
+    let (name, time, judgement) = (text(&case.title()), Duration::seconds_f64(case.seconds), &case.judgement);
     let reason = text(judgement.reason.as_deref().unwrap_or_default().lines().next().unwrap_or_default());
     let mut builder = match (judgement.verdict, judgement.violations.first()) {
         (Verdict::Fail, Some(first)) => {
@@ -34,7 +34,7 @@ fn test_case(case: &CaseSummary, class: &str) -> junit_report::TestCase {
         .set_classname(class)
         .set_trace(&account)
         .set_system_out(&account)
-        .set_system_err(&cdata(&case.operator_log))
+        .set_system_err(&cdata(&case.details.operator_log))
         .build()
 }
 

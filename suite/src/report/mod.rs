@@ -1,69 +1,127 @@
-//! Reports: the terminal, `junit.xml` and `summary.json`.
+//! Reports: the terminal, the run's files, and a folder of evidence for each case that needs attention.
+//!
+//! A record gets here only through the [`Censor`], so no writer has secrets to think of.
 
+pub mod bundle;
+mod case_folder;
+mod censor;
+mod folder;
+pub mod github;
+mod issue;
 mod junit;
+mod redact;
 mod summary;
 mod terminal;
+mod text;
 
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::io::{self, Read};
+use std::path::Path;
 use std::time::Instant;
 
+pub use censor::{Censor, Evidence};
 pub use summary::{CaseSummary, Summary};
 pub use terminal::{Terminal, account};
+pub use text::{tame, tame_line};
 
 use crate::input::Error;
-use crate::runner::{Record, Session};
-
-/// How much of the operator's log each case has in `junit.xml`.
-const LOG_LINES: usize = 200;
+use folder::Folder;
 
 /// The report folder of one run.
 pub struct Reports {
-    folder: PathBuf,
+    folder: Folder,
     began: Instant,
     summary: Summary,
-    /// The place in the run of each of the summary's cases.
-    places: Vec<(usize, u32)>,
 }
 
 impl Reports {
-    /// Refuses a folder that cannot be written, before any case runs.
-    pub fn open(folder: &Path, session: &Session) -> Result<Self, Error> {
-        let reports = Self {
-            folder: folder.into(),
-            began: Instant::now(),
-            summary: Summary::new(&session.profile.spec.name),
-            places: vec![],
-        };
-        std::fs::create_dir_all(folder).and_then(|()| reports.write()).map_err(|error| {
-            Error::new(format!("cannot write reports to {}: {error}", folder.display()))
-                .cure("name another folder with --report-dir")
-        })?;
-        Ok(reports)
+    /// Removes what an earlier run wrote. Refuses a folder that cannot be written, before any case runs.
+    pub fn open(folder: &Path, operator: &str) -> Result<Self, Error> {
+        Self::open_if_free(folder, operator)?.ok_or_else(|| {
+            Error::new(format!("another run is writing its reports to {}", folder.display()))
+                .cure("wait for it, or name another folder with --report-dir")
+        })
     }
 
-    /// Adds a case, which is `order` among the cases and the `repeat`th of its kind, and rewrites the run's files.
-    pub fn add(&mut self, order: usize, repeat: u32, record: Record) -> (CaseSummary, io::Result<()>) {
-        let lines = record.operator_log.lines();
-        let log: Vec<_> =
-            lines[lines.len().saturating_sub(LOG_LINES)..].iter().map(|(_, line)| line.as_str()).collect();
-        let case = CaseSummary {
-            name: record.case.name().to_owned(),
-            repeat,
-            tags: record.case.spec.tags.clone(),
-            seconds: (record.seconds * 1000.0).round() / 1000.0,
-            judgement: record.judgement,
-            reproducer: None,
-            operator_log: log.join("\n"),
-        };
+    /// For the suites of `cargo test`: if another has the folder, takes the first free `suite-N` inside it.
+    pub fn open_beside_others(folder: &Path, operator: &str) -> Result<Self, Error> {
+        let inner = (2..).map(|number| folder.join(format!("{}{number}", folder::SUITE)));
+        let mut folders = std::iter::once(folder.to_owned()).chain(inner);
+        folders.find_map(|folder| Self::open_if_free(&folder, operator).transpose()).expect("the names never end")
+    }
+
+    fn open_if_free(path: &Path, operator: &str) -> Result<Option<Self>, Error> {
+        let opened = Folder::open(path).and_then(|folder| {
+            let mut reports = Self { folder, began: Instant::now(), summary: Summary::new(operator) };
+            reports.write_verdicts().map(|()| reports)
+        });
+        match opened {
+            Ok(reports) => Ok(Some(reports)),
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(None),
+            Err(error) => Err(Error::new(format!("cannot write reports to {}: {error}", path.display()))
+                .cure("name another folder with --report-dir")),
+        }
+    }
+
+    /// Adds a case, with its folder if its evidence is kept, and rewrites the verdicts.
+    pub fn add(&mut self, evidence: Evidence) -> (CaseSummary, io::Result<()>) {
+        let mut case = evidence.case.clone();
+        let kept = if evidence.kept { self.keep(&evidence, &mut case) } else { Ok(()) };
+        self.summary.seconds = self.began.elapsed().as_millis() as f64 / 1000.0;
+        self.insert(evidence.operator, evidence.cluster, [case.clone()]);
+        (case, self.write_verdicts().and(kept))
+    }
+
+    fn keep(&mut self, evidence: &Evidence, case: &mut CaseSummary) -> io::Result<()> {
+        for (name, content) in case_folder::files(evidence)? {
+            let path = format!("{}/{name}", case.folder());
+            self.folder.write(&path, content.as_slice())?;
+            if name == case_folder::ISSUE {
+                case.reproducer = Some(path.clone());
+            }
+            case.details.files.push(path);
+        }
+        Ok(())
+    }
+
+    /// Adds the cases of the run whose reports are in `from`, with their folders, and rewrites every file of the run.
+    #[allow(dead_code, reason = "for merge")]
+    pub fn import(&mut self, from: &Path, run: Summary) -> io::Result<()> {
+        for name in run.cases.iter().flat_map(|case| &case.details.files) {
+            let mut content = Vec::new();
+            folder::open_below(from, name)
+                .and_then(|mut file| file.read_to_end(&mut content))
+                .map_err(|error| io::Error::other(format!("cannot read {}: {error}", from.join(name).display())))?;
+            self.folder.write(name, &content)?;
+        }
+        self.summary.seconds = self.summary.seconds.max(run.seconds);
+        self.insert(run.operator, run.cluster, run.cases);
+        self.write_verdicts().and(self.close())
+    }
+
+    fn insert(
+        &mut self,
+        operator: summary::Operator,
+        cluster: Option<crate::cluster::Facts>,
+        cases: impl IntoIterator<Item = CaseSummary>,
+    ) {
         let summary = &mut self.summary;
-        summary.cluster = summary.cluster.take().or(record.cluster);
-        summary.operator.version = summary.operator.version.take().or(record.operator_version);
-        summary.seconds = self.began.elapsed().as_millis() as f64 / 1000.0;
-        let index = self.places.partition_point(|place| *place <= (order, repeat));
-        self.places.insert(index, (order, repeat));
-        summary.cases.insert(index, case.clone());
-        (case, self.write())
+        summary.cluster = summary.cluster.take().or(cluster);
+        summary.operator.version = summary.operator.version.take().or(operator.version);
+        summary.cases.extend(cases);
+        summary.cases.sort_by_key(|case| (case.details.order, case.repeat));
+    }
+
+    /// Writes the files that are too large to rewrite for each case.
+    pub fn close(&mut self) -> io::Result<()> {
+        self.folder.write(summary::DETAILS, &self.summary.details()?)
+    }
+
+    /// A line for each file of somebody else's that was renamed since the last call.
+    pub fn moved(&mut self) -> Vec<String> {
+        let line = |(from, to): (std::path::PathBuf, std::path::PathBuf)| {
+            format!("{} is not as Shakedown wrote it, and is kept as {}", from.display(), to.display())
+        };
+        self.folder.moved.drain(..).map(line).collect()
     }
 
     pub fn summary(&self) -> &Summary {
@@ -71,21 +129,11 @@ impl Reports {
     }
 
     pub fn folder(&self) -> &Path {
-        &self.folder
+        self.folder.path()
     }
 
-    fn write(&self) -> io::Result<()> {
-        replace(&self.folder.join("summary.json"), &serde_json::to_vec_pretty(&self.summary)?)?;
-        replace(&self.folder.join("junit.xml"), &junit::xml(&self.summary)?)
+    fn write_verdicts(&mut self) -> io::Result<()> {
+        self.folder.write(summary::SUMMARY, &serde_json::to_vec_pretty(&self.summary)?)?;
+        self.folder.write("junit.xml", &junit::xml(&self.summary)?)
     }
-}
-
-/// A reader sees the old file or the new one, never a part.
-fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    use std::os::unix::fs::PermissionsExt;
-    let mut builder = tempfile::Builder::new();
-    let mut file =
-        builder.permissions(std::fs::Permissions::from_mode(0o666)).tempfile_in(path.parent().unwrap_or(path))?;
-    file.write_all(bytes)?;
-    file.persist(path).map(drop).map_err(|error| error.error)
 }

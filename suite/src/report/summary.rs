@@ -1,9 +1,16 @@
 //! `summary.json`: the verdicts of a run.
 
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::checks::{Judgement, Verdict};
 use crate::cluster::Facts;
+use crate::input::Error;
+
+pub(super) const SUMMARY: &str = "summary.json";
+pub(super) const DETAILS: &str = "details.json";
 
 /// The version of this file's format.
 const FORMAT: u32 = 1;
@@ -26,6 +33,13 @@ pub struct Operator {
     pub version: Option<String>,
 }
 
+impl std::fmt::Display for Operator {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.name)?;
+        self.version.iter().try_for_each(|version| write!(f, " {version}"))
+    }
+}
+
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct CaseSummary {
     pub name: String,
@@ -38,15 +52,36 @@ pub struct CaseSummary {
     /// The path of its `issue.md`, from the report folder.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reproducer: Option<String>,
-    /// The end of the operator's log, for `junit.xml`.
     #[serde(skip)]
+    pub details: Details,
+}
+
+/// What the other reports need of a case. `details.json` keeps it for `merge`.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Details {
+    /// Its position among the cases of all shards.
+    pub order: usize,
+    /// The end of the operator's log.
     pub operator_log: String,
+    /// The files of its folder, from the report folder.
+    pub files: Vec<String>,
 }
 
 impl CaseSummary {
     /// Its name, made unique among repeats.
     pub fn title(&self) -> String {
         if self.repeat > 1 { format!("{}#{}", self.name, self.repeat) } else { self.name.clone() }
+    }
+
+    /// The name of its folder. No case has a dot in its own name.
+    pub fn folder(&self) -> String {
+        self.title().replace('#', ".")
+    }
+
+    /// Whether it failed, even as is known, or was inconclusive.
+    pub fn needs_attention(&self) -> bool {
+        self.judgement.verdict > Verdict::Pass || !self.judgement.violations.is_empty()
     }
 }
 
@@ -63,8 +98,51 @@ impl Summary {
         }
     }
 
+    /// Reads the report folder of a run that has ended.
+    pub fn read(folder: &Path) -> Result<Self, Error> {
+        let mut summary: Self = stored(folder, SUMMARY, "name the report folder of a run")?;
+        let unfinished = "its run did not end, so run it again; or copy the whole report folder";
+        let details: Stored<Vec<Details>> = stored(folder, DETAILS, unfinished)?;
+        if details.cases.len() != summary.cases.len() {
+            let message = format!("{DETAILS} and {SUMMARY} in {} are of different runs", folder.display());
+            return Err(Error::new(message).cure(unfinished));
+        }
+        summary.cases.iter_mut().zip(details.cases).for_each(|(case, details)| case.details = details);
+        Ok(summary)
+    }
+
+    /// The content of `details.json`.
+    pub(super) fn details(&self) -> serde_json::Result<Vec<u8>> {
+        let cases: Vec<_> = self.cases.iter().map(|case| &case.details).collect();
+        serde_json::to_vec(&Stored { format: FORMAT, cases })
+    }
+
     pub fn count(&self, verdict: Verdict) -> usize {
         self.cases.iter().filter(|case| case.judgement.verdict == verdict).count()
+    }
+
+    /// Such as `4 passed, 1 failed`.
+    pub fn counts(&self) -> String {
+        let words = [
+            (Verdict::Pass, "passed"),
+            (Verdict::Fail, "failed"),
+            (Verdict::Inconclusive, "inconclusive"),
+            (Verdict::Skipped, "skipped"),
+        ];
+        let counts = words
+            .into_iter()
+            .filter(|(verdict, _)| self.count(*verdict) > 0)
+            .map(|(verdict, word)| format!("{} {word}", self.count(verdict)));
+        counts.reduce(|all, one| format!("{all}, {one}")).unwrap_or_else(|| "no case ran".into())
+    }
+
+    /// What was tested, and on what.
+    pub fn subject(&self) -> String {
+        let cluster = self
+            .cluster
+            .as_ref()
+            .map(|it| format!(" on Kubernetes {} ({} cluster, pods: {})", it.kubernetes_version, it.kind, it.pods));
+        format!("{}{}", self.operator, cluster.unwrap_or_default())
     }
 
     /// 1 if a case failed. Otherwise 2 if one was inconclusive, or if none ran. Otherwise 0.
@@ -81,5 +159,23 @@ impl Summary {
             Some(Verdict::Skipped) if self.cases.iter().any(ran) => 0,
             _ => 2,
         }
+    }
+}
+
+#[derive(Deserialize, Serialize)]
+struct Stored<T> {
+    format: u32,
+    cases: T,
+}
+
+fn stored<T: DeserializeOwned>(folder: &Path, name: &str, cure: &str) -> Result<T, Error> {
+    let path = folder.join(name);
+    let refuse = |why: &dyn std::fmt::Display| Error::new(format!("cannot read {}: {why}", path.display())).cure(cure);
+    let bytes = std::fs::read(&path).map_err(|error| refuse(&error))?;
+    match serde_json::from_slice::<Stored<Option<serde::de::IgnoredAny>>>(&bytes) {
+        Ok(Stored { format, .. }) if format > FORMAT => {
+            Err(refuse(&format!("it has format {format}, and we know only {FORMAT}")).cure("upgrade Shakedown"))
+        }
+        _ => serde_json::from_slice(&bytes).map_err(|error| refuse(&error)),
     }
 }

@@ -8,6 +8,7 @@ use std::time::Duration;
 use console::{Style, style};
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 
+use super::text::tame;
 use super::{CaseSummary, Summary};
 use crate::checks::{Status, Verdict, table};
 
@@ -15,15 +16,6 @@ use crate::checks::{Status, Verdict, table};
 #[derive(Default)]
 pub struct Terminal {
     pub progress: MultiProgress,
-}
-
-/// Text from a cluster can neither move the cursor nor give commands to a CI system.
-fn tame(text: &str) -> String {
-    let line = |line: &str| {
-        let line = line.replace(char::is_control, " ").replace("##[", "## [");
-        if line.trim_start().starts_with("::") { line.replacen("::", ": :", 1) } else { line }
-    };
-    text.lines().map(line).collect::<Vec<_>>().join("\n")
 }
 
 fn label(verdict: Verdict) -> (&'static str, Style) {
@@ -115,27 +107,7 @@ impl Terminal {
     }
 
     pub fn conclusion(&self, summary: &Summary, folder: &Path) {
-        let words = [
-            (Verdict::Pass, "passed"),
-            (Verdict::Fail, "failed"),
-            (Verdict::Inconclusive, "inconclusive"),
-            (Verdict::Skipped, "skipped"),
-        ];
-        let counts = words
-            .into_iter()
-            .filter(|(verdict, _)| summary.count(*verdict) > 0)
-            .map(|(verdict, word)| format!("{} {word}", summary.count(verdict)));
-        let counts = counts.reduce(|all, one| format!("{all}, {one}")).unwrap_or_else(|| "no case ran".into());
-        let operator = [Some(summary.operator.name.as_str()), summary.operator.version.as_deref()]
-            .into_iter()
-            .flatten()
-            .collect::<Vec<_>>()
-            .join(" ");
-        let cluster = summary
-            .cluster
-            .as_ref()
-            .map(|it| format!(" on Kubernetes {} ({} cluster, pods: {})", it.kubernetes_version, it.kind, it.pods));
-        self.print(&format!("\n{} in {:.1} s", style(counts).bold(), summary.seconds));
-        self.print(&tame(&format!("{operator}{}\nreports: {}", cluster.unwrap_or_default(), folder.display())));
+        self.print(&format!("\n{} in {:.1} s", style(summary.counts()).bold(), summary.seconds));
+        self.print(&tame(&format!("{}\nreports: {}", summary.subject(), folder.display())));
     }
 }

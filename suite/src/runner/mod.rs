@@ -16,7 +16,7 @@ use serde_json::Value;
 
 pub use pod_logs::PodLog;
 pub use session::{Session, Stop};
-pub use settings::{Settings, Subject};
+pub use settings::{Keep, Settings, Subject};
 
 use crate::case::Case;
 use crate::checks::{Judgement, Verdict};

@@ -26,6 +26,15 @@ pub struct PodLog {
     pub log: Log,
 }
 
+impl PodLog {
+    /// Unique among a case's logs, though pods come back under the same name.
+    pub fn file_name(&self) -> String {
+        let uid: String = self.uid.chars().take(8).collect();
+        let restarts = if self.restarts > 0 { format!(".{}", self.restarts) } else { String::new() };
+        format!("{:.120}.{uid}.{}{restarts}.log", self.pod, self.container).replace('/', "_")
+    }
+}
+
 pub struct PodLogs {
     logs: Arc<Mutex<Vec<PodLog>>>,
     _task: AbortOnDropHandle<()>,

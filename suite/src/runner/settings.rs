@@ -29,6 +29,15 @@ pub struct Subject {
     pub defaults: Vec<(String, String)>,
 }
 
+/// Whose evidence is kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Keep {
+    /// Those that fail or are inconclusive
+    Failures,
+    /// Every one that ran
+    All,
+}
+
 /// The operator, the cluster and the reports.
 #[derive(Args, Clone, Debug)]
 pub struct Settings {
@@ -49,6 +58,12 @@ pub struct Settings {
     /// Where the reports go
     #[arg(long, env = "SHAKEDOWN_REPORT_DIR", value_name = "DIR", default_value = "reports")]
     pub report_dir: PathBuf,
+    /// Which cases get a folder of evidence there
+    #[arg(long, env = "SHAKEDOWN_EVIDENCE", value_name = "WHICH", default_value = "failures")]
+    pub evidence: Keep,
+    /// If another run has the report folder, this one takes a folder inside it.
+    #[arg(skip)]
+    pub beside_others: bool,
     /// How many cases run side by side [default: by the number of cores]
     #[arg(long, short, env = "SHAKEDOWN_JOBS", value_name = "N")]
     pub jobs: Option<NonZeroUsize>,

@@ -1,0 +1,131 @@
+//! `shakedown replay`.
+
+use std::io::{IsTerminal, Write};
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+
+use crate::case::{Case, catalogue};
+use crate::checks::{Judgement, Verdict, judge};
+use crate::input::Error;
+use crate::report::bundle::Bundle;
+use crate::report::{CaseSummary, Summary, Terminal, account, tame, tame_line};
+use crate::runner::{Settings, Subject};
+
+/// Steps that can only do what the profile defines. A patch is not among them: it can give a pod a command.
+const HARMLESS_STEPS: [&str; 9] =
+    ["create", "settle", "write", "scale", "change", "waitFor", "delete", "disown", "assert"];
+
+#[derive(Args)]
+pub struct Arguments {
+    /// A case's folder, or the bundle.tar.gz in it
+    bundle: PathBuf,
+    /// Takes the steps again on a cluster, in place of judging the recorded history
+    #[arg(long)]
+    live: bool,
+    /// With --live: runs the bundle's commands, patches and images without asking
+    #[arg(long, requires = "live")]
+    yes: bool,
+    #[command(flatten, next_help_heading = "With --live")]
+    settings: Settings,
+}
+
+pub async fn main(arguments: Arguments) -> Result<u8, Error> {
+    let bundle = Bundle::read(&arguments.bundle)?;
+    if arguments.live { live(arguments, bundle).await } else { recorded(bundle) }
+}
+
+fn recorded(Bundle { manifest, history, .. }: Bundle) -> Result<u8, Error> {
+    let before = &manifest.case.judgement;
+    let judgement = match &history {
+        Some(history) => judge(history),
+        None => Judgement::unjudged(
+            Verdict::Inconclusive,
+            format!("there is no history to judge: {}", before.reason.as_deref().unwrap_or("the case took no step")),
+        ),
+    };
+    let remark = match (outcome(before), outcome(&judgement)) {
+        (before, now) if before == now => format!("This is the verdict that Shakedown {} recorded", manifest.shakedown),
+        (before, _) => format!("This differs from the verdict `{before}`, which Shakedown {} recorded", manifest.shakedown),
+    };
+    let case = CaseSummary { judgement, seconds: 0.0, reproducer: None, ..manifest.case };
+    let summary = Summary { operator: manifest.operator, cluster: manifest.cluster, cases: vec![case], ..Summary::new("") };
+    let remark = tame_line(&format!("{remark} for {}.", summary.subject()));
+    super::print(&format!("{}\n\n{remark}", account(&summary.cases[0], None)))?;
+    Ok(summary.exit_code())
+}
+
+/// Such as `fail on volumes`.
+fn outcome(judgement: &Judgement) -> String {
+    let check = judgement.violations.first().map(|first| format!(" on {}", first.check));
+    format!("{}{}", judgement.verdict, check.unwrap_or_default())
+}
+
+async fn live(Arguments { bundle: path, yes, mut settings, .. }: Arguments, bundle: Bundle) -> Result<u8, Error> {
+    let lacking = || Error::new(format!("{} holds no case.yaml", path.display())).cure("get the whole bundle");
+    let case = Case::parse(bundle.case.ok_or_else(lacking)?).map_err(quoted)?;
+    let mut risks = risky_steps(&case);
+    if settings.subject.profile.is_none() {
+        let values = bundle.manifest.reference_values.ok_or_else(|| {
+            Error::new(format!("{} was made with a profile of its own, which is never run", path.display()))
+                .cure("pass your profile for this operator with --profile; the bundle's profile.yaml shows what was used")
+        })?;
+        let plain = |value: serde_json::Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        settings.subject.defaults = values.into_iter().map(|(key, value)| (key, plain(value))).collect();
+        risks.extend(risky_values(&settings.subject)?);
+    }
+    if !risks.is_empty() && !yes {
+        confirm(&risks)?;
+    }
+    // A run clears its folder of earlier reports, and this bundle may be one of them.
+    while lies_in(&path, &settings.report_dir) {
+        settings.report_dir.push("replay");
+    }
+    super::run::execute(&settings, &[(0, case)], 1, false).await.map_err(quoted)
+}
+
+/// For an error that may quote the bundle.
+fn quoted(error: Error) -> Error {
+    Error::new(tame(&error.to_string()))
+}
+
+fn lies_in(path: &Path, folder: &Path) -> bool {
+    path.canonicalize().is_ok_and(|path| folder.canonicalize().is_ok_and(|folder| path.starts_with(folder)))
+}
+
+fn risky_steps(case: &Case) -> Vec<String> {
+    if catalogue().iter().any(|built_in| built_in.document.value == case.document.value) {
+        return vec![];
+    }
+    let harmless = |step: &serde_json::Value| match step.as_object() {
+        Some(step) => step.keys().all(|word| HARMLESS_STEPS.contains(&word.as_str())),
+        None => step.as_str().is_some_and(|word| HARMLESS_STEPS.contains(&word)),
+    };
+    let steps = case.document.value["steps"].as_array().into_iter().flatten().zip(1..);
+    steps.filter(|(step, _)| !harmless(step)).map(|(step, number)| format!("step {number}: {step}")).collect()
+}
+
+/// The values that only the bundle asks for, and that the profile leaves open. They name images, which are programs.
+fn risky_values(subject: &Subject) -> Result<Vec<String>, Error> {
+    let (own, _folder) = Subject { defaults: vec![], ..subject.clone() }.load()?;
+    let (theirs, _folder) = subject.load().map_err(quoted)?;
+    let (own_values, their_values) = (own.values(), theirs.values());
+    let open = |key: &str| own.document.value["values"][key]["oneOf"].is_null();
+    let values = their_values.as_object().into_iter().flatten();
+    let foreign = values.filter(|(key, value)| open(key) && own_values[key.as_str()] != **value);
+    Ok(foreign.map(|(key, value)| format!("--set {key}={value}")).collect())
+}
+
+fn confirm(risks: &[String]) -> Result<(), Error> {
+    let list: String = risks.iter().map(|risk| format!("\n    {}", tame_line(risk))).collect();
+    let warning = format!("the bundle would run programs of its own choice, with your rights:{list}");
+    if !std::io::stdin().is_terminal() {
+        return Err(Error::new(warning).cure("read them, and pass --yes if you trust them"));
+    }
+    Terminal::default().warn(&warning);
+    write!(std::io::stderr(), "Run them? [y/N] ").ok();
+    let mut answer = String::new();
+    std::io::stdin().read_line(&mut answer).map_err(Error::new)?;
+    let agreed = ["y", "yes"].contains(&answer.trim().to_lowercase().as_str());
+    if agreed { Ok(()) } else { Err(Error::new("nothing was run")) }
+}

@@ -1,0 +1,201 @@
+//! Reads a bundle that a stranger made. It is read into memory, within limits, and nothing of it reaches the disk.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use flate2::read::GzDecoder;
+use serde::Deserialize;
+
+use super::{CASE, FORMAT, HISTORY, LARGEST_ARCHIVE, LEFT_OUT, MANIFEST, Manifest};
+use crate::case::{Action, Script};
+use crate::history::{Entry, Event, History};
+use crate::input::{Error, Source};
+use crate::report::folder::{open_below, stays_inside};
+use crate::report::text::{clip, tame_line};
+
+/// The files that are read, each with the most that a run can have written.
+const WANTED: [(&str, u64); 4] = [(MANIFEST, 32 << 20), (HISTORY, 320 << 20), (CASE, 1 << 20), (LEFT_OUT, 1 << 20)];
+const LARGEST_UNPACKED: u64 = 512 << 20;
+const MOST_FILES: usize = 10_000;
+const MOST_ENTRIES: usize = 1_000_000;
+const LONGEST_ENTRY: usize = 8 << 20;
+const MOST_GROUPS: usize = 1000;
+const LARGEST_GROUP: u32 = 1_000_000;
+
+const ASK_AGAIN: &str = "get a whole copy of the case's bundle.tar.gz, or of its folder";
+
+type Files = HashMap<&'static str, Vec<u8>>;
+
+pub struct Bundle {
+    pub manifest: Manifest,
+    pub history: Option<History>,
+    /// The case's file, not yet parsed.
+    pub case: Option<Source>,
+}
+
+impl Bundle {
+    /// Reads an archive or a case's folder.
+    pub fn read(path: &Path) -> Result<Self, Error> {
+        let files = if path.is_dir() { from_folder(path) } else { from_archive(path) };
+        files.and_then(|files| Self::parse(&files)).map_err(|error| error.within(&Source::new(path.display(), "")))
+    }
+
+    fn parse(files: &Files) -> Result<Self, Error> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            format: u64,
+        }
+        let text = files.get(MANIFEST).ok_or_else(|| {
+            Error::new(format!("holds no {MANIFEST}")).cure("name a case's folder, or the bundle.tar.gz in it")
+        })?;
+        let damaged = |error: serde_json::Error| malformed(format!("{MANIFEST}: {error}"));
+        match serde_json::from_slice::<Versioned>(text).map_err(damaged)?.format {
+            format if format > FORMAT.into() => {
+                let message = format!("has format {format}, and this Shakedown reads only format {FORMAT}");
+                return Err(Error::new(message).cure("upgrade Shakedown"));
+            }
+            0 => return Err(malformed("there is no format 0")),
+            _ => {}
+        }
+        let manifest: Manifest = serde_json::from_slice(text).map_err(damaged)?;
+        let history = match (&manifest.history, &manifest.cluster) {
+            (None, _) => None,
+            (Some(_), None) => return Err(malformed(format!("{MANIFEST} names no cluster"))),
+            (Some(heading), Some(cluster)) => {
+                check_script(&heading.script)?;
+                let entries = entries(files, heading.entries, &heading.script)?;
+                Some(History { script: heading.script.clone(), cluster: cluster.clone(), entries })
+            }
+        };
+        let case = files.get(CASE).map(|text| Source::new("the bundle's case.yaml", &String::from_utf8_lossy(text)));
+        Ok(Self { manifest, history, case })
+    }
+}
+
+/// The reason may quote the bundle.
+fn malformed(why: impl AsRef<str>) -> Error {
+    Error::new(format!("is malformed: {}", clip(&tame_line(why.as_ref()), 500))).cure(ASK_AGAIN)
+}
+
+fn oversized(what: &str, limit: u64) -> Error {
+    Error::new(format!("is too large: {what} has more than {} MB", limit / 1_000_000))
+        .cure("Shakedown writes no such bundle; ask for the one that the run made")
+}
+
+fn from_folder(folder: &Path) -> Result<Files, Error> {
+    let mut files = Files::new();
+    for (name, limit) in WANTED {
+        let unreadable = |error: io::Error| Error::new(format!("{name} cannot be read: {error}")).cure(ASK_AGAIN);
+        let mut file = match open_below(folder, name) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+            file => file.map_err(unreadable)?,
+        };
+        if file.metadata().map_err(unreadable)?.len() > limit {
+            return Err(oversized(name, limit));
+        }
+        file.read_to_end(files.entry(name).or_default()).map_err(unreadable)?;
+    }
+    Ok(files)
+}
+
+fn from_archive(path: &Path) -> Result<Files, Error> {
+    let mut packed = Vec::new();
+    File::open(path).and_then(|file| file.take(LARGEST_ARCHIVE as u64 + 1).read_to_end(&mut packed)).map_err(|error| {
+        Error::new(format!("cannot be read: {error}")).cure("name a case's folder, or the bundle.tar.gz in it")
+    })?;
+    if packed.len() > LARGEST_ARCHIVE {
+        return Err(oversized("the archive", LARGEST_ARCHIVE as u64));
+    }
+    if !packed.starts_with(&[0x1f, 0x8b]) {
+        return Err(Error::new("is no .tar.gz archive").cure("name a case's folder, or the bundle.tar.gz in it"));
+    }
+    let mut stream = GzDecoder::new(packed.as_slice()).take(LARGEST_UNPACKED);
+    // The checksum comes after the last file.
+    let files = unpack(&mut stream).and_then(|files| io::copy(&mut stream, &mut io::sink()).map(|_| files));
+    if stream.limit() == 0 {
+        return Err(oversized("unpacked, it", LARGEST_UNPACKED));
+    }
+    files.map_err(|error| {
+        Error::new(format!("is truncated or damaged: {}", clip(&tame_line(&error.to_string()), 200))).cure(ASK_AGAIN)
+    })?
+}
+
+fn unpack(stream: impl Read) -> io::Result<Result<Files, Error>> {
+    let (mut archive, mut files) = (tar::Archive::new(stream), Files::new());
+    // Raw, because a header that extends another is otherwise read into memory at any size. Our files need none.
+    for (count, entry) in archive.entries()?.raw(true).enumerate() {
+        let mut entry = entry?;
+        let (path, kind) = (entry.path()?.into_owned(), entry.header().entry_type());
+        if !stays_inside(&path) && !kind.is_gnu_longname() || kind.is_symlink() || kind.is_hard_link() {
+            return Ok(Err(malformed(format!("`{}` is a link, or leads out of its folder", path.display()))));
+        }
+        if count >= MOST_FILES {
+            return Ok(Err(malformed(format!("it has more than {MOST_FILES} files"))));
+        }
+        if entry.size() > LARGEST_UNPACKED {
+            return Ok(Err(oversized("unpacked, it", LARGEST_UNPACKED)));
+        }
+        let depth = path.components().filter(|part| part.as_os_str() != ".").count();
+        let wanted = WANTED.into_iter().find(|(name, _)| kind.is_file() && depth <= 2 && path.ends_with(name));
+        let Some((name, limit)) = wanted else { continue };
+        if entry.size() > limit {
+            return Ok(Err(oversized(name, limit)));
+        }
+        let mut content = Vec::new();
+        entry.read_to_end(&mut content)?;
+        if files.insert(name, content).is_some() {
+            return Ok(Err(malformed(format!("it has {name} twice"))));
+        }
+    }
+    Ok(Ok(files))
+}
+
+/// Checks index by position, and add sizes up.
+fn check_script(script: &Script) -> Result<(), Error> {
+    let groups = script.groups.len();
+    if !(1..=MOST_GROUPS).contains(&groups) {
+        return Err(malformed(format!("the script has {groups} groups")));
+    }
+    for (index, step) in script.steps.iter().enumerate() {
+        let group = match step.action {
+            Action::DeleteWorkload { group } | Action::DeletePod { group } | Action::Disown { group } => group,
+            _ => 0,
+        };
+        if group >= groups || step.sizes.len() != groups || step.sizes.iter().any(|size| *size > LARGEST_GROUP) {
+            return Err(malformed(format!("step {} does not fit the script's {groups} groups", index + 1)));
+        }
+    }
+    Ok(())
+}
+
+fn entries(files: &Files, count: usize, script: &Script) -> Result<Vec<Entry>, Error> {
+    let text = files.get(HISTORY).ok_or_else(|| match files.get(LEFT_OUT) {
+        Some(_) => Error::new("lacks its history, which was too large for the archive").cure("replay the case's folder"),
+        None => Error::new(format!("is truncated: it holds no {HISTORY}")).cure(ASK_AGAIN),
+    })?;
+    let lines = || text.split_inclusive(|byte| *byte == b'\n');
+    let found = lines().filter(|line| line.ends_with(b"\n")).count();
+    if found < count {
+        return Err(Error::new(format!("is truncated: {HISTORY} has {found} of {count} lines")).cure(ASK_AGAIN));
+    }
+    if found > count.min(MOST_ENTRIES) {
+        return Err(malformed(format!("{HISTORY} has {found} lines, not {}", count.min(MOST_ENTRIES))));
+    }
+    let entry = |(index, line): (usize, &[u8])| {
+        let wrong = |why: &dyn std::fmt::Display| malformed(format!("{HISTORY}:{}: {why}", index + 1));
+        if line.len() > LONGEST_ENTRY {
+            return Err(oversized(&format!("line {} of {HISTORY}", index + 1), LONGEST_ENTRY as u64));
+        }
+        let entry: Entry = serde_json::from_slice(line).map_err(|error| wrong(&error))?;
+        match entry.event {
+            Event::Step { index: step, .. } if step >= script.steps.len() => Err(wrong(&"the script has no such step")),
+            Event::Drained { since } | Event::Members { since, .. } | Event::Read { since, .. } if since > index => {
+                Err(wrong(&"it refers to a later entry"))
+            }
+            _ => Ok(entry),
+        }
+    };
+    lines().enumerate().map(entry).collect()
+}

@@ -1,0 +1,73 @@
+//! The files of one case's folder.
+
+use std::fmt::Write;
+use std::io;
+
+use indexmap::IndexMap;
+
+use super::censor::{Evidence, Lines};
+use super::text::{tame, tame_line};
+use super::{bundle, issue};
+use crate::history::{Detail, Event, History, Object};
+use crate::input::to_yaml;
+
+pub const ISSUE: &str = "issue.md";
+pub const OPERATOR_LOG: &str = "operator.log";
+
+/// Each file's path in the folder, and its content.
+pub fn files(evidence: &Evidence) -> io::Result<Vec<(String, Vec<u8>)>> {
+    let mut texts = vec![
+        (bundle::CASE.to_owned(), evidence.case_file.clone()),
+        ("profile.yaml".to_owned(), to_yaml(&evidence.resolved_profile)),
+        (OPERATOR_LOG.to_owned(), log(&evidence.operator_log)),
+    ];
+    texts.extend(evidence.pod_logs.iter().map(|(name, lines)| (format!("pods/{name}"), log(lines))));
+    if let Some(history) = &evidence.history {
+        texts.extend([("objects.yaml".to_owned(), objects(history)), ("events.txt".to_owned(), events(history))]);
+    }
+    if evidence.case.needs_attention() {
+        texts.push((ISSUE.to_owned(), issue::markdown(evidence, &texts)));
+    }
+    let mut files = bundle::files(evidence)?;
+    files.extend(texts.into_iter().map(|(name, text)| (name, text.into_bytes())));
+    files.push((bundle::ARCHIVE.to_owned(), bundle::pack(&evidence.case.folder(), &files, bundle::LARGEST_ARCHIVE)?));
+    Ok(files)
+}
+
+/// Seconds since the case began, which is the clock of every file.
+pub fn clock(millis: u64) -> String {
+    format!("{}.{:03}", millis / 1000, millis % 1000)
+}
+
+fn log(lines: &Lines) -> String {
+    lines.iter().fold(String::new(), |mut text, (at, line)| {
+        writeln!(text, "[{:>7}] {line}", clock(*at)).ok();
+        text
+    })
+}
+
+/// What existed when the case ended.
+fn objects(history: &History) -> String {
+    let mut live: IndexMap<&str, &Object> = IndexMap::new();
+    for entry in &history.entries {
+        match &entry.event {
+            Event::Changed(object) if !matches!(object.detail, Detail::Notice { .. }) => live.insert(&object.uid, object),
+            Event::Gone(object) => live.swap_remove(object.uid.as_str()),
+            _ => None,
+        };
+    }
+    live.sort_by(|_, one, _, other| (&one.kind, &one.name).cmp(&(&other.kind, &other.name)));
+    live.values().map(|object| format!("---\n{}\n", tame(&to_yaml(&object.value())))).collect()
+}
+
+/// Kubernetes' events, as `kubectl get events` would list them.
+fn events(history: &History) -> String {
+    let line = |entry: &crate::history::Entry| {
+        let Event::Changed(object) = &entry.event else { return None };
+        let Detail::Notice { warning, text, .. } = &object.detail else { return None };
+        let (about, level) = (&object.value()["involvedObject"], if *warning { "Warning" } else { "Normal " });
+        let [kind, name] = ["kind", "name"].map(|key| about[key].as_str().unwrap_or_default());
+        Some((entry.at, tame_line(&format!("{level} {kind}/{name} {text}"))))
+    };
+    log(&history.entries.iter().filter_map(line).collect())
+}

@@ -1,0 +1,257 @@
+//! The one way from a record to any output. Secrets do not pass it.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::redact::{Redactor, Secrets};
+use super::summary::{CaseSummary, Details, Operator};
+use super::text::{clip, tame_line};
+use crate::case::{Case, Planned, plan};
+use crate::checks::Judgement;
+use crate::cluster::Facts;
+use crate::history::{Entry, Event, History, Log, Object};
+use crate::input::{self, Error, to_yaml};
+use crate::profile::Loaded;
+use crate::runner::{Keep, Record, Session, Settings, Subject};
+
+/// How much of the operator's log each case has in `junit.xml`.
+const LOG_LINES: usize = 200;
+const LOG_WIDTH: usize = 2000;
+/// An operator that outlives a case may log that case's secrets in the next.
+const REMEMBERED: usize = 256;
+const LONGEST_REMEMBERED: usize = 256;
+
+/// The lines of a log, each with its time.
+pub type Lines = Vec<(u64, String)>;
+
+/// All that a case leaves, with no secret in it.
+pub struct Evidence {
+    pub(super) case: CaseSummary,
+    /// Whether the case gets a folder. If not, its logs are not here.
+    pub(super) kept: bool,
+    pub(super) operator: Operator,
+    pub(super) cluster: Option<Facts>,
+    pub(super) history: Option<History>,
+    pub(super) operator_log: Lines,
+    /// By the name of their file.
+    pub(super) pod_logs: Vec<(String, Lines)>,
+    pub(super) case_file: String,
+    /// With its values filled in.
+    pub(super) resolved_profile: Value,
+    /// Whether that is the bundled reference profile.
+    pub(super) reference: bool,
+    pub(super) profile: Loaded,
+    pub(super) crds: Vec<Value>,
+    pub(super) install: Vec<Value>,
+    pub(super) redactor: Redactor,
+}
+
+pub struct Censor {
+    /// What is known before any case runs.
+    secrets: Secrets,
+    remembered: Mutex<VecDeque<Vec<u8>>>,
+    profile: Loaded,
+    crds: Vec<Value>,
+    reference: bool,
+    keep: Keep,
+}
+
+impl Censor {
+    pub fn new(settings: &Settings, session: &Session) -> Self {
+        let (profile, mut secrets) = (session.profile.clone(), of_subject(&settings.subject));
+        for (name, value) in profile.values().as_object().into_iter().flatten() {
+            secrets.learn_variable(name, &value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+        }
+        secrets.learn(resolve(&profile, Loaded::ANY_NAMESPACE));
+        secrets.learn(profile.objects(Loaded::ANY_NAMESPACE).unwrap_or_default().into());
+        secrets.learn(session.operator.listed(&profile.vars_in(Loaded::ANY_NAMESPACE)).into());
+        let (crds, reference) = (session.operator.crds(), settings.subject.profile.is_none());
+        Self { secrets, remembered: Mutex::default(), profile, crds, reference, keep: settings.evidence }
+    }
+
+    /// An error about input, which may quote that input.
+    pub fn error(subject: &Subject, error: &Error) -> Error {
+        Error::new(of_subject(subject).redactor().text(&error.to_string()))
+    }
+
+    /// Cleans what is said of a case before it has a record, or with `None` of the whole run.
+    pub fn remarks(&self, case: Option<&Case>) -> impl Fn(&str) -> String + use<> {
+        let redactor = self.secrets_of(case).redactor();
+        move |text| redactor.text(text)
+    }
+
+    fn remembered(&self) -> MutexGuard<'_, VecDeque<Vec<u8>>> {
+        self.remembered.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn secrets_of(&self, case: Option<&Case>) -> Secrets {
+        let mut secrets = self.secrets.clone();
+        self.remembered().iter().for_each(|value| secrets.add(value.as_slice()));
+        if let Some(case) = case {
+            secrets.learn(case.document.value.clone());
+            if let Ok(Planned::Ready(script)) = plan(case, &self.profile, Loaded::ANY_NAMESPACE) {
+                secrets.learn(json!(script));
+            }
+        }
+        secrets
+    }
+
+    /// The evidence of a case that is `order` among the cases and the `repeat`th of its kind.
+    pub fn evidence(&self, mut record: Record, order: usize, repeat: u32) -> Evidence {
+        let mut cleaner = Cleaner { redactor: self.learn(&mut record).redactor(), seen: HashMap::new() };
+        let mut case = CaseSummary {
+            name: record.case.name().to_owned(),
+            repeat,
+            tags: record.case.spec.tags.clone(),
+            seconds: (record.seconds * 1000.0).round() / 1000.0,
+            judgement: cleaner.judgement(record.judgement),
+            reproducer: None,
+            details: Details { order, ..Details::default() },
+        };
+        let kept = case.needs_attention() || (self.keep == Keep::All && record.history.is_some());
+        let operator_log = cleaner.log(&record.operator_log, if kept { usize::MAX } else { LOG_LINES });
+        let end = operator_log[operator_log.len().saturating_sub(LOG_LINES)..].iter();
+        case.details.operator_log = end.map(|(_, line)| clip(line, LOG_WIDTH)).collect::<Vec<_>>().join("\n");
+
+        let namespace = record.history.as_ref().map_or(Loaded::ANY_NAMESPACE, |history| &history.script.namespace);
+        let mut resolved_profile = cleaner.value(resolve(&self.profile, namespace));
+        for value in resolved_profile["values"].as_object_mut().into_iter().flat_map(|values| values.values_mut()) {
+            // A value named `image` or `name` passes for public, though `--set` may have put anything there.
+            *value = value.as_str().map_or(value.clone(), |text| cleaner.redactor.text(text).into());
+        }
+        let mut profile = self.profile.clone();
+        profile.vars = profile.vars.with("values", &resolved_profile["values"]);
+        profile.spec = cleaner.typed(&profile.spec).unwrap_or(profile.spec);
+        let pod_logs = record.pod_logs.iter().filter(|_| kept);
+        let version = record.operator_version.map(|version| cleaner.redactor.text(&version));
+        Evidence {
+            case,
+            kept,
+            operator: Operator { name: profile.spec.name.clone(), version },
+            cluster: record.cluster,
+            history: record.history.and_then(|history| cleaner.history(history)),
+            operator_log,
+            pod_logs: pod_logs.map(|pod| (pod.file_name(), cleaner.log(&pod.log, usize::MAX))).collect(),
+            case_file: cleaner.case(&record.case),
+            resolved_profile,
+            reference: self.reference,
+            profile,
+            crds: if kept { self.crds.clone() } else { vec![] },
+            install: record.install.into_iter().map(|object| cleaner.value(object)).collect(),
+            redactor: cleaner.redactor,
+        }
+    }
+
+    fn learn(&self, record: &mut Record) -> Secrets {
+        let mut secrets = self.secrets_of(Some(&record.case));
+        for value in std::mem::take(&mut record.secrets) {
+            let mut remembered = self.remembered();
+            if value.len() <= LONGEST_REMEMBERED && !remembered.contains(&value) {
+                remembered.push_front(value.clone());
+                remembered.truncate(REMEMBERED);
+            }
+            secrets.add(value);
+        }
+        record.install.iter().for_each(|object| secrets.learn(object.clone()));
+        if let Some(history) = &record.history {
+            secrets.learn(json!(history.script));
+            for entry in &history.entries {
+                secrets.learn(match &entry.event {
+                    Event::Changed(object) | Event::Gone(object) => object.value(),
+                    _ => json!(entry),
+                });
+            }
+        }
+        secrets
+    }
+}
+
+fn of_subject(subject: &Subject) -> Secrets {
+    let mut secrets = Secrets::of_environment();
+    subject.defaults.iter().chain(&subject.set).for_each(|(name, value)| secrets.learn_variable(name, value));
+    secrets
+}
+
+/// The profile with its values set, and with every expression filled in that needs no more than those.
+fn resolve(profile: &Loaded, namespace: &str) -> Value {
+    fn fill(value: &Value, vars: &input::Vars) -> Value {
+        match value {
+            Value::Array(items) => items.iter().map(|item| fill(item, vars)).collect(),
+            Value::Object(map) => map.iter().map(|(key, value)| (key.clone(), fill(value, vars))).collect(),
+            _ => input::render(value, vars).unwrap_or_else(|_| value.clone()),
+        }
+    }
+    let mut resolved = fill(&profile.document.value, &profile.vars_in(namespace));
+    resolved["values"] = profile.values();
+    resolved
+}
+
+/// Applies a redactor to the parts of a record.
+struct Cleaner {
+    redactor: Redactor,
+    seen: HashMap<String, String>,
+}
+
+impl Cleaner {
+    fn value(&mut self, mut value: Value) -> Value {
+        self.redactor.value(&mut value, &mut self.seen);
+        value
+    }
+
+    /// `None` if what is left is no longer a `T`.
+    fn typed<T: Clone + Serialize + DeserializeOwned>(&mut self, typed: &T) -> Option<T> {
+        let mut value = serde_json::to_value(typed).ok()?;
+        let changed = self.redactor.value(&mut value, &mut self.seen);
+        if changed { serde_json::from_value(value).ok() } else { Some(typed.clone()) }
+    }
+
+    fn history(&mut self, history: History) -> Option<History> {
+        let script = self.typed(&history.script)?;
+        let entry = |entry: Entry| {
+            let mut object = |object: Arc<Object>| {
+                let mut value = object.value();
+                if self.redactor.value(&mut value, &mut self.seen) { Arc::new(Object::new(value)) } else { object }
+            };
+            match entry.event {
+                Event::Changed(changed) => Some(Entry { event: Event::Changed(object(changed)), ..entry }),
+                Event::Gone(gone) => Some(Entry { event: Event::Gone(object(gone)), ..entry }),
+                _ => self.typed(&entry),
+            }
+        };
+        Some(History { script, entries: history.entries.into_iter().map(entry).collect::<Option<_>>()?, ..history })
+    }
+
+    fn judgement(&self, mut judgement: Judgement) -> Judgement {
+        let Judgement { verdict: _, reason, violations, checks, topology } = &mut judgement;
+        let texts = (reason.iter_mut())
+            .chain(violations.iter_mut().flat_map(|it| it.known.iter_mut().chain([&mut it.message])))
+            .chain(checks.iter_mut().flat_map(|check| &mut check.why))
+            .chain(topology.iter_mut().map(|row| &mut row.note));
+        texts.for_each(|text| *text = self.redactor.text(text));
+        judgement
+    }
+
+    /// The `last` lines of a log. They are searched as one text, since a secret may span several.
+    fn log(&self, log: &Log, last: usize) -> Lines {
+        let (mut times, mut text, lines) = (Vec::new(), String::new(), log.lines());
+        let first = lines.len().saturating_sub(last);
+        for (at, line) in lines.into_iter().skip(first) {
+            times.push(at);
+            // Colour codes could stand between a name and its value.
+            text += &if line.contains('\x1b') { console::strip_ansi_codes(&line) } else { line.as_str().into() };
+            text.push('\n');
+        }
+        text = self.redactor.text(&text);
+        times.into_iter().zip(text.split('\n').map(tame_line)).collect()
+    }
+
+    /// The case's file, with its comments if it has no secret.
+    fn case(&mut self, case: &Case) -> String {
+        let clean = self.value(case.document.value.clone());
+        if clean == case.document.value { self.redactor.text(&case.document.source.text) } else { to_yaml(&clean) }
+    }
+}

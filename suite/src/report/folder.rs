@@ -1,0 +1,173 @@
+//! The report folder. A ledger tells our files from all others, which are never deleted or overwritten.
+
+use std::collections::{BTreeSet, HashSet};
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::path::{Component, Path, PathBuf};
+
+use sha2::{Digest, Sha256};
+
+/// One line for each file that we wrote: its SHA-256, a space and its path. A file that was edited since is not ours.
+const LEDGER: &str = ".shakedown-files";
+/// The start of the name of a report folder that lies inside another.
+pub const SUITE: &str = "suite-";
+
+pub struct Folder {
+    path: PathBuf,
+    /// Locked for as long as the run lasts.
+    ledger: File,
+    written: HashSet<String>,
+    /// What was in our way, and has another name now.
+    pub moved: Vec<(PathBuf, PathBuf)>,
+}
+
+/// Whether `name` stays inside the folder that it is joined to.
+pub fn stays_inside(name: &Path) -> bool {
+    name.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
+}
+
+/// Opens a regular file below `root`, if no link leads there.
+pub fn open_below(root: &Path, name: &str) -> io::Result<File> {
+    let linked = Path::new(name).ancestors().any(|part| part != "" && root.join(part).is_symlink());
+    if linked || !stays_inside(name.as_ref()) || !fs::metadata(root.join(name))?.is_file() {
+        return Err(io::Error::other("it is no plain file of this folder"));
+    }
+    File::open(root.join(name))
+}
+
+fn digest(mut content: impl Read) -> io::Result<String> {
+    let (mut hasher, mut buffer) = (Sha256::new(), vec![0; 64 << 10]);
+    while let count @ 1.. = content.read(&mut buffer)? {
+        hasher.update(&buffer[..count]);
+    }
+    Ok(hex::encode(hasher.finalize()))
+}
+
+impl Folder {
+    /// Takes the folder for this run, and removes what earlier runs wrote. `WouldBlock` means that another run has it.
+    pub fn open(path: &Path) -> io::Result<Self> {
+        fs::create_dir_all(path)?;
+        let mut options = File::options();
+        options.read(true).append(true).create(true).custom_flags(nix::libc::O_NOFOLLOW);
+        let ledger = options.open(path.join(LEDGER))?;
+        // Some network file systems cannot lock at all, which is no reason to refuse them.
+        if let Err(TryLockError::WouldBlock) = ledger.try_lock() {
+            return Err(io::ErrorKind::WouldBlock.into());
+        }
+        let mut folder = Self { path: path.into(), ledger, written: HashSet::new(), moved: vec![] };
+        folder.sweep()?;
+        Ok(folder)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn sweep(&mut self) -> io::Result<()> {
+        let mut ledger = Vec::new();
+        self.ledger.read_to_end(&mut ledger)?;
+        let ledger = String::from_utf8_lossy(&ledger);
+        let listed: HashSet<_> = ledger.lines().filter_map(|line| line.split_once(' ')).collect();
+        for name in listed.iter().map(|(_, name)| *name).collect::<BTreeSet<_>>() {
+            let Ok(found) = open_below(&self.path, name).and_then(digest) else { continue };
+            if !listed.contains(&(&found, name)) {
+                self.move_aside(name)?;
+                continue;
+            }
+            fs::remove_file(self.path.join(name))?;
+            // This fails for a folder with anything else in it, as it should.
+            for parent in Path::new(name).ancestors().skip(1).filter(|parent| *parent != "") {
+                fs::remove_dir(self.path.join(parent)).ok();
+            }
+        }
+        for entry in fs::read_dir(&self.path)?.flatten() {
+            let (inner, suite) = (entry.path(), entry.file_name().to_string_lossy().starts_with(SUITE));
+            // One that cannot be opened belongs to a run that is under way.
+            if suite && !inner.is_symlink() && inner.join(LEDGER).is_file() {
+                self.moved.extend(Self::open(&inner).into_iter().flat_map(|swept| swept.moved));
+            }
+        }
+        self.ledger.set_len(0)
+    }
+
+    fn move_aside(&mut self, name: impl AsRef<Path>) -> io::Result<()> {
+        let from = self.path.join(name);
+        let names = (1..).map(|number| from.with_added_extension(format!("kept-{number}")));
+        let to = names.into_iter().find(|name| name.symlink_metadata().is_err()).expect("the names never end");
+        fs::rename(&from, &to)?;
+        self.moved.push((from, to));
+        Ok(())
+    }
+
+    /// Writes the file at `name`. A reader sees the old file or the new one, never a part.
+    pub fn write(&mut self, name: &str, content: &[u8]) -> io::Result<()> {
+        let parents: Vec<_> = Path::new(name).ancestors().skip(1).filter(|parent| *parent != "").collect();
+        for parent in parents.into_iter().rev() {
+            if self.path.join(parent).symlink_metadata().is_ok_and(|found| !found.is_dir()) {
+                self.move_aside(parent)?;
+            }
+        }
+        let path = self.path.join(name);
+        if !self.written.contains(name) && path.symlink_metadata().is_ok() {
+            self.move_aside(name)?;
+        }
+        let parent = path.parent().unwrap_or(&self.path);
+        fs::create_dir_all(parent)?;
+        let mut file = tempfile::Builder::new().permissions(fs::Permissions::from_mode(mode(name))).tempfile_in(parent)?;
+        file.write_all(content)?;
+        // The ledger comes first, so that a killed run leaves no file that the next would not know.
+        self.ledger.write_all(format!("{} {name}\n", digest(content)?).as_bytes())?;
+        self.written.insert(name.to_owned());
+        file.persist(path).map(drop).map_err(|error| error.error)
+    }
+}
+
+/// The permissions of a file, before the umask.
+pub fn mode(name: &str) -> u32 {
+    if name.ends_with(".sh") { 0o777 } else { 0o666 }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Another test may fork while the lock is held, and its child would hold it for a moment longer.
+    fn close(folder: Folder) {
+        folder.ledger.unlock().unwrap();
+    }
+
+    #[test]
+    fn a_run_removes_what_the_last_one_wrote_and_nothing_else() {
+        let root = tempfile::tempdir().unwrap();
+        let (at, mut first) = (|name: &str| root.path().join(name), Folder::open(root.path()).unwrap());
+        for name in ["gone/logs/a.log", "shared/issue.md", "edited/issue.md"] {
+            first.write(name, b"ours").unwrap();
+        }
+        assert_eq!(Folder::open(root.path()).err().unwrap().kind(), io::ErrorKind::WouldBlock);
+        close(first);
+        for name in ["shared/notes", "edited/issue.md", "index.html"] {
+            fs::write(at(name), "theirs").unwrap();
+        }
+        let mut second = Folder::open(root.path()).unwrap();
+        second.write("index.html", b"old").and_then(|()| second.write("index.html", b"new")).unwrap();
+        assert!(["gone", "shared/issue.md", "edited/issue.md"].iter().all(|name| !at(name).exists()));
+        for name in ["shared/notes", "edited/issue.md.kept-1", "index.html.kept-1"] {
+            assert_eq!(fs::read_to_string(at(name)).unwrap(), "theirs");
+        }
+        assert_eq!((fs::read_to_string(at("index.html")).unwrap().as_str(), second.moved.len()), ("new", 2));
+    }
+
+    #[test]
+    fn neither_a_ledger_nor_a_link_leads_out_of_the_folder() {
+        let root = tempfile::tempdir().unwrap();
+        let (inside, outside) = (root.path().join("in"), root.path().join("out"));
+        fs::create_dir(&inside).and_then(|()| fs::create_dir(&outside)).unwrap();
+        fs::write(outside.join("file"), "theirs").unwrap();
+        std::os::unix::fs::symlink(&outside, inside.join("case")).unwrap();
+        let sum = digest(&b"theirs"[..]).unwrap();
+        fs::write(inside.join(LEDGER), format!("{sum} ../out/file\n{sum} case/file\n")).unwrap();
+        Folder::open(&inside).unwrap().write("case/file", b"ours").unwrap();
+        assert_eq!(fs::read_to_string(outside.join("file")).unwrap(), "theirs");
+    }
+}

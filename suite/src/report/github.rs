@@ -1,0 +1,58 @@
+//! On GitHub Actions: a job summary, and an annotation for each case that needs attention.
+
+use std::fs::File;
+use std::io::Write;
+
+use super::text::{block, clip, code, prose, row};
+use super::{CaseSummary, Summary, Terminal, account};
+use crate::checks::Verdict;
+
+/// GitHub drops a step's summary that passes 1 MiB, and other programs may have written to it too.
+const LONGEST_SUMMARY: usize = 512 << 10;
+const LONGEST_ACCOUNT: usize = 4000;
+
+/// Does nothing anywhere else.
+pub fn publish(summary: &Summary, terminal: &Terminal) {
+    if std::env::var_os("GITHUB_ACTIONS").is_none_or(|actions| actions != "true") {
+        return;
+    }
+    for case in summary.cases.iter().filter(|case| case.needs_attention()) {
+        // Under `cargo test` the line may have been begun.
+        terminal.print(&format!("\n{}", annotation(case)));
+    }
+    if let Some(path) = std::env::var_os("GITHUB_STEP_SUMMARY") {
+        let file = File::options().create(true).append(true).open(&path);
+        if let Err(error) = file.and_then(|mut file| file.write_all(markdown(summary).as_bytes())) {
+            terminal.warn(&format!("warning: cannot write the job summary to {}: {error}", path.display()));
+        }
+    }
+}
+
+fn annotation(case: &CaseSummary) -> String {
+    let data = |text: &str| text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A");
+    let level = if case.judgement.verdict > Verdict::Pass { "error" } else { "notice" };
+    let title = data(&format!("Shakedown {}", case.title())).replace(':', "%3A").replace(',', "%2C");
+    format!("::{level} title={title}::{}", data(&clip(&account(case, None), LONGEST_ACCOUNT)))
+}
+
+fn markdown(summary: &Summary) -> String {
+    let mut parts = vec![format!("\n## Shakedown: {}\n\n{}\n", summary.counts(), prose(&summary.subject()))];
+    parts.extend([row(["Case", "Verdict", "Time", "Why"]), row(["---", "---", "---:", "---"])]);
+    parts.extend(summary.cases.iter().map(|case| {
+        let judgement = &case.judgement;
+        let why = judgement.violations.first().map(|first| format!("`{}`: {}", first.check, first.message));
+        let why = prose(&clip(&judgement.reason.clone().or(why).unwrap_or_default(), 300));
+        let weight = if judgement.verdict > Verdict::Pass { "**" } else { "" };
+        row([code(&case.title()), format!("{weight}{}{weight}", judgement.verdict), format!("{:.1} s", case.seconds), why])
+    }));
+    let accounts = summary.cases.iter().filter(|case| case.needs_attention());
+    parts.extend(accounts.map(|case| format!("\n{}", block("text", &clip(&account(case, None), LONGEST_ACCOUNT)))));
+    let mut markdown = String::new();
+    for part in parts {
+        if markdown.len() + part.len() > LONGEST_SUMMARY {
+            return markdown + "\nThe rest is cut; `index.html` in the report folder has every case.\n";
+        }
+        markdown += &(part + "\n");
+    }
+    markdown
+}

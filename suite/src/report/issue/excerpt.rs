@@ -1,0 +1,97 @@
+//! The operator's log around a failure, with repeats folded.
+
+use std::sync::LazyLock;
+
+use indexmap::IndexMap;
+use regex::bytes::Regex;
+
+use super::moments::Moments;
+use crate::report::case_folder::{OPERATOR_LOG, clock};
+use crate::report::text::{block, clip};
+
+/// The lines after the first step that is shown, and the lines before the end.
+const FIRST_LINES: usize = 20;
+const LAST_LINES: usize = 30;
+const WIDTH: usize = 400;
+/// A log arrives later than the change that it tells of.
+const LAG_MILLIS: u64 = 500;
+
+/// Times, durations and request IDs, in which repeats of a line differ. Counts and names are not among them.
+static PASSING: LazyLock<Regex> = LazyLock::new(|| {
+    let parts = [
+        r"\d{4}[-/]\d\d[-/]\d\d",
+        r"\d\d:\d\d:\d\d([.,]\d+)?",
+        r"\d+\.\d{3,}|\d{10,}",
+        r"[\d.]+(ns|us|\xc2\xb5s|ms|s)\b",
+        r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}",
+    ];
+    Regex::new(&format!("(?-u){}", parts.join("|"))).expect("the pattern is valid")
+});
+
+struct Folded<'a> {
+    first: u64,
+    last: u64,
+    count: usize,
+    line: &'a str,
+}
+
+pub fn of(log: &[(u64, String)], moments: &Moments) -> String {
+    if log.is_empty() {
+        return "The operator logged nothing.".into();
+    }
+    let from = moments.shown.iter().find(|moment| moment.step).map_or(0, |moment| moment.at);
+    let until = moments.shown.last().map_or(u64::MAX, |moment| moment.at.saturating_add(LAG_MILLIS));
+    let mut window = log.partition_point(|(at, _)| *at < from)..log.partition_point(|(at, _)| *at <= until);
+    let mut notes = Vec::new();
+    if window.is_empty() {
+        notes.push(format!("The operator logged nothing from {} s to the failure. These are the nearest lines.", clock(from)));
+        window = window.end.saturating_sub(5)..log.len().min(window.end + 5);
+    }
+    let folded = fold(&log[window.clone()]);
+    let mut lines: Vec<_> = folded.iter().map(show).collect();
+    if lines.len() > FIRST_LINES + LAST_LINES {
+        let middle = FIRST_LINES..lines.len() - LAST_LINES;
+        let count: usize = folded[middle.clone()].iter().map(|line| line.count).sum();
+        lines.splice(middle, [format!("[{count} lines are cut here]")]);
+    }
+    notes.push(match (window.start, log.len() - window.end) {
+        (0, 0) => format!("From `{OPERATOR_LOG}`:"),
+        (before, 0) => format!("From `{OPERATOR_LOG}`, with {before} earlier lines cut:"),
+        (before, after) => format!("From `{OPERATOR_LOG}`, with {before} earlier and {after} later lines cut:"),
+    });
+    format!("{}\n\n{}", notes.join(" "), block("text", &lines.join("\n")))
+}
+
+/// A line that comes again, even with others between as in a loop of reconciles, stands once where it first came.
+fn fold(log: &[(u64, String)]) -> Vec<Folded<'_>> {
+    let mut folded = IndexMap::new();
+    for (at, line) in log {
+        let start = &line.as_bytes()[..line.len().min(2 * WIDTH)];
+        let same = folded.entry(PASSING.replace_all(start, &b""[..])).or_insert(Folded { first: *at, last: *at, count: 0, line });
+        (same.last, same.count) = (*at, same.count + 1);
+    }
+    folded.into_values().collect()
+}
+
+fn show(folded: &Folded<'_>) -> String {
+    let line = format!("[{:>7}] {}", clock(folded.first), clip(folded.line, WIDTH));
+    match folded.count {
+        1 => line,
+        count => format!("{line}\n{:9} ^ {count} times, the last at {}", "", clock(folded.last)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_loop_is_folded_and_a_flood_is_cut() {
+        let round = |at: u64| [format!("10:00:{:02}.5 reconciling", at % 60), format!("done in {at}ms")].map(|it| (at, it));
+        let mut log: Vec<_> = (0..100).flat_map(round).collect();
+        log.extend((0..100).map(|pod| (200, format!("pod db-{pod} {}", "x".repeat(1000)))));
+        let excerpt = of(&log, &Moments::default());
+        assert_eq!(excerpt.matches("^ 100 times, the last at 0.099").count(), 2, "{excerpt}");
+        assert!(excerpt.contains("[52 lines are cut here]") && excerpt.contains("pod db-99 ") && excerpt.len() < 22_000);
+    }
+}

@@ -1,0 +1,219 @@
+//! `issue.md`: a failure, told to someone who has never heard of Shakedown.
+
+mod excerpt;
+mod moments;
+
+use std::collections::BTreeSet;
+
+use super::Evidence;
+use super::bundle::{ARCHIVE, HISTORY};
+use super::case_folder::{OPERATOR_LOG, clock};
+use super::redact::MARK;
+use super::text::{block, clip, code, prose, row};
+use crate::case::Action;
+use crate::checks::{Row, Verdict, Violation};
+use crate::history::{Event, History};
+use crate::input::to_yaml;
+use moments::Moment;
+
+/// GitHub takes 65,536 characters. The rest is left for the reporter's own words.
+const LONGEST: usize = 60_000;
+const LONGEST_TITLE: usize = 160;
+const LONGEST_SENTENCE: usize = 1000;
+const LONGEST_RESOURCE: usize = 12_000;
+const MOST_STEPS: usize = 40;
+const MOST_GROUPS: usize = 30;
+
+/// `files` are the other texts of the case's folder.
+pub fn markdown(evidence: &Evidence, files: &[(String, String)]) -> String {
+    let judgement = &evidence.case.judgement;
+    let (history, first) = (evidence.history.as_ref(), judgement.violations.first());
+    let moments = history.map(|history| moments::choose(history, first)).unwrap_or_default();
+    let script = files.iter().any(|(name, _)| name == "repro.sh");
+    let sections = [
+        ("", Some(opening(evidence, &moments.shown, script))),
+        ("Steps", history.map(|history| steps(history, first))),
+        ("Expected and actual", topology(&judgement.topology)),
+        ("What happened", history.and_then(|_| moments.table())),
+        ("Why it ended", judgement.reason.as_deref().filter(|why| why.contains('\n')).map(reason)),
+        ("Operator log", Some(excerpt::of(&evidence.operator_log, &moments))),
+        ("Resource", history.and_then(resource)),
+        ("Reproduce", Some(reproduce(evidence, files, script))),
+    ];
+    let mut markdown = String::new();
+    for (heading, body) in sections.into_iter().filter_map(|(heading, body)| Some((heading, body?))) {
+        if !heading.is_empty() {
+            markdown += &format!("\n## {heading}\n\n");
+        }
+        // Each section has limits of its own, but escaping can multiply what they let through.
+        let fits = markdown.len() + body.len() <= LONGEST;
+        markdown += if fits { &body } else { "This section is cut, to fit into an issue. The bundle has it all." };
+        markdown.push('\n');
+    }
+    markdown
+}
+
+fn sentence(text: &str) -> String {
+    prose(&clip(text.trim(), LONGEST_SENTENCE))
+}
+
+/// The title, and all that a reader in a hurry needs.
+fn opening(evidence: &Evidence, moments: &[Moment], script: bool) -> String {
+    let (judgement, history) = (&evidence.case.judgement, evidence.history.as_ref());
+    let why = judgement.reason.as_deref().and_then(|why| why.lines().next()).unwrap_or_default();
+    let subject = history.map_or(&evidence.operator.name, |history| &history.script.resource.kind);
+    let title = match judgement.violations.first() {
+        Some(first) => format!("{subject}: {}", first.message.split("; ").next().unwrap_or_default()),
+        None => format!("{subject}: no verdict on {}, because {why}", evidence.case.name),
+    };
+    let mut points: Vec<(&str, String)> = Vec::new();
+    points.extend(history.map(|history| ("Expected", sentence(&history.script.description))));
+    for (index, violation) in judgement.violations.iter().enumerate() {
+        points.push((if index == 0 { "Actual" } else { "Also" }, actual(violation, history)));
+    }
+    if judgement.verdict == Verdict::Inconclusive {
+        let caveat = if judgement.violations.is_empty() { " This is no finding against the operator." } else { "" };
+        points.push(("Inconclusive", format!("{}.{caveat}", sentence(why.trim_end_matches(['.', ':'])))));
+    }
+    points.push(("Where to look", where_to_look(moments, script)));
+    let cluster = history.map(|history| &history.cluster).or(evidence.cluster.as_ref());
+    let versions = format!(
+        "operator {}; {}Shakedown {}, case `{}`.",
+        evidence.operator,
+        cluster.map(|it| format!("Kubernetes {}; ", it.kubernetes_version)).unwrap_or_default(),
+        env!("CARGO_PKG_VERSION"),
+        evidence.case.name
+    );
+    points.push(("Versions", sentence(&versions)));
+    points.extend(cluster.map(|cluster| {
+        let kind = match cluster.kind {
+            crate::cluster::Kind::Local => "local (a real control plane, and a node with no container runtime)".into(),
+            kind => kind.to_string(),
+        };
+        ("Cluster", sentence(&format!("{kind}. Pods: {}.", cluster.pods)))
+    }));
+    let points: Vec<_> = points.into_iter().map(|(label, text)| format!("- **{label}:** {text}")).collect();
+    format!("# {}\n\n{}", prose(&clip(&title, LONGEST_TITLE)), points.join("\n"))
+}
+
+fn actual(violation: &Violation, history: Option<&History>) -> String {
+    let certain = history.zip(violation.evidence.last()).and_then(|(history, entry)| history.entries.get(*entry));
+    let waited = match certain.map(|entry| &entry.event) {
+        Some(Event::Stalled { millis }) => format!(" It stayed so for {:.1} s with no progress.", *millis as f64 / 1000.0),
+        _ => String::new(),
+    };
+    let known = violation.known.as_ref().map(|link| format!(" This is known: {}", code(&clip(link, 300))));
+    let Violation { step, message, check, .. } = violation;
+    format!("In step {step}, {}.{waited} (Check: {}.){}", sentence(message), code(check), known.unwrap_or_default())
+}
+
+fn where_to_look(moments: &[Moment], script: bool) -> String {
+    let shown: Vec<_> = moments.iter().filter(|moment| moment.proof).collect();
+    let objects: BTreeSet<_> = shown.iter().filter_map(|moment| moment.object.as_deref()).collect();
+    let objects: Vec<_> = objects.into_iter().take(4).collect();
+    let mut text = match (moments.first(), moments.last()) {
+        (Some(first), Some(last)) => {
+            let handling = if objects.is_empty() { "did".into() } else { format!("did about {}", objects.join(", ")) };
+            let (from, to) = (clock(first.at), clock(last.at));
+            sentence(&format!("What the operator {handling} between {from} s and {to} s. The events and its log are below."))
+        }
+        _ => "The reason above, and the operator's log below.".to_owned(),
+    };
+    if script {
+        text += " `repro.sh` takes the same steps with plain `kubectl`.";
+    }
+    text
+}
+
+fn steps(history: &History, violation: Option<&Violation>) -> String {
+    let mut begun = history.entries.iter().filter_map(|entry| match entry.event {
+        Event::Step { index, .. } => Some(index + 1),
+        _ => None,
+    });
+    let (steps, last) = (&history.script.steps, begun.next_back().unwrap_or(0));
+    let (marked, mark) = violation.map_or((last, "ended here"), |violation| (violation.step, "fails here"));
+    let skipped = marked.saturating_sub(MOST_STEPS);
+    let mut lines: Vec<_> = (1..).zip(steps).skip(skipped).take(MOST_STEPS).map(|(number, step)| {
+        let mut title = clip(&step.title, 400);
+        if let Some(initial) = title.get_mut(..1) {
+            initial.make_ascii_uppercase();
+        }
+        let note = match number {
+            _ if number == marked => format!(" **It {mark}.**"),
+            _ if number > last => " (Not reached.)".into(),
+            // The first wait explains the word.
+            2 => " That is: the wanted pods are ready, and stay so.".into(),
+            _ => String::new(),
+        };
+        format!("{number}. {}.{note}", prose(&title))
+    }).collect();
+    if lines.len() < steps.len() {
+        lines.push(format!("\n{} more steps are cut; `case.yaml` has them.", steps.len() - lines.len()));
+    }
+    lines.join("\n")
+}
+
+fn topology(rows: &[Row]) -> Option<String> {
+    let (joined, noted) = (rows.iter().any(|row| row.joined.is_some()), rows.iter().any(|row| !row.note.is_empty()));
+    let line = |cells: [String; 6]| {
+        row(cells.into_iter().zip([true, true, true, true, joined, noted]).filter_map(|(cell, shown)| shown.then_some(cell)))
+    };
+    let mut lines = vec![
+        line(["Group", "Pods wanted", "Pods", "Ready", "Joined the application", "Note"].map(str::to_owned)),
+        line(["---", "---:", "---:", "---:", "---:", "---"].map(str::to_owned)),
+    ];
+    lines.extend(rows.iter().take(MOST_GROUPS).map(|row| {
+        let count = |count: usize| if count == row.wanted as usize { count.to_string() } else { format!("**{count}**") };
+        let (group, note) = (prose(&clip(&row.group, 100)), prose(&clip(&row.note, 300)));
+        let joined = row.joined.map(count).unwrap_or_default();
+        line([group, row.wanted.to_string(), count(row.pods), count(row.ready), joined, note])
+    }));
+    if rows.len() > MOST_GROUPS {
+        lines.push(format!("\n{} more groups are cut; `bundle.json` has them.", rows.len() - MOST_GROUPS));
+    }
+    (!rows.is_empty()).then(|| lines.join("\n"))
+}
+
+fn reason(why: &str) -> String {
+    block("text", &clip(why, 8000))
+}
+
+/// The objects as the case created them, and the resource's status at the end.
+fn resource(history: &History) -> Option<String> {
+    let Action::Create { objects } = &history.script.steps.first()?.action else { return None };
+    let yaml = objects.iter().cloned().map(|mut object| {
+        object.get_mut("metadata").and_then(|metadata| metadata.as_object_mut()?.shift_remove("namespace"));
+        to_yaml(&object)
+    });
+    let created = block("yaml", &clip(&yaml.collect::<Vec<_>>().join("---\n"), LONGEST_RESOURCE));
+    let wanted = &history.script.resource;
+    let status = history.entries.iter().rev().find_map(|entry| match &entry.event {
+        Event::Changed(it) if it.kind == wanted.kind && it.name == wanted.name => Some(it.value()["status"].take()),
+        _ => None,
+    });
+    let status = status.filter(|status| !status.is_null()).map(|status| {
+        format!("\n\nIts status at the end:\n\n{}", block("yaml", &clip(&to_yaml(&status), LONGEST_RESOURCE / 3)))
+    });
+    Some(format!("As created in step 1:\n\n{created}{}", status.unwrap_or_default()))
+}
+
+fn reproduce(evidence: &Evidence, files: &[(String, String)], script: bool) -> String {
+    let mut text = format!(
+        "Shakedown, a test suite for Kubernetes operators, wrote this report. Its `{ARCHIVE}` holds the evidence: every \
+         change of every object (`{HISTORY}`), the final objects, the events, `{OPERATOR_LOG}` and the pods' logs."
+    );
+    if files.iter().any(|(_, text)| text.contains(MARK)) {
+        text += &format!(" Secret values are replaced by `{MARK}`.");
+    }
+    let mut commands = Vec::new();
+    if script {
+        commands.push(format!("tar xzf {ARCHIVE}"));
+        commands.push(format!("{}/repro.sh --context CONTEXT   # kubectl only; exits 1 if it sees the bug", evidence.case.folder()));
+    }
+    if evidence.history.is_some() {
+        commands.push(format!("shakedown replay {ARCHIVE}   # judges the recorded history again, with no cluster"));
+    }
+    let profile = if evidence.reference { "" } else { " --profile PROFILE" };
+    commands.push(format!("shakedown replay {ARCHIVE} --live{profile}   # takes the steps again"));
+    format!("{text}\n\n{}", block("sh", &commands.join("\n")))
+}
