@@ -46,10 +46,13 @@ fn recorded(Bundle { manifest, history, .. }: Bundle) -> Result<u8, Error> {
     };
     let remark = match (outcome(before), outcome(&judgement)) {
         (before, now) if before == now => format!("This is the verdict that Shakedown {} recorded", manifest.shakedown),
-        (before, _) => format!("This differs from the verdict `{before}`, which Shakedown {} recorded", manifest.shakedown),
+        (before, _) => {
+            format!("This differs from the verdict `{before}`, which Shakedown {} recorded", manifest.shakedown)
+        }
     };
     let case = CaseSummary { judgement, seconds: 0.0, reproducer: None, ..manifest.case };
-    let summary = Summary { operator: manifest.operator, cluster: manifest.cluster, cases: vec![case], ..Summary::new("") };
+    let summary =
+        Summary { operator: manifest.operator, cluster: manifest.cluster, cases: vec![case], ..Summary::new("") };
     let remark = tame_line(&format!("{remark} for {}.", summary.subject()));
     super::print(&format!("{}\n\n{remark}", account(&summary.cases[0], None)))?;
     Ok(summary.exit_code())
@@ -67,8 +70,9 @@ async fn live(Arguments { bundle: path, yes, mut settings, .. }: Arguments, bund
     let mut risks = risky_steps(&case);
     if settings.subject.profile.is_none() {
         let values = bundle.manifest.reference_values.ok_or_else(|| {
-            Error::new(format!("{} was made with a profile of its own, which is never run", path.display()))
-                .cure("pass your profile for this operator with --profile; the bundle's profile.yaml shows what was used")
+            Error::new(format!("{} was made with a profile of its own, which is never run", path.display())).cure(
+                "pass your profile for this operator with --profile; the bundle's profile.yaml shows what was used",
+            )
         })?;
         let plain = |value: serde_json::Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         settings.subject.defaults = values.into_iter().map(|(key, value)| (key, plain(value))).collect();

@@ -51,7 +51,9 @@ fn objects(history: &History) -> String {
     let mut live: IndexMap<&str, &Object> = IndexMap::new();
     for entry in &history.entries {
         match &entry.event {
-            Event::Changed(object) if !matches!(object.detail, Detail::Notice { .. }) => live.insert(&object.uid, object),
+            Event::Changed(object) if !matches!(object.detail, Detail::Notice { .. }) => {
+                live.insert(&object.uid, object)
+            }
             Event::Gone(object) => live.swap_remove(object.uid.as_str()),
             _ => None,
         };

@@ -118,11 +118,7 @@ impl Censor {
         case.details.operator_log = end.map(|(_, line)| clip(line, LOG_WIDTH)).collect::<Vec<_>>().join("\n");
 
         let namespace = record.history.as_ref().map_or(Loaded::ANY_NAMESPACE, |history| &history.script.namespace);
-        let mut resolved_profile = cleaner.value(resolve(&self.profile, namespace));
-        for value in resolved_profile["values"].as_object_mut().into_iter().flat_map(|values| values.values_mut()) {
-            // A value named `image` or `name` passes for public, though `--set` may have put anything there.
-            *value = value.as_str().map_or(value.clone(), |text| cleaner.redactor.text(text).into());
-        }
+        let resolved_profile = cleaner.value(resolve(&self.profile, namespace));
         let mut profile = self.profile.clone();
         profile.vars = profile.vars.with("values", &resolved_profile["values"]);
         profile.spec = cleaner.typed(&profile.spec).unwrap_or(profile.spec);

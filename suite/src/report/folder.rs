@@ -114,7 +114,8 @@ impl Folder {
         }
         let parent = path.parent().unwrap_or(&self.path);
         fs::create_dir_all(parent)?;
-        let mut file = tempfile::Builder::new().permissions(fs::Permissions::from_mode(mode(name))).tempfile_in(parent)?;
+        let mut file =
+            tempfile::Builder::new().permissions(fs::Permissions::from_mode(mode(name))).tempfile_in(parent)?;
         file.write_all(content)?;
         // The ledger comes first, so that a killed run leaves no file that the next would not know.
         self.ledger.write_all(format!("{} {name}\n", digest(content)?).as_bytes())?;

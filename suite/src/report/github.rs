@@ -43,7 +43,12 @@ fn markdown(summary: &Summary) -> String {
         let why = judgement.violations.first().map(|first| format!("`{}`: {}", first.check, first.message));
         let why = prose(&clip(&judgement.reason.clone().or(why).unwrap_or_default(), 300));
         let weight = if judgement.verdict > Verdict::Pass { "**" } else { "" };
-        row([code(&case.title()), format!("{weight}{}{weight}", judgement.verdict), format!("{:.1} s", case.seconds), why])
+        row([
+            code(&case.title()),
+            format!("{weight}{}{weight}", judgement.verdict),
+            format!("{:.1} s", case.seconds),
+            why,
+        ])
     }));
     let accounts = summary.cases.iter().filter(|case| case.needs_attention());
     parts.extend(accounts.map(|case| format!("\n{}", block("text", &clip(&account(case, None), LONGEST_ACCOUNT)))));

@@ -41,7 +41,8 @@ pub fn block(language: &str, text: &str) -> String {
 /// a backslash does not stop GitHub from seeing a mention or a link.
 pub fn prose(text: &str) -> String {
     let text = tame_line(text);
-    let parts: Vec<_> = if text.matches('`').count().is_multiple_of(2) { text.split('`').collect() } else { vec![&text] };
+    let parts: Vec<_> =
+        if text.matches('`').count().is_multiple_of(2) { text.split('`').collect() } else { vec![&text] };
     let word = |word: &str| {
         let plain = word.chars().all(|c| c.is_alphanumeric() || ".,:;/()'\"-=+%?!".contains(c));
         if plain && !word.contains("://") && !word.contains("www.") { word.to_owned() } else { code(word) }

@@ -102,9 +102,9 @@ fn from_folder(folder: &Path) -> Result<Files, Error> {
 
 fn from_archive(path: &Path) -> Result<Files, Error> {
     let mut packed = Vec::new();
-    File::open(path).and_then(|file| file.take(LARGEST_ARCHIVE as u64 + 1).read_to_end(&mut packed)).map_err(|error| {
-        Error::new(format!("cannot be read: {error}")).cure("name a case's folder, or the bundle.tar.gz in it")
-    })?;
+    File::open(path).and_then(|file| file.take(LARGEST_ARCHIVE as u64 + 1).read_to_end(&mut packed)).map_err(
+        |error| Error::new(format!("cannot be read: {error}")).cure("name a case's folder, or the bundle.tar.gz in it"),
+    )?;
     if packed.len() > LARGEST_ARCHIVE {
         return Err(oversized("the archive", LARGEST_ARCHIVE as u64));
     }
@@ -172,7 +172,9 @@ fn check_script(script: &Script) -> Result<(), Error> {
 
 fn entries(files: &Files, count: usize, script: &Script) -> Result<Vec<Entry>, Error> {
     let text = files.get(HISTORY).ok_or_else(|| match files.get(LEFT_OUT) {
-        Some(_) => Error::new("lacks its history, which was too large for the archive").cure("replay the case's folder"),
+        Some(_) => {
+            Error::new("lacks its history, which was too large for the archive").cure("replay the case's folder")
+        }
         None => Error::new(format!("is truncated: it holds no {HISTORY}")).cure(ASK_AGAIN),
     })?;
     let lines = || text.split_inclusive(|byte| *byte == b'\n');

@@ -44,7 +44,10 @@ pub fn of(log: &[(u64, String)], moments: &Moments) -> String {
     let mut window = log.partition_point(|(at, _)| *at < from)..log.partition_point(|(at, _)| *at <= until);
     let mut notes = Vec::new();
     if window.is_empty() {
-        notes.push(format!("The operator logged nothing from {} s to the failure. These are the nearest lines.", clock(from)));
+        notes.push(format!(
+            "The operator logged nothing from {} s to the failure. These are the nearest lines.",
+            clock(from)
+        ));
         window = window.end.saturating_sub(5)..log.len().min(window.end + 5);
     }
     let folded = fold(&log[window.clone()]);
@@ -67,7 +70,12 @@ fn fold(log: &[(u64, String)]) -> Vec<Folded<'_>> {
     let mut folded = IndexMap::new();
     for (at, line) in log {
         let start = &line.as_bytes()[..line.len().min(2 * WIDTH)];
-        let same = folded.entry(PASSING.replace_all(start, &b""[..])).or_insert(Folded { first: *at, last: *at, count: 0, line });
+        let same = folded.entry(PASSING.replace_all(start, &b""[..])).or_insert(Folded {
+            first: *at,
+            last: *at,
+            count: 0,
+            line,
+        });
         (same.last, same.count) = (*at, same.count + 1);
     }
     folded.into_values().collect()
@@ -87,11 +95,14 @@ mod tests {
 
     #[test]
     fn a_loop_is_folded_and_a_flood_is_cut() {
-        let round = |at: u64| [format!("10:00:{:02}.5 reconciling", at % 60), format!("done in {at}ms")].map(|it| (at, it));
+        let round =
+            |at: u64| [format!("10:00:{:02}.5 reconciling", at % 60), format!("done in {at}ms")].map(|it| (at, it));
         let mut log: Vec<_> = (0..100).flat_map(round).collect();
         log.extend((0..100).map(|pod| (200, format!("pod db-{pod} {}", "x".repeat(1000)))));
         let excerpt = of(&log, &Moments::default());
         assert_eq!(excerpt.matches("^ 100 times, the last at 0.099").count(), 2, "{excerpt}");
-        assert!(excerpt.contains("[52 lines are cut here]") && excerpt.contains("pod db-99 ") && excerpt.len() < 22_000);
+        assert!(
+            excerpt.contains("[52 lines are cut here]") && excerpt.contains("pod db-99 ") && excerpt.len() < 22_000
+        );
     }
 }

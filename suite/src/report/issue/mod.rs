@@ -99,7 +99,9 @@ fn opening(evidence: &Evidence, moments: &[Moment], script: bool) -> String {
 fn actual(violation: &Violation, history: Option<&History>) -> String {
     let certain = history.zip(violation.evidence.last()).and_then(|(history, entry)| history.entries.get(*entry));
     let waited = match certain.map(|entry| &entry.event) {
-        Some(Event::Stalled { millis }) => format!(" It stayed so for {:.1} s with no progress.", *millis as f64 / 1000.0),
+        Some(Event::Stalled { millis }) => {
+            format!(" It stayed so for {:.1} s with no progress.", *millis as f64 / 1000.0)
+        }
         _ => String::new(),
     };
     let known = violation.known.as_ref().map(|link| format!(" This is known: {}", code(&clip(link, 300))));
@@ -115,7 +117,9 @@ fn where_to_look(moments: &[Moment], script: bool) -> String {
         (Some(first), Some(last)) => {
             let handling = if objects.is_empty() { "did".into() } else { format!("did about {}", objects.join(", ")) };
             let (from, to) = (clock(first.at), clock(last.at));
-            sentence(&format!("What the operator {handling} between {from} s and {to} s. The events and its log are below."))
+            sentence(&format!(
+                "What the operator {handling} between {from} s and {to} s. The events and its log are below."
+            ))
         }
         _ => "The reason above, and the operator's log below.".to_owned(),
     };
@@ -133,20 +137,25 @@ fn steps(history: &History, violation: Option<&Violation>) -> String {
     let (steps, last) = (&history.script.steps, begun.next_back().unwrap_or(0));
     let (marked, mark) = violation.map_or((last, "ended here"), |violation| (violation.step, "fails here"));
     let skipped = marked.saturating_sub(MOST_STEPS);
-    let mut lines: Vec<_> = (1..).zip(steps).skip(skipped).take(MOST_STEPS).map(|(number, step)| {
-        let mut title = clip(&step.title, 400);
-        if let Some(initial) = title.get_mut(..1) {
-            initial.make_ascii_uppercase();
-        }
-        let note = match number {
-            _ if number == marked => format!(" **It {mark}.**"),
-            _ if number > last => " (Not reached.)".into(),
-            // The first wait explains the word.
-            2 => " That is: the wanted pods are ready, and stay so.".into(),
-            _ => String::new(),
-        };
-        format!("{number}. {}.{note}", prose(&title))
-    }).collect();
+    let mut lines: Vec<_> = (1..)
+        .zip(steps)
+        .skip(skipped)
+        .take(MOST_STEPS)
+        .map(|(number, step)| {
+            let mut title = clip(&step.title, 400);
+            if let Some(initial) = title.get_mut(..1) {
+                initial.make_ascii_uppercase();
+            }
+            let note = match number {
+                _ if number == marked => format!(" **It {mark}.**"),
+                _ if number > last => " (Not reached.)".into(),
+                // The first wait explains the word.
+                2 => " That is: the wanted pods are ready, and stay so.".into(),
+                _ => String::new(),
+            };
+            format!("{number}. {}.{note}", prose(&title))
+        })
+        .collect();
     if lines.len() < steps.len() {
         lines.push(format!("\n{} more steps are cut; `case.yaml` has them.", steps.len() - lines.len()));
     }
@@ -156,14 +165,18 @@ fn steps(history: &History, violation: Option<&Violation>) -> String {
 fn topology(rows: &[Row]) -> Option<String> {
     let (joined, noted) = (rows.iter().any(|row| row.joined.is_some()), rows.iter().any(|row| !row.note.is_empty()));
     let line = |cells: [String; 6]| {
-        row(cells.into_iter().zip([true, true, true, true, joined, noted]).filter_map(|(cell, shown)| shown.then_some(cell)))
+        row(cells
+            .into_iter()
+            .zip([true, true, true, true, joined, noted])
+            .filter_map(|(cell, shown)| shown.then_some(cell)))
     };
     let mut lines = vec![
         line(["Group", "Pods wanted", "Pods", "Ready", "Joined the application", "Note"].map(str::to_owned)),
         line(["---", "---:", "---:", "---:", "---:", "---"].map(str::to_owned)),
     ];
     lines.extend(rows.iter().take(MOST_GROUPS).map(|row| {
-        let count = |count: usize| if count == row.wanted as usize { count.to_string() } else { format!("**{count}**") };
+        let count =
+            |count: usize| if count == row.wanted as usize { count.to_string() } else { format!("**{count}**") };
         let (group, note) = (prose(&clip(&row.group, 100)), prose(&clip(&row.note, 300)));
         let joined = row.joined.map(count).unwrap_or_default();
         line([group, row.wanted.to_string(), count(row.pods), count(row.ready), joined, note])
@@ -208,7 +221,10 @@ fn reproduce(evidence: &Evidence, files: &[(String, String)], script: bool) -> S
     let mut commands = Vec::new();
     if script {
         commands.push(format!("tar xzf {ARCHIVE}"));
-        commands.push(format!("{}/repro.sh --context CONTEXT   # kubectl only; exits 1 if it sees the bug", evidence.case.folder()));
+        commands.push(format!(
+            "{}/repro.sh --context CONTEXT   # kubectl only; exits 1 if it sees the bug",
+            evidence.case.folder()
+        ));
     }
     if evidence.history.is_some() {
         commands.push(format!("shakedown replay {ARCHIVE}   # judges the recorded history again, with no cluster"));

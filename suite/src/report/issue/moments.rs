@@ -38,7 +38,8 @@ pub fn choose(history: &History, violation: Option<&Violation>) -> Moments {
     let calm = before_last.iter().rposition(|entry| matches!(entry.event, Event::Settled)).unwrap_or(0);
     let involved: HashSet<_> = proof.iter().filter_map(|entry| Some(&object_of(entries.get(*entry)?)?.name)).collect();
 
-    let mut teller = Teller { state: State::new(history.script.clone(), history.cluster.clone()), uids: HashMap::new() };
+    let mut teller =
+        Teller { state: State::new(history.script.clone(), history.cluster.clone()), uids: HashMap::new() };
     let mut moments: Vec<Moment> = Vec::new();
     for (index, entry) in entries.iter().enumerate() {
         teller.state.apply(entry);
@@ -97,24 +98,41 @@ impl Teller {
     fn tell(&self, entry: &Entry, proof: bool) -> Option<String> {
         Some(match &entry.event {
             Event::Changed(object) => return self.changed(object, proof),
-            Event::Gone(object) if proof || object.replicas().is_some() || !matches!(object.detail, Detail::Notice { .. }) => {
+            Event::Gone(object)
+                if proof || object.replicas().is_some() || !matches!(object.detail, Detail::Notice { .. }) =>
+            {
                 format!("{} is gone", self.name(object))
             }
             Event::Step { index, targets } => {
-                let step = self.state.script.steps.get(*index).filter(|it| proof || !matches!(it.action, Action::Settle { .. }))?;
+                let step = self
+                    .state
+                    .script
+                    .steps
+                    .get(*index)
+                    .filter(|it| proof || !matches!(it.action, Action::Settle { .. }))?;
                 let targets = targets.iter().filter_map(|uid| Some(format!(" ({})", self.state.known(uid)?.now)));
                 format!("step {}: {}{}", index + 1, step.title, targets.collect::<String>())
             }
             Event::Deleted(deletion) if proof || deletion.actor == Actor::Other => {
                 format!("`{}` asks to delete {}/{}", deletion.user, deletion.resource, deletion.name)
             }
-            Event::Members { answer: Ok(found), .. } if proof => format!("the application lists {}", self.members(found)),
-            Event::Read { answer: Ok(keys), .. } if proof => format!("the application returns {} of the keys", keys.len()),
-            Event::Members { answer: Err(why), .. } | Event::Read { answer: Err(why), .. } => format!("a probe fails: {why}"),
+            Event::Members { answer: Ok(found), .. } if proof => {
+                format!("the application lists {}", self.members(found))
+            }
+            Event::Read { answer: Ok(keys), .. } if proof => {
+                format!("the application returns {} of the keys", keys.len())
+            }
+            Event::Members { answer: Err(why), .. } | Event::Read { answer: Err(why), .. } => {
+                format!("a probe fails: {why}")
+            }
             Event::Wrote { key } if proof => format!("the application acknowledges the key {key}"),
-            Event::Drained { .. } if proof => "all changes up to here have arrived, so the order above is certain".into(),
+            Event::Drained { .. } if proof => {
+                "all changes up to here have arrived, so the order above is certain".into()
+            }
             Event::Settled => "the resource has settled: all is as wanted".into(),
-            Event::Stalled { millis } => format!("the wait ends, after {:.1} s with no progress", *millis as f64 / 1000.0),
+            Event::Stalled { millis } => {
+                format!("the wait ends, after {:.1} s with no progress", *millis as f64 / 1000.0)
+            }
             Event::OperatorExited { how } => format!("the operator {how}"),
             Event::Refused { how } | Event::Declined { how } => format!("the operator refuses: {how}"),
             Event::Trouble { why } | Event::Skipped { why } => format!("the case ends: {why}"),
@@ -126,7 +144,11 @@ impl Teller {
     /// Pods and claims come back under the same name, so there the start of the UID tells them apart.
     fn name(&self, object: &Object) -> String {
         let reused = object.pod().is_some() || object.is_claim() || self.uids[&object.name].len() > 1;
-        if reused { format!("{object} (UID {})", object.uid.chars().take(8).collect::<String>()) } else { object.to_string() }
+        if reused {
+            format!("{object} (UID {})", object.uid.chars().take(8).collect::<String>())
+        } else {
+            object.to_string()
+        }
     }
 
     fn changed(&self, object: &Object, proof: bool) -> Option<String> {
@@ -145,13 +167,24 @@ impl Teller {
             (Detail::Pod(pod), Some(Detail::Pod(old))) => {
                 if pod.started && !old.started {
                     let claims = self.state.claims();
-                    let claims: Vec<_> = pod.claims.iter().filter_map(|name| Some(self.name(claims.get(name.as_str())?))).collect();
-                    news.push(if claims.is_empty() { "starts".into() } else { format!("starts on {}", claims.join(", ")) });
+                    let claims: Vec<_> =
+                        pod.claims.iter().filter_map(|name| Some(self.name(claims.get(name.as_str())?))).collect();
+                    news.push(if claims.is_empty() {
+                        "starts".into()
+                    } else {
+                        format!("starts on {}", claims.join(", "))
+                    });
                 }
                 news.extend((pod.restarts > old.restarts).then(|| "restarts".into()));
                 news.extend((pod.ready && !old.ready).then(|| "turns ready".into()));
                 news.extend((old.ready && !pod.ready && !object.terminating).then(|| "turns unready".into()));
-                news.extend(pod.waiting.iter().filter(|_| !proof && pod.waiting != old.waiting && !pod.started).filter(|why| !why.starts_with("ContainerCreating")).map(|why| format!("waits ({why})")));
+                news.extend(
+                    pod.waiting
+                        .iter()
+                        .filter(|_| !proof && pod.waiting != old.waiting && !pod.started)
+                        .filter(|why| !why.starts_with("ContainerCreating"))
+                        .map(|why| format!("waits ({why})")),
+                );
             }
             _ => {}
         }
@@ -175,14 +208,19 @@ impl Teller {
         let reports = |object: &Object| {
             let status = &object.value()["status"];
             let conditions = status["conditions"].as_array().into_iter().flatten().map(|condition| {
-                let [kind, holds, reason] = ["type", "status", "reason"].map(|key| condition[key].as_str().unwrap_or_default());
+                let [kind, holds, reason] =
+                    ["type", "status", "reason"].map(|key| condition[key].as_str().unwrap_or_default());
                 format!("`{kind}={holds}`{}", if reason.is_empty() { String::new() } else { format!(" ({reason})") })
             });
             conditions.chain(status["phase"].as_str().map(|phase| format!("the phase `{phase}`"))).collect::<Vec<_>>()
         };
         let (mut now, old) = (reports(object), before.filter(|_| !proof).map(reports).unwrap_or_default());
         now.retain(|report| !old.contains(report));
-        if now.is_empty() { proof.then(|| format!("{object} reports no condition")) } else { Some(format!("{object} reports {}", now.join(", "))) }
+        if now.is_empty() {
+            proof.then(|| format!("{object} reports no condition"))
+        } else {
+            Some(format!("{object} reports {}", now.join(", ")))
+        }
     }
 
     /// Members by the names of their pods, since an application often knows only addresses.

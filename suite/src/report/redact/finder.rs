@@ -85,7 +85,8 @@ fn extend(form: &Form, offset: usize, text: &str, at: usize, public: &dyn Fn(&st
         return Some(range);
     }
     let rest = &bytes[range.end..];
-    let cut = before == offset && (rest.is_empty() || ["\n", "...", "…"].iter().any(|it| rest.starts_with(it.as_bytes())));
+    let cut =
+        before == offset && (rest.is_empty() || ["\n", "...", "…"].iter().any(|it| rest.starts_with(it.as_bytes())));
     let counts = cut || (form.dense && range.len() >= FRAGMENT);
     (counts && !text.get(range.clone()).is_some_and(public)).then_some(range)
 }

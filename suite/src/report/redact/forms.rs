@@ -21,7 +21,8 @@ pub struct Form {
 pub fn pieces(value: &[u8]) -> Vec<&[u8]> {
     let mut pieces = vec![value, value.trim_ascii()];
     if let Ok(text) = str::from_utf8(value) {
-        let lines = text.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_LINE && !line.starts_with("-----"));
+        let lines =
+            text.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_LINE && !line.starts_with("-----"));
         let random = |word: &&str| {
             word.len() >= 16 && word.contains(|c: char| c.is_ascii_digit()) && word.contains(char::is_alphabetic)
         };

@@ -25,7 +25,8 @@ fn words(name: &str) -> Vec<String> {
 fn ending(words: &[String]) -> Option<Sort> {
     let (last, rest) = words.split_last()?;
     let before = rest.last().map_or("", String::as_str);
-    let key = last.strip_suffix("key").is_some_and(|kind| KEY_KINDS.contains(&if kind.is_empty() { before } else { kind }));
+    let key =
+        last.strip_suffix("key").is_some_and(|kind| KEY_KINDS.contains(&if kind.is_empty() { before } else { kind }));
     match last.as_str() {
         word if PASSWORDS.iter().any(|password| word.ends_with(password)) => Some(Sort::Password),
         "pass" | "pwd" if !before.is_empty() && before != "proxy" => Some(Sort::Password),
@@ -49,15 +50,20 @@ pub fn variable(name: &str) -> Option<Sort> {
 
 /// The same for a field or a flag. There `secret` and `credentials` name a Secret far more often than they hold one.
 pub fn field(name: &str) -> Option<Sort> {
-    if name.bytes().any(|b| b.is_ascii_lowercase()) { ending(&words(name)) } else { variable(name) }
+    if !name.bytes().any(|b| b.is_ascii_lowercase()) {
+        return variable(name);
+    }
+    // This is asked of every field of every object, and its last letters rule nearly all of them out.
+    let endings = [b"ord", b"swd", b"ase", b"ass", b"uth", b"pwd", b"ken", b"kie", b"ion", b"ret", b"ata", b"key"];
+    let last = name.trim_end_matches(|c: char| !c.is_ascii_alphabetic()).as_bytes().last_chunk::<3>()?;
+    endings.contains(&&last.map(|b| b.to_ascii_lowercase())).then(|| ending(&words(name))).flatten()
 }
 
 /// Whether this is a value, and not a switch or a reference to one.
 pub fn is_literal(value: &str) -> bool {
     let switch = ["", "true", "false", "yes", "no", "on", "off", "0", "1", "null", "nil", "none", "<nil>"];
     let variable = value.strip_prefix('$').is_some_and(|rest| {
-        (rest.starts_with(['(', '{']) && rest.len() > 1)
-            || rest.bytes().all(|b| b.is_ascii_uppercase() || b == b'_')
+        (rest.starts_with(['(', '{']) && rest.len() > 1) || rest.bytes().all(|b| b.is_ascii_uppercase() || b == b'_')
     });
     let file = [".key", ".pem", ".crt", ".txt"].iter().any(|end| value.ends_with(end));
     !(variable || file || switch.iter().any(|word| value.trim().eq_ignore_ascii_case(word)))

@@ -31,6 +31,8 @@ const COMMONPLACE: &str = "default.svc.cluster.local localhost true false null n
 pub struct Secrets {
     values: BTreeSet<Vec<u8>>,
     public: HashSet<String>,
+    /// The versions of an object repeat most of its strings.
+    searched: HashSet<String>,
 }
 
 impl Secrets {
@@ -67,7 +69,10 @@ impl Secrets {
     }
 
     fn learn_text(&mut self, text: &str) {
-        self.values.extend(shapes::find(text).into_iter().map(|range| text[range].into()));
+        if !self.searched.contains(text) {
+            self.searched.insert(text.to_owned());
+            self.values.extend(shapes::find(text).into_iter().map(|range| text[range].into()));
+        }
     }
 
     pub fn redactor(&self) -> Redactor {

@@ -28,7 +28,10 @@ fn a_secret_is_found_in_each_form(#[case] form: String) {
 }
 
 #[rstest]
-fn base64_is_found_at_each_alignment(#[values("", "u:", "us:", "usr:")] before: &str, #[values(true, false)] url: bool) {
+fn base64_is_found_at_each_alignment(
+    #[values("", "u:", "us:", "usr:")] before: &str,
+    #[values(true, false)] url: bool,
+) {
     let plain = format!("{before}{SECRET}@host");
     let encoded = if url { URL_SAFE_NO_PAD.encode(plain) } else { STANDARD.encode(plain) };
     let clean = knowing(&[SECRET]).text(&encoded);

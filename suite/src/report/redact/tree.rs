@@ -17,7 +17,8 @@ pub enum Sort {
     Encoded,
 }
 
-const NAMES: [&str; 15] = [
+const NAMES: [&str; 16] = [
+    "revision",
     "apiVersion",
     "kind",
     "name",
