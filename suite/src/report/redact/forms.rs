@@ -39,7 +39,7 @@ pub fn of(piece: &[u8]) -> Vec<Form> {
     let dense = !text.contains(char::is_whitespace) && !text.contains("://") && !text.starts_with('{');
     let mut written = escaped(&text);
     let url: String = form_urlencoded::byte_serialize(piece).collect();
-    written.extend([url.replace('+', "%20"), url]);
+    written.extend([url.replace('+', "%20"), url, text.split_whitespace().collect::<Vec<_>>().join(" ")]);
     // The space around a value is no secret, and to take a newline along would join two lines.
     written.retain(|_| piece.trim_ascii() == piece);
     let mut forms: Vec<_> = written.into_iter().map(|text| Form { text: text.into(), dense }).collect();
