@@ -8,7 +8,7 @@ use crate::profile::Role;
 pub struct Membership;
 
 /// Whether `id` is the pod's name, UID or address, perhaps followed by a domain or a port.
-pub(super) fn means(id: &str, pod: &Object) -> bool {
+pub fn means(id: &str, pod: &Object) -> bool {
     let starts = |start: &str, marks: &[char]| {
         id.strip_prefix(start).is_some_and(|rest| rest.is_empty() || rest.starts_with(marks))
     };

@@ -19,6 +19,7 @@ mod waiting;
 pub use converges::{outdated, pods_are_right};
 pub use excuse::{denial, excuse};
 pub use judge::{Judge, judge};
+pub use membership::means;
 pub use topology::{Row, table};
 pub use verdict::{Judgement, Standing, Status, Verdict, Violation};
 pub use waiting::{Waiting, waiting};
