@@ -10,6 +10,7 @@ pub mod github;
 mod issue;
 mod junit;
 mod redact;
+pub mod page;
 mod summary;
 mod terminal;
 mod text;

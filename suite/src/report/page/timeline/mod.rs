@@ -1,0 +1,99 @@
+//! A case's history, reduced to what its timeline shows.
+
+mod chart;
+mod diff;
+mod readings;
+mod survey;
+#[cfg(test)]
+mod tests;
+mod ties;
+mod trim;
+mod wording;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde_json::value::RawValue;
+
+use chart::{Chart, FORMAT, Group, Proof, clip};
+
+use crate::checks::Judgement;
+use crate::history::History;
+
+/// The longest description or title of a step.
+const PROSE: usize = 2000;
+
+/// Lanes and events, of bounded size.
+#[derive(Clone, Debug)]
+pub struct Timeline {
+    description: String,
+    steps: Vec<String>,
+    steps_taken: usize,
+    /// The whole chart. As text it is small, and rewriting the page only copies it.
+    json: Box<RawValue>,
+}
+
+impl Timeline {
+    pub fn new(history: &History, judgement: &Judgement) -> Self {
+        let violations = &judgement.violations;
+        let evidence = violations.iter().flat_map(|violation| &violation.evidence).copied().collect();
+        let mut survey = survey::Survey::of(history, &evidence);
+        ties::tie(&mut survey, history);
+        let trim::Trimmed { lanes, marks, tallies, cut } = trim::trim(survey, &evidence);
+        let script = &history.script;
+        let groups = script.groups.iter().zip(tallies);
+        let proofs = violations.iter().map(|it| Proof { check: clip(&it.check, PROSE), evidence: it.evidence.clone() });
+        Self::of(Chart {
+            format: FORMAT,
+            description: clip(&script.description, PROSE),
+            steps: script.steps.iter().map(|step| clip(&step.title, PROSE)).collect(),
+            groups: groups.map(|(group, tallies)| Group { name: clip(&group.name, PROSE), tallies }).collect(),
+            violations: proofs.collect(),
+            lanes,
+            marks,
+            cut,
+        })
+    }
+
+    fn of(chart: Chart) -> Self {
+        let json = serde_json::value::to_raw_value(&chart).expect("a chart can be written");
+        let steps_taken = chart.marks.iter().filter(|mark| mark.step.is_some()).count();
+        Self { description: chart.description, steps: chart.steps, steps_taken, json }
+    }
+
+    pub(super) fn json(&self) -> &str {
+        self.json.get()
+    }
+
+    pub(super) fn description(&self) -> &str {
+        &self.description
+    }
+
+    pub(super) fn steps(&self) -> &[String] {
+        &self.steps
+    }
+
+    pub(super) fn steps_taken(&self) -> usize {
+        self.steps_taken
+    }
+}
+
+impl Serialize for Timeline {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.json.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Timeline {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let stored = serde_json::Value::deserialize(deserializer)?;
+        if stored["format"] != FORMAT {
+            let format = &stored["format"];
+            return Err(de::Error::custom(format!("a timeline has format {format}, but this version reads {FORMAT}")));
+        }
+        let chart = Chart::deserialize(stored).map_err(de::Error::custom)?;
+        let ties = chart.lanes.iter().flat_map(|lane| lane.mounts.iter().chain(&lane.owner));
+        if ties.chain(chart.marks.iter().map(|mark| &mark.lane)).any(|&lane| lane >= chart.lanes.len()) {
+            return Err(de::Error::custom("a timeline refers to a lane that it lacks"));
+        }
+        Ok(Self::of(chart))
+    }
+}

@@ -1,0 +1,58 @@
+//! What a mark says of a probe's answer.
+
+use std::collections::HashSet;
+
+use indexmap::IndexSet;
+
+use super::chart::{Look, Mark, Shape};
+use super::wording::count;
+use crate::checks::means;
+use crate::history::{Found, State};
+use crate::profile::Role;
+
+/// The members, beside the pods that should be among them.
+pub fn members(state: &State, answer: &Result<Vec<Found>, String>) -> Mark {
+    let found = match answer {
+        Ok(found) => found,
+        Err(error) => return failure(error),
+    };
+    let pods: Vec<_> = (0..state.sizes.len()).flat_map(|group| state.pods(group)).collect();
+    let absent = pods.iter().filter(|pod| !found.iter().any(|member| means(&member.id, pod)));
+    let mut notes: Vec<_> = absent.map(|pod| format!("not a member: {}", pod.name)).collect();
+    let joined = format!("{} of {} joined", pods.len() - notes.len(), count(pods.len(), "pod"));
+    let mut named = vec![];
+    for member in found {
+        let role = match member.role {
+            Some(Role::Leader) => "leader",
+            Some(Role::Follower) => "follower",
+            None => "member",
+        };
+        match pods.iter().find(|pod| means(&member.id, pod)) {
+            Some(pod) => named.push(format!("{role}: {}", pod.name)),
+            None => notes.push(format!("{role} with no pod: {}", member.id)),
+        }
+    }
+    let whole = notes.is_empty();
+    notes.extend(named);
+    reading(whole, joined, notes)
+}
+
+/// The keys that could be read, beside those that were acknowledged.
+pub fn keys(written: &IndexSet<String>, answer: &Result<Vec<String>, String>) -> Mark {
+    let read: HashSet<_> = match answer {
+        Ok(read) => read.iter().collect(),
+        Err(error) => return failure(error),
+    };
+    let lost: Vec<_> = written.iter().filter(|key| !read.contains(key)).map(|key| format!("not read: {key}")).collect();
+    reading(lost.is_empty(), format!("{} of {} read", written.len() - lost.len(), count(written.len(), "key")), lost)
+}
+
+fn reading(whole: bool, says: String, notes: Vec<String>) -> Mark {
+    let bar = Some((if whole { Look::Up } else { Look::Waiting }, says.clone()));
+    Mark { shape: Shape::Reading, says, bar, notes, ..Mark::default() }
+}
+
+fn failure(error: &str) -> Mark {
+    let bar = Some((Look::Waiting, "no answer".into()));
+    Mark { shape: Shape::Warning, says: "the probe failed".into(), bar, notes: vec![error.into()], ..Mark::default() }
+}
