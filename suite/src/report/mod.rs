@@ -11,6 +11,7 @@ mod issue;
 mod junit;
 mod redact;
 pub mod page;
+pub mod repro;
 mod summary;
 mod terminal;
 mod text;

@@ -1,0 +1,119 @@
+//! The manifests beside the script.
+
+use serde_json::Value;
+
+use super::Input;
+use super::library::Parts;
+use crate::case::Action;
+use crate::input::{self, to_yaml};
+use crate::profile::Loaded;
+
+const FOLDER: &str = "manifests";
+
+#[derive(Default)]
+pub struct Manifests {
+    /// Each path with its text.
+    pub files: Vec<(String, String)>,
+    /// The paths of what any copy of the operator needs, and of the operator itself, in the order of installing.
+    pub setup: Vec<String>,
+    pub operator: Vec<String>,
+    /// The image that `--image` replaces.
+    pub image: Option<String>,
+    /// Every image that the manifests name, and whether the profile builds it.
+    pub images: Vec<(String, bool)>,
+    crds: bool,
+}
+
+impl Manifests {
+    pub fn new(input: &Input<'_>) -> Self {
+        let (profile, script) = (input.profile, &input.history.script);
+        let (setup, deployed) = input.install.split_at(setup_length(profile, input.install));
+        let listed = profile.spec.operator.deploy.iter().flat_map(|deploy| &deploy.images);
+        let listed: Vec<_> = listed
+            .filter_map(|image| Some((image.name.render(&profile.vars_in(&script.namespace)).ok()?, image.dockerfile.is_some())))
+            .collect();
+        let mut deployed = deployed.to_vec();
+        for object in &mut deployed {
+            for list in ["containers", "initContainers"] {
+                let containers = object.pointer_mut(&format!("/spec/template/spec/{list}")).and_then(Value::as_array_mut);
+                // As in the run: a listed image is loaded into the cluster, and a registry's may be another build.
+                for container in containers.into_iter().flatten() {
+                    if listed.iter().any(|(name, _)| container["image"] == *name) {
+                        container["imagePullPolicy"] = "IfNotPresent".into();
+                    }
+                }
+            }
+        }
+        let created = script.steps.iter().find_map(|step| match &step.action {
+            Action::Create { objects } => Some(objects.as_slice()),
+            _ => None,
+        });
+        let created = created.unwrap_or_default();
+
+        let mut manifests = Self { crds: !input.crds.is_empty(), ..Self::default() };
+        manifests.add("crds", input.crds);
+        manifests.setup = manifests.add_stages("setup", setup);
+        manifests.operator = manifests.add_stages("operator", &deployed);
+        manifests.add("resource", created);
+        // The name goes into a command of sed.
+        let plain = |name: &&str| name.chars().all(|c| c.is_ascii_alphanumeric() || "._:/@-".contains(c));
+        let names = listed.iter().map(|(name, _)| name.as_str()).chain(deployed.iter().flat_map(images));
+        manifests.image = names.take(1).find(plain).filter(|_| !deployed.is_empty()).map(str::to_owned);
+        for name in deployed.iter().chain(setup).chain(created).flat_map(images) {
+            let image = (name.to_owned(), listed.contains(&(name.to_owned(), true)));
+            if !manifests.images.contains(&image) {
+                manifests.images.push(image);
+            }
+        }
+        manifests
+    }
+
+    pub fn require(&self, parts: &mut Parts) {
+        parts.add_if(self.crds, "crds");
+        parts.add_if(!self.setup.is_empty(), "setup");
+        parts.add_if(!self.operator.is_empty(), "bundled");
+        parts.add_if(self.image.is_some(), "image");
+    }
+
+    fn add(&mut self, name: &str, objects: &[Value]) -> String {
+        let path = format!("{FOLDER}/{name}.yaml");
+        let text = objects.iter().map(to_yaml).collect::<Vec<_>>().join("---\n");
+        self.files.extend((!objects.is_empty()).then(|| (path.clone(), text)));
+        path
+    }
+
+    /// What follows a workload may need it to be ready, so it goes in a file of its own.
+    fn add_stages(&mut self, name: &str, objects: &[Value]) -> Vec<String> {
+        let runs = |object: &Value| object["spec"]["template"]["spec"]["containers"].is_array();
+        let stages = objects.chunk_by(|first, second| !runs(first) || runs(second)).enumerate();
+        let numbered = |index: usize| if index == 0 { name.to_owned() } else { format!("{name}-{}", index + 1) };
+        stages.map(|(index, stage)| self.add(&numbered(index), stage)).collect()
+    }
+}
+
+/// How many objects of `install` come from the profile's `setup`.
+fn setup_length(profile: &Loaded, install: &[Value]) -> usize {
+    let operator = &profile.spec.operator;
+    if operator.deploy.is_none() {
+        return install.len();
+    }
+    let paths = operator.setup.iter().filter_map(|path| path.render(&profile.vars).ok()).filter(|it| !it.is_empty());
+    let files = paths.flat_map(|path| input::yaml_files(&profile.base.join(path)).unwrap_or_default());
+    let objects = files.flat_map(|file| input::manifests(&file).unwrap_or_default());
+    objects.filter(|object| object["kind"] != "CustomResourceDefinition").count().min(install.len())
+}
+
+/// The texts under keys such as `image` and `sidecarImage`.
+fn images(value: &Value) -> Vec<&str> {
+    match value {
+        Value::Array(items) => items.iter().flat_map(images).collect(),
+        Value::Object(map) => map
+            .iter()
+            .flat_map(|(key, value)| match value.as_str() {
+                Some(name) if key.to_lowercase().ends_with("image") => vec![name],
+                _ => images(value),
+            })
+            .collect(),
+        _ => vec![],
+    }
+}

@@ -1,0 +1,59 @@
+//! `repro.sh` and its manifests: a case's steps in plain kubectl, for someone who has no Shakedown.
+
+mod header;
+mod library;
+mod manifests;
+mod pattern;
+mod probes;
+mod quote;
+mod settings;
+mod steps;
+mod symptoms;
+#[cfg(test)]
+mod tests;
+
+use serde_json::Value;
+
+use crate::checks::Judgement;
+use crate::history::History;
+use crate::profile::Loaded;
+use library::Parts;
+use manifests::Manifests;
+use probes::Probes;
+use quote::Quoter;
+use symptoms::Symptoms;
+
+const SCRIPT: &str = "repro.sh";
+/// What the script says where kubectl cannot judge.
+const INSTEAD: &str = "Run this in the script's folder instead: shakedown replay --live .";
+
+/// One recorded case, already redacted.
+pub struct Input<'a> {
+    pub history: &'a History,
+    pub judgement: &'a Judgement,
+    pub profile: &'a Loaded,
+    pub crds: &'a [Value],
+    /// What installs the operator, CRDs aside: the profile's `setup`, then its `deploy`.
+    pub install: &'a [Value],
+}
+
+/// The script and its manifests, each with its path in the case's folder.
+pub fn files(input: &Input<'_>) -> Vec<(String, String)> {
+    let (script, manifests) = (&input.history.script, Manifests::new(input));
+    let quoter = Quoter::new(&script.namespace);
+    let probes = Probes::new(input, &quoter);
+    let symptoms = Symptoms::new(input, &probes);
+    let text = if symptoms.checks.is_empty() {
+        header::decline(input, &symptoms)
+    } else {
+        let mut parts = Parts::default();
+        symptoms.require(&mut parts);
+        manifests.require(&mut parts);
+        let steps = steps::function(input, &quoter, &probes, &symptoms, &mut parts);
+        let functions = probes.functions(&mut parts) + &settings::operator(input, &quoter, &mut parts);
+        let settings = settings::function(input, &quoter, &manifests, &symptoms, &mut parts);
+        let header = header::text(input, &manifests, &symptoms, &parts);
+        [header, steps, settings + &functions, parts.text()].join("\n")
+    };
+    [(SCRIPT.to_owned(), text)].into_iter().chain(manifests.files).collect()
+}

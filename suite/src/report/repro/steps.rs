@@ -1,0 +1,159 @@
+//! The function `steps`, which reads like the numbered steps of the report.
+
+use super::library::Parts;
+use super::pattern::extended;
+use super::probes::Probes;
+use super::quote::{Quoter, literal, one_line};
+use super::settings::{Pace, group_name, seconds, type_name};
+use super::symptoms::Symptoms;
+use super::Input;
+use crate::case::{Action, Assertion, Edit, Script};
+use crate::profile::Change;
+
+pub fn function(
+    input: &Input<'_>,
+    quoter: &Quoter<'_>,
+    probes: &Probes,
+    symptoms: &Symptoms<'_>,
+    parts: &mut Parts,
+) -> String {
+    let script = &*input.history.script;
+    let mut writer = Writer { input, script, quoter, probes, parts };
+    let step = |(index, step): (usize, &crate::case::Step)| {
+        let mut lines = vec![format!("step {} {}", index + 1, quoter.word(&one_line(&step.title)))];
+        lines.extend(writer.commands(index));
+        if symptoms.reported.iter().any(|violation| violation.step == index + 1) {
+            lines.insert(0, "# The bug showed in this step.".into());
+        }
+        lines.iter().map(|line| format!("  {line}\n")).collect::<String>()
+    };
+    format!("steps() {{\n{}}}\n", script.steps.iter().enumerate().map(step).collect::<Vec<_>>().join("\n"))
+}
+
+struct Writer<'a> {
+    input: &'a Input<'a>,
+    script: &'a Script,
+    quoter: &'a Quoter<'a>,
+    probes: &'a Probes,
+    parts: &'a mut Parts,
+}
+
+impl Writer<'_> {
+    fn commands(&mut self, index: usize) -> Vec<String> {
+        let (script, profile) = (self.script, self.input.profile);
+        let group = |group: &usize| literal(&group_name(script, *group));
+        match &script.steps[index].action {
+            Action::Create { .. } => {
+                vec![self.want(index), "manifest \"$here/manifests/resource.yaml\" | kubectl create -f -".into()]
+            }
+            Action::Settle { nudge } => {
+                let pace = Pace::new(profile, *nudge, index + 1 == script.steps.len());
+                vec![format!("{}settle", pace.overrides(profile))]
+            }
+            Action::Write { keys } => self.write(keys),
+            Action::Edit(edit) => self.edit(index, edit),
+            Action::WaitForRemovedPods => {
+                self.parts.add("removal");
+                let pace = Pace { hold: Pace::usual(profile).hold, ..Pace::new(profile, false, false) };
+                vec![format!("{}wait_until_removed", pace.overrides(profile))]
+            }
+            Action::DeleteWorkload { group: chosen } => self.using("delete", format!("delete_first workload {}", group(chosen))),
+            Action::DeletePod { group: chosen } => self.using("delete", format!("delete_first pod {}", group(chosen))),
+            Action::Disown { group: chosen } => self.using("disown", format!("disown_workload {}", group(chosen))),
+            Action::Run { command } => {
+                self.parts.add("within");
+                self.parts.add("workdir");
+                let run = format!("within {} {}", seconds(profile.spec.timing.deadline()), self.quoter.words(command));
+                self.note("opaque").into_iter().chain([run]).collect()
+            }
+            Action::Assert(Assertion::Always(_)) => vec!["say 'kubectl cannot evaluate CEL, so this is not checked'".into()],
+            Action::Assert(Assertion::Eventually(_)) => {
+                vec!["say 'kubectl cannot evaluate CEL, so this step does not wait'".into()]
+            }
+        }
+    }
+
+    fn using(&mut self, part: &'static str, command: String) -> Vec<String> {
+        self.parts.add(part);
+        vec![command]
+    }
+
+    fn want(&self, index: usize) -> String {
+        let sizes = self.script.steps[index].sizes.iter().enumerate();
+        let sizes: Vec<_> = sizes.map(|(group, size)| format!("{}={size}", group_name(self.script, group))).collect();
+        format!("want {}", sizes.join(" "))
+    }
+
+    /// Tells the checks that ask what the steps have done since the resource settled.
+    fn note(&self, words: &str) -> Option<String> {
+        let asked = self.parts.has("no-destroy") || (words != "edit" && self.parts.has("no-runaway undersized volumes"));
+        asked.then(|| format!("since_settled+=' {words}'"))
+    }
+
+    fn write(&mut self, keys: &[String]) -> Vec<String> {
+        match &self.probes.write {
+            _ if keys.is_empty() => vec![],
+            Some(Ok(_)) => {
+                let stem = keys[0].strip_suffix('1').filter(|stem| stem.chars().all(|c| c.is_ascii_alphanumeric()));
+                let counted = |stem: &&str| keys.iter().zip(1..).all(|(key, number)| *key == format!("{stem}{number}"));
+                let words = match stem.filter(counted).filter(|_| keys.len() > 1) {
+                    Some(stem) => format!("{stem}{{1..{}}}", keys.len()),
+                    None => self.quoter.words(keys),
+                };
+                self.using("write", format!("write_keys {words}"))
+            }
+            _ => vec!["say 'the probe that writes cannot be put in shell, so nothing is written'".into()],
+        }
+    }
+
+    fn edit(&mut self, index: usize, edit: &Edit) -> Vec<String> {
+        let (script, mut lines) = (self.script, vec![]);
+        let before = index.checked_sub(1).map(|before| &script.steps[before]);
+        let shrinks = before.is_some_and(|it| it.sizes.iter().zip(&script.steps[index].sizes).any(|(old, new)| new < old));
+        let looked = matches!(before.map(|it| &it.action), Some(Action::Settle { .. } | Action::Write { .. }));
+        if shrinks && !looked && self.parts.has("volumes") {
+            lines.push("look".into());
+        }
+        if edit.revision.is_some() {
+            let rolling = (0..script.groups.len()).filter(|group| script.groups[*group].rolls);
+            let rolling = self.quoter.words(rolling.map(|group| group_name(script, group)));
+            lines.extend(self.using("rollout", format!("expect_rollout {rolling}")));
+        }
+        lines.extend(self.refusal(edit.change));
+        lines.extend(self.note(match edit.change {
+            Change::Template => "edit rollout",
+            Change::Patch => "edit opaque",
+            Change::ScaleUp | Change::ScaleDown => "edit",
+        }));
+        if before.is_none_or(|before| before.sizes != script.steps[index].sizes) {
+            lines.push(self.want(index));
+        }
+        for patch in &edit.patches {
+            let target = self.quoter.words([type_name(&patch.target), patch.target.name.clone()]);
+            let kind = if patch.body.is_array() { "json" } else { "merge" };
+            lines.push(format!("kubectl patch {target} --type {kind} \\"));
+            lines.push(format!("  -p {}", self.quoter.word(&patch.body.to_string())));
+        }
+        lines
+    }
+
+    /// A denial needs no line: the patch fails, and the script cannot tell.
+    fn refusal(&mut self, change: Change) -> Vec<String> {
+        let (mut events, mut opaque) = (vec![], vec![]);
+        for refusal in self.script.refusals.iter().filter(|refusal| refusal.of == change) {
+            opaque.extend(refusal.status.iter().map(|status| one_line(status.source())));
+            if let Some(event) = &refusal.event {
+                match extended(event.as_str()) {
+                    Some(pattern) => events.push(pattern.text),
+                    None => opaque.push(one_line(event.as_str())),
+                }
+            }
+        }
+        if events.is_empty() && opaque.is_empty() {
+            return vec![];
+        }
+        let words = self.quoter.words([events.join("|"), opaque.join(", ")]);
+        self.parts.add_if(words.contains("\"$edge\""), "edge");
+        self.using("refusal", format!("may_refuse {words}"))
+    }
+}
