@@ -7,7 +7,9 @@ mod case;
 mod checks;
 mod cli;
 mod cluster;
+mod doctor;
 mod history;
+mod init;
 mod input;
 #[cfg(test)]
 mod manual;

@@ -1,5 +1,7 @@
 //! The `shakedown` command: one file for each subcommand.
 
+mod doctor;
+mod init;
 mod lint;
 mod list;
 mod replay;
@@ -37,6 +39,10 @@ enum Command {
     Replay(replay::Arguments),
     /// Lists the cases
     List(list::Arguments),
+    /// Drafts a profile from a CRD and a sample, and from what the operator does with it
+    Init(Box<init::Arguments>),
+    /// Checks this machine, and proves each part of a profile against the live operator
+    Doctor(doctor::Arguments),
     /// Checks a profile and cases, with no cluster
     Lint(lint::Arguments),
     /// Prints the JSON Schema of profiles and cases, for editors
@@ -70,6 +76,8 @@ async fn dispatch(command: Command) -> Result<u8, Error> {
         Command::Run(arguments) => run::main(arguments).await,
         Command::Replay(arguments) => replay::main(arguments).await,
         Command::List(arguments) => list::main(&arguments),
+        Command::Init(arguments) => init::main(*arguments).await,
+        Command::Doctor(arguments) => doctor::main(arguments).await,
         Command::Lint(arguments) => lint::main(arguments).await,
         Command::Schema(arguments) => schema::main(&arguments),
         Command::Completions { shell } => {

@@ -75,6 +75,11 @@ impl Terminal {
         self.progress.suspend(|| writeln!(std::io::stdout(), "{text}").ok());
     }
 
+    /// Prints text that may come from a cluster.
+    pub fn note(&self, text: &str) {
+        self.print(&tame(text));
+    }
+
     pub fn warn(&self, text: &str) {
         self.progress.suspend(|| writeln!(std::io::stderr(), "{}", tame(text)).ok());
     }

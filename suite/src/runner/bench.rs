@@ -129,7 +129,10 @@ impl Bench {
         let scratch = Scratch::new().map_err(|error| format!("cannot make a temporary folder: {error}"))?;
         let (kubeconfig, vars) =
             (kubeconfig_in(cluster.kubeconfig(), namespace, scratch.path())?, profile.vars_in(namespace));
+        let operator = self.operator.as_mut().ok_or("the operator is not running")?;
+        let exits = operator.exits();
         let trial = Trial {
+            early_exit: &|exit| operator.early_exit(exit).to_string(),
             cluster,
             profile,
             script,
@@ -142,7 +145,6 @@ impl Bench {
             written: Mutex::default(),
             deletions: cluster.deletions(namespace).into(),
         };
-        let exits = self.operator.as_mut().map(Running::exits).ok_or("the operator is not running")?;
         let result = tokio::select! {
             biased;
             cause = cluster.died() => Err(cause),

@@ -1,38 +1,52 @@
-//! Mistakes in a profile that show while the untouched resource settles, long before its deadline.
+//! Mistakes in a profile that show long before a deadline, and must not be charged to the operator.
 
+use crate::case::{Action, Step};
 use crate::checks::pods_are_right;
 use crate::history::{State, Tracked};
 
 /// What is wrong and its cure, if the resource looks finished and yet the profile does not recognise it.
 pub fn misfit(state: &State) -> Option<String> {
-    selector(state).or_else(|| probe(state))
+    selector(state).or_else(|| probe(state).filter(|_| !state.controlled))
+}
+
+/// The pods that were made for the resource and are in no group. Those of Jobs never count.
+pub fn strays(state: &State) -> impl Iterator<Item = &Tracked> {
+    // Pods may hang on kinds that we do not watch. But the namespace is the case's, and `setup` was ready before.
+    let since = state.resource().map_or(usize::MAX, |resource| resource.born);
+    state.objects().filter(move |object| {
+        let runs = object.pod().is_some_and(|pod| !pod.finished) && !object.terminating;
+        runs && object.born > since && object.group.is_none() && !object.owned_by("Job")
+    })
+}
+
+pub fn label_list(pod: &Tracked) -> String {
+    pod.labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(", ")
 }
 
 fn selector(state: &State) -> Option<String> {
     let groups = 0..state.sizes.len();
-    let empty = groups.clone().find(|&group| state.sizes[group] > 0 && state.pods(group).is_empty())?;
+    // A group that starts with no members has its selector tried only when it first grows.
+    let untried = |group: usize| {
+        let earlier = &state.script.steps[..state.step.unwrap_or(0)];
+        let had_members = |step: &Step| matches!(step.action, Action::Settle { .. }) && step.sizes[group] > 0;
+        !earlier.iter().any(had_members) && state.workloads(group).is_empty()
+    };
+    let empty =
+        groups.clone().find(|&group| state.sizes[group] > 0 && state.pods(group).is_empty() && untried(group))?;
     // Without word from the resource, a group may be empty only because an earlier one is still coming up.
-    let finished = if state.script.ready.is_some() {
-        state.ready == Ok(true)
-    } else {
-        groups.clone().all(|group| state.pods(group).is_empty())
+    let finished = match state.script.ready {
+        Some(_) => state.ready == Ok(true),
+        None => state.controlled || groups.clone().all(|group| state.pods(group).is_empty()),
     };
-    let resource = state.resource()?;
-    let descends = |pod: &Tracked| {
-        let owners = std::iter::successors(Some(pod), |object| state.known(&object.owner.as_ref()?.uid));
-        owners.take(8).any(|owner| owner.uid == resource.uid)
-    };
-    let stray = state
-        .objects()
-        .find(|pod| finished && pod.serves() && pod.group.is_none() && !pod.owned_by("Job") && descends(pod))?;
-    let labels: Vec<_> = stray.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+    let since = state.last_edit.as_ref().map_or(0, |(entry, ..)| *entry);
+    let stray = strays(state).find(|pod| finished && pod.serves() && pod.born > since)?;
     let group = &state.script.groups[empty];
     Some(format!(
         "the selector `{}` of group {} matches no pod\n  cure: correct `pods` in that group; {} is in no group, and has the labels {}",
         group.pods,
         group.name,
         stray.now,
-        labels.join(", ")
+        label_list(stray)
     ))
 }
 

@@ -14,9 +14,10 @@ mod watch;
 
 use serde_json::Value;
 
+pub use control::{label_list, strays};
 pub use pod_logs::PodLog;
 pub use session::{Session, Stop};
-pub use settings::{Keep, Settings, Subject};
+pub use settings::{Keep, Settings, Subject, pair};
 
 use crate::case::Case;
 use crate::checks::{Judgement, Verdict};

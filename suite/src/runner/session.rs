@@ -93,7 +93,10 @@ impl Session {
         }
         // Cases mostly wait, so more of them than cores keep the machine busy. A cluster each costs more.
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let mut webhooks = profile.spec.operator.run.iter().flat_map(|run| &run.webhooks);
+        let needs_our_port = webhooks.any(|webhooks| webhooks.port.is_some()) && !request.node.isolated;
         let jobs = match (operator.confined(), settings.cluster) {
+            (false, _) if needs_our_port => 1,
             (true, _) => settings.jobs.map_or(cores * 4, usize::from),
             (false, Kind::Local) => settings.jobs.map_or(cores, usize::from),
             (false, _) => 1,
@@ -173,7 +176,8 @@ impl Session {
         Ok(cluster)
     }
 
-    async fn start_cluster(&self) -> Result<Arc<Cluster>, String> {
+    /// A cluster that is ready for the operator. Whoever asks for it must stop it.
+    pub async fn start_cluster(&self) -> Result<Arc<Cluster>, String> {
         let cluster = Cluster::start(&self.request, &self.progress)
             .await
             .map_err(|error| format!("the cluster did not start: {error}"))?;

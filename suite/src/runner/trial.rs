@@ -27,6 +27,8 @@ pub struct Trial<'a> {
     pub prober: Prober<'a>,
     pub pulse: &'a Pulse,
     pub made: Mutex<Vec<Reference>>,
+    /// Explains an exit of the operator before the untouched resource has settled.
+    pub early_exit: &'a (dyn Fn(&str) -> String + Sync),
     pub written: Mutex<Vec<String>>,
     pub deletions: tokio::sync::Mutex<UnboundedReceiver<Deletion>>,
 }
@@ -59,6 +61,9 @@ impl Trial<'_> {
             while let Some(how) = exits.recv().await {
                 // An operator may rightly exit when it loses the API server.
                 self.watches.drain().await?;
+                if !self.recorder.tape().judge.state().controlled {
+                    return Err((self.early_exit)(&how));
+                }
                 self.recorder.record(Event::OperatorExited { how });
             }
             std::future::pending().await

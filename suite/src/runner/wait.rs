@@ -111,7 +111,7 @@ impl Wait<'_> {
             moved: state.moved,
             progressed_at: state.progressed_at,
             waiting: if reached { None } else { waiting(state) },
-            misfit: if state.controlled { None } else { control::misfit(state) },
+            misfit: if reached { None } else { control::misfit(state) },
         })
     }
 

@@ -1,0 +1,87 @@
+//! `shakedown doctor`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::UNUSABLE;
+use crate::cluster::Request;
+use crate::doctor::{self, Outcome, Part, machine};
+use crate::input::Error;
+use crate::report::Terminal;
+use crate::run::interruptions;
+use crate::runner::{Session, Settings, Stop};
+
+#[derive(Args)]
+#[command(mut_arg("report_dir", |arg| arg.hide(true)), mut_arg("jobs", |arg| arg.hide(true)))]
+#[command(mut_arg("profile", |arg| arg.help("The same as PROFILE")))]
+pub struct Arguments {
+    /// The profile to prove [default: only the machine is checked]
+    #[arg(value_name = "PROFILE")]
+    file: Option<PathBuf>,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+pub async fn main(Arguments { file, mut settings }: Arguments) -> Result<u8, Error> {
+    settings.subject.profile = file.or(settings.subject.profile);
+    let Settings { cluster, context, kubernetes_version, kind_image, .. } = settings.clone();
+    Request { kind: cluster, context, kubernetes_version, kind_image, ..Request::default() }
+        .check()
+        .map_err(Error::new)?;
+    let (terminal, mut interruption) = (Terminal::default(), interruptions().map_err(Error::new)?);
+    let mut wrong = 0;
+    let mut hear = |part: Part| {
+        wrong += usize::from(part.outcome == Outcome::Wrong);
+        terminal.note(&part.to_string());
+    };
+
+    let (session, machine) = tokio::select! {
+        looked = look(&settings, &terminal) => looked,
+        () = interruption() => return Ok(UNUSABLE),
+    };
+    let fit = machine.iter().all(|part| part.outcome != Outcome::Wrong);
+    machine.into_iter().for_each(&mut hear);
+    match session {
+        None => hear(Part::noted("profile", "none was named, so only the machine was checked")),
+        Some(Err(error)) => hear(Part::wrong("profile", error)),
+        Some(Ok(_)) if !fit => hear(Part::noted("profile", "it is valid, but cannot be tried on this machine")),
+        Some(Ok(mut session)) => {
+            hear(Part::proved("profile", format!("{} is valid", session.profile.document.source.name)));
+            doctor::hasten(&mut session);
+            let interrupted = async {
+                interruption().await;
+                session.stop(Stop::Interrupted);
+                interruption().await;
+            };
+            let work = async {
+                let proved = doctor::prove(&session, &terminal.doing("doctor".into()), &mut hear).await;
+                for remark in session.finish().await {
+                    hear(remark.map_or_else(|left| Part::wrong("clean-up", left), |kept| Part::noted("kept", kept)));
+                }
+                proved
+            };
+            tokio::select! {
+                proved = work => proved?,
+                () = interrupted => return Ok(UNUSABLE),
+            }
+        }
+    }
+    terminal.print(&match wrong {
+        0 => "\nNothing is wrong.".to_owned(),
+        1 => "\n1 part is wrong.".to_owned(),
+        many => format!("\n{many} parts are wrong."),
+    });
+    Ok(if wrong == 0 { 0 } else { UNUSABLE })
+}
+
+/// The profile comes first, since it decides what the machine must have.
+async fn look(settings: &Settings, terminal: &Terminal) -> (Option<Result<Session, Error>>, Vec<Part>) {
+    let session = match settings.subject.profile {
+        Some(_) => Some(Session::prepare(settings, &terminal.progress).await),
+        None => None,
+    };
+    let isolated = session.iter().flatten().any(|it| it.profile.node.isolated || it.operator.needs_isolation());
+    let machine = machine::parts(settings, isolated, &terminal.progress).await;
+    (session, machine)
+}

@@ -1,0 +1,98 @@
+//! `shakedown init`.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+
+use crate::cluster::Kind;
+use crate::init::{self, Draft, Start};
+use crate::input::Error;
+use crate::report::Terminal;
+use crate::run::interruptions;
+use crate::runner::{Session, Settings, Subject, pair};
+
+#[derive(Args)]
+pub struct Arguments {
+    /// A file with a sample of the custom resource
+    sample: PathBuf,
+    /// The profile to write, which must not exist
+    #[arg(long, short, value_name = "FILE", default_value = "shakedown.yaml")]
+    output: PathBuf,
+    /// Declares one of the profile's values, with its default; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
+    set: Vec<(String, String)>,
+    /// Where the sample is tried
+    #[arg(long, env = "SHAKEDOWN_CLUSTER", value_name = "KIND", default_value_t)]
+    cluster: Kind,
+    /// The context of an existing cluster, or the name of a kind cluster to reuse
+    #[arg(long, env = "SHAKEDOWN_CONTEXT", value_name = "NAME")]
+    context: Option<String>,
+    /// The version of Kubernetes, such as 1.34 [default: the newest]
+    #[arg(long, env = "SHAKEDOWN_KUBERNETES_VERSION", value_name = "V")]
+    kubernetes_version: Option<String>,
+    /// The node image for kind [default: kind's own]
+    #[arg(long, env = "SHAKEDOWN_KIND_IMAGE", value_name = "IMAGE")]
+    kind_image: Option<String>,
+    #[command(flatten)]
+    start: Start,
+}
+
+pub async fn main(arguments: Arguments) -> Result<u8, Error> {
+    let Arguments { sample, output, set, cluster, start, .. } = &arguments;
+    if output.symlink_metadata().is_ok() {
+        let error = Error::new(format!("{} exists already", output.display()));
+        return Err(error.cure("remove it, or name another file with --output"));
+    }
+    let (terminal, folder) = (Terminal::default(), init::folder_of(output)?);
+    let mut draft = init::guess(sample, start, set, *cluster, &folder).await?;
+    if draft.can_learn() {
+        learn(&mut draft, &arguments, &folder, &terminal).await?;
+    } else if !start.is_given() {
+        draft.remarks.push("Given the operator's command after `--`, init also learns the selectors.".into());
+    }
+    let text = draft.to_string();
+    let written = std::fs::File::create_new(output).and_then(|mut file| file.write_all(text.as_bytes()));
+    written.map_err(|error| unwritable(output, &error))?;
+
+    let marked = text.lines().enumerate().filter_map(|(index, line)| {
+        let mark = line.find("  # TODO: ").or(line.find("  # GUESS: "))?;
+        let key = line.trim_start().split([':', '{']).next().filter(|key| *key != "- ").unwrap_or("groups");
+        Some(format!("  line {}, {key}: {}", index + 1, &line[mark + 4..]))
+    });
+    let path = output.to_string_lossy();
+    let next = format!("Next: shakedown doctor {}", shlex::try_quote(&path).unwrap_or_default());
+    let lines = [format!("Wrote {path}.")].into_iter().chain(marked).chain(draft.remarks).chain([next]);
+    terminal.note(&lines.collect::<Vec<_>>().join("\n"));
+    Ok(0)
+}
+
+/// The draft is tried from the profile's folder, so that its paths are proved too.
+async fn learn(draft: &mut Draft, arguments: &Arguments, folder: &Path, terminal: &Terminal) -> Result<(), Error> {
+    let mut interruption = interruptions().map_err(Error::new)?;
+    let file = tempfile::Builder::new().prefix(".shakedown-draft-").tempfile_in(folder);
+    let file = file.and_then(|mut file| write!(file, "{draft}").map(|()| file));
+    let file = file.map_err(|error| unwritable(&arguments.output, &error))?;
+    let settings = Settings {
+        subject: Subject { profile: Some(file.path().into()), ..Subject::default() },
+        cluster: arguments.cluster,
+        context: arguments.context.clone(),
+        kubernetes_version: arguments.kubernetes_version.clone(),
+        kind_image: arguments.kind_image.clone(),
+        report_dir: PathBuf::new(),
+        jobs: None,
+        keep: false,
+    };
+    let name = file.path().display().to_string();
+    let failed = |why: String| {
+        let why = why.replace(&name, "the draft").replace("to `local.images`", "to `local.images` (with --image)");
+        Error::new(format!("{why}\nNo profile was written."))
+    };
+    let session = Session::prepare(&settings, &terminal.progress).await.map_err(|error| failed(error.to_string()))?;
+    drop(file);
+    init::learn(draft, &session, &terminal.doing("init".into()), interruption()).await.map_err(failed)
+}
+
+fn unwritable(path: &Path, error: &std::io::Error) -> Error {
+    Error::new(format!("cannot write {}: {error}", path.display())).cure("name another file with --output")
+}

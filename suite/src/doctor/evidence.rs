@@ -1,0 +1,87 @@
+//! What the record of a case says about why it stopped.
+
+use crate::history::{Detail, Event, Log, State};
+use crate::runner::Record;
+
+const LOG_LINES: usize = 8;
+const WIDEST: usize = 300;
+/// Shorter values of Secrets are user names and flags, and would blank out ordinary words.
+const SHORTEST_SECRET: usize = 6;
+
+pub struct Evidence<'a> {
+    pub record: &'a Record,
+    /// The state at the end. There is none if the operator never started.
+    pub state: Option<State>,
+}
+
+impl<'a> Evidence<'a> {
+    pub fn new(record: &'a Record) -> Self {
+        let state = record.history.as_ref().map(|history| {
+            let mut state = State::new(history.script.clone(), history.cluster.clone());
+            history.entries.iter().for_each(|entry| state.apply(entry));
+            state
+        });
+        Self { record, state }
+    }
+
+    pub fn events(&self) -> impl Iterator<Item = &'a Event> + Clone + use<'a> {
+        self.record.history.iter().flat_map(|history| &history.entries).map(|entry| &entry.event)
+    }
+
+    /// The events from the start of one step to the end of another.
+    pub fn during(&self, first: usize, last: usize) -> impl Iterator<Item = &'a Event> + Clone + use<'a> {
+        let starts = |event: &Event, step: usize| matches!(event, Event::Step { index, .. } if *index == step);
+        self.events().skip_while(move |event| !starts(event, first)).take_while(move |event| !starts(event, last + 1))
+    }
+
+    /// The first member's pod that is deleted in these events.
+    pub fn replaced(&self, mut events: impl Iterator<Item = &'a Event>) -> Option<&'a str> {
+        let is_member = |uid: &str| self.state.as_ref().and_then(|state| state.known(uid)?.group).is_some();
+        events.find_map(|event| match event {
+            Event::Gone(it) if it.pod().is_some() && is_member(&it.uid) => Some(it.name.as_str()),
+            Event::Changed(it) if it.pod().is_some() && it.terminating && is_member(&it.uid) => Some(it.name.as_str()),
+            _ => None,
+        })
+    }
+
+    /// The broken checks, or else the reason for the verdict.
+    pub fn symptoms(&self) -> String {
+        let judgement = &self.record.judgement;
+        let broken: Vec<_> = judgement.violations.iter().map(|it| format!("{} ({})", it.message, it.check)).collect();
+        let reason = judgement.reason.as_deref().unwrap_or_default();
+        let reason = reason.trim_end_matches("\n  cure: check the profile with `shakedown doctor`");
+        if broken.is_empty() { reason.to_owned() } else { broken.join("; ") }
+    }
+
+    /// What the operator had to say: the last warning event, and the end of its log.
+    pub fn operators_word(&self) -> String {
+        let warning = self.state.iter().flat_map(State::objects).filter_map(|object| match &object.detail {
+            Detail::Notice { warning: true, text, .. } => Some(format!("\n  the last warning: {}", self.cut(text))),
+            _ => None,
+        });
+        warning.last().unwrap_or_default() + &self.end_of("the operator's log", &self.record.operator_log)
+    }
+
+    pub fn pods_word(&self, uid: &str) -> String {
+        let log = self.record.pod_logs.iter().rfind(|log| log.uid == uid && !log.log.lines().is_empty());
+        log.map(|log| self.end_of(&format!("the log of {}", log.pod), &log.log)).unwrap_or_default()
+    }
+
+    fn end_of(&self, title: &str, log: &Log) -> String {
+        let lines = log.lines();
+        let last = lines[lines.len().saturating_sub(LOG_LINES)..].iter();
+        let text: String = last.map(|(_, line)| format!("\n    {}", self.cut(line))).collect();
+        if text.is_empty() { text } else { format!("\n  {title} ends:{text}") }
+    }
+
+    /// Secrets go first, since a part of one could not be recognised.
+    pub fn cut(&self, text: &str) -> String {
+        console::truncate_str(&self.redact(&console::strip_ansi_codes(text)), WIDEST, "...").into_owned()
+    }
+
+    pub fn redact(&self, text: &str) -> String {
+        let secrets = self.record.secrets.iter().filter_map(|secret| str::from_utf8(secret).ok());
+        let secrets = secrets.filter(|secret| secret.len() >= SHORTEST_SECRET);
+        secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "REDACTED"))
+    }
+}

@@ -1,0 +1,156 @@
+//! The parts that the untouched sample proves: the operator, the sample, the selectors, `ready` and `members`.
+
+use super::{Evidence, Outcome, Part};
+use crate::history::{Event, State, Tracked};
+use crate::runner::{label_list, strays};
+
+/// Each part in the order in which they build on each other, up to the first that is wrong.
+pub fn parts(evidence: &Evidence<'_>) -> Vec<Part> {
+    let (record, symptoms) = (evidence.record, evidence.symptoms());
+    let Some(cluster) = &record.cluster else { return vec![Part::wrong("cluster", symptoms)] };
+    let about = format!("Kubernetes {} ({}); pods: {}", cluster.kubernetes_version, cluster.kind, cluster.pods);
+    let mut parts = vec![Part::proved("cluster", about)];
+    let exited = |state: &&State| !state.controlled && symptoms.starts_with("at its start");
+    let Some(state) = evidence.state.as_ref().filter(|state| !exited(state)) else {
+        parts.push(Part::wrong("operator", symptoms));
+        return parts;
+    };
+    parts.push(Part::proved("operator", format!("{} starts", record.operator_version.as_deref().unwrap_or("it"))));
+    if state.step < Some(1) {
+        parts.push(Part::wrong("sample", symptoms.trim_start_matches("step 1 (create): ")));
+        return parts;
+    }
+    let resource = &state.script.resource;
+    parts.push(Part::proved("sample", format!("the API server accepts {} {}", resource.kind, resource.name)));
+
+    // The case may have gone on, and these parts are about the state in which the sample first settled.
+    let mut first = State::new(state.script.clone(), state.cluster.clone());
+    for entry in record.history.iter().flat_map(|history| &history.entries) {
+        if !first.controlled {
+            first.apply(entry);
+        }
+    }
+    let right = |parts: &[Part]| parts.iter().all(|part| part.outcome != Outcome::Wrong);
+    let stages = [nudge, selectors, ready, members];
+    for stage in stages {
+        if right(&parts) {
+            parts.extend(stage(evidence, &first));
+        }
+    }
+    if right(&parts) && !first.controlled {
+        parts.push(Part::wrong("sample", symptoms + &evidence.operators_word()));
+    }
+    parts
+}
+
+/// A nudge that replaces pods would make every later part look wrong.
+fn nudge(evidence: &Evidence<'_>, state: &State) -> Vec<Part> {
+    let nudged = evidence.events().skip_while(|event| !matches!(event, Event::Nudged));
+    let replaced = evidence.replaced(nudged).filter(|_| !state.controlled);
+    replaced.map(super::aim::harmful_nudge).into_iter().collect()
+}
+
+fn selectors(evidence: &Evidence<'_>, state: &State) -> Vec<Part> {
+    if !state.objects().any(|object| object.pod().is_some() && (object.group.is_some() || strays(state).count() > 0)) {
+        let cure = "see that it watches the case's namespace, has the rights, and finds what the sample refers to";
+        let text = format!("the operator made no pod for it\n  cure: {cure}{}", evidence.operators_word());
+        return (!state.controlled).then(|| Part::wrong("sample", text)).into_iter().collect();
+    }
+    let peopled = (0..state.sizes.len()).filter(|&group| state.sizes[group] > 0 || !state.pods(group).is_empty());
+    let mut parts: Vec<_> = peopled.map(|group| selector(evidence, state, group)).collect();
+    if parts.iter().all(|part| part.outcome == Outcome::Proved) && strays(state).count() > 0 {
+        let text = format!("in no group, so no check looks at them: {}", names(strays(state)));
+        parts.push(Part::noted("pods", text));
+    }
+    parts
+}
+
+fn selector(evidence: &Evidence<'_>, state: &State, index: usize) -> Part {
+    let (group, wanted, pods) = (&state.script.groups[index], state.sizes[index] as usize, state.pods(index));
+    let (name, selector) = (format!("selector {}", group.name), &group.pods);
+    let wrong =
+        |problem: String, cure: &str, more: String| Part::wrong(&name, format!("{problem}\n  cure: {cure}{more}"));
+    let elsewhere = |pod: &&Tracked| pod.pod().is_some() && pod.group.is_some_and(|other| other != index);
+    if let Some(pod) = state.objects().filter(elsewhere).find(|pod| selector.matches(&pod.labels)) {
+        let problem = format!("`{selector}` also matches {}, which is in another group", pod.now);
+        return wrong(problem, "make `pods` narrower", format!("; that pod has the labels {}", label_list(pod)));
+    }
+    if pods.len() > wanted {
+        let problem =
+            format!("`{selector}` matches {} pods, not {wanted}: {}", pods.len(), names(pods.iter().copied()));
+        return wrong(problem, "make `pods` narrower, or correct `size`", String::new());
+    }
+    if let Some(pod) = pods.iter().find(|pod| !pod.serves()) {
+        let why = pod.pod().and_then(|pod| pod.waiting.as_deref()).unwrap_or("it runs");
+        let cure = "correct the sample, or on a local cluster the pod's entry in `local.images`";
+        let more = evidence.pods_word(&pod.uid) + &evidence.operators_word();
+        return wrong(format!("{} matches, but does not turn ready: {why}", pod.now), cure, more);
+    }
+    let problem = match pods.len() {
+        all if all == wanted => return Part::proved(name, format!("`{selector}` matches {}", names(pods.into_iter()))),
+        0 => format!("`{selector}` matches no pod"),
+        some => format!("`{selector}` matches {some} of {wanted} pods"),
+    };
+    match strays(state).next() {
+        Some(pod) => {
+            let more = format!("; {} is in no group, and has the labels {}", pod.now, label_list(pod));
+            wrong(problem, "correct `pods`", more)
+        }
+        None => {
+            wrong(problem, &format!("correct `size` or `min`{}", unless_simulated(state)), evidence.operators_word())
+        }
+    }
+}
+
+fn ready(evidence: &Evidence<'_>, state: &State) -> Vec<Part> {
+    let status = state.resource().map(|resource| resource.value()["status"].to_string()).unwrap_or_default();
+    vec![match (&state.script.ready, &state.ready) {
+        (None, _) => Part::noted("ready", "the profile has none, so only the pods count"),
+        (_, Ok(true)) => Part::proved("ready", "it turns true"),
+        (_, Ok(false)) => Part::wrong(
+            "ready",
+            format!(
+                "it stays false, though the pods are ready\n  cure: correct `ready`{}\n  the status: {:.1500}{}",
+                unless_simulated(state),
+                evidence.redact(&status),
+                evidence.operators_word()
+            ),
+        ),
+        (_, Err(why)) => Part::wrong("ready", format!("{why}\n  cure: correct `ready`")),
+    }]
+}
+
+fn members(evidence: &Evidence<'_>, state: &State) -> Vec<Part> {
+    const NAME: &str = "probe members";
+    let last = evidence.during(0, 1).filter_map(|event| match event {
+        Event::Members { answer, .. } => Some(answer),
+        _ => None,
+    });
+    let cure = "correct `probes.members`";
+    vec![match last.last() {
+        _ if !state.script.asks_members => Part::noted(NAME, "the profile has none, so `membership` is not checked"),
+        Some(Ok(_)) if state.controlled => Part::proved(NAME, "it finds every pod, and nothing else"),
+        Some(Ok(found)) => {
+            let found: Vec<_> = found.iter().map(|member| member.id.as_str()).collect();
+            let (symptoms, found) = (evidence.symptoms(), evidence.cut(&found.join(", ")));
+            Part::wrong(NAME, format!("{symptoms}\n  cure: {cure}, or the groups' roles; it found: {found}"))
+        }
+        Some(Err(why)) => {
+            Part::wrong(NAME, format!("it gives no answer: {why}\n  cure: {cure}{}", unless_simulated(state)))
+        }
+        None => return vec![],
+    }]
+}
+
+/// Nothing listens in a simulated pod, and many operators wait for their application.
+pub fn unless_simulated(state: &State) -> &'static str {
+    if state.cluster.pods.contains("simulated") {
+        "; or, if it needs the application to answer, map the simulated image in `local.images` or use --cluster kind"
+    } else {
+        ""
+    }
+}
+
+fn names<'a>(pods: impl Iterator<Item = &'a Tracked>) -> String {
+    pods.map(|pod| pod.name.as_str()).collect::<Vec<_>>().join(", ")
+}

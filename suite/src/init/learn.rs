@@ -1,0 +1,286 @@
+//! Corrects a draft by experiment: create the sample, grow each group, and change the template.
+
+use std::collections::HashSet;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use super::draft::{Basis, Draft, Group, Noted};
+use super::live::{Live, Sight};
+use super::{readiness, selectors};
+use crate::cluster::{Kind, NodePlan};
+use crate::history::Object;
+use crate::input;
+use crate::profile::{Loaded, Timing};
+use crate::runner::Session;
+
+/// How long a state that looks final must stand.
+const MOMENT: Duration = Duration::from_millis(500);
+/// How long the operator gets to react, unless it has shown itself to be slower.
+const REACTION: Duration = Duration::from_secs(10);
+/// How long it gets while pods are missing or starting. It spans the common requeue period of 30 s.
+const PATIENCE: Duration = Duration::from_secs(40);
+/// Each experiment that fails costs a [`REACTION`].
+const MOST_LONG_SHOTS: usize = 3;
+const REVISION: &str = "shakedown-init-revision";
+
+/// Runs the operator of `session`, whose profile is `draft`. It ends early, and tidily, when `stop` resolves.
+pub async fn learn(
+    draft: &mut Draft,
+    session: &Session,
+    say: &(dyn Fn(String) + Sync),
+    stop: impl Future<Output = ()>,
+) -> Result<(), String> {
+    let mut stop = std::pin::pin!(async {
+        stop.await;
+        "interrupted".to_owned()
+    });
+    say("starting the cluster".into());
+    let cluster = tokio::select! { cluster = session.start_cluster() => cluster?, why = &mut stop => return Err(why) };
+    let learnt = async {
+        say("starting the operator".into());
+        let mut live =
+            tokio::select! { live = Live::start(session, &cluster) => live?, why = &mut stop => return Err(why) };
+        let node = Some(&session.profile.node).filter(|_| cluster.facts().kind == Kind::Local);
+        let learnt = tokio::select! {
+            learnt = experiment(draft, &session.profile, node, &mut live, say) => learnt,
+            why = &mut stop => Err(why),
+        };
+        learnt.and(live.end().await)
+    };
+    learnt.await.and(cluster.stop().await.map(drop).map_err(|error| error.to_string()))
+}
+
+async fn experiment(
+    draft: &mut Draft,
+    profile: &Loaded,
+    node: Option<&NodePlan>,
+    live: &mut Live<'_>,
+    say: &(dyn Fn(String) + Sync),
+) -> Result<(), String> {
+    say("creating the sample".into());
+    let began = Instant::now();
+    live.create(&profile.objects(&live.namespace).map_err(|error| error.to_string())?).await?;
+    let expected: u32 = draft.groups.iter().filter(|group| group.left_out.is_none()).map(|group| group.min).sum();
+    let first = live.watch(|sight| match () {
+        () if sight.pods.is_empty() || !sight.pods_are_ready() => PATIENCE,
+        () if sight.pods.len() < expected as usize => {
+            if sight.says_ready() {
+                REACTION
+            } else {
+                PATIENCE
+            }
+        }
+        () if sight.says_ready() => MOMENT,
+        () => REACTION,
+    });
+    let first = first.await?;
+    let creation = began.elapsed();
+    if first.pods.is_empty() {
+        return Err(format!(
+            "the operator made no pod within {} s\n  cure: see that it watches the namespace, and has what the sample \
+             refers to (--setup)\n  the resource's status: {:.600}\n  the operator's log ends:{}",
+            PATIENCE.as_secs(),
+            first.resource["status"].to_string(),
+            live.log_end()
+        ));
+    }
+    draft.unmapped = node.map(|node| unmapped(&first.pods, node, draft, &profile.base)).unwrap_or_default();
+    learn_readiness(draft, &first);
+    learn_groups(draft, &first, live, say).await?;
+    learn_template(draft, profile, live, say).await?;
+
+    // A resync shows only where the operator waits for one, so this is a lower bound, with room to spare.
+    let seconds = |span: Duration, least: u64| input::Duration::from_millis((span.as_secs() + 1).max(least) * 1000);
+    let (resync, deadline) = (seconds(live.longest_pause * 3 / 2, 10), seconds(creation * 10, 300));
+    let why = format!(
+        "its longest pause was {:.1} s; raise `resync` to its requeue period if that is longer",
+        live.longest_pause.as_secs_f64()
+    );
+    draft.timing = Noted::new(Timing { resync, deadline, ..Timing::default() }, Basis::Guess(why));
+    Ok(())
+}
+
+fn learn_readiness(draft: &mut Draft, sight: &Sight) {
+    let sign = readiness::from_status(&sight.resource);
+    let stuck = sight.pods.iter().find(|pod| !pod.serves());
+    if let Some(pod) = stuck {
+        let why = pod.pod().and_then(|pod| pod.waiting.as_deref()).unwrap_or("it runs");
+        draft.remarks.push(format!("{pod} never turned ready: {why}"));
+    }
+    if (stuck.is_some() || sign.as_ref().is_some_and(|sign| !sign.holds)) && !draft.unmapped.is_empty() {
+        draft.remarks.push(
+            "The resource never turned ready. Its pods were simulated, and this operator may need the application \
+             to answer: fill in `local.images`, or use --cluster kind."
+                .into(),
+        );
+    }
+    draft.ready = sign.map(|sign| match sign.holds {
+        true => Noted::new(sign.expression, Basis::Seen("it turned true".into())),
+        false => Noted::new(sign.expression, Basis::guess("it stayed false")),
+    });
+}
+
+/// Grows each group in turn. The pods that appear, and those most like them, are its members.
+async fn learn_groups(
+    draft: &mut Draft,
+    first: &Sight,
+    live: &mut Live<'_>,
+    say: &(dyn Fn(String) + Sync),
+) -> Result<(), String> {
+    let mut pods: Vec<Object> = first.pods.iter().map(|pod| Object::new(pod.value())).collect();
+    let mut members = vec![HashSet::<String>::new(); draft.groups.len()];
+    let mut order: Vec<_> = (0..draft.groups.len()).collect();
+    order.sort_by_key(|&index| draft.groups[index].left_out.is_some());
+    let mut long_shots = 0;
+    for index in order {
+        let claimed: HashSet<_> = members.iter().flatten().cloned().collect();
+        let free = |pod: &&Object| !claimed.contains(&pod.name);
+        let group = &mut draft.groups[index];
+        long_shots += usize::from(group.left_out.is_some());
+        if group.left_out.is_some() && (long_shots > MOST_LONG_SHOTS || !pods.iter().any(|pod| free(&pod))) {
+            continue;
+        }
+        say(format!("growing {}", group.size));
+        let known: HashSet<_> = pods.iter().map(|pod| pod.name.clone()).collect();
+        let Some(after) = grow(group, &known, first.says_ready(), live).await? else { continue };
+        pods = after.pods;
+        let (old, new): (Vec<_>, Vec<_>) = pods.iter().filter(free).partition(|pod| known.contains(&pod.name));
+        let Some(newcomer) = new.first() else { continue };
+        let siblings = new.iter().filter(|pod| pod.owner == newcomer.owner).count();
+        let added = selectors::kin(newcomer, new.clone(), siblings.max(group.step as usize));
+        let mut kin = selectors::kin(newcomer, old, usize::MAX);
+        // The sample's silence about a size leaves it to the operator, so the workload must tell.
+        if group.left_out.take().is_some() {
+            group.min = kin.iter().filter(|pod| pod.owner == newcomer.owner).count() as u32;
+        }
+        kin.truncate(group.min as usize);
+        members[index] = added.into_iter().chain(kin).map(|pod| pod.name.clone()).collect();
+        group.pods.basis = Basis::Seen(format!("growing it made {}", newcomer.name));
+    }
+
+    let name = first.resource["metadata"]["name"].as_str().unwrap_or_default();
+    for index in 0..members.len() {
+        let group = &mut draft.groups[index];
+        if members[index].is_empty() && group.left_out.is_none() {
+            members[index] = lookalikes(group, &pods, &members.iter().flatten().collect());
+            group.pods.basis = Basis::guess("growing it made no pod, so these are only as many as it asks for");
+        }
+        let (own, others): (Vec<_>, Vec<_>) = pods.iter().partition(|pod| members[index].contains(&pod.name));
+        match selectors::select(&own, &others, name, &live.namespace) {
+            Some(selector) => group.pods.value = selector,
+            None => group.pods.basis = Basis::todo("`pods` must select this group's pods; no labels were seen to"),
+        }
+    }
+    if members.iter().any(|found| !found.is_empty()) {
+        for (group, _) in draft.groups.iter_mut().zip(&members).filter(|(_, found)| found.is_empty()) {
+            group.left_out.get_or_insert_with(|| "growing it made no pod".into());
+        }
+    }
+    Ok(())
+}
+
+/// What there is once the group has grown. If no pod comes of it, the edit is undone.
+async fn grow(
+    group: &mut Group,
+    known: &HashSet<String>,
+    turns_ready: bool,
+    live: &mut Live<'_>,
+) -> Result<Option<Sight>, String> {
+    let before = live.object(group.holder).await?;
+    let size = group.size.get(&before).unwrap_or(if group.left_out.is_some() { known.len() as u32 } else { group.min });
+    let mut taken = None;
+    // A webhook or a rule that denies one more member may want an odd number.
+    for step in group.step..=2 {
+        let mut after = before.clone();
+        group.size.set(&mut after, size + step);
+        if live.patch(group.holder, &json!(json_patch::diff(&before, &after))).await.is_ok() {
+            taken = Some((step, after));
+            break;
+        }
+    }
+    let Some((step, after)) = taken else { return Ok(None) };
+    let reaction = REACTION.max(live.longest_pause * 2);
+    let new = |sight: &Sight| sight.pods.iter().filter(|pod| !known.contains(&pod.name)).count();
+    let sight = live.watch(|sight| match () {
+        () if new(sight) == 0 => reaction,
+        () if !sight.pods_are_ready() => PATIENCE,
+        () if new(sight) < step as usize || (turns_ready && !sight.says_ready()) => reaction,
+        () => MOMENT,
+    });
+    let sight = sight.await?;
+    if new(&sight) == 0 {
+        // An operator that refuses to go back leaves us no worse off.
+        live.patch(group.holder, &json!(json_patch::diff(&after, &before))).await.ok();
+        return Ok(None);
+    }
+    group.step = step;
+    Ok(Some(sight))
+}
+
+/// The pods of an owner that has as many as the group asks for, and whose name is closest to the group's.
+fn lookalikes(group: &Group, pods: &[Object], claimed: &HashSet<&String>) -> HashSet<String> {
+    let free: Vec<_> = pods.iter().filter(|pod| !claimed.contains(&pod.name)).collect();
+    let family = |pod: &Object| free.iter().filter(|it| it.owner == pod.owner).map(|it| it.name.clone()).collect();
+    let fitting =
+        free.iter().map(|pod| (pod, family(pod))).filter(|(_, all): &(_, HashSet<_>)| all.len() == group.min as usize);
+    let named = |pod: &Object| group.name.split('-').any(|word| pod.name.contains(word.trim_end_matches('s')));
+    fitting.min_by_key(|(pod, _)| !named(pod)).map(|(_, all)| all).unwrap_or_default()
+}
+
+/// Tries the likeliest edits until one reaches a pod template.
+async fn learn_template(
+    draft: &mut Draft,
+    profile: &Loaded,
+    live: &mut Live<'_>,
+    say: &(dyn Fn(String) + Sync),
+) -> Result<(), String> {
+    let vars = profile.vars_in(&live.namespace).with("revision", REVISION);
+    let marked = |object: &Object| match object.pod() {
+        Some(_) => object.json().contains(REVISION),
+        None => object.value()["spec"]["template"].to_string().contains(REVISION),
+    };
+    let reached =
+        |sight: &Sight| sight.workloads.iter().chain(&sight.pods).find(|it| marked(it)).map(Object::to_string);
+    for index in 0..draft.templates.len().min(MOST_LONG_SHOTS) {
+        say("changing the pod template".into());
+        let patch = input::render(&draft.templates[index].value, &vars).map_err(|error| error.to_string())?;
+        if live.patch(0, &patch).await.is_err() {
+            continue;
+        }
+        let reaction = REACTION.max(live.longest_pause * 2);
+        let sight = live.watch(|sight| if reached(sight).is_some() { Duration::ZERO } else { reaction }).await?;
+        if let Some(object) = reached(&sight) {
+            draft.templates.swap(0, index);
+            draft.templates[0].basis = Basis::Seen(format!("it reached {object}"));
+            break;
+        }
+    }
+    Ok(())
+}
+
+/// For each image whose containers were simulated, the entry of `local.images` that would run them.
+fn unmapped(pods: &[Object], node: &NodePlan, draft: &Draft, folder: &Path) -> Vec<Noted<Value>> {
+    let containers = pods.iter().flat_map(|pod| pod.value()["spec"]["containers"].as_array().cloned()).flatten();
+    let mut programs = indexmap::IndexMap::new();
+    for container in containers {
+        let image = container["image"].as_str().unwrap_or_default().to_owned();
+        let program = container["command"][0].as_str().and_then(|path| path.rsplit('/').next()).map(str::to_owned);
+        programs.entry(image).or_insert(program);
+    }
+    programs.retain(|image, _| node.image(image).is_none());
+    let entry = |(image, program): (String, Option<String>)| {
+        let value = draft.values.iter().find(|(_, default)| default.value == image);
+        let pattern = value.map_or(image, |(key, _)| format!("${{{{ values.{key} }}}}"));
+        let basis = Basis::Seen(match &program {
+            Some(name) if which::which_in(name, std::env::var_os("PATH"), folder).is_ok() => {
+                format!("{name} is on PATH")
+            }
+            Some(name) => format!("{name} is not on PATH"),
+            None => "it runs the image's own entrypoint".to_owned(),
+        });
+        Noted::new(json!({"match": pattern, "command": [program.as_deref().unwrap_or("PROGRAM")]}), basis)
+    };
+    programs.into_iter().map(entry).collect()
+}

@@ -1,0 +1,168 @@
+//! The sample under a live operator: edit it, and see what comes of that.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
+use k8s_openapi::api::core::v1::Pod;
+use kube::Api;
+use kube::api::{ApiResource, DynamicObject, ListParams, Patch, PatchParams};
+use serde_json::{Value, json};
+use tokio::sync::mpsc::UnboundedReceiver;
+
+use super::readiness;
+use crate::cluster::{Cluster, Reference, explain};
+use crate::history::{Log, Object};
+use crate::operator::Running;
+use crate::runner::Session;
+
+const POLL: Duration = Duration::from_millis(100);
+/// Whatever still moves after this long is taken as it is.
+const LONGEST_WAIT: Duration = Duration::from_secs(300);
+const LOG_ROOM: usize = 1 << 20;
+const LOG_LINES: usize = 10;
+
+/// The resource and what has been made for it, at one time.
+pub struct Sight {
+    pub resource: Value,
+    /// Those that could be members: no Job's, and none that has ended or is on its way out.
+    pub pods: Vec<Object>,
+    pub workloads: Vec<Object>,
+}
+
+impl Sight {
+    pub fn pods_are_ready(&self) -> bool {
+        self.pods.iter().all(Object::serves)
+    }
+
+    pub fn says_ready(&self) -> bool {
+        readiness::from_status(&self.resource).is_some_and(|sign| sign.holds)
+    }
+
+    /// What counts as a change.
+    fn shape(&self) -> Value {
+        let pods: Vec<_> = self.pods.iter().map(|pod| json!([pod.uid, pod.serves()])).collect();
+        let workloads: Vec<_> = self.workloads.iter().map(|it| json!([it.uid, it.replicas()])).collect();
+        json!([pods, workloads, self.says_ready()])
+    }
+}
+
+pub struct Live<'a> {
+    pub namespace: String,
+    /// The longest that the operator has taken to make its next move.
+    pub longest_pause: Duration,
+    cluster: &'a Cluster,
+    operator: Running,
+    exits: UnboundedReceiver<String>,
+    log: Arc<Mutex<Log>>,
+    made: Vec<Reference>,
+    /// The UIDs of what was there before the sample, such as the operator's own pods.
+    earlier: HashSet<String>,
+}
+
+impl<'a> Live<'a> {
+    pub async fn start(session: &Session, cluster: &'a Cluster) -> Result<Self, String> {
+        session.operator.trespass(cluster).await.map_or(Ok(()), Err)?;
+        let namespace = cluster.namespace("init").await.map_err(|error| error.to_string())?;
+        let log = Arc::new(Mutex::new(Log::new(LOG_ROOM)));
+        let shared = log.clone();
+        let sink = move |bytes: &[u8]| shared.lock().unwrap_or_else(PoisonError::into_inner).push(0, bytes);
+        let operator = session.operator.start(cluster, &session.profile.vars, &namespace, Arc::new(sink)).await;
+        let mut operator = operator.map_err(|error| error.to_string())?;
+        let (exits, longest_pause) = (operator.exits(), Duration::ZERO);
+        Ok(Self { namespace, longest_pause, cluster, operator, exits, log, made: vec![], earlier: HashSet::new() })
+    }
+
+    pub async fn create(&mut self, objects: &[Value]) -> Result<(), String> {
+        let (pods, workloads) = self.list().await?;
+        self.earlier = pods.into_iter().chain(workloads).map(|object| object.uid).collect();
+        for object in objects {
+            self.made.push(self.cluster.apply(object, &self.namespace).await.map_err(|error| error.to_string())?);
+        }
+        Ok(())
+    }
+
+    /// Edits one of the created objects. A list is a JSON patch. The error is the API server's objection.
+    pub async fn patch(&self, object: usize, body: &Value) -> Result<(), String> {
+        let patch = match body {
+            Value::Array(_) => Patch::Json(serde_json::from_value(body.clone()).map_err(|error| error.to_string())?),
+            _ => Patch::Merge(body),
+        };
+        let (target, parameters) = (&self.made[object], PatchParams::default().validation_strict());
+        let patched = target.api(&self.cluster.client()).patch(&target.name, &parameters, &patch).await;
+        patched.map(drop).map_err(|error| explain(&error))
+    }
+
+    /// One of the created objects, as it is now.
+    pub async fn object(&self, object: usize) -> Result<Value, String> {
+        let target = &self.made[object];
+        let found = target.api(&self.cluster.client()).get(&target.name).await;
+        found.map(|object| json!(object)).map_err(|error| format!("cannot read {target}: {}", explain(&error)))
+    }
+
+    /// Looks until nothing has changed for as long as `silence` asks of the latest sight.
+    pub async fn watch(&mut self, silence: impl Fn(&Sight) -> Duration) -> Result<Sight, String> {
+        let began = Instant::now();
+        let (mut changed, mut last) = (began, None::<Sight>);
+        loop {
+            if let Ok(exit) = self.exits.try_recv() {
+                return Err(self.operator.early_exit(&exit).to_string());
+            }
+            let (resource, (pods, workloads)) = tokio::try_join!(self.object(0), self.list())?;
+            let sight = Sight { resource, pods, workloads };
+            if let Some(last) = last.filter(|last| last.shape() != sight.shape()) {
+                // While a pod is starting, the time is the application's.
+                if last.pods_are_ready() {
+                    self.longest_pause = self.longest_pause.max(changed.elapsed());
+                }
+                changed = Instant::now();
+            }
+            if changed.elapsed() >= silence(&sight) || began.elapsed() > LONGEST_WAIT {
+                return Ok(sight);
+            }
+            last = Some(sight);
+            tokio::time::sleep(POLL).await;
+        }
+    }
+
+    /// The new pods, and the new workloads.
+    async fn list(&self) -> Result<(Vec<Object>, Vec<Object>), String> {
+        let list = async |kind: ApiResource| {
+            let api: Api<DynamicObject> = Api::namespaced_with(self.cluster.client(), &self.namespace, &kind);
+            let listed = api.list(&ListParams::default()).await;
+            let listed = listed.map_err(|error| format!("cannot list {}: {}", kind.plural, explain(&error)))?;
+            let objects = listed.into_iter().map(|item| {
+                let mut value = json!(item);
+                json_patch::merge(&mut value, &json!({"apiVersion": kind.api_version, "kind": kind.kind}));
+                Object::new(value)
+            });
+            Ok::<Vec<_>, String>(objects.filter(|it| !self.earlier.contains(&it.uid) && !it.terminating).collect())
+        };
+        let (mut pods, mut workloads, deployments) = tokio::try_join!(
+            list(ApiResource::erase::<Pod>(&())),
+            list(ApiResource::erase::<StatefulSet>(&())),
+            list(ApiResource::erase::<Deployment>(&()))
+        )?;
+        pods.retain(|pod| !pod.owned_by("Job") && pod.pod().is_some_and(|pod| !pod.finished));
+        workloads.extend(deployments);
+        Ok((pods, workloads))
+    }
+
+    /// The last lines of the operator's log, indented for a message.
+    pub fn log_end(&self) -> String {
+        let lines = self.log.lock().unwrap_or_else(PoisonError::into_inner).lines();
+        let lines = lines[lines.len().saturating_sub(LOG_LINES)..].iter();
+        let text: String = lines.map(|(_, line)| format!("\n    {line:.300}")).collect();
+        self.operator.secrets().iter().fold(text, |text, secret| text.replace(secret, "[redacted]"))
+    }
+
+    /// In a cluster that stays, the sample goes first, while the operator can still finalize it.
+    pub async fn end(self) -> Result<(), String> {
+        if self.cluster.throwaway() {
+            return Ok(());
+        }
+        let deleted = self.cluster.delete_and_wait(&self.made).await.map_err(|error| error.to_string());
+        deleted.and(self.operator.stop().await.map_err(|error| error.to_string()))
+    }
+}

@@ -1,0 +1,183 @@
+//! A draft as the YAML that a person would have written.
+
+use std::fmt::{self, Display, Formatter};
+
+use serde_json::{Value, json};
+
+use super::draft::{Basis, Draft, Group};
+use crate::input::API_VERSION;
+
+impl Display for Draft {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        writeln!(
+            f,
+            "# A draft by `shakedown init`. Prove it with `shakedown doctor`. `shakedown schema` has every key."
+        )?;
+        writeln!(f, "apiVersion: {API_VERSION}\nkind: Profile\nname: {}", word(&self.name))?;
+        if !self.values.is_empty() {
+            writeln!(f, "values:")?;
+        }
+        for (key, default) in &self.values {
+            writeln!(f, "  {}: {}{}", word(key), word(&default.value), default.basis)?;
+        }
+        self.operator(f)?;
+        self.local(f)?;
+        writeln!(
+            f,
+            "resources: [{}]\ngroups:  # cases start from `min`, which is the sample's size",
+            word(&self.sample)
+        )?;
+        self.groups.iter().try_for_each(|group| writeln!(f, "{group}"))?;
+        if self.groups.is_empty() {
+            let todo = Basis::todo("no field looks like a number of pods; name it, and select the pods");
+            writeln!(f, "  - {{name: members, size: spec.replicas, pods: \"app=${{{{ name }}}}\"}}{todo}")?;
+        }
+        match self.templates.first() {
+            Some(template) => writeln!(f, "changes:\n  template: {}{}", flow(&template.value), template.basis)?,
+            None => writeln!(
+                f,
+                "# Rollouts are skipped without an edit that replaces the pods:\n\
+                 # changes: {{template: {{spec: {{FIELD: \"${{{{ revision }}}}\"}}}}}}"
+            )?,
+        }
+        self.policies(f)?;
+        match &self.ready {
+            Some(ready) => writeln!(f, "ready: >{}\n  {}", ready.basis, ready.value.replace('\n', "\n  "))?,
+            None => writeln!(f, "# Without this, only the pods count:\n# ready: resource.status.phase == \"Ready\"")?,
+        }
+        writeln!(
+            f,
+            "# `membership` and `data` are checked only with real pods, and `members`, `write` and `read` probes:\n\
+             # probes: {{members: {{exec: [PROGRAM, ARGUMENT], find: [{{match: \"^member (\\\\S+)\"}}]}}}}"
+        )?;
+        let timing = &self.timing.value;
+        writeln!(f, "timing: {{resync: {}, deadline: {}}}{}", timing.resync, timing.deadline, self.timing.basis)
+    }
+}
+
+impl Draft {
+    fn operator(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        writeln!(f, "operator:")?;
+        for (key, value) in entries(&self.operator) {
+            match key.as_str() {
+                "scope" => writeln!(f, "  scope: namespace{}", Basis::guess("it must watch no other namespace"))?,
+                "run" | "deploy" => {
+                    writeln!(f, "  {key}:")?;
+                    entries(value).try_for_each(|(key, value)| writeln!(f, "    {key}: {}", flow(value)))?;
+                }
+                _ => writeln!(f, "  {key}: {}", flow(value))?,
+            }
+        }
+        if self.starts {
+            return Ok(());
+        }
+        writeln!(f, "  run: {{command: [bin/manager]}}{}", Basis::todo("the operator's command, or `deploy` instead"))
+    }
+
+    fn local(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        writeln!(f, "local:  # a container is simulated unless `images` gives a command for its image")?;
+        writeln!(f, "  isolated: {}  # true gives Services and cluster names", self.local["isolated"])?;
+        let mapped = self.local["images"].as_array();
+        if let ([only], None) = (&self.unmapped[..], mapped) {
+            writeln!(f, "  # images: [{}]{}", flow(&only.value), only.basis)?;
+        } else if mapped.is_some() || !self.unmapped.is_empty() {
+            writeln!(f, "  {}images:", if mapped.is_some() { "" } else { "# " })?;
+            mapped.into_iter().flatten().try_for_each(|image| writeln!(f, "    - {}", flow(image)))?;
+            self.unmapped.iter().try_for_each(|it| writeln!(f, "  #   - {}{}", flow(&it.value), it.basis))?;
+        }
+        if self.unmapped.is_empty() {
+            return Ok(());
+        }
+        writeln!(f, "  # packages: {{linux-64: {{FILE.conda: SHA256}}}}  # from conda-forge, for programs not on PATH")
+    }
+
+    fn policies(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let policies = &self.policies;
+        if policies.promises.is_empty() {
+            writeln!(f, "# Volumes are checked only against a promise:\n# promises: {{volumesOnScaleDown: retain}}")?;
+        } else {
+            let basis = Basis::guess(format!("from {}", policies.sources.join(", ")));
+            writeln!(f, "promises: {}{basis}", flow(&policies.promises.clone().into()))?;
+        }
+        if !policies.options.is_empty() {
+            writeln!(f, "options:")?;
+        }
+        policies.options.iter().try_for_each(|(key, patches)| writeln!(f, "  {key}: {}", flow(patches)))?;
+        policies.hints.iter().take(3).try_for_each(|hint| writeln!(f, "# Hint: {hint}."))
+    }
+}
+
+impl Display for Group {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let all = json!({
+            "name": self.name,
+            "role": self.role,
+            "resource": self.resource,
+            "size": self.size,
+            "min": Some(self.min).filter(|min| *min != 1),
+            "max": self.max,
+            "step": Some(self.step).filter(|step| *step != 1),
+            "pods": self.pods.value,
+        });
+        let given = entries(&all).filter(|(_, value)| !value.is_null());
+        let line = flow(&given.map(|(key, value)| (key.clone(), value.clone())).collect());
+        match &self.left_out {
+            Some(why) => write!(f, "  # - {line}  # left out: {}", one_line(why)),
+            None => write!(f, "  - {line}{}", self.pods.basis),
+        }
+    }
+}
+
+/// The comment at the end of a line.
+impl Display for Basis {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Given => Ok(()),
+            Self::Seen(what) => write!(f, "  # seen: {}", one_line(what)),
+            Self::Guess(why) => write!(f, "  # GUESS: {}", one_line(why)),
+            Self::Todo(what) => write!(f, "  # TODO: {}", one_line(what)),
+        }
+    }
+}
+
+fn one_line(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
+fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    value.as_object().into_iter().flatten()
+}
+
+/// On one line.
+fn flow(value: &Value) -> String {
+    match value {
+        Value::String(text) => word(text),
+        Value::Array(items) => format!("[{}]", items.iter().map(flow).collect::<Vec<_>>().join(", ")),
+        Value::Object(map) => {
+            let entries = map.iter().map(|(key, value)| format!("{}: {}", word(key), flow(value)));
+            format!("{{{}}}", entries.collect::<Vec<_>>().join(", "))
+        }
+        other => other.to_string(),
+    }
+}
+
+/// In quotes, unless it can mean nothing but itself.
+fn word(text: &str) -> String {
+    let plain =
+        (text.starts_with(|c: char| c.is_ascii_alphabetic()) || text.starts_with("./") || text.starts_with("../"))
+            && text.chars().all(|c| c.is_ascii_alphanumeric() || "._/-".contains(c))
+            && !["true", "false", "null"].contains(&text.to_lowercase().as_str());
+    if plain { text.to_owned() } else { Value::from(text).to_string() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::input::{Document, Source};
+
+    #[test]
+    fn any_text_reads_back_as_it_was() {
+        let value = json!({"a b": ["True", "1", "x: y # z", "line\nbreak", "${{ a }}", "", "../é", "-", 2, {"k": "it's \"so\""}]});
+        assert_eq!(Document::parse(Source::new("draft", &flow(&value))).unwrap().value, value);
+    }
+}
