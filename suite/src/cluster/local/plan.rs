@@ -33,6 +33,9 @@ pub struct Image {
     /// The image's name, in which `*` is any text and `?` any one character.
     #[serde(rename = "match")]
     pub pattern: String,
+    /// Limits the entry to containers of this name, for an image that init containers or sidecars use too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub container: Option<String>,
     /// The image's entrypoint: a program of the packages or the PATH, or a path relative to the profile.
     #[serde(default)]
     pub command: Vec<String>,
@@ -92,6 +95,11 @@ impl NodePlan {
     /// What stands in for `image`, if anything.
     pub fn image(&self, image: &str) -> Option<&Image> {
         self.images.iter().find(|candidate| candidate.matches(image))
+    }
+
+    /// What stands in for `image` in the container of this name, if anything.
+    pub(super) fn container(&self, name: &str, image: &str) -> Option<&Image> {
+        self.images.iter().find(|it| it.container.as_ref().is_none_or(|only| only == name) && it.matches(image))
     }
 }
 

@@ -123,7 +123,7 @@ impl Supervisor<'_> {
 
     /// Waits until all that the container refers to exists. There is nothing to launch if it is simulated.
     async fn prepare(&self) -> Option<(&Image, Launch)> {
-        let image = self.tenant.node.software.plan.image(self.container.image.as_deref()?)?;
+        let image = self.tenant.node.software.plan.container(&self.container.name, self.container.image.as_deref()?)?;
         let mut pause = Duration::from_millis(20);
         loop {
             match Launch::prepare(self.tenant, self.container, image).await {

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::launch::Error;
 use super::pod::Tenant;
-use super::{NAME, register};
+use super::register;
 
 pub type Variables = BTreeMap<String, String>;
 
@@ -90,7 +90,7 @@ pub fn field(tenant: &Tenant, path: &str) -> Result<String, Error> {
         "metadata.uid" => pod.uid().unwrap_or_default(),
         "metadata.labels" => from(pod.labels()),
         "metadata.annotations" => from(pod.annotations()),
-        "spec.nodeName" => NAME.to_owned(),
+        "spec.nodeName" => tenant.spec.node_name.clone().unwrap_or_default(),
         "spec.serviceAccountName" => tenant.spec.service_account_name.clone().unwrap_or_default(),
         "status.hostIP" | "status.hostIPs" => tenant.node.network.node().to_string(),
         "status.podIP" | "status.podIPs" => tenant.network.address.to_string(),

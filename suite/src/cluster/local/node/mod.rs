@@ -8,6 +8,7 @@ mod pod;
 mod probes;
 mod register;
 mod services;
+mod spares;
 mod status;
 mod storage;
 mod volumes;
@@ -72,12 +73,15 @@ impl Node {
         registered: oneshot::Sender<()>,
     ) -> Result<Infallible, Error> {
         let listener = TcpListener::bind((self.network.node(), 0)).await?;
-        register::node(&self, listener.local_addr()?.port()).await.map_err(|error| Error::Register(error.into()))?;
+        let port = listener.local_addr()?.port();
+        tokio::try_join!(register::node(&self, NAME, port), register::storage_class(&self))
+            .map_err(|error| Error::Register(error.into()))?;
         let _ = registered.send(());
         let duties = async {
             tokio::join!(
                 kubelet::serve(&self, listener, tls),
                 self.admit_pods(),
+                spares::add(&self, port),
                 storage::provision(&self),
                 storage::reclaim(&self),
                 self.announce_changes::<PartialObjectMeta<ConfigMap>>(),
@@ -95,7 +99,7 @@ impl Node {
     async fn admit_pods(self: &Arc<Self>) {
         let mut feeds = HashMap::<String, watch::Sender<Arc<Pod>>>::new();
         let mut listed = HashSet::new();
-        let mut events = events::<Pod>(&self.client, &format!("spec.nodeName={NAME}"));
+        let mut events = events::<Pod>(&self.client, "spec.nodeName!=");
         while let Some(event) = events.next().await {
             match event {
                 Event::Init => listed = HashSet::new(),
@@ -104,6 +108,7 @@ impl Node {
                     listed.remove(&pod.uid().unwrap_or_default());
                     feeds.remove(&pod.uid().unwrap_or_default());
                 }
+                Event::InitApply(pod) | Event::Apply(pod) if !is_here(&pod) => {}
                 Event::InitApply(pod) | Event::Apply(pod) => {
                     let (uid, pod) = (pod.uid().unwrap_or_default(), Arc::new(pod));
                     listed.insert(uid.clone());
@@ -133,6 +138,11 @@ impl Node {
             |it: &&Arc<Tenant>| it.namespace == namespace && it.name == name && it.object.has_changed().is_ok();
         self.tenants.lock().expect("no holder panics").iter().find(is_meant).cloned()
     }
+}
+
+/// Whether the pod is bound to our Node or to one of its spares.
+fn is_here(pod: &Pod) -> bool {
+    pod.spec.as_ref().and_then(|spec| spec.node_name.as_ref()).is_some_and(|name| name.starts_with(NAME))
 }
 
 pub trait Watchable: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static {}

@@ -6,26 +6,26 @@ use k8s_openapi::jiff::Timestamp;
 use kube::api::{Api, PostParams};
 use serde_json::json;
 
-use super::{NAME, Node, object, persist, storage};
+use super::{Node, object, persist, storage};
 
 /// So much that every pod fits, whatever it requests.
 pub const CAPACITY: [(&str, &str); 4] =
     [("cpu", "10000"), ("memory", "100Ti"), ("ephemeral-storage", "1000Ti"), ("pods", "10000")];
 
 /// The node never sends a heartbeat: the controller that would miss it does not run.
-pub async fn node(node: &Node, kubelet_port: u16) -> kube::Result<()> {
+pub async fn node(node: &Node, name: &str, kubelet_port: u16) -> kube::Result<()> {
     let architecture = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
     let capacity: serde_json::Map<_, _> = CAPACITY.iter().map(|&(name, amount)| (name.into(), amount.into())).collect();
     let now = Timestamp::now().to_string();
     let version = persist(|| node.client.apiserver_version()).await?.git_version;
     let machine: v1::Node = object(json!({
-        "metadata": {"name": NAME, "labels": {
-            "kubernetes.io/hostname": NAME, "kubernetes.io/os": "linux", "kubernetes.io/arch": architecture,
+        "metadata": {"name": name, "labels": {
+            "kubernetes.io/hostname": name, "kubernetes.io/os": "linux", "kubernetes.io/arch": architecture,
         }},
         "status": {
             "capacity": capacity,
             "allocatable": capacity,
-            "addresses": [{"type": "InternalIP", "address": node.network.node()}, {"type": "Hostname", "address": NAME}],
+            "addresses": [{"type": "InternalIP", "address": node.network.node()}, {"type": "Hostname", "address": name}],
             "daemonEndpoints": {"kubeletEndpoint": {"Port": kubelet_port}},
             "nodeInfo": {"architecture": architecture, "operatingSystem": "linux", "kubeletVersion": version},
             "conditions": [{
@@ -34,14 +34,18 @@ pub async fn node(node: &Node, kubelet_port: u16) -> kube::Result<()> {
             }],
         },
     }));
-    // kind's default class has this name too, so one sample resource suits both.
+    let (nodes, post) = (Api::all(node.client.clone()), PostParams::default());
+    persist(|| nodes.create(&post, &machine)).await.map(drop)
+}
+
+/// kind's default class has this name too, so one sample resource suits both.
+pub async fn storage_class(node: &Node) -> kube::Result<()> {
     let class: StorageClass = object(json!({
         "metadata": {"name": "standard", "annotations": {"storageclass.kubernetes.io/is-default-class": "true"}},
         "provisioner": storage::PROVISIONER,
         "reclaimPolicy": "Delete",
         "volumeBindingMode": "Immediate",
     }));
-
-    let (nodes, classes, post) = (Api::all(node.client.clone()), Api::all(node.client.clone()), PostParams::default());
-    tokio::try_join!(persist(|| nodes.create(&post, &machine)), persist(|| classes.create(&post, &class))).map(drop)
+    let (classes, post) = (Api::all(node.client.clone()), PostParams::default());
+    persist(|| classes.create(&post, &class)).await.map(drop)
 }

@@ -32,6 +32,7 @@ async fn scenarios(version: Option<&str>, isolated: bool) {
     let mut request =
         Request { kubernetes_version: version.map(str::to_owned), crds: vec![crd()], ..request(isolated) };
     request.node.images.push(server_image().await);
+    request.node.images.push(image(json!({"match": "partly", "container": "main", "command": ["sh", "-c"]})));
     let bench = Bench::start(&request).await;
     tokio::join!(
         volumes_outlive_pods(&bench),
@@ -44,6 +45,8 @@ async fn scenarios(version: Option<&str>, isolated: bool) {
         ports_are_forwarded(&bench),
         simulated_pods_obey_readiness_gates(&bench),
         custom_owners_are_collected(&bench),
+        pods_that_shun_each_other_get_a_node_each(&bench),
+        a_mapping_can_be_for_one_container(&bench),
     );
     assert_eq!(bench.local.stop().await.unwrap(), None);
 }
@@ -246,4 +249,31 @@ async fn custom_owners_are_collected(bench: &Bench) {
     let maps = bench.apply("v1", "ConfigMap", "owned", json!({"metadata": {"ownerReferences": [owner]}})).await;
     things.delete("owner", &Default::default()).await.unwrap();
     eventually("the dependent gone", async || maps.get_opt("owned").await.unwrap().is_none().then_some(())).await;
+}
+
+async fn pods_that_shun_each_other_get_a_node_each(bench: &Bench) {
+    let labels = json!({"app": "loner"});
+    let rule = json!({"labelSelector": {"matchLabels": labels}, "topologyKey": "kubernetes.io/hostname"});
+    let env = json!({"env": [{"name": "NODE", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}]});
+    let spec = json!({
+        "containers": [shell("main", IDLE, env)],
+        "affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [rule]}},
+    });
+    let (names, mut nodes) = (["loner-a", "loner-b", "loner-c"], std::collections::HashSet::new());
+    for name in names {
+        bench.apply("v1", "Pod", name, json!({"metadata": {"labels": labels}, "spec": spec})).await;
+    }
+    for name in names {
+        let node = bench.ready(name).await["spec"]["nodeName"].clone();
+        assert_eq!(bench.output(name, "echo $NODE").await, node);
+        assert!(nodes.insert(node.to_string()), "{name} shares {node}");
+    }
+}
+
+async fn a_mapping_can_be_for_one_container(bench: &Bench) {
+    let partly = |name, script| shell(name, script, json!({"image": "partly"}));
+    let spec = json!({"initContainers": [partly("setup", "exit 1")], "containers": [partly("main", IDLE)]});
+    bench.apply("v1", "Pod", "partly", json!({"spec": spec})).await;
+    bench.ready("partly").await;
+    assert_eq!(bench.output("partly", "echo real").await, "real");
 }

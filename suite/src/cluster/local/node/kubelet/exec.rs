@@ -84,7 +84,7 @@ async fn gather(streams: Streams, wanted: [bool; 4]) -> Option<[Option<Stream>; 
 fn absent(tenant: &Tenant, container: &str) -> io::Error {
     let progress = tenant.progress.borrow();
     io::Error::other(match progress.containers.iter().find(|life| life.name == container) {
-        Some(life) if tenant.node.software.plan.image(&life.image).is_none() => format!(
+        Some(life) if tenant.node.software.plan.container(container, &life.image).is_none() => format!(
             "the container {container} is simulated, so nothing can run in it; map its image {} in `local.images`",
             life.image
         ),
