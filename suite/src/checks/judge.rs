@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::ailment::Ailments;
 use super::{Check, Finding, Judgement, Standing, Status, Verdict, View, Violation, topology};
 use crate::case::{Action, Assertion, Script};
 use crate::cluster::Facts;
@@ -19,6 +20,7 @@ pub struct Judge {
     state: State,
     /// The checks that apply.
     checks: Vec<Box<dyn Check>>,
+    ailments: Ailments,
     violations: Vec<Violation>,
     trouble: Option<String>,
     skipped: Option<String>,
@@ -36,6 +38,7 @@ impl Judge {
         Self {
             state,
             checks,
+            ailments: Ailments::default(),
             violations: vec![],
             trouble: None,
             skipped: None,
@@ -83,6 +86,7 @@ impl Judge {
                 .filter(|_| super::pods_are_right(&self.state));
             self.trouble = self.trouble.take().or(doubt);
         }
+        self.trouble = self.trouble.take().or(self.ailments.observe(&self.state, entry));
         if judged && self.trouble.is_none() {
             self.charge(found);
         } else if !self.state.controlled {

@@ -1,5 +1,6 @@
 //! Checks: pure functions of the history. A live run and a replay judge in the same way.
 
+mod ailment;
 mod assertion;
 mod converges;
 mod data;

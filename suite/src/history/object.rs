@@ -7,6 +7,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use crate::cluster::NodePlan;
+
 /// A version of an object. It is stored as its JSON alone.
 #[derive(Debug)]
 pub struct Object {
@@ -62,6 +64,8 @@ pub struct Pod {
     pub started: bool,
     pub finished: bool,
     pub restarts: u64,
+    /// If it has run stand-ins, how often they were restarted.
+    pub stand_in_exits: Option<u64>,
     /// Why it is not scheduled or a container does not run, as `Reason: message`.
     pub waiting: Option<String>,
     /// The names of its claims.
@@ -179,6 +183,10 @@ impl Pod {
             containers_ready: holds("ContainersReady"),
             started: containers.clone().any(|container| ran(&container["state"]) || ran(&container["lastState"])),
             finished: status["phase"] == "Succeeded" || status["phase"] == "Failed",
+            stand_in_exits: (containers.clone())
+                .filter(|container| text(&container["imageID"]).starts_with(NodePlan::STAND_IN))
+                .filter_map(|container| container["restartCount"].as_u64())
+                .max(),
             restarts: containers
                 .filter_map(|container| container["restartCount"].as_u64())
                 .fold(0, u64::saturating_add),

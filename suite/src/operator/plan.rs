@@ -38,7 +38,7 @@ impl Plan {
         let base = &std::path::absolute(base.join(".")).map_err(input::Error::new)?;
         let vars = &vars.with("namespace", EXAMPLE).with("name", EXAMPLE);
         let listed = Files::read(&spec.crds, base, vars)?;
-        if !spec.crds.is_empty() && listed.crds().next().is_none() {
+        if !listed.is_empty() && listed.crds().next().is_none() {
             return Err(mistake("`crds` holds no CustomResourceDefinition", "crds:", "correct the paths"));
         }
         let setup = spec.setup.chunks(1).map(|path| Files::read(path, base, vars)).collect::<Result<Vec<_>, _>>()?;
@@ -86,6 +86,10 @@ impl Plan {
     /// The CRDs of `crds`, `setup` and `deploy`.
     pub fn crds(&self) -> Vec<Value> {
         self.crds.clone()
+    }
+
+    pub fn has_crds(&self) -> bool {
+        !self.crds.is_empty()
     }
 
     /// Whether several copies of the operator can run in one cluster at once.

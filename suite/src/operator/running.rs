@@ -8,7 +8,7 @@ use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{DeleteParams, ListParams};
 use kube::{Api, Client};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -32,6 +32,7 @@ const FIRST_BREATH: Duration = Duration::from_millis(200);
 /// Lets a command give up its Lease in a cluster that outlives the run.
 const GRACE: Duration = Duration::from_secs(5);
 const LAST_WORDS: Duration = Duration::from_secs(2);
+const CRD_PATIENCE: Duration = Duration::from_secs(30);
 const POD_PATIENCE: Duration = Duration::from_secs(90);
 
 /// A started operator. Dropping it kills a command, and leaves objects to the cluster's own clean-up.
@@ -197,6 +198,27 @@ impl Running {
 
     fn selector(&self) -> String {
         format!("{POD_LABEL}={}", self.namespace)
+    }
+
+    /// Waits for an operator that comes with no CRDs to create the one for `resource` itself.
+    pub async fn await_kind(&mut self, resource: &Value) -> Result<(), Error> {
+        let [api_version, kind] = ["apiVersion", "kind"].map(|key| resource[key].as_str().unwrap_or_default());
+        let objects = self.objects.clone();
+        let served = until(format!("the kind {kind}"), CRD_PATIENCE, || async {
+            let found = objects.discover(api_version, kind).await?;
+            Ok::<_, cluster::Error>(found.map_or(Look::Waiting(String::new()), |_| Look::Done(())))
+        });
+        tokio::select! {
+            served = served => served.map_err(|error| match error {
+                cluster::Error::Timeout { .. } => Error::start(
+                    format!("the cluster serves no kind {kind} in {api_version}, and the operator has not created it"),
+                    "list its CRD under `operator.crds`, or correct `apiVersion` and `kind`",
+                    self.log.end(&self.secrets()),
+                ),
+                other => other.into(),
+            }),
+            Some(exit) = self.exits.recv() => Err(self.early_exit(&exit)),
+        }
     }
 
     fn with_log(&self, mut error: Error) -> Error {

@@ -33,6 +33,10 @@ impl Files {
     pub fn read(paths: &[Text], base: &Path, vars: &Vars) -> Result<Self, Error> {
         let mut objects = Vec::new();
         for text in paths {
+            // A value can switch a path off.
+            if text.source().contains("${{") && text.render(vars)?.is_empty() {
+                continue;
+            }
             let (path, before) = (path(text, base, vars)?, objects.len());
             for file in input::yaml_files(&path)?.into_iter().filter(|file| *file == path || !is_for_kustomize(file)) {
                 let found = input::manifests(&file)?.into_iter();
@@ -48,6 +52,10 @@ impl Files {
 
     pub fn render(&self, vars: &Vars) -> Result<Vec<Value>, Error> {
         self.0.iter().map(|(file, object)| render(object, vars).map_err(|error| error.in_file(file))).collect()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     pub fn crds(&self) -> impl Iterator<Item = &Value> {

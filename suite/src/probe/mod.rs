@@ -38,7 +38,7 @@ pub struct Prober<'a> {
     pub vars: &'a Vars,
 }
 
-/// The ready pods that a probe may ask.
+/// The pods that a probe may ask: the ready ones, or else those that only a readiness gate holds back.
 pub fn candidates(probe: &Probe, state: &State) -> Vec<Arc<Object>> {
     let groups: Vec<_> = state
         .script
@@ -48,7 +48,9 @@ pub fn candidates(probe: &Probe, state: &State) -> Vec<Arc<Object>> {
         .map(|(group, size)| (group.name.as_str(), group.role, *size))
         .collect();
     let pods = choose(&probe.on, &groups).into_iter().flat_map(|group| state.pods(group));
-    pods.filter(|pod| pod.serves()).map(|pod| pod.now.clone()).collect()
+    let (ready, mut others): (Vec<_>, Vec<_>) = pods.map(|pod| pod.now.clone()).partition(|pod| pod.serves());
+    others.retain(|it| !it.terminating && it.pod().is_some_and(|pod| pod.containers_ready));
+    if ready.is_empty() { others } else { ready }
 }
 
 impl Prober<'_> {

@@ -83,7 +83,11 @@ impl Bench {
             log.lock().unwrap_or_else(PoisonError::into_inner).push(began.elapsed().as_millis() as u64, bytes)
         };
         let operator = session.operator.start(cluster, &session.profile.vars, namespace, Arc::new(sink)).await;
-        self.operator = Some(operator.map_err(|error| error.to_string())?);
+        let operator = self.operator.insert(operator.map_err(|error| error.to_string())?);
+        if !session.operator.has_crds() {
+            let objects = session.profile.objects(namespace).map_err(|error| error.to_string())?;
+            operator.await_kind(&objects[0]).await.map_err(|error| error.to_string())?;
+        }
         Ok(Ok(script.into()))
     }
 

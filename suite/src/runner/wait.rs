@@ -210,7 +210,10 @@ impl Wait<'_> {
         let members = async {
             if let Some(probe) = &probes.members {
                 let (since, pods) = prepare(probe);
-                trial.recorder.record(Event::Members { since, answer: trial.prober.members(probe, &pods).await });
+                // That the operator has left nobody to ask is no fault of the application.
+                if !pods.is_empty() || pods_are_right(trial.recorder.tape().judge.state()) {
+                    trial.recorder.record(Event::Members { since, answer: trial.prober.members(probe, &pods).await });
+                }
             }
         };
         let data = async {

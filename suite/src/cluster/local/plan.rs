@@ -17,6 +17,8 @@ pub struct NodePlan {
     pub isolated: bool,
     /// conda-forge packages for the pods' PATH: for each platform (`linux-64`), file names and their SHA-256.
     pub packages: Packages,
+    /// Folders, relative to the profile, that lead the pods' PATH: for programs that an operator expects in its image.
+    pub path: Vec<String>,
     /// What stands in for an image. The first match counts; a container with no match is simulated.
     pub images: Vec<Image>,
     /// The pace of simulated containers.
@@ -36,6 +38,12 @@ pub struct Image {
     /// Limits the entry to containers of this name, for an image that init containers or sidecars use too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub container: Option<String>,
+    /// What reports call it. The default is the name of the script or the program in `command`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// The command only imitates the application, and reports must say so.
+    #[serde(default)]
+    pub stand_in: bool,
     /// The image's entrypoint: a program of the packages or the PATH, or a path relative to the profile.
     #[serde(default)]
     pub command: Vec<String>,
@@ -87,6 +95,9 @@ pub struct Simulated {
 }
 
 impl NodePlan {
+    /// Starts the `imageID` of a container that runs a stand-in, so that a history can be judged without the profile.
+    pub const STAND_IN: &str = "stand-in://";
+
     /// What the pods are, for reports.
     pub fn pods(&self) -> &'static str {
         if self.images.is_empty() { "simulated" } else { "real processes" }

@@ -57,6 +57,15 @@ async fn mistakes_are_refused(#[case] cluster: Kind, #[case] spec: Value, #[case
 }
 
 #[tokio::test]
+async fn a_value_can_switch_a_path_off() {
+    for (replicas, wanted) in [(1, true), (2, false)] {
+        let crds = format!("${{{{ values.replicas == {replicas} ? 'crd.yaml' : '' }}}}");
+        let plan = load(json!({"crds": [crds], "run": {"command": ["sh"]}}), Kind::Local).await.unwrap();
+        assert_eq!(plan.has_crds(), wanted);
+    }
+}
+
+#[tokio::test]
 async fn a_program_for_another_system_is_not_put_into_an_image() {
     let program = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&program, [0xcf, 0xfa, 0xed, 0xfe]).unwrap();

@@ -26,6 +26,7 @@ async fn commands_run_on_a_local_cluster() {
 
     a_command_gets_nothing_of_ours(&cluster).await;
     an_early_exit_is_explained(&cluster).await;
+    a_kind_that_comes_late_is_awaited(&cluster).await;
     cluster.drain_deletions().await.unwrap();
     cluster.stop().await.unwrap();
 }
@@ -39,6 +40,30 @@ async fn a_command_gets_nothing_of_ours(cluster: &Cluster) {
     assert!(home.is_dir() && log.contains(&case.running.secrets()[0]) && !log.contains("client-key"));
     case.assert_quiet_stop().await;
     assert!(!home.exists());
+}
+
+async fn a_kind_that_comes_late_is_awaited(cluster: &Cluster) {
+    let late = json!({"apiVersion": "late.test/v1", "kind": "Late"});
+    let start = async |text| Case::start(cluster, &load(script(text), Kind::Local).await.unwrap(), json!({})).await;
+    let error = match start("sleep 0.4; exit 3").await {
+        Ok(mut case) => case.running.await_kind(&late).await.unwrap_err(),
+        Err(error) => error,
+    };
+    assert!(error.to_string().contains("exited with status 3"), "{error}");
+
+    let mut case = start("sleep 600").await.unwrap();
+    let crd = json!({
+        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": "lates.late.test"},
+        "spec": {
+            "group": "late.test", "scope": "Namespaced", "names": {"kind": "Late", "plural": "lates"},
+            "versions": [{"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}}],
+        },
+    });
+    let (awaited, applied) = tokio::join!(case.running.await_kind(&late), cluster.apply(&crd, &case.namespace));
+    applied.unwrap();
+    awaited.unwrap();
+    assert!(cluster.objects().discover("late.test/v1", "Late").await.unwrap().is_some());
+    case.assert_quiet_stop().await;
 }
 
 async fn an_early_exit_is_explained(cluster: &Cluster) {

@@ -73,6 +73,7 @@ impl Supervisor<'_> {
 
             let (began, since) = (Instant::now(), now());
             self.update(|life| {
+                life.stand_in = launch.as_ref().is_some_and(|(image, _)| image.stand_in);
                 life.restarts += i32::from(life.previous.is_some());
                 life.state = State::Running { since: since.clone() };
             });

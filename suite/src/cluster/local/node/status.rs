@@ -6,6 +6,8 @@ use k8s_openapi::api::core::v1::{Container, Pod, PodSpec};
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
+use crate::cluster::NodePlan;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
     Init,
@@ -41,6 +43,7 @@ pub struct Exit {
 pub struct Life {
     pub name: String,
     pub image: String,
+    pub stand_in: bool,
     pub role: Role,
     pub state: State,
     pub previous: Option<Exit>,
@@ -100,8 +103,9 @@ impl Life {
             State::Running { since } => json!({"running": {"startedAt": since}}),
             State::Ended(exit) => exit.status(),
         };
+        let scheme = if self.stand_in { NodePlan::STAND_IN } else { "" };
         json!({
-            "name": self.name, "image": self.image, "imageID": self.image,
+            "name": self.name, "image": self.image, "imageID": format!("{scheme}{}", self.image),
             "containerID": self.has_run().then(|| format!("process://{uid}-{}-{}", self.name, self.restarts)),
             "state": state, "lastState": self.previous.as_ref().map_or(json!({}), Exit::status),
             "restartCount": self.restarts, "started": self.started,
@@ -117,6 +121,7 @@ impl Progress {
         let life = |container: &Container, role| Life {
             name: container.name.clone(),
             image: container.image.clone().unwrap_or_default(),
+            stand_in: false,
             role,
             state: State::Waiting { reason, message: String::new() },
             previous: None,

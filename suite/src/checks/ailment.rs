@@ -1,0 +1,160 @@
+//! Signs that the application, or its stand-in, has broken by itself. An operator that then gets no further is not to blame.
+
+use std::collections::HashMap;
+
+use crate::history::{Entry, Event, Object, Pod, State};
+
+/// A program may exit once or twice while what it needs comes up.
+const FALSE_STARTS: u64 = 2;
+
+#[derive(Default)]
+pub struct Ailments {
+    /// For each pod whose stand-ins have been ready, how often they had exited by then.
+    have_worked: HashMap<String, u64>,
+    /// The UIDs of the members that were healthy when the resource last settled.
+    settled: Vec<String>,
+}
+
+impl Ailments {
+    /// Why, from this entry on, nothing can be held against the operator.
+    pub fn observe(&mut self, state: &State, entry: &Entry) -> Option<String> {
+        match &entry.event {
+            Event::Changed(object) => self.crash(object, object.pod()?),
+            Event::Settled => {
+                self.settled = working_members(state).map(|pod| pod.uid.clone()).collect();
+                None
+            }
+            Event::Stalled { .. } => unready_stand_in(state).or_else(|| self.sick_application(state)),
+            _ => None,
+        }
+    }
+
+    /// A stand-in that has crashed has lost its state, and what it says afterwards is not what the application would.
+    fn crash(&mut self, object: &Object, pod: &Pod) -> Option<String> {
+        let exits = pod.stand_in_exits?;
+        if pod.containers_ready {
+            self.have_worked.entry(object.uid.clone()).or_insert(exits);
+        }
+        let allowed = self.have_worked.get(&object.uid).copied().unwrap_or(FALSE_STARTS);
+        (exits > allowed && !object.terminating)
+            .then(|| format!("the stand-in in {object} crashed\n  cure: repair it; see the log of that pod"))
+    }
+
+    fn sick_application(&self, state: &State) -> Option<String> {
+        // A real application may fail because members were taken from it, or because of a new configuration.
+        let all_stay = self.settled.iter().all(|uid| state.live(uid).is_some_and(|pod| !pod.terminating));
+        let left_alone = all_stay && state.epoch.rollouts == 0 && !state.epoch.opaque;
+        let stood_in = state.objects().filter_map(|it| it.pod()).any(|pod| pod.stand_in_exits.is_some());
+        let mute = state.members.as_ref().and_then(|(_, answer)| answer.as_ref().err());
+        let mute = mute.filter(|_| state.controlled && (left_alone || stood_in));
+        let mut settled = self.settled.iter().filter_map(|uid| state.live(uid));
+        let down = settled.find(|pod| left_alone && pod.pod().is_some_and(|pod| !pod.containers_ready));
+        let cure = "cure: repair the application; see the log of that pod";
+        mute.map(|why| format!("the `members` probe failed: {why}"))
+            .or(down
+                .map(|pod| format!("{} was healthy and went down, though no member was touched\n  {cure}", pod.now)))
+    }
+}
+
+fn working_members(state: &State) -> impl Iterator<Item = &Object> {
+    let members = (0..state.sizes.len()).flat_map(|group| state.pods(group));
+    members.map(|pod| &*pod.now).filter(|pod| pod.pod().is_some_and(|pod| pod.containers_ready))
+}
+
+fn unready_stand_in(state: &State) -> Option<String> {
+    let unready = |pod: &Pod| pod.stand_in_exits.is_some() && !pod.containers_ready && !pod.finished;
+    let pod = state.objects().find(|it| !it.terminating && it.pod().is_some_and(unready))?;
+    Some(format!("the stand-in in {} is not ready\n  cure: repair it; see the log of that pod", pod.now))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::super::Verdict;
+    use super::super::story::Story;
+    use super::*;
+
+    const REAL: &str = "db:1";
+    const STAND_IN: &str = "stand-in://db:1";
+
+    fn status(image: &str, ready: bool, restarts: u64) -> Value {
+        let ready = if ready { "True" } else { "False" };
+        json!({"status": {
+            "conditions": [{"type": "Ready", "status": ready}, {"type": "ContainersReady", "status": ready}],
+            "containerStatuses": [{"imageID": image, "restartCount": restarts, "state": {"running": {}}}],
+        }})
+    }
+
+    fn healthy(image: &str) -> Story {
+        let mut story = Story::created(2, "asksMembers: true");
+        story.set("db", 2).pod("db-0").pod("db-1");
+        story.edit("db-0", status(image, true, 0)).edit("db-1", status(image, true, 0)).settle();
+        story
+    }
+
+    fn mute(story: &mut Story) -> &mut Story {
+        let since = story.step(crate::case::Action::Settle { nudge: true }, &[]).len();
+        story.add(Event::Members { since, answer: Err("500".into()) })
+    }
+
+    #[track_caller]
+    fn assert_inconclusive(story: &Story, reason: &str) {
+        let judgement = story.judgement();
+        let told = judgement.reason.as_ref().is_some_and(|told| told.contains(reason));
+        assert!(told && judgement.verdict == Verdict::Inconclusive, "{judgement:#?}");
+    }
+
+    #[test]
+    fn a_stand_in_that_crashes_ends_the_case_but_an_application_may_restart() {
+        let crashed = |image| healthy(image).edit("db-1", status(image, true, 1)).settle().finish().clone();
+        assert_inconclusive(&crashed(STAND_IN), "the stand-in in pod db-1 crashed");
+        assert_eq!(crashed(REAL).judgement().verdict, Verdict::Pass);
+    }
+
+    #[test]
+    fn a_stand_in_may_have_a_false_start_and_may_be_stopped() {
+        let mut story = healthy(STAND_IN);
+        story
+            .terminate("db-1")
+            .edit("db-1", status(STAND_IN, false, 1))
+            .blame("db-1", crate::cluster::Actor::Kubernetes);
+        story.remove("db-1").pod("db-1").edit("db-1", status(STAND_IN, false, 2)).assert_unbroken();
+        story.clone().edit("db-1", status(STAND_IN, true, 2)).edit("db-1", status(STAND_IN, true, 2)).assert_unbroken();
+        assert_inconclusive(story.edit("db-1", status(STAND_IN, false, 3)), "crashed");
+    }
+
+    #[test]
+    fn a_stall_counts_only_while_the_application_works() {
+        for image in [REAL, STAND_IN] {
+            healthy(image).scale(3).stall().assert_breaks("converges", "2 of 3 pods");
+            assert_inconclusive(mute(healthy(image).scale(3)).stall(), "the `members` probe failed: 500");
+            assert_inconclusive(healthy(image).scale(3).edit("db-0", status(image, false, 0)).stall(), "pod db-0");
+        }
+    }
+
+    #[test]
+    fn the_operator_answers_for_an_application_that_fails_after_losing_members_or_on_a_new_template() {
+        let mut shrunk = healthy(REAL);
+        shrunk.scale(1).set("db", 1).remove("db-1").edit("db-0", status(REAL, false, 0));
+        mute(&mut shrunk).stall().assert_breaks("converges", "not ready: db-0");
+        healthy(REAL).roll().edit("db-0", status(REAL, false, 4)).stall().assert_breaks("converges", "old template");
+    }
+
+    #[test]
+    fn the_operator_answers_for_a_new_member_that_never_works_unless_it_is_a_stand_in() {
+        let grown = |image| {
+            healthy(image).scale(3).set("db", 3).pod("db-2").edit("db-2", status(image, false, 0)).stall().clone()
+        };
+        grown(REAL).assert_breaks("converges", "not ready: db-2");
+        assert_inconclusive(&grown(STAND_IN), "the stand-in in pod db-2 is not ready");
+    }
+
+    #[test]
+    fn what_the_operator_broke_earlier_still_counts() {
+        healthy(STAND_IN)
+            .destroy("data-db-0")
+            .edit("db-0", status(STAND_IN, false, 1))
+            .assert_breaks("no-destroy", "data-db-0");
+    }
+}
