@@ -11,7 +11,7 @@ use super::pod_logs::PodLogs;
 use super::recorder::Recorder;
 use super::trial::Trial;
 use super::watch::Watches;
-use super::{OPERATOR_LOG_ROOM, Record, Session};
+use super::{OPERATOR_LOG_ROOM, Record, Session, cast};
 use crate::case::{Action, Case, Planned, Script, plan};
 use crate::checks::{Judgement, Verdict};
 use crate::cluster::{Cluster, Reference};
@@ -50,7 +50,11 @@ impl Bench {
             Err(why) => record.judgement = Judgement::unjudged(Verdict::Inconclusive, why),
         }
         record.seconds = began.elapsed().as_secs_f64();
-        record.cluster = Some(cluster.facts().clone());
+        if let Some(history) = &mut record.history {
+            let node = cluster.local().map(|_| cluster.node());
+            history.cluster.pods = cast::describe(&history.entries, node).unwrap_or(cluster.facts().pods.clone());
+        }
+        record.cluster = Some(record.history.as_ref().map_or(cluster.facts(), |history| &history.cluster).clone());
         record.operator_log = log.lock().unwrap_or_else(PoisonError::into_inner).clone();
         record.operator_version = self.operator.as_ref().map(Running::version);
         record.secrets.extend(self.operator.iter().flat_map(Running::secrets).map(String::into_bytes));

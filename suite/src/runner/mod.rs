@@ -2,6 +2,7 @@
 
 mod act;
 mod bench;
+mod cast;
 mod control;
 mod pod_logs;
 mod pulse;

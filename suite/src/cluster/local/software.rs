@@ -23,14 +23,19 @@ impl Software {
         let base = std::path::absolute(base.join("."))?;
         let packages = prefix.map(|prefix| prefix.join("bin"));
         let user_path = std::env::var_os("PATH").unwrap_or_default();
-        let path: Vec<_> = packages.iter().cloned().chain(std::env::split_paths(&user_path)).collect();
+        let own: Vec<_> = plan.path.iter().map(|folder| base.join(folder)).collect();
+        if let Some(missing) = own.iter().find(|folder| !folder.is_dir()) {
+            return Err(Error::Start(format!("`local.path` names {}, which is no folder", missing.display())));
+        }
+        let provided: Vec<_> = own.into_iter().chain(packages).collect();
+        let path: Vec<_> = provided.iter().cloned().chain(std::env::split_paths(&user_path)).collect();
         // Libraries are usually beside the `bin` folder.
         let mut folders: Vec<_> = path.iter().flat_map(|bin| bin.ancestors().take(2)).map(Path::to_owned).collect();
 
         let mut plan = plan.clone();
         for image in &mut plan.images {
             if let Some(program) = image.command.first_mut() {
-                let packaged = packages.iter().map(|bin| bin.join(&*program)).find(|path| path.is_file());
+                let packaged = provided.iter().map(|bin| bin.join(&*program)).find(|path| path.is_file());
                 let found =
                     packaged.filter(|_| !program.contains('/')).map_or_else(|| process::find(program, &base), Ok);
                 let found = found.map_err(|cause| Error::Command { image: image.pattern.clone(), cause })?;
@@ -48,5 +53,27 @@ impl Software {
         folders.sort();
         let path = std::env::join_paths(path).map_err(std::io::Error::other)?.to_string_lossy().into_owned();
         Ok(Self { plan, path, folders })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_profiles_folders_lead_the_path() {
+        let base = process::Scratch::new().unwrap();
+        let plan = json!({"path": ["bin"], "images": [{"match": "*", "command": ["sh"]}]});
+        let find = || Software::find(&serde_json::from_value(plan.clone()).unwrap(), None, base.path());
+        assert!(find().err().unwrap().to_string().contains("bin, which is no folder"));
+
+        let bin = base.path().join("bin");
+        std::fs::create_dir(&bin).unwrap();
+        std::fs::write(bin.join("sh"), "").unwrap();
+        let software = find().unwrap();
+        assert_eq!(std::env::split_paths(&software.path).next(), Some(bin.clone()));
+        assert_eq!(Path::new(&software.plan.images[0].command[0]), bin.join("sh"));
     }
 }

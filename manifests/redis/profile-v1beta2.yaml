@@ -1,0 +1,54 @@
+# OT-CONTAINER-KIT/redis-operator with the v1beta2 resource, with Valkey in cluster mode. See docs/real-operators.md.
+apiVersion: shakedown/v1
+kind: Profile
+name: redis-operator
+values:
+  source: {path: true, description: a checkout of OT-CONTAINER-KIT/redis-operator}
+  binary: {path: true, description: the operator built from that checkout}
+  version: {default: unnamed, description: what reports call that revision}
+  image: {default: "shakedown-redis-member:1", description: the image built from member.Dockerfile}
+operator:
+  version: "${{ values.version }}"
+  scope: namespace
+  crds: ["${{ values.source }}/config/crd/bases"]
+  run:
+    command: ["${{ values.binary }}", manager, --metrics-bind-address=0, --health-probe-bind-address=0]
+    env: {WATCH_NAMESPACE: "${{ namespace }}", ENABLE_WEBHOOKS: "false"}
+    rbac: ["${{ values.source }}/config/rbac/role.yaml"]
+local:
+  # The operator dials port 6379 of each pod, and of this machine while a pod has no address.
+  isolated: true
+  packages:
+    linux-64:
+      valkey-server-9.1.0-h519b1b1_0.conda: 0246587170f378baf8f72175e680b049abe39cf5ce412b6f1635fa12f93a1806
+      openssl-3.6.5-h781a0a9_0.conda: 9c1533f1cf784f0e250919c0c9762d0b0e6bc727a79290ffb7cea1ceca1d038c
+  path: [bin]
+  images:
+    - {match: "${{ values.image }}", name: Valkey 9.1 in cluster mode, command: [start-member], probe: {tcp: 6379}}
+resources: [sample-v1beta2.yaml]
+groups:
+  - {name: leaders, role: leader, size: spec.redisLeader.replicas, min: 3, pods: "app=${{ name }}-leader"}
+  - {name: followers, role: follower, size: spec.redisFollower.replicas, min: 3, pods: "app=${{ name }}-follower"}
+changes:
+  template: {metadata: {annotations: {example.test/revision: "${{ revision }}"}}}
+  # The operator copies any other annotation into the pod template.
+  nudge: {patch: {metadata: {annotations: {banzaicloud.com/last-applied: "${{ revision }}"}}}, every: 10s}
+# The operator deletes claims only with the resource.
+promises: {volumesOnScaleDown: retain, volumesOnDelete: delete}
+ready: >
+  resource.status.state == "Ready"
+  && resource.status.readyLeaderReplicas == resource.spec.redisLeader.replicas
+  && resource.status.readyFollowerReplicas == resource.spec.redisFollower.replicas
+probes:
+  members:
+    exec: [valkey-cli, -e, cluster, nodes]
+    find:
+      - {role: leader, match: '^\S+ ([0-9.]+):\S+ (?:myself,)?master\b'}
+      - {role: follower, match: '^\S+ ([0-9.]+):\S+ (?:myself,)?slave\b'}
+  write:
+    exec: [valkey-cli, -e, -c, set, "${{ key }}", stored]
+    expect: ^OK
+  read:
+    exec: [valkey-cli, -e, keys, "*"]
+    ask: each
+timing: {resync: 1m, patience: 45s, deadline: 4m}

@@ -1,0 +1,58 @@
+# OT-CONTAINER-KIT/redis-operator at v0.12.0 and v0.13.0, with Valkey in cluster mode. See docs/real-operators.md.
+apiVersion: shakedown/v1
+kind: Profile
+name: redis-operator
+values:
+  source: {path: true, description: a checkout of OT-CONTAINER-KIT/redis-operator}
+  binary: {path: true, description: the operator built from that checkout}
+  version: {default: unnamed, description: what reports call that revision}
+  image: {default: "shakedown-redis-member:1", description: the image built from member.Dockerfile}
+  baseImage: debian:13-slim
+operator:
+  version: "${{ values.version }}"
+  scope: namespace
+  crds: ["${{ values.source }}/config/crd/bases"]
+  run:
+    command: ["${{ values.binary }}", --metrics-bind-address=0, --health-probe-bind-address=0]
+    env: {NAMESPACE: "${{ namespace }}"}
+    rbac: ["${{ values.source }}/config/rbac/role.yaml"]
+  deploy:
+    manifests: ["${{ values.source }}/config/rbac/role.yaml", deployment.yaml]
+    images:
+      - name: redis-operator:dev
+        dockerfile: operator.Dockerfile
+        files: ["${{ values.binary }}"]
+        args: {BASE: "${{ values.baseImage }}"}
+local:
+  # The operator dials port 6379 of each pod, and of this machine while a pod has no address.
+  isolated: true
+  packages:
+    linux-64:
+      valkey-server-9.1.0-h519b1b1_0.conda: 0246587170f378baf8f72175e680b049abe39cf5ce412b6f1635fa12f93a1806
+      openssl-3.6.5-h781a0a9_0.conda: 9c1533f1cf784f0e250919c0c9762d0b0e6bc727a79290ffb7cea1ceca1d038c
+  path: [bin]
+  images:
+    - {match: "${{ values.image }}", name: Valkey 9.1 in cluster mode, command: [start-member], probe: {tcp: 6379}}
+resources: [sample.yaml]
+groups:
+  - {name: leaders, role: leader, size: spec.redisLeader.replicas, min: 3, pods: "app=${{ name }}-leader"}
+  - {name: followers, role: follower, size: spec.redisFollower.replicas, min: 3, pods: "app=${{ name }}-follower"}
+changes:
+  template: {metadata: {annotations: {example.test/revision: "${{ revision }}"}}}
+  # The operator copies any other annotation into the pod template.
+  nudge: {patch: {metadata: {annotations: {banzaicloud.com/last-applied: "${{ revision }}"}}}, every: 10s}
+# These revisions have no code that takes a member out of the cluster.
+promises: {scaleDown: false}
+probes:
+  members:
+    exec: [valkey-cli, -e, cluster, nodes]
+    find:
+      - {role: leader, match: '^\S+ ([0-9.]+):\S+ (?:myself,)?master\b'}
+      - {role: follower, match: '^\S+ ([0-9.]+):\S+ (?:myself,)?slave\b'}
+  write:
+    exec: [valkey-cli, -e, -c, set, "${{ key }}", stored]
+    expect: ^OK
+  read:
+    exec: [valkey-cli, -e, keys, "*"]
+    ask: each
+timing: {resync: 2m, patience: 45s, deadline: 4m}

@@ -1,0 +1,45 @@
+# pravega/zookeeper-operator, with a real ZooKeeper ensemble. See docs/real-operators.md.
+apiVersion: shakedown/v1
+kind: Profile
+name: zookeeper-operator
+values:
+  source: {path: true, description: a checkout of pravega/zookeeper-operator}
+  binary: {path: true, description: the operator built from that checkout}
+  version: {default: unnamed, description: what reports call that revision}
+  classpath:
+    default: /usr/share/java/zookeeper.jar:/usr/share/java/slf4j-simple.jar
+    description: ZooKeeper's jars; the default is that of Debian's libzookeeper-java
+operator:
+  version: "${{ values.version }}"
+  scope: namespace
+  crds: ["${{ values.source }}/config/crd/bases"]
+  # It elects itself through its own Pod, so it cannot be a plain command.
+  deploy:
+    manifests: ["${{ values.source }}/config/rbac/default_ns_rbac.yaml", deployment.yaml]
+local:
+  isolated: true
+  path: [bin]
+  images:
+    - {match: "zookeeper-operator:dev", name: the operator, command: ["${{ values.binary }}"]}
+    - match: "zookeeper-member:dev"
+      name: Apache ZooKeeper
+      command: [zookeeperStart.sh]
+      env: {CLASSPATH: "${{ values.classpath }}"}
+resources: [sample.yaml]
+groups:
+  - {name: servers, size: spec.replicas, pods: "app=${{ name }},kind=ZookeeperMember"}
+changes:
+  template: {spec: {pod: {env: [{name: REVISION, value: "${{ revision }}"}]}}}
+promises: {volumesOnScaleDown: delete, volumesOnDelete: delete}
+ready: >
+  resource.status.readyReplicas == resource.spec.replicas
+  && resource.status.conditions.exists(c, c.type == "PodsReady" && c.status == "True")
+probes:
+  members:
+    exec: [znode, get, /zookeeper/config]
+    find: [{match: '^server\.[0-9]+=([^:]+):'}]
+  write:
+    exec: [znode, create, "/${{ key }}"]
+  read:
+    exec: [znode, ls, /]
+timing: {resync: 30s, deadline: 3m}
