@@ -74,6 +74,8 @@ async fn learn(draft: &mut Draft, arguments: &Arguments, folder: &Path, terminal
     let file = file.and_then(|mut file| write!(file, "{draft}").map(|()| file));
     let file = file.map_err(|error| unwritable(&arguments.output, &error))?;
     let settings = Settings {
+        beside_others: false,
+        evidence: crate::runner::Keep::Failures,
         subject: Subject { profile: Some(file.path().into()), ..Subject::default() },
         cluster: arguments.cluster,
         context: arguments.context.clone(),

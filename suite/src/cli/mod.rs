@@ -4,6 +4,7 @@ mod doctor;
 mod init;
 mod lint;
 mod list;
+mod merge;
 mod replay;
 mod run;
 mod schema;
@@ -37,6 +38,8 @@ enum Command {
     Run(run::Arguments),
     /// Judges a failure's bundle again, or takes its steps again
     Replay(replay::Arguments),
+    /// Joins the reports of shards into those of one run
+    Merge(merge::Arguments),
     /// Lists the cases
     List(list::Arguments),
     /// Drafts a profile from a CRD and a sample, and from what the operator does with it
@@ -75,6 +78,7 @@ async fn dispatch(command: Command) -> Result<u8, Error> {
     match command {
         Command::Run(arguments) => run::main(arguments).await,
         Command::Replay(arguments) => replay::main(arguments).await,
+        Command::Merge(arguments) => merge::main(&arguments),
         Command::List(arguments) => list::main(&arguments),
         Command::Init(arguments) => init::main(*arguments).await,
         Command::Doctor(arguments) => doctor::main(arguments).await,

@@ -85,7 +85,7 @@ async fn live(Arguments { bundle: path, yes, mut settings, .. }: Arguments, bund
     while lies_in(&path, &settings.report_dir) {
         settings.report_dir.push("replay");
     }
-    super::run::execute(&settings, &[(0, case)], 1, false).await.map_err(quoted)
+    super::run::execute(&settings, &[(0, case)], super::run::Manner::ONCE).await.map_err(quoted)
 }
 
 /// For an error that may quote the bundle.

@@ -11,6 +11,7 @@ use super::UNUSABLE;
 use crate::case::{self, Case};
 use crate::checks::Verdict;
 use crate::input::Error;
+use crate::report::Selection;
 use crate::run::{Run, interruptions};
 use crate::runner::{Settings, Stop};
 
@@ -33,6 +34,12 @@ impl Choice {
     pub fn cases(&self) -> Result<Vec<(usize, Case)>, Error> {
         let (part, parts) = self.shard.unwrap_or((1, 1));
         Ok(case::select(&self.cases, &self.tag)?.into_iter().enumerate().skip(part - 1).step_by(parts).collect())
+    }
+
+    fn selection(&self, repeats: u32) -> Result<Option<Selection>, Error> {
+        let Some((part, parts)) = self.shard else { return Ok(None) };
+        let cases = case::select(&self.cases, &self.tag)?.iter().map(|case| case.name().to_owned()).collect();
+        Ok(Some(Selection { part, parts, cases, repeats }))
     }
 }
 
@@ -57,17 +64,32 @@ pub struct Arguments {
 }
 
 pub async fn main(arguments: Arguments) -> Result<u8, Error> {
-    execute(&arguments.settings, &arguments.choice.cases()?, arguments.repeat.get(), arguments.fail_fast).await
+    let Arguments { choice, settings, repeat, fail_fast } = arguments;
+    let manner = Manner { repeats: repeat.get(), fail_fast, selection: choice.selection(repeat.get())? };
+    execute(&settings, &choice.cases()?, manner).await
+}
+
+/// How the cases are run.
+pub struct Manner {
+    repeats: u32,
+    fail_fast: bool,
+    selection: Option<Selection>,
+}
+
+impl Manner {
+    pub const ONCE: Self = Self { repeats: 1, fail_fast: false, selection: None };
 }
 
 /// Runs the cases, prints what becomes of each, and returns the exit code.
-pub async fn execute(settings: &Settings, cases: &[(usize, Case)], repeats: u32, fail_fast: bool) -> Result<u8, Error> {
+pub async fn execute(settings: &Settings, cases: &[(usize, Case)], manner: Manner) -> Result<u8, Error> {
+    let Manner { repeats, fail_fast, selection } = manner;
     let mut interruption = interruptions().map_err(Error::new)?;
     let all: Vec<Case> = cases.iter().map(|(_, case)| case.clone()).collect();
     let run = &tokio::select! {
         run = Run::prepare(settings, &all) => run?,
         () = interruption() => return Ok(UNUSABLE),
     };
+    selection.into_iter().for_each(|selection| run.reports().select(selection));
     let one = async |repeat: u32, (order, case): &(usize, Case)| {
         let summary = run.case(case, *order, repeat, &run.terminal.doing(case.name().to_owned())).await;
         if fail_fast && summary.judgement.verdict > Verdict::Pass {

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 
 use super::censor::{Evidence, Lines};
 use super::text::{tame, tame_line};
-use super::{bundle, issue};
+use super::{bundle, issue, repro};
 use crate::history::{Detail, Event, History, Object};
 use crate::input::to_yaml;
 
@@ -26,6 +26,9 @@ pub fn files(evidence: &Evidence) -> io::Result<Vec<(String, Vec<u8>)>> {
         texts.extend([("objects.yaml".to_owned(), objects(history)), ("events.txt".to_owned(), events(history))]);
     }
     if evidence.case.needs_attention() {
+        let (judgement, Evidence { profile, crds, install, .. }) = (&evidence.case.judgement, evidence);
+        let input = evidence.history.iter().map(|history| repro::Input { history, judgement, profile, crds, install });
+        texts.extend(input.flat_map(|input| repro::files(&input)));
         texts.push((ISSUE.to_owned(), issue::markdown(evidence, &texts)));
     }
     let mut files = bundle::files(evidence)?;

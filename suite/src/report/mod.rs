@@ -5,13 +5,15 @@
 pub mod bundle;
 mod case_folder;
 mod censor;
+mod conformance;
 mod folder;
 pub mod github;
 mod issue;
 mod junit;
+mod merge;
+mod page;
 mod redact;
-pub mod page;
-pub mod repro;
+mod repro;
 mod summary;
 mod terminal;
 mod text;
@@ -21,12 +23,14 @@ use std::path::Path;
 use std::time::Instant;
 
 pub use censor::{Censor, Evidence};
-pub use summary::{CaseSummary, Summary};
+pub use merge::merge;
+pub use summary::{CaseSummary, Selection, Summary};
 pub use terminal::{Terminal, account};
 pub use text::{tame, tame_line};
 
 use crate::input::Error;
 use folder::Folder;
+use page::Timeline;
 
 /// The report folder of one run.
 pub struct Reports {
@@ -67,6 +71,10 @@ impl Reports {
     /// Adds a case, with its folder if its evidence is kept, and rewrites the verdicts.
     pub fn add(&mut self, evidence: Evidence) -> (CaseSummary, io::Result<()>) {
         let mut case = evidence.case.clone();
+        // However often cases are repeated, we hold no more timelines of passes than the page can show.
+        let held = self.summary.cases.iter().flat_map(|case| &case.details.timeline).map(Timeline::size).sum::<usize>();
+        let drawn = evidence.history.as_ref().filter(|_| held < page::ROOM || case.needs_attention());
+        case.details.timeline = drawn.map(|history| Timeline::new(history, &case.judgement));
         let kept = if evidence.kept { self.keep(&evidence, &mut case) } else { Ok(()) };
         self.summary.seconds = self.began.elapsed().as_millis() as f64 / 1000.0;
         self.insert(evidence.operator, evidence.cluster, [case.clone()]);
@@ -85,9 +93,8 @@ impl Reports {
         Ok(())
     }
 
-    /// Adds the cases of the run whose reports are in `from`, with their folders, and rewrites every file of the run.
-    #[allow(dead_code, reason = "for merge")]
-    pub fn import(&mut self, from: &Path, run: Summary) -> io::Result<()> {
+    /// Adds the cases of the run whose reports are in `from`, with their folders.
+    fn import(&mut self, from: &Path, run: Summary) -> io::Result<()> {
         for name in run.cases.iter().flat_map(|case| &case.details.files) {
             let mut content = Vec::new();
             folder::open_below(from, name)
@@ -97,7 +104,7 @@ impl Reports {
         }
         self.summary.seconds = self.summary.seconds.max(run.seconds);
         self.insert(run.operator, run.cluster, run.cases);
-        self.write_verdicts().and(self.close())
+        self.write_verdicts()
     }
 
     fn insert(
@@ -113,8 +120,15 @@ impl Reports {
         summary.cases.sort_by_key(|case| (case.details.order, case.repeat));
     }
 
-    /// Writes the files that are too large to rewrite for each case.
+    /// Says which cases the run was given, so that `merge` can tell whether its shards are complete.
+    pub fn select(&mut self, selection: Selection) {
+        self.summary.selection = Some(selection);
+    }
+
+    /// Writes the files that tell of the whole run.
     pub fn close(&mut self) -> io::Result<()> {
+        self.folder.write("conformance.yaml", conformance::yaml(&self.summary).as_bytes())?;
+        self.folder.write("index.html", page::html(&self.summary).as_bytes())?;
         self.folder.write(summary::DETAILS, &self.summary.details()?)
     }
 

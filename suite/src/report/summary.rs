@@ -5,6 +5,7 @@ use std::path::Path;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::page::Timeline;
 use crate::checks::{Judgement, Verdict};
 use crate::cluster::Facts;
 use crate::input::Error;
@@ -25,6 +26,20 @@ pub struct Summary {
     pub cluster: Option<Facts>,
     pub seconds: f64,
     pub cases: Vec<CaseSummary>,
+    /// Missing unless the run is one shard of several.
+    #[serde(default, skip_serializing_if = "Option::is_none", rename = "shard")]
+    pub selection: Option<Selection>,
+}
+
+/// A run's share of the work.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Selection {
+    /// From 1.
+    pub part: usize,
+    pub parts: usize,
+    /// The cases of all parts.
+    pub cases: Vec<String>,
+    pub repeats: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -66,6 +81,7 @@ pub struct Details {
     pub operator_log: String,
     /// The files of its folder, from the report folder.
     pub files: Vec<String>,
+    pub timeline: Option<Timeline>,
 }
 
 impl CaseSummary {
@@ -95,6 +111,7 @@ impl Summary {
             cluster: None,
             seconds: 0.0,
             cases: vec![],
+            selection: None,
         }
     }
 

@@ -34,7 +34,8 @@ pub struct Browser {
 
 impl Browser {
     pub fn start() -> Self {
-        let program = ["chromium", "chromium-browser", "google-chrome"].into_iter().find_map(|name| which::which(name).ok());
+        let program =
+            ["chromium", "chromium-browser", "google-chrome"].into_iter().find_map(|name| which::which(name).ok());
         let home = TempDir::new().unwrap();
         // Chromium wants the pipe on descriptors 3 and 4.
         let mut child = Command::new("sh")
@@ -107,7 +108,8 @@ impl Browser {
     #[track_caller]
     pub fn value(&mut self, expression: &str) -> Value {
         let later = format!("new Promise(go => requestAnimationFrame(() => setTimeout(go))).then(() => {expression})");
-        let mut answer = self.call("Runtime.evaluate", json!({"expression": later, "awaitPromise": true, "returnByValue": true}));
+        let mut answer =
+            self.call("Runtime.evaluate", json!({"expression": later, "awaitPromise": true, "returnByValue": true}));
         assert!(answer["exceptionDetails"].is_null(), "{expression}: {answer}");
         answer["result"]["value"].take()
     }
@@ -123,7 +125,8 @@ impl Browser {
     pub fn click(&mut self, selector: &str) {
         let element = format!("document.querySelector({})", json!(selector));
         self.value(&format!("{element}.scrollIntoView({{block: 'center'}})"));
-        let at = self.value(&format!("(it => [it.x + it.width / 2, it.y + it.height / 2])({element}.getBoundingClientRect())"));
+        let at = self
+            .value(&format!("(it => [it.x + it.width / 2, it.y + it.height / 2])({element}.getBoundingClientRect())"));
         for kind in ["mousePressed", "mouseReleased"] {
             let event = json!({"type": kind, "x": at[0], "y": at[1], "button": "left", "clickCount": 1});
             self.call("Input.dispatchMouseEvent", event);

@@ -30,7 +30,11 @@ fn plant() -> Place {
     let place = Place::with_reference();
     let encoded = ["", "u:", "us:"].map(|start| STANDARD.encode(format!("{start}{STORED}")));
     let spill = [
-        format!("{STORED} {} {}", json!(STORED), form_urlencoded::byte_serialize(STORED.as_bytes()).collect::<String>()),
+        format!(
+            "{STORED} {} {}",
+            json!(STORED),
+            form_urlencoded::byte_serialize(STORED.as_bytes()).collect::<String>()
+        ),
         format!("{} {SET} {AMBIENT} {VARIABLE}", encoded.join(" ")),
         format!("-----BEGIN PRIVATE KEY-----\n{KEY}\n-----END PRIVATE KEY-----"),
         format!("cut short: {}", &STORED[..11]),
@@ -40,7 +44,8 @@ fn plant() -> Place {
     let operator = env!("CARGO_BIN_EXE_shakedown-reference-operator");
     let log = r#"cat spill; echo "w4tchedPl4nt${1#*=}"; echo "sent $(cat "$(dirname "$KUBECONFIG")/token")""#;
     place.write("operator.sh", format!("while :; do {log}; sleep 1; done &\nexec '{operator}' \"$@\"\n"));
-    let data = json!({"a": STORED, "b": "w4tchedPl4nt${{ namespace }}", "c": "default", "d": "demo-rep0-0", "e": "Ready"});
+    let data =
+        json!({"a": STORED, "b": "w4tchedPl4nt${{ namespace }}", "c": "default", "d": "demo-rep0-0", "e": "Ready"});
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "planted"}, "stringData": data});
     let env = json!([{"name": "DB_PASSWORD", "value": VARIABLE}, {"name": "A", "value": "${{ values.adminPassword }}"},
                      {"name": "B", "value": HOSTILE}]);
@@ -109,7 +114,8 @@ fn assert_no_secret(outputs: &BTreeMap<String, String>) {
         }
     }
     // The secrets did reach each of these.
-    let reached = ["stdout", "stderr", "job.md", "junit.xml", "summary.json", "index.html", "archive:fails/operator.log"];
+    let reached =
+        ["stdout", "stderr", "job.md", "junit.xml", "summary.json", "index.html", "archive:fails/operator.log"];
     let files = ["issue.md", "repro.sh", "history.jsonl", "objects.yaml", "case.yaml", "profile.yaml", "bundle.json"];
     for name in reached.map(str::to_owned).into_iter().chain(files.map(|file| format!("fails/{file}"))) {
         assert!(outputs[&name].contains("REDACTED"), "{name} has nothing redacted");
@@ -183,7 +189,8 @@ fn no_output_has_a_secret_or_obeys_hostile_text() {
 fn a_report_folder_that_cannot_be_written_is_refused_before_the_run() {
     let place = Place::new();
     place.write("file", "mine");
-    let ran = place.run(&["run", "--report-dir", "file/reports"]).exits(2).says(&["cannot write reports", "--report-dir"]);
+    let ran =
+        place.run(&["run", "--report-dir", "file/reports"]).exits(2).says(&["cannot write reports", "--report-dir"]);
     assert!(!ran.stderr.contains("cluster") && place.read("file") == "mine", "{}", ran.stderr);
 }
 

@@ -1,9 +1,14 @@
 //! The `shakedown` command, used as its users would. It is one crate, since each would have to be linked apart.
 
 mod bad_input;
+mod browser;
 mod declared;
 mod defects;
+mod evidence;
 mod junit;
 mod mishaps;
+mod page;
+mod replay;
 mod shakedown;
+mod shards;
 mod starts;

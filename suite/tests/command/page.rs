@@ -8,7 +8,8 @@ use crate::shakedown::Place;
 const HOSTILE: &str =
     "</script><script>hacked=1</script><img src=hacked onerror=hacked=1><!--<script>\"'\u{1b}\u{2028}.";
 /// The same, as the page spells it.
-const SHOWN: &str = r#"</script><script>hacked=1</script><img src=hacked onerror=hacked=1><!--<script>"'\u{1b}\u{2028}."#;
+const SHOWN: &str =
+    r#"</script><script>hacked=1</script><img src=hacked onerror=hacked=1><!--<script>"'\u{1b}\u{2028}."#;
 const DETAIL: &str = "section:not([hidden]) .detail";
 
 #[test]
@@ -109,7 +110,10 @@ fn the_keyboard_reaches_it_too(browser: &mut Browser) {
 
 fn it_follows_the_theme_and_fits_a_phone(browser: &mut Browser) {
     let [light, dark] = ["light", "dark"].map(|theme| {
-        browser.call("Emulation.setEmulatedMedia", json!({"features": [{"name": "prefers-color-scheme", "value": theme}]}));
+        browser.call(
+            "Emulation.setEmulatedMedia",
+            json!({"features": [{"name": "prefers-color-scheme", "value": theme}]}),
+        );
         browser.value("parseInt(getComputedStyle(document.body).backgroundColor.slice(4))").as_u64().unwrap()
     });
     assert!(light > 200 && dark < 50, "{light}, {dark}");

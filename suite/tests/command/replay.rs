@@ -174,7 +174,10 @@ fn nothing_of_a_bundle_runs_unconfirmed() {
 #[test]
 fn a_live_replay_takes_the_steps_again_and_spares_its_bundle() {
     let place = unpacked(&project(SMALL));
-    place.write("bundle/case.yaml", place.read("bundle/case.yaml").replace("  - scale:", "  - run: [touch, ran]\n  - scale:"));
+    place.write(
+        "bundle/case.yaml",
+        place.read("bundle/case.yaml").replace("  - scale:", "  - run: [touch, ran]\n  - scale:"),
+    );
     let ran = place.run(&["replay", "bundle", "--live", "--yes", "--report-dir", "."]);
     ran.exits(1).says(&["FAIL followers-past-leaders", "membership"]);
     assert!(place.path("ran").exists() && place.path("replay/followers-past-leaders/issue.md").exists());

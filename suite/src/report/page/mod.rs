@@ -20,7 +20,7 @@ use super::Summary;
 use crate::checks::Verdict;
 
 /// How many bytes of timelines one page holds, however often cases are repeated.
-const ROOM: usize = 16 << 20;
+pub const ROOM: usize = 16 << 20;
 
 const STYLE: &str = concat!(include_str!("assets/page.css"), include_str!("assets/chart.css"));
 const SCRIPT: &str = concat!(
@@ -44,28 +44,25 @@ static POLICY: LazyLock<String> = LazyLock::new(|| {
     )
 });
 
-/// The page of a run. `timelines` is parallel to its cases.
-pub fn html(summary: &Summary, timelines: &[Option<&Timeline>]) -> String {
-    render(summary, timelines, ROOM)
+/// The page of a run.
+pub fn html(summary: &Summary) -> String {
+    render(summary, ROOM)
 }
 
-fn render(summary: &Summary, timelines: &[Option<&Timeline>], mut room: usize) -> String {
-    let timeline = |index: usize| timelines.get(index).copied().flatten();
+fn render(summary: &Summary, mut room: usize) -> String {
+    let timeline = |index: usize| summary.cases[index].details.timeline.as_ref();
     // Failures get room first, and the first run of each case comes before its repeats.
     let mut order: Vec<_> = (0..summary.cases.len()).collect();
     order.sort_by_key(|&index| {
         let case = &summary.cases[index];
         (case.judgement.violations.is_empty(), case.judgement.verdict != Verdict::Inconclusive, case.repeat)
     });
-    let mut charts: Vec<_> = summary.cases.iter().map(|_| case::Drawing::Unrecorded).collect();
+    let undrawn = |began: bool| if began { case::Drawing::LeftOut } else { case::Drawing::Unrecorded };
+    let mut charts: Vec<_> = summary.cases.iter().map(|case| undrawn(!case.judgement.checks.is_empty())).collect();
     for (index, timeline) in order.into_iter().filter_map(|index| Some((index, timeline(index)?))) {
-        charts[index] = match room.checked_sub(timeline.json().len()) {
-            Some(left) => {
-                room = left;
-                case::Drawing::Of(timeline)
-            }
-            None => case::Drawing::LeftOut,
-        };
+        if let Some(left) = room.checked_sub(timeline.size()) {
+            (room, charts[index]) = (left, case::Drawing::Of(timeline));
+        }
     }
     let worst = summary.cases.iter().enumerate().min_by_key(|(_, case)| Reverse(case.judgement.verdict));
     let sections = summary.cases.iter().zip(charts).enumerate();
@@ -146,7 +143,8 @@ mod tests {
             (summary.cases[0].name, summary.cases[0].tags) = (text.clone(), vec![text.clone()]);
             summary.cases[0].reproducer = link;
             summary.cluster = Some(crate::cluster::Facts { pods: text, ..story.history.cluster.clone() });
-            html(&summary, &[Some(&timeline)])
+            summary.cases[0].details.timeline = Some(timeline);
+            html(&summary)
         };
         let (tame, hostile) = (page("tame", "tame"), page(HOSTILE, "javascript:alert(1)"));
         assert_eq!(hostile.matches('<').count(), tame.matches('<').count());
@@ -160,7 +158,9 @@ mod tests {
         let judgements = [passing.finish().judgement(), failing.pod("db-1").judgement()];
         let timelines =
             [Timeline::new(&passing.history, &judgements[0]), Timeline::new(&failing.history, &judgements[1])];
-        let page = render(&summary(&judgements), &timelines.each_ref().map(Some), timelines[1].json().len());
+        let mut summary = summary(&judgements);
+        summary.cases.iter_mut().zip(timelines.clone()).for_each(|(case, it)| case.details.timeline = Some(it));
+        let page = render(&summary, timelines[1].size());
         let (pass, failure) = page.split_once(r#"id="case-2""#).unwrap();
         assert!(pass.contains("timeline is left out") && failure.contains(timelines[1].json()));
         assert!(pass.contains(r#"data-first="case-2""#));
@@ -168,8 +168,8 @@ mod tests {
 
     #[test]
     fn a_run_without_cases_or_histories_says_so() {
-        assert!(html(&summary(&[]), &[]).contains("No case ran"));
-        let page = html(&summary(&[Judgement::unjudged(Verdict::Skipped, "it needs followers")]), &[None]);
+        assert!(html(&summary(&[])).contains("No case ran"));
+        let page = html(&summary(&[Judgement::unjudged(Verdict::Skipped, "it needs followers")]));
         assert!(page.contains("it needs followers") && page.contains("No check was judged"));
     }
 }

@@ -26,7 +26,8 @@ fn opening(input: &Input<'_>, symptoms: &Symptoms<'_>) -> String {
     let (script, profile) = (&input.history.script, input.profile);
     let version = profile.spec.operator.version.as_ref().and_then(|version| version.render(&profile.vars).ok());
     let operator = one_line(&format!("{} {}", profile.spec.name, version.unwrap_or_default()));
-    let mut text = format!("#!/usr/bin/env bash\n# Reproduces {} on the operator {operator}.\n", one_line(&script.case));
+    let mut text =
+        format!("#!/usr/bin/env bash\n# Reproduces {} on the operator {operator}.\n", one_line(&script.case));
     text += &format!("#\n# Expected:\n{}", comment(QUOTE, &script.description));
     for violation in &symptoms.reported {
         let (check, kubernetes) = (one_line(&violation.check), one_line(&input.history.cluster.kubernetes_version));
@@ -54,7 +55,8 @@ pub fn text(input: &Input<'_>, manifests: &Manifests, symptoms: &Symptoms<'_>, p
     text += "# Exit code: 1 if it sees the bug, 0 if it does not, 2 if it cannot tell.\n";
     text += "#\n# It needs bash and kubectl. CRDs are installed only if they are missing.\n";
     if !manifests.images.is_empty() {
-        text += "# The cluster must hold these images, or be able to pull them (on kind: kind load docker-image NAME):\n";
+        text +=
+            "# The cluster must hold these images, or be able to pull them (on kind: kind load docker-image NAME):\n";
     }
     for (name, built) in &manifests.images {
         let note = if *built { ", which you build from the operator's source" } else { "" };
@@ -79,12 +81,30 @@ fn notes(input: &Input<'_>, symptoms: &Symptoms<'_>, parts: &Parts) -> Vec<Strin
     let objects = || input.install.iter().chain(created.clone());
     let notes = [
         (!pods.starts_with("real containers"), format!("The pods of the recorded run were: {pods}.")),
-        (script.ready.is_some(), "It waits for pods, not for the resource's status: the profile reads that with CEL.".into()),
-        (script.asks_members && !parts.has("members"), "It does not wait for members to join: that probe cannot be put in shell.".into()),
-        (objects().any(|it| it.to_string().contains("REDACTED") || it["kind"] == "Secret"), "Secret values were removed from manifests/. Put in values of your own first.".into()),
-        (objects().any(|it| it["apiVersion"] == "cert-manager.io/v1"), "The operator's manifests need cert-manager.".into()),
-        (parts.has("no-destroy undersized"), "Let nobody else change the namespace: kubectl cannot tell who did.".into()),
-        (!symptoms.doubts.is_empty(), format!("It exits 2 in place of 0, because {}. {INSTEAD}", symptoms.doubts.join("; "))),
+        (
+            script.ready.is_some(),
+            "It waits for pods, not for the resource's status: the profile reads that with CEL.".into(),
+        ),
+        (
+            script.asks_members && !parts.has("members"),
+            "It does not wait for members to join: that probe cannot be put in shell.".into(),
+        ),
+        (
+            objects().any(|it| it.to_string().contains("REDACTED") || it["kind"] == "Secret"),
+            "Secret values were removed from manifests/. Put in values of your own first.".into(),
+        ),
+        (
+            objects().any(|it| it["apiVersion"] == "cert-manager.io/v1"),
+            "The operator's manifests need cert-manager.".into(),
+        ),
+        (
+            parts.has("no-destroy undersized"),
+            "Let nobody else change the namespace: kubectl cannot tell who did.".into(),
+        ),
+        (
+            !symptoms.doubts.is_empty(),
+            format!("It exits 2 in place of 0, because {}. {INSTEAD}", symptoms.doubts.join("; ")),
+        ),
     ];
     notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)).collect()
 }

@@ -62,7 +62,8 @@ impl Parts {
     pub fn text(&self) -> String {
         let wanted = FILES.iter().filter(|(parts, _)| parts.is_empty() || self.has(parts));
         // The first line lets shellcheck read the file alone.
-        let cut = |text: &'static str| text.lines().skip(1).filter_map(|line| self.line(line)).flat_map(|it| [it, "\n"]);
+        let cut =
+            |text: &'static str| text.lines().skip(1).filter_map(|line| self.line(line)).flat_map(|it| [it, "\n"]);
         wanted.map(|(_, text)| cut(text).collect()).collect::<Vec<String>>().join("\n")
     }
 

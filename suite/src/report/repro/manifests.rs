@@ -30,12 +30,15 @@ impl Manifests {
         let (setup, deployed) = input.install.split_at(setup_length(profile, input.install));
         let listed = profile.spec.operator.deploy.iter().flat_map(|deploy| &deploy.images);
         let listed: Vec<_> = listed
-            .filter_map(|image| Some((image.name.render(&profile.vars_in(&script.namespace)).ok()?, image.dockerfile.is_some())))
+            .filter_map(|image| {
+                Some((image.name.render(&profile.vars_in(&script.namespace)).ok()?, image.dockerfile.is_some()))
+            })
             .collect();
         let mut deployed = deployed.to_vec();
         for object in &mut deployed {
             for list in ["containers", "initContainers"] {
-                let containers = object.pointer_mut(&format!("/spec/template/spec/{list}")).and_then(Value::as_array_mut);
+                let containers =
+                    object.pointer_mut(&format!("/spec/template/spec/{list}")).and_then(Value::as_array_mut);
                 // As in the run: a listed image is loaded into the cluster, and a registry's may be another build.
                 for container in containers.into_iter().flatten() {
                     if listed.iter().any(|(name, _)| container["image"] == *name) {

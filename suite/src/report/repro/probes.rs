@@ -120,7 +120,9 @@ impl Translator<'_> {
                 }
                 (format!("http {seconds} {} {}", http.port, self.quoter.words(words)), Some("http"))
             }
-            _ => (format!("within {seconds} {}", words(probe.command.as_deref().unwrap_or_default())?), Some("workdir")),
+            _ => {
+                (format!("within {seconds} {}", words(probe.command.as_deref().unwrap_or_default())?), Some("workdir"))
+            }
         })
     }
 
@@ -130,7 +132,8 @@ impl Translator<'_> {
             text.render(&self.vars.with("pod", json!({"name": name, "ip": ip, "uid": uid})).with("key", key)).ok()
         };
         let sample = with(SAMPLES.map(|(_, sample)| sample.to_owned()));
-        let fill = |holed: &String| SAMPLES.iter().fold(holed.clone(), |it, (name, value)| it.replace(&hole(name), value));
+        let fill =
+            |holed: &String| SAMPLES.iter().fold(holed.clone(), |it, (name, value)| it.replace(&hole(name), value));
         let holed = with(SAMPLES.map(|(name, _)| hole(name))).filter(|holed| Some(fill(holed)) == sample);
         holed.ok_or_else(|| format!("`{text}` computes with the pod or the key"))
     }
@@ -143,7 +146,8 @@ impl Translator<'_> {
 
     fn groups(&self, word: &str) -> String {
         let sizes = self.script.steps.iter().take(1).flat_map(|step| &step.sizes);
-        let groups: Vec<_> = self.script.groups.iter().zip(sizes).map(|(it, size)| (&*it.name, it.role, *size)).collect();
+        let groups: Vec<_> =
+            self.script.groups.iter().zip(sizes).map(|(it, size)| (&*it.name, it.role, *size)).collect();
         let chosen = choose(word, &groups).into_iter().map(|group| literal(&settings::group_name(self.script, group)));
         chosen.collect::<Vec<_>>().join(" ")
     }

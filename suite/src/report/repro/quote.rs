@@ -27,7 +27,8 @@ impl<'a> Quoter<'a> {
 
     /// One word, with its holes and the recorded namespace as variables.
     pub fn word(&self, text: &str) -> String {
-        let text = if self.namespace.is_empty() { text.into() } else { text.replace(self.namespace, &hole("namespace")) };
+        let text =
+            if self.namespace.is_empty() { text.into() } else { text.replace(self.namespace, &hole("namespace")) };
         let (mut word, mut rest) = (String::new(), text.as_str());
         let next = |rest: &str| VARIABLES.iter().filter_map(|name| Some((rest.find(&hole(name))?, *name))).min();
         while let Some((at, name)) = next(rest) {

@@ -66,7 +66,9 @@ impl Pace {
 
     /// Assignments to put before a wait, for what is not as usual.
     pub fn overrides(self, profile: &Loaded) -> String {
-        let all = |it: Self| [("hold", it.hold), ("patience", it.patience), ("deadline", it.deadline), ("nudge_every", it.nudge_every)];
+        let all = |it: Self| {
+            [("hold", it.hold), ("patience", it.patience), ("deadline", it.deadline), ("nudge_every", it.nudge_every)]
+        };
         let unusual = all(self).into_iter().filter(|setting| !all(Self::usual(profile)).contains(setting));
         unusual.map(|(name, value)| format!("{name}={value} ")).collect()
     }
@@ -93,7 +95,11 @@ pub fn function(
         .collect();
     let paths = |paths: &[String]| paths.iter().map(|path| format!("\"$here/{path}\"")).collect::<Vec<_>>().join(" ");
     let installed = profile.spec.operator.installed.as_ref().and_then(|installed| {
-        Some(format!("{} {}", installed.namespace.render(&profile.vars).ok()?, installed.pods.render(&profile.vars).ok()?))
+        Some(format!(
+            "{} {}",
+            installed.namespace.render(&profile.vars).ok()?,
+            installed.pods.render(&profile.vars).ok()?
+        ))
     });
     parts.add_if(installed.is_some(), "installed");
     parts.add_if(installed.is_some() && !parts.has("bundled program"), "runs-already");
@@ -104,7 +110,13 @@ pub fn function(
     let lines = [
         ("", format!("symptoms={} # what counts as the bug", literal(&symptoms.checks.join(" ")))),
         ("", format!("resource=({})", quoter.words([type_name(&script.resource), script.resource.name.clone()]))),
-        ("", format!("groups=( # each with the labels of its pods\n{}  )", script.groups.iter().enumerate().map(group).collect::<String>())),
+        (
+            "",
+            format!(
+                "groups=( # each with the labels of its pods\n{}  )",
+                script.groups.iter().enumerate().map(group).collect::<String>()
+            ),
+        ),
         ("members", format!("roles={}", literal(&roles.unwrap_or_default().join(" ")))),
         ("", format!("hold={} # seconds that the wanted state must stand", pace.hold)),
         ("", format!("patience={} # seconds with no progress after which the operator is stuck", pace.patience)),
@@ -145,7 +157,9 @@ pub fn operator(input: &Input<'_>, quoter: &Quoter<'_>, parts: &mut Parts) -> St
     if let Some(run) = profile.spec.operator.run.as_ref().filter(|run| run.webhooks.is_none()) {
         let vars = vars.with("port", hole("port")).with("kubeconfig", hole("KUBECONFIG"));
         let vars = vars.with("webhookPort", 9443).with("certDir", hole("work"));
-        let word = |prefix: String, text: &input::Text| Some(format!(" {}", quoter.word(&(prefix + &text.render(&vars).ok()?))));
+        let word = |prefix: String, text: &input::Text| {
+            Some(format!(" {}", quoter.word(&(prefix + &text.render(&vars).ok()?))))
+        };
         let environment: Option<String> = run.env.iter().map(|(name, value)| word(format!("{name}="), value)).collect();
         let arguments: Option<String> = run.command.iter().skip(1).map(|text| word(String::new(), text)).collect();
         if let Some((environment, arguments)) = environment.zip(arguments) {

@@ -1,12 +1,12 @@
 //! The function `steps`, which reads like the numbered steps of the report.
 
+use super::Input;
 use super::library::Parts;
 use super::pattern::extended;
 use super::probes::Probes;
 use super::quote::{Quoter, literal, one_line};
 use super::settings::{Pace, group_name, seconds, type_name};
 use super::symptoms::Symptoms;
-use super::Input;
 use crate::case::{Action, Assertion, Edit, Script};
 use crate::profile::Change;
 
@@ -57,7 +57,9 @@ impl Writer<'_> {
                 let pace = Pace { hold: Pace::usual(profile).hold, ..Pace::new(profile, false, false) };
                 vec![format!("{}wait_until_removed", pace.overrides(profile))]
             }
-            Action::DeleteWorkload { group: chosen } => self.using("delete", format!("delete_first workload {}", group(chosen))),
+            Action::DeleteWorkload { group: chosen } => {
+                self.using("delete", format!("delete_first workload {}", group(chosen)))
+            }
             Action::DeletePod { group: chosen } => self.using("delete", format!("delete_first pod {}", group(chosen))),
             Action::Disown { group: chosen } => self.using("disown", format!("disown_workload {}", group(chosen))),
             Action::Run { command } => {
@@ -66,7 +68,9 @@ impl Writer<'_> {
                 let run = format!("within {} {}", seconds(profile.spec.timing.deadline()), self.quoter.words(command));
                 self.note("opaque").into_iter().chain([run]).collect()
             }
-            Action::Assert(Assertion::Always(_)) => vec!["say 'kubectl cannot evaluate CEL, so this is not checked'".into()],
+            Action::Assert(Assertion::Always(_)) => {
+                vec!["say 'kubectl cannot evaluate CEL, so this is not checked'".into()]
+            }
             Action::Assert(Assertion::Eventually(_)) => {
                 vec!["say 'kubectl cannot evaluate CEL, so this step does not wait'".into()]
             }
@@ -86,7 +90,8 @@ impl Writer<'_> {
 
     /// Tells the checks that ask what the steps have done since the resource settled.
     fn note(&self, words: &str) -> Option<String> {
-        let asked = self.parts.has("no-destroy") || (words != "edit" && self.parts.has("no-runaway undersized volumes"));
+        let asked =
+            self.parts.has("no-destroy") || (words != "edit" && self.parts.has("no-runaway undersized volumes"));
         asked.then(|| format!("since_settled+=' {words}'"))
     }
 
@@ -109,7 +114,8 @@ impl Writer<'_> {
     fn edit(&mut self, index: usize, edit: &Edit) -> Vec<String> {
         let (script, mut lines) = (self.script, vec![]);
         let before = index.checked_sub(1).map(|before| &script.steps[before]);
-        let shrinks = before.is_some_and(|it| it.sizes.iter().zip(&script.steps[index].sizes).any(|(old, new)| new < old));
+        let shrinks =
+            before.is_some_and(|it| it.sizes.iter().zip(&script.steps[index].sizes).any(|(old, new)| new < old));
         let looked = matches!(before.map(|it| &it.action), Some(Action::Settle { .. } | Action::Write { .. }));
         if shrinks && !looked && self.parts.has("volumes") {
             lines.push("look".into());

@@ -38,7 +38,8 @@ impl<'a> Symptoms<'a> {
         for (index, step) in input.history.script.steps.iter().enumerate().take(until) {
             match (&step.action, &probes.write) {
                 (Action::Assert(Assertion::Eventually(_)), _) if !checks.is_empty() => {
-                    doubts.push(format!("step {} waits for a CEL expression, which kubectl cannot evaluate", index + 1));
+                    doubts
+                        .push(format!("step {} waits for a CEL expression, which kubectl cannot evaluate", index + 1));
                 }
                 (Action::Write { .. }, Some(Err(why))) if !doubts.contains(why) => doubts.push(why.clone()),
                 _ => {}
@@ -76,6 +77,7 @@ fn check(violation: &Violation, probes: &Probes) -> Result<&'static str, String>
 
 /// With no audit log to tell who deleted what, the script looks only for the kind of loss that was reported.
 fn victim(message: &str) -> &'static str {
-    let starts = [("the operator scaled", "size"), ("the operator deleted claim", "claim"), ("the operator deleted pod", "pod")];
+    let starts =
+        [("the operator scaled", "size"), ("the operator deleted claim", "claim"), ("the operator deleted pod", "pod")];
     starts.into_iter().find(|(start, _)| message.starts_with(start)).map_or("workload", |(_, victim)| victim)
 }

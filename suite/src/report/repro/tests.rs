@@ -18,7 +18,8 @@ use crate::history::History;
 use crate::input::Source;
 use crate::profile::{Loaded, Pattern};
 
-const HOSTILE: &str = "$(touch x) `touch x` '; touch x; ' \"\ntouch x\n# shellcheck source=x\r\u{1b}[2J\u{1}\u{202e}’ é !! \\";
+const HOSTILE: &str =
+    "$(touch x) `touch x` '; touch x; ' \"\ntouch x\n# shellcheck source=x\r\u{1b}[2J\u{1}\u{202e}’ é !! \\";
 const NAMESPACE: &str = "recorded-bcdfgh";
 const CHECKS: [(&str, &str); 10] = [
     ("converges", ""),
@@ -61,12 +62,14 @@ fn written(check: &str, message: &str, rich: bool) -> TempDir {
             {"run": ["printf", "%s", HOSTILE]}, {"assert": {"always": "true"}}, {"assert": {"eventually": "true"}},
         ]);
     }
-    let sample = json!({"apiVersion": "example.org/v1", "kind": "Db", "metadata": {"name": "demo"}, "spec": {"image": HOSTILE}});
+    let sample =
+        json!({"apiVersion": "example.org/v1", "kind": "Db", "metadata": {"name": "demo"}, "spec": {"image": HOSTILE}});
     let path = |name: &str| folder.path().join(name);
     std::fs::write(path("sample.yaml"), sample.to_string()).unwrap();
     std::fs::write(path("profile.yaml"), profile.to_string()).unwrap();
     let profile = Loaded::read(&path("profile.yaml"), &[]).unwrap();
-    let case = json!({"apiVersion": "shakedown/v1", "kind": "Case", "name": "a", "description": HOSTILE, "steps": steps});
+    let case =
+        json!({"apiVersion": "shakedown/v1", "kind": "Case", "name": "a", "description": HOSTILE, "steps": steps});
     let case = Case::parse(Source::new("case", &case.to_string())).unwrap();
     let Planned::Ready(script) = plan(&case, &profile, NAMESPACE).unwrap() else { panic!("the case is skipped") };
     let violation = Violation {
@@ -81,7 +84,9 @@ fn written(check: &str, message: &str, rich: bool) -> TempDir {
     let judgement = Judgement { violations: vec![violation], ..Judgement::unjudged(Verdict::Fail, "") };
     let install: &[Value] = if rich { &[json!({"kind": "Secret"})] } else { &[] };
     std::fs::create_dir(path("manifests")).unwrap();
-    for (name, text) in files(&Input { history: &history, judgement: &judgement, profile: &profile, crds: &[], install }) {
+    for (name, text) in
+        files(&Input { history: &history, judgement: &judgement, profile: &profile, crds: &[], install })
+    {
         std::fs::write(path(&name), text).unwrap();
     }
     folder
@@ -118,7 +123,9 @@ fn rows(rows: &[&str]) -> String {
         match (name.starts_with("data-"), name.split_once('-')) {
             (true, _) => format!("{event}|PersistentVolumeClaim|{same}||||||||||||||Bound||||end\n"),
             (_, Some((set, _))) => {
-                format!("{event}|Pod|{same}||StatefulSet|{set}||{labels}|||||True|True|now||Running|ip-{name}|c|data-{name}|end\n")
+                format!(
+                    "{event}|Pod|{same}||StatefulSet|{set}||{labels}|||||True|True|now||Running|ip-{name}|c|data-{name}|end\n"
+                )
             }
             _ => format!("{event}|StatefulSet|{same}||||||{labels}|{}|1|1|||||||||end\n", words[4]),
         }
@@ -145,7 +152,8 @@ fn hostile_text_stays_text_in_every_step() {
     let folder = written("data", "", true);
     let script = std::fs::read_to_string(folder.path().join("repro.sh")).unwrap();
     assert!(!script.contains(|c: char| (c.is_control() && c != '\n') || c == '\u{202e}'));
-    let skipped = "settle manifest write_keys expect_rollout may_refuse wait_until_removed delete_first disown_workload";
+    let skipped =
+        "settle manifest write_keys expect_rollout may_refuse wait_until_removed delete_first disown_workload";
     let code = format!(
         "{}\nfor name in {skipped} judge; do eval \"$name() {{ :; }}\"; done
         kubectl() {{ printf '[%s]' \"$@\"; }}; http() {{ kubectl \"$@\"; }}
@@ -154,7 +162,10 @@ fn hostile_text_stays_text_in_every_step() {
     );
     let said = said(&bash(&folder, &["-c", &code]));
     assert!(said.contains(&format!("[{}]", json!({"spec": {"a": HOSTILE}}))), "{said}");
-    assert!(said.contains(&format!("\n{HOSTILE}repro: step 13")) && said.contains(&format!("[A: {HOSTILE}]")), "{said}");
+    assert!(
+        said.contains(&format!("\n{HOSTILE}repro: step 13")) && said.contains(&format!("[A: {HOSTILE}]")),
+        "{said}"
+    );
     assert!(!folder.path().join("x").exists());
 }
 
@@ -163,7 +174,11 @@ fn what_kubectl_cannot_judge_is_left_to_shakedown() {
     for (check, message) in [("assertion", ""), ("converges", "the pods are as wanted, but"), ("a-later-check", "")] {
         let folder = written(check, message, true);
         let output = bash(&folder, &["repro.sh", "--context", "any"]);
-        assert!(output.status.code() == Some(2) && said(&output).contains("shakedown replay --live"), "{}", said(&output));
+        assert!(
+            output.status.code() == Some(2) && said(&output).contains("shakedown replay --live"),
+            "{}",
+            said(&output)
+        );
         assert!(!folder.path().join("x").exists());
     }
 }
@@ -243,7 +258,12 @@ fn selectors_select_as_in_kubectl(#[case] selector: &str, #[case] group: &str) {
 #[case(&["ADDED new-0 n0 7", "ADDED new-1 n1 8"], &["ADDED new new 6 2", "MODIFIED db db 9 0"], "recreate", "")]
 #[case(&[], &["ADDED new new 6 2", "MODIFIED db db 7 3", "MODIFIED db db 8 0"], "recreate", "grew from 2 to 3")]
 #[case(&[], &["MODIFIED db db 6 3", "ADDED new new 7 3"], "recreate", "")]
-fn a_runaway_is_seen_however_short(#[case] pods: &[&str], #[case] sets: &[&str], #[case] rollout: &str, #[case] bug: &str) {
+fn a_runaway_is_seen_however_short(
+    #[case] pods: &[&str],
+    #[case] sets: &[&str],
+    #[case] rollout: &str,
+    #[case] bug: &str,
+) {
     let files = [
         ("old", rows(&SETTLED[..3])),
         ("pods.log", rows(&[&SETTLED[..2], pods].concat())),
@@ -259,7 +279,12 @@ fn a_runaway_is_seen_however_short(#[case] pods: &[&str], #[case] sets: &[&str],
 #[case("delete", &["DELETED data-db-1 c1 7"], &["LISTED data-db-1 d1 8"], "")]
 #[case("retain", &[], &["LISTED data-db-1 c1 5"], "")]
 #[case("retain", &["DELETED data-db-1 c1 7"], &["LISTED data-db-1 d1 8"], "are to be retained")]
-fn claims_are_told_apart_by_uid(#[case] policy: &str, #[case] log: &[&str], #[case] claims: &[&str], #[case] bug: &str) {
+fn claims_are_told_apart_by_uid(
+    #[case] policy: &str,
+    #[case] log: &[&str],
+    #[case] claims: &[&str],
+    #[case] bug: &str,
+) {
     let shrunk = rows(&SETTLED[..2]) + &rows(&["DELETED db-1 p1 6"]);
     let files = [
         ("now", rows(&SETTLED)),
@@ -268,7 +293,9 @@ fn claims_are_told_apart_by_uid(#[case] policy: &str, #[case] log: &[&str], #[ca
         ("persistentvolumeclaims.log", rows(log)),
         ("later", rows(claims)),
     ];
-    let code = format!("volume_policy={policy}; note_mounts; want db=1; note_removed pods.log; want db=2; mv later now; check_volumes");
+    let code = format!(
+        "volume_policy={policy}; note_mounts; want db=1; note_removed pods.log; want db=2; mv later now; check_volumes"
+    );
     assert_bug(&with_library(&["volumes"], &files, &code), bug);
 }
 
@@ -299,7 +326,10 @@ fn a_dip_below_the_spec_is_seen(#[case] setting: &str, #[case] bug: &str) {
 
 #[rstest]
 #[case("echo db-0.db.svc; echo ip-db-1:80", "")]
-#[case("echo db-0; echo db-10", "membership: the application lists db-10, which has no pod\nmembership: the ready pod db-1 never joined\n")]
+#[case(
+    "echo db-0; echo db-10",
+    "membership: the application lists db-10, which has no pod\nmembership: the ready pod db-1 never joined\n"
+)]
 #[case("echo db-0; false", "probe: members_probe failed on db-0: db-0 \n")]
 #[case("true", "probe: no pod names any member\n")]
 fn a_failing_probe_is_no_missing_member(#[case] probe: &str, #[case] lacks: &str) {

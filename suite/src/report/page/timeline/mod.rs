@@ -59,6 +59,11 @@ impl Timeline {
         Self { description: chart.description, steps: chart.steps, steps_taken, json }
     }
 
+    /// In bytes.
+    pub fn size(&self) -> usize {
+        self.json().len()
+    }
+
     pub(super) fn json(&self) -> &str {
         self.json.get()
     }
