@@ -152,6 +152,11 @@ mod tests {
     }
 
     #[test]
+    fn accepts_an_operator_that_skips_an_intermediate_spec() {
+        Story::settled(2, "").scale(5).scale(1).scale(3).set("db", 3).pod("db-2").settle().assert_passes();
+    }
+
+    #[test]
     fn rejects_a_workload_that_stays_away() {
         let mut story = Story::settled(2, "");
         story.delete_workload("db").remove("db-0").remove("db-1").stall();

@@ -25,10 +25,16 @@ pub fn fit(objects: Vec<Value>, scope: Scope, namespace: &str) -> Vec<Value> {
 }
 
 /// Gives `namespace` to the objects, subjects and webhook services that name none.
+///
+/// A binding that expects such an account in `default`, where kubectl would have put it, follows the account.
 pub fn place(mut objects: Vec<Value>, namespace: &str) -> Vec<Value> {
+    let loose = |owner: &Value| owner["namespace"].as_str().is_none_or(str::is_empty);
+    let accounts = objects.iter().filter(|object| kind(object) == "ServiceAccount" && loose(&object["metadata"]));
+    let accounts: Vec<_> = accounts.map(|account| account["metadata"]["name"].clone()).collect();
     for object in &mut objects {
         for owner in namespace_owners(object) {
-            if owner["namespace"].as_str().is_none_or(str::is_empty) {
+            let follows = owner["kind"] == "ServiceAccount" && accounts.contains(&owner["name"]);
+            if loose(owner) || (follows && owner["namespace"] == "default") {
                 merge(owner, &json!({"namespace": namespace}));
             }
         }
@@ -149,6 +155,15 @@ items:
             wanted[loose]["metadata"]["namespace"] = json!("case");
         }
         assert_eq!(place(manifests(), "case"), wanted);
+    }
+
+    #[test]
+    fn a_binding_follows_an_account_that_would_have_gone_to_default() {
+        let account = json!({"kind": "ServiceAccount", "metadata": {"name": "ours"}});
+        let subjects =
+            ["ours", "theirs"].map(|name| json!({"kind": "ServiceAccount", "name": name, "namespace": "default"}));
+        let placed = place(vec![account, json!({"kind": "RoleBinding", "subjects": subjects})], "case");
+        assert_eq!([0, 1].map(|subject| &placed[1]["subjects"][subject]["namespace"]), ["case", "default"]);
     }
 
     #[test]

@@ -24,7 +24,7 @@ impl Part {
     }
 }
 
-/// Such as `real processes (valkey-server); simulated (exporter:1)`, unless there was no pod.
+/// Such as `real processes (db-server); simulated (exporter:1)`, unless there was no pod.
 /// `node` is that of a local cluster; any other runs the images.
 pub fn describe(entries: &[Entry], node: Option<&NodePlan>) -> Option<String> {
     let (mut seen, mut cast) = (HashSet::new(), BTreeMap::<Part, BTreeSet<String>>::new());
@@ -36,17 +36,18 @@ pub fn describe(entries: &[Entry], node: Option<&NodePlan>) -> Option<String> {
         let lists = ["initContainers", "containers"].into_iter().filter_map(|list| pod["spec"][list].as_array());
         for container in lists.flatten() {
             let image = container["image"].as_str().unwrap_or_default();
-            let (part, name) = match node.map(|node| node.image(image)) {
-                None => (Part::Container, image),
-                Some(None) => (Part::Simulated, image),
-                Some(Some(mapped)) => {
-                    let script = mapped.command.iter().chain(&mapped.args).find(|word| word.starts_with("./"));
-                    let file = script.or(mapped.command.first()).and_then(|path| path.rsplit('/').next());
-                    let own = || container["command"][0].as_str();
-                    let name = mapped.name.as_deref().or(file).or_else(own).unwrap_or(image);
-                    (if mapped.stand_in { Part::StandIn } else { Part::Process }, name)
-                }
-            };
+            let (part, name) =
+                match node.map(|node| node.container(container["name"].as_str().unwrap_or_default(), image)) {
+                    None => (Part::Container, image),
+                    Some(None) => (Part::Simulated, image),
+                    Some(Some(mapped)) => {
+                        let script = mapped.command.iter().chain(&mapped.args).find(|word| word.starts_with("./"));
+                        let file = script.or(mapped.command.first()).and_then(|path| path.rsplit('/').next());
+                        let own = || container["command"][0].as_str();
+                        let name = mapped.name.as_deref().or(file).or_else(own).unwrap_or(image);
+                        (if mapped.stand_in { Part::StandIn } else { Part::Process }, name)
+                    }
+                };
             cast.entry(part).or_default().insert(name.to_owned());
         }
     }

@@ -55,6 +55,8 @@ struct Wait<'a> {
     holding: Option<(Instant, usize)>,
     /// The last reading: when, of which topology, and the pause before the next.
     polled: (Instant, usize, Duration),
+    /// The topology of which there is a reading although the pods were not right.
+    surveyed: usize,
     nudged: Instant,
     /// Since when something has been amiss that more waiting will not cure.
     hopeless: Option<Instant>,
@@ -72,6 +74,7 @@ pub async fn until(trial: &Trial<'_>, goal: Goal) -> Result<(), String> {
         turn: now,
         holding: None,
         polled: (now, 0, POLL.0),
+        surveyed: 0,
         nudged: now,
         hopeless: None,
     };
@@ -167,6 +170,13 @@ impl Wait<'_> {
             .filter(|_| out_of_patience || self.hopeless.is_some_and(|since| (now - since).min(quiet) >= CERTAIN))
         {
             return Err(why);
+        }
+        // Giving up takes a reading. If that were the first, it would count as progress and double the wait.
+        let settles = matches!(self.goal, Goal::Settled { .. });
+        if settles && !look.wants_reading && quiet >= patience / 5 && self.surveyed != look.moved {
+            self.surveyed = look.moved;
+            self.read().await;
+            return Ok(false);
         }
         if quiet >= patience / 2 {
             self.unstick().await?;

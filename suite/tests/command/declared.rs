@@ -32,7 +32,7 @@ fn repair_only_at_the_next_resync() {
     let place = Place::with_reference();
     // Once the case says so, the operator does nothing for longer than the least patience.
     let sleepy = r#"rm -f sleep asleep; "$@" & until [ -e sleep ]; do sleep 0.1; done
-        kill -STOP $!; touch asleep; sleep 9; kill -CONT $!; wait"#;
+        kill -STOP $!; touch asleep; sleep "$(cat lull)"; kill -CONT $!; wait"#;
     let operator = env!("CARGO_BIN_EXE_shakedown-reference-operator");
     place.write("sleepy.sh", sleepy);
     place.edit(
@@ -42,8 +42,10 @@ fn repair_only_at_the_next_resync() {
     );
     let lull = "run: [sh, -c, 'touch sleep; until [ -e asleep ]; do sleep 0.1; done']";
     place.case("late", &[lull, "scale: {group: follower, to: 1}"]);
+    // The first lull outlasts the verdict, however slow the machine is.
+    place.write("lull", "600");
     run(&place, &["late.yaml"]).exits(1).says(&[", converges"]);
-    place.edit("profile.yaml", "resync: 1s", "resync: 6s");
+    place.write("lull", "9").edit("profile.yaml", "resync: 1s", "resync: 6s");
     run(&place, &["late.yaml"]).exits(0);
 }
 
@@ -55,4 +57,34 @@ fn a_known_failure() {
     let skipped = run(&place, &["scale-down-up", "--set", "defect=late-volume-cleanup"]).exits(0);
     skipped.says(&["SKIP scale-down-up", "https://example.org/1", "mounted the stale"]);
     run(&place, &["scale-down-up"]).exits(0).says(&["PASS scale-down-up", "did not occur"]);
+}
+
+/// With no operator at all: the StatefulSet controller never replaces a pod of a template that cannot turn ready.
+#[test]
+fn a_pod_that_must_be_deleted_by_hand() {
+    let place = Place::new();
+    let set = "
+apiVersion: apps/v1
+kind: StatefulSet
+metadata: {name: db}
+spec:
+  replicas: 1
+  selector: {matchLabels: {app: db}}
+  template: {metadata: {labels: {app: db}}, spec: {containers: [{name: db, image: db}]}}";
+    let profile = "
+apiVersion: shakedown/v1
+kind: Profile
+name: stateful-set
+operator: {scope: namespace, run: {command: [sleep, '3600']}}
+resources: [set.yaml]
+groups: [{name: db, size: spec.replicas, pods: app=db}]
+changes:
+  template: {spec: {template: {metadata: {annotations: {revision: '${{ revision }}'}}, spec: {readinessGates: null}}}}
+timing: {resync: 1s}";
+    let spoil = "patch: {spec: {template: {spec: {readinessGates: [{conditionType: never}]}}}}";
+    let stuck = "assert: {eventually: 'pods.exists(pod, has(pod.spec.readinessGates))'}";
+    place.write("set.yaml", set).write("profile.yaml", profile).case("revert", &[spoil, stuck, "change: template"]);
+    run(&place, &["revert.yaml"]).exits(1).says(&["still on the old template: db-0"]);
+    place.edit("profile.yaml", "timing:", "promises: {leavesStuckPods: true}\ntiming:");
+    run(&place, &["revert.yaml"]).exits(0);
 }

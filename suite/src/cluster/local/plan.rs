@@ -109,7 +109,7 @@ impl NodePlan {
     }
 
     /// What stands in for `image` in the container of this name, if anything.
-    pub(super) fn container(&self, name: &str, image: &str) -> Option<&Image> {
+    pub fn container(&self, name: &str, image: &str) -> Option<&Image> {
         self.images.iter().find(|it| it.container.as_ref().is_none_or(|only| only == name) && it.matches(image))
     }
 }

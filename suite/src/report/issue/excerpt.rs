@@ -1,5 +1,6 @@
 //! The operator's log around a failure, with repeats folded.
 
+use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use indexmap::IndexMap;
@@ -10,8 +11,9 @@ use crate::report::case_folder::{OPERATOR_LOG, clock};
 use crate::report::text::{block, clip};
 
 /// The lines after the first step that is shown, and the lines before the end.
-const FIRST_LINES: usize = 20;
-const LAST_LINES: usize = 30;
+const FIRST_LINES: usize = 15;
+const LAST_LINES: usize = 20;
+const TELLING_LINES: usize = 15;
 const WIDTH: usize = 400;
 /// A log arrives later than the change that it tells of.
 const LAG_MILLIS: u64 = 500;
@@ -27,6 +29,9 @@ static PASSING: LazyLock<Regex> = LazyLock::new(|| {
     ];
     Regex::new(&format!("(?-u){}", parts.join("|"))).expect("the pattern is valid")
 });
+
+static ALARM: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?i-u)\b(error|warn|warning|panic|fatal)\b").expect("the pattern is valid"));
 
 struct Folded<'a> {
     first: u64,
@@ -51,18 +56,30 @@ pub fn of(log: &[(u64, String)], moments: &Moments) -> String {
         window = window.end.saturating_sub(5)..log.len().min(window.end + 5);
     }
     let folded = fold(&log[window.clone()]);
-    let mut lines: Vec<_> = folded.iter().map(show).collect();
-    if lines.len() > FIRST_LINES + LAST_LINES {
-        let middle = FIRST_LINES..lines.len() - LAST_LINES;
-        let count: usize = folded[middle.clone()].iter().map(|line| line.count).sum();
-        lines.splice(middle, [format!("[{count} lines are cut here]")]);
-    }
+    let lines = shorten(&folded, moments);
     notes.push(match (window.start, log.len() - window.end) {
         (0, 0) => format!("From `{OPERATOR_LOG}`:"),
         (before, 0) => format!("From `{OPERATOR_LOG}`, with {before} earlier lines cut:"),
         (before, after) => format!("From `{OPERATOR_LOG}`, with {before} earlier and {after} later lines cut:"),
     });
     format!("{}\n\n{}", notes.join(" "), block("text", &lines.join("\n")))
+}
+
+/// Of too many lines: the first, the last, and between them those that sound an alarm or name what the check named.
+fn shorten(folded: &[Folded<'_>], moments: &Moments) -> Vec<String> {
+    let proved = moments.shown.iter().filter(|moment| moment.proof);
+    let names: Vec<_> = proved.filter_map(|moment| moment.object.as_deref()?.rsplit(' ').next()).collect();
+    let rank = |line: &str| (!ALARM.is_match(line.as_bytes()), !names.iter().any(|name| line.contains(name)));
+    let mut middle: Vec<_> = (FIRST_LINES..folded.len().saturating_sub(LAST_LINES)).collect();
+    middle.sort_by_cached_key(|&index| rank(folded[index].line));
+    let telling = middle.iter().take(TELLING_LINES).take_while(|&&index| rank(folded[index].line) != (true, true));
+    let cut: HashSet<_> = middle[telling.count()..].iter().collect();
+    let indices: Vec<_> = (0..folded.len()).collect();
+    let run = |run: &[usize]| match cut.contains(&run[0]) {
+        true => format!("[{} lines are cut here]", run.iter().map(|&index| folded[index].count).sum::<usize>()),
+        false => show(&folded[run[0]]),
+    };
+    indices.chunk_by(|one, next| cut.contains(one) && cut.contains(next)).map(run).collect()
 }
 
 /// A line that comes again, even with others between as in a loop of reconciles, stands once where it first came.
@@ -102,7 +119,11 @@ mod tests {
         let excerpt = of(&log, &Moments::default());
         assert_eq!(excerpt.matches("^ 100 times, the last at 0.099").count(), 2, "{excerpt}");
         assert!(
-            excerpt.contains("[52 lines are cut here]") && excerpt.contains("pod db-99 ") && excerpt.len() < 22_000
+            excerpt.contains("[67 lines are cut here]") && excerpt.contains("pod db-99 ") && excerpt.len() < 22_000
+        );
+        log[250].1 = "ERROR no such leader".into();
+        assert!(
+            of(&log, &Moments::default()).contains("[37 lines are cut here]\n[  0.200] ERROR no such leader\n[29 ")
         );
     }
 }

@@ -38,6 +38,10 @@ pub fn choose(history: &History, violation: Option<&Violation>) -> Moments {
     let calm = before_last.iter().rposition(|entry| matches!(entry.event, Event::Settled)).unwrap_or(0);
     let involved: HashSet<_> = proof.iter().filter_map(|entry| Some(&object_of(entries.get(*entry)?)?.name)).collect();
 
+    // That a pod had to wait for its volume or its node says nothing once it has run.
+    let ran = history.entries.iter().filter_map(object_of).filter(|it| it.pod().is_some_and(|pod| pod.started));
+    let ran: HashSet<_> = ran.map(|pod| &pod.uid).collect();
+
     let mut teller =
         Teller { state: State::new(history.script.clone(), history.cluster.clone()), uids: HashMap::new() };
     let mut moments: Vec<Moment> = Vec::new();
@@ -45,10 +49,12 @@ pub fn choose(history: &History, violation: Option<&Violation>) -> Moments {
         teller.state.apply(entry);
         let (proof, object) = (proof.contains(&index), object_of(entry));
         if let Some(object) = object {
-            teller.uids.entry(object.name.clone()).or_default().insert(object.uid.clone());
+            teller.uids.entry(object.to_string()).or_default().insert(object.uid.clone());
         }
         // Of the many pods and claims, only those that the check named. With no violation, whatever went wrong.
         let bears = |object: &Object| match &object.detail {
+            Detail::Pod(pod) if pod.waiting.is_some() && !pod.started && ran.contains(&object.uid) => false,
+            Detail::Notice { about, text, .. } => !(text.starts_with("FailedScheduling") && ran.contains(about)),
             Detail::Pod(pod) => involved.contains(&object.name) || (violation.is_none() && pod.waiting.is_some()),
             Detail::Claim { .. } => involved.contains(&object.name),
             _ => true,
@@ -143,7 +149,7 @@ impl Teller {
 
     /// Pods and claims come back under the same name, so there the start of the UID tells them apart.
     fn name(&self, object: &Object) -> String {
-        let reused = object.pod().is_some() || object.is_claim() || self.uids[&object.name].len() > 1;
+        let reused = object.pod().is_some() || object.is_claim() || self.uids[&object.to_string()].len() > 1;
         if reused {
             format!("{object} (UID {})", object.uid.chars().take(8).collect::<String>())
         } else {

@@ -62,7 +62,7 @@ fn public_values_stay_and_short_ones_go_only_as_words() {
 #[rstest]
 #[case("sent eyJhbGciOiJSUzI1NiJ9.eyJzdWIiOiJ4In0.c2lnbmF0dXJl.", "sent REDACTED")]
 #[case("Authorization: Basic dTpw", "Authorization: Basic REDACTED")]
-#[case("redis://:pw1@host:1/0", "redis://:REDACTED@host:1/0")]
+#[case("cache://:pw1@host:1/0", "cache://:REDACTED@host:1/0")]
 #[case("DB_PASSWORD=pw1 --api-key=k1 user=u", "DB_PASSWORD=REDACTED --api-key=REDACTED user=u")]
 #[case(r#"{"password":"a \"b\" c","user":"u"}"#, r#"{"password":"REDACTED","user":"u"}"#)]
 #[case(r#""{\"token\": \"abc\"}""#, r#""{\"token\": \"REDACTED\"}""#)]

@@ -218,13 +218,13 @@ fn scripts_pass_shellcheck() {
 #[case("^role:master")]
 #[case("^slave[0-9]+:ip=([^,]+),.*state=online$")]
 #[case(r"^\S+ (\d+(?:\.\d+){3}):\d+@\d+ (?:myself,)?(?:master|slave)\b.* connected")]
-#[case(r#""node":\s*"emqx@([\w-]+)\."#)]
+#[case(r#""node":\s*"node@([\w-]+)\."#)]
 #[case(r"(?i)(?:ROLE|x):([\]^a-z-]{2,})")]
 #[case(r"\b(d\w)\b")]
 fn a_pattern_finds_the_same_members(#[case] source: &str) {
     let answer = "role:master\r\nslave0:ip=10.0.0.1,port=1,state=online\r\nslave1:ip=10.0.0.2,state=sync\r\n\
         ab 10.0.0.3:6379@16379 myself,master - connected\ncd 10.0.0.4:1@2 masters connected\nadb db dbs\n\
-        [{\"node\": \"emqx@a-0.x\"},{\"node\":\"emqx@a-1.x\"}] $(touch x) *";
+        [{\"node\": \"node@a-0.x\"},{\"node\":\"node@a-1.x\"}] $(touch x) *";
     let pattern = Pattern::try_from(source.to_owned()).unwrap();
     let id = |found: regex::Captures<'_>| format!("any|{}\n", found.get(1).map_or("asked", |id| id.as_str()));
     let wanted: String = pattern.captures_iter(answer).map(id).collect();

@@ -2,12 +2,13 @@
 # found ROLE NUMBER PATTERN: prints "ROLE|ID" for each match in the answer. The ID is the text in the pattern's
 # parentheses of that number, or with 0 the pod that was asked.
 found() {
-  local line pattern=$3
+  local line rest pattern="$3(.*)"
   while IFS= read -r line || [ -n "$line" ]; do
     while [[ $line =~ $pattern ]]; do
       if (($2)); then printf '%s\n' "$1|${BASH_REMATCH[$2]:-$pod}"; else echo "$1|$pod"; fi
-      if [ "${pattern:0:1}" = ^ ] || [ -z "${BASH_REMATCH[0]}" ]; then break; fi
-      line=${line#*"${BASH_REMATCH[0]}"}
+      rest=${BASH_REMATCH[${#BASH_REMATCH[@]} - 1]}
+      if [ "${pattern:0:1}" = ^ ] || [ "$rest" = "$line" ]; then break; fi
+      line=$rest
     done
   done <"$work/answer"
 }
