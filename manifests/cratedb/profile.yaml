@@ -19,7 +19,7 @@ operator:
 local:
   isolated: true
   images:
-    - {match: "crate:*", container: crate, command: [./node.py, "crate-discovery-${{ name }}"], replaceCommand: true}
+    - {match: "crate:*", container: crate, standIn: true, command: [./node.py, crate-discovery-demo], replaceCommand: true}
 resources: [sample.yaml]
 groups:
   - {name: hot, size: "spec.nodes.data[0].replicas", pods: "app.kubernetes.io/name=${{ name }}"}

@@ -33,6 +33,8 @@ kubeadmConfigPatches:
     scheduler:
       extraArgs:
         leader-elect: "false"
+        # The scheduler can miss the binding of a claim, and would leave the pod for 5 minutes. Needs Kubernetes 1.24.
+        pod-max-in-unschedulable-pods-duration: 5s
   - |
     kind: KubeletConfiguration
     kubeAPIQPS: 500

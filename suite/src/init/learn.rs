@@ -267,9 +267,10 @@ fn unmapped(pods: &[Object], node: &NodePlan, draft: &Draft, folder: &Path) -> V
     for container in containers {
         let image = container["image"].as_str().unwrap_or_default().to_owned();
         let program = container["command"][0].as_str().and_then(|path| path.rsplit('/').next()).map(str::to_owned);
-        programs.entry(image).or_insert(program);
+        if node.container(container["name"].as_str().unwrap_or_default(), &image).is_none() {
+            programs.entry(image).or_insert(program);
+        }
     }
-    programs.retain(|image, _| node.image(image).is_none());
     let entry = |(image, program): (String, Option<String>)| {
         let value = draft.values.iter().find(|(_, default)| default.value == image);
         let pattern = value.map_or(image, |(key, _)| format!("${{{{ values.{key} }}}}"));

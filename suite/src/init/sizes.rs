@@ -51,7 +51,8 @@ pub fn groups(objects: &[Value], versions: &[Option<&Value>]) -> Vec<Group> {
 
 fn is_size(field: &Field<'_>) -> bool {
     let own = words(field.key());
-    let integer = field.schema["type"] == "integer" || (field.schema.is_null() && field.effective().is_u64());
+    let declared = ["integer", "number"].iter().any(|kind| field.schema["type"] == *kind);
+    let integer = declared || (field.schema.is_null() && field.effective().is_u64());
     let counts = mentions(&own[own.len().saturating_sub(1)..], MEMBERS)
         || own.iter().all(|word| [MEMBERS, AMOUNTS].iter().any(|list| mentions(std::slice::from_ref(word), list)));
     integer
@@ -149,7 +150,7 @@ mod tests {
     fn a_size_that_the_sample_lacks_is_used_only_if_there_is_no_other() {
         let schema = json!({
             "replicas": {"type": "integer", "default": 3},
-            "proxy": {"properties": {"replicas": {"type": "integer"}}},
+            "proxy": {"properties": {"replicas": {"type": "number"}}},
         });
         assert_eq!(found(schema, json!({})), ["members spec.replicas 3+1", "proxy spec.proxy.replicas 1+1 out"]);
     }

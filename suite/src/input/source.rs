@@ -42,11 +42,14 @@ impl Source {
         Place { file: self.name.clone(), line, column, excerpt }
     }
 
-    /// Where `needle` first stands outside a comment line.
+    /// Where `needle` first stands outside a comment line. As a whole expression it is likelier meant than as a word.
     pub fn find(&self, needle: &str) -> Option<Place> {
         let needle = needle.lines().next()?.trim();
-        let mut lines = self.text.lines().enumerate().filter(|(_, line)| !line.trim_start().starts_with('#'));
-        lines.find_map(|(index, line)| Some(self.place(index + 1, line[..line.find(needle)?].chars().count() + 1)))
+        let first = |needle: &str| {
+            let mut lines = self.text.lines().enumerate().filter(|(_, line)| !line.trim_start().starts_with('#'));
+            lines.find_map(|(index, line)| Some(self.place(index + 1, line[..line.find(needle)?].chars().count() + 1)))
+        };
+        [format!("${{{{ {needle} }}}}"), format!("${{{{{needle}}}}}"), needle.into()].iter().find_map(|it| first(it))
     }
 }
 

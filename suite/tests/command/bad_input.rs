@@ -40,6 +40,7 @@ fn flags(#[case] arguments: &[&str], #[case] phrases: &[&str]) {
 #[case::duration("resync: 1s", "resync: soon", "cure:")]
 #[case::expression("--namespace=${{ namespace }}", "--namespace=${{ namespace + }}", "cure:")]
 #[case::variable("--namespace=${{ namespace }}", "--namespace=${{ namspace }}", "`namespace`")]
+#[case::variable_that_is_a_key_too("command: [valkey-server]", "command: ['${{ name }}']", "`name`")]
 #[case::pattern("^OK", "(OK", "regular expression")]
 #[case::field("size: spec.followers", "size: spec.folowers", "`followers`")]
 #[case::file("[sample.yaml]", "[absent.yaml]", "absent.yaml does not exist")]

@@ -68,8 +68,8 @@ pub fn text(input: &Input<'_>, manifests: &Manifests, symptoms: &Symptoms<'_>, p
         text += "# Notes:\n";
         text.extend(notes.iter().map(|note| comment(NOTE, note).replace(&format!("\n{NOTE}"), "\n#     | ")));
     }
-    text + "\n# awk programs and quoted text hold `$`, and `read` names fields that not every case uses.\n\
-            # shellcheck disable=SC2016,SC2034\n"
+    text + "\n# awk programs and quoted text hold `$`, `read` names fields that not every case uses, and probes are called by name.\n\
+            # shellcheck disable=SC2016,SC2034,SC2317,SC2329\n"
 }
 
 fn notes(input: &Input<'_>, symptoms: &Symptoms<'_>, parts: &Parts) -> Vec<String> {

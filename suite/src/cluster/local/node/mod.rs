@@ -7,6 +7,7 @@ mod launch;
 mod pod;
 mod probes;
 mod register;
+mod reminder;
 mod services;
 mod spares;
 mod status;
@@ -84,6 +85,7 @@ impl Node {
                 spares::add(&self, port),
                 storage::provision(&self),
                 storage::reclaim(&self),
+ reminder::remind_scheduler(&self),
                 self.announce_changes::<PartialObjectMeta<ConfigMap>>(),
                 self.announce_changes::<PartialObjectMeta<Secret>>(),
             );

@@ -35,7 +35,8 @@ pub async fn add(node: &Node, kubelet_port: u16) {
     }
 }
 
-fn complaint(pod: &Pod) -> Option<&str> {
+/// Why the scheduler has not placed the pod.
+pub fn complaint(pod: &Pod) -> Option<&str> {
     let conditions = pod.status.as_ref()?.conditions.as_ref()?;
     conditions.iter().find(|it| it.type_ == "PodScheduled" && it.status == "False")?.message.as_deref()
 }

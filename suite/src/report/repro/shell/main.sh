@@ -53,7 +53,7 @@ remove_objects() {
   sed -n '1!G; h; $p' "$work/made" | while read -r kind version name home; do
     if [ "$kind" = CustomResourceDefinition ] || [ "$home" = "$namespace" ]; then continue; fi
     case $version in */*) kind=$kind.${version#*/}.${version%/*} ;; esac
-    kubectl -n "${home:-$namespace}" delete "$kind" "$name" --ignore-not-found --timeout=180s || say "LEFT: $kind $name" >&2
+    kubectl ${home:+--namespace "$home"} delete "$kind" "$name" --ignore-not-found --timeout=180s || say "LEFT: $kind $name" >&2
   done
   # Deleting a CRD deletes its objects, and someone else may have made one meanwhile.
   sed -n 's/^CustomResourceDefinition [^ ]* //p' "$work/made" | while read -r name; do
