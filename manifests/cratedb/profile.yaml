@@ -4,7 +4,7 @@ name: cratedb
 values:
   source: {path: true, description: a checkout of crate/crate-operator}
   binary: {path: true, description: kopf in a virtual environment that has the operator}
-  version: unknown
+  version: unnamed revision
 operator:
   version: "${{ values.version }}"
   scope: namespace

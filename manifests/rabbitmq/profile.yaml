@@ -4,7 +4,7 @@ name: rabbitmq
 values:
   source: {path: true, description: a checkout of rabbitmq/cluster-operator}
   binary: {path: true, description: the operator's program}
-  version: unknown
+  version: unnamed revision
 operator:
   version: "${{ values.version }}"
   crds: ["${{ values.source }}/config/crd/bases"]
@@ -35,7 +35,7 @@ local:
         LANG: C.UTF-8
 resources: [sample.yaml]
 groups:
-  - {name: server, size: spec.replicas, pods: "app.kubernetes.io/name=${{ name }}"}
+  - {name: server, size: spec.replicas, step: 2, pods: "app.kubernetes.io/name=${{ name }}"}
 changes:
   template: {spec: {override: {statefulSet: {spec: {template: {metadata: {annotations: {revision: "${{ revision }}"}}}}}}}}
 refusals:

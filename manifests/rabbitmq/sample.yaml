@@ -7,6 +7,8 @@ spec:
   replicas: 1
   # The default pause of 30 s is for DNS caches, and the local cluster has none.
   delayStartSeconds: 0
+  # A pod that stops waits until the others could keep a quorum, by default for a week.
+  terminationGracePeriodSeconds: 20
   rabbitmq:
     additionalConfig: |
       default_user = demo

@@ -45,6 +45,8 @@ probes:
     find:
       - {role: leader, match: '^\S+ ([0-9.]+):\S+ (?:myself,)?master\b'}
       - {role: follower, match: '^\S+ ([0-9.]+):\S+ (?:myself,)?slave\b'}
+    # While slots move, for a minute or so, nothing changes in Kubernetes.
+    progress: ' connected .*'
   write:
     exec: [valkey-cli, -e, -c, set, "${{ key }}", stored]
     expect: ^OK

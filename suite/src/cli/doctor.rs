@@ -8,7 +8,7 @@ use super::UNUSABLE;
 use crate::cluster::Request;
 use crate::doctor::{self, Outcome, Part, machine};
 use crate::input::Error;
-use crate::report::Terminal;
+use crate::report::{Censor, Terminal};
 use crate::run::interruptions;
 use crate::runner::{Session, Settings, Stop};
 
@@ -44,7 +44,7 @@ pub async fn main(Arguments { file, mut settings }: Arguments) -> Result<u8, Err
     machine.into_iter().for_each(&mut hear);
     match session {
         None => hear(Part::noted("profile", "none was named, so only the machine was checked")),
-        Some(Err(error)) => hear(Part::wrong("profile", error)),
+        Some(Err(error)) => hear(Part::wrong("profile", Censor::error(&settings.subject, &error))),
         Some(Ok(_)) if !fit => hear(Part::noted("profile", "it is valid, but cannot be tried on this machine")),
         Some(Ok(mut session)) => {
             hear(Part::proved("profile", format!("{} is valid", session.profile.document.source.name)));
@@ -55,7 +55,8 @@ pub async fn main(Arguments { file, mut settings }: Arguments) -> Result<u8, Err
                 interruption().await;
             };
             let work = async {
-                let proved = doctor::prove(&session, &terminal.doing("doctor".into()), &mut hear).await;
+                let censor = Censor::new(&settings, &session);
+                let proved = doctor::prove(&session, &censor, &terminal.doing("doctor".into()), &mut hear).await;
                 for remark in session.finish().await {
                     hear(remark.map_or_else(|left| Part::wrong("clean-up", left), |kept| Part::noted("kept", kept)));
                 }

@@ -8,9 +8,9 @@ use clap::Args;
 use crate::cluster::Kind;
 use crate::init::{self, Draft, Start};
 use crate::input::Error;
-use crate::report::Terminal;
+use crate::report::{Censor, Terminal, tame};
 use crate::run::interruptions;
-use crate::runner::{Session, Settings, Subject, pair};
+use crate::runner::{Keep, Session, Settings, Subject, pair};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -75,7 +75,7 @@ async fn learn(draft: &mut Draft, arguments: &Arguments, folder: &Path, terminal
     let file = file.map_err(|error| unwritable(&arguments.output, &error))?;
     let settings = Settings {
         beside_others: false,
-        evidence: crate::runner::Keep::Failures,
+        evidence: Keep::Failures,
         subject: Subject { profile: Some(file.path().into()), ..Subject::default() },
         cluster: arguments.cluster,
         context: arguments.context.clone(),
@@ -92,7 +92,9 @@ async fn learn(draft: &mut Draft, arguments: &Arguments, folder: &Path, terminal
     };
     let session = Session::prepare(&settings, &terminal.progress).await.map_err(|error| failed(error.to_string()))?;
     drop(file);
-    init::learn(draft, &session, &terminal.doing("init".into()), interruption()).await.map_err(failed)
+    let clean = Censor::new(&settings, &session).remarks(None);
+    let learnt = init::learn(draft, &session, &terminal.doing("init".into()), interruption()).await;
+    learnt.map_err(|why| failed(tame(&clean(&why))))
 }
 
 fn unwritable(path: &Path, error: &std::io::Error) -> Error {

@@ -5,23 +5,22 @@ use crate::runner::Record;
 
 const LOG_LINES: usize = 8;
 const WIDEST: usize = 300;
-/// Shorter values of Secrets are user names and flags, and would blank out ordinary words.
-const SHORTEST_SECRET: usize = 6;
 
 pub struct Evidence<'a> {
     pub record: &'a Record,
     /// The state at the end. There is none if the operator never started.
     pub state: Option<State>,
+    clean: &'a dyn Fn(&str) -> String,
 }
 
 impl<'a> Evidence<'a> {
-    pub fn new(record: &'a Record) -> Self {
+    pub fn new(record: &'a Record, clean: &'a dyn Fn(&str) -> String) -> Self {
         let state = record.history.as_ref().map(|history| {
             let mut state = State::new(history.script.clone(), history.cluster.clone());
             history.entries.iter().for_each(|entry| state.apply(entry));
             state
         });
-        Self { record, state }
+        Self { record, state, clean }
     }
 
     pub fn events(&self) -> impl Iterator<Item = &'a Event> + Clone + use<'a> {
@@ -80,8 +79,6 @@ impl<'a> Evidence<'a> {
     }
 
     pub fn redact(&self, text: &str) -> String {
-        let secrets = self.record.secrets.iter().filter_map(|secret| str::from_utf8(secret).ok());
-        let secrets = secrets.filter(|secret| secret.len() >= SHORTEST_SECRET);
-        secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "REDACTED"))
+        (self.clean)(text)
     }
 }

@@ -10,6 +10,7 @@ use std::fmt;
 use crate::checks::Verdict;
 use crate::history::Event;
 use crate::input::Error;
+use crate::report::Censor;
 use crate::runner::Session;
 use aim::Aim;
 use evidence::Evidence;
@@ -66,13 +67,20 @@ pub fn hasten(session: &mut Session) {
 /// Tries every part of the profile on the live operator, and tells `hear` of each.
 ///
 /// They are the steps of one case. A part that fails ends it, so the rest are tried in another.
-pub async fn prove(session: &Session, say: &(dyn Fn(String) + Sync), hear: &mut impl FnMut(Part)) -> Result<(), Error> {
+pub async fn prove(
+    session: &Session,
+    censor: &Censor,
+    say: &(dyn Fn(String) + Sync),
+    hear: &mut impl FnMut(Part),
+) -> Result<(), Error> {
     let (mut aims, lacks) = Aim::all(&session.profile);
     let mut first = true;
     loop {
         let (case, ends) = aim::case(&aims, &session.profile)?;
-        let record = session.run(&case, say).await;
-        let evidence = Evidence::new(&record);
+        let remark = censor.remarks(Some(&case));
+        let mut record = session.run(&case, &|doing| say(remark(&doing))).await;
+        let clean = censor.remarks_on(&mut record);
+        let evidence = Evidence::new(&record, &clean);
         let mut hear = |part: Part| hear(Part { text: evidence.redact(&part.text), ..part });
         let settled = evidence.state.as_ref().is_some_and(|state| state.controlled);
         if std::mem::take(&mut first) || !settled {

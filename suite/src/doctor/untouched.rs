@@ -15,7 +15,10 @@ pub fn parts(evidence: &Evidence<'_>) -> Vec<Part> {
         parts.push(Part::wrong("operator", symptoms));
         return parts;
     };
-    parts.push(Part::proved("operator", format!("{} starts", record.operator_version.as_deref().unwrap_or("it"))));
+    parts.push(Part::proved(
+        "operator",
+        format!("it starts ({})", record.operator_version.as_deref().unwrap_or("no version")),
+    ));
     if state.step < Some(1) {
         parts.push(Part::wrong("sample", symptoms.trim_start_matches("step 1 (create): ")));
         return parts;

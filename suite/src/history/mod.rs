@@ -56,6 +56,8 @@ pub enum Event {
     Nudged,
     /// The application's members, asked from the entry at `since` on.
     Members { since: usize, answer: Result<Vec<Found>, String> },
+    /// A digest of what the `members` probe's `progress` matched. A new one shows that the application is at work.
+    Progress { digest: String },
     /// The application acknowledged a key.
     Wrote { key: String },
     /// The written keys that could be read, asked from the entry at `since` on.

@@ -142,6 +142,7 @@ impl State {
                 self.keys = (*since > self.moved).then(|| (index, answer.clone()));
                 Some(hash(("keys", answer.as_ref().ok())))
             }
+            Event::Progress { digest } => Some(hash(digest)),
             Event::Drained { .. } => {
                 self.roster = std::mem::take(&mut self.roster).call(self);
                 None

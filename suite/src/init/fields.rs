@@ -6,7 +6,7 @@ use regex::Regex;
 use serde_json::{Value, json};
 
 /// How many levels of mappings that the sample lacks are looked into.
-const DEEPEST_ABSENCE: usize = 4;
+const DEEPEST_ABSENCE: usize = 5;
 
 /// One field below `spec`.
 pub struct Field<'a> {

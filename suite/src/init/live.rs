@@ -154,7 +154,7 @@ impl<'a> Live<'a> {
         let lines = self.log.lock().unwrap_or_else(PoisonError::into_inner).lines();
         let lines = lines[lines.len().saturating_sub(LOG_LINES)..].iter();
         let text: String = lines.map(|(_, line)| format!("\n    {line:.300}")).collect();
-        self.operator.secrets().iter().fold(text, |text, secret| text.replace(secret, "[redacted]"))
+        self.operator.secrets().iter().fold(text, |text, secret| text.replace(secret, "REDACTED"))
     }
 
     /// In a cluster that stays, the sample goes first, while the operator can still finalize it.

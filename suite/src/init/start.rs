@@ -92,7 +92,8 @@ impl Start {
         if !self.webhooks.is_empty() && !expressions(&run).any(|expression| expression == "webhookPort") {
             run["webhooks"]["port"] = USUAL_WEBHOOK_PORT.into();
         }
-        let confined = expressions(&run).any(|expression| expression == "namespace");
+        let settings = self.env.iter().map(|(key, value)| format!("{key}={value}"));
+        let confined = settings.chain([self.command.join("=")]).any(|setting| confines(&setting));
         Ok(pruned(json!({
             "scope": confined.then_some("namespace"),
             "crds": paths(&self.crd),
@@ -139,6 +140,15 @@ impl Start {
         values.extend(set.iter().map(|(key, value)| (key.clone(), Noted::new(value.clone(), Basis::Given))));
         values
     }
+}
+
+/// Whether the setting tells the operator what to watch. `POD_NAMESPACE` and the like say only where it lives.
+fn confines(setting: &str) -> bool {
+    static WATCHED: LazyLock<Regex> = LazyLock::new(|| {
+        let name = r"((^|=)-*(namespaces?|n)|(watch|scope)[\w-]*)";
+        Regex::new(&format!(r"(?i){name}=\$\{{\{{\s*namespace\s*\}}\}}")).expect("the pattern is valid")
+    });
+    WATCHED.is_match(setting)
 }
 
 /// The objects of a file or folder, but for those that only kustomize reads.
@@ -189,4 +199,19 @@ fn pruned(value: Value) -> Value {
     let Value::Object(map) = value else { return value };
     let empty = [json!(null), json!([]), json!({})];
     map.into_iter().map(|(key, value)| (key, pruned(value))).filter(|(_, value)| !empty.contains(value)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::confines;
+
+    #[test]
+    fn only_a_namespace_to_watch_confines() {
+        for name in ["WATCH_NAMESPACE", "NAMESPACE", "OPERATOR_SCOPE_NAMESPACE", "manager=--namespace", "kopf=-n"] {
+            assert!(confines(&format!("{name}=${{{{ namespace }}}}")), "{name}");
+        }
+        for name in ["POD_NAMESPACE", "OPERATOR_NAMESPACE", "manager=--leader-election-namespace"] {
+            assert!(!confines(&format!("{name}=${{{{ namespace }}}}")), "{name}");
+        }
+    }
 }

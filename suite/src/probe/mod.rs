@@ -12,6 +12,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
 use serde_json::json;
+use sha2::{Digest, Sha256};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 pub use command::run;
@@ -19,7 +20,7 @@ pub use command::run;
 use crate::cluster::Cluster;
 use crate::history::{Found, Object, State};
 use crate::input::{Text, Vars};
-use crate::profile::{Ask, Probe, choose};
+use crate::profile::{Ask, Pattern, Probe, choose};
 
 /// More than this is a flood, not an answer.
 const LONGEST_ANSWER: u64 = 8 << 20;
@@ -54,7 +55,8 @@ pub fn candidates(probe: &Probe, state: &State) -> Vec<Arc<Object>> {
 }
 
 impl Prober<'_> {
-    pub async fn members(&self, probe: &Probe, pods: &[Arc<Object>]) -> Result<Vec<Found>, String> {
+    /// The members, and the digest of what `progress` matches.
+    pub async fn members(&self, probe: &Probe, pods: &[Arc<Object>]) -> Result<(Vec<Found>, Option<String>), String> {
         let answers = self.ask_all(probe, pods, self.vars).await?;
         let mut found: Vec<_> = answers.iter().flat_map(|(pod, answer)| find(probe, pod, answer)).collect();
         found.sort();
@@ -63,7 +65,7 @@ impl Prober<'_> {
             Some((pod, answer)) if found.is_empty() => {
                 Err(format!("no `find` pattern matches what {pod} printed: {}", excerpt(answer)))
             }
-            _ => Ok(found),
+            _ => Ok((found, probe.progress.as_ref().map(|pattern| digest(pattern, &answers)))),
         }
     }
 
@@ -126,6 +128,14 @@ fn find(probe: &Probe, pod: &Object, answer: &str) -> Vec<Found> {
         find.pattern.captures_iter(answer).map(move |found| Found { id: id(found), role: find.role })
     });
     found.collect()
+}
+
+/// The order of the matches does not count, since applications list members in any.
+fn digest(pattern: &Pattern, answers: &[(Arc<Object>, String)]) -> String {
+    let matches = answers.iter().flat_map(|(_, answer)| pattern.find_iter(answer).map(|found| found.as_str()));
+    let mut matches: Vec<_> = matches.collect();
+    matches.sort_unstable();
+    hex::encode(&Sha256::digest(matches.join("\n"))[..8])
 }
 
 /// Whole words from the start of an answer, so that a secret is either all there, and can be removed, or not there.

@@ -253,6 +253,9 @@ impl Loaded {
                 "write `find: [{match: PATTERN}]` under `members`",
             );
         }
+        if probe.progress.is_some() && name != "members" {
+            return refuse("progress", "only `members` takes `progress`", "move it there");
+        }
         let groups: Vec<_> =
             self.spec.groups.iter().map(|group| (group.name.as_str(), group.role, group.min)).collect();
         if choose(&probe.on, &groups).is_empty() {

@@ -54,6 +54,9 @@ pub struct Probe {
     /// For `members`: how to pick members out of the output.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub find: Vec<Find>,
+    /// For `members`: text that changes only while the application is at work, such as the shards of each member.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub progress: Option<Pattern>,
     /// How long one answer may take.
     #[serde(default = "ten_seconds")]
     pub timeout: Duration,

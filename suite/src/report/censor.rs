@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::redact::{Redactor, Secrets};
 use super::summary::{CaseSummary, Details, Operator};
-use super::text::{clip, tame_line};
+use super::text::{clip, tame, tame_line};
 use crate::case::{Case, Planned, plan};
 use crate::checks::Judgement;
 use crate::cluster::Facts;
@@ -82,6 +82,12 @@ impl Censor {
     pub fn remarks(&self, case: Option<&Case>) -> impl Fn(&str) -> String + use<> {
         let redactor = self.secrets_of(case).redactor();
         move |text| redactor.text(text)
+    }
+
+    /// Cleans whatever is said of this record.
+    pub fn remarks_on(&self, record: &mut Record) -> impl Fn(&str) -> String + use<> {
+        let redactor = self.learn(record).redactor();
+        move |text| tame(&redactor.text(text))
     }
 
     fn remembered(&self) -> MutexGuard<'_, VecDeque<Vec<u8>>> {

@@ -222,7 +222,11 @@ impl Wait<'_> {
                 let (since, pods) = prepare(probe);
                 // That the operator has left nobody to ask is no fault of the application.
                 if !pods.is_empty() || pods_are_right(trial.recorder.tape().judge.state()) {
-                    trial.recorder.record(Event::Members { since, answer: trial.prober.members(probe, &pods).await });
+                    let answer = trial.prober.members(probe, &pods).await;
+                    if let Ok((_, Some(digest))) = &answer {
+                        trial.recorder.record(Event::Progress { digest: digest.clone() });
+                    }
+                    trial.recorder.record(Event::Members { since, answer: answer.map(|(found, _)| found) });
                 }
             }
         };

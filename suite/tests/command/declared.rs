@@ -50,6 +50,24 @@ fn repair_only_at_the_next_resync() {
 }
 
 #[test]
+fn work_that_only_the_application_shows() {
+    let place = Place::with_reference();
+    // For a while, this application says that the new follower has not joined, and how far it has got.
+    let probe = r#"echo demo-rep0-0 demo-rep1-0 demo-rep2-0; [ -e began ] || exit 0
+        moved=$(($(date +%s) - $(cat began))); [ "$moved" -lt "$(cat needed)" ] || echo demo-follower-0; echo "moved $moved""#;
+    let profile = place.read("profile.yaml");
+    let probes = &profile[profile.find("probes:").unwrap()..profile.find("timing:").unwrap()];
+    let members = "probes:\n  members: {command: [sh, probe.sh], find: [{match: '(demo-\\S+)'}]}\n";
+    place.write("probe.sh", probe).edit("profile.yaml", probes, members);
+    place.case("slow", &["run: [sh, -c, 'date +%s >began']", "scale: {group: follower, to: 1}"]);
+    place.write("needed", "600");
+    run(&place, &["slow.yaml"]).exits(1).says(&[", membership"]);
+    std::fs::remove_file(place.path("began")).unwrap();
+    place.write("needed", "12").edit("profile.yaml", "find:", "progress: moved .*, find:");
+    run(&place, &["slow.yaml"]).exits(0);
+}
+
+#[test]
 fn a_known_failure() {
     let place = Place::with_reference();
     let known = "knownFailures: [{case: scale-down-up, check: volumes, link: 'https://example.org/1'}]\ntiming:";

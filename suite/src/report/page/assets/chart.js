@@ -31,7 +31,8 @@ class Timeline {
     card.append(tools, body, ...legend(model.chart.cut));
     this.draw(this.shown);
     const telling = model.evidence.findLast((mark) => model.chart.lanes[mark.lane].role !== 'case');
-    const first = telling ?? model.evidence.at(-1) ?? model.chart.marks.findLast((mark) => mark.shape === 'warning');
+    const ending = model.chart.marks.findLast((mark) => model.chart.lanes[mark.lane].role === 'case');
+    const first = telling ?? model.evidence.at(-1) ?? ending;
     if (first) this.select(first);
   }
 

@@ -6,7 +6,7 @@ function detail(model, mark) {
   const { lanes, violations } = model.chart;
   const lane = lanes[mark.lane];
   const step = model.steps.findLast((step) => step.entry <= mark.entry)?.step;
-  const when = [seconds(mark.at, 3), ...(step ? [`step ${step[0] + 1}`] : []), `history entry ${mark.entry}`];
+  const when = [seconds(mark.at, 3), ...(step ? [`step ${step[0] + 1}`] : []), `line ${mark.entry + 1} of history.jsonl`];
   const checks = violations.filter(({ evidence }) => evidence.includes(mark.entry)).map(({ check }) => check);
   /** @param {number[]} others */
   const named = (others) => others.map((other) => `${lanes[other].name} (${shortUid(lanes[other])})`).join('\n');

@@ -117,6 +117,7 @@ impl Survey {
             Event::Gap { kind } => {
                 told(CASE, Shape::Warning, format!("the watch on {kind} expired, so changes may be missing"))
             }
+            Event::Progress { .. } => return None,
             Event::Nudged => told(CASE, Shape::Minor, "nudged the operator".into()),
             Event::OperatorExited { how } => told(CASE, Shape::Warning, format!("the operator's process ended: {how}")),
             Event::Settled => told(CASE, Shape::Reading, "settled: the wanted topology was reached and held".into()),
