@@ -13,4 +13,8 @@ rules:
     verbs: [create]
     resources:
       - {group: "", resources: [pods/eviction]}
+  # An operator that waits for a long command in a pod is not stuck.
+  - level: Metadata
+    resources:
+      - {group: "", resources: [pods/exec]}
   - level: None

@@ -28,7 +28,7 @@ local:
 resources: [sample-v1beta2.yaml]
 groups:
   - {name: leaders, role: leader, size: spec.redisLeader.replicas, min: 3, pods: "app=${{ name }}-leader"}
-  - {name: followers, role: follower, size: spec.redisFollower.replicas, min: 3, pods: "app=${{ name }}-follower"}
+  - {name: followers, role: follower, size: spec.redisFollower.replicas, min: 0, pods: "app=${{ name }}-follower"}
 changes:
   template: {metadata: {annotations: {example.test/revision: "${{ revision }}"}}}
   # The operator copies any other annotation into the pod template.

@@ -11,8 +11,8 @@ const FALSE_STARTS: u64 = 2;
 pub struct Ailments {
     /// For each pod whose stand-ins have been ready, how often they had exited by then.
     have_worked: HashMap<String, u64>,
-    /// The UIDs of the members that were healthy when the resource last settled.
-    settled: Vec<String>,
+    /// The members that were healthy when the resource last settled: the UID of each, and its restarts by then.
+    settled: Vec<(String, u64)>,
 }
 
 impl Ailments {
@@ -21,7 +21,7 @@ impl Ailments {
         match &entry.event {
             Event::Changed(object) => self.crash(object, object.pod()?),
             Event::Settled => {
-                self.settled = working_members(state).map(|pod| pod.uid.clone()).collect();
+                self.settled = working_members(state).map(|pod| (pod.uid.clone(), restarts(pod))).collect();
                 None
             }
             Event::Stalled { .. } => unready_stand_in(state).or_else(|| self.sick_application(state)),
@@ -42,18 +42,25 @@ impl Ailments {
 
     fn sick_application(&self, state: &State) -> Option<String> {
         // A real application may fail because members were taken from it, or because of a new configuration.
-        let all_stay = self.settled.iter().all(|uid| state.live(uid).is_some_and(|pod| !pod.terminating));
-        let left_alone = all_stay && state.epoch.rollouts == 0 && !state.epoch.opaque;
+        let all_stay = self.settled.iter().all(|(uid, _)| state.live(uid).is_some_and(|pod| !pod.terminating));
+        let unchanged = state.epoch.rollouts == 0 && !state.epoch.opaque;
+        let left_alone = all_stay && unchanged;
         let stood_in = state.objects().filter_map(|it| it.pod()).any(|pod| pod.stand_in_exits.is_some());
         let mute = state.members.as_ref().and_then(|(_, answer)| answer.as_ref().err());
         let mute = mute.filter(|_| state.controlled && (left_alone || stood_in));
-        let mut settled = self.settled.iter().filter_map(|uid| state.live(uid));
-        let down = settled.find(|pod| left_alone && pod.pod().is_some_and(|pod| !pod.containers_ready));
+        // That a member which stayed has crashed, and is not merely unready, is not known to come of the others' leaving.
+        let down = self.settled.iter().find_map(|(uid, before)| {
+            let pod = state.live(uid).filter(|pod| !pod.terminating)?;
+            (!pod.pod()?.containers_ready && (left_alone || (unchanged && restarts(pod) > *before))).then_some(pod)
+        });
         let cure = "cure: repair the application; see the log of that pod";
         mute.map(|why| format!("the `members` probe failed: {why}"))
-            .or(down
-                .map(|pod| format!("{} was healthy and went down, though no member was touched\n  {cure}", pod.now)))
+            .or(down.map(|pod| format!("{} was healthy and went down, though nobody touched it\n  {cure}", pod.now)))
     }
+}
+
+fn restarts(pod: &Object) -> u64 {
+    pod.pod().map_or(0, |pod| pod.restarts)
 }
 
 fn working_members(state: &State) -> impl Iterator<Item = &Object> {
@@ -137,6 +144,10 @@ mod tests {
     fn the_operator_answers_for_an_application_that_fails_after_losing_members_or_on_a_new_template() {
         let mut shrunk = healthy(REAL);
         shrunk.scale(1).set("db", 1).remove("db-1").edit("db-0", status(REAL, false, 0));
+        assert_inconclusive(
+            shrunk.clone().edit("db-0", status(REAL, false, 3)).stall(),
+            "db-0 was healthy and went down",
+        );
         mute(&mut shrunk).stall().assert_breaks("converges", "not ready: db-0");
         healthy(REAL).roll().edit("db-0", status(REAL, false, 4)).stall().assert_breaks("converges", "old template");
     }

@@ -1,4 +1,4 @@
-//! Who deleted what, from the API server's audit log.
+//! Who deleted what, and whether the operator waits for an exec, from the API server's audit log.
 
 use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
@@ -16,6 +16,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::execs::Execs;
 use super::wait::{Look, until};
 use super::{Error, error};
 use crate::process::Child;
@@ -107,6 +108,7 @@ pub enum Source {
 #[derive(Default)]
 struct Routes {
     listeners: Mutex<HashMap<String, Vec<UnboundedSender<Deletion>>>>,
+    execs: Mutex<Execs>,
     /// The highest number among our marks that has been read.
     mark: watch::Sender<u64>,
     /// Tells our marks from those of another run.
@@ -118,11 +120,21 @@ impl Routes {
         self.listeners.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    fn execs(&self) -> MutexGuard<'_, Execs> {
+        self.execs.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn route(&self, line: &[u8]) {
         let Ok(event) = serde_json::from_slice::<Value>(line) else { return };
         let [namespace, name] = ["namespace", "name"].map(|key| event["objectRef"][key].as_str().unwrap_or_default());
         if let Some(number) = name.strip_prefix(&self.prefix).and_then(|number| number.parse().ok()) {
             self.mark.send_modify(|mark| *mark = u64::max(*mark, number));
+        } else if event["objectRef"]["subresource"] == "exec" {
+            let [user, agent] =
+                [&event["user"]["username"], &event["userAgent"]].map(|it| it.as_str().unwrap_or_default());
+            if Actor::of(user, agent) == Actor::Other {
+                self.execs().note(&event);
+            }
         } else if let Some(listeners) = self.listeners().get_mut(namespace) {
             for deletion in deletions(&event) {
                 listeners.retain(|listener| listener.send(deletion.clone()).is_ok());
@@ -186,6 +198,10 @@ impl Audit {
             self.routes.listeners().entry(namespace.to_owned()).or_default().push(sender);
         }
         receiver
+    }
+
+    pub fn longest_exec(&self, namespace: &str) -> Duration {
+        self.routes.execs().longest(namespace)
     }
 
     /// Returns once everything logged so far has been handed out. The mark is a dry run on a pod that does not exist.

@@ -4,6 +4,7 @@ pub mod audit;
 mod connection;
 mod crds;
 mod error;
+mod execs;
 mod existing;
 mod kind;
 pub mod local;
@@ -215,6 +216,11 @@ impl Cluster {
     /// The deletions in `namespace` from now on. Closed at once if there is no audit log, and later if it is lost.
     pub fn deletions(&self, namespace: &str) -> UnboundedReceiver<Deletion> {
         self.audit.as_ref().map_or_else(|| unbounded_channel().1, |audit| audit.listen(namespace))
+    }
+
+    /// For how long the operator has been running a command in a pod of `namespace`. Zero if there is no audit log.
+    pub fn longest_exec(&self, namespace: &str) -> std::time::Duration {
+        self.audit.as_ref().map(|audit| audit.longest_exec(namespace)).unwrap_or_default()
     }
 
     /// Returns once every deletion that has been logged so far is in its receiver.
