@@ -18,6 +18,8 @@ const NAMESPACE: &str = "__namespace__";
 const LONGEST: usize = 4096;
 /// Loops within loops multiply an expression's cost.
 const DEEPEST_LOOPS: usize = 4;
+/// The parser's own limit lies beyond the end of a thread's stack.
+const DEEPEST_BRACKETS: isize = 16;
 const TYPE_NAMES: [&str; 10] = ["int", "uint", "double", "bool", "string", "bytes", "list", "map", "type", "null_type"];
 const NAMESPACES: [&str; 4] = ["math", "lists", "strings", "optional"];
 
@@ -56,6 +58,11 @@ impl Expression {
         let source = source.trim();
         if source.len() > LONGEST {
             return Err(format!("an expression may have at most {LONGEST} characters; shorten it"));
+        }
+        let step = |c: char| isize::from("([{".contains(c)) - isize::from(")]}".contains(c));
+        let nest = |depth: isize, c: char| Some((depth + step(c)).max(0)).filter(|depth| *depth <= DEEPEST_BRACKETS);
+        if source.chars().try_fold(0, nest).is_none() {
+            return Err(format!("an expression may nest at most {DEEPEST_BRACKETS} brackets; split it"));
         }
         let program = ENV.compile(&escape_namespace(source)).map_err(|errors| {
             let why = errors.errors.first().map_or("", |error| error.msg.split(" expecting ").next().unwrap_or(""));

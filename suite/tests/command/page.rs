@@ -80,7 +80,7 @@ fn assert_shows_the_scale_down(browser: &mut Browser) {
 
 fn a_click_shows_what_changed(browser: &mut Browser) {
     assert!(!browser.text(DETAIL).contains("spec.leaders[0].replicas"));
-    browser.click(".row.resource button[title*='spec.leaders[0].replicas']");
+    browser.click(".row.resource button[title*='got a new spec']");
     assert_shows_the_scale_down(browser);
     let rows = "document.querySelectorAll('.row').length";
     let involved = browser.value(rows).as_u64();
@@ -102,7 +102,7 @@ fn the_keyboard_reaches_it_too(browser: &mut Browser) {
     press_until("Tab", ".grid button");
     press_until("ArrowUp", ".row.resource button");
     press_until("Home", ".born");
-    press_until("ArrowRight", "[title*='spec.leaders[0].replicas']");
+    press_until("ArrowRight", "[title*='got a new spec']");
     assert_shows_the_scale_down(browser);
     browser.press("e");
     assert!(browser.text(DETAIL).contains("evidence for volumes"));

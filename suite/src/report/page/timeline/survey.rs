@@ -156,6 +156,9 @@ impl Survey {
             None => (Shape::Born, wording::birth(object)),
             Some(old) => {
                 let mut news = wording::news(old, object);
+                if role == Role::Resource && old.value()["spec"] != object.value()["spec"] {
+                    news.push("got a new spec".into());
+                }
                 if news.is_empty() && self.bars.get(&index) != Some(&bar) {
                     news.push(format!("is now {}", bar.1));
                 }
