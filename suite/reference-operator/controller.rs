@@ -1,7 +1,8 @@
 //! The watches, and the pass that they trigger.
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt, TryStreamExt};
@@ -25,9 +26,11 @@ use crate::resource::{Status, ValkeyCluster};
 use crate::status::status;
 
 /// Events come in bursts, and one pass serves a whole burst.
-const DEBOUNCE: Duration = Duration::from_millis(10);
+const DEBOUNCE: Duration = Duration::from_millis(40);
 /// Between looks at Valkey, while something is awaited from it.
 const POLL: Duration = Duration::from_millis(60);
+/// Between two statuses that differ only in how far the work has got.
+const PROGRESS: Duration = Duration::from_secs(1);
 /// After a pass that failed.
 const RETRY: Duration = Duration::from_millis(500);
 
@@ -45,6 +48,8 @@ struct Context {
     client: Client,
     defect: Defect,
     resync: Duration,
+    /// The UIDs of the clusters whose status was written a moment ago, and when.
+    reported: Mutex<HashMap<Option<String>, Instant>>,
     secrets: Store<Secret>,
     sets: Store<StatefulSet>,
     pods: Store<Pod>,
@@ -59,6 +64,7 @@ pub async fn run(client: Client, namespace: Option<&str>, defect: Defect, resync
         client: client.clone(),
         defect,
         resync,
+        reported: Mutex::default(),
         secrets: watches.children(),
         sets: watches.children(),
         pods: watches.children(),
@@ -111,7 +117,7 @@ async fn reconcile(cluster: Arc<ValkeyCluster>, context: Arc<Context>) -> Result
 
     let applied = apply::apply(&context.client, &snapshot, &decided.actions).await;
     let status = status(&snapshot.cluster, &world, &decided, applied.as_ref().err().map(ToString::to_string));
-    let reported = report(&context.client, &snapshot.cluster, status, &decided).await;
+    let reported = report(&context, &snapshot.cluster, status, &decided).await;
     applied?;
     reported?;
     Ok(Next::requeue(match decided {
@@ -121,11 +127,11 @@ async fn reconcile(cluster: Arc<ValkeyCluster>, context: Arc<Context>) -> Result
     }))
 }
 
-async fn report(client: &Client, cluster: &ValkeyCluster, status: Status, plan: &Plan) -> Result<(), Error> {
-    if cluster.status.as_ref() == Some(&status) {
+async fn report(context: &Context, cluster: &ValkeyCluster, status: Status, plan: &Plan) -> Result<(), Error> {
+    if cluster.status.as_ref() == Some(&status) || !context.is_due(cluster, &status) {
         return Ok(());
     }
-    let api = Api::<ValkeyCluster>::namespaced(client.clone(), &cluster.namespace().unwrap_or_default());
+    let api = Api::<ValkeyCluster>::namespaced(context.client.clone(), &cluster.namespace().unwrap_or_default());
     let patch = json!({"metadata": {"resourceVersion": cluster.resource_version()}, "status": status});
     match api.patch_status(&cluster.name_any(), &PatchParams::default(), &Patch::Merge(patch)).await {
         Ok(_) => {}
@@ -146,6 +152,17 @@ async fn report(client: &Client, cluster: &ValkeyCluster, status: Status, plan: 
 }
 
 impl Context {
+    /// News is written at once. Mere progress waits for a later pass if the status has just been written.
+    fn is_due(&self, cluster: &ValkeyCluster, status: &Status) -> bool {
+        let gist =
+            |status: &Status| (status.observed_generation, status.conditions.first().map(|it| it.reason.clone()));
+        let mut reported = self.reported.lock().unwrap_or_else(PoisonError::into_inner);
+        reported.retain(|_, at| at.elapsed() < PROGRESS);
+        let due = cluster.status.as_ref().map(gist) != Some(gist(status)) || !reported.contains_key(&cluster.uid());
+        reported.extend(due.then(|| (cluster.uid(), Instant::now())));
+        due
+    }
+
     fn cached(&self, cluster: Arc<ValkeyCluster>) -> Snapshot {
         let namespace = cluster.namespace().unwrap_or_default();
         Snapshot {

@@ -60,6 +60,8 @@ pub struct ControlPlane {
     pub api_server: PathBuf,
     pub controller_manager: PathBuf,
     pub scheduler: PathBuf,
+    /// The minor version of Kubernetes, unless the user supplies programs.
+    pub pinned_minor: Option<u32>,
 }
 
 /// Unpacks this platform's `packages` into one prefix, unless the cache has it, and returns the prefix.
@@ -102,7 +104,8 @@ pub async fn control_plane(version: Option<&str>, progress: &MultiProgress) -> R
     let (etcd, api_server) = tokio::try_join!(program("etcd", &PINS.etcd), program("kube-apiserver", kubernetes))?;
     let controller_manager = program("kube-controller-manager", kubernetes).await?;
     let scheduler = program("kube-scheduler", kubernetes).await?;
-    Ok(ControlPlane { etcd, api_server, controller_manager, scheduler })
+    let pinned_minor = pins::minor(version).filter(|_| assets.is_none());
+    Ok(ControlPlane { etcd, api_server, controller_manager, scheduler, pinned_minor })
 }
 
 async fn pinned(

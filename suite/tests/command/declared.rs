@@ -49,19 +49,22 @@ fn repair_only_at_the_next_resync() {
     run(&place, &["late.yaml"]).exits(0);
 }
 
+/// It speaks SPDY, as client-go does.
 #[test]
 #[ignore = "needs kubectl"]
 fn an_operator_that_waits_for_a_command_in_a_pod_is_not_stuck() {
     let place = Place::with_reference();
     let busy = r#""$@" & until [ -e sleep ]; do sleep 0.1; done
-        kill -STOP $!; touch asleep; kubectl exec --namespace "${2#*=}" demo-rep0-0 -- sleep 12; kill -CONT $!; wait"#;
+        kill -STOP $!; touch asleep; export KUBECTL_REMOTE_COMMAND_WEBSOCKETS=false
+        seq 500000 | kubectl exec -i --namespace "${2#*=}" demo-rep0-0 -- sh -c 'sleep 12; tail -n 1' >answer
+        kill -CONT $!; wait"#;
     let command = format!("command: [sh, busy.sh, {}", env!("CARGO_BIN_EXE_shakedown-reference-operator"));
     place.write("busy.sh", busy).edit("profile.yaml", "command: [shakedown-reference-operator", &command);
     place.edit("profile.yaml", "    rbac: [rbac.yaml]\n", "");
     let lull = "run: [sh, -c, 'touch sleep; until [ -e asleep ]; do sleep 0.1; done']";
     place.case("busy", &[lull, "scale: {group: follower, to: 1}"]);
     run(&place, &["busy.yaml"]).exits(0);
-    assert!(place.summary()["cases"][0]["seconds"].as_f64() > Some(12.0), "the command did not run");
+    assert_eq!(place.read("answer"), "500000\n");
 }
 
 #[test]

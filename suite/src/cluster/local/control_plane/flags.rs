@@ -22,7 +22,9 @@ pub fn etcd() -> Vec<String> {
     ))
 }
 
-pub fn api_server(network: &Network) -> Vec<String> {
+pub fn api_server(network: &Network, minor: Option<u32>) -> Vec<String> {
+    // Our node speaks WebSocket too, and to translate each exec into SPDY takes a tenth of the API server's time.
+    let streams = if minor >= Some(30) { "--feature-gates=TranslateStreamCloseWebsocketRequests=false" } else { "" };
     let (node, port) = (network.node(), network.api_server().port());
     let reach = match network.isolated() {
         true => "--bind-address=0.0.0.0".to_owned(),
@@ -39,7 +41,7 @@ pub fn api_server(network: &Network) -> Vec<String> {
          --service-cluster-ip-range={SERVICES} --allow-privileged --disable-admission-plugins=TaintNodesByCondition
          --audit-policy-file={AUDIT_POLICY} --audit-log-path={AUDIT_LOG} --audit-log-maxsize=1000000
          --enable-priority-and-fairness=false --max-requests-inflight=0 --max-mutating-requests-inflight=0
-         --profiling=false"
+         --profiling=false {streams}"
     ))
 }
 

@@ -78,7 +78,7 @@ impl<'a> ControlPlane<'a> {
         self.spawn("etcd", &programs.etcd, flags::etcd())?;
         // An API server that finds no socket tries again only after a second.
         self.wait_for("etcd", until(async || folder.join(ETCD_SOCKET).exists().then_some(()))).await?;
-        self.spawn("kube-apiserver", &programs.api_server, flags::api_server(self.network))?;
+        self.spawn("kube-apiserver", &programs.api_server, flags::api_server(self.network, programs.pinned_minor))?;
         let minor = async || client.apiserver_version().await.ok()?.git_version.split('.').nth(1)?.parse().ok();
         self.wait_for("kube-apiserver", until(minor)).await
     }
@@ -114,6 +114,8 @@ impl<'a> ControlPlane<'a> {
             let mut command = child::command(program);
             // Collecting garbage less often trades memory for a quicker start.
             command.env("GOGC", "200");
+            // The others wait for the API server, and with more threads would only spend its cores on waking them.
+            command.envs((name != "kube-apiserver").then_some(("GOMAXPROCS", "1")));
             command.args(flags).current_dir(folder).stdout(log.try_clone()?).stderr(log).spawn()
         });
         let child = spawned.map_err(|cause| Error::Spawn { program: program.display().to_string(), cause })?;

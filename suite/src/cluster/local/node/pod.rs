@@ -20,6 +20,9 @@ use super::{Node, persist, volumes};
 use crate::cluster::local::host;
 use crate::cluster::local::network::Attachment;
 
+/// A pod that is ready within this time is never seen starting.
+const FIRST_REPORT: Duration = Duration::from_millis(300);
+
 /// A pod that lives on the node.
 pub struct Tenant {
     pub node: Arc<Node>,
@@ -97,6 +100,9 @@ impl Tenant {
         let mut written = Value::Null;
         let (mut progress, mut object) = (self.progress.subscribe(), self.object.clone());
         let reporter = async {
+            // A kubelet too reports only the latest state, and each report wakes every controller.
+            let decided = |progress: &Progress| progress.is_ready() || progress.is_over();
+            let _ = tokio::time::timeout(FIRST_REPORT, self.reaches(decided)).await;
             loop {
                 let (pod, now) = (object.borrow_and_update().clone(), progress.borrow_and_update().clone());
                 let status = now.status(&pod, self.network.address, self.node.network.node(), &written);

@@ -153,6 +153,10 @@ impl Progress {
             || self.containers.iter().all(|life| life.role == Role::Sidecar || life.exit_code().is_some())
     }
 
+    pub fn is_ready(&self) -> bool {
+        self.containers.iter().all(|life| life.ready || life.role == Role::Init)
+    }
+
     pub fn is_over(&self) -> bool {
         self.is_work_done() && !self.containers.iter().any(Life::is_running)
     }
@@ -176,7 +180,7 @@ impl Progress {
         let mut gates = pod.spec.iter().flat_map(|spec| spec.readiness_gates.iter().flatten());
         let open = gates.all(|gate| theirs.iter().any(|it| it.type_ == gate.condition_type && it.status == "True"));
         let initialized = self.is_turn_of(self.containers.len()) || self.of(Role::Main).any(Life::has_run);
-        let ready = self.containers.iter().all(|life| life.ready || life.role == Role::Init);
+        let ready = self.is_ready();
         let unready = if self.phase() == "Succeeded" { "PodCompleted" } else { "ContainersNotReady" };
 
         let conditions = [

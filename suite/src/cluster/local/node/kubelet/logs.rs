@@ -16,8 +16,8 @@ use super::super::status::State;
 use super::{Query, Response, refuse};
 
 const CHUNK: usize = 32 << 10;
-/// How often a followed log is looked at.
-const POLL: Duration = Duration::from_millis(50);
+/// The pause between two looks at a followed log doubles from the first of these to the second, while it is silent.
+const POLL: (Duration, Duration) = (Duration::from_millis(50), Duration::from_millis(400));
 
 pub fn serve(tenant: Arc<Tenant>, container: &str, query: &Query) -> Response {
     let progress = tenant.progress.subscribe();
@@ -48,11 +48,11 @@ pub fn serve(tenant: Arc<Tenant>, container: &str, query: &Query) -> Response {
     };
 
     let follow = query.flag("follow");
-    let chunks = futures::stream::unfold((file, progress), move |(mut file, progress)| async move {
+    let chunks = futures::stream::unfold((file, progress), move |(mut file, mut progress)| async move {
+        let (mut chunk, mut pause) = (vec![0; CHUNK], POLL.0);
         loop {
             // Asked before reading, so that the last words of a process are not missed.
-            let life = progress.borrow().containers[index].clone();
-            let mut chunk = vec![0; CHUNK];
+            let life = progress.borrow_and_update().containers[index].clone();
             let count = file.read(&mut chunk).ok()?;
             if count > 0 {
                 chunk.truncate(count);
@@ -61,7 +61,10 @@ pub fn serve(tenant: Arc<Tenant>, container: &str, query: &Query) -> Response {
             if !(follow && life.is_running() && life.restarts == run && file.limit() > 0) {
                 return None;
             }
-            tokio::time::sleep(POLL).await;
+            tokio::select! {
+                () = tokio::time::sleep(pause) => pause = POLL.1.min(pause * 2),
+                Ok(()) = progress.changed() => {}
+            }
         }
     });
     Response::new(StreamBody::new(chunks).boxed_unsync())
