@@ -63,6 +63,22 @@ fn every_stored_bundle_gets_its_recorded_verdict() {
     }
 }
 
+#[rstest]
+#[case("m3db/v0.2.0", "converges")]
+#[case("m3db/v0.4.0", "")]
+#[case("m3db/v0.10.0", "converges")]
+#[case("m3db/v0.14.0", "converges")]
+#[case("emqx/2.2.28", "no-runaway")]
+#[case("emqx/2.2.29-beta.1", "")]
+#[case("redis/v0.12.0", "membership")]
+#[case("redis/v0.13.0", "")]
+#[case("zookeeper/2c8bfec4", "volumes")]
+#[case("zookeeper/257813a0", "")]
+fn each_original_bug_breaks_its_check_and_each_fix_passes(#[case] revision: &str, #[case] check: &str) {
+    let ran = Place::new().run(&["replay", project(&format!("suite/tests/bundles/{revision}.tar.gz")).to_str().unwrap()]);
+    ran.exits(i32::from(!check.is_empty())).says(&[&format!("{check}\n")]);
+}
+
 #[test]
 fn each_core_defect_has_a_stored_bundle() {
     for defect in defects().iter().take(5) {

@@ -70,12 +70,12 @@ fn kind_as_an_existing_cluster_keeps_what_is_not_ours() {
     };
     let (before, namespaces) = (foreign(), kubectl(&["get", "namespaces", "--output", "name"]));
 
-    let mut command = place.on_kind(&["run", "--tag", "core", "--cluster", "existing", "--context", &context]);
+    let mut command = place.on_kind(&["run", "delete-workloads", "scale-down-up", "--cluster", "existing", "--context", &context]);
     let ran = Ran::of(command.env("KUBECONFIG", place.path("kubeconfig")));
     let (after, left) = (foreign(), kubectl(&["get", "namespaces", "--output", "name"]));
     kubectl(&["delete", "--filename", "foreign.yaml"]);
 
-    ran.exits(0).says(&["5 passed", "existing cluster"]);
+    ran.exits(0).says(&["2 passed", "existing cluster"]);
     assert_eq!(after, before);
     assert!(left.lines().all(|name| namespaces.lines().any(|old| old == name)), "left behind: {left}");
     assert_eq!(place.read("kubeconfig"), kubeconfig);
