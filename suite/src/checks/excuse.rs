@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use regex::Regex;
+use serde_json::Value;
 
 use crate::case::Action;
 use crate::history::{Detail, Event, State};
@@ -54,14 +55,18 @@ pub fn excuse(state: &State) -> Option<Event> {
     });
     let declined = || {
         let (_, disowned) = state.disowned()?;
-        let conditions = value["status"]["conditions"].as_array().into_iter().flatten();
-        let conditions = conditions.map(|it| {
-            format!("{}: {}", it["reason"].as_str().unwrap_or_default(), it["message"].as_str().unwrap_or_default())
-        });
+        let stale = conditions(&state.before_disowning.as_ref()?.value());
+        let conditions = conditions(&value).into_iter().filter(|condition| !stale.contains(condition));
         let name = &state.disowned()?.0.name;
         notices(disowned, true).chain(conditions).find(|text| text.contains(name) && OWNERSHIP.is_match(text))
     };
     refused.map(|how| Event::Refused { how }).or_else(|| declined().map(|how| Event::Declined { how }))
+}
+
+/// Each as `Reason: message`.
+fn conditions(resource: &Value) -> Vec<String> {
+    let text = |it: &Value| ["reason", "message"].map(|key| it[key].as_str().unwrap_or_default()).join(": ");
+    resource["status"]["conditions"].as_array().into_iter().flatten().map(text).collect()
 }
 
 #[cfg(test)]
@@ -113,5 +118,20 @@ mod tests {
         assert_eq!(verdict(disowned().warn("Foreign", "StatefulSet db is not owned by this resource")), Verdict::Pass);
         assert_eq!(verdict(disowned().warn("Waiting", "db is down to an unknown size")), Verdict::Fail);
         assert_eq!(verdict(&mut disowned()), Verdict::Fail);
+        let said = json!({"status": {"conditions": [{"reason": "Objects", "message": "db is owned"}]}});
+        assert_eq!(verdict(disowned().edit("demo", said.clone())), Verdict::Pass);
+        assert_eq!(verdict(Story::settled(1, "").edit("demo", said).disown("db").scale(2)), Verdict::Fail);
+    }
+
+    #[test]
+    fn groups_that_an_operator_does_not_get_to_after_declining_are_excused_too() {
+        let mut story = Story::settled(1, "");
+        story.disown("db").scale(2).warn("Foreign", "StatefulSet db is not owned by this resource").settling();
+        let script = std::sync::Arc::make_mut(&mut story.history.script);
+        script
+            .groups
+            .push(serde_json::from_value(json!({"name": "later", "pods": "app=later", "rolls": true})).unwrap());
+        script.steps.iter_mut().for_each(|step| step.sizes.push(step.sizes[0] - 1));
+        assert_eq!(verdict(&mut story), Verdict::Pass);
     }
 }

@@ -14,6 +14,8 @@ use crate::profile::Rollout;
 pub struct NoDestroy {
     /// Wanted objects that are going, for which nobody has been blamed yet: their UIDs and entries.
     lost: Vec<(String, usize)>,
+    /// The UIDs of wanted claims and workloads that are going although no step has deleted anything.
+    unprovoked: HashSet<String>,
     /// Who first asked for each object's deletion, and that entry.
     blame: HashMap<String, (Actor, usize)>,
     /// Since the resource settled: the members that a shrinking group has given up, and those that have failed.
@@ -57,14 +59,26 @@ impl Check for NoDestroy {
                 }
                 if state.previous.as_ref().is_some_and(|before| !before.terminating) && self.wanted(state, object) {
                     self.lost.push((object.uid.clone(), object.entry));
+                    let calm = state.epoch.disturbed.is_empty() && !state.epoch.opaque && object.pod().is_none();
+                    self.unprovoked.extend(calm.then(|| object.uid.clone()));
                 }
             }
             _ => return None,
         }
-        self.lost.retain(|(uid, _)| self.blame.get(uid).is_none_or(|(actor, _)| *actor == Actor::Other));
-        let (uid, entry) = self.lost.iter().find(|(uid, _)| self.blame.contains_key(uid))?;
-        let message = format!("the operator deleted {}, which the spec still wants", state.known(uid)?.now);
-        Some(Finding::new(message, [*entry, self.blame[uid].1]))
+        let (blame, unprovoked) = (&self.blame, &self.unprovoked);
+        self.lost
+            .retain(|(uid, _)| unprovoked.contains(uid) || blame.get(uid).is_none_or(|(by, _)| *by == Actor::Other));
+        let by_operator = |uid: &String| blame.get(uid).filter(|(actor, _)| *actor == Actor::Other);
+        self.lost.iter().find_map(|(uid, entry)| {
+            let (object, wanted) = (state.known(uid)?, "which the spec still wants");
+            if let Some((_, asked)) = by_operator(uid) {
+                return Some(Finding::new(format!("the operator deleted {}, {wanted}", object.now), [*entry, *asked]));
+            }
+            // The garbage collector only finishes what whoever deleted the owner began.
+            let owner = state.known(&object.owner.as_ref().filter(|_| unprovoked.contains(uid))?.uid)?;
+            let message = format!("the operator deleted {}, and with it {}, {wanted}", owner.now, object.now);
+            Some(Finding::new(message, [*entry, by_operator(&owner.uid)?.1]))
+        })
     }
 
     fn doubt(&self, state: &State) -> Option<String> {
@@ -73,8 +87,13 @@ impl Check for NoDestroy {
             object.owner.as_ref().is_some_and(|owner| state.gone(&owner.uid).is_some())
                 || (object.pod().is_some() && state.workload_of(object).is_some())
         };
-        let object = self.lost.iter().filter_map(|(uid, _)| state.known(uid)).find(|object| !explained(object))?;
-        Some(format!("{} was deleted though the spec wants it, and no audit log tells by whom", object.now))
+        let mut lost = self.lost.iter().filter_map(|(uid, _)| state.known(uid));
+        let object = lost.find(|object| self.unprovoked.contains(&object.uid) || !explained(object))?;
+        let why = match self.blame.contains_key(&object.uid) {
+            true => "by Kubernetes, and nothing tells who deleted its owner",
+            false => "and no audit log tells by whom",
+        };
+        Some(format!("{} was deleted though the spec wants it, {why}", object.now))
     }
 }
 
@@ -252,6 +271,23 @@ mod tests {
         Story::settled(2, "promises: {recreatesWorkloads: true}")
             .destroy("db")
             .assert_breaks("no-destroy", "StatefulSet db");
+    }
+
+    #[test]
+    fn the_garbage_collector_acts_for_whoever_deleted_the_owner() {
+        let mut story = Story::settled(2, "");
+        story.edit("data-db-0", json!({"metadata": story.owner("db-0")}));
+        let collect = |story: &mut Story| story.blame("data-db-0", Actor::Kubernetes).remove("data-db-0").clone();
+        collect(story.clone().roll().destroy("db-0"))
+            .assert_breaks("no-destroy", "pod db-0, and with it claim data-db-0");
+        let unseen = collect(story.clone().scale(2).remove("db-0")).pod("db-0").settle().finish().judgement();
+        assert!(unseen.verdict == Verdict::Inconclusive && unseen.reason.unwrap().contains("who deleted its owner"));
+        collect(story.delete_workload("db").remove("db-0").remove("db-1"))
+            .set("db", 2)
+            .pod("db-0")
+            .pod("db-1")
+            .settle()
+            .assert_passes();
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! `no-runaway`: a superseded workload never grows, and a group never has more pods than its size and the surge.
 
 use super::{Check, Finding, View};
-use crate::case::Script;
+use crate::case::{Action, Script};
 use crate::history::{Entry, Event, State, Tracked};
 use crate::profile::Rollout;
 
@@ -30,7 +30,12 @@ fn too_many(state: &State, pod: &Tracked) -> Option<Finding> {
     let rollouts = state.epoch.rollouts.max(state.epoch.opaque.into());
     let generations = if state.script.promises.rollout == Rollout::Recreate { 1 + rollouts } else { 1 };
     let allowed = size.saturating_mul(generations).saturating_add(state.script.promises.surge);
-    let count = state.pods(group).iter().filter(|pod| !pod.terminating).count();
+    // The garbage collector may get to the pods of a workload that a step deleted only after their successors have come.
+    let doomed = |pod: &Tracked| {
+        let target = state.workload_of(pod).and_then(|workload| state.targets.get(&workload.uid));
+        target.is_some_and(|(step, _)| matches!(state.script.steps[*step].action, Action::DeleteWorkload { .. }))
+    };
+    let count = state.pods(group).iter().filter(|pod| !pod.terminating && !doomed(pod)).count();
     let name = &state.script.groups[group].name;
     let message =
         format!("group {name} grew to {count} pods, but its size of {size} and the promised surge allow {allowed}");
@@ -93,6 +98,13 @@ mod tests {
     #[test]
     fn accepts_a_scale_up_that_lands_just_after_the_template_change() {
         Story::settled(1, RECREATE).scale(2).roll().set("db", 2).set("new", 2).assert_unbroken();
+    }
+
+    #[test]
+    fn the_pods_of_a_workload_that_a_step_deleted_do_not_count() {
+        let mut story = Story::settled(1, "");
+        story.delete_workload("db").set("new", 1).pod("new-0").assert_unbroken();
+        story.pod("new-1").assert_breaks("no-runaway", "grew to 2 pods");
     }
 
     #[test]

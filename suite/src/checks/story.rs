@@ -159,7 +159,7 @@ impl Story {
         self.live[name]["metadata"]["uid"].as_str().unwrap().into()
     }
 
-    fn owner(&self, name: &str) -> Value {
+    pub fn owner(&self, name: &str) -> Value {
         json!({"ownerReferences": [{"kind": self.live[name]["kind"], "uid": self.uid(name), "controller": true}]})
     }
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::{Check, Finding, View, converges, list};
-use crate::case::Script;
+use crate::case::{Action, Script};
 use crate::history::{Entry, Event, Member, State, Tracked};
 use crate::profile;
 
@@ -11,6 +11,8 @@ use crate::profile;
 pub struct Volumes {
     /// For each pod, the entry and the revision at which it had first run.
     started: HashMap<String, (usize, u64)>,
+    /// The removed pods went, and the roster could not tell whose claims that left.
+    blind: bool,
 }
 
 /// Each claim of a removed member, with that member and the entry of its removal.
@@ -57,6 +59,16 @@ impl Check for Volumes {
                 self.started.entry(pod.uid.clone()).or_insert((state.len - 1, pod.revision));
                 return None;
             }
+            Event::Step { index, .. } => {
+                let waited =
+                    matches!(state.script.steps.get(index.checked_sub(1)?)?.action, Action::WaitForRemovedPods);
+                let shrank = |member: &Member| state.epoch.low[member.group] < state.epoch.high[member.group];
+                let absent = |member: &Member| state.live(&member.pod).is_none() && !member.claims.is_empty();
+                self.blind |= waited
+                    && state.roster.removed.is_empty()
+                    && state.roster.members().any(|it| shrank(it) && absent(it));
+                return None;
+            }
             Event::Drained { since } => *since,
             _ => return None,
         };
@@ -88,6 +100,10 @@ impl Check for Volumes {
         ))
     }
 
+    fn doubt(&self, _: &State) -> Option<String> {
+        self.blind.then(|| "when the removed pods had gone, it was unclear which members had left".into())
+    }
+
     fn suspects(&self, state: &State) -> bool {
         self.candidates(state).any(|(claim, ..)| state.live(&claim.uid).is_some())
     }
@@ -113,7 +129,10 @@ impl Check for Volumes {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::super::story::Story;
+    use crate::case::Action;
 
     fn shrunk(policy: &str) -> Story {
         let mut story = Story::settled(3, &format!("promises: {{volumesOnScaleDown: {policy}}}"));
@@ -143,6 +162,35 @@ mod tests {
         let mut story = shrunk("delete");
         story.scale(3).set("db", 3).pod("db-2").remove("db-2").destroy("data-db-2").pod("db-2").settle();
         story.assert_breaks("volumes", "mounted the stale");
+    }
+
+    #[test]
+    fn a_claim_that_members_share_hides_nothing_and_is_not_theirs_to_lose() {
+        let mut story = Story::settled(2, "promises: {volumesOnScaleDown: delete}");
+        story.edit("shared", json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim"}));
+        for pod in ["db-0", "db-1"] {
+            let volumes =
+                ["shared".into(), format!("data-{pod}")].map(|it| json!({"persistentVolumeClaim": {"claimName": it}}));
+            story.edit(pod, json!({"spec": {"volumes": volumes}}));
+        }
+        story.scale(1).set("db", 1).remove("db-1");
+        story.clone().destroy("data-db-1").settle().assert_passes();
+        story.scale(2).set("db", 2).pod("db-1").drain().assert_breaks("volumes", "stale claim data-db-1");
+    }
+
+    #[test]
+    fn it_does_not_hold_if_nobody_is_known_to_have_left() {
+        let mut story = Story::created(2, "promises: {volumesOnScaleDown: delete}");
+        story
+            .bare_pod("a")
+            .bare_pod("b")
+            .settle()
+            .scale(1)
+            .unready("a")
+            .destroy("b")
+            .step(Action::WaitForRemovedPods, &[]);
+        let judgement = story.scale(2).bare_pod("a").bare_pod("b").settle().finish().judgement();
+        assert!(judgement.reason.unwrap().contains("unclear which members had left"));
     }
 
     #[test]

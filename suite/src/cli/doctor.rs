@@ -13,7 +13,7 @@ use crate::run::interruptions;
 use crate::runner::{Session, Settings, Stop};
 
 #[derive(Args)]
-#[command(mut_arg("report_dir", |arg| arg.hide(true)), mut_arg("jobs", |arg| arg.hide(true)))]
+#[command(mut_args(super::hide_reporting))]
 #[command(mut_arg("profile", |arg| arg.help("The same as PROFILE")))]
 pub struct Arguments {
     /// The profile to prove [default: only the machine is checked]

@@ -92,6 +92,12 @@ async fn dispatch(command: Command) -> Result<u8, Error> {
     }
 }
 
+/// For a command that takes the settings of `run`, so that one set of variables serves both, but reports no case.
+fn hide_reporting(argument: clap::Arg) -> clap::Arg {
+    let unused = ["report_dir", "evidence", "jobs"].contains(&argument.get_id().as_str());
+    if unused { argument.hide(true) } else { argument }
+}
+
 /// Prints a command's whole result. A reader that has left, such as `head`, is no error.
 fn print(text: &str) -> Result<u8, Error> {
     match writeln!(std::io::stdout(), "{text}") {

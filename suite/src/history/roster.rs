@@ -5,7 +5,7 @@
 
 use indexmap::IndexMap;
 
-use super::State;
+use super::{State, Tracked};
 
 /// A member. It outlasts its pod, since a pod of the same name takes over its volumes.
 #[derive(Clone, Debug)]
@@ -66,7 +66,11 @@ impl Roster {
                 }
             }
             for name in self.leavers(state, group) {
-                self.removed.extend(self.members.shift_remove(&name).map(|member| (member, state.len - 1)));
+                let Some(mut member) = self.members.shift_remove(&name) else { continue };
+                // A claim that it shared stays with the others.
+                let others = state.objects().filter(|pod| pod.group.is_some());
+                member.claims.retain(|claim| !mounted(state, claim, others.clone()));
+                self.removed.push((member, state.len - 1));
             }
         }
         self
@@ -78,12 +82,10 @@ impl Roster {
         if state.sizes[group] >= state.epoch.high[group] {
             return vec![];
         }
-        let used = |claim: &String| {
-            let name = state.known(claim).map(|claim| &claim.name);
-            pods.iter().filter_map(|pod| pod.pod()).any(|pod| name.is_some_and(|name| pod.claims.contains(name)))
-        };
+        let used = |claim: &String| mounted(state, claim, pods.iter().copied());
         let left = |member: &&Member| {
-            let absent = !pods.iter().any(|pod| pod.name == member.name) && !member.claims.iter().any(used);
+            let renamed = !member.claims.is_empty() && member.claims.iter().all(used);
+            let absent = !pods.iter().any(|pod| pod.name == member.name) && !renamed;
             let set = member.workload.as_deref().and_then(|uid| state.live(uid));
             absent
                 && match (member.ordinal, set.and_then(|set| set.replicas())) {
@@ -101,4 +103,9 @@ impl Roster {
         self.members.retain(|_, member| state.live(&member.pod).is_some());
         self
     }
+}
+
+/// Whether one of `pods` names the claim with this UID.
+fn mounted<'a>(state: &State, claim: &str, pods: impl Iterator<Item = &'a Tracked>) -> bool {
+    state.known(claim).is_some_and(|claim| pods.filter_map(|pod| pod.pod()).any(|pod| pod.claims.contains(&claim.name)))
 }

@@ -71,6 +71,8 @@ pub struct State {
     pub template: Option<Template>,
     /// The entry of the last edit, and the sizes and template before it.
     pub last_edit: Option<(usize, Vec<u32>, Option<Template>)>,
+    /// The resource as it was when a step last disowned a workload.
+    pub before_disowning: Option<Arc<Object>>,
     /// The operator has refused or declined the last edit.
     pub excused: bool,
     /// What the profile's `ready` says of the resource.
@@ -114,6 +116,7 @@ impl State {
             controlled: false,
             template: None,
             last_edit: None,
+            before_disowning: None,
             excused: false,
             previous: None,
             targets: IndexMap::new(),
@@ -177,6 +180,7 @@ impl State {
                     self.epoch.rollouts += 1;
                 }
             }
+            Action::Disown { .. } => self.before_disowning = self.resource().map(|resource| resource.now.clone()),
             Action::Run { .. } => self.epoch.opaque = true,
             Action::DeleteWorkload { group } | Action::DeletePod { group } => drop(self.epoch.disturbed.insert(*group)),
             _ => {}
@@ -193,11 +197,16 @@ impl State {
         Some(0)
     }
 
-    /// Wants again what was wanted before the last edit: of one group, or of everything.
+    /// Wants again what was wanted before the last edit: of everything, or of one group and those that did not move.
     fn excuse(&mut self, only: Option<usize>) -> Option<u64> {
         let (_, sizes, template) = self.last_edit.clone()?;
         match only {
-            Some(group) => self.sizes[group] = sizes[group],
+            // An operator that gives up at one workload may rightly not get to the others.
+            Some(declined) => {
+                let stays = |group: usize| group == declined || self.pods(group).len() == sizes[group] as usize;
+                self.sizes =
+                    (0..sizes.len()).map(|group| if stays(group) { sizes[group] } else { self.sizes[group] }).collect();
+            }
             None => (self.sizes, self.template) = (sizes, template),
         }
         self.excused = true;

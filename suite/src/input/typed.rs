@@ -97,6 +97,7 @@ fn explain(message: &str) -> Error {
             (_, Some((mistake, expected))) => {
                 let expected = match expected {
                     "u32" | "u64" | "usize" => "a whole number, 0 or more",
+                    "u16" => "a whole number from 0 to 65535",
                     "a sequence" => "a list, such as `[a, b]`",
                     "a string" => "text, in quotes",
                     other if other.starts_with("struct ") || other == "a map" => {

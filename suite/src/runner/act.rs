@@ -161,7 +161,7 @@ impl Trial<'_> {
         loop {
             let pods = candidates(read, self.recorder.tape().judge.state());
             let why = match self.prober.read(read, &pods, &written).await {
-                Ok(found) if found.len() == written.len() => return Ok(()),
+                Ok(found) if found.len() == written.len() => break,
                 Ok(found) => format!("it shows {} of the {} keys that were just written", found.len(), written.len()),
                 Err(why) => why,
             };
@@ -172,5 +172,10 @@ impl Trial<'_> {
             }
             tokio::time::sleep(READ_BACK_PAUSE).await;
         }
+        // The next step could otherwise lose every key within the promise, and leave `data` nothing to check.
+        if let Some(tail) = self.script.promises.loses_last_writes {
+            tokio::time::sleep(tail.0 + READ_BACK_PAUSE).await;
+        }
+        Ok(())
     }
 }

@@ -49,7 +49,7 @@ pub struct Settings {
     /// The context of an existing cluster, or the name of a kind cluster to reuse
     #[arg(long, env = "SHAKEDOWN_CONTEXT", value_name = "NAME")]
     pub context: Option<String>,
-    /// The version of Kubernetes, such as 1.34 [default: the newest]
+    /// The version of Kubernetes, such as 1.34, or for kind 1.34.0 [default: the newest]
     #[arg(long, env = "SHAKEDOWN_KUBERNETES_VERSION", value_name = "V")]
     pub kubernetes_version: Option<String>,
     /// The node image for kind [default: kind's own]

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use tokio::sync::mpsc::UnboundedReceiver;
 
@@ -15,6 +16,9 @@ use crate::cluster::{Cluster, Deletion, Reference};
 use crate::history::Event;
 use crate::probe::Prober;
 use crate::profile::Loaded;
+
+/// An operator that cannot renew its lease exits within about this long.
+const LEASE: Duration = Duration::from_secs(30);
 
 pub struct Trial<'a> {
     pub cluster: &'a Cluster,
@@ -63,6 +67,9 @@ impl Trial<'_> {
                 self.watches.drain().await?;
                 if !self.recorder.tape().judge.state().controlled {
                     return Err((self.early_exit)(&how));
+                }
+                if self.pulse.starved_within(LEASE) {
+                    return Err(format!("the operator {how}, while this machine was starved of processor time"));
                 }
                 self.recorder.record(Event::OperatorExited { how });
             }

@@ -9,7 +9,7 @@ use super::trial::Trial;
 use crate::checks::{Judge, Waiting, excuse, outdated, pods_are_right, waiting};
 use crate::history::Event;
 use crate::probe::candidates;
-use crate::profile::Timing;
+use crate::profile::{Nudge, Timing};
 
 /// The longest sleep between two looks at the clock.
 const TICK: Duration = Duration::from_millis(25);
@@ -58,6 +58,8 @@ struct Wait<'a> {
     /// The topology of which there is a reading although the pods were not right.
     surveyed: usize,
     nudged: Instant,
+    /// When the goal was last seen reached.
+    reached: Option<Instant>,
     /// Since when something has been amiss that more waiting will not cure.
     hopeless: Option<Instant>,
 }
@@ -76,15 +78,19 @@ pub async fn until(trial: &Trial<'_>, goal: Goal) -> Result<(), String> {
         polled: (now, 0, POLL.0),
         surveyed: 0,
         nudged: now,
+        reached: None,
         hopeless: None,
     };
-    let mut growth = trial.recorder.growth();
+    let (mut growth, mut hold_was_nudged) = (trial.recorder.growth(), false);
     loop {
         let look = wait.look(&trial.recorder.tape().judge)?;
         if look.suspects {
             trial.watches.drain().await?;
         }
-        if let Some(nudge) = nudge.filter(|nudge| wait.nudged.elapsed() >= nudge.every.0) {
+        // A nudge may make the resource unready for a moment, so with one in every hold no hold would end.
+        let due = |nudge: &&Nudge| wait.nudged.elapsed() >= nudge.every.0 && !(look.reached && hold_was_nudged);
+        if let Some(nudge) = nudge.filter(due) {
+            hold_was_nudged |= look.reached;
             trial.nudge(nudge).await?;
             wait.nudged = Instant::now();
         }
@@ -121,7 +127,7 @@ impl Wait<'_> {
     /// Whether the goal has now stood for long enough.
     async fn hold(&mut self, look: &Look) -> Result<bool, String> {
         let (trial, now) = (self.trial, Instant::now());
-        (self.turn, self.hopeless) = (now, None);
+        (self.turn, self.hopeless, self.reached) = (now, None, Some(now));
         if let Goal::Settled { last, .. } = self.goal {
             let (since, _) = *self
                 .holding
@@ -190,6 +196,9 @@ impl Wait<'_> {
             _ if !late => Ok(false),
             Some(Waiting::Cluster(why) | Waiting::Image(why)) => Err(format!("{deadline}, and {why}")),
             _ if starved => Err(format!("{deadline} while this machine was starved of processor time")),
+            _ if self.reached.is_some_and(|at| now - at < patience) => {
+                Err(format!("{deadline}, and the topology was reached but did not stand still"))
+            }
             _ if quiet < patience => {
                 Err(format!("{deadline} while there was progress\n  cure: raise `timing.deadline`"))
             }

@@ -75,7 +75,8 @@ fn every_stored_bundle_gets_its_recorded_verdict() {
 #[case("zookeeper/2c8bfec4", "volumes")]
 #[case("zookeeper/257813a0", "")]
 fn each_original_bug_breaks_its_check_and_each_fix_passes(#[case] revision: &str, #[case] check: &str) {
-    let ran = Place::new().run(&["replay", project(&format!("suite/tests/bundles/{revision}.tar.gz")).to_str().unwrap()]);
+    let ran =
+        Place::new().run(&["replay", project(&format!("suite/tests/bundles/{revision}.tar.gz")).to_str().unwrap()]);
     ran.exits(i32::from(!check.is_empty())).says(&[&format!("{check}\n")]);
 }
 

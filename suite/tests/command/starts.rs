@@ -70,7 +70,8 @@ fn kind_as_an_existing_cluster_keeps_what_is_not_ours() {
     };
     let (before, namespaces) = (foreign(), kubectl(&["get", "namespaces", "--output", "name"]));
 
-    let mut command = place.on_kind(&["run", "delete-workloads", "scale-down-up", "--cluster", "existing", "--context", &context]);
+    let mut command =
+        place.on_kind(&["run", "delete-workloads", "scale-down-up", "--cluster", "existing", "--context", &context]);
     let ran = Ran::of(command.env("KUBECONFIG", place.path("kubeconfig")));
     let (after, left) = (foreign(), kubectl(&["get", "namespaces", "--output", "name"]));
     kubectl(&["delete", "--filename", "foreign.yaml"]);
