@@ -24,7 +24,11 @@ local:
       openssl-3.6.5-h781a0a9_0.conda: 9c1533f1cf784f0e250919c0c9762d0b0e6bc727a79290ffb7cea1ceca1d038c
   path: [bin]
   images:
-    - {match: "${{ values.image }}", name: Valkey 9.1 in cluster mode, command: [start-member], probe: {tcp: 6379}}
+    - match: "${{ values.image }}"
+      name: Valkey 9.1 in cluster mode
+      # By this name the operator finds a member whose address has changed.
+      command: [start-member, --cluster-announce-hostname, $(POD_NAME)]
+      probe: {tcp: 6379}
 resources: [sample-v1beta2.yaml]
 groups:
   - {name: leaders, role: leader, size: spec.redisLeader.replicas, min: 3, pods: "app=${{ name }}-leader"}
