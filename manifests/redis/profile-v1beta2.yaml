@@ -57,4 +57,5 @@ probes:
   read:
     exec: [valkey-cli, -e, keys, "*"]
     ask: each
-timing: {resync: 1m, patience: 45s, deadline: 4m}
+# One pass over a broken cluster takes about a minute: nine health checks, each of which waits for dead addresses.
+timing: {resync: 1m, patience: 2m, deadline: 4m}
