@@ -58,4 +58,5 @@ probes:
     exec: [valkey-cli, -e, keys, "*"]
     ask: each
 # One pass over a broken cluster takes about a minute: nine health checks, each of which waits for dead addresses.
-timing: {resync: 1m, patience: 2m, deadline: 4m}
+# A new cluster takes no writes for its first 2 s.
+timing: {resync: 1m, hold: 3s, patience: 2m, deadline: 4m}
