@@ -108,7 +108,7 @@ pub fn function(
 
     // Each line, with the parts that read it if not every script does.
     let lines = [
-        ("", format!("symptoms={} # what counts as the bug", literal(&symptoms.checks.join(" ")))),
+        ("", format!("symptoms='{}' # what counts as the bug", symptoms.checks.join(" "))),
         ("", format!("resource=({})", quoter.words([type_name(&script.resource), script.resource.name.clone()]))),
         (
             "",
