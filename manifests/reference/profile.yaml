@@ -4,7 +4,14 @@ name: reference
 values:
   defect:
     default: none
-    oneOf: [none, count-as-index, pair-by-ordinal, drain-by-status, late-volume-cleanup, exists-means-done]
+    oneOf: [
+      none, count-as-index, pair-by-ordinal, drain-by-status, late-volume-cleanup, exists-means-done, trusts-cache,
+      exists-is-fatal, finalizes-by-name, ignores-deletion, deletes-on-event, exits-on-error, rewrites-status,
+      one-worker, repairs-on-edit, unstable-template, labels-in-template, ready-between-restarts, rolls-all-at-once,
+      terminating-is-up, rolls-past-stuck, size-waits-for-template, shrinks-before-drain, silent-means-empty,
+      waits-for-every-leaver, claims-first, retires-after-shrink, ignores-retain, pods-before-volumes,
+      restart-means-joiner, never-unfences, needs-a-peer, waits-for-old-leader, never-demotes, returning-leader-wins
+    ]
   image: valkey/valkey:9.1
   baseImage: debian:13-slim
 operator:
@@ -30,13 +37,22 @@ local:
     - {match: "${{ values.image }}", command: [valkey-server]}
 resources: [sample.yaml]
 groups:
-  - {name: rep0, role: leader, size: "spec.leaders[0].replicas", pods: reference.shakedown.test/group=rep0}
-  - {name: rep1, role: leader, size: "spec.leaders[1].replicas", pods: reference.shakedown.test/group=rep1}
-  - {name: rep2, role: leader, size: "spec.leaders[2].replicas", pods: reference.shakedown.test/group=rep2}
-  - {name: follower, role: follower, size: spec.followers, min: 0, pods: reference.shakedown.test/group=follower}
+  - {name: rep0, role: leader, size: "spec.leaders[0].replicas", pods: "reference.shakedown.test/group=rep0,app.kubernetes.io/instance=${{ name }}"}
+  - {name: rep1, role: leader, size: "spec.leaders[1].replicas", pods: "reference.shakedown.test/group=rep1,app.kubernetes.io/instance=${{ name }}"}
+  - {name: rep2, role: leader, size: "spec.leaders[2].replicas", pods: "reference.shakedown.test/group=rep2,app.kubernetes.io/instance=${{ name }}"}
+  - {name: follower, role: follower, size: spec.followers, min: 0, pods: "reference.shakedown.test/group=follower,app.kubernetes.io/instance=${{ name }}"}
 changes:
   template: {spec: {env: [{name: REVISION, value: "${{ revision }}"}]}}
-promises: {rollout: rolling, volumesOnScaleDown: delete, volumesOnDelete: retain}
+  storage: spec.volumes.size
+  stop: {patch: {spec: {stopped: true}}, resume: {spec: {stopped: false}}}
+promises:
+  rollout: rolling
+  volumesOnScaleDown: delete
+  volumesOnDelete: retain
+  maxUnavailable: 1
+  leavesFirst: true
+  failsOver: true
+  survivesVolumeLoss: true
 options:
   rollout:
     recreate: {spec: {rollout: Recreate}}
@@ -53,11 +69,36 @@ probes:
     ask: each
     find:
       - {role: leader, match: "^role:master"}
+      - {role: follower, match: "^role:slave"}
       - {role: follower, match: "^slave[0-9]+:ip=([^,]+),.*state=online"}
+  leaders:
+    exec:
+      - valkey-cli
+      - -e
+      - -h
+      - "${{ pod.ip }}"
+      - eval
+      - >-
+        local info = redis.call('info', 'server', 'replication')
+        local writes = info:find('role:master') and redis.acl_check_cmd('set', 'key', 'value')
+        return (writes and 'leads ' or 'holds ') .. info:match('availability_zone:(%S*)')
+      - "0"
+    on: all
+    find: [{role: leader, match: "^leads (.+)"}, {match: "^holds (.+)"}]
+  # Followers are asked too, since one may be standing in for its leader. A mere copy counts for nothing.
   write:
     exec: [valkey-cli, -e, -h, "${{ pod.ip }}", set, "${{ key }}", stored]
+    on: all
     expect: ^OK
   read:
-    exec: [valkey-cli, -e, -h, "${{ pod.ip }}", keys, "*"]
+    exec:
+      - valkey-cli
+      - -e
+      - -h
+      - "${{ pod.ip }}"
+      - eval
+      - return redis.call('info', 'replication'):find('role:master') and redis.call('keys', '*')
+      - "0"
+    on: all
     ask: each
 timing: {resync: 1s, hold: 200ms, deadline: 3m}

@@ -5,7 +5,7 @@ use std::fmt::Debug;
 use futures::future::join_all;
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::apps::v1::StatefulSet;
-use k8s_openapi::api::core::v1::{PersistentVolumeClaim as Claim, Secret};
+use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim as Claim, Secret, Service};
 use k8s_openapi::jiff::Timestamp;
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::{Api, Client, Resource, ResourceExt};
@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::action::Action;
-use crate::objects::{self, RETIRED, SERVED};
+use crate::objects::{self, COPIES, DEPUTY, RETIRED, SERVED};
 use crate::observe::Snapshot;
 use crate::valkey::{self, Member};
 use crate::world::{Address, Id};
@@ -50,8 +50,8 @@ impl<K> Kind for K where
 }
 
 /// Runs the actions stage by stage, and stops after a stage in which one failed.
-pub async fn apply(client: &Client, snapshot: &Snapshot, actions: &[Action]) -> Result<(), Error> {
-    let applier = Applier { client, snapshot };
+pub async fn apply(client: &Client, snapshot: &Snapshot, template: &str, actions: &[Action]) -> Result<(), Error> {
+    let applier = Applier { client, snapshot, template };
     let stages: Vec<_> = actions.chunk_by(|a, b| a.stage() == b.stage()).collect();
     for stage in stages {
         let outcomes = join_all(stage.iter().map(|action| applier.run(action))).await;
@@ -65,6 +65,8 @@ pub async fn apply(client: &Client, snapshot: &Snapshot, actions: &[Action]) -> 
 struct Applier<'a> {
     client: &'a Client,
     snapshot: &'a Snapshot,
+    /// The digest of the wanted pod.
+    template: &'a str,
 }
 
 impl Applier<'_> {
@@ -79,8 +81,12 @@ impl Applier<'_> {
                 getrandom::fill(&mut password).map_err(Cause::Random)?;
                 self.create::<Secret>(objects::secret(cluster, &hex::encode(password))).await
             }
-            Action::CreateSet { name, group, replicas, served, may_exist } => {
-                match self.create::<StatefulSet>(objects::stateful_set(cluster, name, *group, *replicas, *served)).await
+            Action::CreateService { owned } => self.ensure::<Service>(objects::service(cluster, *owned)).await,
+            Action::CreateConfigMap => self.ensure::<ConfigMap>(objects::config_map(cluster)).await,
+            Action::CreateSet { name, group, replicas, may_exist } => {
+                match self
+                    .create::<StatefulSet>(objects::stateful_set(cluster, name, *group, *replicas, self.template))
+                    .await
                 {
                     Err(Cause::Kubernetes(kube::Error::Api(status))) if *may_exist && status.is_already_exists() => {
                         tracing::info!("StatefulSet {name} already exists; nothing to do");
@@ -90,16 +96,27 @@ impl Applier<'_> {
                 }
             }
             Action::AdoptSet(set) => self.patch::<StatefulSet>(set, set_owner(json!(objects::owner(cluster)))).await,
-            Action::MarkServed(set) => self.merge::<StatefulSet>(set, annotate(SERVED, json!("true"))).await,
+            Action::MarkServed(claim) => self.merge::<Claim>(claim, annotate(SERVED, json!("true"))).await,
+            Action::NoteCopy { claim, of } => {
+                self.merge::<Claim>(claim, annotate(COPIES, json!(format!("{of} {}", of.uid)))).await
+            }
+            Action::Appoint { claim, leader } => self.merge::<Claim>(claim, annotate(DEPUTY, json!(leader))).await,
+            Action::Dismiss(claim) => self.merge::<Claim>(claim, annotate(DEPUTY, Value::Null)).await,
+            Action::ExpandClaim(claim) => {
+                let resources = json!({"requests": {"storage": cluster.spec.volumes.size}});
+                self.merge::<Claim>(claim, json!({"spec": {"resources": resources}})).await
+            }
             Action::UpdateSet { set, group } => {
-                let template = objects::pod_template(cluster, &set.name, *group);
+                let template = objects::pod_template(cluster, &set.name, *group, self.template);
                 self.merge::<StatefulSet>(set, json!({"spec": {"template": template}})).await
             }
             Action::ResizeSet { set, to, .. } => {
                 self.merge::<StatefulSet>(set, json!({"spec": {"replicas": to}})).await
             }
             Action::DeleteSet(set) => self.delete::<StatefulSet>(set).await,
-            Action::RetireClaim(claim) => self.merge::<Claim>(claim, annotate(RETIRED, json!(Timestamp::now()))).await,
+            Action::RetireClaim { claim, .. } => {
+                self.merge::<Claim>(claim, annotate(RETIRED, json!(Timestamp::now()))).await
+            }
             Action::ReinstateClaim(claim) => self.merge::<Claim>(claim, annotate(RETIRED, Value::Null)).await,
             Action::OwnClaim(claim) => self.patch::<Claim>(claim, set_owner(json!(objects::owner(cluster)))).await,
             Action::DisownClaim(claim) => {
@@ -107,10 +124,9 @@ impl Applier<'_> {
             }
             Action::DeleteClaim(claim) => self.delete::<Claim>(claim).await,
             Action::Fence(leader) => Ok(self.member(leader).await?.fence().await?),
-            Action::Unfence(leader) => Ok(self.member(leader).await?.unfence().await?),
+            Action::Lead { member, shard } => Ok(self.member(member).await?.lead(shard).await?),
             Action::HandOver { from, to } => Ok(self.member(from).await?.hand_over(to).await?),
             Action::Follow { follower, leader } => Ok(self.member(follower).await?.follow(leader).await?),
-            Action::Unfollow(member) => Ok(self.member(member).await?.unfollow().await?),
         }
     }
 
@@ -126,6 +142,14 @@ impl Applier<'_> {
         let params = PostParams { field_manager: Some(objects::OPERATOR.into()), ..PostParams::default() };
         self.api::<K>().create(&params, &serde_json::from_value(object)?).await?;
         Ok(())
+    }
+
+    /// For a kind that is read only from a cache, which may lag.
+    async fn ensure<K: Kind>(&self, object: Value) -> Result<(), Cause> {
+        match self.create::<K>(object).await {
+            Err(Cause::Kubernetes(kube::Error::Api(status))) if status.is_already_exists() => Ok(()),
+            outcome => outcome,
+        }
     }
 
     async fn merge<K: Kind>(&self, id: &Id, patch: Value) -> Result<(), Cause> {

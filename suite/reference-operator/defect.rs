@@ -1,6 +1,7 @@
-//! Bugs that can be switched on. To copy this operator, delete this file and each branch of `plan` that names it.
+//! Bugs that can be switched on. To copy this operator, delete this file, `controller/defects.rs`, and each
+//! branch that names a defect.
 
-/// The mechanism of a bug that was reported against a real operator. Each changes one decision of the plan.
+/// The mechanism of a bug that was reported against a real operator. Each changes one decision.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Defect {
     /// Behave correctly
@@ -15,4 +16,62 @@ pub enum Defect {
     LateVolumeCleanup,
     /// Overlook a set that has no owner, and take AlreadyExists for success
     ExistsMeansDone,
+    /// Act on the caches, with no second look at the API server
+    TrustsCache,
+    /// Act on the caches, and give up for good at a repeated AlreadyExists
+    ExistsIsFatal,
+    /// In a finalizer, delete the claims that bear the resource's name
+    FinalizesByName,
+    /// Go on making objects for a resource that is being deleted
+    IgnoresDeletion,
+    /// Give the Service no owner, and delete it on hearing that the resource has gone
+    DeletesOnEvent,
+    /// Take it for granted that a read succeeds
+    ExitsOnError,
+    /// Put the time of each pass into the status
+    RewritesStatus,
+    /// Serve one resource at a time, and stay with it until it is ready
+    OneWorker,
+    /// Leave a resource alone once its generation has been ready
+    RepairsOnEdit,
+    /// Build a pod template that differs with each start of the operator
+    UnstableTemplate,
+    /// Build the pod template from the resource's labels and annotations too
+    LabelsInTemplate,
+    /// Report Ready whenever all pods are, whatever their template
+    ReadyBetweenRestarts,
+    /// Update every StatefulSet in one pass
+    RollsAllAtOnce,
+    /// Go on to the next StatefulSet while a ready pod is still terminating
+    TerminatingIsUp,
+    /// Go on to the next StatefulSet once an updated pod is stuck
+    RollsPastStuck,
+    /// Resize only once the template is current, though the template waits for the size
+    SizeWaitsForTemplate,
+    /// Remove a leader without handing its keys over
+    ShrinksBeforeDrain,
+    /// Remove a leader that does not answer
+    SilentMeansEmpty,
+    /// Wait for a leaving member to answer, even if it never joined
+    WaitsForEveryLeaver,
+    /// Delete the claims of leaving members at the start of a scale-down
+    ClaimsFirst,
+    /// Shrink the StatefulSet first, and note afterwards that its claims are to go
+    RetiresAfterShrink,
+    /// Delete the claims of removed members under any policy
+    IgnoresRetain,
+    /// Expand claims only when every member is up
+    PodsBeforeVolumes,
+    /// Take a member that goes down during a scale-up for a failed newcomer, and wipe it
+    RestartMeansJoiner,
+    /// Leave a leader fenced when its departure is called off
+    NeverUnfences,
+    /// Let a leader that has keys take writes only while another leader does
+    NeedsAPeer,
+    /// Fail over only once the old leader's pod is gone
+    WaitsForOldLeader,
+    /// Leave a deputy in office when its leader returns
+    NeverDemotes,
+    /// Have a deputy follow the returning leader, and drop the keys that only it holds
+    ReturningLeaderWins,
 }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::resource::ValkeyCluster;
-use crate::valkey::{IDENTITY, PORT};
+use crate::valkey::{IDENTITY, PORT, SHARD};
 use crate::world::Group;
 
 pub const OPERATOR: &str = "shakedown-reference-operator";
@@ -21,6 +21,8 @@ pub const SET: &str = "reference.shakedown.test/set";
 pub const TEMPLATE: &str = "reference.shakedown.test/template";
 pub const SERVED: &str = "reference.shakedown.test/served";
 pub const RETIRED: &str = "reference.shakedown.test/retired";
+pub const COPIES: &str = "reference.shakedown.test/copies";
+pub const DEPUTY: &str = "reference.shakedown.test/deputy-of";
 
 pub const PASSWORD: &str = "password";
 
@@ -29,42 +31,50 @@ pub fn digest(text: &str) -> String {
 }
 
 pub fn owner(cluster: &ValkeyCluster) -> Option<OwnerReference> {
-    cluster.controller_owner_ref(&())
+    Some(OwnerReference { block_owner_deletion: Some(true), ..cluster.controller_owner_ref(&())? })
 }
 
 pub fn secret_name(cluster: &ValkeyCluster) -> String {
     format!("{}-auth", cluster.name_any())
 }
 
-pub fn secret(cluster: &ValkeyCluster, password: &str) -> Value {
+fn metadata(cluster: &ValkeyCluster, name: &str, owned: bool) -> Value {
     json!({
-        "metadata": {
-            "name": secret_name(cluster),
-            "labels": {MANAGED_BY: OPERATOR, INSTANCE: cluster.name_any()},
-            "ownerReferences": [owner(cluster)],
-        },
-        "immutable": true,
-        "stringData": {PASSWORD: password},
+        "name": name,
+        "labels": {MANAGED_BY: OPERATOR, INSTANCE: cluster.name_any()},
+        "ownerReferences": Vec::from_iter(owner(cluster).filter(|_| owned)),
     })
 }
 
-pub fn stateful_set(cluster: &ValkeyCluster, name: &str, group: Group, replicas: u32, served: bool) -> Value {
+pub fn secret(cluster: &ValkeyCluster, password: &str) -> Value {
+    json!({"metadata": metadata(cluster, &secret_name(cluster), true), "immutable": true, "stringData": {PASSWORD: password}})
+}
+
+/// Its name resolves to every member.
+pub fn service(cluster: &ValkeyCluster, owned: bool) -> Value {
+    let metadata = metadata(cluster, &cluster.name_any(), owned);
+    let spec =
+        json!({"clusterIP": "None", "selector": metadata["labels"], "ports": [{"name": "valkey", "port": PORT}]});
+    json!({"metadata": metadata, "spec": spec})
+}
+
+/// Tells clients how to connect.
+pub fn config_map(cluster: &ValkeyCluster) -> Value {
+    let data = json!({"host": cluster.name_any(), "port": PORT.to_string(), "secret": secret_name(cluster)});
+    json!({"metadata": metadata(cluster, &cluster.name_any(), true), "data": data})
+}
+
+pub fn stateful_set(cluster: &ValkeyCluster, name: &str, group: Group, replicas: u32, template: &str) -> Value {
     let labels = labels(cluster, name, group);
     let volumes = &cluster.spec.volumes;
     json!({
-        "metadata": {
-            "name": name,
-            "labels": labels,
-            "annotations": {SERVED: served.to_string()},
-            "ownerReferences": [owner(cluster)],
-        },
+        "metadata": {"name": name, "labels": labels, "ownerReferences": [owner(cluster)]},
         "spec": {
             "replicas": replicas,
-            // Older API servers demand the name. Members are reached by address, so there is no such Service.
-            "serviceName": name,
+            "serviceName": cluster.name_any(),
             "podManagementPolicy": "Parallel",
             "selector": {"matchLabels": labels},
-            "template": pod_template(cluster, name, group),
+            "template": pod_template(cluster, name, group, template),
             "volumeClaimTemplates": [{
                 "metadata": {"name": "data"},
                 "spec": {
@@ -77,23 +87,23 @@ pub fn stateful_set(cluster: &ValkeyCluster, name: &str, group: Group, replicas:
     })
 }
 
-pub fn pod_template(cluster: &ValkeyCluster, set: &str, group: Group) -> Value {
+pub fn pod_template(cluster: &ValkeyCluster, set: &str, group: Group, digest: &str) -> Value {
     json!({
-        "metadata": {"labels": labels(cluster, set, group), "annotations": {TEMPLATE: template_digest(cluster)}},
-        "spec": pod_spec(cluster),
+        "metadata": {"labels": labels(cluster, set, group), "annotations": {TEMPLATE: digest}},
+        "spec": pod_spec(cluster, group),
     })
 }
 
 /// Changes exactly when pods must be replaced.
 pub fn template_digest(cluster: &ValkeyCluster) -> String {
-    digest(&pod_spec(cluster).to_string())
+    digest(&pod_spec(cluster, Group::Follower).to_string())
 }
 
 fn labels(cluster: &ValkeyCluster, set: &str, group: Group) -> Value {
     json!({MANAGED_BY: OPERATOR, INSTANCE: cluster.name_any(), GROUP: group.to_string(), SET: set})
 }
 
-fn pod_spec(cluster: &ValkeyCluster) -> Value {
+fn pod_spec(cluster: &ValkeyCluster, group: Group) -> Value {
     let port = PORT.to_string();
     let settings = [
         // Only the pod's own address, in both directions, so that pods can share a host's network.
@@ -102,6 +112,9 @@ fn pod_spec(cluster: &ValkeyCluster) -> Value {
         ("replica-announce-ip", "$(POD_IP)"),
         ("port", &port),
         (IDENTITY, "$(POD_UID)"),
+        (SHARD, if group.leads() { "$(POD_NAME)" } else { "" }),
+        // It follows a closed port, and so takes no writes until it is told to: it may have a deputy.
+        ("replicaof", "$(POD_IP) 1"),
         ("requirepass", "$(REDISCLI_AUTH)"),
         ("masterauth", "$(REDISCLI_AUTH)"),
         // A hand-over moves one database.
@@ -121,6 +134,7 @@ fn pod_spec(cluster: &ValkeyCluster) -> Value {
         settings.iter().flat_map(|(name, value)| [format!("--{name}"), value.to_string()]).collect();
     let ours = [
         json!({"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}),
+        json!({"name": "POD_NAME", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}),
         json!({"name": "POD_UID", "valueFrom": {"fieldRef": {"fieldPath": "metadata.uid"}}}),
         // valkey-cli reads this too, so it works by exec with no flags but the host.
         json!({"name": "REDISCLI_AUTH", "valueFrom": {"secretKeyRef": {"name": secret_name(cluster), "key": PASSWORD}}}),

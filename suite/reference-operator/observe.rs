@@ -9,9 +9,11 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::api::{ListParams, ObjectMeta};
 use kube::{Api, Client, ResourceExt};
 
-use crate::objects::{self, GROUP, INSTANCE, MANAGED_BY, OPERATOR, PASSWORD, RETIRED, SERVED, SET, TEMPLATE};
+use crate::objects::{
+    self, COPIES, DEPUTY, GROUP, INSTANCE, MANAGED_BY, OPERATOR, PASSWORD, RETIRED, SERVED, SET, TEMPLATE,
+};
 use crate::resource::ValkeyCluster;
-use crate::valkey::Member;
+use crate::valkey::{self, Member};
 use crate::world::{self, Address, Id, Owner, Server, World};
 
 /// A pod that shows no error counts as stuck after being unready for this long.
@@ -24,11 +26,15 @@ pub struct Snapshot {
     pub sets: Vec<Arc<StatefulSet>>,
     pub pods: Vec<Arc<Pod>>,
     pub claims: Vec<Arc<PersistentVolumeClaim>>,
+    /// These are only ever read from the caches, since making them twice does no harm.
+    pub lacks_service: bool,
+    pub lacks_config_map: bool,
 }
 
 impl Snapshot {
-    /// Reads everything from the API server. `None` if the resource is gone or going.
-    pub async fn live(client: &Client, cluster: &ValkeyCluster) -> kube::Result<Option<Self>> {
+    /// Reads it again from the API server. `None` if the resource is gone.
+    pub async fn live(&self, client: &Client) -> kube::Result<Option<Self>> {
+        let cluster = &self.cluster;
         let (name, namespace) = (cluster.name_any(), cluster.namespace().unwrap_or_default());
         let ours = ListParams::default().labels(&format!("{MANAGED_BY}={OPERATOR},{INSTANCE}={name}"));
         let (secret, sets, pods, claims) = futures::try_join!(
@@ -39,12 +45,13 @@ impl Snapshot {
         )?;
         // Read last, so that objects which are going because the resource went are never made again.
         let cluster = Api::<ValkeyCluster>::namespaced(client.clone(), &namespace).get_opt(&name).await?;
-        Ok(cluster.filter(|cluster| cluster.metadata.deletion_timestamp.is_none()).map(|cluster| Self {
+        Ok(cluster.map(|cluster| Self {
             cluster: Arc::new(cluster),
             secret: secret.map(Arc::new),
             sets: sets.into_iter().map(Arc::new).collect(),
             pods: pods.into_iter().map(Arc::new).collect(),
             claims: claims.into_iter().map(Arc::new).collect(),
+            ..*self
         }))
     }
 
@@ -53,13 +60,15 @@ impl Snapshot {
     }
 
     /// Asks every running member for its state, and leaves out objects whose labels are not ours.
-    pub async fn world(&self) -> World {
+    pub async fn world(&self, template: String) -> World {
         let now = Timestamp::now();
         let pods = join_all(self.pods.iter().map(|pod| self.pod(pod, now))).await;
         let mut world = World {
             name: self.cluster.name_any(),
             spec: self.cluster.spec.clone(),
-            template: objects::template_digest(&self.cluster),
+            template,
+            lacks_service: self.lacks_service,
+            lacks_config_map: self.lacks_config_map,
             now,
             secret: self.secret.as_ref().map(|secret| self.owner(&secret.metadata)),
             sets: self.sets.iter().filter_map(|set| self.set(set)).collect(),
@@ -82,7 +91,6 @@ impl Snapshot {
             owner: self.owner(&set.metadata),
             terminating: set.metadata.deletion_timestamp.is_some(),
             observed: set.status.as_ref().and_then(|status| status.observed_generation) >= set.metadata.generation,
-            served: annotation(&set.metadata, SERVED) != Some("false"),
         })
     }
 
@@ -97,7 +105,8 @@ impl Snapshot {
             matches!(reason, Some("CrashLoopBackOff" | "ErrImagePull" | "ImagePullBackOff" | "InvalidImageName"))
         });
         let terminating = pod.metadata.deletion_timestamp.is_some();
-        let running = status.phase.as_deref() == Some("Running") && !terminating;
+        let running = status.phase.as_deref() == Some("Running") && !failing;
+        let answer = if running && !terminating { self.server(pod).await } else { None };
         Some(world::Pod {
             id: id(pod)?,
             group: pod.labels().get(GROUP)?.parse().ok()?,
@@ -108,25 +117,33 @@ impl Snapshot {
             ready,
             stuck: !ready && !terminating && (failing || overdue),
             terminating,
-            server: if running { self.server(pod).await } else { None },
+            dead: !running || answer.as_ref().is_some_and(|answer| answer.as_ref().is_err_and(valkey::Error::is_death)),
+            server: answer.and_then(Result::ok),
         })
     }
 
-    async fn server(&self, pod: &Pod) -> Option<Server> {
+    async fn server(&self, pod: &Pod) -> Option<Result<Server, valkey::Error>> {
         let address = Address { pod: id(pod)?, ip: pod.status.as_ref()?.pod_ip.as_ref()?.parse().ok()? };
         let password = self.password()?;
         let server = async { Member::connect(&address, password).await?.read().await }.await;
-        server.inspect_err(|error| tracing::debug!("{address} does not answer: {error}")).ok()
+        Some(server.inspect_err(|error| tracing::debug!("{address} does not answer: {error}")))
     }
 
     fn claim(&self, claim: &PersistentVolumeClaim) -> Option<world::Claim> {
+        let asked = claim.spec.as_ref()?.resources.as_ref()?.requests.as_ref()?.get("storage")?;
+        let bound = claim.status.as_ref().is_some_and(|status| status.phase.as_deref() == Some("Bound"));
+        let copies = annotation(&claim.metadata, COPIES).and_then(|text| text.split_once(' '));
         Some(world::Claim {
             id: id(claim)?,
             group: claim.labels().get(GROUP)?.parse().ok()?,
             set: claim.labels().get(SET)?.clone(),
             ordinal: ordinal(claim)?,
             owner: self.owner(&claim.metadata),
-            bound: claim.spec.as_ref()?.volume_name.as_ref().is_some_and(|volume| !volume.is_empty()),
+            undersized: bound
+                && bytes(&asked.0).zip(bytes(&self.cluster.spec.volumes.size)).is_some_and(|(has, wants)| has < wants),
+            served: annotation(&claim.metadata, SERVED).is_some(),
+            copies: copies.map(|(name, uid)| Id { name: name.into(), uid: uid.into() }),
+            deputy_of: annotation(&claim.metadata, DEPUTY).map(str::to_owned),
             terminating: claim.metadata.deletion_timestamp.is_some(),
             retired: annotation(&claim.metadata, RETIRED).and_then(|time| time.parse().ok()),
         })
@@ -143,6 +160,15 @@ impl Snapshot {
 
 fn id(object: &impl ResourceExt) -> Option<Id> {
     Some(Id { name: object.name_any(), uid: object.uid()? })
+}
+
+/// A quantity of the kind that the resource's schema allows.
+fn bytes(quantity: &str) -> Option<f64> {
+    let (digits, base) = quantity.strip_suffix('i').map_or((quantity, 1000_f64), |digits| (digits, 1024.0));
+    let number = digits.trim_end_matches(char::is_alphabetic);
+    let power =
+        ["", "K", "M", "G", "T", "P", "E"].iter().position(|unit| unit.eq_ignore_ascii_case(&digits[number.len()..]));
+    Some(number.parse::<f64>().ok()? * base.powi(power? as i32)).filter(|_| !quantity.ends_with('m'))
 }
 
 fn ordinal(object: &impl ResourceExt) -> Option<u32> {

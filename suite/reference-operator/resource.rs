@@ -38,9 +38,11 @@ pub struct Spec {
     /// Rolling replaces pods one at a time. Recreate starts a new StatefulSet, then drains and deletes the old one.
     #[serde(default)]
     pub rollout: Rollout,
+    /// Stops every member, and keeps its volume.
+    #[serde(default)]
+    pub stopped: bool,
     /// Each member's volume, and what becomes of it.
     #[serde(default)]
-    #[x_kube(validation = Rule::new("self.size == oldSelf.size").message("size cannot be changed"))]
     #[x_kube(validation = Rule::new(
         "has(self.storageClassName) ? has(oldSelf.storageClassName) && self.storageClassName == oldSelf.storageClassName : !has(oldSelf.storageClassName)"
     ).message("storageClassName cannot be changed"))]
@@ -71,7 +73,7 @@ pub enum Rollout {
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Volumes {
-    /// The storage that each member asks for.
+    /// The storage that each member asks for. Existing claims grow with it, and never shrink.
     #[schemars(regex(pattern = r"^[0-9]+(\.[0-9]+)?([KMGTPE]i|[kMGTPE])?$"))]
     pub size: String,
     /// The cluster's default class if absent.

@@ -10,6 +10,7 @@ use crate::world::World;
 pub fn status(cluster: &ValkeyCluster, world: &World, plan: &Plan, failure: Option<String>) -> Status {
     let (ready, reason, message) = match failure {
         Some(failure) => ("False", "Failed", failure),
+        None if world.spec.stopped && world.pods.is_empty() => ("False", "Stopped", "all members are stopped".into()),
         None if plan.ready => ("True", "Reached", "all members are ready".into()),
         None => ("False", "Progressing", plan.waiting.first().map_or("applying changes", String::as_str).into()),
     };

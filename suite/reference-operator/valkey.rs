@@ -12,6 +12,11 @@ pub const PORT: u16 = 6379;
 
 /// A setting that is otherwise unused and cannot be changed at run time. It holds the pod's UID.
 pub const IDENTITY: &str = "syslog-ident";
+/// Another that is otherwise unused, and that INFO shows to clients. It names the leader whose keys the server holds.
+pub const SHARD: &str = "availability-zone";
+
+const UNFENCE: [&str; 4] = ["ACL", "SETUSER", "default", "+@all"];
+const STOP_FOLLOWING: [&str; 3] = ["REPLICAOF", "NO", "ONE"];
 
 const TIMEOUT: Duration = Duration::from_secs(3);
 /// Keys in one MIGRATE, during which the leader answers nobody else.
@@ -25,6 +30,16 @@ pub enum Error {
     Command(#[from] redis::RedisError),
     #[error("another pod now has its address")]
     Stranger,
+}
+
+impl Error {
+    /// Whether it proves that the pod's server does not run. A timeout proves nothing.
+    pub fn is_death(&self) -> bool {
+        match self {
+            Self::Command(error) => error.is_connection_refusal(),
+            Self::Stranger => true,
+        }
+    }
 }
 
 pub struct Member<'a> {
@@ -64,24 +79,22 @@ impl<'a> Member<'a> {
             keys,
             follows: replication.get("master_host"),
             in_sync: replication.get::<String>("master_link_status").is_some_and(|link| link == "up"),
+            cut_off: replication.get::<i64>("master_link_down_since_seconds").is_some_and(|seconds| seconds >= 1),
         })
     }
 
-    /// Refuses every write but MIGRATE, on open connections too, until the server restarts.
+    /// Follows nobody, and refuses every write but MIGRATE, on open connections too.
     pub async fn fence(&mut self) -> Result<(), Error> {
-        self.run("ACL", &["SETUSER", "default", "-@write", "+migrate"]).await
+        self.run(&[&["ACL", "SETUSER", "default", "-@write", "+migrate"], &STOP_FOLLOWING]).await
     }
 
-    pub async fn unfence(&mut self) -> Result<(), Error> {
-        self.run("ACL", &["SETUSER", "default", "+@all"]).await
+    pub async fn lead(&mut self, shard: &str) -> Result<(), Error> {
+        self.run(&[&["CONFIG", "SET", SHARD, shard], &UNFENCE, &STOP_FOLLOWING]).await
     }
 
     pub async fn follow(&mut self, leader: &Address) -> Result<(), Error> {
-        self.run("REPLICAOF", &[&leader.ip.to_string(), &PORT.to_string()]).await
-    }
-
-    pub async fn unfollow(&mut self) -> Result<(), Error> {
-        self.run("REPLICAOF", &["NO", "ONE"]).await
+        let follow = ["REPLICAOF", &leader.ip.to_string(), &PORT.to_string()];
+        self.run(&[&follow, &["CONFIG", "SET", SHARD, &leader.pod.name], &UNFENCE]).await
     }
 
     /// Moves keys to the heir. MIGRATE deletes a key only once the heir has it, so an interruption loses none.
@@ -104,7 +117,9 @@ impl<'a> Member<'a> {
         Ok(())
     }
 
-    async fn run(&mut self, command: &str, args: &[&str]) -> Result<(), Error> {
-        Ok(cmd(command).arg(args).exec_async(&mut self.connection).await?)
+    async fn run(&mut self, commands: &[&[&str]]) -> Result<(), Error> {
+        let mut pipeline = redis::pipe();
+        commands.iter().for_each(|words| _ = pipeline.cmd(words[0]).arg(&words[1..]));
+        Ok(pipeline.exec_async(&mut self.connection).await?)
     }
 }

@@ -16,6 +16,8 @@ pub struct World {
     pub template: String,
     pub now: Timestamp,
     pub secret: Option<Owner>,
+    pub lacks_service: bool,
+    pub lacks_config_map: bool,
     pub sets: Vec<Set>,
     pub pods: Vec<Pod>,
     pub claims: Vec<Claim>,
@@ -117,8 +119,6 @@ pub struct Set {
     pub terminating: bool,
     /// The StatefulSet controller has seen the latest spec.
     pub observed: bool,
-    /// One of its leaders has been up at some time, so its volumes may hold keys.
-    pub served: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -136,6 +136,8 @@ pub struct Pod {
     pub terminating: bool,
     /// What its Valkey said, if it answered.
     pub server: Option<Server>,
+    /// Its Valkey is known not to run.
+    pub dead: bool,
 }
 
 impl Pod {
@@ -167,6 +169,20 @@ pub struct Server {
     /// The host that it replicates.
     pub follows: Option<String>,
     pub in_sync: bool,
+    /// It lost the host that it replicates at least a second ago.
+    pub cut_off: bool,
+}
+
+impl Server {
+    /// It takes writes.
+    pub fn leads(&self) -> bool {
+        !self.fenced && self.follows.is_none()
+    }
+
+    /// Nothing can change its keys but a hand-over.
+    pub fn is_sealed(&self) -> bool {
+        self.fenced && self.follows.is_none()
+    }
 }
 
 /// A PersistentVolumeClaim.
@@ -177,7 +193,14 @@ pub struct Claim {
     pub set: String,
     pub ordinal: u32,
     pub owner: Owner,
-    pub bound: bool,
+    /// It is bound, and asks for less than the spec does.
+    pub undersized: bool,
+    /// Its member has been allowed to lead, so it may hold keys that no other does.
+    pub served: bool,
+    /// For a follower, the leader's claim that it copies.
+    pub copies: Option<Id>,
+    /// For a follower, the leader's pod that it stands in for, until it has handed the keys back.
+    pub deputy_of: Option<String>,
     pub terminating: bool,
     /// When we released its member. This mark, and not the set's size, tells a removed member's claim from the claim
     /// of a set that someone deleted.

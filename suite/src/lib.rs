@@ -14,10 +14,12 @@ mod input;
 #[cfg(test)]
 mod manual;
 mod operator;
+mod pki;
 mod probe;
 mod process;
 mod profile;
 mod programs;
+mod proxy;
 mod report;
 mod run;
 mod runner;

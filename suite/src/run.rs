@@ -1,13 +1,13 @@
 //! A run from end to end: cases go through the runner, and their records into the reports.
 
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::case::Case;
 use crate::input::Error;
 use crate::report::{CaseSummary, Censor, Reports, Terminal, github};
-use crate::runner::{Session, Settings};
+use crate::runner::{Session, Settings, lock};
 
 /// What the command and `cargo test` share.
 pub struct Run {
@@ -17,10 +17,6 @@ pub struct Run {
     reports: Arc<Mutex<Reports>>,
     /// The reports, as last written, are not whole.
     unwritten: Mutex<Option<std::io::Error>>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Run {

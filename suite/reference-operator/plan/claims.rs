@@ -27,10 +27,16 @@ impl Planner<'_> {
 
     pub(super) fn apply_volume_policies(&mut self) {
         let world = self.world;
+        let may_expand = self.defect != Defect::PodsBeforeVolumes || self.plan.waiting.is_empty();
         for claim in world.claims.iter().filter(|claim| claim.owner != Owner::Other) {
             if self.is_doomed(claim) {
                 self.clean_up(claim);
+            } else if self.defect == Defect::RestartMeansJoiner && self.is_down_beside_a_newcomer(claim) {
+                self.act(Action::DeleteClaim(claim.id.clone()));
             } else if !claim.terminating {
+                if claim.undersized && claim.retired.is_none() && may_expand {
+                    self.act(Action::ExpandClaim(claim.id.clone()));
+                }
                 // The garbage collector does the rest, so deleting the resource needs no finalizer and no operator.
                 match (world.spec.volumes.on_delete, claim.owner) {
                     (Policy::Delete, Owner::Nobody) => self.act(Action::OwnClaim(claim.id.clone())),
@@ -59,6 +65,12 @@ impl Planner<'_> {
     }
 
     fn is_doomed(&self, claim: &Claim) -> bool {
-        claim.retired.is_some() && self.world.spec.volumes.on_scale_down == Policy::Delete
+        claim.retired.is_some()
+            && (self.world.spec.volumes.on_scale_down == Policy::Delete || self.defect == Defect::IgnoresRetain)
+    }
+
+    fn is_down_beside_a_newcomer(&self, claim: &Claim) -> bool {
+        let down = self.world.pod(&claim.set, claim.ordinal).is_none_or(|pod| !pod.ready || pod.terminating);
+        claim.served && down && !claim.terminating && self.world.claims_of(&claim.set).any(|other| !other.served)
     }
 }

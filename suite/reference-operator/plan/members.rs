@@ -3,7 +3,7 @@
 use super::{Planner, Target};
 use crate::action::Action;
 use crate::defect::Defect;
-use crate::world::{Pod, Server, Set};
+use crate::world::{Claim, Pod, Server, Set};
 
 impl<'a> Planner<'a> {
     /// Waits for a member that the spec asks for.
@@ -38,39 +38,27 @@ impl<'a> Planner<'a> {
             if pod.ordinal >= set.replicas {
                 self.wait(format!("{} is still there", pod.id));
             }
-            let Some(server) = pod.server.as_ref().filter(|_| pod.ordinal < staying) else { continue };
-            if !set.group.leads() {
-                self.pair(pod, server);
-                continue;
+            let claim = world.claim(&pod.set, pod.ordinal).filter(|claim| !claim.unusable() && pod.ordinal < staying);
+            match pod.server.as_ref().zip(claim) {
+                Some((leader, _)) if leader.fenced && self.defect == Defect::NeverUnfences => {}
+                Some((leader, claim)) if set.group.leads() => self.lead(leader, claim),
+                Some((follower, claim)) => self.follow(follower, claim),
+                None => {}
             }
-            if server.fenced {
-                self.act(Action::Unfence(server.address.clone()));
-            }
-            if server.follows.is_some() {
-                self.act(Action::Unfollow(server.address.clone()));
-            }
-        }
-    }
-
-    /// Deals followers out over the seats. A leader that is down keeps its seat, so a restart moves nobody else.
-    fn pair(&mut self, pod: &Pod, follower: &Server) {
-        let seat = match self.defect {
-            Defect::PairByOrdinal => pod.ordinal as usize,
-            _ => pod.ordinal as usize % self.seats.len().max(1),
-        };
-        let Some((set, ordinal)) = self.seats.get(seat) else {
-            return self.plan.remarks.push(format!("{} is to follow leader {seat}, which does not exist", pod.id));
-        };
-        let Some(leader) = self.world.pod(set, *ordinal).and_then(Pod::serving) else { return };
-        if follower.follows != Some(leader.address.ip.to_string()) {
-            self.act(Action::Follow { follower: follower.address.clone(), leader: leader.address.clone() });
-        } else if !follower.in_sync {
-            self.poll(format!("{} is not yet in sync with {}", pod.id, leader.address));
         }
     }
 
     /// Grows a set as far as its claims allow, or shrinks it as far as its members have left.
     pub(super) fn resize(&mut self, Target { set, size }: Target<'a>) {
+        let (world, late) = (self.world, self.defect == Defect::RetiresAfterShrink);
+        if self.defect == Defect::SizeWaitsForTemplate && set.template != world.template && set.replicas > 0 {
+            return;
+        }
+        // A member that was stopped, and is no longer wanted, returns in order to leave.
+        let unreleased =
+            world.claims_of(&set.id.name).filter(|claim| claim.retired.is_none() && !claim.unusable() && !late);
+        let stopped = unreleased.map(|claim| claim.ordinal.saturating_add(1)).max().filter(|end| *end > set.replicas);
+        let size = size.max(stopped.unwrap_or(0));
         let mut to = self.room(&set.id.name, set.replicas, size);
         for ordinal in size..set.replicas {
             // A StatefulSet shrinks from the top, so a member that cannot go yet holds back those below it.
@@ -78,9 +66,12 @@ impl<'a> Planner<'a> {
                 to = ordinal + 1;
             }
         }
-        for claim in self.world.claims_of(&set.id.name) {
+        for claim in world.claims_of(&set.id.name) {
             if (to..set.replicas).contains(&claim.ordinal) && claim.retired.is_none() {
-                self.act(Action::RetireClaim(claim.id.clone()));
+                self.act(Action::RetireClaim { claim: claim.id.clone(), late });
+            }
+            if self.defect == Defect::ClaimsFirst && claim.ordinal >= size && !claim.terminating {
+                self.act(Action::DeleteClaim(claim.id.clone()));
             }
         }
         if to != set.replicas {
@@ -95,19 +86,22 @@ impl<'a> Planner<'a> {
         let (pod, claim) = (self.world.pod(&set.id.name, ordinal), self.world.claim(&set.id.name, ordinal));
         let server = pod.and_then(|pod| pod.server.as_ref());
         let released = match (server, claim) {
-            (Some(leader), _) if set.group.leads() => return self.drain(leader, ordinal),
-            (Some(follower), _) => {
-                if follower.follows.is_some() {
-                    self.act(Action::Unfollow(follower.address.clone()));
+            _ if self.defect == Defect::ShrinksBeforeDrain => true,
+            (Some(server), Some(claim)) if claim.served || claim.deputy_of.is_some() => {
+                return self.drain(server, claim);
+            }
+            (Some(server), _) => {
+                if !set.group.leads() && !server.is_sealed() {
+                    self.act(Action::Fence(server.address.clone()));
                 }
                 true
             }
             // A claim that is about to be made would miss being retired.
             (None, None) => set.observed,
-            // A leader that does not answer may go only if it cannot have had any keys.
-            (None, Some(claim)) => {
-                !set.group.leads() || !claim.bound || !set.served && pod.is_some_and(|pod| pod.stuck)
-            }
+            (None, Some(_)) if self.defect == Defect::SilentMeansEmpty => true,
+            (None, Some(_)) if self.defect == Defect::WaitsForEveryLeaver => false,
+            // A member that does not answer may go only if it has no keys of its own.
+            (None, Some(claim)) => !claim.served && claim.deputy_of.is_none(),
         };
         if !released {
             self.plan.poll |= pod.is_some_and(|pod| pod.ready && !pod.terminating);
@@ -117,20 +111,20 @@ impl<'a> Planner<'a> {
     }
 
     /// Fences a leader and hands its keys over. True once a later look has shown it fenced and empty.
-    fn drain(&mut self, leader: &Server, ordinal: u32) -> bool {
-        if leader.fenced && leader.keys == 0 {
+    pub(super) fn drain(&mut self, leader: &Server, claim: &Claim) -> bool {
+        if leader.is_sealed() && leader.keys == 0 {
             return true;
         }
         let heirs = self.heirs();
-        let heir = heirs.get(ordinal as usize % heirs.len().max(1));
+        let heir = heirs.get(claim.ordinal as usize % heirs.len().max(1));
         if heir.is_none() && leader.keys > 0 {
-            if leader.fenced {
-                self.act(Action::Unfence(leader.address.clone()));
+            if claim.served {
+                self.lead(leader, claim);
             }
             self.wait(format!("{} holds keys, and no staying leader can take them", leader.address));
             return false;
         }
-        if !leader.fenced {
+        if !leader.is_sealed() {
             self.act(Action::Fence(leader.address.clone()));
         }
         if let Some(heir) = heir.filter(|_| leader.keys > 0) {
@@ -141,7 +135,7 @@ impl<'a> Planner<'a> {
     }
 
     /// The staying leaders that can take keys now.
-    fn heirs(&self) -> Vec<&'a Server> {
+    pub(super) fn heirs(&self) -> Vec<&'a Server> {
         let world = self.world;
         let stays = |pod: &&Pod| {
             let within =
@@ -149,6 +143,6 @@ impl<'a> Planner<'a> {
             self.targets.iter().any(within) && world.claim(&pod.set, pod.ordinal).is_some_and(|claim| !claim.unusable())
         };
         let leaders = self.seats.iter().filter_map(|(set, ordinal)| world.pod(set, *ordinal)).filter(stays);
-        leaders.filter_map(Pod::serving).filter(|server| !server.fenced && server.follows.is_none()).collect()
+        leaders.filter_map(Pod::serving).filter(|server| server.leads()).collect()
     }
 }

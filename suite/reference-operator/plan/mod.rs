@@ -1,10 +1,11 @@
 //! Every decision of the operator, as a pure function of the [`World`].
 //!
-//! [`sets`] gives each StatefulSet a target size, [`members`] moves it there without losing a key, and [`claims`]
-//! applies the volume policies.
+//! [`sets`] gives each StatefulSet a target size, [`members`] moves it there without losing a key, [`roles`] says
+//! who leads and who follows, and [`claims`] applies the volume policies.
 
 mod claims;
 mod members;
+mod roles;
 mod sets;
 #[cfg(test)]
 mod simulation;
@@ -15,7 +16,7 @@ use std::collections::BTreeSet;
 
 use crate::action::Action;
 use crate::defect::Defect;
-use crate::world::{Owner, Set, World};
+use crate::world::{Owner, Pod, Set, World};
 
 #[derive(Debug, Default)]
 pub struct Plan {
@@ -37,9 +38,15 @@ pub fn plan(world: &World, defect: Defect) -> Plan {
     let mut plan = planner.plan;
     plan.actions.sort_by_key(Action::stage);
     plan.ready = plan.waiting.is_empty()
-        && plan.actions.iter().all(|action| {
-            matches!(action, Action::AdoptSet(_) | Action::MarkServed(_) | Action::CreateSet { may_exist: true, .. })
-        });
+        && plan
+            .actions
+            .iter()
+            .all(|action| matches!(action, Action::AdoptSet(_) | Action::CreateSet { may_exist: true, .. }));
+    if defect == Defect::ReadyBetweenRestarts {
+        let wanted: u32 = world.groups().filter_map(|group| world.wanted(group)).sum();
+        let at_work = |pod: &&Pod| pod.serving().is_some_and(|server| server.leads() || server.in_sync);
+        plan.ready |= world.pods.iter().filter(at_work).count() == wanted as usize;
+    }
     plan
 }
 
@@ -66,6 +73,15 @@ impl Planner<'_> {
             None => self.act(Action::CreateSecret),
             Some(Owner::Other) => return self.wait("the password Secret has another owner".into()),
             Some(Owner::Us | Owner::Nobody) => {}
+        }
+        if world.lacks_service {
+            self.act(Action::CreateService { owned: self.defect != Defect::DeletesOnEvent });
+        }
+        if world.lacks_config_map {
+            self.act(Action::CreateConfigMap);
+        }
+        if world.spec.stopped {
+            return self.stop();
         }
         let groups: BTreeSet<_> = world
             .groups()

@@ -11,6 +11,14 @@ use crate::resource::Rollout;
 use crate::world::{Group, Owner, Pod, Set};
 
 impl<'a> Planner<'a> {
+    /// Takes every pod away. No claim is retired, so the members return as they were.
+    pub(super) fn stop(&mut self) {
+        for set in self.world.sets.iter().filter(|set| set.replicas > 0 && set.owner != Owner::Other) {
+            self.act(Action::ResizeSet { set: set.id.clone(), from: set.replicas, to: 0 });
+        }
+        self.wait("the members are stopping".into());
+    }
+
     /// Gives each set of the group a target, and its leaders their seats.
     pub(super) fn lay_out(&mut self, group: Group) {
         let world = self.world;
@@ -45,9 +53,6 @@ impl<'a> Planner<'a> {
         for set in sets.iter().filter(|set| !set.terminating && set.owner != Owner::Other) {
             if set.owner == Owner::Nobody {
                 self.act(Action::AdoptSet(set.id.clone()));
-            }
-            if group.leads() && !set.served && world.pods_of(&set.id.name).any(|pod| pod.ready) {
-                self.act(Action::MarkServed(set.id.clone()));
             }
         }
         if group.leads() {
@@ -140,14 +145,8 @@ impl<'a> Planner<'a> {
             group = Group::Leader(world.sets.iter().filter(|set| set.group.leads()).count() + planned.count());
             name = format!("{}-{group}", world.name);
         }
-        let served = group.leads() && world.claims_of(&name).next().is_some();
-        self.act(Action::CreateSet {
-            name,
-            group,
-            replicas,
-            served,
-            may_exist: self.defect == Defect::ExistsMeansDone,
-        });
+
+        self.act(Action::CreateSet { name, group, replicas, may_exist: self.defect == Defect::ExistsMeansDone });
     }
 
     /// Starts the rolling update of one set when all are at rest, so that one member is down at a time.
@@ -156,7 +155,15 @@ impl<'a> Planner<'a> {
         if world.spec.rollout != Rollout::Rolling {
             return;
         }
-        let mut calm = self.targets.iter().all(|Target { set, size }| set.replicas == *size && self.is_settled(set));
+        let at_rest = |set: &Set| match self.defect {
+            Defect::TerminatingIsUp => {
+                world.pods_of(&set.id.name).filter(|pod| pod.ready).count() == set.replicas as usize
+            }
+            Defect::RollsPastStuck if world.pods_of(&set.id.name).any(|pod| pod.stuck) => true,
+            _ => self.is_settled(set),
+        };
+        let mut calm = self.targets.iter().all(|Target { set, size }| set.replicas == *size && at_rest(set))
+            && world.claims.iter().all(|claim| claim.deputy_of.is_none() || claim.retired.is_some());
         for Target { set, .. } in self.targets.clone() {
             let alone = world.sets.iter().filter(|other| other.group == set.group).count() == 1;
             // A stuck pod will not come to rest, and the new template may be its cure.
@@ -164,7 +171,7 @@ impl<'a> Planner<'a> {
             let superseded = world.wanted(set.group).is_none() || !alone;
             if set.template != world.template && !self.is_empty(set) && (stuck || calm && !superseded) {
                 self.act(Action::UpdateSet { set: set.id.clone(), group: set.group });
-                calm = false;
+                calm &= self.defect == Defect::RollsAllAtOnce;
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde_json::json;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Plan, plan};
 use crate::action::Action;
@@ -19,7 +19,9 @@ pub struct Simulation {
     pub log: Vec<String>,
     pub most_pods: usize,
     /// The keys on each volume, by the claim's UID.
-    volumes: BTreeMap<String, u64>,
+    volumes: BTreeMap<String, BTreeSet<String>>,
+    /// The names of the pods whose servers cannot run.
+    pub down: Vec<String>,
     serial: u32,
 }
 
@@ -33,14 +35,26 @@ impl Simulation {
             template: "a".into(),
             now: Timestamp::UNIX_EPOCH,
             secret: None,
+            lacks_service: true,
+            lacks_config_map: true,
             sets: Vec::new(),
             pods: Vec::new(),
             claims: Vec::new(),
         };
-        let mut this = Self { world, defect, log: Vec::new(), most_pods: 0, volumes: BTreeMap::new(), serial: 0 };
+        let mut this = Self {
+            world,
+            defect,
+            log: Vec::new(),
+            most_pods: 0,
+            volumes: BTreeMap::new(),
+            down: Vec::new(),
+            serial: 0,
+        };
         assert!(this.settle());
         let leaders = this.world.claims.iter().filter(|claim| claim.group.leads());
-        this.volumes = leaders.map(|claim| (claim.id.uid.clone(), 10)).collect();
+        this.volumes = leaders
+            .map(|claim| (claim.id.uid.clone(), (0..10).map(|key| format!("{}{key}", claim.id)).collect()))
+            .collect();
         this.kubernetes();
         this.log.clear();
         this
@@ -85,29 +99,37 @@ impl Simulation {
         match action {
             Action::CreateSecret => self.world.secret = Some(Owner::Us),
             Action::CreateSet { name, .. } if self.sizes().contains_key(name.as_str()) => {}
-            &Action::CreateSet { ref name, group, replicas, served, .. } => {
+            &Action::CreateSet { ref name, group, replicas, .. } => {
                 let (id, template, owner) = (self.id(name.clone()), self.world.template.clone(), Owner::Us);
-                let set = Set { id, group, replicas, template, owner, terminating: false, observed: false, served };
+                let set = Set { id, group, replicas, template, owner, terminating: false, observed: false };
                 self.world.sets.push(set);
             }
             Action::AdoptSet(set) => self.set(set).owner = Owner::Us,
-            Action::MarkServed(set) => self.set(set).served = true,
+            Action::CreateService { .. } => self.world.lacks_service = false,
+            Action::CreateConfigMap => self.world.lacks_config_map = false,
+            Action::MarkServed(claim) => self.claim(claim).served = true,
+            Action::NoteCopy { claim, of } => self.claim(claim).copies = Some(of.clone()),
+            Action::Appoint { claim, leader } => self.claim(claim).deputy_of = Some(leader.clone()),
+            Action::Dismiss(claim) => self.claim(claim).deputy_of = None,
+            Action::ExpandClaim(claim) => self.claim(claim).undersized = false,
             Action::UpdateSet { set, .. } => self.set(set).template = self.world.template.clone(),
             Action::ResizeSet { set, to, .. } => self.set(set).replicas = *to,
             Action::DeleteSet(id) => self.world.sets.retain(|set| set.id != *id),
-            Action::RetireClaim(claim) => self.claim(claim).retired = Some(self.world.now),
+            Action::RetireClaim { claim, .. } => self.claim(claim).retired = Some(self.world.now),
             Action::ReinstateClaim(claim) => self.claim(claim).retired = None,
             Action::OwnClaim(claim) => self.claim(claim).owner = Owner::Us,
             Action::DisownClaim(claim) => self.claim(claim).owner = Owner::Nobody,
             Action::DeleteClaim(claim) => self.claim(claim).terminating = true,
-            Action::Fence(leader) => self.server(leader).fenced = true,
-            Action::Unfence(leader) => self.server(leader).fenced = false,
+            Action::Fence(member) => (self.server(member).fenced, self.server(member).follows) = (true, None),
+            Action::Lead { member, .. } => (self.server(member).fenced, self.server(member).follows) = (false, None),
             Action::HandOver { from, to } => {
-                assert!(self.server(from).fenced && !self.server(to).fenced);
-                *self.volume(to) += std::mem::take(self.volume(from));
+                assert!(self.server(from).is_sealed() && self.server(to).leads());
+                let keys = std::mem::take(self.volume(from));
+                self.volume(to).extend(keys);
             }
-            Action::Follow { follower, leader } => self.server(follower).follows = Some(leader.ip.to_string()),
-            Action::Unfollow(member) => self.server(member).follows = None,
+            Action::Follow { follower, leader } => {
+                (self.server(follower).fenced, self.server(follower).follows) = (false, Some(leader.ip.to_string()));
+            }
         }
     }
 
@@ -118,16 +140,26 @@ impl Simulation {
         for pod in &mut self.world.pods {
             let set = self.world.sets.iter().find(|set| set.id.name == pod.set);
             pod.terminating = set.is_none_or(|set| pod.ordinal >= set.replicas || pod.template != set.template);
-            pod.stuck = pod.template == BROKEN;
+            pod.stuck = pod.template == BROKEN || self.down.contains(&pod.id.name);
+            pod.dead = pod.stuck;
             pod.ready = !pod.stuck;
             let ip = std::net::Ipv4Addr::from_bits(pod.id.uid.parse().unwrap()).into();
             let address = Address { pod: pod.id.clone(), ip };
-            let fresh = Server { address, fenced: false, keys: 0, follows: None, in_sync: true };
+            let fresh = Server {
+                address,
+                fenced: false,
+                keys: 0,
+                follows: Some("nobody".into()),
+                in_sync: false,
+                cut_off: false,
+            };
             let mut server = pod.server.take().unwrap_or(fresh);
             let claim = self.world.claims.iter().find(|claim| claim.set == pod.set && claim.ordinal == pod.ordinal);
-            server.keys = self.volumes.get(&claim.expect("a pod lost its claim").id.uid).copied().unwrap_or(0);
+            server.keys =
+                self.volumes.get(&claim.expect("a pod lost its claim").id.uid).map_or(0, |keys| keys.len() as u64);
             pod.server = Some(server).filter(|_| pod.ready && !pod.terminating);
         }
+        self.replicate();
         for set in self.world.sets.clone() {
             self.set(&set.id).observed = true;
             (0..set.replicas).for_each(|ordinal| self.make_member(&set, ordinal));
@@ -135,11 +167,50 @@ impl Simulation {
         self.most_pods = self.most_pods.max(self.world.pods.len());
     }
 
+    fn replicate(&mut self) {
+        let servers: Vec<_> = self.world.pods.iter().filter_map(|pod| pod.server.clone()).collect();
+        for follower in servers.iter().filter(|server| server.follows.is_some()) {
+            let leader = servers.iter().find(|leader| follower.follows == Some(leader.address.ip.to_string()));
+            if let Some(leader) = leader {
+                *self.volume(&follower.address) = self.volume(&leader.address).clone();
+            }
+            let server = self.server(&follower.address);
+            (server.cut_off, server.in_sync) =
+                (leader.is_none() && (server.in_sync || server.cut_off), leader.is_some());
+        }
+    }
+
+    /// The pods that take writes.
+    pub fn writers(&self) -> Vec<&str> {
+        let leads = |pod: &&Pod| pod.server.as_ref().is_some_and(Server::leads);
+        self.world.pods.iter().filter(leads).map(|pod| pod.id.name.as_str()).collect()
+    }
+
+    /// Stores one more key on this pod.
+    pub fn write(&mut self, pod: &str) {
+        let server = self.world.pods.iter().find(|it| it.id.name == pod).and_then(|pod| pod.server.clone()).unwrap();
+        assert!(server.leads());
+        let key = self.id(String::new()).uid;
+        self.volume(&server.address).insert(key);
+    }
+
     fn make_member(&mut self, of: &Set, ordinal: u32) {
         let (group, set) = (of.group, &of.id.name);
         if self.world.claim(set, ordinal).is_none() {
             let (id, set, owner) = (self.id(format!("data-{set}-{ordinal}")), set.clone(), Owner::Nobody);
-            let claim = Claim { id, group, set, ordinal, owner, bound: true, terminating: false, retired: None };
+            let claim = Claim {
+                id,
+                group,
+                set,
+                ordinal,
+                owner,
+                undersized: false,
+                served: false,
+                copies: None,
+                deputy_of: None,
+                terminating: false,
+                retired: None,
+            };
             self.world.claims.push(claim);
         }
         if self.world.pod(set, ordinal).is_none() {
@@ -155,6 +226,7 @@ impl Simulation {
                 stuck: false,
                 terminating: false,
                 server: None,
+                dead: true,
             });
         }
     }
@@ -176,7 +248,7 @@ impl Simulation {
         self.world.pods.iter_mut().find(|pod| pod.id == address.pod).and_then(|pod| pod.server.as_mut()).unwrap()
     }
 
-    fn volume(&mut self, address: &Address) -> &mut u64 {
+    fn volume(&mut self, address: &Address) -> &mut BTreeSet<String> {
         let name = format!("data-{address}");
         let claim = self.world.claims.iter().find(|claim| claim.id.name == name).unwrap();
         self.volumes.entry(claim.id.uid.clone()).or_default()

@@ -200,3 +200,45 @@ fn claims_are_owned_only_while_they_are_to_go_with_the_resource() {
         assert_eq!(sim.world.claims.iter().map(|claim| claim.owner).collect::<Vec<_>>(), [owner; 2]);
     }
 }
+
+#[rstest]
+#[case(Defect::None, 11)]
+#[case(Defect::ReturningLeaderWins, 10)]
+fn a_deputy_takes_the_writes_and_hands_them_back(
+    #[case] defect: Defect,
+    #[case] keys: u64,
+    #[values(1, ALL)] limit: usize,
+) {
+    let mut sim = Simulation::new(&[1], 2, defect);
+    sim.down.push("demo-rep0-0".into());
+    assert!(!sim.settle());
+    assert_eq!(sim.writers(), ["demo-follower-0"]);
+    sim.write("demo-follower-0");
+    sim.down.clear();
+    for _ in 0..20 {
+        sim.step(limit);
+        assert!(sim.writers().len() <= 1);
+    }
+    assert!(sim.settle());
+    assert_eq!((sim.writers(), sim.keys(), followers_per_leader(&sim)), (vec!["demo-rep0-0"], keys, vec![2]));
+}
+
+#[test]
+fn a_follower_refills_a_leader_that_lost_its_volume_unseen() {
+    let mut sim = Simulation::new(&[1], 1, Defect::None);
+    sim.world.pods.retain(|pod| !pod.group.leads());
+    sim.world.claims.retain(|claim| !claim.group.leads());
+    (0..3).for_each(|_| drop(sim.step(0)));
+    assert!(sim.settle());
+    assert_eq!(sim.keys(), 10);
+}
+
+#[test]
+fn a_member_that_is_dropped_while_stopped_returns_to_be_drained() {
+    let mut sim = Simulation::new(&[3], 0, Defect::None);
+    sim.world.spec.stopped = true;
+    assert!(!sim.settle() && sim.world.pods.is_empty());
+    (sim.world.spec.stopped, sim.world.spec.leaders[0].replicas) = (false, 1);
+    assert!(sim.settle());
+    assert_eq!((sim.keys(), sim.world.claims.len()), (30, 1));
+}

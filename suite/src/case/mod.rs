@@ -1,8 +1,10 @@
 //! Cases: steps that know no operator, and what they come to for one profile.
 
 mod catalogue;
+mod fault;
 mod plan;
 mod script;
+mod sweep;
 mod syntax;
 #[cfg(test)]
 mod tests;
@@ -13,10 +15,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use catalogue::{catalogue, select};
-pub use plan::{Planned, plan};
-pub use script::{Action, Assertion, Edit, Group, Patch, Script, Step, Target};
+pub use fault::{Ailment, Control, Hitch, Mishap, OnRequest, OnWatch, Verb};
+pub use plan::{Limits, Planned, plan, plan_within};
+pub use script::{Action, Assertion, Course, Edit, Group, Patch, Patients, Script, Seat, Step, Target};
+pub use sweep::{Point, Sweep};
 
-use crate::input::{Document, Error, Source};
+use crate::input::{Document, Error, Source, to_yaml};
 
 /// Steps to take with a resource. Every check applies without being named.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -42,6 +46,10 @@ pub struct Spec {
     /// What the profile must have, beyond what the steps imply.
     #[serde(default)]
     pub needs: Vec<Need>,
+    /// Runs the case once with each of these as `create.with`, leaving out those that the profile cannot promise.
+    /// If that is all of them, it runs once as it is.
+    #[serde(default)]
+    pub variants: Vec<syntax::With>,
     /// They start with `create` and `settle`. A last `settle` is implied.
     pub steps: Vec<syntax::Step>,
 }
@@ -86,6 +94,24 @@ impl Case {
                 .cure("start with `- create` and `- settle`, and create only once"));
         }
         Ok(Self { spec, document })
+    }
+
+    /// The case with its file changed by `edit`, which must leave it valid.
+    fn rewritten(&self, edit: impl FnOnce(&mut serde_json::Value)) -> Self {
+        let mut value = self.document.value.clone();
+        edit(&mut value);
+        Self::parse(Source::new(&self.document.source.name, &to_yaml(&value))).expect("the edit keeps a case valid")
+    }
+
+    /// One plain case for each of its `variants`.
+    pub fn variants(&self) -> Vec<Self> {
+        let variant = |with: &serde_json::Value| {
+            self.rewritten(|case| {
+                json_patch::merge(case, &serde_json::json!({"variants": null}));
+                json_patch::merge(&mut case["steps"][0], &serde_json::json!({"create": {"with": with}}));
+            })
+        };
+        self.document.value["variants"].as_array().into_iter().flatten().map(variant).collect()
     }
 
     /// The folder of its file, where its commands run. For a case with no file, the working folder.

@@ -4,7 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::input::{Expression, Vars};
+use super::{Ailment, Control, OnRequest, OnWatch};
+use crate::input::{Duration, Expression, Vars};
 use crate::profile::{Change, KnownFailure, Promises, Refusal, Role, Selector};
 
 /// What a case will do, and by which promises it is judged.
@@ -21,10 +22,23 @@ pub struct Script {
     pub ready: Option<Expression>,
     /// Whether the profile has a `members` probe.
     pub asks_members: bool,
+    /// Whether it has a `leaders` probe.
+    #[serde(default)]
+    pub asks_leaders: bool,
     pub refusals: Vec<Refusal>,
     /// Those of this case.
     pub known_failures: Vec<KnownFailure>,
     pub steps: Vec<Step>,
+}
+
+impl Script {
+    pub fn actions(&self) -> impl Iterator<Item = &Action> + Clone {
+        self.steps.iter().map(|step| &step.action)
+    }
+
+    pub fn shrinks(&self) -> bool {
+        self.steps.windows(2).any(|pair| pair[0].sizes.iter().zip(&pair[1].sizes).any(|(before, after)| after < before))
+    }
 }
 
 /// A group, with its selector rendered.
@@ -75,6 +89,67 @@ pub enum Action {
         command: Vec<String>,
     },
     Assert(Assertion),
+    /// An optional step that this profile or cluster cannot take.
+    Omitted,
+    /// The operator's requests from here on are a sweep's points.
+    Sweep,
+    Hold {
+        resyncs: u8,
+        resync: Duration,
+    },
+    KeepWriting,
+    WaitForFault,
+    WaitForNewPods,
+    WaitForFailover,
+    WaitForVolumes,
+    /// More than half of the members, or all.
+    DeletePods {
+        all: bool,
+    },
+    DeleteChildren,
+    DeleteVolume(Seat),
+    Orphan {
+        group: usize,
+    },
+    DeleteResource {
+        foreground: bool,
+    },
+    Recreate {
+        objects: Vec<Value>,
+        keep_volumes: bool,
+    },
+    Operator(Control),
+    OnRequest(OnRequest),
+    OnWatch(OnWatch),
+    OnPods {
+        patients: Patients,
+        ailment: Ailment,
+    },
+    Heal,
+    /// With `apart`, in a namespace of its own.
+    CreateNeighbour {
+        objects: Vec<Value>,
+        apart: bool,
+    },
+    BreakNeighbour,
+    DeleteNeighbour,
+}
+
+/// One member: a group's last pod, or else its leader or its first.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+pub struct Seat {
+    pub group: usize,
+    pub last: bool,
+}
+
+/// The pods that a fault at the node strikes.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Patients {
+    One(Seat),
+    All,
+    /// Those of a name that no pod has yet.
+    New,
 }
 
 impl Action {
@@ -85,14 +160,70 @@ impl Action {
             Self::Settle { .. } => "settle",
             Self::Write { .. } => "write",
             Self::Edit(Edit { change: Change::ScaleUp | Change::ScaleDown, .. }) => "scale",
-            Self::Edit(Edit { change: Change::Template, .. }) => "change",
             Self::Edit(Edit { change: Change::Patch, .. }) => "patch",
-            Self::WaitForRemovedPods => "waitFor",
-            Self::DeleteWorkload { .. } | Self::DeletePod { .. } => "delete",
+            Self::Edit(_) => "change",
+            Self::WaitForRemovedPods | Self::WaitForFault | Self::WaitForNewPods => "waitFor",
+            Self::WaitForFailover | Self::WaitForVolumes => "waitFor",
+            Self::DeleteWorkload { .. } | Self::DeletePod { .. } | Self::DeletePods { .. } | Self::DeleteChildren => {
+                "delete"
+            }
+            Self::DeleteVolume(_) | Self::Orphan { .. } | Self::DeleteResource { .. } => "delete",
+            Self::Omitted => "optional",
+            Self::Sweep => "sweep",
+            Self::Hold { .. } => "hold",
+            Self::KeepWriting => "keepWriting",
+            Self::Recreate { .. } => "recreate",
+            Self::Operator(_) => "operator",
+            Self::OnRequest(_) => "onRequest",
+            Self::OnWatch(_) => "onWatch",
+            Self::OnPods { .. } => "onPods",
+            Self::Heal => "heal",
+            Self::CreateNeighbour { .. } | Self::BreakNeighbour | Self::DeleteNeighbour => "neighbour",
             Self::Disown { .. } => "disown",
             Self::Run { .. } => "run",
             Self::Assert(_) => "assert",
         }
+    }
+
+    /// The one group that it acts on.
+    pub fn group(&self) -> Option<usize> {
+        match *self {
+            Self::DeleteWorkload { group } | Self::DeletePod { group } => Some(group),
+            Self::Disown { group } | Self::Orphan { group } => Some(group),
+            Self::DeleteVolume(seat) | Self::OnPods { patients: Patients::One(seat), .. } => Some(seat.group),
+            _ => None,
+        }
+    }
+
+    /// Whether it takes members down.
+    pub fn strikes_members(&self) -> bool {
+        match self {
+            Self::DeleteWorkload { .. } | Self::DeletePod { .. } | Self::DeletePods { .. } | Self::DeleteVolume(_) => {
+                true
+            }
+            Self::OnPods { patients, ailment } => *ailment != Ailment::StopSlowly && !matches!(patients, Patients::New),
+            _ => false,
+        }
+    }
+
+    /// Whether it gives the operator no reason to replace a pod.
+    pub fn is_benign(&self) -> bool {
+        matches!(
+            self,
+            Self::Edit(Edit { change: Change::Metadata, .. })
+                | Self::Hold { .. }
+                | Self::DeleteChildren
+                | Self::Orphan { .. }
+                | Self::Operator(_)
+        )
+    }
+
+    pub fn needs_proxy(&self) -> bool {
+        matches!(self, Self::Sweep | Self::Operator(_) | Self::OnRequest(_) | Self::OnWatch(_))
+    }
+
+    pub fn needs_node(&self) -> bool {
+        matches!(self, Self::OnPods { .. } | Self::BreakNeighbour | Self::Edit(Edit { course: Course::Broken, .. }))
     }
 }
 
@@ -103,6 +234,26 @@ pub struct Edit {
     pub patches: Vec<Patch>,
     /// For a template change: the text that marks the new template.
     pub revision: Option<String>,
+    #[serde(default)]
+    pub course: Course,
+}
+
+/// What becomes of a template.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Course {
+    #[default]
+    Ordinary,
+    /// Its pods never start.
+    Broken,
+    /// The edit takes a broken template back.
+    Reverted,
+}
+
+impl Edit {
+    pub fn new(change: Change, patches: Vec<Patch>) -> Self {
+        Self { change, patches, revision: None, course: Course::Ordinary }
+    }
 }
 
 /// A patch of one object.

@@ -5,12 +5,12 @@ use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Deserializer, de};
 use serde_json::{Value, json};
 
-use super::Assertion;
+use super::{Ailment, Assertion, Control, Mishap, OnRequest, OnWatch};
 use crate::input::{Expression, Text};
 use crate::profile::{Rollout, Volumes};
 
 /// The steps that may stand as a bare word.
-const BARE: [&str; 2] = ["create", "settle"];
+const BARE: [&str; 5] = ["create", "settle", "keepWriting", "recreate", "heal"];
 
 /// One thing that a case does. A group is chosen by its name, or by `first`, `last`, `all`, `leader` or `follower`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -39,6 +39,78 @@ pub enum Step {
     Run(Vec<Text>),
     /// States something in CEL.
     Assert(Assertion),
+    /// Takes this step, unless the profile or the cluster lacks what it needs.
+    Optional(Box<Step>),
+    /// Lets this many resyncs pass, while the checks look on.
+    Hold(std::num::NonZeroU8),
+    /// From here on, stores keys whenever the resource is not as wanted.
+    KeepWriting(Plain),
+    /// Creates the deleted resource again.
+    Recreate(Recreate),
+    /// Stops or starts the operator.
+    Operator(Control),
+    /// Arms a fault for one of the operator's requests.
+    OnRequest(OnRequest),
+    /// Troubles the operator's watches of one kind.
+    OnWatch(OnWatch),
+    /// Has the node trouble pods.
+    OnPods(OnPods),
+    /// Ends every fault.
+    Heal(Plain),
+    /// Runs the later steps again and again, with each of these faults at each of the operator's requests.
+    Sweep(Vec<Mishap>),
+    /// Acts on a second resource, which is not judged.
+    Neighbour(Neighbour),
+}
+
+/// A step that takes no details.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Plain {}
+
+/// How the resource returns.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase", default)]
+pub struct Recreate {
+    /// Leaves the claims that outlived it. Otherwise they are deleted first.
+    pub keep_volumes: bool,
+}
+
+/// A fault at the node.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct OnPods {
+    /// `all`; `new`, for members that are yet to come; or a group, for one of its pods.
+    pub of: String,
+    /// Which pod of that group.
+    #[serde(default)]
+    pub which: Which,
+    /// What happens.
+    #[serde(rename = "do")]
+    pub ailment: Ailment,
+}
+
+/// One pod of a group.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Which {
+    /// One that takes writes, where the `leaders` probe tells; otherwise the first.
+    #[default]
+    Leader,
+    /// The last by name, which a StatefulSet removes first.
+    Last,
+}
+
+/// What happens to the second resource.
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Neighbour {
+    /// It gets the same name in another namespace, or, where the operator watches only one, a longer name.
+    Create,
+    /// Its pods crash.
+    Break,
+    /// It is deleted.
+    Delete,
 }
 
 impl<'de> Deserialize<'de> for Step {
@@ -69,6 +141,8 @@ pub struct Create {
     pub sizes: IndexMap<String, Expression>,
     /// Promises that the case needs. The profile's `options` make them, or the case is skipped.
     pub with: With,
+    /// Gives each leader a follower; or, where there are no followers, starts with at least three members.
+    pub redundant: bool,
 }
 
 /// Promises that a case needs.
@@ -101,14 +175,31 @@ pub struct Scale {
     pub to: Option<Expression>,
     /// The difference.
     pub by: Option<Expression>,
+    /// Changes the pod template in the same edit.
+    #[serde(default)]
+    pub template: bool,
 }
 
-/// One of the profile's `changes`.
+/// An edit other than a resize.
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Change {
     /// Starts a rollout.
     Template,
+    /// Starts a rollout whose pods never start.
+    BrokenTemplate,
+    /// Takes a `broken-template` back.
+    Revert,
+    /// Gives the resource a label and an annotation, or new values for them.
+    Metadata,
+    /// Removes that label and that annotation.
+    NoMetadata,
+    /// Doubles the size of the volumes.
+    Storage,
+    /// Has the operator stop every member.
+    Stop,
+    /// Has it start them again.
+    Resume,
 }
 
 /// An event to wait for.
@@ -117,6 +208,14 @@ pub enum Change {
 pub enum Moment {
     /// No group has more pods than it wants. The operator is never nudged meanwhile.
     RemovedPodsGone,
+    /// The last edit has brought a new pod.
+    NewPod,
+    /// The armed `onRequest` has fired.
+    Fault,
+    /// Every shard has a leader again. Where the profile does not promise `failsOver`, one resync passes instead.
+    Failover,
+    /// Every member's volume has grown, whether or not its pod runs.
+    VolumesGrown,
 }
 
 /// What to delete.
@@ -125,6 +224,36 @@ pub enum Moment {
 pub enum Victim {
     /// The first workload of this group. Kubernetes then deletes its pods.
     Workload(String),
-    /// The first pod of this group.
+    /// The first pod of this group, or the one that a fault keeps down.
     Pod(String),
+    /// `most` or `all` of the members, at once.
+    Pods(Share),
+    /// The pod and the claims of one member of this group. With `last`, that is the last pod of the last group.
+    Volume(String),
+    /// The first workload of this group, but not its pods.
+    Orphan(String),
+    /// The resource itself, with this propagation policy.
+    Resource(Propagation),
+    /// Every Service and ConfigMap that the resource owns.
+    Children,
+}
+
+/// How many of the members.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Share {
+    /// More than half.
+    Most,
+    /// Every one.
+    All,
+}
+
+/// When the objects that the resource owns are deleted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Propagation {
+    /// After it.
+    Background,
+    /// Before it.
+    Foreground,
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use crate::case::Action;
 use crate::history::{Entry, Event, Object, Pod, State};
 
 /// A program may exit once or twice while what it needs comes up.
@@ -20,6 +21,13 @@ impl Ailments {
     pub fn observe(&mut self, state: &State, entry: &Entry) -> Option<String> {
         match &entry.event {
             Event::Changed(object) => self.crash(object, object.pod()?),
+            Event::Step { targets, .. } if matches!(state.action(), Some(Action::OnPods { .. })) => {
+                // The exit that the fault causes is no crash of the stand-in's own.
+                let struck = self.have_worked.iter_mut().filter(|(uid, _)| targets.contains(uid));
+                struck.for_each(|(_, exits)| *exits += 1);
+                self.settled.retain(|(uid, _)| !targets.contains(uid));
+                None
+            }
             Event::Settled => {
                 self.settled = working_members(state).map(|pod| (pod.uid.clone(), restarts(pod))).collect();
                 None
@@ -44,7 +52,7 @@ impl Ailments {
         // A real application may fail because members were taken from it, or because of a new configuration.
         let all_stay = self.settled.iter().all(|(uid, _)| state.live(uid).is_some_and(|pod| !pod.terminating));
         let unchanged = state.epoch.rollouts == 0 && !state.epoch.opaque;
-        let left_alone = all_stay && unchanged;
+        let left_alone = all_stay && unchanged && state.epoch.disturbed.is_empty() && !state.epoch.lapsed;
         let stood_in = state.objects().filter_map(|it| it.pod()).any(|pod| pod.stand_in_exits.is_some());
         let mute = state.members.as_ref().and_then(|(_, answer)| answer.as_ref().err());
         let mute = mute.filter(|_| state.controlled && (left_alone || stood_in));
@@ -70,7 +78,7 @@ fn working_members(state: &State) -> impl Iterator<Item = &Object> {
 
 fn unready_stand_in(state: &State) -> Option<String> {
     let unready = |pod: &Pod| pod.stand_in_exits.is_some() && !pod.containers_ready && !pod.finished;
-    let pod = state.objects().find(|it| !it.terminating && it.pod().is_some_and(unready))?;
+    let pod = state.objects().find(|it| !it.terminating && !state.ails(it) && it.pod().is_some_and(unready))?;
     Some(format!("the stand-in in {} is not ready\n  cure: repair it; see the log of that pod", pod.now))
 }
 

@@ -16,23 +16,70 @@ impl Check for Converges {
     }
 
     fn lacks(&self, state: &State) -> Vec<Finding> {
+        if state.deleted.is_some() {
+            return vec![];
+        }
         if state.resource().is_none_or(|resource| resource.terminating) {
             return vec![Finding::new(
                 format!("{} {} is gone", state.script.resource.kind, state.script.resource.name),
                 [],
             )];
         }
-        let only_removal =
-            !state.excused && matches!(state.current_step().map(|step| &step.action), Some(Action::WaitForRemovedPods));
-        let groups = (0..state.sizes.len())
-            .filter(|&group| !only_removal || state.pods(group).len() > state.sizes[group] as usize);
-        groups.filter_map(|group| lack(state, group)).collect()
+        let groups = 0..state.sizes.len();
+        match state.action().filter(|_| !state.excused) {
+            Some(Action::WaitForRemovedPods) => groups
+                .filter(|&group| state.pods(group).len() > wanted(state, group))
+                .filter_map(|group| lack(state, group))
+                .collect(),
+            Some(Action::WaitForNewPods) => Vec::from_iter(no_new_pod(state)),
+            Some(Action::WaitForVolumes) => groups.filter_map(|group| small_volumes(state, group)).collect(),
+            _ => {
+                let groups = groups.filter_map(|group| lack(state, group).or_else(|| small_volumes(state, group)));
+                groups.chain(missing_fixtures(state)).collect()
+            }
+        }
     }
+}
+
+fn wanted(state: &State, group: usize) -> usize {
+    if state.runs() { state.sizes[group] as usize } else { 0 }
+}
+
+fn no_new_pod(state: &State) -> Option<Finding> {
+    let edit = state.last_edit.as_ref().map_or(0, |(entry, ..)| *entry);
+    let there = state.objects().any(|pod| pod.group.is_some() && pod.pod().is_some() && pod.born > edit);
+    (!there).then(|| Finding::new("the edit brought no new pod", [edit]))
+}
+
+/// The pods whose claims are still of a size that the group had before its volumes were to grow.
+fn small_volumes(state: &State, group: usize) -> Option<Finding> {
+    if state.old_volumes.is_empty() {
+        return None;
+    }
+    let mut pods = state.pods(group);
+    pods.retain(|pod| {
+        let capacities = state.capacities(pod);
+        !capacities.is_empty() && state.old_volumes.contains(&(Some(group), capacities))
+    });
+    let message = format!("the volumes never grew of {}", list(pods.iter().map(|pod| &pod.name)));
+    (!pods.is_empty()).then(|| Finding::new(message, state.last_edit.iter().map(|edit| edit.0)))
+}
+
+fn missing_fixtures(state: &State) -> Option<Finding> {
+    let deleted = state.targets.keys().filter(|uid| matches!(state.acted_on(uid), Some(Action::DeleteChildren)));
+    let is_back =
+        |old: &Tracked| state.objects().any(|it| it.kind == old.kind && it.name == old.name && it.uid != old.uid);
+    let missing: Vec<_> = deleted.filter_map(|uid| state.known(uid)).filter(|old| !is_back(old)).collect();
+    let message =
+        format!("these were deleted, and never came back: {}", list(missing.iter().map(|it| it.now.to_string())));
+    (!missing.is_empty()).then(|| Finding::new(message, missing.iter().map(|it| it.entry)))
 }
 
 /// Whether every group has just the pods that are wanted, so that it makes sense to ask the application.
 pub fn pods_are_right(state: &State) -> bool {
-    Converges.lacks(state).is_empty()
+    state.runs()
+        && state.resource().is_some_and(|it| !it.terminating)
+        && (0..state.sizes.len()).all(|group| lack(state, group).is_none())
 }
 
 /// That the resource does not call itself ready.
@@ -40,23 +87,26 @@ pub(super) fn unready(state: &State) -> Option<Finding> {
     let (ready, resource) = (state.script.ready.as_ref()?, state.resource()?);
     let message =
         format!("the pods are as wanted, but {} does not report it: `{}` is false", resource.now, ready.source());
-    (state.ready != Ok(true) && !state.excused).then(|| Finding::new(message, [resource.entry]))
+    (state.ready != Ok(true) && !state.excused && state.runs()).then(|| Finding::new(message, [resource.entry]))
 }
 
 /// Those of a group's pods that do not come from the latest template.
 pub fn outdated(state: &State, group: usize) -> Vec<&Tracked> {
-    let Some(template) = state.template.as_ref().filter(|_| state.script.groups[group].rolls) else { return vec![] };
     let mut pods = state.pods(group);
+    let revoked = |pod: &Tracked| state.revoked.as_ref().is_some_and(|mark| pod.json().contains(mark));
+    let Some(template) = state.template.as_ref().filter(|_| state.script.groups[group].rolls) else {
+        return pods.into_iter().filter(|pod| revoked(pod)).collect();
+    };
     // The mark may never reach a pod, for instance if it goes into a config file. Then being new has to do.
     let marked = |object: &Tracked| object.json().contains(&template.revision);
     let shows = pods.iter().chain(&state.workloads(group)).any(|object| marked(object));
-    pods.retain(|pod| pod.born < template.entry || state.superseded(pod) || (shows && !marked(pod)));
+    pods.retain(|pod| revoked(pod) || pod.born < template.entry || state.superseded(pod) || (shows && !marked(pod)));
     pods
 }
 
 /// The first thing that keeps a group from being as wanted.
 fn lack(state: &State, group: usize) -> Option<Finding> {
-    let (name, wanted, pods) = (&state.script.groups[group].name, state.sizes[group] as usize, state.pods(group));
+    let (name, wanted, pods) = (&state.script.groups[group].name, wanted(state, group), state.pods(group));
     if pods.len() != wanted {
         let (cause, evidence) = cause(state, group);
         let count = if pods.len() < wanted {
@@ -69,12 +119,18 @@ fn lack(state: &State, group: usize) -> Option<Finding> {
     let claims = state.claims();
     let doomed = |claim: &String| claims.get(claim.as_str()).is_none_or(|claim| claim.terminating);
     let those = |odd: &dyn Fn(&Tracked) -> bool| pods.iter().copied().filter(|pod| odd(pod)).collect::<Vec<_>>();
+    let orphaned = state
+        .script
+        .actions()
+        .take(state.step.unwrap_or(0))
+        .any(|it| matches!(it, Action::Orphan { group: of } if *of == group));
     let faults = [
         ("still terminating", those(&|pod| pod.terminating)),
         (
             "left over from a deleted workload",
             those(&|pod| state.workload_of(pod).is_some_and(|it| it.terminating || state.live(&it.uid).is_none())),
         ),
+        ("with no workload", those(&|pod| orphaned && pod.owner.is_none())),
         ("still on the old template", outdated(state, group)),
         (
             "on a claim that is being deleted or is missing",

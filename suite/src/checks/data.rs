@@ -5,11 +5,24 @@ use std::collections::HashSet;
 use super::{Check, Finding, View, converges, list};
 use crate::case::{Action, Script};
 use crate::history::{Entry, Event, State};
+use crate::profile::Volumes;
 
 #[derive(Default)]
 pub struct Data {
     /// Each key that must be there, with the entry and the time of its acknowledgement.
     acknowledged: Vec<(String, usize, u64)>,
+}
+
+/// Whether a member goes down with this event, or is about to.
+fn goes_down(state: &State, event: &Event, action: &Action) -> bool {
+    match event {
+        Event::Step { .. } => action.strikes_members(),
+        Event::Changed(pod) | Event::Gone(pod) if state.known(&pod.uid).is_some_and(|pod| pod.group.is_some()) => {
+            let served = state.previous.as_ref().is_some_and(|before| before.serves());
+            pod.pod().is_some() && (matches!(event, Event::Gone(_)) || (served && !pod.serves()))
+        }
+        _ => false,
+    }
 }
 
 impl Check for Data {
@@ -18,20 +31,29 @@ impl Check for Data {
     }
 
     fn view(&self, script: &Script) -> Result<View, &'static str> {
-        let mut writes = script
-            .steps
-            .iter()
-            .filter_map(|step| if let Action::Write { keys } = &step.action { Some(keys) } else { None })
-            .peekable();
+        let writes = |action: &Action| match action {
+            Action::Write { keys } => Some(!keys.is_empty()),
+            action => matches!(action, Action::KeepWriting).then_some(true),
+        };
+        let mut writes = script.actions().filter_map(writes).peekable();
         writes.peek().ok_or("the case writes nothing")?;
-        writes.any(|keys| !keys.is_empty()).then_some(View::Sampled).ok_or("the profile has no `write` probe")
+        writes.any(|stores| stores).then_some(View::Sampled).ok_or("the profile has no `write` probe")
     }
 
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
+        let promises = &state.script.promises;
         match (&entry.event, &state.current_step()?.action) {
             (Event::Wrote { key }, _) => self.acknowledged.push((key.clone(), state.len - 1, entry.at)),
-            (Event::Step { .. }, Action::DeletePod { .. } | Action::DeleteWorkload { .. }) => {
-                let tail = state.script.promises.loses_last_writes?.millis();
+            (Event::Step { .. }, Action::DeleteVolume(_)) if !promises.survives_volume_loss => {
+                self.acknowledged.clear()
+            }
+            (Event::Step { .. }, Action::Recreate { keep_volumes, .. })
+                if !keep_volumes || promises.volumes_on_delete != Some(Volumes::Retain) =>
+            {
+                self.acknowledged.clear();
+            }
+            (event, action) if goes_down(state, event, action) => {
+                let tail = promises.loses_last_writes?.millis();
                 self.acknowledged.retain(|(.., at)| at.saturating_add(tail) < entry.at);
             }
             _ => {}
@@ -42,8 +64,11 @@ impl Check for Data {
     fn lacks(&self, state: &State) -> Vec<Finding> {
         let Some((reading, Ok(read))) = &state.keys else { return vec![] };
         let read: HashSet<&String> = read.iter().collect();
-        let lost: Vec<_> =
-            self.acknowledged.iter().filter(|(key, entry, _)| entry < reading && !read.contains(key)).collect();
+        let lost: Vec<_> = self
+            .acknowledged
+            .iter()
+            .filter(|(key, entry, _)| *entry < state.keys_since && !read.contains(key))
+            .collect();
         if lost.is_empty() || !converges::pods_are_right(state) {
             return vec![];
         }

@@ -7,6 +7,7 @@ use super::{Check, Finding, Judgement, Standing, Status, Verdict, View, Violatio
 use crate::case::{Action, Assertion, Script};
 use crate::cluster::Facts;
 use crate::history::{Entry, Event, History, State};
+use crate::profile::KnownFailure;
 
 /// The verdict on a recorded history.
 pub fn judge(history: &History) -> Judgement {
@@ -133,10 +134,11 @@ impl Judge {
 
     /// What the present step still waits for, by check.
     fn findings(&self) -> Vec<(&'static str, Finding)> {
-        let waits_for = |check: &str| match self.state.current_step().map(|step| &step.action) {
+        let waits_for = |check: &str| match self.state.action() {
             _ if self.state.excused => true,
             Some(Action::Assert(_)) => check == "assertion",
-            Some(Action::WaitForRemovedPods) => check == "converges",
+            Some(Action::WaitForRemovedPods | Action::WaitForNewPods | Action::WaitForVolumes) => check == "converges",
+            Some(Action::WaitForFailover) => check == "one-leader",
             _ => true,
         };
         let checks = self.checks.iter().filter(|check| waits_for(check.name()) && !self.broken(check.name()));
@@ -169,6 +171,10 @@ impl Judge {
         self.checks.iter().any(|check| !self.broken(check.name()) && check.suspects(&self.state))
     }
 
+    pub fn wants_members(&self) -> bool {
+        self.checks.iter().any(|check| !self.broken(check.name()) && check.wants_members())
+    }
+
     /// Whether going on could not change the verdict. A known failure lets the case go on, to look for new ones.
     pub fn decided(&self) -> bool {
         self.trouble.is_some() || self.stalled || self.violations.iter().any(|violation| violation.known.is_none())
@@ -191,7 +197,7 @@ impl Judge {
             (None, _, Some(why)) => (Verdict::Skipped, Some(why.clone())),
             _ if !self.finished => (Verdict::Inconclusive, Some("the history ends before the case does".into())),
             _ => {
-                let cured = self.state.script.known_failures.first();
+                let cured = self.state.script.known_failures.iter().find(|known| known.case != KnownFailure::ANY_CASE);
                 let cured = cured.map(|known| {
                     format!(
                         "the known failure of {} did not occur; if {} is fixed, drop it from the profile",

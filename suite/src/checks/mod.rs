@@ -2,14 +2,22 @@
 
 mod ailment;
 mod assertion;
+mod budget;
+mod cleanup;
 mod converges;
 mod data;
 mod excuse;
+mod honest_status;
+mod isolation;
 mod judge;
+mod leave_first;
 mod membership;
 mod no_destroy;
+mod no_restart;
 mod no_runaway;
+mod one_leader;
 mod operator_alive;
+mod quiet;
 #[cfg(test)]
 pub mod story;
 mod topology;
@@ -21,6 +29,7 @@ pub use converges::{outdated, pods_are_right};
 pub use excuse::{denial, excuse};
 pub use judge::{Judge, judge};
 pub use membership::means;
+pub use one_leader::awaits_leaders;
 pub use topology::{Row, table};
 pub use verdict::{Judgement, Standing, Status, Verdict, Violation};
 pub use waiting::{Waiting, waiting};
@@ -37,6 +46,14 @@ fn all() -> Vec<Box<dyn Check>> {
         Box::new(volumes::Volumes::default()),
         Box::new(no_destroy::NoDestroy::default()),
         Box::new(data::Data::default()),
+        Box::new(leave_first::LeaveFirst::default()),
+        Box::new(one_leader::OneLeader::default()),
+        Box::new(budget::Budget::default()),
+        Box::new(no_restart::NoRestart::default()),
+        Box::new(honest_status::HonestStatus::default()),
+        Box::new(quiet::Quiet::default()),
+        Box::new(cleanup::Cleanup::default()),
+        Box::new(isolation::Isolation),
         Box::new(operator_alive::OperatorAlive),
         Box::new(assertion::Assertions::default()),
     ]
@@ -66,6 +83,11 @@ trait Check: Send {
 
     /// Whether drained watches might show a violation now.
     fn suspects(&self, _state: &State) -> bool {
+        false
+    }
+
+    /// Whether a reading of the members, taken now, might show a violation.
+    fn wants_members(&self) -> bool {
         false
     }
 

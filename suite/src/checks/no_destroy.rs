@@ -2,7 +2,7 @@
 //!
 //! Whether an object was wanted is decided when it starts to go. Who is to blame may be known before or after.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use super::{Check, Finding, View};
 use crate::case::Script;
@@ -16,8 +16,6 @@ pub struct NoDestroy {
     lost: Vec<(String, usize)>,
     /// The UIDs of wanted claims and workloads that are going although no step has deleted anything.
     unprovoked: HashSet<String>,
-    /// Who first asked for each object's deletion, and that entry.
-    blame: HashMap<String, (Actor, usize)>,
     /// Since the resource settled: the members that a shrinking group has given up, and those that have failed.
     given_up: HashSet<String>,
     failed: HashSet<String>,
@@ -35,19 +33,7 @@ impl Check for NoDestroy {
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
         match &entry.event {
             Event::Settled => (self.given_up, self.failed) = Default::default(),
-            Event::Deleted(deletion) => {
-                let named = || {
-                    self.lost
-                        .iter()
-                        .map(|(uid, _)| uid)
-                        .find(|uid| state.known(uid).is_some_and(|it| it.name == deletion.name && it.pod().is_some()))
-                };
-                let uid = deletion.uid.as_ref().or_else(named).cloned();
-                let uid = uid.or_else(|| {
-                    Some(state.objects().find(|it| it.name == deletion.name && it.pod().is_some())?.uid.clone())
-                })?;
-                self.blame.entry(uid).or_insert((deletion.actor, state.len - 1));
-            }
+            Event::Deleted(_) => {}
             Event::Changed(object) | Event::Gone(object) if state.controlled => {
                 let object = state.known(&object.uid)?;
                 let going = object.terminating || state.live(&object.uid).is_none();
@@ -65,7 +51,7 @@ impl Check for NoDestroy {
             }
             _ => return None,
         }
-        let (blame, unprovoked) = (&self.blame, &self.unprovoked);
+        let (blame, unprovoked) = (&state.blame, &self.unprovoked);
         self.lost
             .retain(|(uid, _)| unprovoked.contains(uid) || blame.get(uid).is_none_or(|(by, _)| *by == Actor::Other));
         let by_operator = |uid: &String| blame.get(uid).filter(|(actor, _)| *actor == Actor::Other);
@@ -89,7 +75,7 @@ impl Check for NoDestroy {
         };
         let mut lost = self.lost.iter().filter_map(|(uid, _)| state.known(uid));
         let object = lost.find(|object| self.unprovoked.contains(&object.uid) || !explained(object))?;
-        let why = match self.blame.contains_key(&object.uid) {
+        let why = match state.blame.contains_key(&object.uid) {
             true => "by Kubernetes, and nothing tells who deleted its owner",
             false => "and no audit log tells by whom",
         };
@@ -109,10 +95,13 @@ impl NoDestroy {
         }
         let concerns = |member: &&Member| match object.detail {
             Detail::Claim { .. } => member.claims.contains(&object.uid) && !state.roster.retired(&object.uid),
-            Detail::Workload { .. } => member.workload.as_ref() == Some(&object.uid),
+            Detail::Workload { .. } => member.workload.as_ref() == Some(&object.uid) && !state.epoch.lapsed,
             // An edit may need a restart, and a member that is down may need one too.
             _ => {
-                let calm = !(state.epoch.edited || state.epoch.opaque || state.epoch.disturbed.contains(&member.group));
+                let calm = !(state.epoch.edited
+                    || state.epoch.opaque
+                    || state.epoch.lapsed
+                    || state.epoch.disturbed.contains(&member.group));
                 member.pod == object.uid && calm && !self.failed.contains(&member.name)
             }
         };
@@ -164,7 +153,7 @@ fn undersized(state: &State, workload: &Tracked) -> Option<Finding> {
     let total: u32 =
         state.workloads(group).iter().filter_map(|workload| workload.replicas()).fold(0, u32::saturating_add);
     let (fewest, epoch) = (state.epoch.low[group], &state.epoch);
-    let restarts = epoch.rollouts > 0 || epoch.opaque || epoch.disturbed.contains(&group);
+    let restarts = epoch.rollouts > 0 || epoch.opaque || epoch.lapsed || epoch.disturbed.contains(&group);
     let message = format!(
         "the operator scaled {} from {before} to {after}, though the spec wants {fewest} members",
         workload.now

@@ -106,12 +106,12 @@ impl Story {
     pub fn scale(&mut self, size: u32) -> &mut Self {
         let change = if size < self.size { Change::ScaleDown } else { Change::ScaleUp };
         self.size = size;
-        self.step(Action::Edit(Edit { change, patches: vec![], revision: None }), &[])
+        self.step(Action::Edit(Edit::new(change, vec![])), &[])
     }
 
     pub fn roll(&mut self) -> &mut Self {
         self.step(
-            Action::Edit(Edit { change: Change::Template, patches: vec![], revision: Some(Self::REVISION.into()) }),
+            Action::Edit(Edit { revision: Some(Self::REVISION.into()), ..Edit::new(Change::Template, vec![]) }),
             &[],
         )
     }

@@ -46,11 +46,7 @@ impl Check for Volumes {
 
     fn view(&self, script: &Script) -> Result<View, &'static str> {
         script.promises.volumes_on_scale_down.ok_or("the profile does not promise `volumesOnScaleDown`")?;
-        let shrinks = script
-            .steps
-            .windows(2)
-            .any(|pair| pair[0].sizes.iter().zip(&pair[1].sizes).any(|(before, after)| after < before));
-        shrinks.then_some(View::Always).ok_or("the case removes no member")
+        script.shrinks().then_some(View::Always).ok_or("the case removes no member")
     }
 
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {

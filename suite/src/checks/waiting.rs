@@ -17,7 +17,16 @@ pub fn waiting(state: &State) -> Option<Waiting> {
     let claims = state.claims();
     let in_use =
         |claim: &Tracked| state.objects().filter_map(|it| it.pod()).any(|pod| pod.claims.contains(&claim.name));
+    let ours = |finalizer: &String| finalizer.starts_with("kubernetes.io/") || finalizer == "foregroundDeletion";
+    let collectable =
+        state.deleted.as_ref().filter(|_| state.objects().all(|it| !it.terminating || it.finalizers.iter().all(ours)));
     let waiting = |object: &Tracked| match &object.detail {
+        _ if state.ails(object) && state.deleted.is_none() => None,
+        // No finalizer of the operator's is in the way, so the rest is up to the garbage collector.
+        _ if collectable.is_some_and(|deleted| object.uid == deleted.uid || state.descends(object, &deleted.uid)) => {
+            Some(Waiting::Cluster(format!("the garbage collector has not deleted {}", object.now)))
+        }
+        _ if state.ails(object) => None,
         Detail::Pod(pod) if object.group.is_some() => {
             let stranded = !pod.started
                 && pod.claims.iter().any(|name| claims.get(name.as_str()).is_none_or(|claim| claim.terminating));
@@ -36,7 +45,8 @@ pub fn waiting(state: &State) -> Option<Waiting> {
         }
         _ => None,
     };
-    state.objects().filter_map(waiting).max()
+    let restart = state.operator_stopped.then(|| Waiting::Cluster("the operator has not started again".into()));
+    state.objects().filter_map(waiting).chain(restart).max()
 }
 
 fn member(state: &State, object: &Tracked, pod: &Pod) -> Option<Waiting> {

@@ -83,6 +83,7 @@ async fn learn(draft: &mut Draft, arguments: &Arguments, folder: &Path, terminal
         kind_image: arguments.kind_image.clone(),
         report_dir: PathBuf::new(),
         jobs: None,
+        sweep_runs: None,
         keep: false,
     };
     let name = file.path().display().to_string();

@@ -13,8 +13,8 @@ use crate::report::{CaseSummary, Summary, Terminal, account, tame, tame_line};
 use crate::runner::{Settings, Subject};
 
 /// Steps that can only do what the profile defines. A patch is not among them: it can give a pod a command.
-const HARMLESS_STEPS: [&str; 9] =
-    ["create", "settle", "write", "scale", "change", "waitFor", "delete", "disown", "assert"];
+const HARMLESS_STEPS: &str = "create settle write scale change waitFor delete disown assert hold keepWriting recreate \
+    operator onRequest onWatch onPods heal sweep neighbour";
 
 #[derive(Args)]
 pub struct Arguments {
@@ -97,16 +97,22 @@ fn lies_in(path: &Path, folder: &Path) -> bool {
     path.canonicalize().is_ok_and(|path| folder.canonicalize().is_ok_and(|folder| path.starts_with(folder)))
 }
 
+fn is_harmless(step: &serde_json::Value) -> bool {
+    let listed = |word: &str| HARMLESS_STEPS.split(' ').any(|harmless| harmless == word);
+    match step.as_object() {
+        Some(step) => {
+            step.iter().all(|(word, inner)| if word == "optional" { is_harmless(inner) } else { listed(word) })
+        }
+        None => step.as_str().is_some_and(listed),
+    }
+}
+
 fn risky_steps(case: &Case) -> Vec<String> {
     if catalogue().iter().any(|built_in| built_in.document.value == case.document.value) {
         return vec![];
     }
-    let harmless = |step: &serde_json::Value| match step.as_object() {
-        Some(step) => step.keys().all(|word| HARMLESS_STEPS.contains(&word.as_str())),
-        None => step.as_str().is_some_and(|word| HARMLESS_STEPS.contains(&word)),
-    };
     let steps = case.document.value["steps"].as_array().into_iter().flatten().zip(1..);
-    steps.filter(|(step, _)| !harmless(step)).map(|(step, number)| format!("step {number}: {step}")).collect()
+    steps.filter(|(step, _)| !is_harmless(step)).map(|(step, number)| format!("step {number}: {step}")).collect()
 }
 
 /// The values that only the bundle asks for, and that the profile leaves open. They name images, which are programs.

@@ -15,11 +15,14 @@ mod request;
 mod tenancy;
 pub mod wait;
 
+use std::net::{Ipv4Addr, TcpListener};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish};
+use k8s_openapi::api::storage::v1::StorageClass;
+use kube::ResourceExt;
 use serde_json::Value;
 use tokio::process::Command;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
@@ -37,6 +40,8 @@ pub use namespace::random_id;
 pub use objects::{Objects, RUN_LABEL, Reference};
 pub use request::{Facts, Kind, Request};
 use tenancy::Tenancy;
+
+const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
 
 enum Host {
     Local(Box<Local>),
@@ -150,6 +155,34 @@ impl Cluster {
             endpoint["server"] = local.server().into();
         }
         endpoint
+    }
+
+    /// How our client reaches the API server.
+    pub fn config(&self) -> &kube::Config {
+        &self.connection.config
+    }
+
+    /// A socket that a process of [`Cluster::command`] can reach, or, with `for_pods`, a pod.
+    pub async fn listen(&self, for_pods: bool) -> Result<TcpListener, Error> {
+        let address = match &self.host {
+            Host::Local(local) => return Ok(local.listen()?),
+            Host::Kind(kind) if for_pods => kind.gateway().await?,
+            _ => Ipv4Addr::LOCALHOST.into(),
+        };
+        TcpListener::bind((address, 0)).map_err(|cause| {
+            Error::unusable(
+                format!("cannot listen on {address}: {cause}"),
+                "use a Docker engine that runs on this machine",
+            )
+        })
+    }
+
+    /// Whether claims of the default storage class can grow.
+    pub async fn expands_volumes(&self) -> Result<bool, Error> {
+        let classes = kube::Api::<StorageClass>::all(self.client()).list(&Default::default()).await;
+        let classes = classes.map_err(Error::api("list the storage classes"))?;
+        let default = |class: &&StorageClass| class.annotations().get(DEFAULT_CLASS).is_some_and(|flag| flag == "true");
+        Ok(classes.iter().find(default).is_some_and(|class| class.allow_volume_expansion == Some(true)))
     }
 
     /// How a local cluster runs pods.

@@ -1,20 +1,23 @@
 //! The history: one ordered record of all that happened in a case, and the state that it adds up to.
 
+mod epoch;
 mod log;
 mod object;
 mod roster;
 mod state;
 
+use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub use epoch::Deleted;
 pub use log::Log;
 pub use object::{Detail, Object, Pod};
 pub use roster::Member;
 pub use state::{State, Tracked};
 
-use crate::case::Script;
+use crate::case::{Script, Verb};
 use crate::cluster::{Deletion, Facts};
 use crate::profile::Role;
 
@@ -60,6 +63,18 @@ pub enum Event {
     Progress { digest: String },
     /// The application acknowledged a key.
     Wrote { key: String },
+    /// No member took a key from the background writer.
+    Unwritten { why: String },
+    /// Who takes writes, asked from the entry at `since` on.
+    Leaders { since: usize, answer: Result<Vec<Share>, String> },
+    /// The proxy passed on a request of the operator's.
+    Asked(Call),
+    /// The fault that this step asked for had its effect.
+    Fault { step: usize, what: String },
+    /// We took the operator away.
+    OperatorStopped,
+    /// It is at work again.
+    OperatorStarted,
     /// The written keys that could be read, asked from the entry at `since` on.
     Read { since: usize, answer: Result<Vec<String>, String> },
     /// The operator's process ended, though nobody stopped it.
@@ -85,4 +100,39 @@ pub enum Event {
 pub struct Found {
     pub id: String,
     pub role: Option<Role>,
+}
+
+/// One pod's part in one shard.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
+pub struct Share {
+    /// Empty where the application has only one.
+    pub shard: String,
+    pub pod: String,
+    pub writes: bool,
+}
+
+/// A request to the API server.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub struct Call {
+    pub verb: Verb,
+    /// The plural, and after a slash any subresource.
+    pub resource: String,
+    /// Empty for a collection.
+    pub name: String,
+    /// It names a resource version, and so can meet a conflict.
+    pub conditional: bool,
+    /// The status of the answer.
+    pub code: u16,
+}
+
+impl Call {
+    pub fn succeeded(&self) -> bool {
+        self.code < 400
+    }
+}
+
+impl fmt::Display for Call {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(format!("{} {} {}", self.verb, self.resource, self.name).trim_end())
+    }
 }

@@ -44,6 +44,7 @@ pub enum Detail {
     },
     Claim {
         bound: bool,
+        capacity: String,
     },
     /// A Kubernetes event about the object with the UID `about`, as `Reason: message`.
     Notice {
@@ -96,7 +97,9 @@ impl Object {
         let detail =
             match (value["apiVersion"].as_str().unwrap_or_default(), value["kind"].as_str().unwrap_or_default()) {
                 ("v1", "Pod") => Detail::Pod(Pod::new(&value)),
-                ("v1", "PersistentVolumeClaim") => Detail::Claim { bound: status["phase"] == "Bound" },
+                ("v1", "PersistentVolumeClaim") => {
+                    Detail::Claim { bound: status["phase"] == "Bound", capacity: text(&status["capacity"]["storage"]) }
+                }
                 ("v1", "Event") => Detail::Notice {
                     about: text(&value["involvedObject"]["uid"]),
                     warning: value["type"] == "Warning",
@@ -152,6 +155,11 @@ impl Object {
         matches!(self.detail, Detail::Claim { .. })
     }
 
+    /// Whether it is a Service or a ConfigMap.
+    pub fn is_fixture(&self) -> bool {
+        ["Service", "ConfigMap"].contains(&self.kind.as_str())
+    }
+
     pub fn owned_by(&self, kind: &str) -> bool {
         self.owner.as_ref().is_some_and(|owner| owner.kind == kind)
     }
@@ -168,6 +176,11 @@ impl Object {
 }
 
 impl Pod {
+    /// Whether a fault at the node keeps a container from starting.
+    pub fn is_held(&self) -> bool {
+        self.waiting.as_ref().is_some_and(|why| why.ends_with(NodePlan::HELD))
+    }
+
     fn new(value: &Value) -> Self {
         let status = &value["status"];
         let condition = |name: &str| items(&status["conditions"]).find(|condition| condition["type"] == name);

@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
+use super::epoch::{Deleted, Epoch, Template};
 use super::roster::Roster;
-use super::{Detail, Entry, Event, Found, Object};
+use super::{Detail, Entry, Event, Found, Object, Share};
 use crate::case::{Action, Script, Step};
-use crate::cluster::Facts;
+use crate::cluster::{Actor, Facts};
 use crate::input::Vars;
-use crate::profile::{Change, Rollout};
+use crate::profile::Rollout;
 
 /// An object's latest version, and where it stands in the history.
 #[derive(Clone, Debug)]
@@ -30,29 +31,6 @@ impl std::ops::Deref for Tracked {
     fn deref(&self) -> &Object {
         &self.now
     }
-}
-
-/// What the steps have asked for since the resource last settled. An operator may be acting on any of it.
-#[derive(Clone, Debug, Default)]
-pub struct Epoch {
-    /// The smallest and the largest size of each group.
-    pub low: Vec<u32>,
-    pub high: Vec<u32>,
-    pub rollouts: u32,
-    /// The spec was edited in any way.
-    pub edited: bool,
-    /// A case's own patch or command ran, whose meaning we do not know.
-    pub opaque: bool,
-    /// The groups of which a step deleted something.
-    pub disturbed: HashSet<usize>,
-}
-
-/// The latest template change.
-#[derive(Clone, Debug)]
-pub struct Template {
-    pub revision: String,
-    /// The entry of its step: whatever was born before is of an earlier template.
-    pub entry: usize,
 }
 
 /// The fold of a history.
@@ -85,16 +63,38 @@ pub struct State {
     /// The latest readings with their entries, until the topology moves.
     pub members: Option<(usize, Result<Vec<Found>, String>)>,
     pub keys: Option<(usize, Result<Vec<String>, String>)>,
+    pub leaders: Option<(usize, Result<Vec<Share>, String>)>,
+    /// The entry from which on `keys` was asked.
+    pub keys_since: usize,
+    /// Who first asked for each object's deletion, and that entry.
+    pub blame: HashMap<String, (Actor, usize)>,
+    pub deleted: Option<Deleted>,
+    /// The members are to be stopped.
+    pub stopped: bool,
+    /// The mark of a template that was taken back.
+    pub revoked: Option<String>,
+    /// The group and the capacities of each member's claims, before they were to grow.
+    pub old_volumes: Vec<(Option<usize>, Vec<String>)>,
+    /// The names of the pods that a fault keeps down.
+    pub ailing: HashSet<String>,
+    pub neighbour_broken: bool,
+    pub operator_stopped: bool,
+    /// The background writer has been started.
+    pub writing: bool,
+    /// The revision of the resource as it last was, or as it first was once it was being deleted.
+    pub(super) view: Option<u64>,
+    /// That revision, at the last edit or re-creation.
+    pub older_view: Option<u64>,
     /// The entry at which the topology, or what is wanted of it, last changed.
     pub moved: usize,
     /// When something last happened that this step had not seen before.
     pub progressed_at: u64,
-    seen: HashSet<u64>,
+    pub(super) seen: HashSet<u64>,
     live: IndexMap<String, Tracked>,
     gone: HashMap<String, Tracked>,
 }
 
-fn hash(value: impl Hash) -> u64 {
+pub(super) fn hash(value: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
     value.hash(&mut hasher);
     hasher.finish()
@@ -104,7 +104,7 @@ impl State {
     pub fn new(script: Arc<Script>, cluster: Facts) -> Self {
         let sizes = vec![0; script.groups.len()];
         Self {
-            epoch: Epoch { low: sizes.clone(), high: sizes.clone(), ..Epoch::default() },
+            epoch: Epoch::at(&sizes, false),
             ready: Ok(script.ready.is_none()),
             roster: Roster::default(),
             script,
@@ -122,6 +122,19 @@ impl State {
             targets: IndexMap::new(),
             members: None,
             keys: None,
+            leaders: None,
+            keys_since: 0,
+            blame: HashMap::new(),
+            deleted: None,
+            stopped: false,
+            revoked: None,
+            old_volumes: Vec::new(),
+            ailing: HashSet::new(),
+            neighbour_broken: false,
+            operator_stopped: false,
+            writing: false,
+            view: None,
+            older_view: None,
             moved: 0,
             progressed_at: 0,
             seen: HashSet::new(),
@@ -142,18 +155,46 @@ impl State {
                 Some(hash(answer.as_ref().ok()))
             }
             Event::Read { since, answer } => {
-                self.keys = (*since > self.moved).then(|| (index, answer.clone()));
+                (self.keys, self.keys_since) = ((*since > self.moved).then(|| (index, answer.clone())), *since);
                 Some(hash(("keys", answer.as_ref().ok())))
             }
             Event::Progress { digest } => Some(hash(digest)),
-            Event::Drained { .. } => {
+            Event::Leaders { since, answer } => {
+                self.leaders = (*since > self.moved).then(|| (index, answer.clone()));
+                Some(hash(("leaders", answer.as_ref().ok())))
+            }
+            Event::Deleted(deletion) => {
+                // An eviction names no UID, and its pod may have gone by now.
+                let named = self
+                    .live
+                    .values()
+                    .chain(self.gone.values())
+                    .filter(|it| it.pod().is_some() && it.name == deletion.name);
+                let named = named.min_by_key(|pod| {
+                    (self.blame.contains_key(&pod.uid), self.live(&pod.uid).is_some_and(|it| !it.terminating))
+                });
+                let uid = deletion.uid.clone().or_else(|| Some(named?.uid.clone()));
+                uid.into_iter().for_each(|uid| _ = self.blame.entry(uid).or_insert((deletion.actor, index)));
+                None
+            }
+            Event::Fault { .. } | Event::OperatorStopped | Event::OperatorStarted => {
+                if !matches!(entry.event, Event::Fault { .. }) {
+                    self.operator_stopped = matches!(entry.event, Event::OperatorStopped);
+                }
+                self.unsettle();
+                Some(hash(index))
+            }
+            Event::Drained { .. } if self.runs() => {
                 self.roster = std::mem::take(&mut self.roster).call(self);
                 None
             }
             Event::Settled => {
                 self.controlled = true;
-                self.epoch = Epoch { low: self.sizes.clone(), high: self.sizes.clone(), ..Epoch::default() };
-                self.roster = std::mem::take(&mut self.roster).settle(self);
+                self.epoch = Epoch::at(&self.sizes, !self.runs());
+                self.epoch.disturbed.extend((0..self.sizes.len()).filter(|_| !self.ailing.is_empty()));
+                if self.runs() {
+                    self.roster = std::mem::take(&mut self.roster).settle(self);
+                }
                 None
             }
             Event::Refused { .. } => self.excuse(None),
@@ -165,57 +206,8 @@ impl State {
         }
     }
 
-    fn begin(&mut self, index: usize, targets: &[String]) -> Option<u64> {
-        let (script, entry) = (self.script.clone(), self.len - 1);
-        let step = script.steps.get(index).filter(|step| step.sizes.len() == self.sizes.len())?;
-        (self.step, self.step_entry) = (Some(index), entry);
-        self.targets.extend(targets.iter().map(|uid| (uid.clone(), (index, entry))));
-        match &step.action {
-            Action::Edit(edit) => {
-                self.last_edit = Some((entry, self.sizes.clone(), self.template.clone()));
-                self.epoch.edited = true;
-                self.epoch.opaque |= edit.change == Change::Patch;
-                if let Some(revision) = edit.revision.clone() {
-                    self.template = Some(Template { revision, entry });
-                    self.epoch.rollouts += 1;
-                }
-            }
-            Action::Disown { .. } => self.before_disowning = self.resource().map(|resource| resource.now.clone()),
-            Action::Run { .. } => self.epoch.opaque = true,
-            Action::DeleteWorkload { group } | Action::DeletePod { group } => drop(self.epoch.disturbed.insert(*group)),
-            _ => {}
-        }
-        if !self.excused {
-            self.sizes.clone_from(&step.sizes);
-        }
-        for (group, size) in self.sizes.iter().enumerate() {
-            self.epoch.low[group] = self.epoch.low[group].min(*size);
-            self.epoch.high[group] = self.epoch.high[group].max(*size);
-        }
-        self.seen.clear();
-        self.unsettle();
-        Some(0)
-    }
-
-    /// Wants again what was wanted before the last edit: of everything, or of one group and those that did not move.
-    fn excuse(&mut self, only: Option<usize>) -> Option<u64> {
-        let (_, sizes, template) = self.last_edit.clone()?;
-        match only {
-            // An operator that gives up at one workload may rightly not get to the others.
-            Some(declined) => {
-                let stays = |group: usize| group == declined || self.pods(group).len() == sizes[group] as usize;
-                self.sizes =
-                    (0..sizes.len()).map(|group| if stays(group) { sizes[group] } else { self.sizes[group] }).collect();
-            }
-            None => (self.sizes, self.template) = (sizes, template),
-        }
-        self.excused = true;
-        self.unsettle();
-        Some(hash("excused"))
-    }
-
-    fn unsettle(&mut self) {
-        (self.moved, self.members, self.keys) = (self.len - 1, None, None);
+    pub(super) fn unsettle(&mut self) {
+        (self.moved, self.members, self.keys, self.leaders) = (self.len - 1, None, None, None);
     }
 
     fn track(&mut self, object: &Arc<Object>, gone: bool) -> Option<u64> {
@@ -232,6 +224,9 @@ impl State {
             self.live.insert(object.uid.clone(), tracked);
         }
         if self.is_resource(object) {
+            if !gone && self.previous.as_ref().is_none_or(|before| !before.terminating) {
+                self.view = Some(object.revision);
+            }
             return Some(self.read_resource(object, gone));
         }
         if shape != shape_before || (gone && shape.is_some()) {
@@ -270,6 +265,48 @@ impl State {
 
     pub fn is_resource(&self, object: &Object) -> bool {
         object.kind == self.script.resource.kind && object.name == self.script.resource.name
+    }
+
+    /// Whether members are wanted now.
+    pub fn runs(&self) -> bool {
+        self.deleted.is_none() && !self.stopped
+    }
+
+    pub fn action(&self) -> Option<&Action> {
+        Some(&self.current_step()?.action)
+    }
+
+    /// The action of the step that last acted on this object.
+    pub fn acted_on(&self, uid: &str) -> Option<&Action> {
+        Some(&self.script.steps[self.targets.get(uid)?.0].action)
+    }
+
+    /// The object of the latest entry, if it has just begun to go.
+    pub fn leaving(&self, event: &Event) -> Option<&Tracked> {
+        let (Event::Changed(object) | Event::Gone(object)) = event else { return None };
+        let going = object.terminating || matches!(event, Event::Gone(_));
+        self.known(&object.uid).filter(|_| going && self.previous.as_ref().is_some_and(|before| !before.terminating))
+    }
+
+    /// Whether a chain of owners leads from this object to the one with this UID.
+    pub fn descends(&self, object: &Object, ancestor: &str) -> bool {
+        let owners = std::iter::successors(object.owner.as_ref(), |owner| self.known(&owner.uid)?.owner.as_ref());
+        owners.take(8).any(|owner| owner.uid == ancestor)
+    }
+
+    /// Whether a fault keeps this pod down.
+    pub fn ails(&self, pod: &Object) -> bool {
+        self.ailing.contains(&pod.name) || pod.pod().is_some_and(|pod| pod.is_held())
+    }
+
+    /// The capacities of a pod's claims.
+    pub fn capacities(&self, pod: &Object) -> Vec<String> {
+        let (claims, names) = (self.claims(), pod.pod().into_iter().flat_map(|pod| &pod.claims));
+        let capacity = |name: &String| match &claims.get(name.as_str())?.detail {
+            Detail::Claim { capacity, .. } => Some(capacity.clone()),
+            _ => None,
+        };
+        names.filter_map(capacity).collect()
     }
 
     pub fn current_step(&self) -> Option<&Step> {
@@ -348,7 +385,7 @@ fn shape(object: &Tracked) -> Option<(u64, u64)> {
             (hash((pod.ready, pod.started, pod.finished, pod.ip.is_some())), hash((pod.restarts, &pod.ip)))
         }
         Detail::Workload { replicas, .. } if object.group.is_some() => (hash(replicas), 0),
-        Detail::Claim { bound } => (hash(bound), 0),
+        Detail::Claim { bound, capacity } => (hash((bound, capacity)), 0),
         _ => return None,
     };
     Some((hash((lasting, object.group, object.terminating)), hash((passing, &object.owner))))

@@ -17,6 +17,7 @@ use super::object::{is_binding, items, kind, name};
 use crate::cluster::wait::{Look, until};
 use crate::cluster::{self, Cluster, Kind};
 use crate::input;
+use crate::proxy::Proxy;
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 const ACCOUNT: &str = "shakedown-operator";
@@ -82,18 +83,31 @@ pub async fn await_rights(cluster: &Cluster, objects: &[Value], namespace: &str)
     Ok(())
 }
 
-/// Writes `kubeconfig`, and the three files that a pod would have, to `folder`. Returns the token.
-pub async fn write(cluster: &Cluster, namespace: &str, folder: &Path) -> Result<String, Error> {
+pub async fn token(cluster: &Cluster, namespace: &str, account: &str) -> Result<String, Error> {
     let request = json!({"spec": {"audiences": [], "expirationSeconds": TOKEN_SECONDS}});
     let request: TokenRequest = serde_json::from_value(request).expect("this is a TokenRequest");
     let accounts = Api::<ServiceAccount>::namespaced(cluster.client(), namespace);
-    let answer = accounts.create_token_request(ACCOUNT, &PostParams::default(), &request).await;
+    let answer = accounts.create_token_request(account, &PostParams::default(), &request).await;
     let answer = json!(answer.map_err(cluster::Error::api("get a token for the operator"))?);
-    let token = answer["status"]["token"].as_str().unwrap_or_default().to_owned();
+    Ok(answer["status"]["token"].as_str().unwrap_or_default().to_owned())
+}
 
-    let endpoint = cluster.endpoint();
-    let authority =
-        STANDARD.decode(endpoint["certificate-authority-data"].as_str().unwrap_or_default()).unwrap_or_default();
+/// The certificates that the operator is to trust, as PEM.
+pub fn authorities(cluster: &Cluster, proxy: Option<&Proxy>) -> String {
+    let own = STANDARD.decode(cluster.endpoint()["certificate-authority-data"].as_str().unwrap_or_default());
+    format!("{}{}", proxy.map_or("", Proxy::authority), String::from_utf8_lossy(&own.unwrap_or_default()))
+}
+
+/// Writes `kubeconfig`, and the three files that a pod would have, to `folder`. Returns the token.
+pub async fn write(cluster: &Cluster, proxy: Option<&Proxy>, namespace: &str, folder: &Path) -> Result<String, Error> {
+    let (token, authority) = (token(cluster, namespace, ACCOUNT).await?, authorities(cluster, proxy));
+    let endpoint = proxy.map_or_else(
+        || cluster.endpoint(),
+        |proxy| {
+            proxy.admit(&token);
+            json!({"server": format!("https://{}", proxy.address()), "certificate-authority-data": STANDARD.encode(&authority)})
+        },
+    );
     let context = json!({"cluster": "shakedown", "user": ACCOUNT, "namespace": namespace});
     let kubeconfig = input::to_yaml(&json!({
         "apiVersion": "v1", "kind": "Config", "current-context": "shakedown",
@@ -103,7 +117,7 @@ pub async fn write(cluster: &Cluster, namespace: &str, folder: &Path) -> Result<
     }));
     let files =
         [("kubeconfig", kubeconfig.as_bytes()), ("token", token.as_bytes()), ("namespace", namespace.as_bytes())];
-    for (file, content) in files.into_iter().chain([("ca.crt", authority.as_slice())]) {
+    for (file, content) in files.into_iter().chain([("ca.crt", authority.as_bytes())]) {
         std::fs::write(folder.join(file), content).map_err(Error::Files)?;
     }
     Ok(token)

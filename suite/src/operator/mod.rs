@@ -1,10 +1,12 @@
 //! The operator under test: run as a command, deployed into the cluster, or installed there already.
 
 mod certificates;
+mod detour;
 mod error;
 mod identity;
 mod image;
 mod install;
+mod lives;
 mod log;
 mod object;
 mod placement;

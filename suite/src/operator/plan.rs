@@ -104,6 +104,20 @@ impl Plan {
             }
     }
 
+    /// Whether it runs in pods that we deploy.
+    pub fn is_deployed(&self) -> bool {
+        matches!(self.way, Way::Deploy { .. })
+    }
+
+    /// Why it cannot be sent through the API proxy on this kind of cluster, if it cannot.
+    pub fn beyond_proxy(&self, cluster: Kind) -> Option<&'static str> {
+        match self.way {
+            Way::Installed { .. } => Some("an installed operator is never changed"),
+            Way::Deploy { .. } if cluster == Kind::Existing => Some("the pods of an existing cluster cannot reach it"),
+            _ => None,
+        }
+    }
+
     /// Whether the local cluster must be the isolated kind.
     pub fn needs_isolation(&self) -> bool {
         self.isolation

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io;
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
@@ -13,10 +13,11 @@ use tokio::process::Command;
 use super::certificates::Authority;
 use super::object::{is_admission, webhook_clients};
 use super::source::Files;
-use super::{Error, identity, spec};
+use super::{Error, detour, identity, spec};
 use crate::cluster::Cluster;
 use crate::input::{self, Text, Vars};
 use crate::process::{self, Scratch};
+use crate::proxy::Proxy;
 
 /// Where controller-runtime looks by default, below TMPDIR.
 const CERTIFICATES: &str = "tmp/k8s-webhook-server/serving-certs";
@@ -45,6 +46,7 @@ pub struct Run {
 /// One case's command, ready to be started as often as needed.
 pub struct Launch {
     pub token: String,
+    proxy: Option<SocketAddr>,
     webhook_port: u16,
     vars: Vars,
     scratch: Scratch,
@@ -93,6 +95,7 @@ impl Run {
         vars: &Vars,
         namespace: &str,
         authority: &Authority,
+        proxy: Option<&Proxy>,
     ) -> Result<Launch, Error> {
         let scratch = Scratch::new().map_err(Error::Files)?;
         for folder in ["home", "identity", CERTIFICATES] {
@@ -101,11 +104,11 @@ impl Run {
         for (file, text) in authority.issue(vec!["127.0.0.1".to_owned(), "localhost".to_owned()])? {
             std::fs::write(scratch.path().join(CERTIFICATES).join(file), text).map_err(Error::Files)?;
         }
-        let token = identity::write(cluster, namespace, &scratch.path().join("identity")).await?;
+        let token = identity::write(cluster, proxy, namespace, &scratch.path().join("identity")).await?;
         let fixed = self.spec.webhooks.as_ref().and_then(|webhooks| webhooks.port);
         let webhook_port = fixed.map_or_else(free_port, Ok).map_err(Error::Files)?;
         let vars = variables(vars, scratch.path(), free_port().map_err(Error::Files)?, webhook_port);
-        Ok(Launch { token, webhook_port, vars, scratch })
+        Ok(Launch { token, proxy: proxy.map(Proxy::address), webhook_port, vars, scratch })
     }
 
     /// Its webhook configurations, and `crds`, with every call sent to the command.
@@ -138,6 +141,9 @@ impl Run {
             .env("HOME", folder("home"))
             .env("TMPDIR", folder("tmp"))
             .env("KUBECONFIG", folder("identity/kubeconfig"));
+        if cluster.local().is_some_and(|local| local.isolated()) {
+            command.envs(launch.proxy.into_iter().flat_map(detour::variables));
+        }
         for (name, value) in &self.spec.env {
             command.env(name, value.render(&launch.vars)?);
         }

@@ -20,10 +20,11 @@ use super::plan::Plan;
 use super::run::{Launch, Run};
 use super::supervisor::Process;
 use super::way::Way;
-use super::{Error, Sink, identity, placement, pods};
+use super::{Error, Sink, detour, identity, placement, pods};
 use crate::cluster::wait::{Look, until};
 use crate::cluster::{self, Cluster, Objects, Reference};
 use crate::input::Vars;
+use crate::proxy::Proxy;
 
 /// On the pods that we deploy. Its value is the case's namespace.
 const POD_LABEL: &str = "shakedown/operator";
@@ -33,24 +34,28 @@ const FIRST_BREATH: Duration = Duration::from_millis(200);
 const GRACE: Duration = Duration::from_secs(5);
 const LAST_WORDS: Duration = Duration::from_secs(2);
 const CRD_PATIENCE: Duration = Duration::from_secs(30);
-const POD_PATIENCE: Duration = Duration::from_secs(90);
 
 /// A started operator. Dropping it kills a command, and leaves objects to the cluster's own clean-up.
 pub struct Running {
     version: String,
-    log: Log,
-    report: UnboundedSender<String>,
+    pub(super) log: Log,
+    pub(super) report: UnboundedSender<String>,
     exits: UnboundedReceiver<String>,
-    process: Option<Process>,
-    launch: Option<Launch>,
+    pub(super) process: tokio::sync::Mutex<Option<Process>>,
+    proxy: Option<Arc<Proxy>>,
+    /// Those that deployed pods got for the proxy.
+    tokens: Vec<String>,
+    /// The workloads that we deployed, and their sizes.
+    pub(super) servers: Vec<(Reference, Value)>,
+    pub(super) launch: Option<Launch>,
     followers: Vec<AbortOnDropHandle<()>>,
     /// The namespaces in which we deployed pods.
-    homes: BTreeSet<String>,
-    made: Vec<Reference>,
+    pub(super) homes: BTreeSet<String>,
+    pub(super) made: Vec<Reference>,
     /// Whether the next operator must wait until this one is gone.
     exclusive: bool,
-    namespace: String,
-    client: Client,
+    pub(super) namespace: String,
+    pub(super) client: Client,
     objects: Arc<Objects>,
     throwaway: bool,
 }
@@ -58,13 +63,38 @@ pub struct Running {
 impl Plan {
     /// Applies `setup` and starts the operator. Returns once it is ready and its webhooks answer.
     pub async fn start(&self, cluster: &Cluster, vars: &Vars, namespace: &str, log: Sink) -> Result<Running, Error> {
+        self.start_behind(None, cluster, vars, namespace, log).await
+    }
+
+    /// Applies `setup` in a namespace that has no operator of its own.
+    pub async fn furnish(&self, cluster: &Cluster, vars: &Vars, namespace: &str) -> Result<(), Error> {
+        let (installer, vars) =
+            (Installer { cluster, namespace, authority: &self.authority }, vars.with("namespace", namespace));
+        for files in &self.setup {
+            installer.install(placement::place(files.render(&vars)?, namespace), &mut Vec::new()).await?;
+        }
+        Ok(())
+    }
+
+    /// Like [`Plan::start`], with the operator's requests going through `proxy`.
+    pub async fn start_behind(
+        &self,
+        proxy: Option<Arc<Proxy>>,
+        cluster: &Cluster,
+        vars: &Vars,
+        namespace: &str,
+        log: Sink,
+    ) -> Result<Running, Error> {
         let (report, exits) = unbounded_channel();
         let mut running = Running {
             version: String::new(),
             log: Log::new(log),
             report,
             exits,
-            process: None,
+            process: None.into(),
+            proxy,
+            tokens: Vec::new(),
+            servers: Vec::new(),
             launch: None,
             followers: Vec::new(),
             homes: BTreeSet::new(),
@@ -128,10 +158,11 @@ impl Running {
         installer.install(rights.clone(), &mut self.made).await?;
         identity::await_rights(cluster, &rights, namespace).await?;
 
-        let launch = self.launch.insert(run.launch(cluster, vars, namespace, authority).await?);
+        let launch = self.launch.insert(run.launch(cluster, vars, namespace, authority, self.proxy.as_deref()).await?);
         let converting = plan.crds.iter().filter(|crd| run.serves_webhooks() && converts_by_webhook(crd));
         let webhooks = run.webhooks(launch, &converting.cloned().collect::<Vec<_>>(), authority)?;
-        self.process = Some(Process::spawn(run.command(cluster, launch)?, self.log.clone(), self.report.clone())?);
+        *self.process.get_mut() =
+            Some(Process::spawn(run.command(cluster, launch)?, self.log.clone(), self.report.clone())?);
         let ready = async {
             tokio::time::sleep(FIRST_BREATH).await;
             installer.install(placement::fit(webhooks, plan.scope, namespace), &mut self.made).await
@@ -159,6 +190,14 @@ impl Running {
                     &json!({"spec": {"template": {"metadata": {"labels": {POD_LABEL: self.namespace}}}}}),
                 );
                 self.homes.extend(object["metadata"]["namespace"].as_str().map(str::to_owned));
+            }
+        }
+        if let Some(proxy) = &self.proxy {
+            installer.install(detour::accounts(&objects), &mut Vec::new()).await?;
+            self.tokens = detour::reroute(&mut objects, installer.cluster, proxy).await?;
+            for server in objects.iter().filter(|object| is_server(object)) {
+                let size = server["spec"].get("replicas").cloned().unwrap_or(1.into());
+                self.servers.push((self.objects.locate(server, &self.namespace).await?, size));
             }
         }
         for home in &self.homes {
@@ -196,7 +235,7 @@ impl Running {
         Ok(ready.image.clone())
     }
 
-    fn selector(&self) -> String {
+    pub(super) fn selector(&self) -> String {
         format!("{POD_LABEL}={}", self.namespace)
     }
 
@@ -251,14 +290,14 @@ impl Running {
 
     /// The tokens that we gave it.
     pub fn secrets(&self) -> Vec<String> {
-        self.launch.iter().map(|launch| launch.token.clone()).collect()
+        self.launch.iter().map(|launch| &launch.token).chain(&self.tokens).cloned().collect()
     }
 
     /// Ends the operator and removes what [`Plan::start`] made for this case alone. Delete its resources first, so that
     /// it can finalize them.
     pub async fn stop(mut self) -> Result<(), Error> {
         self.followers.clear();
-        if let Some(process) = self.process.take() {
+        if let Some(process) = self.process.get_mut().take() {
             process.stop(if self.throwaway { Duration::ZERO } else { GRACE }).await;
         }
         // A namespace takes seconds to go, and the next case would only make it again.
@@ -275,17 +314,7 @@ impl Running {
 
     /// Waits until our pods in `home` are gone, and spares the next operator the wait for their Lease.
     async fn vacate(&self, home: &str) -> Result<(), cluster::Error> {
-        let (pods, ours) =
-            (Api::<Pod>::namespaced(self.client.clone(), home), ListParams::default().labels(&self.selector()));
-        until("the operator's pods to go", POD_PATIENCE, || async {
-            let found = pods.delete_collection(&DeleteParams::default().grace_period(1), &ours).await;
-            let left = found
-                .map_err(cluster::Error::api("delete the operator's pods"))?
-                .left()
-                .map_or(0, |list| list.items.len());
-            Ok::<_, cluster::Error>(if left == 0 { Look::Done(()) } else { Look::Waiting(format!("{left} are left")) })
-        })
-        .await?;
+        self.evict(home).await?;
         if self.objects.made_namespace(home) {
             let leases = Api::<Lease>::namespaced(self.client.clone(), home);
             let deleted = leases.delete_collection(&DeleteParams::default(), &ListParams::default()).await;

@@ -18,9 +18,9 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 pub use command::run;
 
 use crate::cluster::Cluster;
-use crate::history::{Found, Object, State};
+use crate::history::{Found, Object, Share, State};
 use crate::input::{Text, Vars};
-use crate::profile::{Ask, Pattern, Probe, choose};
+use crate::profile::{Ask, Pattern, Probe, Role, choose};
 
 /// More than this is a flood, not an answer.
 const LONGEST_ANSWER: u64 = 8 << 20;
@@ -39,8 +39,8 @@ pub struct Prober<'a> {
     pub vars: &'a Vars,
 }
 
-/// The pods that a probe may ask: the ready ones, or else those that only a readiness gate holds back.
-pub fn candidates(probe: &Probe, state: &State) -> Vec<Arc<Object>> {
+/// Every pod of the groups that a probe asks.
+pub fn subjects(probe: &Probe, state: &State) -> Vec<Arc<Object>> {
     let groups: Vec<_> = state
         .script
         .groups
@@ -48,8 +48,13 @@ pub fn candidates(probe: &Probe, state: &State) -> Vec<Arc<Object>> {
         .zip(&state.sizes)
         .map(|(group, size)| (group.name.as_str(), group.role, *size))
         .collect();
-    let pods = choose(&probe.on, &groups).into_iter().flat_map(|group| state.pods(group));
-    let (ready, mut others): (Vec<_>, Vec<_>) = pods.map(|pod| pod.now.clone()).partition(|pod| pod.serves());
+    choose(&probe.on, &groups).into_iter().flat_map(|group| state.pods(group)).map(|pod| pod.now.clone()).collect()
+}
+
+/// The pods that a probe may ask: the ready ones, or else those that only a readiness gate holds back.
+pub fn candidates(probe: &Probe, state: &State) -> Vec<Arc<Object>> {
+    let pods = subjects(probe, state).into_iter().filter(|pod| !state.ails(pod));
+    let (ready, mut others): (Vec<_>, Vec<_>) = pods.partition(|pod| pod.serves());
     others.retain(|it| !it.terminating && it.pod().is_some_and(|pod| pod.containers_ready));
     if ready.is_empty() { others } else { ready }
 }
@@ -62,15 +67,47 @@ impl Prober<'_> {
         found.sort();
         found.dedup();
         match answers.first() {
-            Some((pod, answer)) if found.is_empty() => {
-                Err(format!("no `find` pattern matches what {pod} printed: {}", excerpt(answer)))
-            }
+            Some((pod, answer)) if found.is_empty() => Err(unmatched(pod, answer)),
             _ => Ok((found, probe.progress.as_ref().map(|pattern| digest(pattern, &answers)))),
         }
     }
 
-    pub async fn write(&self, probe: &Probe, pod: &Object, key: &str) -> Result<(), String> {
-        self.ask(probe, pod, &self.vars.with("key", key)).await.map(drop)
+    /// The part that each of `pods` has in its shards. Unless `all_answer`, one that does not answer has none.
+    pub async fn leaders(&self, probe: &Probe, pods: &[Arc<Object>], all_answer: bool) -> Result<Vec<Share>, String> {
+        let ask = |pod: Arc<Object>| async move { self.ask(probe, &pod, self.vars).await.map(|answer| (pod, answer)) };
+        let answers: Vec<_> = stream::iter(pods.to_vec()).map(ask).buffered(AT_ONCE).collect().await;
+        let mut failures = answers.iter().filter_map(|answer| answer.as_ref().err());
+        if let Some(why) = failures.next().filter(|_| all_answer || answers.iter().all(Result::is_err)) {
+            return Err(why.clone());
+        }
+        let mut shares = Vec::new();
+        for (pod, answer) in answers.iter().flatten() {
+            for find in &probe.find {
+                shares.extend(find.pattern.captures_iter(answer).map(|found| Share {
+                    shard: found.get(1).map_or("", |shard| shard.as_str()).to_owned(),
+                    pod: pod.name.clone(),
+                    writes: find.role == Some(Role::Leader),
+                }));
+            }
+        }
+        shares.sort();
+        shares.dedup();
+        match answers.iter().flatten().next() {
+            Some((pod, answer)) if shares.is_empty() => Err(unmatched(pod, answer)),
+            _ => Ok(shares),
+        }
+    }
+
+    /// Offers the key to each of `pods` until one takes it, starting with the one whose turn it is.
+    pub async fn write(&self, probe: &Probe, pods: &[Arc<Object>], turn: usize, key: &str) -> Result<(), String> {
+        let mut refusal = None;
+        for pod in pods.iter().cycle().skip(turn % pods.len().max(1)).take(pods.len()) {
+            match self.ask(probe, pod, &self.vars.with("key", key)).await {
+                Ok(_) => return Ok(()),
+                Err(why) => _ = refusal.get_or_insert(why),
+            }
+        }
+        Err(refusal.unwrap_or_else(|| format!("`on: {}` has no ready pod to ask", probe.on)))
     }
 
     /// Those of `keys` that the application has.
@@ -116,6 +153,10 @@ impl Prober<'_> {
         });
         answer.map_err(|why| format!("asking {pod}: {why}"))
     }
+}
+
+fn unmatched(pod: &Object, answer: &str) -> String {
+    format!("no `find` pattern matches what {pod} printed: {}", excerpt(answer))
 }
 
 fn render(text: &Text, vars: &Vars) -> Result<String, String> {

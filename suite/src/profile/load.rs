@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use include_dir::{Dir, include_dir};
 use serde_json::{Value, json};
 
-use super::{Group, Probe, Profile, Selector, choose, values};
+use super::{Group, Probe, Profile, Role, Selector, choose, values};
 use crate::cluster::NodePlan;
 use crate::input::{self, Document, Error, Source, Text, Vars, nearest};
 
@@ -179,12 +179,20 @@ impl Loaded {
                 return Err(self.refuse(&format!("refusals/{index}"), "it is unclear how this refusal is seen", cure));
             }
         }
+        if spec.promises.fails_over && spec.probes.leaders.is_none() {
+            return Err(self.refuse("promises/failsOver", "nothing tells who leads", "add `probes.leaders`"));
+        }
+        if let Some(stop) = &spec.changes.stop {
+            input::render(&stop.patch, &vars)?;
+            input::render(&stop.resume, &vars.with("sizes", vec![1; spec.groups.len()]))?;
+        }
         if spec.probes.write.is_some() != spec.probes.read.is_some() {
             return Err(self.refuse("probes", "`write` and `read` work only together", "give both, or neither"));
         }
         let vars = vars.with("pod", json!({"name": "pod", "ip": "192.0.2.1", "uid": "uid"}));
         let probes = [
             ("members", &spec.probes.members, vars.clone()),
+            ("leaders", &spec.probes.leaders, vars.clone()),
             ("write", &spec.probes.write, vars.with("key", "key")),
             ("read", &spec.probes.read, vars.with("keys", ["key"])),
         ];
@@ -246,12 +254,15 @@ impl Loaded {
         if ways != 1 || (probe.http.is_none() && argv.is_empty()) {
             return refuse("", "it is unclear how this probe asks", "give exactly one of `exec`, `http` and `command`");
         }
-        if probe.find.is_empty() == (name == "members") {
+        if probe.find.is_empty() == ["members", "leaders"].contains(&name) {
             return refuse(
                 "find",
-                "`members` needs `find`, and no other probe takes it",
-                "write `find: [{match: PATTERN}]` under `members`",
+                "`members` and `leaders` need `find`, and no other probe takes it",
+                "write `find: [{match: PATTERN}]` under those two",
             );
+        }
+        if name == "leaders" && probe.find.iter().all(|find| find.role != Some(Role::Leader)) {
+            return refuse("find", "nothing tells that a pod takes writes", "add `{role: leader, match: PATTERN}`");
         }
         if probe.progress.is_some() && name != "members" {
             return refuse("progress", "only `members` takes `progress`", "move it there");

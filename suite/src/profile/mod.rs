@@ -86,6 +86,22 @@ pub struct Changes {
     /// Stands in for waiting out a long resync.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub nudge: Option<Nudge>,
+    /// The field of the resource that holds the size of its volumes, such as `1Gi`, if they can grow.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub storage: Option<Field>,
+    /// How to stop every member and keep the data.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stop: Option<Stop>,
+}
+
+/// Two edits, between which the resource has no pods.
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Stop {
+    /// A merge patch that stops the members.
+    pub patch: Value,
+    /// One that starts them again. It sees `sizes`, a list in the order of the groups.
+    pub resume: Value,
 }
 
 /// A harmless edit that makes the operator reconcile.

@@ -18,6 +18,10 @@ pub struct Probes {
     /// Prints the members that have joined; `find` picks them out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub members: Option<Probe>,
+    /// Asked of every running pod of `on`. A `find` with the role `leader` matches if that pod takes writes, any
+    /// other if it does not; the first group, if there is one, captures the name of its shard.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub leaders: Option<Probe>,
     /// Stores `${{ key }}`, and succeeds only if the application acknowledged it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub write: Option<Probe>,
@@ -51,7 +55,7 @@ pub struct Probe {
     /// A pattern that the output must match to count as an answer, for programs that exit 0 on an error.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expect: Option<Pattern>,
-    /// For `members`: how to pick members out of the output.
+    /// For `members` and `leaders`: how to read the output.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub find: Vec<Find>,
     /// For `members`: text that changes only while the application is at work, such as the shards of each member.

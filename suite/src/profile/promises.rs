@@ -38,9 +38,24 @@ pub struct Promises {
     /// A pod that never turned ready on an earlier template must be deleted by hand. Shakedown then does that.
     #[serde(default)]
     pub leaves_stuck_pods: bool,
-    /// Writes that were acknowledged this shortly before a case deletes a pod or a workload may be lost.
+    /// Writes that were acknowledged this shortly before a member goes down may be lost.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub loses_last_writes: Option<Duration>,
+    /// How many members, of all groups together, it takes down at once. Without it, `budget` is not checked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_unavailable: Option<u32>,
+    /// A member leaves the application before its pod or its claim goes. Without it, `leave-first` is not checked.
+    #[serde(default)]
+    pub leaves_first: bool,
+    /// Another member takes over from a leader that is down. It needs the `leaders` probe.
+    #[serde(default)]
+    pub fails_over: bool,
+    /// The data outlives the loss of one member's volume.
+    #[serde(default)]
+    pub survives_volume_loss: bool,
+    /// It copies the resource's labels or annotations into the pod template, which restarts the pods.
+    #[serde(default)]
+    pub restarts_on_metadata: bool,
 }
 
 impl Default for Promises {
@@ -96,6 +111,14 @@ pub enum Change {
     Template,
     /// A case's own patch.
     Patch,
+    /// The resource's labels and annotations change.
+    Metadata,
+    /// The volumes grow.
+    Storage,
+    /// Every member is to stop.
+    Stop,
+    /// They are to start again.
+    Resume,
 }
 
 /// How the operator says that it will not make a change. Give one of `denial`, `event` and `status`.
@@ -119,10 +142,18 @@ pub struct Refusal {
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct KnownFailure {
-    /// The case that fails.
+    /// The case that fails, or `*` for any.
     pub case: String,
     /// The check that it fails on. A failure on any other still counts.
     pub check: String,
     /// Where it is reported.
     pub link: String,
+}
+
+impl KnownFailure {
+    pub const ANY_CASE: &str = "*";
+
+    pub fn covers(&self, case: &str) -> bool {
+        self.case == case || self.case == Self::ANY_CASE
+    }
 }

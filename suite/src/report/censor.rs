@@ -116,6 +116,7 @@ impl Censor {
             seconds: (record.seconds * 1000.0).round() / 1000.0,
             judgement: cleaner.judgement(record.judgement),
             reproducer: None,
+            sweep: record.sweep.as_ref().and_then(|swept| cleaner.typed(swept)),
             details: Details { order, ..Details::default() },
         };
         let kept = case.needs_attention() || (self.keep == Keep::All && record.history.is_some());

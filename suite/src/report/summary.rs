@@ -9,6 +9,7 @@ use super::page::Timeline;
 use crate::checks::{Judgement, Verdict};
 use crate::cluster::Facts;
 use crate::input::Error;
+use crate::runner::Swept;
 
 pub(super) const SUMMARY: &str = "summary.json";
 pub(super) const DETAILS: &str = "details.json";
@@ -67,6 +68,8 @@ pub struct CaseSummary {
     /// The path of its `issue.md`, from the report folder.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reproducer: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sweep: Option<Swept>,
     #[serde(skip)]
     pub details: Details,
 }
@@ -82,6 +85,9 @@ pub struct Details {
     /// The files of its folder, from the report folder.
     pub files: Vec<String>,
     pub timeline: Option<Timeline>,
+    /// When the background writer was turned away, in words.
+    #[serde(default)]
+    pub outages: Option<String>,
 }
 
 impl CaseSummary {

@@ -1,84 +1,85 @@
 //! What each step does to the cluster.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-use futures::{StreamExt, stream};
 use kube::Api;
-use kube::api::{DeleteParams, DynamicObject, Patch, PatchParams, Preconditions};
+use kube::api::PropagationPolicy::{Background, Foreground, Orphan};
+use kube::api::{DynamicObject, Patch, PatchParams};
 use serde_json::{Value, json};
 
 use super::trial::Trial;
 use super::wait::{self, Goal};
-use crate::case::{Action, Assertion, Edit, Target};
+use crate::case::{Action, Assertion, Course, Edit, Target};
 use crate::checks::denial;
 use crate::cluster::explain;
-use crate::history::{Event, Object, State};
+use crate::history::{Event, Object};
 use crate::input;
-use crate::probe::{self, AT_ONCE, candidates};
+use crate::probe;
 use crate::profile::Nudge;
 
-const READ_BACK_PAUSE: Duration = Duration::from_millis(100);
-const READ_BACK_PATIENCE: Duration = Duration::from_secs(10);
-const NOT_FOUND: u16 = 404;
-const CONFLICT: u16 = 409;
-
-/// The object that a step will act on, or why there is none.
-pub fn target(action: &Action, state: &State) -> Result<Option<Arc<Object>>, String> {
-    let (group, found, what) = match *action {
-        Action::DeleteWorkload { group } | Action::Disown { group } => {
-            let mut workloads = state.workloads(group);
-            workloads.retain(|workload| workload.replicas() != Some(0));
-            (group, workloads, "StatefulSet, Deployment or ReplicaSet")
-        }
-        Action::DeletePod { group } => (group, state.pods(group), "pod"),
-        _ => return Ok(None),
-    };
-    match found.into_iter().find(|object| !object.terminating) {
-        Some(found) if found.owner.is_none() && matches!(action, Action::Disown { .. }) => {
-            Err(format!("{} has no owner to lose", found.now))
-        }
-        Some(found) => Ok(Some(found.now.clone())),
-        None => Err(format!("group {} has no {what} to act on", state.script.groups[group].name)),
-    }
-}
-
 impl Trial<'_> {
-    pub async fn act(&self, action: &Action, target: Option<&Object>, last: bool) -> Result<(), String> {
-        match (action, target) {
-            (Action::Create { objects }, _) => self.create(objects).await,
-            (Action::Settle { nudge }, _) => wait::until(self, Goal::Settled { last, nudge: *nudge }).await,
-            (Action::Write { keys }, _) => self.write(keys).await,
-            (Action::Edit(edit), _) => self.edit(edit).await,
-            (Action::WaitForRemovedPods | Action::Assert(Assertion::Eventually(_)), _) => {
-                wait::until(self, Goal::Moment).await
+    /// Takes the step at `index`, on the `targets` that were chosen for it.
+    pub async fn act(&self, index: usize, targets: &[Arc<Object>]) -> Result<(), String> {
+        let last = index + 1 == self.script.steps.len();
+        match &self.script.steps[index].action {
+            Action::Create { objects } => self.create(objects, self.prober.namespace).await,
+            Action::Settle { nudge } => wait::until(self, Goal::Settled { last, nudge: *nudge }).await,
+            Action::Write { keys } => self.write(keys).await,
+            Action::Edit(edit) => self.edit(edit).await,
+            Action::WaitForRemovedPods | Action::Assert(Assertion::Eventually(_)) => {
+                wait::until(self, Goal::Moment { nudge: false }).await
             }
-            (Action::Assert(Assertion::Always(_)), _) => Ok(()),
-            (Action::Run { command }, _) => {
+            Action::WaitForNewPods | Action::WaitForFailover | Action::WaitForVolumes => {
+                wait::until(self, Goal::Moment { nudge: true }).await
+            }
+            Action::Hold { resyncs, resync } => wait::until(self, Goal::Time(resync.0 * u32::from(*resyncs))).await,
+            Action::Assert(Assertion::Always(_)) | Action::Omitted | Action::Sweep | Action::KeepWriting => Ok(()),
+            Action::Run { command } => {
                 let deadline = self.profile.spec.timing.deadline();
                 let ran = tokio::time::timeout(deadline.0, probe::run(&self.prober, command, &self.case_folder)).await;
                 ran.map_err(|_| format!("`{}` did not end within {deadline}", command[0]))?.map(drop)
             }
-            (Action::Disown { .. }, Some(workload)) => {
+            Action::Disown { .. } => {
+                let workload = &targets[0];
                 let body = json!({"metadata": {"uid": workload.uid, "ownerReferences": null}});
                 let patched = self.patch(&Target::of(&workload.value()), &body).await?;
                 patched.map_err(|error| format!("could not disown {workload}: {}", explain(&error)))
             }
-            (_, Some(object)) => self.delete(object).await,
-            (_, None) => Err("the step has nothing to act on".into()),
+            Action::DeleteWorkload { .. }
+            | Action::DeletePod { .. }
+            | Action::DeletePods { .. }
+            | Action::DeleteChildren
+            | Action::DeleteResource { foreground: false } => self.delete(targets, Background).await,
+            Action::DeleteResource { foreground: true } => self.delete(targets, Foreground).await,
+            Action::Orphan { .. } => self.delete(targets, Orphan).await,
+            Action::DeleteVolume(_) => self.lose_volume(targets).await,
+            Action::Recreate { objects, .. } => {
+                self.delete(targets, Background).await?;
+                self.await_gone(targets).await?;
+                self.create(objects, self.prober.namespace).await
+            }
+            Action::Operator(control) => self.control(*control, index).await,
+            Action::OnRequest(fault) => self.proxy().map(|proxy| proxy.arm(fault, index)),
+            Action::WaitForFault => self.await_fault().await,
+            Action::OnWatch(fault) => self.trouble_watch(fault, index),
+            Action::OnPods { patients, ailment } => self.trouble_pods(*patients, *ailment, targets, index).await,
+            Action::Heal => self.heal(),
+            Action::CreateNeighbour { objects, apart } => self.create_neighbour(objects, *apart).await,
+            Action::BreakNeighbour => self.break_neighbour(index).await,
+            Action::DeleteNeighbour => self.delete_neighbour().await,
         }
     }
 
-    async fn api(&self, target: &Target) -> Result<Api<DynamicObject>, String> {
+    pub(super) async fn api(&self, target: &Target) -> Result<Api<DynamicObject>, String> {
         let object = json!({"apiVersion": target.api_version, "kind": target.kind, "metadata": {"name": target.name}});
         let found =
             self.cluster.objects().locate(&object, self.prober.namespace).await.map_err(|error| error.to_string())?;
         Ok(found.api(&self.cluster.client()))
     }
 
-    async fn create(&self, objects: &[Value]) -> Result<(), String> {
+    pub(super) async fn create(&self, objects: &[Value], namespace: &str) -> Result<(), String> {
         for (index, object) in objects.iter().enumerate() {
-            let made = self.cluster.apply(object, self.prober.namespace).await;
+            let made = self.cluster.apply(object, namespace).await;
             self.made().push(made.map_err(|error| format!("{}: {error}", self.profile.file_of(index).display()))?);
         }
         Ok(())
@@ -96,10 +97,24 @@ impl Trial<'_> {
     }
 
     async fn edit(&self, edit: &Edit) -> Result<(), String> {
+        match (edit.course, &edit.revision) {
+            (Course::Broken, Some(mark)) => self.break_template(mark)?,
+            (Course::Reverted, _) if !self.node_faults_fired()? => {
+                self.skip(
+                    "the template's `${{ revision }}` never reaches a pod, so the node cannot tell the broken ones",
+                );
+                return Ok(());
+            }
+            _ => {}
+        }
         for patch in &edit.patches {
             if let Err(error) = self.patch(&patch.target, &patch.body).await? {
                 let message = explain(&error);
                 if self.recorder.record_if(|judge| denial(judge.state(), edit.change, &message)) {
+                    return Ok(());
+                }
+                if self.is_for_stopped_webhook(&message) {
+                    self.skip("while the operator is stopped, its webhook lets no edit through");
                     return Ok(());
                 }
                 let cure = "correct the profile's field or patch; if the operator refuses this by design, declare it under `refusals`";
@@ -117,65 +132,15 @@ impl Trial<'_> {
         let body = input::render(&nudge.patch, &vars).map_err(|error| error.to_string())?;
         self.recorder.record(Event::Nudged);
         let patched = self.patch(&self.script.resource, &body).await?;
-        patched.map_err(|error| {
-            format!("the API server did not take the nudge: {}\n  cure: correct `changes.nudge`", explain(&error))
-        })
-    }
-
-    pub async fn delete(&self, object: &Object) -> Result<(), String> {
-        let parameters = DeleteParams::background()
-            .preconditions(Preconditions { uid: Some(object.uid.clone()), resource_version: None });
-        match self.api(&Target::of(&object.value())).await?.delete(&object.name, &parameters).await {
-            Err(kube::Error::Api(status)) if [NOT_FOUND, CONFLICT].contains(&status.code) && object.pod().is_some() => {
-                Ok(())
+        match patched.map_err(|error| explain(&error)) {
+            Err(message) if !self.is_for_stopped_webhook(&message) => {
+                Err(format!("the API server did not take the nudge: {message}\n  cure: correct `changes.nudge`"))
             }
-            deleted => deleted.map(drop).map_err(|error| format!("could not delete {object}: {}", explain(&error))),
+            _ => Ok(()),
         }
     }
 
-    /// Writes the keys, and proves that the `read` probe can see them. Otherwise a wrong probe would look like lost data.
-    async fn write(&self, keys: &[String]) -> Result<(), String> {
-        let probes = &self.profile.spec.probes;
-        let (Some(write), Some(read), false) = (&probes.write, &probes.read, keys.is_empty()) else { return Ok(()) };
-        let pods = candidates(write, self.recorder.tape().judge.state());
-        let writes: Vec<_> = keys
-            .iter()
-            .zip(pods.iter().cycle())
-            .map(|(key, pod)| async move {
-                self.prober.write(write, pod, key).await?;
-                self.recorder.record(Event::Wrote { key: key.clone() });
-                Ok::<_, String>(key.clone())
-            })
-            .collect();
-        let answers: Vec<_> = stream::iter(writes).buffer_unordered(AT_ONCE).collect().await;
-        let written: Vec<String> = answers.iter().flatten().cloned().collect();
-        if written.is_empty() {
-            let why = answers
-                .into_iter()
-                .find_map(Result::err)
-                .unwrap_or_else(|| format!("`on: {}` has no ready pod to ask", write.on));
-            return Err(format!("the `write` probe stored nothing: {why}\n  cure: correct `probes.write`"));
-        }
-        self.written_mut().extend(written.clone());
-        let began = Instant::now();
-        loop {
-            let pods = candidates(read, self.recorder.tape().judge.state());
-            let why = match self.prober.read(read, &pods, &written).await {
-                Ok(found) if found.len() == written.len() => break,
-                Ok(found) => format!("it shows {} of the {} keys that were just written", found.len(), written.len()),
-                Err(why) => why,
-            };
-            if began.elapsed() > READ_BACK_PATIENCE {
-                return Err(format!(
-                    "the `read` probe does not work: {why}\n  cure: correct `probes.read`, or give `probes.write` an `expect`"
-                ));
-            }
-            tokio::time::sleep(READ_BACK_PAUSE).await;
-        }
-        // The next step could otherwise lose every key within the promise, and leave `data` nothing to check.
-        if let Some(tail) = self.script.promises.loses_last_writes {
-            tokio::time::sleep(tail.0 + READ_BACK_PAUSE).await;
-        }
-        Ok(())
+    pub(super) fn is_for_stopped_webhook(&self, refusal: &str) -> bool {
+        refusal.contains("failed calling webhook") && self.state(|state| state.operator_stopped)
     }
 }

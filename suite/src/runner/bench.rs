@@ -12,26 +12,29 @@ use super::recorder::Recorder;
 use super::trial::Trial;
 use super::watch::Watches;
 use super::{OPERATOR_LOG_ROOM, Record, Session, cast};
-use crate::case::{Action, Case, Planned, Script, plan};
+use crate::case::{Action, Ailment, Case, Planned, Script, plan_within};
 use crate::checks::{Judgement, Verdict};
+use crate::cluster::local::{Affliction, Pods};
 use crate::cluster::{Cluster, Reference};
 use crate::history::{Event, Log};
 use crate::input::to_yaml;
 use crate::operator::Running;
 use crate::probe::Prober;
 use crate::process::Scratch;
+use crate::proxy::Proxy;
 
 /// What a case has put into a cluster.
 pub struct Bench {
     cluster: Arc<Cluster>,
     namespace: Option<String>,
     operator: Option<Running>,
+    proxy: Option<Arc<Proxy>>,
     resources: Vec<Reference>,
 }
 
 impl Bench {
     pub fn new(cluster: Arc<Cluster>) -> Self {
-        Self { cluster, namespace: None, operator: None, resources: vec![] }
+        Self { cluster, namespace: None, operator: None, proxy: None, resources: vec![] }
     }
 
     /// Runs the case. All evidence is in the record before anything is cleaned up.
@@ -79,14 +82,34 @@ impl Bench {
         }
         say("starting the operator".into());
         let namespace = self.namespace.insert(cluster.namespace(case.name()).await.map_err(|error| error.to_string())?);
-        let script = match plan(case, &session.profile, namespace).map_err(|error| error.to_string())? {
+        let mut limits = session.limits();
+        if limits.node.is_some() && session.profile.spec.changes.storage.is_some() {
+            let fixed = "it grows volumes, which the default storage class of this cluster does not allow";
+            limits.expansion = (!cluster.expands_volumes().await.unwrap_or(true)).then(|| fixed.into());
+        }
+        let script = match plan_within(case, &session.profile, namespace, &limits).map_err(|error| error.to_string())? {
             Planned::Ready(script) => script,
             Planned::Skipped(why) => return Ok(Err(Judgement::unjudged(Verdict::Skipped, why))),
         };
+        if script.actions().any(Action::needs_proxy) {
+            let listener = cluster.listen(session.operator.is_deployed()).await.map_err(|error| error.to_string());
+            let direct =
+                cluster.config().proxy_url.is_none().then_some(()).ok_or("the cluster is behind another".to_owned());
+            match direct.and(listener) {
+                Ok(listener) => self.proxy = Some(Proxy::start(listener, cluster.config(), cluster.client())?.into()),
+                Err(why) if cluster.local().is_some() => return Err(why),
+                Err(why) => {
+                    return Ok(Err(Judgement::unjudged(Verdict::Skipped, format!("it needs the API proxy, but {why}"))));
+                }
+            }
+        }
         let sink = move |bytes: &[u8]| {
             log.lock().unwrap_or_else(PoisonError::into_inner).push(began.elapsed().as_millis() as u64, bytes)
         };
-        let operator = session.operator.start(cluster, &session.profile.vars, namespace, Arc::new(sink)).await;
+        let operator = session
+            .operator
+            .start_behind(self.proxy.clone(), cluster, &session.profile.vars, namespace, Arc::new(sink))
+            .await;
         let operator = self.operator.insert(operator.map_err(|error| error.to_string())?);
         if !session.operator.has_crds() {
             let objects = session.profile.objects(namespace).map_err(|error| error.to_string())?;
@@ -132,15 +155,27 @@ impl Bench {
             let found = found.map_err(|error| format!("{}: {error}", profile.file_of(index).display()))?;
             own.extend(found.namespace.map(|_| found.resource));
         }
-        let asserts = script.steps.iter().any(|step| matches!(step.action, Action::Assert(_)));
-        let watches = Watches::start(&cluster.client(), namespace, own, asserts, recorder).await?;
+        let plural = own.first().map(|resource| resource.plural.clone()).unwrap_or_default();
+        let reads_fixtures = |action: &Action| {
+            matches!(action, Action::Assert(_) | Action::DeleteChildren | Action::DeleteResource { .. })
+        };
+        let watches =
+            Watches::start(&cluster.client(), namespace, own, script.actions().any(reads_fixtures), recorder).await?;
+        if let Some(proxy) = &self.proxy {
+            let recorder = Arc::downgrade(recorder);
+            proxy.tell_to(move |event| _ = recorder.upgrade().map(|recorder| recorder.record(event)));
+        }
         let scratch = Scratch::new().map_err(|error| format!("cannot make a temporary folder: {error}"))?;
         let (kubeconfig, vars) =
             (kubeconfig_in(cluster.kubeconfig(), namespace, scratch.path())?, profile.vars_in(namespace));
         let operator = self.operator.as_mut().ok_or("the operator is not running")?;
         let exits = operator.exits();
         let trial = Trial {
-            early_exit: &|exit| operator.early_exit(exit).to_string(),
+            plan: &session.operator,
+            operator,
+            proxy: self.proxy.as_deref(),
+            plural: &plural,
+            neighbour: Default::default(),
             cluster,
             profile,
             script,
@@ -160,6 +195,8 @@ impl Bench {
             result = trial.run(exits, say) => result,
         };
         self.resources = trial.made().clone();
+        // The operator may yet have to finalize its resources.
+        self.proxy.iter().for_each(|proxy| _ = proxy.heal());
         watches.collect_secrets().await;
         result
     }
@@ -177,13 +214,23 @@ impl Bench {
         if let Some(operator) = self.operator.take() {
             operator.stop().await.map_err(|error| error.to_string())?;
         }
+        self.proxy = None;
         deleted.map_err(|error| error.to_string())
+    }
+
+    /// Ends the processes of a local cluster's pods, and leaves the objects: to delete those costs more than a case.
+    /// Returns false on any other cluster.
+    pub fn abandon(&self) -> bool {
+        let (Some(local), Some(namespace)) = (self.cluster.local(), self.namespace.clone()) else { return false };
+        local.afflict(Affliction { namespace, pods: Pods::Called(String::new()), ailment: Ailment::Vanish }).is_ok()
     }
 
     pub async fn clear(mut self, confined: bool) -> Result<(), String> {
         let stopped = self.stop_operator(confined).await;
         if let Some(namespace) = &self.namespace {
-            stopped.and(self.cluster.release(namespace).await.map_err(|error| error.to_string()))?;
+            let released = self.cluster.release(namespace).await.map_err(|error| error.to_string());
+            self.cluster.local().map(|local| local.cure(namespace));
+            stopped.and(released)?;
         }
         Ok(())
     }

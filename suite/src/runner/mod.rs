@@ -4,20 +4,28 @@ mod act;
 mod bench;
 mod cast;
 mod control;
+mod deletions;
+mod faults;
+mod neighbour;
 mod pod_logs;
 mod pulse;
+mod readings;
 mod recorder;
+mod series;
 mod session;
 mod settings;
 mod trial;
+mod victims;
 mod wait;
 mod watch;
+mod writes;
 
 use serde_json::Value;
 
 pub use control::{label_list, strays};
 pub use pod_logs::PodLog;
-pub use session::{Session, Stop};
+pub use series::Swept;
+pub use session::{Session, Stop, lock};
 pub use settings::{Keep, Settings, Subject, pair};
 
 use crate::case::Case;
@@ -43,6 +51,8 @@ pub struct Record {
     pub secrets: Vec<Vec<u8>>,
     /// What installs the operator with plain kubectl, CRDs aside. Only for a case that did not pass.
     pub install: Vec<Value>,
+    /// For a sweep, what was tried. All else is then of the one run that tells most.
+    pub sweep: Option<Swept>,
 }
 
 impl Record {
@@ -59,6 +69,7 @@ impl Record {
             pod_logs: vec![],
             secrets: vec![],
             install: vec![],
+            sweep: None,
         }
     }
 }

@@ -26,7 +26,7 @@ pub struct Tape {
     pub judge: Judge,
     pub secrets: BTreeSet<Vec<u8>>,
     weight: usize,
-    ended: bool,
+    pub ended: bool,
 }
 
 impl Recorder {

@@ -9,7 +9,7 @@ use tokio::sync::{OnceCell, Semaphore, watch};
 use super::bench::Bench;
 use super::pulse::Pulse;
 use super::{Record, Settings};
-use crate::case::{Case, Planned, plan};
+use crate::case::{Case, Limits, Planned, plan_within};
 use crate::checks::{self, Judgement, Verdict};
 use crate::cluster::{Cluster, Kind, Request};
 use crate::history::Event;
@@ -17,6 +17,9 @@ use crate::input::{Error, nearest};
 use crate::operator::Plan;
 use crate::process::Scratch;
 use crate::profile::Loaded;
+
+/// With more abandoned namespaces than this, Kubernetes' periodic work would begin to tell.
+const MOST_ABANDONED: usize = 80;
 
 /// Why cases end early.
 #[derive(Clone, Copy, Debug)]
@@ -47,17 +50,22 @@ pub struct Session {
     pub(super) pulse: Pulse,
     request: Request,
     progress: MultiProgress,
-    slots: Semaphore,
+    pub(super) jobs: usize,
+    pub(super) slots: Semaphore,
+    /// The most runs that one sweep may take.
+    pub(super) sweep_runs: usize,
     shared: OnceCell<Result<Arc<Cluster>, String>>,
     /// Finished cases. They are cleared only when another needs the room: most clusters go as a whole before that.
     idle: Mutex<Vec<Bench>>,
+    /// Finished cases that hold only objects, oldest first.
+    abandoned: Mutex<Vec<Bench>>,
     /// What the user must hear at the end.
     remarks: Mutex<Vec<Result<String, String>>>,
     stop: watch::Sender<Option<Stop>>,
     _bundled: Option<Scratch>,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -107,18 +115,32 @@ impl Session {
             request,
             pulse: Pulse::start(),
             progress: progress.clone(),
+            jobs,
+            sweep_runs: settings.sweep_runs.map_or(usize::MAX, usize::from),
             slots: Semaphore::new(jobs.min(Semaphore::MAX_PERMITS)),
             shared: OnceCell::new(),
             idle: Mutex::default(),
+            abandoned: Mutex::default(),
             remarks: Mutex::default(),
             stop: watch::Sender::new(None),
             _bundled: bundled,
         })
     }
 
+    /// What this run's kind of cluster, and its way to start the operator, rule out.
+    pub(super) fn limits(&self) -> Limits {
+        let kind = self.request.kind;
+        Limits {
+            proxy: self.operator.beyond_proxy(kind).map(|why| format!("it needs the API proxy, but {why}")),
+            node: (kind != Kind::Local)
+                .then(|| "it needs a fault at the node, which only --cluster local can inject".into()),
+            expansion: None,
+        }
+    }
+
     /// Why the case would be skipped, if it would. An error is a mistake in the case.
     pub fn check(&self, case: &Case) -> Result<Option<String>, Error> {
-        Ok(match plan(case, &self.profile, Loaded::ANY_NAMESPACE)? {
+        Ok(match plan_within(case, &self.profile, Loaded::ANY_NAMESPACE, &self.limits())? {
             Planned::Ready(_) => None,
             Planned::Skipped(why) => Some(why),
         })
@@ -132,6 +154,11 @@ impl Session {
             Err(error) => return Record::unjudged(case, Verdict::Inconclusive, error),
         }
         let _slot = self.slots.acquire().await;
+        self.run_variants(case, say).await
+    }
+
+    /// Takes the steps of a plain case once, in a slot that the caller holds.
+    pub(super) async fn run_once(&self, case: &Case, say: &(dyn Fn(String) + Sync)) -> Record {
         let cluster = tokio::select! {
             biased;
             stop = self.stopped() => return Record { judgement: stop.judgement(), ..Record::unjudged(case, Verdict::Skipped, "") },
@@ -148,10 +175,11 @@ impl Session {
             drop(bench);
             self.leave(&cluster).await;
         } else if self.request.keep || bench.cluster().throwaway() {
-            if !self.request.keep && self.operator.confined() {
+            let done = !self.request.keep && self.operator.confined();
+            if done {
                 self.remark(bench.stop_operator(true).await, bench.cluster());
             }
-            lock(&self.idle).push(bench);
+            lock(if done && bench.abandon() { &self.abandoned } else { &self.idle }).push(bench);
         } else {
             self.clear(bench).await;
         }
@@ -170,7 +198,12 @@ impl Session {
         }
         let cluster = self.shared.get_or_init(|| self.start_cluster()).await.clone()?;
         if !(self.request.keep && self.operator.confined()) {
-            let idle = std::mem::take(&mut *lock(&self.idle));
+            let mut idle = std::mem::take(&mut *lock(&self.idle));
+            {
+                let mut abandoned = lock(&self.abandoned);
+                let surplus = abandoned.len().saturating_sub(MOST_ABANDONED);
+                idle.extend(abandoned.drain(..surplus));
+            }
             futures::future::join_all(idle.into_iter().map(|bench| self.clear(bench))).await;
         }
         Ok(cluster)
@@ -229,6 +262,7 @@ impl Session {
     /// Removes the cluster. Returns how to reach whatever was kept, and, as errors, what could not be removed.
     pub async fn finish(&self) -> Vec<Result<String, String>> {
         lock(&self.idle).clear();
+        lock(&self.abandoned).clear();
         if let Some(Ok(cluster)) = self.shared.get() {
             self.leave(cluster).await;
         }

@@ -1,21 +1,23 @@
 //! One case under way: its steps, from the first to the verdict.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use tokio::sync::mpsc::UnboundedReceiver;
 
-use super::act::target;
 use super::pulse::Pulse;
 use super::recorder::Recorder;
+use super::victims::victims;
 use super::wait::{self, Goal};
 use super::watch::Watches;
 use crate::case::{Action, Script};
 use crate::cluster::{Cluster, Deletion, Reference};
-use crate::history::Event;
+use crate::history::{Event, State};
+use crate::operator::{Plan, Running};
 use crate::probe::Prober;
 use crate::profile::Loaded;
+use crate::proxy::Proxy;
 
 /// An operator that cannot renew its lease exits within about this long.
 const LEASE: Duration = Duration::from_secs(30);
@@ -31,8 +33,13 @@ pub struct Trial<'a> {
     pub prober: Prober<'a>,
     pub pulse: &'a Pulse,
     pub made: Mutex<Vec<Reference>>,
-    /// Explains an exit of the operator before the untouched resource has settled.
-    pub early_exit: &'a (dyn Fn(&str) -> String + Sync),
+    pub plan: &'a Plan,
+    pub operator: &'a Running,
+    /// Present if a step needs it.
+    pub proxy: Option<&'a Proxy>,
+    /// That of the resource.
+    pub plural: &'a str,
+    pub neighbour: OnceLock<Reference>,
     pub written: Mutex<Vec<String>>,
     pub deletions: tokio::sync::Mutex<UnboundedReceiver<Deletion>>,
 }
@@ -52,6 +59,31 @@ impl Trial<'_> {
         self.written_mut().clone()
     }
 
+    pub fn state<T>(&self, look: impl FnOnce(&State) -> T) -> T {
+        look(self.recorder.tape().judge.state())
+    }
+
+    /// Resolves when the state passes `test`.
+    pub async fn when(&self, test: impl Fn(&State) -> bool) {
+        let mut growth = self.recorder.growth();
+        while !self.state(&test) {
+            growth.changed().await.ok();
+        }
+    }
+
+    /// A wait for something that is not held against the operator.
+    pub async fn within_deadline(&self, what: &str, wait: impl Future<Output = ()>) -> Result<(), String> {
+        let deadline = self.profile.spec.timing.deadline();
+        tokio::time::timeout(deadline.0, wait)
+            .await
+            .map_err(|_| format!("the deadline of {deadline} passed in waiting for {what}"))
+    }
+
+    /// Ends the case, through nobody's fault.
+    pub fn skip(&self, why: &str) {
+        self.recorder.record(Event::Skipped { why: why.to_owned() });
+    }
+
     /// Takes the steps until the verdict is certain. `say` hears of each as it begins.
     pub async fn run(&self, mut exits: UnboundedReceiver<String>, say: &(dyn Fn(String) + Sync)) -> Result<(), String> {
         let blame = async {
@@ -66,7 +98,7 @@ impl Trial<'_> {
                 // An operator may rightly exit when it loses the API server.
                 self.watches.drain().await?;
                 if !self.recorder.tape().judge.state().controlled {
-                    return Err((self.early_exit)(&how));
+                    return Err(self.operator.early_exit(&how).to_string());
                 }
                 if self.pulse.starved_within(LEASE) {
                     return Err(format!("the operator {how}, while this machine was starved of processor time"));
@@ -80,6 +112,8 @@ impl Trial<'_> {
             () = self.recorder.decided() => return Ok(()),
             result = self.steps(say) => result?,
             result = mourn => return result,
+            why = self.reap() => return Err(why),
+            never = self.keep_writing() => match never {},
             () = blame => {}
         }
         self.cluster.drain_deletions().await.map_err(|error| error.to_string())?;
@@ -98,30 +132,31 @@ impl Trial<'_> {
             if index > 0 && !matches!(steps[index - 1].action, Action::Settle { .. }) {
                 self.watches.drain().await?;
             }
-            let chosen = target(&step.action, self.recorder.tape().judge.state());
-            let chosen = match chosen {
+            let chosen = match self.state(|state| victims(&step.action, state)) {
                 Ok(chosen) => chosen,
                 Err(why) => {
-                    self.recorder.record(Event::Skipped { why });
-                    break;
+                    self.skip(&why);
+                    return Ok(());
                 }
             };
+            self.proxy.inspect(|proxy| proxy.next_step());
             self.recorder
                 .record(Event::Step { index, targets: chosen.iter().map(|object| object.uid.clone()).collect() });
-            let acted = self.act(&step.action, chosen.as_deref(), index + 1 == steps.len()).await;
+            let acted = self.act(index, &chosen).await;
             acted.map_err(|why| format!("step {} ({}): {why}", index + 1, step.action.word()))?;
             let (decided, excused) = {
                 let tape = self.recorder.tape();
-                (tape.judge.decided(), tape.judge.state().excused)
+                (tape.ended || tape.judge.decided(), tape.judge.state().excused)
             };
             if decided {
-                break;
+                return Ok(());
             }
             if excused {
                 // The later steps build on an edit that was not made. What remains is to see that nothing was harmed.
+                self.heal().ok();
                 return wait::until(self, Goal::Settled { last: true, nudge: true }).await;
             }
         }
-        Ok(())
+        self.heal()
     }
 }

@@ -2,13 +2,15 @@
 
 use std::time::{Duration, Instant};
 
+use kube::api::PropagationPolicy;
 use tokio::time::sleep;
 
 use super::control;
 use super::trial::Trial;
-use crate::checks::{Judge, Waiting, excuse, outdated, pods_are_right, waiting};
+use crate::case::Action;
+use crate::checks::{Judge, Waiting, awaits_leaders, excuse, outdated, pods_are_right, waiting};
 use crate::history::Event;
-use crate::probe::candidates;
+
 use crate::profile::{Nudge, Timing};
 
 /// The longest sleep between two looks at the clock.
@@ -17,6 +19,8 @@ const TICK: Duration = Duration::from_millis(25);
 const BREATH: Duration = Duration::from_millis(3);
 /// The pause between two readings grows from the first of these to the second.
 const POLL: (Duration, Duration) = (Duration::from_millis(50), Duration::from_secs(1));
+/// Between two readings that are taken in mid-change, for the checks that must always hold.
+const SAMPLE: Duration = Duration::from_millis(400);
 /// How long a sign of a wrong profile, or of a missing image, must last.
 const CERTAIN: Duration = Duration::from_secs(8);
 /// An API server that takes this long to answer may have kept the operator waiting too.
@@ -28,7 +32,9 @@ pub enum Goal {
     /// Every check is content, the application agrees, and that lasts.
     Settled { last: bool, nudge: bool },
     /// The step's own condition is met.
-    Moment,
+    Moment { nudge: bool },
+    /// This long has passed, on a machine that was not starved.
+    Time(Duration),
 }
 
 /// One look at the history.
@@ -38,6 +44,11 @@ struct Look {
     wants_reading: bool,
     ready: bool,
     suspects: bool,
+    /// What to sample, if it is time to.
+    wants_members: bool,
+    wants_leaders: bool,
+    /// The operator can be nudged.
+    nudgeable: bool,
     moved: usize,
     progressed_at: u64,
     waiting: Option<Waiting>,
@@ -66,7 +77,13 @@ struct Wait<'a> {
 
 /// Returns when the goal is reached. If it is not, the history says why, and the error is trouble of our own.
 pub async fn until(trial: &Trial<'_>, goal: Goal) -> Result<(), String> {
-    let nudge = trial.profile.spec.changes.nudge.as_ref().filter(|_| matches!(goal, Goal::Settled { nudge: true, .. }));
+    let nudge = trial
+        .profile
+        .spec
+        .changes
+        .nudge
+        .as_ref()
+        .filter(|_| !matches!(goal, Goal::Settled { nudge: false, .. } | Goal::Moment { nudge: false }));
     let (timing, now) = (trial.profile.spec.timing.nudged(nudge.map(|nudge| nudge.every)), Instant::now());
     let mut wait = Wait {
         trial,
@@ -81,20 +98,36 @@ pub async fn until(trial: &Trial<'_>, goal: Goal) -> Result<(), String> {
         reached: None,
         hopeless: None,
     };
-    let (mut growth, mut hold_was_nudged) = (trial.recorder.growth(), false);
+    let (mut growth, mut hold_was_nudged, mut sampled) = (trial.recorder.growth(), false, None::<Instant>);
     loop {
         let look = wait.look(&trial.recorder.tape().judge)?;
         if look.suspects {
             trial.watches.drain().await?;
         }
+        if (look.wants_members || look.wants_leaders) && sampled.is_none_or(|at| at.elapsed() >= SAMPLE) {
+            if look.wants_members {
+                trial.read_members().await
+            } else {
+                trial.read_leaders().await
+            }
+            sampled = Some(Instant::now());
+            continue;
+        }
         // A nudge may make the resource unready for a moment, so with one in every hold no hold would end.
-        let due = |nudge: &&Nudge| wait.nudged.elapsed() >= nudge.every.0 && !(look.reached && hold_was_nudged);
+        let due = |nudge: &&Nudge| {
+            look.nudgeable && wait.nudged.elapsed() >= nudge.every.0 && !(look.reached && hold_was_nudged)
+        };
         if let Some(nudge) = nudge.filter(due) {
             hold_was_nudged |= look.reached;
             trial.nudge(nudge).await?;
             wait.nudged = Instant::now();
         }
-        if if look.reached { wait.hold(&look).await? } else { wait.pursue(&look).await? } {
+        let done = match goal {
+            Goal::Time(span) => wait.linger(span).await?,
+            _ if look.reached => wait.hold(&look).await?,
+            _ => wait.pursue(&look).await?,
+        };
+        if done {
             return Ok(());
         }
         if tokio::time::timeout(TICK, growth.changed()).await.is_ok() {
@@ -108,20 +141,40 @@ impl Wait<'_> {
         let state = judge.state();
         state.ready.as_ref().map_err(|error| format!("the profile's `ready` cannot be evaluated: {error}"))?;
         judge.unevaluable().map_or(Ok(()), Err)?;
-        let settles = matches!(self.goal, Goal::Settled { .. });
+        let (settles, right) = (matches!(self.goal, Goal::Settled { .. }), pods_are_right(state));
+        let fails_over = matches!(state.action(), Some(Action::WaitForFailover));
         let members = !state.script.asks_members || matches!(state.members, Some((_, Ok(_))));
         let keys = self.trial.written().is_empty() || matches!(state.keys, Some((_, Ok(_))));
-        let reached = judge.lacking().is_empty() && (!settles || (members && keys));
+        let leaders = !awaits_leaders(state) || matches!(state.leaders, Some((_, Ok(_))));
+        let read = if settles { !state.runs() || (members && keys && leaders) } else { leaders || !fails_over };
+        let reached =
+            read && !state.operator_stopped && !matches!(self.goal, Goal::Time(_)) && judge.lacking().is_empty();
+        let wants_reading = settles && !reached && right;
         Ok(Look {
             reached,
-            wants_reading: settles && !reached && pods_are_right(state),
+            wants_reading,
+            wants_members: judge.wants_members(),
+            wants_leaders: !reached
+                && !wants_reading
+                && awaits_leaders(state)
+                && (fails_over || !state.epoch.disturbed.is_empty()),
+            nudgeable: state.deleted.is_none() && state.resource().is_some() && !state.operator_stopped,
             ready: state.ready == Ok(true),
             suspects: judge.suspects(),
             moved: state.moved,
             progressed_at: state.progressed_at,
             waiting: if reached { None } else { waiting(state) },
-            misfit: if reached { None } else { control::misfit(state) },
+            misfit: if reached || !state.runs() { None } else { control::misfit(state) },
         })
+    }
+
+    /// Whether `span` has passed with the machine at ease. Otherwise the operator may not have had its chance.
+    async fn linger(&self, span: Duration) -> Result<bool, String> {
+        let over = self.began.elapsed() >= span && !self.trial.pulse.starved_within(span.min(CERTAIN));
+        if !over && self.began.elapsed() > span + self.timing.deadline().0 {
+            return Err("this machine was starved of processor time".into());
+        }
+        Ok(over)
     }
 
     /// Whether the goal has now stood for long enough.
@@ -143,8 +196,9 @@ impl Wait<'_> {
                 return Ok(false);
             }
             if last {
-                self.read().await;
+                trial.read().await;
             }
+            trial.disarm()?;
         }
         trial.watches.drain().await?;
         let still = |judge: &Judge| {
@@ -152,7 +206,7 @@ impl Wait<'_> {
         };
         Ok(match self.goal {
             Goal::Settled { .. } => trial.recorder.record_if(|judge| still(judge).then_some(Event::Settled)),
-            Goal::Moment => self.look(&trial.recorder.tape().judge)?.reached,
+            Goal::Moment { .. } | Goal::Time(_) => self.look(&trial.recorder.tape().judge)?.reached,
         })
     }
 
@@ -183,7 +237,7 @@ impl Wait<'_> {
         let settles = matches!(self.goal, Goal::Settled { .. });
         if settles && !look.wants_reading && quiet >= patience / 5 && self.surveyed != look.moved {
             self.surveyed = look.moved;
-            self.read().await;
+            self.trial.read().await;
             return Ok(false);
         }
         if quiet >= patience / 2 {
@@ -217,37 +271,9 @@ impl Wait<'_> {
             self.polled = (Instant::now(), look.moved, if look.ready { Duration::ZERO } else { POLL.1 });
         }
         if look.wants_reading && (if moved == look.moved { at.elapsed() >= pause } else { look.ready }) {
-            self.read().await;
+            self.trial.read().await;
             self.polled = (Instant::now(), look.moved, (self.polled.2 * 2).clamp(POLL.0, POLL.1));
         }
-    }
-
-    async fn read(&self) {
-        let (trial, probes, keys) = (self.trial, &self.trial.profile.spec.probes, self.trial.written());
-        let prepare = |probe| {
-            let tape = trial.recorder.tape();
-            (tape.history.entries.len(), candidates(probe, tape.judge.state()))
-        };
-        let members = async {
-            if let Some(probe) = &probes.members {
-                let (since, pods) = prepare(probe);
-                // That the operator has left nobody to ask is no fault of the application.
-                if !pods.is_empty() || pods_are_right(trial.recorder.tape().judge.state()) {
-                    let answer = trial.prober.members(probe, &pods).await;
-                    if let Ok((_, Some(digest))) = &answer {
-                        trial.recorder.record(Event::Progress { digest: digest.clone() });
-                    }
-                    trial.recorder.record(Event::Members { since, answer: answer.map(|(found, _)| found) });
-                }
-            }
-        };
-        let data = async {
-            if let Some(probe) = probes.read.as_ref().filter(|_| !keys.is_empty()) {
-                let (since, pods) = prepare(probe);
-                trial.recorder.record(Event::Read { since, answer: trial.prober.read(probe, &pods, &keys).await });
-            }
-        };
-        tokio::join!(members, data);
     }
 
     /// Deletes pods that are stuck on an earlier template, where the profile says that a user must.
@@ -260,12 +286,12 @@ impl Wait<'_> {
                 .flat_map(|group| outdated(state, group));
             outdated.filter(|pod| !pod.serves() && !pod.terminating).map(|pod| pod.now.clone()).collect()
         };
-        futures::future::try_join_all(stuck.iter().map(|pod| self.trial.delete(pod))).await.map(drop)
+        self.trial.delete(&stuck, PropagationPolicy::Background).await
     }
 
     /// Looks once more, with fresh readings and drained watches. Then it takes the operator's excuse, or ends the case.
     async fn give_up(&mut self, before: &Look, quiet: Duration) -> Result<bool, String> {
-        self.read().await;
+        self.trial.read().await;
         let asked = Instant::now();
         self.trial.watches.drain().await?;
         if asked.elapsed() > SLUGGISH {

@@ -141,6 +141,14 @@ impl KindCluster {
         self.created
     }
 
+    /// The address at which the node, and so a pod, reaches the machine of the Docker engine.
+    pub async fn gateway(&self) -> Result<std::net::IpAddr, Error> {
+        let (mut inspect, node) = (Command::new(&self.docker), format!("{}-control-plane", self.name));
+        inspect.args(["inspect", "--format", "{{range .NetworkSettings.Networks}}{{.Gateway}} {{end}}", "--", &node]);
+        let gateway = output(inspect, None).await?.split_whitespace().find_map(|word| word.parse().ok());
+        gateway.ok_or_else(|| Error::unusable(format!("{node} has no gateway"), "give kind's network an IPv4 range"))
+    }
+
     /// The audit log, if the cluster was made with our settings.
     pub async fn audit_log(&self) -> Result<Option<Source>, Error> {
         let configured =

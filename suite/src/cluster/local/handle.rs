@@ -1,6 +1,9 @@
 //! The harness's side of a local cluster: starts the host process, listens to it and ends it.
 
 use std::io::{self, BufRead, BufReader, Write};
+use std::net::TcpListener;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::Child;
 use std::sync::{Arc, Mutex};
@@ -9,8 +12,8 @@ use indicatif::MultiProgress;
 use tokio::process::Command;
 use tokio::sync::{mpsc, watch};
 
-use super::Error;
-use super::host::{self, Orders, Report};
+use super::{Affliction, Error};
+use super::host::{self, Answer, Orders, Report, Wish};
 use super::isolation::{self, Namespace};
 use super::network::KUBERNETES_SERVICE;
 use super::software::Software;
@@ -107,6 +110,24 @@ impl Local {
         command
     }
 
+    /// A socket that the cluster's pods and commands can reach.
+    pub fn listen(&self) -> Result<TcpListener, Error> {
+        Ok(self.host.wish(&Wish::Listen)?.1.ok_or(io::Error::from(io::ErrorKind::AddrNotAvailable))?.into())
+    }
+
+    pub fn afflict(&self, affliction: Affliction) -> Result<(), Error> {
+        Ok(self.host.wish(&Wish::Afflict(affliction)).map(drop)?)
+    }
+
+    /// How many afflictions of this namespace have met no pod.
+    pub fn idle_afflictions(&self, namespace: &str) -> Result<u8, Error> {
+        Ok(self.host.wish(&Wish::Idle(namespace.to_owned()))?.0)
+    }
+
+    pub fn cure(&self, namespace: &str) -> Result<(), Error> {
+        Ok(self.host.wish(&Wish::Cure(namespace.to_owned())).map(drop)?)
+    }
+
     /// Resolves only if the cluster is lost, with the program that ended and the end of its log.
     pub async fn died(&self) -> String {
         let cause = self.loss.clone().wait_for(Option::is_some).await.ok().and_then(|cause| cause.clone());
@@ -134,16 +155,17 @@ const KILLED: &str = "the local cluster's process was killed";
 
 /// The host process, which lives for as long as we hold its standard input.
 struct Host {
-    process: Mutex<Option<Child>>,
+    process: Mutex<Option<(Child, UnixStream)>>,
     folder: PathBuf,
 }
 
 impl Host {
     fn spawn(orders: &Orders) -> io::Result<(Self, mpsc::UnboundedReceiver<Report>)> {
-        let mut process = host::command().spawn()?;
+        let (mut input, theirs) = UnixStream::pair()?;
+        let mut process = host::command().stdin(OwnedFd::from(theirs)).spawn()?;
         let output = BufReader::new(process.stdout.take().expect("the host's output is piped"));
-        let sent = process.stdin.as_mut().expect("the host's input is piped").write_all(&orders.line()?);
-        let host = Self { process: Mutex::new(Some(process)), folder: orders.folder.clone() };
+        let sent = input.write_all(&orders.line()?);
+        let host = Self { process: Mutex::new(Some((process, input))), folder: orders.folder.clone() };
         sent?;
         let (sender, reports) = mpsc::unbounded_channel();
         std::thread::spawn(move || {
@@ -153,7 +175,12 @@ impl Host {
         Ok((host, reports))
     }
 
-    fn take(&self) -> Option<Child> {
+    fn wish(&self, wish: &Wish) -> io::Result<Answer> {
+        let held = self.process.lock().expect("no holder panics");
+        wish.make(&held.as_ref().ok_or(io::ErrorKind::NotConnected)?.1)
+    }
+
+    fn take(&self) -> Option<(Child, UnixStream)> {
         self.process.lock().expect("no holder panics").take()
     }
 
@@ -163,14 +190,14 @@ impl Host {
 
     /// Lets the host outlive us, and returns its process id.
     fn release(&self) -> Option<u32> {
-        let mut held = self.process.lock().expect("no holder panics");
-        writeln!(held.as_mut()?.stdin.as_mut()?, "{}", host::KEEP).ok()?;
-        held.take().map(|process| process.id())
+        self.wish(&Wish::Keep).ok()?;
+        self.take().map(|(process, _)| process.id())
     }
 
     fn end(&self) -> Result<(), Error> {
-        let Some(mut process) = self.take() else { return Ok(()) };
-        // Waiting closes the host's input, which is its cue.
+        let Some((mut process, input)) = self.take() else { return Ok(()) };
+        // The end of its input is the host's cue.
+        drop(input);
         process.wait()?;
         // The host has removed the folder unless it was killed.
         host::remove(&self.folder).map_err(|cause| Error::Remove { path: self.folder.clone(), cause })

@@ -3,8 +3,10 @@
 //! [`Local`] is only a handle. The cluster lives in a process of its own, the `host`, which runs the `control_plane`
 //! and is the `node`.
 
+mod affliction;
 mod plan;
 
+pub use affliction::{Affliction, Pods};
 pub use plan::NodePlan;
 
 cfg_select! {

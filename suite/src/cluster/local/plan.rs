@@ -97,6 +97,8 @@ pub struct Simulated {
 impl NodePlan {
     /// Starts the `imageID` of a container that runs a stand-in, so that a history can be judged without the profile.
     pub const STAND_IN: &str = "stand-in://";
+    /// The message of a container that a fault keeps from starting.
+    pub const HELD: &str = "a fault of the case keeps it down";
 
     /// What the pods are, for reports.
     pub fn pods(&self) -> &'static str {

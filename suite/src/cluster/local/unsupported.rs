@@ -6,7 +6,7 @@ use std::path::Path;
 use indicatif::MultiProgress;
 use tokio::process::Command;
 
-use super::Error;
+use super::{Affliction, Error};
 use crate::cluster::Request;
 
 /// A cluster that never starts.
@@ -38,6 +38,22 @@ impl Local {
     }
 
     pub fn command_with_identity(&self, _program: &Path, _identity: &Path) -> Command {
+        match self.0 {}
+    }
+
+    pub fn listen(&self) -> Result<std::net::TcpListener, Error> {
+        match self.0 {}
+    }
+
+    pub fn afflict(&self, _affliction: Affliction) -> Result<(), Error> {
+        match self.0 {}
+    }
+
+    pub fn idle_afflictions(&self, _namespace: &str) -> Result<u8, Error> {
+        match self.0 {}
+    }
+
+    pub fn cure(&self, _namespace: &str) -> Result<(), Error> {
         match self.0 {}
     }
 

@@ -9,7 +9,7 @@ use flate2::read::GzDecoder;
 use serde::Deserialize;
 
 use super::{CASE, FORMAT, HISTORY, LARGEST_ARCHIVE, LEFT_OUT, MANIFEST, Manifest};
-use crate::case::{Action, Script};
+use crate::case::Script;
 use crate::history::{Entry, Event, History};
 use crate::input::{Error, Source};
 use crate::report::folder::{open_below, stays_inside};
@@ -53,7 +53,7 @@ impl Bundle {
         let damaged = |error: serde_json::Error| malformed(format!("{MANIFEST}: {error}"));
         match serde_json::from_slice::<Versioned>(text).map_err(damaged)?.format {
             format if format > FORMAT.into() => {
-                let message = format!("has format {format}, and this Shakedown reads only format {FORMAT}");
+                let message = format!("has format {format}, and this Shakedown reads only up to format {FORMAT}");
                 return Err(Error::new(message).cure("upgrade Shakedown"));
             }
             0 => return Err(malformed("there is no format 0")),
@@ -159,10 +159,7 @@ fn check_script(script: &Script) -> Result<(), Error> {
         return Err(malformed(format!("the script has {groups} groups")));
     }
     for (index, step) in script.steps.iter().enumerate() {
-        let group = match step.action {
-            Action::DeleteWorkload { group } | Action::DeletePod { group } | Action::Disown { group } => group,
-            _ => 0,
-        };
+        let group = step.action.group().unwrap_or(0);
         if group >= groups || step.sizes.len() != groups || step.sizes.iter().any(|size| *size > LARGEST_GROUP) {
             return Err(malformed(format!("step {} does not fit the script's {groups} groups", index + 1)));
         }
@@ -193,7 +190,12 @@ fn entries(files: &Files, count: usize, script: &Script) -> Result<Vec<Entry>, E
         let entry: Entry = serde_json::from_slice(line).map_err(|error| wrong(&error))?;
         match entry.event {
             Event::Step { index: step, .. } if step >= script.steps.len() => Err(wrong(&"the script has no such step")),
-            Event::Drained { since } | Event::Members { since, .. } | Event::Read { since, .. } if since > index => {
+            Event::Drained { since }
+            | Event::Leaders { since, .. }
+            | Event::Members { since, .. }
+            | Event::Read { since, .. }
+                if since > index =>
+            {
                 Err(wrong(&"it refers to a later entry"))
             }
             _ => Ok(entry),

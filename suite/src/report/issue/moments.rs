@@ -131,6 +131,14 @@ impl Teller {
             Event::Members { answer: Err(why), .. } | Event::Read { answer: Err(why), .. } => {
                 format!("a probe fails: {why}")
             }
+            Event::Leaders { answer: Ok(shares), .. } if proof => {
+                let leaders: Vec<_> =
+                    shares.iter().filter(|share| share.writes).map(|share| share.pod.as_str()).collect();
+                format!("{} pods take writes: {}", leaders.len(), leaders.join(", "))
+            }
+            Event::Unwritten { .. } => "no member takes a write".into(),
+            Event::Fault { what, .. } => format!("the fault fires: {what}"),
+            Event::OperatorStarted => "the operator is at work again".into(),
             Event::Wrote { key } if proof => format!("the application acknowledges the key {key}"),
             Event::Drained { .. } if proof => {
                 "all changes up to here have arrived, so the order above is certain".into()

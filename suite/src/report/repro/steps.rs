@@ -74,6 +74,7 @@ impl Writer<'_> {
             Action::Assert(Assertion::Eventually(_)) => {
                 vec!["say 'kubectl cannot evaluate CEL, so this step does not wait'".into()]
             }
+            _ => vec![],
         }
     }
 
@@ -129,7 +130,7 @@ impl Writer<'_> {
         lines.extend(self.note(match edit.change {
             Change::Template => "edit rollout",
             Change::Patch => "edit opaque",
-            Change::ScaleUp | Change::ScaleDown => "edit",
+            _ => "edit",
         }));
         if before.is_none_or(|before| before.sizes != script.steps[index].sizes) {
             lines.push(self.want(index));

@@ -5,6 +5,7 @@ use super::library::Parts;
 use super::probes::Probes;
 use crate::case::{Action, Assertion};
 use crate::checks::Violation;
+use crate::profile::Change;
 
 /// What makes the script exit 1.
 pub struct Symptoms<'a> {
@@ -45,6 +46,10 @@ impl<'a> Symptoms<'a> {
                 _ => {}
             }
         }
+        let beyond = input.history.script.actions().position(|action| !is_plain(action));
+        if let Some(index) = beyond {
+            (checks, doubts) = (vec![], vec![format!("kubectl cannot take step {}", index + 1)]);
+        }
         let victim = reported.iter().find(|violation| violation.check == "no-destroy").map(|it| victim(&it.message));
         Self { reported, checks, victim, doubts }
     }
@@ -53,6 +58,27 @@ impl<'a> Symptoms<'a> {
         for check in &self.checks {
             parts.add(if *check == "no-destroy" && self.victim == Some("size") { "undersized" } else { check });
         }
+    }
+}
+
+/// Whether the script has this step.
+fn is_plain(action: &Action) -> bool {
+    match action {
+        Action::Edit(edit) => {
+            !action.needs_node()
+                && matches!(edit.change, Change::ScaleUp | Change::ScaleDown | Change::Template | Change::Patch)
+        }
+        Action::Create { .. }
+        | Action::Settle { .. }
+        | Action::Write { .. }
+        | Action::WaitForRemovedPods
+        | Action::Omitted => true,
+        Action::DeleteWorkload { .. }
+        | Action::DeletePod { .. }
+        | Action::Disown { .. }
+        | Action::Run { .. }
+        | Action::Assert(_) => true,
+        _ => false,
     }
 }
 

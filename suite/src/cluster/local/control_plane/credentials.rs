@@ -6,10 +6,7 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use rcgen::{
-    BasicConstraints, Certificate, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
-    KeyUsagePurpose,
-};
+use rcgen::{Certificate, KeyPair};
 use rustls::pki_types::PrivateKeyDer;
 use rustls::server::WebPkiClientVerifier;
 use rustls::{RootCertStore, ServerConfig};
@@ -17,6 +14,7 @@ use serde_json::json;
 
 use super::{ADMINISTRATOR, CONTROLLER_MANAGER, Error, NODE, SCHEDULER, User};
 use crate::cluster::local::network::{KUBERNETES_SERVICE, Network};
+use crate::pki::{Authority, key_pair};
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
@@ -37,7 +35,7 @@ impl Credentials {
             fs::write(folder.join(format!("{name}.key")), key.serialize_pem())
         };
         let cluster = Authority::new("shakedown")?;
-        fs::write(folder.join("ca.crt"), cluster.0.pem())?;
+        fs::write(folder.join("ca.crt"), cluster.certificate().pem())?;
         let addresses = [*network.api_server().ip(), network.node(), KUBERNETES_SERVICE].map(|ip| ip.to_string());
         let names =
             ["", ".default", ".default.svc", ".default.svc.cluster.local"].map(|end| format!("kubernetes{end}"));
@@ -56,7 +54,7 @@ impl Credentials {
                 "contexts": [{"name": "shakedown", "context": {"cluster": "shakedown", "user": user.name}}],
                 "clusters": [{"name": "shakedown", "cluster": {
                     "server": format!("https://{}", network.api_server()),
-                    "certificate-authority-data": BASE64_STANDARD.encode(cluster.0.pem()),
+                    "certificate-authority-data": BASE64_STANDARD.encode(cluster.certificate().pem()),
                 }}],
                 "users": [{"name": user.name, "user": {
                     "client-certificate-data": BASE64_STANDARD.encode(certificate.pem()),
@@ -70,7 +68,7 @@ impl Credentials {
         let callers = Authority::new("shakedown-kubelet-clients")?;
         write_pair("kubelet-client", &callers.client("kube-apiserver")?)?;
         let mut roots = RootCertStore::empty();
-        roots.add(callers.0.der().clone())?;
+        roots.add(callers.certificate().der().clone())?;
         let provider = crate::programs::cryptography();
         let (certificate, key) = cluster.server(vec![network.node().to_string()])?;
         let kubelet_tls = ServerConfig::builder_with_provider(provider.clone())
@@ -101,43 +99,3 @@ impl Credentials {
     }
 }
 
-/// Each exec costs two handshakes, and P-256 is many times quicker than rcgen's default, P-384.
-fn key_pair() -> Result<KeyPair, rcgen::Error> {
-    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
-}
-
-struct Authority(CertifiedIssuer<'static, KeyPair>);
-
-impl Authority {
-    fn new(name: &str) -> Result<Self, rcgen::Error> {
-        let mut params = CertificateParams::default();
-        params.distinguished_name.push(DnType::CommonName, name);
-        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::DigitalSignature];
-        CertifiedIssuer::self_signed(params, key_pair()?).map(Self)
-    }
-
-    fn server(&self, names: Vec<String>) -> Result<(Certificate, KeyPair), rcgen::Error> {
-        self.sign(CertificateParams::new(names)?, ExtendedKeyUsagePurpose::ServerAuth)
-    }
-
-    /// Every component is in `system:masters`, so none has to wait for the built-in roles to be written.
-    fn client(&self, user: &str) -> Result<(Certificate, KeyPair), rcgen::Error> {
-        let mut params = CertificateParams::default();
-        params.distinguished_name.push(DnType::CommonName, user);
-        params.distinguished_name.push(DnType::OrganizationName, "system:masters");
-        self.sign(params, ExtendedKeyUsagePurpose::ClientAuth)
-    }
-
-    fn sign(
-        &self,
-        mut params: CertificateParams,
-        purpose: ExtendedKeyUsagePurpose,
-    ) -> Result<(Certificate, KeyPair), rcgen::Error> {
-        params.extended_key_usages = vec![purpose];
-        // Strict verifiers, such as Python's, demand it.
-        params.use_authority_key_identifier_extension = true;
-        let key = key_pair()?;
-        Ok((params.signed_by(&key, &self.0)?, key))
-    }
-}

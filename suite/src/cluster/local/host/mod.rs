@@ -1,10 +1,12 @@
 //! The process that a local cluster lives in: the current executable again, diverted before `main`.
 //!
 //! That works in any program that links this library, a test binary included, and it starts with one thread, which
-//! new namespaces demand. The host reads [`Orders`] from its standard input and writes [`Report`]s, a line each, to
-//! its standard output. When its input ends, however that comes about, it removes the cluster.
+//! new namespaces demand. The host reads [`Orders`] and then [`Wish`]es from its standard input, and writes
+//! [`Report`]s, a line each, to its standard output.
+//! When its input ends, however that comes about, it removes the cluster.
 
 mod keeper;
+mod wishes;
 
 use std::convert::Infallible;
 use std::io::{self, Write};
@@ -20,16 +22,14 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::control_plane::{self, ControlPlane, Credentials};
 use super::isolation;
 use super::network::{self, Network};
-use super::node::{self, Node};
+use super::node::{self, Faults, Node};
 use super::software::Software;
 use crate::programs;
 
 pub use keeper::remove;
+pub use wishes::{Answer, Wish};
 
 const DIVERT: &str = "SHAKEDOWN_INTERNAL_HOST";
-
-/// The line that tells the host to outlive its input.
-pub const KEEP: &str = "keep";
 
 #[derive(Deserialize, Serialize)]
 pub struct Orders {
@@ -92,7 +92,7 @@ pub fn command() -> Command {
     let mut command = Command::new("/proc/self/exe");
     // Were the diversion ever missed, `main` would refuse this flag and not start cluster after cluster.
     command.arg0("shakedown").arg("--local-cluster-host").env(DIVERT, "1").process_group(0);
-    command.current_dir("/").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+    command.current_dir("/").stdout(Stdio::piped()).stderr(Stdio::null());
     command
 }
 
@@ -119,8 +119,10 @@ fn work(orders: Orders, door: Option<TcpListener>) -> Result<(), Error> {
         namespaces.iter().map(isolation::Namespace::path).collect::<Result<_, _>>().map_err(Error::Isolation)?;
 
     let (unwanted, input_ended) = tokio::sync::oneshot::channel();
+    let faults = Faults::default();
+    let (node, wished) = (network.node(), faults.clone());
     std::thread::spawn(move || {
-        if !io::stdin().lines().map_while(Result::ok).any(|line| line == KEEP) {
+        if !wishes::grant(node, &wished) {
             let _ = unwanted.send(());
         }
     });
@@ -128,7 +130,7 @@ fn work(orders: Orders, door: Option<TcpListener>) -> Result<(), Error> {
     runtime.map_err(|cause| Error::Io("start a runtime", cause))?.block_on(async {
         let mut orphaned = signal(SignalKind::terminate()).map_err(|cause| Error::Io("await signals", cause))?;
         tokio::select! {
-            Err(error) = serve(orders, network, paths) => Err(error),
+            Err(error) = serve(orders, network, paths, faults) => Err(error),
             Some(Err(cause)) = OptionFuture::from(door.map(network::admit)) => Err(Error::Io("accept a client", cause)),
             Ok(()) = input_ended => Ok(()),
             _ = orphaned.recv() => Ok(()),
@@ -136,7 +138,7 @@ fn work(orders: Orders, door: Option<TcpListener>) -> Result<(), Error> {
     })
 }
 
-async fn serve(orders: Orders, network: Network, namespaces: Vec<PathBuf>) -> Result<Infallible, Error> {
+async fn serve(orders: Orders, network: Network, namespaces: Vec<PathBuf>, faults: Faults) -> Result<Infallible, Error> {
     let credentials = Credentials::issue(&orders.folder, &network)?;
     let mut control_plane = ControlPlane::new(&orders, &network);
     let administrator = credentials.client(control_plane::ADMINISTRATOR).await?;
@@ -149,7 +151,7 @@ async fn serve(orders: Orders, network: Network, namespaces: Vec<PathBuf>) -> Re
         namespaces,
     };
     let client = credentials.client(control_plane::NODE).await?;
-    let node = Node::new(client, orders.software.clone(), orders.folder.clone(), network.clone());
+    let node = Node::new(client, orders.software.clone(), orders.folder.clone(), network.clone(), faults);
     let (registered, has_node) = tokio::sync::oneshot::channel();
     let control = async {
         control_plane.start_controllers(&administrator, minor).await?;

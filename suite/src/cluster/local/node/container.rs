@@ -17,6 +17,8 @@ use super::launch::Launch;
 use super::pod::Tenant;
 use super::probes::Prober;
 use super::status::{Exit, Life, Progress, Role, State, now};
+use crate::case::Ailment;
+use crate::cluster::NodePlan;
 use crate::cluster::local::plan::Image;
 
 /// Restarts back off as under a kubelet, but from 1 s and not 10 s.
@@ -24,6 +26,10 @@ const FIRST_BACK_OFF: Duration = Duration::from_secs(1);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(30);
 /// A run of this length is forgiven its earlier crashes.
 const STEADY: Duration = Duration::from_secs(60);
+/// How long a pod that is slow to stop runs on.
+const LINGERING: Duration = Duration::from_secs(2);
+/// The ailments under which no process runs.
+const FATAL: [Ailment; 2] = [Ailment::Crash, Ailment::Vanish];
 
 /// A container's running process.
 pub struct Instance {
@@ -61,6 +67,11 @@ impl Supervisor<'_> {
             let prepared = async {
                 self.tenant.reaches(|progress| progress.is_turn_of(self.index)).await;
                 sleep(pause).await;
+                if self.tenant.has(&FATAL) {
+                    let held = State::Waiting { reason: "CrashLoopBackOff", message: NodePlan::HELD.to_owned() };
+                    self.update(|life| life.state = held);
+                    self.tenant.until_it_has(&FATAL, false).await;
+                }
                 self.prepare().await
             };
             let launch = tokio::select! {
@@ -108,7 +119,12 @@ impl Supervisor<'_> {
     async fn unwanted(&self) {
         match self.life().role {
             Role::Sidecar => self.tenant.reaches(Progress::is_work_done).await,
-            Role::Init | Role::Main => self.tenant.deleting().await,
+            Role::Init | Role::Main => {
+                self.tenant.deleting().await;
+                if self.life().is_running() && self.tenant.has(&[Ailment::StopSlowly]) {
+                    let _ = tokio::time::timeout(LINGERING, self.tenant.grace()).await;
+                }
+            }
         }
     }
 
@@ -153,6 +169,7 @@ impl Supervisor<'_> {
         };
         tokio::select! {
             () = run => return 0,
+            () = self.tenant.until_it_has(&FATAL, true) => return 137,
             () = self.unwanted() => {}
         }
         tokio::select! {
@@ -190,6 +207,7 @@ impl Supervisor<'_> {
             _ = process.child.wait() => {}
             () = stop => {}
             () = prober.readiness() => {}
+            () = self.tenant.until_it_has(&FATAL, true) => {}
         }
         let _ = killpg(instance.pid, Signal::SIGKILL);
         Ok((exit_code(process.child.wait().await?), fault))

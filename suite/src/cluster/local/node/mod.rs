@@ -2,6 +2,7 @@
 
 mod container;
 mod environment;
+mod faults;
 mod kubelet;
 mod launch;
 mod pod;
@@ -33,6 +34,7 @@ use tokio::sync::{broadcast, oneshot, watch};
 
 use super::network::Network;
 use super::software::Software;
+pub use faults::Faults;
 use pod::Tenant;
 
 const NAME: &str = "shakedown";
@@ -55,6 +57,7 @@ pub struct Node {
     software: Software,
     folder: PathBuf,
     network: Network,
+    faults: Faults,
     /// The pods that are here. One that has just been deleted may have a namesake.
     tenants: Mutex<Vec<Arc<Tenant>>>,
     /// The namespace and name of each ConfigMap or Secret that changes.
@@ -62,9 +65,9 @@ pub struct Node {
 }
 
 impl Node {
-    pub fn new(client: Client, software: Software, folder: PathBuf, network: Network) -> Arc<Self> {
+    pub fn new(client: Client, software: Software, folder: PathBuf, network: Network, faults: Faults) -> Arc<Self> {
         let (tenants, config_changes) = (Mutex::default(), broadcast::Sender::new(256));
-        Arc::new(Self { client, software, folder, network, tenants, config_changes })
+        Arc::new(Self { client, software, folder, network, faults, tenants, config_changes })
     }
 
     /// Registers, says so, and serves for ever.
@@ -85,7 +88,7 @@ impl Node {
                 spares::add(&self, port),
                 storage::provision(&self),
                 storage::reclaim(&self),
- reminder::remind_scheduler(&self),
+                reminder::remind_scheduler(&self),
                 self.announce_changes::<PartialObjectMeta<ConfigMap>>(),
                 self.announce_changes::<PartialObjectMeta<Secret>>(),
             );

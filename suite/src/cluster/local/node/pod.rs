@@ -17,6 +17,7 @@ use tokio::time::Instant;
 use super::container::{Instance, Supervisor};
 use super::status::Progress;
 use super::{Node, persist, volumes};
+use crate::case::Ailment;
 use crate::cluster::local::host;
 use crate::cluster::local::network::Attachment;
 
@@ -103,8 +104,13 @@ impl Tenant {
             // A kubelet too reports only the latest state, and each report wakes every controller.
             let decided = |progress: &Progress| progress.is_ready() || progress.is_over();
             let _ = tokio::time::timeout(FIRST_REPORT, self.reaches(decided)).await;
+            let mut faults = self.node.faults.changes();
             loop {
-                let (pod, now) = (object.borrow_and_update().clone(), progress.borrow_and_update().clone());
+                self.until_it_has(&[Ailment::Vanish], false).await;
+                let (pod, mut now) = (object.borrow_and_update().clone(), progress.borrow_and_update().clone());
+                if self.has(&[Ailment::Unready]) {
+                    now.containers.iter_mut().for_each(|life| life.ready = false);
+                }
                 let status = now.status(&pod, self.network.address, self.node.network.node(), &written);
                 if status != written {
                     self.report(&pod, &status).await;
@@ -115,6 +121,7 @@ impl Tenant {
                 }
                 tokio::select! {
                     _ = progress.changed() => {}
+                    _ = faults.changed() => {}
                     Ok(()) = object.changed() => {}
                 }
             }

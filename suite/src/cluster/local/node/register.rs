@@ -44,6 +44,7 @@ pub async fn storage_class(node: &Node) -> kube::Result<()> {
         "metadata": {"name": "standard", "annotations": {"storageclass.kubernetes.io/is-default-class": "true"}},
         "provisioner": storage::PROVISIONER,
         "reclaimPolicy": "Delete",
+        "allowVolumeExpansion": true,
         "volumeBindingMode": "Immediate",
     }));
     let (classes, post) = (Api::all(node.client.clone()), PostParams::default());

@@ -1,4 +1,4 @@
-//! Provisions claims as folders, and reclaims them. Binding is left to Kubernetes.
+//! Provisions claims as folders, expands them and reclaims them. Binding is left to Kubernetes.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
 use k8s_openapi::api::storage::v1::StorageClass;
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use kube::ResourceExt;
-use kube::api::{Api, DeleteParams, PostParams};
+use kube::api::{Api, DeleteParams, Patch, PatchParams, PostParams};
 use kube::runtime::watcher::Event;
 use serde_json::json;
 
@@ -27,7 +28,7 @@ pub async fn provision(node: &Node) {
             Event::Apply(claim) | Event::InitApply(claim) => {
                 let ours = claim.annotations().get(WANTED_FROM).is_some_and(|name| name == PROVISIONER);
                 let unbound = claim.spec.as_ref().is_some_and(|spec| spec.volume_name.is_none());
-                (ours && unbound && served.insert(claim.uid())).then_some(claim)
+                (ours && if unbound { served.insert(claim.uid()) } else { growth(&claim).is_some() }).then_some(claim)
             }
             Event::Delete(claim) => {
                 served.remove(&claim.uid());
@@ -37,11 +38,33 @@ pub async fn provision(node: &Node) {
         })
     });
     let serve = async |claim: PersistentVolumeClaim| {
-        if let Err(error) = create_volume(node, &claim).await {
+        let served = match growth(&claim) {
+            Some((volume, size)) => expand(node, &claim, volume, size).await,
+            None => create_volume(node, &claim).await,
+        };
+        if let Err(error) = served {
             tracing::warn!("provisioning {}: {error}", claim.name_any());
         }
     };
     wanted.for_each_concurrent(None, serve).await;
+}
+
+/// The volume of a bound claim that asks for another size than it has, and that size.
+fn growth(claim: &PersistentVolumeClaim) -> Option<(&str, &Quantity)> {
+    let spec = claim.spec.as_ref()?;
+    let wanted = spec.resources.as_ref()?.requests.as_ref()?.get("storage")?;
+    let has = claim.status.as_ref()?.capacity.as_ref()?.get("storage")?;
+    (wanted != has).then_some((spec.volume_name.as_deref()?, wanted))
+}
+
+/// A folder has no size, so only the objects change.
+async fn expand(node: &Node, claim: &PersistentVolumeClaim, volume: &str, size: &Quantity) -> kube::Result<()> {
+    let (capacity, params, name) = (json!({"capacity": {"storage": size}}), PatchParams::default(), claim.name_any());
+    let (volumes, patch) = (Api::<PersistentVolume>::all(node.client.clone()), Patch::Merge(json!({"spec": capacity})));
+    persist(|| volumes.patch(volume, &params, &patch)).await?;
+    let claims = Api::<PersistentVolumeClaim>::namespaced(node.client.clone(), &claim.namespace().unwrap_or_default());
+    let patch = Patch::Merge(json!({"metadata": {"uid": claim.uid()}, "status": capacity}));
+    persist(|| claims.patch_status(&name, &params, &patch)).await.map(drop)
 }
 
 async fn create_volume(node: &Node, claim: &PersistentVolumeClaim) -> kube::Result<()> {

@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 use super::chart::{Look, Mark, Shape};
 use super::wording::count;
 use crate::checks::means;
-use crate::history::{Found, State};
+use crate::history::{Found, Share, State};
 use crate::profile::Role;
 
 /// The members, beside the pods that should be among them.
@@ -45,6 +45,24 @@ pub fn keys(written: &IndexSet<String>, answer: &Result<Vec<String>, String>) ->
     };
     let lost: Vec<_> = written.iter().filter(|key| !read.contains(key)).map(|key| format!("not read: {key}")).collect();
     reading(lost.is_empty(), format!("{} of {} read", written.len() - lost.len(), count(written.len(), "key")), lost)
+}
+
+/// Who takes writes.
+pub fn leaders(answer: &Result<Vec<Share>, String>) -> Mark {
+    let shares = match answer {
+        Ok(shares) => shares,
+        Err(error) => return failure(error),
+    };
+    let shards: HashSet<_> = shares.iter().map(|share| &share.shard).collect();
+    let leaders: Vec<_> = shares.iter().filter(|share| share.writes).collect();
+    let whole = shards.iter().all(|shard| leaders.iter().filter(|leader| leader.shard == **shard).count() == 1);
+    let notes = leaders.iter().map(|leader| format!("{} leads {}", leader.pod, leader.shard).trim_end().to_owned());
+    reading(whole, format!("{} in {}", count(leaders.len(), "leader"), count(shards.len(), "shard")), notes.collect())
+}
+
+/// That the background writer was turned away.
+pub fn outage(why: &str) -> Mark {
+    Mark { says: "no member took the write".into(), bar: Some((Look::Waiting, "unavailable".into())), ..failure(why) }
 }
 
 fn reading(whole: bool, says: String, notes: Vec<String>) -> Mark {

@@ -13,6 +13,7 @@ use crate::history::{Detail, Event, History, Object, State};
 const CASE: usize = 0;
 const MEMBERS: usize = 1;
 const DATA: usize = 2;
+const LEADERS: usize = 3;
 /// Kubernetes allows no longer name.
 const NAME: usize = 253;
 
@@ -49,6 +50,7 @@ impl Survey {
             lane(Role::Case, "", "case", ""),
             lane(Role::Probe, "probe", "members", ""),
             lane(Role::Probe, "probe", "data", ""),
+            lane(Role::Probe, "probe", "leaders", ""),
         ];
         let mut survey = Self {
             lanes,
@@ -112,12 +114,18 @@ impl Survey {
             Event::Read { answer, .. } => Mark { lane: DATA, ..readings::keys(&self.written, answer) },
             Event::Wrote { key } => {
                 self.written.insert(key.clone());
-                told(DATA, Shape::Change, format!("wrote the key {key}"))
+                let bar = state.writing.then(|| (Look::Up, "takes writes".into()));
+                Mark { bar, ..told(DATA, Shape::Change, format!("wrote the key {key}")) }
             }
             Event::Gap { kind } => {
                 told(CASE, Shape::Warning, format!("the watch on {kind} expired, so changes may be missing"))
             }
-            Event::Progress { .. } => return None,
+            Event::Progress { .. } | Event::Asked(_) => return None,
+            Event::Leaders { answer, .. } => Mark { lane: LEADERS, ..readings::leaders(answer) },
+            Event::Unwritten { why } => Mark { lane: DATA, ..readings::outage(why) },
+            Event::Fault { what, .. } => told(CASE, Shape::Warning, format!("fault: {what}")),
+            Event::OperatorStopped => told(CASE, Shape::Change, "the operator was stopped".into()),
+            Event::OperatorStarted => told(CASE, Shape::Change, "the operator is at work again".into()),
             Event::Nudged => told(CASE, Shape::Minor, "nudged the operator".into()),
             Event::OperatorExited { how } => told(CASE, Shape::Warning, format!("the operator's process ended: {how}")),
             Event::Settled => told(CASE, Shape::Reading, "settled: the wanted topology was reached and held".into()),
@@ -175,7 +183,8 @@ impl Survey {
     fn add(&mut self, mut draft: Draft, cited: bool, step_entry: usize) {
         let mark = &mut draft.mark;
         let last = self.latest.get(&mark.lane).map(|&last| &mut self.drafts[last].mark);
-        let last = last.filter(|last| !cited && last.entry > step_entry && matches!(mark.lane, MEMBERS | DATA));
+        let last =
+            last.filter(|last| !cited && last.entry > step_entry && matches!(mark.lane, MEMBERS | DATA | LEADERS));
         let write = mark.lane == DATA && mark.shape == Shape::Change;
         match last {
             Some(last) if write && last.entry == self.writing.0 => {

@@ -13,8 +13,8 @@ pub fn bar(object: &Object, ready: Option<bool>) -> (Look, String) {
         (Detail::Pod(pod), _) if pod.finished => (Look::Plain, "finished"),
         (Detail::Pod(pod), _) if pod.ready => (Look::Up, "ready"),
         (Detail::Pod(pod), _) => (Look::Waiting, if pod.started { "not ready" } else { "pending" }),
-        (Detail::Claim { bound: true }, _) => (Look::Up, "bound"),
-        (Detail::Claim { bound: false }, _) => (Look::Waiting, "pending"),
+        (Detail::Claim { bound: true, .. }, _) => (Look::Up, "bound"),
+        (Detail::Claim { bound: false, .. }, _) => (Look::Waiting, "pending"),
         (Detail::Workload { replicas, .. }, _) => {
             return (Look::Plain, format!("×{replicas}{}", if object.owner.is_none() { " no owner" } else { "" }));
         }
@@ -48,7 +48,7 @@ pub fn news(old: &Object, new: &Object) -> Vec<String> {
             let verb = if new > old { "grew" } else { "shrank" };
             tell(old != new, &format!("{verb} from {old} to {}", count(*new as usize, "replica")));
         }
-        (Detail::Claim { bound: false }, Detail::Claim { bound: true }) => tell(true, "was bound"),
+        (Detail::Claim { bound: false, .. }, Detail::Claim { bound: true, .. }) => tell(true, "was bound"),
         _ => {}
     }
     news

@@ -1,12 +1,16 @@
 //! Turns a case and a profile into a script, or says why the case cannot run. It needs no cluster.
 
+mod disruptions;
+mod edits;
+mod order;
+
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 use serde_json::Value;
 
-use super::syntax::{self, Create, Scale, Victim};
-use super::{Action, Assertion, Case, Edit, Group, Need, Patch, Script, Step, Target};
+use super::syntax::{self, Create};
+use super::{Action, Assertion, Case, Edit, Group, Mishap, Need, Script, Step, Target};
 use crate::input::{self, Error, Expression, Vars, nearest};
 use crate::profile::{self, Change, Loaded, Promises, Role, choose};
 
@@ -28,7 +32,29 @@ impl From<Error> for Stop {
     }
 }
 
+/// What a cluster cannot do, each with the reason.
+#[derive(Clone, Debug, Default)]
+pub struct Limits {
+    pub proxy: Option<String>,
+    pub node: Option<String>,
+    pub expansion: Option<String>,
+}
+
+impl Limits {
+    fn forbids(&self, action: &Action) -> Option<&String> {
+        let expands = matches!(action, Action::Edit(Edit { change: Change::Storage, .. }));
+        let needs =
+            [(action.needs_proxy(), &self.proxy), (action.needs_node(), &self.node), (expands, &self.expansion)];
+        needs.into_iter().find_map(|(needed, limit)| limit.as_ref().filter(|_| needed))
+    }
+}
+
+/// The plan for a cluster that can do everything.
 pub fn plan(case: &Case, profile: &Loaded, namespace: &str) -> Result<Planned, Error> {
+    plan_within(case, profile, namespace, &Limits::default())
+}
+
+pub fn plan_within(case: &Case, profile: &Loaded, namespace: &str, limits: &Limits) -> Result<Planned, Error> {
     let spec = &profile.spec;
     let mut planner = Planner {
         profile,
@@ -37,15 +63,19 @@ pub fn plan(case: &Case, profile: &Loaded, namespace: &str) -> Result<Planned, E
         sizes: spec.groups.iter().map(|group| group.min).collect(),
         promises: spec.promises.clone(),
         steps: Vec::new(),
+        limits,
+        undo: None,
     };
+    let mut order = order::Order::default();
     if let Some(lack) = case.spec.needs.iter().find_map(|need| planner.lacks(*need)) {
         return Ok(Planned::Skipped(lack));
     }
     let last = (!matches!(case.spec.steps.last(), Some(syntax::Step::Settle(_))))
         .then(|| syntax::Step::Settle(Default::default()));
     for (index, step) in case.spec.steps.iter().chain(&last).enumerate() {
-        match planner.step(step) {
-            Ok((title, action)) => planner.steps.push(Step { title, action, sizes: planner.sizes.clone() }),
+        let planned = planner.feasible(step).and_then(|(title, action)| Ok((order.admit(&action)?, title, action)));
+        match planned {
+            Ok(((), title, action)) => planner.steps.push(Step { title, action, sizes: planner.sizes.clone() }),
             Err(Stop::Skip(reason)) => return Ok(Planned::Skipped(reason)),
             Err(Stop::Wrong(error)) => return Err(error.at(&case.document.place(&format!("steps/{index}")))),
         }
@@ -67,13 +97,16 @@ pub fn plan(case: &Case, profile: &Loaded, namespace: &str) -> Result<Planned, E
         promises: planner.promises,
         ready: spec.ready.clone(),
         asks_members: spec.probes.members.is_some(),
+        asks_leaders: spec.probes.leaders.is_some(),
         refusals: spec.refusals.clone(),
-        known_failures: spec.known_failures.iter().filter(|known| known.case == case.name()).cloned().collect(),
+        known_failures: spec.known_failures.iter().filter(|known| known.covers(case.name())).cloned().collect(),
         steps: planner.steps,
     })))
 }
 
+#[derive(Clone)]
 struct Planner<'a> {
+    limits: &'a Limits,
     profile: &'a Loaded,
     vars: Vars,
     /// The resources as the steps so far have left them.
@@ -81,6 +114,8 @@ struct Planner<'a> {
     sizes: Vec<u32>,
     promises: Promises,
     steps: Vec<Step>,
+    /// The patch that takes a broken template back.
+    undo: Option<Value>,
 }
 
 impl Planner<'_> {
@@ -98,6 +133,31 @@ impl Planner<'_> {
         lacking.then(|| reason.to_owned())
     }
 
+    fn feasible(&mut self, step: &syntax::Step) -> Result<(String, Action), Stop> {
+        let (title, action) = self.step(step)?;
+        self.limits.forbids(&action).map_or(Ok(()), |why| Err(Stop::Skip(why.clone())))?;
+        Ok((title, action))
+    }
+
+    /// A change that the operator is declared to refuse is left out too, since a refusal would end the case.
+    fn optional(&mut self, step: &syntax::Step) -> Result<(String, Action), Stop> {
+        if matches!(step, syntax::Step::Create(_) | syntax::Step::Settle(_) | syntax::Step::Sweep(_)) {
+            Err(Error::new("this step cannot be optional").cure("drop `optional`"))?;
+        }
+        let (mut trial, refusals) = (self.clone(), &self.profile.spec.refusals);
+        let why = match trial.feasible(step) {
+            Ok((_, Action::Edit(edit))) if refusals.iter().any(|refusal| refusal.of == edit.change) => {
+                "the operator refuses this change".into()
+            }
+            Err(Stop::Skip(why)) => why,
+            planned => {
+                *self = trial;
+                return planned;
+            }
+        };
+        Ok((format!("do nothing ({why})"), Action::Omitted))
+    }
+
     fn step(&mut self, step: &syntax::Step) -> Result<(String, Action), Stop> {
         let number = self.steps.len() + 1;
         Ok(match step {
@@ -113,25 +173,33 @@ impl Planner<'_> {
                 Action::Write { keys: (1..=*count).map(|key| format!("s{number}k{key}")).collect() },
             ),
             syntax::Step::Scale(scale) => self.scale(scale)?,
-            syntax::Step::Change(syntax::Change::Template) => {
-                let lack = || Stop::Skip("it starts a rollout; `changes: {template: PATCH}` would enable it".into());
-                let template = self.profile.spec.changes.template.as_ref().ok_or_else(lack)?;
-                let revision = format!("shakedown-step{number}x");
-                let patch = self.apply(input::render(template, &self.vars.with("revision", &revision))?)?;
-                let title = format!("change the pod template: `{}`", patch.body);
-                (title, Action::Edit(Edit { change: Change::Template, patches: vec![patch], revision: Some(revision) }))
+            syntax::Step::Change(change) => self.change(*change)?,
+            syntax::Step::WaitFor(moment) => self.wait_for(*moment),
+            syntax::Step::Delete(victim) => self.delete(victim)?,
+            syntax::Step::Optional(step) => self.optional(step)?,
+            syntax::Step::Hold(resyncs) => self.hold(resyncs.get()),
+            syntax::Step::KeepWriting(_) if self.lacks(Need::Data).is_some() => {
+                ("write nothing (the profile has no `write` probe)".into(), Action::Omitted)
             }
-            syntax::Step::WaitFor(syntax::Moment::RemovedPodsGone) => {
-                ("wait until the removed pods are gone, and no longer".into(), Action::WaitForRemovedPods)
+            syntax::Step::KeepWriting(_) => ("from now on, keep writing keys".into(), Action::KeepWriting),
+            syntax::Step::Recreate(syntax::Recreate { keep_volumes }) => (
+                format!(
+                    "create the resource again, {}",
+                    if *keep_volumes { "on its old claims" } else { "with no old claims" }
+                ),
+                Action::Recreate { objects: self.objects.clone(), keep_volumes: *keep_volumes },
+            ),
+            syntax::Step::Operator(control) => disruptions::control(*control),
+            syntax::Step::OnRequest(fault) => (fault.to_string(), Action::OnRequest(fault.clone())),
+            syntax::Step::OnWatch(fault) => disruptions::on_watch(fault),
+            syntax::Step::OnPods(fault) => self.on_pods(fault)?,
+            syntax::Step::Heal(_) => ("end every fault".into(), Action::Heal),
+            syntax::Step::Sweep(mishaps) if mishaps.is_empty() || mishaps.contains(&Mishap::Stall) => {
+                Err(Error::new("this cannot be swept")
+                    .cure("list some of kill, conflict, error, throttle and no-answer"))?
             }
-            syntax::Step::Delete(Victim::Workload(word)) => {
-                let (group, name) = self.one(word)?;
-                (format!("delete the workload of group {name}"), Action::DeleteWorkload { group })
-            }
-            syntax::Step::Delete(Victim::Pod(word)) => {
-                let (group, name) = self.one(word)?;
-                (format!("delete the first pod of group {name}"), Action::DeletePod { group })
-            }
+            syntax::Step::Sweep(_) => ("from now on, learn the operator's requests".into(), Action::Sweep),
+            syntax::Step::Neighbour(neighbour) => self.neighbour(*neighbour)?,
             syntax::Step::Disown(word) => {
                 let (group, name) = self.one(word)?;
                 (format!("remove the owner references from the workload of group {name}"), Action::Disown { group })
@@ -139,7 +207,7 @@ impl Planner<'_> {
             syntax::Step::Patch(body) => {
                 let patch = self.apply(input::render(body, &self.vars)?)?;
                 let title = format!("patch {} {}: `{}`", patch.target.kind, patch.target.name, patch.body);
-                (title, Action::Edit(Edit { change: Change::Patch, patches: vec![patch], revision: None }))
+                (title, Action::Edit(Edit::new(Change::Patch, vec![patch])))
             }
             syntax::Step::Run(command) if command.is_empty() => {
                 Err(Error::new("there is no command").cure("write `run: [PROGRAM, ...]`"))?
@@ -181,6 +249,16 @@ impl Planner<'_> {
                 self.resize(group, wanted)?;
             }
         }
+        if create.redundant {
+            let members: i64 = self.sizes.iter().copied().map(i64::from).sum();
+            match self.groups("follower") {
+                Ok(followers) => self.resize(
+                    followers[0],
+                    (members - i64::from(self.sizes[followers[0]])).max(self.sizes[followers[0]].into()),
+                )?,
+                Err(_) => self.resize(0, i64::from(self.sizes[0]) + (3 - members).max(0))?,
+            };
+        }
         for group in 0..self.sizes.len() {
             self.resize(group, self.sizes[group].into())?;
         }
@@ -214,82 +292,6 @@ impl Planner<'_> {
         })?;
         self.apply(input::render(patch, &self.vars)?)?;
         Ok(Some(wanted))
-    }
-
-    fn scale(&mut self, scale: &Scale) -> Result<(String, Action), Stop> {
-        let (mut patches, mut moves, mut change) = (Vec::<Patch>::new(), Vec::new(), Change::ScaleUp);
-        for group in self.groups(&scale.group)? {
-            let before = self.sizes[group];
-            let wanted = match (&scale.to, &scale.by) {
-                (Some(to), None) => self.number(to, group)?,
-                (None, Some(by)) => self.number(by, group)? + i64::from(before),
-                _ => Err(Error::new("the new size is unclear").cure("give one of `to` and `by`"))?,
-            };
-            let target = self.resize(group, wanted)?;
-            let (field, after) = (&self.profile.spec.groups[group].size, self.sizes[group]);
-            if after < before {
-                change = Change::ScaleDown;
-                self.lacks(Need::ScaleDown).map_or(Ok(()), |lack| Err(Stop::Skip(lack)))?;
-            }
-            moves.push(format!("`{field}` from {before} to {after}"));
-            match patches.iter_mut().find(|patch| patch.target == target).and_then(|patch| patch.body.as_array_mut()) {
-                Some(operations) => operations.push(field.operation(after)),
-                None => patches.push(Patch { target, body: vec![field.operation(after)].into() }),
-            }
-        }
-        Ok((format!("change {}", moves.join(", ")), Action::Edit(Edit { change, patches, revision: None })))
-    }
-
-    /// Gives the group the valid size closest to `wanted`, and returns the object that holds it.
-    fn resize(&mut self, index: usize, wanted: i64) -> Result<Target, Stop> {
-        let group = &self.profile.spec.groups[index];
-        let size = group.fit(wanted, self.sizes[index]);
-        let bound = if size < group.min.into() { "min" } else { "max" };
-        self.sizes[index] = u32::try_from(size)
-            .ok()
-            .filter(|size| (group.min..=group.max.unwrap_or(u32::MAX)).contains(size))
-            .ok_or_else(|| {
-                Stop::Skip(format!(
-                    "it needs {size} members in group {}; `{bound}: {size}` in that group would enable it",
-                    group.name
-                ))
-            })?;
-        let holder = self.profile.holder(index, &self.objects)?;
-        let misfit = || {
-            Error::new(format!("`{}` is no longer a place for a number", group.size))
-                .cure("keep that field in the patches")
-        };
-        group.size.set(&mut self.objects[holder], self.sizes[index]).ok_or_else(misfit)?;
-        Ok(Target::of(&self.objects[holder]))
-    }
-
-    /// Applies a patch to our copy of its object, so that the wanted sizes follow it.
-    fn apply(&mut self, body: Value) -> Result<Patch, Error> {
-        let named = Target::of(&body);
-        let fits = |object: &Value| {
-            named.kind.is_empty()
-                || (object["kind"] == named.kind && (named.name.is_empty() || object["metadata"]["name"] == named.name))
-        };
-        let index = self.objects.iter().position(fits).ok_or_else(|| {
-            Error::new(format!("the profile's `resources` hold no {} {}", named.kind, named.name))
-                .cure("correct the patch's `kind` and name")
-        })?;
-        if body.is_object() {
-            json_patch::merge(&mut self.objects[index], &body);
-        } else {
-            let cure = "write a mapping (a merge patch), or a list like `[{op: add, path: /spec/x, value: 1}]`";
-            let operations: json_patch::Patch = serde_json::from_value(body.clone())
-                .map_err(|error| Error::new(format!("this is no patch: {error}")).cure(cure))?;
-            for operation in operations.0 {
-                // It may fit only the stored object, which has the server's defaults. The server has the last word.
-                json_patch::patch(&mut self.objects[index], &[operation]).ok();
-            }
-        }
-        for (group, spec) in self.profile.spec.groups.iter().enumerate() {
-            self.sizes[group] =
-                spec.size.get(&self.objects[self.profile.holder(group, &self.objects)?]).unwrap_or(self.sizes[group]);
-        }
-        Ok(Patch { target: Target::of(&self.objects[index]), body })
     }
 
     fn number(&self, expression: &Expression, index: usize) -> Result<i64, Error> {

@@ -1,13 +1,15 @@
 //! The watches, and the pass that they trigger.
 
-use std::collections::HashMap;
+mod defects;
+
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use k8s_openapi::api::apps::v1::StatefulSet;
-use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, Secret};
+use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim, Pod, Secret, Service};
 use kube::api::{Patch, PatchParams};
 use kube::runtime::controller::{self, Action as Next};
 use kube::runtime::reflector::{self, ObjectRef, Store};
@@ -50,6 +52,11 @@ struct Context {
     resync: Duration,
     /// The UIDs of the clusters whose status was written a moment ago, and when.
     reported: Mutex<HashMap<Option<String>, Instant>>,
+    /// For a defect: the UIDs of the clusters that it has given up.
+    abandoned: Mutex<HashSet<Option<String>>>,
+    clusters: Store<ValkeyCluster>,
+    services: Store<Service>,
+    config_maps: Store<ConfigMap>,
     secrets: Store<Secret>,
     sets: Store<StatefulSet>,
     pods: Store<Pod>,
@@ -59,12 +66,17 @@ struct Context {
 /// Reconciles every `ValkeyCluster` of the namespace, or of all namespaces, until dropped.
 pub async fn run(client: Client, namespace: Option<&str>, defect: Defect, resync: Duration) {
     let mut watches = Watches { client: &client, namespace, triggers: Vec::new() };
-    let clusters = watches.add(watcher::Config::default(), |cluster: &ValkeyCluster| Some(cluster.name_any()));
+    let hear = defects::on_event(client.clone(), defect);
+    let clusters = watches.add(watcher::Config::default(), |cluster: &ValkeyCluster| Some(cluster.name_any()), hear);
     let context = Context {
         client: client.clone(),
         defect,
         resync,
         reported: Mutex::default(),
+        abandoned: Mutex::default(),
+        clusters: clusters.clone(),
+        services: watches.children(),
+        config_maps: watches.children(),
         secrets: watches.children(),
         sets: watches.children(),
         pods: watches.children(),
@@ -74,7 +86,7 @@ pub async fn run(client: Client, namespace: Option<&str>, defect: Defect, resync
     controller::applier(
         |cluster: Arc<ValkeyCluster>, context| {
             let name = format!("{}/{}", cluster.namespace().unwrap_or_default(), cluster.name_any());
-            let pass = reconcile(cluster, context).inspect(|outcome| {
+            let pass = defects::reconcile(cluster, context).inspect(|outcome| {
                 if let Err(error) = outcome {
                     tracing::warn!("{error}");
                 }
@@ -85,7 +97,7 @@ pub async fn run(client: Client, namespace: Option<&str>, defect: Defect, resync
         Arc::new(context),
         clusters,
         stream::select_all(watches.triggers),
-        controller::Config::default().debounce(DEBOUNCE),
+        controller::Config::default().debounce(DEBOUNCE).concurrency((defect == Defect::OneWorker).into()),
     )
     .for_each(|outcome| async move {
         if let Err(controller::Error::QueueError(error)) = outcome {
@@ -95,29 +107,37 @@ pub async fn run(client: Client, namespace: Option<&str>, defect: Defect, resync
     .await;
 }
 
-async fn reconcile(cluster: Arc<ValkeyCluster>, context: Arc<Context>) -> Result<Next, Error> {
-    if cluster.metadata.deletion_timestamp.is_some() {
+async fn reconcile(cluster: Arc<ValkeyCluster>, context: &Context) -> Result<Next, Error> {
+    let going = |cluster: &ValkeyCluster| {
+        cluster.metadata.deletion_timestamp.is_some() && context.defect != Defect::IgnoresDeletion
+    };
+    if going(&cluster) {
         return Ok(Next::await_change());
     }
+    let template = |snapshot: &Snapshot| defects::template(&snapshot.cluster, context.defect);
     let mut snapshot = context.cached(cluster);
-    let mut world = snapshot.world().await;
+    let mut world = snapshot.world(template(&snapshot)).await;
     let mut decided = plan(&world, context.defect);
 
     // Caches lag. They can show that there is nothing to do, but are not trusted to act on, or to give or revoke Ready.
     let before = snapshot.cluster.status.as_ref();
     let was_ready = before.is_some_and(|status| status.conditions.iter().any(|condition| condition.status == "True"));
     let changed = before != Some(&status(&snapshot.cluster, &world, &decided, None));
-    if !decided.actions.is_empty() || changed && (decided.ready || was_ready) {
-        let live = Snapshot::live(&context.client, &snapshot.cluster).await.map_err(Error::Read)?;
-        let Some(live) = live else { return Ok(Next::await_change()) };
+    let trusting = matches!(context.defect, Defect::TrustsCache | Defect::ExistsIsFatal);
+    if !trusting && (!decided.actions.is_empty() || changed && (decided.ready || was_ready)) {
+        let live = snapshot.live(&context.client).await.map_err(Error::Read)?;
+        let Some(live) = live.filter(|live| !going(&live.cluster)) else { return Ok(Next::await_change()) };
         snapshot = live;
-        world = snapshot.world().await;
+        world = snapshot.world(template(&snapshot)).await;
         decided = plan(&world, context.defect);
     }
 
-    let applied = apply::apply(&context.client, &snapshot, &decided.actions).await;
-    let status = status(&snapshot.cluster, &world, &decided, applied.as_ref().err().map(ToString::to_string));
-    let reported = report(&context, &snapshot.cluster, status, &decided).await;
+    let applied = apply::apply(&context.client, &snapshot, &world.template, &decided.actions).await;
+    let mut status = status(&snapshot.cluster, &world, &decided, applied.as_ref().err().map(ToString::to_string));
+    if context.defect == Defect::RewritesStatus {
+        status.conditions[0].message += &format!(" as of {}", world.now);
+    }
+    let reported = report(context, &snapshot.cluster, status, &decided).await;
     applied?;
     reported?;
     Ok(Next::requeue(match decided {
@@ -128,7 +148,9 @@ async fn reconcile(cluster: Arc<ValkeyCluster>, context: Arc<Context>) -> Result
 }
 
 async fn report(context: &Context, cluster: &ValkeyCluster, status: Status, plan: &Plan) -> Result<(), Error> {
-    if cluster.status.as_ref() == Some(&status) || !context.is_due(cluster, &status) {
+    if cluster.status.as_ref() == Some(&status)
+        || !(context.is_due(cluster, &status) || context.defect == Defect::RewritesStatus)
+    {
         return Ok(());
     }
     let api = Api::<ValkeyCluster>::namespaced(context.client.clone(), &cluster.namespace().unwrap_or_default());
@@ -170,6 +192,8 @@ impl Context {
             sets: children(&self.sets, &cluster),
             pods: children(&self.pods, &cluster),
             claims: children(&self.claims, &cluster),
+            lacks_service: lacks(&self.services, &cluster),
+            lacks_config_map: lacks(&self.config_maps, &cluster),
             cluster,
         }
     }
@@ -184,6 +208,11 @@ fn children<K: Kind>(store: &Store<K>, cluster: &ValkeyCluster) -> Vec<Arc<K>> {
     children
 }
 
+/// A cache that has not been filled yet cannot tell.
+fn lacks<K: Kind>(store: &Store<K>, cluster: &ValkeyCluster) -> bool {
+    store.wait_until_ready().now_or_never().is_some() && children(store, cluster).is_empty()
+}
+
 /// Watches that each fill a cache and name the cluster that an event concerns.
 struct Watches<'a> {
     client: &'a Client,
@@ -195,20 +224,26 @@ impl Watches<'_> {
     /// Children are found by label, since pods and claims have no owner reference to us and a set can lose its own.
     fn children<K: Kind + Send + Sync + 'static>(&mut self) -> Store<K> {
         let ours = watcher::Config::default().labels(&format!("{MANAGED_BY}={OPERATOR}"));
-        self.add(ours, |child: &K| child.labels().get(INSTANCE).cloned())
+        self.add(ours, |child: &K| child.labels().get(INSTANCE).cloned(), |_| {})
     }
 
     fn add<K: Kind + Send + Sync + 'static>(
         &mut self,
         config: watcher::Config,
         cluster_of: fn(&K) -> Option<String>,
+        hear: impl Fn(&watcher::Event<K>) + Send + 'static,
     ) -> Store<K> {
         let api = match self.namespace {
             Some(namespace) => Api::<K>::namespaced(self.client.clone(), namespace),
             None => Api::all(self.client.clone()),
         };
         let (store, writer) = reflector::store();
-        let events = watcher(api, config).default_backoff().modify(|object| object.meta_mut().managed_fields = None);
+        // Any API server's cache may fill ours, since nothing is done without a second look. Such a list has no pages.
+        let config = watcher::Config { page_size: None, ..config.any_semantic() };
+        let events = watcher(api, config)
+            .default_backoff()
+            .inspect_ok(hear)
+            .modify(|object| object.meta_mut().managed_fields = None);
         let triggers = events.reflect(writer).touched_objects().try_filter_map(move |object| async move {
             Ok(cluster_of(&object).zip(object.namespace()).map(|(name, ns)| ObjectRef::new(&name).within(&ns)))
         });

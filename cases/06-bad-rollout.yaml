@@ -1,0 +1,17 @@
+apiVersion: shakedown/v1
+kind: Case
+name: bad-rollout
+description: A rollout whose pods never start must stop within the budget, and end when it is taken back.
+tags: [extended]
+origin: https://github.com/strimzi/strimzi-kafka-operator/issues/1001
+steps:
+  - create: {sizes: {first: "math.greatest(min, 2)"}}
+  - settle
+  - write: 10
+  - change: broken-template
+  - waitFor: new-pod
+  - hold: 2
+  - change: revert
+  - settle
+  - scale: {group: first, by: 1}
+  - settle

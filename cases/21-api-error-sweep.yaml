@@ -1,0 +1,24 @@
+apiVersion: shakedown/v1
+kind: Case
+name: api-error-sweep
+description: A request that meets a conflict, fails or goes unanswered must do no harm, whichever it is.
+tags: [extended]
+origin: https://github.com/zalando/postgres-operator/issues/2031
+steps:
+  - create
+  - settle
+  - sweep: [error, conflict, no-answer]
+  # Creation is swept as a second one, since the first is the control.
+  - delete: {resource: background}
+  - settle
+  - recreate
+  - settle
+  - write: 5
+  - scale: {group: first, by: 1}
+  - settle
+  - optional: {scale: {group: first, by: -1}}
+  - settle
+  - optional: {change: template}
+  - settle
+  - scale: {group: first, by: 1}
+  - settle

@@ -1,0 +1,11 @@
+apiVersion: shakedown/v1
+kind: Case
+name: idle
+description: A settled cluster that nobody touches must see no restart and no loop of writes.
+tags: [extended]
+origin: https://github.com/zalando/postgres-operator/issues/1447
+steps:
+  - create
+  - settle
+  - hold: 2
+  - settle

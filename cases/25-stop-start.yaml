@@ -1,0 +1,16 @@
+apiVersion: shakedown/v1
+kind: Case
+name: stop-start
+description: A cluster that is stopped must keep its volumes, and form again with its data when it is resumed.
+tags: [extended]
+origin: https://github.com/zalando/postgres-operator/issues/1816
+steps:
+  - create
+  - settle
+  - write: 10
+  - change: stop
+  - settle
+  - change: resume
+  - settle
+  - scale: {group: first, by: 1}
+  - settle

@@ -1,0 +1,14 @@
+apiVersion: shakedown/v1
+kind: Case
+name: slow-termination
+description: A pod that is still stopping is down, so a rollout must not take the next one yet.
+tags: [extended]
+origin: https://github.com/ClickHouse/clickhouse-operator/issues/261
+steps:
+  - create: {sizes: {first: "math.greatest(min, 2)"}}
+  - settle
+  - write: 10
+  - keepWriting
+  - onPods: {of: all, do: stop-slowly}
+  - change: template
+  - settle

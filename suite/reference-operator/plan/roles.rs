@@ -1,0 +1,116 @@
+//! Who leads and who follows, and what happens while a leader is down.
+//!
+//! Every server starts as a follower of nobody. When a leader is dead, one of its followers becomes its deputy and takes
+//! the writes. When the leader returns, the deputy is fenced, hands its keys over, and follows again. The same hand-over
+//! refills a leader that has lost its volume.
+
+use super::Planner;
+use crate::action::Action;
+use crate::defect::Defect;
+use crate::world::{Claim, Pod, Server};
+
+impl<'a> Planner<'a> {
+    /// Lets a leader take writes, once its deputy cannot.
+    pub(super) fn lead(&mut self, leader: &Server, claim: &Claim) {
+        let (world, name) = (self.world, &leader.address.pod.name);
+        if !claim.served {
+            self.act(Action::MarkServed(claim.id.clone()));
+        }
+        if leader.leads() {
+            return;
+        }
+        let deputies = world.claims.iter().filter(|claim| claim.deputy_of.as_ref() == Some(name));
+        let may_write = |pod: &Pod| !pod.dead && pod.server.as_ref().is_none_or(Server::leads);
+        let rival = deputies.filter_map(|claim| world.pod(&claim.set, claim.ordinal)).any(may_write);
+        let alone = leader.keys > 0 && !world.pods.iter().filter_map(Pod::serving).any(Server::leads);
+        match self.defect {
+            Defect::NeedsAPeer if alone => self.wait(format!("{name} waits for another leader")),
+            defect if rival && defect != Defect::NeverDemotes => {
+                self.poll(format!("the deputy of {name} still takes writes"))
+            }
+            _ => self.act(Action::Lead { member: leader.address.clone(), shard: name.clone() }),
+        }
+    }
+
+    /// Deals followers out over the seats. A leader that is down keeps its seat, so a restart moves nobody else.
+    pub(super) fn follow(&mut self, follower: &Server, claim: &Claim) {
+        if let Some(leader) = &claim.deputy_of {
+            return self.deputise(follower, claim, leader);
+        }
+        if let Some(leader) = self.forsaken(follower, claim) {
+            return self.act(Action::Appoint { claim: claim.id.clone(), leader });
+        }
+        let seat = match self.defect {
+            Defect::PairByOrdinal => claim.ordinal as usize,
+            _ => claim.ordinal as usize % self.seats.len().max(1),
+        };
+        let Some((set, ordinal)) = self.seats.get(seat) else {
+            return self
+                .plan
+                .remarks
+                .push(format!("{} is to follow leader {seat}, which does not exist", follower.address));
+        };
+        let leader = self.world.pod(set, *ordinal).and_then(Pod::serving).filter(|leader| leader.leads());
+        let Some((leader, original)) = leader.zip(self.world.claim(set, *ordinal)) else { return };
+        if claim.copies.as_ref() != Some(&original.id) {
+            self.act(Action::NoteCopy { claim: claim.id.clone(), of: original.id.clone() });
+        }
+        if follower.follows != Some(leader.address.ip.to_string()) || follower.fenced {
+            self.act(Action::Follow { follower: follower.address.clone(), leader: leader.address.clone() });
+        } else if !follower.in_sync {
+            self.poll(format!("{} is not yet in sync with {}", follower.address, leader.address));
+        }
+    }
+
+    /// The pod of the seat that has this name, which may be missing; or nothing, if the spec has no such seat.
+    fn seated(&self, leader: &str) -> Option<Option<&'a Pod>> {
+        let (set, ordinal) = self.seats.iter().find(|(set, ordinal)| format!("{set}-{ordinal}") == leader)?;
+        Some(self.world.pod(set, *ordinal))
+    }
+
+    /// The leader that this follower copied, if that has no deputy and needs one: it is dead, or has lost its volume.
+    fn forsaken(&self, follower: &Server, claim: &Claim) -> Option<String> {
+        let (world, original) = (self.world, claim.copies.as_ref()?);
+        let leader = original.name.strip_prefix("data-")?;
+        let dead = self.seated(leader)?.is_none_or(|pod| pod.dead && self.defect != Defect::WaitsForOldLeader);
+        let emptied = follower.keys > 0 && world.claims.iter().all(|claim| claim.id != *original);
+        let appointed =
+            world.claims.iter().any(|claim| claim.deputy_of.as_deref() == Some(leader) && claim.retired.is_none())
+                || self
+                    .plan
+                    .actions
+                    .iter()
+                    .any(|action| matches!(action, Action::Appoint { leader: other, .. } if other == leader));
+        (!appointed && (emptied || dead && follower.cut_off)).then(|| leader.to_owned())
+    }
+
+    fn deputise(&mut self, deputy: &Server, claim: &Claim, leader: &str) {
+        let (seat, address) = (self.seated(leader), deputy.address.clone());
+        let back = seat.flatten().and_then(Pod::serving);
+        let relieved = match (seat, back) {
+            (None, _) => self.drain(deputy, claim),
+            (Some(pod), None) => {
+                if pod.is_none_or(|pod| pod.dead) && !deputy.leads() {
+                    self.act(Action::Lead { member: address, shard: leader.to_owned() });
+                }
+                false
+            }
+            _ if self.defect == Defect::NeverDemotes => false,
+            _ if !deputy.is_sealed() => {
+                self.act(Action::Fence(address));
+                false
+            }
+            _ if deputy.keys == 0 || self.defect == Defect::ReturningLeaderWins => true,
+            (_, Some(back)) => {
+                if self.heirs().contains(&back) {
+                    self.act(Action::HandOver { from: address, to: back.address.clone() });
+                }
+                false
+            }
+        };
+        if relieved {
+            self.act(Action::Dismiss(claim.id.clone()));
+        }
+        self.wait(format!("{} stands in for {leader}", deputy.address));
+    }
+}

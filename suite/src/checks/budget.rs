@@ -1,0 +1,79 @@
+//! `budget`: the operator keeps no more members down than it promises. A terminating pod is down.
+
+use std::collections::HashSet;
+
+use super::{Check, Finding, View, list};
+use crate::case::Script;
+use crate::history::{Entry, Event, State, Tracked};
+
+#[derive(Default)]
+pub struct Budget {
+    /// The pods that have been ready. One that falters afterwards was not taken down by the operator.
+    came_up: HashSet<String>,
+}
+
+impl Check for Budget {
+    fn name(&self) -> &'static str {
+        "budget"
+    }
+
+    fn view(&self, script: &Script) -> Result<View, &'static str> {
+        script.promises.max_unavailable.map(|_| View::Always).ok_or("the profile does not promise `maxUnavailable`")
+    }
+
+    fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
+        if let Event::Changed(pod) = &entry.event
+            && pod.serves()
+        {
+            self.came_up.insert(pod.uid.clone());
+        }
+        let pod = state.leaving(&entry.event).filter(|pod| self.came_up.contains(&pod.uid))?;
+        let (epoch, allowed) = (&state.epoch, state.script.promises.max_unavailable?);
+        if epoch.lapsed || epoch.opaque || !epoch.disturbed.is_empty() {
+            return None;
+        }
+        let up = |pod: &&Tracked| !pod.terminating && self.came_up.contains(&pod.uid);
+        let down =
+            |group: usize| epoch.low[group].saturating_sub(state.pods(group).into_iter().filter(up).count() as u32);
+        let total = (0..state.sizes.len()).map(down).fold(0, u32::saturating_add);
+        if down(pod.group?) == 0 || total <= allowed {
+            return None;
+        }
+        let members = state.roster.members().filter_map(|member| state.known(&member.pod));
+        let others: Vec<_> = members
+            .filter(|it| it.uid != pod.uid && !state.objects().any(|now| now.name == it.name && up(&now)))
+            .collect();
+        let message = format!(
+            "{} was taken down beside {}: that is {total} members down at once, and {allowed} is promised",
+            pod.now,
+            list(others.iter().map(|other| &other.name)),
+        );
+        Some(Finding::new(message, others.iter().take(3).map(|other| other.entry)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::checks::story::Story;
+
+    const ONE: &str = "promises: {maxUnavailable: 1}";
+
+    #[test]
+    fn a_terminating_pod_is_down() {
+        let mut story = Story::settled(3, ONE);
+        story.roll().terminate("db-2").assert_unbroken();
+        story.terminate("db-1").assert_breaks("budget", "pod db-1 was taken down beside db-2");
+    }
+
+    #[test]
+    fn one_at_a_time_is_within_it_even_if_another_falters() {
+        let mut story = Story::settled(3, ONE);
+        story.roll().terminate("db-2").remove("db-2").pod("db-2").unready("db-0").terminate("db-1").assert_unbroken();
+    }
+
+    #[test]
+    fn members_that_are_not_wanted_or_that_a_step_took_do_not_count() {
+        Story::settled(3, ONE).scale(1).terminate("db-2").terminate("db-1").assert_unbroken();
+        Story::settled(3, ONE).delete_workload("db").terminate("db-2").terminate("db-1").assert_unbroken();
+    }
+}

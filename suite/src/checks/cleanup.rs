@@ -1,0 +1,134 @@
+//! `cleanup`: the deletion of the resource finishes, and what remains matches the policy.
+
+use std::collections::HashMap;
+
+use super::{Check, Finding, View, list};
+use crate::case::{Action, Script};
+use crate::history::{Deleted, Detail, Entry, Event, State, Tracked};
+use crate::profile::Volumes;
+
+/// An operator whose cache lags may make an object again once or twice before it learns of the deletion.
+const REBIRTHS: usize = 3;
+
+#[derive(Default)]
+pub struct Cleanup {
+    /// By kind and name, the entries at which objects were made for a resource that was being deleted.
+    births: HashMap<String, Vec<usize>>,
+}
+
+/// Whether the object was made for the deleted resource. Claims aside, since they have a policy.
+fn belongs(state: &State, deleted: &Deleted, object: &Tracked) -> bool {
+    let unowned_fixture = object.is_fixture() && object.owner.is_none() && object.born > deleted.born;
+    let listed = |action: &Action| match action {
+        Action::Create { objects } => {
+            objects.iter().any(|it| it["kind"] == object.kind && it["metadata"]["name"] == object.name)
+        }
+        _ => false,
+    };
+    !matches!(object.detail, Detail::Claim { .. } | Detail::Notice { .. })
+        && (object.group.is_some()
+            || state.descends(object, &deleted.uid)
+            || (unowned_fixture
+                && object.name.contains(&state.script.resource.name)
+                && !state.script.actions().any(listed)))
+}
+
+impl Check for Cleanup {
+    fn name(&self) -> &'static str {
+        "cleanup"
+    }
+
+    fn view(&self, script: &Script) -> Result<View, &'static str> {
+        let deletes = script.actions().any(|action| matches!(action, Action::DeleteResource { .. }));
+        deletes.then_some(View::Always).ok_or("the case never deletes the resource")
+    }
+
+    fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
+        let Some(deleted) = &state.deleted else {
+            self.births.clear();
+            return None;
+        };
+        if let Some(claim) = state.leaving(&entry.event).filter(|claim| deleted.claims.contains(&claim.uid)) {
+            let message = format!("{} was deleted with the resource, though volumes are to be retained", claim.now);
+            return (state.script.promises.volumes_on_delete == Some(Volumes::Retain))
+                .then(|| Finding::new(message, [deleted.entry]));
+        }
+        let Event::Changed(object) = &entry.event else { return None };
+        let owned = object.owner.as_ref().is_some_and(|owner| owner.uid == deleted.uid);
+        let births = self.births.entry(object.to_string()).or_default();
+        births.extend((owned && state.previous.is_none()).then_some(state.len - 1));
+        let message =
+            format!("the operator made {object} {} times over, while the resource was being deleted", births.len());
+        (births.len() > REBIRTHS).then(|| Finding::new(message, births.iter().copied().chain([deleted.entry])))
+    }
+
+    fn lacks(&self, state: &State) -> Vec<Finding> {
+        let Some(deleted) = &state.deleted else { return vec![] };
+        if let Some(resource) = state.live(&deleted.uid) {
+            let message =
+                format!("{} is still there, with the finalizers {}", resource.now, list(&resource.finalizers));
+            return vec![Finding::new(message, [deleted.entry, resource.entry])];
+        }
+        let deletes = state.script.promises.volumes_on_delete == Some(Volumes::Delete);
+        let doomed = |claim: &Tracked| {
+            deleted.claims.contains(&claim.uid) && (deletes || claim.terminating || state.descends(claim, &deleted.uid))
+        };
+        let left: Vec<_> = state.objects().filter(|object| doomed(object) || belongs(state, deleted, object)).collect();
+        let message =
+            format!("the resource is gone, but these remain: {}", list(left.iter().map(|it| it.now.to_string())));
+        Vec::from_iter(
+            (!left.is_empty())
+                .then(|| Finding::new(message, left.iter().take(3).map(|it| it.entry).chain([deleted.entry]))),
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::case::Action;
+    use crate::checks::story::Story;
+
+    fn deleting(policy: &str) -> Story {
+        let mut story = Story::settled(1, &format!("promises: {{volumesOnDelete: {policy}}}"));
+        story.step(Action::DeleteResource { foreground: false }, &["demo"]);
+        story
+    }
+
+    fn deleted(policy: &str) -> Story {
+        let mut story = deleting(policy);
+        story.remove("demo").remove("db").remove("db-0");
+        story
+    }
+
+    #[test]
+    fn claims_follow_the_policy() {
+        deleted("retain").settle().assert_passes();
+        deleted("retain").remove("data-db-0").assert_breaks("cleanup", "though volumes are to be retained");
+        deleted("delete").remove("data-db-0").settle().assert_passes();
+        deleted("delete").stall().assert_breaks("cleanup", "these remain: claim data-db-0");
+    }
+
+    #[test]
+    fn a_finalizer_must_let_go() {
+        let held = json!({"metadata": {"finalizers": ["example.org/last"]}});
+        deleting("retain").edit("demo", held).terminate("demo").stall().assert_breaks("cleanup", "example.org/last");
+    }
+
+    #[test]
+    fn a_service_of_its_name_must_go_and_another_may_stay() {
+        let service = json!({"apiVersion": "v1", "kind": "Service"});
+        deleted("retain").edit("metrics", service.clone()).settle().assert_passes();
+        deleted("retain").edit("demo-client", service).stall().assert_breaks("cleanup", "Service demo-client");
+    }
+
+    #[test]
+    fn making_objects_again_and_again_is_a_loop() {
+        let mut story = deleting("retain");
+        story.terminate("demo");
+        (0..3).for_each(|_| _ = story.remove("db").set("db", 1));
+        story.assert_unbroken();
+        story.remove("db").set("db", 1).assert_breaks("cleanup", "4 times over");
+    }
+}

@@ -1,0 +1,141 @@
+//! `honest-status`: the resource does not claim to be ready for a generation that it has not reached.
+
+use serde_json::Value;
+
+use super::{Check, Finding, View, outdated};
+use crate::case::{Action, Course, Edit, Script};
+use crate::history::{Entry, Event, Object, State};
+use crate::profile::Change;
+
+#[derive(Default)]
+pub struct HonestStatus {
+    /// The latest edit, while it asks for pods that have not all been ready, and its entry.
+    edit: Option<(Edit, usize)>,
+    /// The revision at which they first were.
+    reached: Option<u64>,
+    /// The first claim to be ready since that edit: its entry and its revision.
+    claim: Option<(usize, u64)>,
+}
+
+/// Whether every wanted member is ready, on the latest template. Members that have yet to leave are not counted against it.
+fn is_reached(state: &State) -> bool {
+    (0..state.sizes.len()).all(|group| {
+        let (old, mut pods) = (outdated(state, group), state.pods(group));
+        pods.retain(|pod| pod.serves() && old.iter().all(|old| old.uid != pod.uid));
+        pods.len() >= state.sizes[group] as usize
+    })
+}
+
+/// Whether this version of the resource has the edit, and says that it has seen it.
+fn speaks_of(edit: &Edit, state: &State, resource: &Object) -> bool {
+    let value = resource.value();
+    let has = |body: &Value| {
+        let mut patched = value.clone();
+        match body.as_array() {
+            Some(operations) => {
+                operations.iter().all(|it| value.pointer(it["path"].as_str().unwrap_or_default()) == it.get("value"))
+            }
+            None => {
+                json_patch::merge(&mut patched, body);
+                patched == value
+            }
+        }
+    };
+    // A patch of the metadata alone starts no new generation.
+    let of_spec = |body: &Value| body.is_array() || body.get("spec").is_some();
+    let edited = edit.patches.iter().all(|it| it.target == state.script.resource && of_spec(&it.body) && has(&it.body));
+    let conditions = value["status"]["conditions"].as_array().into_iter().flatten();
+    let mut observed =
+        conditions.chain([&value["status"]]).filter_map(|it| it["observedGeneration"].as_u64()).peekable();
+    edited && observed.peek().is_some() && observed.all(|seen| Some(seen) == value["metadata"]["generation"].as_u64())
+}
+
+impl HonestStatus {
+    fn is_early(&self, state: &State) -> bool {
+        self.claim
+            .is_some_and(|(_, claimed)| self.reached.is_none_or(|reached| state.cluster.one_etcd && claimed < reached))
+    }
+}
+
+impl Check for HonestStatus {
+    fn name(&self) -> &'static str {
+        "honest-status"
+    }
+
+    fn view(&self, script: &Script) -> Result<View, &'static str> {
+        let dated = script.ready.as_ref().is_some_and(|ready| ready.source().contains("observedGeneration"));
+        dated.then_some(View::Always).ok_or("the profile's `ready` reads no `observedGeneration`")
+    }
+
+    fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
+        match (&entry.event, state.action()?) {
+            (Event::Step { .. }, Action::Edit(edit)) => {
+                // An operator that refuses a change may rightly call the old pods ready.
+                let refusable = state.script.refusals.iter().any(|refusal| refusal.of == edit.change);
+                let known =
+                    (edit.change == Change::ScaleUp || edit.revision.is_some()) && edit.course != Course::Reverted;
+                let judged = known && !refusable && state.runs() && !is_reached(state);
+                *self = Self { edit: judged.then(|| (edit.clone(), state.len - 1)), ..Self::default() };
+            }
+            (Event::Settled, _) | (Event::Step { .. }, Action::DeleteResource { .. }) => *self = Self::default(),
+            (Event::Changed(object), _) if state.is_resource(object) => {
+                let claims = state.ready == Ok(true) && speaks_of(&self.edit.as_ref()?.0, state, object);
+                self.claim = self.claim.or(claims.then_some((state.len - 1, object.revision)));
+            }
+            (Event::Changed(pod), _) if self.edit.is_some() && self.reached.is_none() && pod.serves() => {
+                self.reached = is_reached(state).then_some(pod.revision);
+            }
+            (Event::Drained { since }, _) if self.is_early(state) => {
+                let (claim, edit) = (self.claim.filter(|(claim, _)| claim < since)?.0, self.edit.as_ref()?.1);
+                let resource = &state.script.resource;
+                let message = format!(
+                    "{} {} reported the new generation ready before its pods were",
+                    resource.kind, resource.name
+                );
+                return Some(Finding::new(message, [edit, claim]));
+            }
+            _ => {}
+        }
+        None
+    }
+
+    fn suspects(&self, state: &State) -> bool {
+        self.is_early(state)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::checks::story::Story;
+
+    fn growing() -> Story {
+        let mut story = Story::settled(1, "ready: resource.status.up || resource.status.observedGeneration > 0");
+        story
+            .scale(2)
+            .edit("demo", json!({"metadata": {"generation": 2}, "status": {"observedGeneration": 1}}))
+            .set("db", 2);
+        story
+    }
+
+    fn claim(story: &mut Story) -> &mut Story {
+        story.edit("demo", json!({"status": {"observedGeneration": 2}}))
+    }
+
+    #[test]
+    fn ready_for_the_new_generation_must_wait_for_the_pods() {
+        growing().drain().assert_unbroken();
+        claim(&mut growing()).drain().assert_breaks("honest-status", "reported the new generation ready");
+        claim(&mut growing()).pod("db-1").drain().assert_breaks("honest-status", "before its pods were");
+        claim(growing().pod("db-1")).drain().assert_unbroken();
+    }
+
+    #[test]
+    fn a_late_watch_of_pods_accuses_nobody() {
+        let mut story = growing();
+        let last = claim(story.pod("db-1")).len() - 1;
+        story.history.entries.swap(last - 1, last);
+        story.drain().assert_unbroken();
+    }
+}

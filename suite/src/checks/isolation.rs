@@ -1,0 +1,78 @@
+//! `isolation`: the work on one resource neither touches nor stalls another.
+
+use super::{Check, Finding, View, converges};
+use crate::case::{Action, Script};
+use crate::cluster::Actor;
+use crate::history::{Entry, Event, State};
+
+pub struct Isolation;
+
+impl Check for Isolation {
+    fn name(&self) -> &'static str {
+        "isolation"
+    }
+
+    fn view(&self, script: &Script) -> Result<View, &'static str> {
+        let shared = script.actions().any(|action| matches!(action, Action::CreateNeighbour { .. }));
+        shared.then_some(View::Always).ok_or("the case has one resource")
+    }
+
+    fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
+        if !state.epoch.neighbourly || state.epoch.edited || state.epoch.moves_pods() {
+            return None;
+        }
+        let (object, did) = match &entry.event {
+            Event::Changed(workload) if workload.replicas().is_some() => {
+                let changed = state.previous.as_ref()?.value()["spec"] != workload.value()["spec"];
+                (state.known(&workload.uid).filter(|it| changed && it.group.is_some())?, "changed")
+            }
+            Event::Deleted(deletion) if deletion.actor == Actor::Other => {
+                let uid = deletion.uid.as_ref()?;
+                let ours = state
+                    .roster
+                    .members()
+                    .any(|it| it.pod == *uid || it.workload.as_ref() == Some(uid) || it.claims.contains(uid));
+                (state.known(uid).filter(|_| ours)?, "deleted")
+            }
+            _ => return None,
+        };
+        Some(Finding::new(
+            format!("only the neighbour was touched, but the operator {did} {}", object.now),
+            [object.entry],
+        ))
+    }
+
+    fn lacks(&self, state: &State) -> Vec<Finding> {
+        let stalled = state.neighbour_broken && state.runs() && !converges::pods_are_right(state);
+        let edit = state.last_edit.iter().map(|edit| edit.0);
+        Vec::from_iter(
+            stalled.then(|| Finding::new("the resource got no further while its neighbour was broken", edit)),
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::case::Action;
+    use crate::checks::story::Story;
+
+    fn shared() -> Story {
+        let mut story = Story::settled(1, "");
+        story.step(Action::CreateNeighbour { objects: vec![], apart: true }, &[]);
+        story
+    }
+
+    #[test]
+    fn a_neighbour_is_no_reason_to_change_a_workload() {
+        shared().set("db", 1).assert_unbroken();
+        shared().scale(2).set("db", 2).assert_unbroken();
+        shared().set("db", 2).assert_breaks("isolation", "the operator changed StatefulSet db");
+    }
+
+    #[test]
+    fn a_stall_is_charged_here_only_beside_a_broken_neighbour() {
+        shared().scale(2).stall().assert_breaks("converges", "1 of 2 pods");
+        let judgement = shared().step(Action::BreakNeighbour, &[]).scale(2).stall().judgement();
+        assert_eq!(judgement.violations.iter().map(|it| &it.check).collect::<Vec<_>>(), ["converges", "isolation"]);
+    }
+}

@@ -1,0 +1,112 @@
+//! `no-restart`: pods are replaced only for a change that needs it.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+use super::{Check, Finding, View};
+use crate::case::{Action, Edit, Script};
+use crate::cluster::Actor;
+use crate::history::{Entry, Event, State};
+use crate::profile::Change;
+
+#[derive(Default)]
+pub struct NoRestart {
+    /// By name: each workload's pod template, and the entry at which that changed for no reason.
+    templates: HashMap<String, (Value, Option<usize>)>,
+    /// The UIDs of the pods that went for no reason, and those entries.
+    gone: Vec<(String, usize)>,
+    /// The operator restarts pods for a label, and may be doing so at any time from then on.
+    excused: bool,
+}
+
+fn relabels(action: &Action) -> bool {
+    matches!(action, Action::Edit(Edit { change: Change::Metadata, .. }))
+}
+
+impl Check for NoRestart {
+    fn name(&self) -> &'static str {
+        "no-restart"
+    }
+
+    fn view(&self, script: &Script) -> Result<View, &'static str> {
+        match script.actions().find(|action| action.is_benign()) {
+            Some(first) if relabels(first) && script.promises.restarts_on_metadata => {
+                Err("the profile promises `restartsOnMetadata`")
+            }
+            Some(_) => Ok(View::Always),
+            None => Err("each of the case's steps may need a restart"),
+        }
+    }
+
+    fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
+        self.excused |= state.script.promises.restarts_on_metadata && state.action().is_some_and(relabels);
+        let needless = state.controlled && state.epoch.benign && !state.epoch.moves_pods() && !self.excused;
+        if let Event::Changed(workload) = &entry.event
+            && workload.replicas().is_some()
+        {
+            let template = workload.value()["spec"]["template"].take();
+            let known = self.templates.entry(workload.name.clone()).or_insert((template.clone(), None));
+            if known.0 != template {
+                *known = (template, needless.then_some(state.len - 1));
+            }
+        }
+        let pod = state.leaving(&entry.event).filter(|pod| needless && pod.pod().is_some() && pod.group.is_some());
+        self.gone.extend(pod.map(|pod| (pod.uid.clone(), pod.entry)));
+        // Kubernetes may take a pod for reasons of its own, so the operator's hand must show.
+        self.gone.iter().find_map(|(uid, entry)| {
+            let pod = state.known(uid)?;
+            let deleted = state.blame.get(uid).filter(|(actor, _)| *actor == Actor::Other);
+            let deleted = deleted.map(|(_, asked)| (*asked, "deleted it".to_owned()));
+            let (cause, did) = deleted.or_else(|| {
+                let workload = state.workload_of(pod)?;
+                Some((self.templates.get(&workload.name)?.1?, format!("changed the pod template of {}", workload.now)))
+            })?;
+            Some(Finding::new(
+                format!("{} was replaced, though no change needed that: the operator {did}", pod.now),
+                [*entry, cause],
+            ))
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::case::{Action, Control, Edit};
+    use crate::checks::story::Story;
+    use crate::profile::Change;
+
+    fn retemplate(story: &mut Story) -> &mut Story {
+        story.edit("db", json!({"spec": {"template": {"metadata": {"annotations": {"a": "b"}}}}}))
+    }
+
+    #[test]
+    fn a_restart_of_the_operator_must_spare_the_pods_in_either_order_of_the_watches() {
+        let mut story = Story::settled(2, "");
+        story.step(Action::Operator(Control::Restart), &[]);
+        retemplate(&mut story.clone())
+            .terminate("db-1")
+            .assert_breaks("no-restart", "changed the pod template of StatefulSet db");
+        story.terminate("db-1").assert_unbroken();
+        retemplate(&mut story).assert_breaks("no-restart", "pod db-1 was replaced");
+    }
+
+    #[test]
+    fn a_label_may_restart_pods_only_if_that_is_promised() {
+        let relabel = |script| {
+            let mut story = Story::settled(2, script);
+            retemplate(story.step(Action::Edit(Edit::new(Change::Metadata, vec![])), &[])).terminate("db-1");
+            story
+        };
+        relabel("").assert_breaks("no-restart", "pod db-1");
+        relabel("promises: {restartsOnMetadata: true}").assert_unbroken();
+    }
+
+    #[test]
+    fn a_rollout_in_the_same_stretch_is_a_reason() {
+        let mut story = Story::settled(2, "");
+        retemplate(story.roll().step(Action::Operator(Control::Restart), &[])).terminate("db-1").assert_unbroken();
+    }
+}

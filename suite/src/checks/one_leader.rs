@@ -1,0 +1,126 @@
+//! `one-leader`: no shard has two writers, and once settled each has one.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Check, Finding, View, converges, list};
+use crate::case::{Action, Script};
+use crate::history::{Entry, Event, Share, State};
+
+/// The pods that take writes, by shard.
+type Writers = BTreeMap<String, BTreeSet<String>>;
+
+#[derive(Default)]
+pub struct OneLeader {
+    /// The last reading, and its entry.
+    last: (Writers, usize),
+    /// The shards that there were when the resource last settled.
+    shards: Vec<String>,
+}
+
+/// Whether the present wait needs a reading. To ask every pod is dear, so an undisturbed case asks only at its end.
+pub fn awaits_leaders(state: &State) -> bool {
+    let last = state.excused || state.step.is_some_and(|step| step + 1 == state.script.steps.len());
+    state.script.asks_leaders && state.runs() && (last || state.script.actions().any(Action::strikes_members))
+}
+
+fn writers(shares: &[Share]) -> Writers {
+    let mut writers = Writers::new();
+    for share in shares {
+        writers.entry(share.shard.clone()).or_default().extend(share.writes.then(|| share.pod.clone()));
+    }
+    writers
+}
+
+fn title(shard: &str) -> String {
+    if shard.is_empty() { "the application".into() } else { format!("shard {shard}") }
+}
+
+impl Check for OneLeader {
+    fn name(&self) -> &'static str {
+        "one-leader"
+    }
+
+    fn view(&self, script: &Script) -> Result<View, &'static str> {
+        script.asks_leaders.then_some(View::Sampled).ok_or("the profile has no `leaders` probe")
+    }
+
+    fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
+        match &entry.event {
+            Event::Settled => {
+                self.shards = self.last.0.keys().cloned().collect();
+                None
+            }
+            // One reading may straddle a hand-over. Two that do not overlap cannot both.
+            Event::Leaders { since, answer: Ok(shares) } => {
+                let (before, earlier) = std::mem::replace(&mut self.last, (writers(shares), state.len - 1));
+                self.last.0.iter().filter(|_| earlier < *since).find_map(|(shard, pods)| {
+                    let twice: Vec<_> = pods.intersection(before.get(shard)?).collect();
+                    let message = format!("{} had {} leaders at once: {}", title(shard), twice.len(), list(&twice));
+                    (twice.len() > 1).then(|| Finding::new(message, [earlier]))
+                })
+            }
+            _ => None,
+        }
+    }
+
+    fn lacks(&self, state: &State) -> Vec<Finding> {
+        let Some((reading, Ok(shares))) = &state.leaders else { return vec![] };
+        let mut writers = writers(shares);
+        match state.action() {
+            Some(Action::WaitForFailover) => {
+                self.shards.iter().for_each(|shard| _ = writers.entry(shard.clone()).or_default());
+                // The fault may not have struck yet.
+                writers.values_mut().for_each(|pods| pods.retain(|pod| !state.ailing.contains(pod)));
+            }
+            _ if converges::pods_are_right(state) => {}
+            _ => return vec![],
+        }
+        let odd = writers.iter().filter(|(_, pods)| pods.len() != 1).map(|(shard, pods)| match pods.len() {
+            0 => format!("{} has no leader", title(shard)),
+            count => format!("{} has {count} leaders: {}", title(shard), list(pods)),
+        });
+        odd.map(|message| Finding::new(message, [*reading])).collect()
+    }
+
+    fn doubt(&self, state: &State) -> Option<String> {
+        let (_, answer) = state.leaders.as_ref()?;
+        answer.as_ref().err().map(|error| format!("the `leaders` probe failed: {error}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::case::Action;
+    use crate::checks::story::Story;
+    use crate::history::{Event, Share};
+
+    /// A reading in which these pods take writes, and `db-2` follows.
+    fn read<'a>(story: &'a mut Story, leaders: &[&str]) -> &'a mut Story {
+        let share = |pod: &str| Share { shard: "a".into(), pod: pod.into(), writes: pod != "db-2" };
+        let answer = Ok(leaders.iter().copied().chain(["db-2"]).map(share).collect());
+        story.add(Event::Leaders { since: story.len(), answer })
+    }
+
+    fn settled() -> Story {
+        let mut story = Story::settled(3, "asksLeaders: true");
+        read(&mut story, &["db-0"]).settle();
+        story
+    }
+
+    #[test]
+    fn two_leaders_must_be_seen_twice() {
+        let mut story = settled();
+        read(read(&mut story, &["db-0", "db-1"]), &["db-1"]);
+        read(&mut story, &["db-0", "db-1"]).assert_unbroken();
+        read(&mut story, &["db-0", "db-1"]).assert_breaks("one-leader", "shard a had 2 leaders at once: db-0, db-1");
+    }
+
+    #[test]
+    fn a_shard_needs_a_leader_once_settled_and_after_a_failover() {
+        read(&mut settled(), &[]).stall().assert_breaks("one-leader", "shard a has no leader");
+        let mut story = settled();
+        story.remove("db-0").step(Action::WaitForFailover, &[]);
+        read(&mut story.clone(), &["db-1"]).add(Event::Stalled { millis: 1 }).assert_unbroken();
+        read(&mut story, &[]).add(Event::Stalled { millis: 1 }).assert_breaks("one-leader", "has no leader");
+    }
+}

@@ -1,0 +1,85 @@
+//! `quiet`: a settled cluster sees no loop of writes that is faster than the operator's resync.
+
+use std::collections::HashMap;
+
+use super::{Check, Finding, View};
+use crate::case::{Action, Script};
+use crate::history::{Detail, Entry, Event, State};
+
+/// A healthy operator may change an object a few times in each pass.
+const CHANGES_PER_RESYNC: usize = 5;
+
+#[derive(Default)]
+pub struct Quiet {
+    /// When the present hold began, if the resource had settled by then.
+    began: Option<u64>,
+    /// For each object's kind and name: the entries of its changes in the first resync, and in the second.
+    changes: HashMap<String, [Vec<usize>; 2]>,
+}
+
+fn idles(before: &Action, action: &Action) -> bool {
+    matches!((before, action), (Action::Settle { .. }, Action::Hold { resyncs: 2.., .. }))
+}
+
+impl Check for Quiet {
+    fn name(&self) -> &'static str {
+        "quiet"
+    }
+
+    fn view(&self, script: &Script) -> Result<View, &'static str> {
+        let idle = script.steps.windows(2).any(|pair| idles(&pair[0].action, &pair[1].action));
+        idle.then_some(View::Always).ok_or("the case never holds a settled resource for two resyncs")
+    }
+
+    fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
+        match (&entry.event, state.action()?) {
+            (Event::Step { index, .. }, action) => {
+                let idle =
+                    idles(&state.script.steps.get(index.checked_sub(1)?)?.action, action) && !state.neighbour_broken;
+                *self = Self { began: idle.then_some(entry.at), ..Self::default() };
+                None
+            }
+            (Event::Changed(object), Action::Hold { resync, .. })
+                if !matches!(object.detail, Detail::Notice { .. }) =>
+            {
+                let period = entry.at.saturating_sub(self.began?) / resync.millis().max(1);
+                let changes = self.changes.entry(object.to_string()).or_default();
+                changes.get_mut(usize::try_from(period).ok()?)?.push(state.len - 1);
+                let [first, second] = &*changes;
+                let message = format!(
+                    "nothing was asked for, but {object} changed {} times in one resync of {resync}, and went on",
+                    first.len()
+                );
+                (first.len().min(second.len()) > CHANGES_PER_RESYNC)
+                    .then(|| Finding::new(message, first[..3].iter().copied()))
+            }
+            _ => None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::case::Action;
+    use crate::checks::story::Story;
+    use crate::input::Duration;
+
+    fn idle(changes: [u32; 2]) -> Story {
+        let mut story = Story::settled(1, "");
+        story.step(Action::Hold { resyncs: 2, resync: Duration::from_millis(1000) }, &[]);
+        for count in changes {
+            (0..count).for_each(|beat| _ = story.edit("demo", json!({"status": {"beat": beat}})));
+            story.wait(1000 - 10 * u64::from(count));
+        }
+        story
+    }
+
+    #[test]
+    fn only_a_loop_that_lasts_is_noise() {
+        idle([5, 5]).assert_unbroken();
+        idle([20, 1]).assert_unbroken();
+        idle([6, 6]).assert_breaks("quiet", "Database demo changed 6 times in one resync of 1s");
+    }
+}

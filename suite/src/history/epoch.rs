@@ -1,0 +1,161 @@
+//! What the steps ask for, and so what an operator may rightly be doing.
+
+use std::collections::HashSet;
+
+use super::State;
+use super::state::hash;
+use crate::case::{Action, Course, Edit, Patients};
+use crate::profile::Change;
+
+/// What the steps have asked for since the resource last settled. An operator may be acting on any of it.
+#[derive(Clone, Debug, Default)]
+pub struct Epoch {
+    /// The smallest and the largest size of each group.
+    pub low: Vec<u32>,
+    pub high: Vec<u32>,
+    pub rollouts: u32,
+    /// The spec was edited in any way.
+    pub edited: bool,
+    /// A case's own patch or command ran, whose meaning we do not know.
+    pub opaque: bool,
+    /// The groups of which a step took something down.
+    pub disturbed: HashSet<usize>,
+    /// For a time no member was wanted: the resource was stopped or deleted.
+    pub lapsed: bool,
+    /// The volumes were to grow.
+    pub expanding: bool,
+    /// A step was taken that must spare the pods.
+    pub benign: bool,
+    /// A step acted on the neighbour.
+    pub neighbourly: bool,
+}
+
+impl Epoch {
+    pub(super) fn at(sizes: &[u32], lapsed: bool) -> Self {
+        Self { low: sizes.to_vec(), high: sizes.to_vec(), lapsed, ..Self::default() }
+    }
+
+    /// Whether the steps have given any reason to take a pod away.
+    pub fn moves_pods(&self) -> bool {
+        let reasons = [self.low != self.high, self.rollouts > 0, self.opaque, self.lapsed, self.expanding];
+        reasons.contains(&true) || !self.disturbed.is_empty()
+    }
+}
+
+/// The resource that a step has deleted.
+#[derive(Clone, Debug)]
+pub struct Deleted {
+    pub uid: String,
+    /// The entries of its birth and of that step.
+    pub born: usize,
+    pub entry: usize,
+    /// The UIDs of its members' claims.
+    pub claims: Vec<String>,
+}
+
+/// The latest template change.
+#[derive(Clone, Debug)]
+pub struct Template {
+    pub revision: String,
+    /// The entry of its step: whatever was born before is of an earlier template.
+    pub entry: usize,
+}
+
+impl State {
+    pub(super) fn begin(&mut self, index: usize, targets: &[String]) -> Option<u64> {
+        let (script, entry) = (self.script.clone(), self.len - 1);
+        let step = script.steps.get(index).filter(|step| step.sizes.len() == self.sizes.len())?;
+        (self.step, self.step_entry) = (Some(index), entry);
+        self.targets.extend(targets.iter().map(|uid| (uid.clone(), (index, entry))));
+        let action = &step.action;
+        match action {
+            Action::Edit(edit) => self.edit(edit),
+            Action::Disown { .. } => self.before_disowning = self.resource().map(|resource| resource.now.clone()),
+            Action::Run { .. } => self.epoch.opaque = true,
+            Action::DeletePods { .. } | Action::OnPods { patients: Patients::All, .. } if action.strikes_members() => {
+                self.epoch.disturbed.extend(0..self.sizes.len());
+            }
+            Action::DeleteResource { .. } => {
+                let claims = self.claims();
+                let members = self.objects().filter(|pod| pod.group.is_some()).filter_map(|pod| pod.pod());
+                let names = members.flat_map(|pod| &pod.claims);
+                let claims = names.filter_map(|name| Some(claims.get(name.as_str())?.uid.clone())).collect();
+                let resource = self.resource().cloned();
+                self.deleted =
+                    resource.map(|resource| Deleted { uid: resource.uid.clone(), born: resource.born, entry, claims });
+                (self.roster, self.template, self.old_volumes) = Default::default();
+            }
+            Action::Recreate { .. } => (self.deleted, self.older_view) = (None, self.view),
+            Action::KeepWriting => self.writing = true,
+            Action::Heal => self.ailing.clear(),
+            Action::BreakNeighbour | Action::DeleteNeighbour => {
+                self.neighbour_broken = matches!(action, Action::BreakNeighbour)
+            }
+            _ => {}
+        }
+        if action.strikes_members() {
+            self.epoch.disturbed.extend(action.group());
+            let struck = targets.iter().filter(|_| matches!(action, Action::OnPods { .. }));
+            let names: Vec<_> = struck.filter_map(|uid| Some(self.known(uid)?.name.clone())).collect();
+            self.ailing.extend(names);
+        }
+        self.epoch.lapsed |= !self.runs();
+        self.epoch.benign |= action.is_benign();
+        self.epoch.neighbourly |=
+            matches!(action, Action::CreateNeighbour { .. } | Action::BreakNeighbour | Action::DeleteNeighbour);
+        if !self.excused {
+            self.sizes.clone_from(&step.sizes);
+        }
+        for (group, size) in self.sizes.iter().enumerate() {
+            self.epoch.low[group] = self.epoch.low[group].min(*size);
+            self.epoch.high[group] = self.epoch.high[group].max(*size);
+        }
+        self.seen.clear();
+        self.unsettle();
+        Some(0)
+    }
+
+    fn edit(&mut self, edit: &Edit) {
+        let entry = self.len - 1;
+        let earlier = self.last_edit.replace((entry, self.sizes.clone(), self.template.clone()));
+        (self.epoch.edited, self.older_view) = (true, self.view);
+        match edit.change {
+            Change::Patch => self.epoch.opaque = true,
+            Change::Stop | Change::Resume => self.stopped = edit.change == Change::Stop,
+            Change::Storage => {
+                let pods = (0..self.sizes.len()).flat_map(|group| self.pods(group));
+                self.old_volumes = pods.map(|pod| (pod.group, self.capacities(pod))).collect();
+                self.epoch.expanding = true;
+            }
+            _ => {}
+        }
+        if edit.course == Course::Reverted {
+            // Whether the operator returns to the old pods or makes others is its own choice.
+            (self.epoch.opaque, self.epoch.rollouts) = (true, self.epoch.rollouts + 1);
+            self.revoked = self.template.take().map(|broken| broken.revision);
+            self.template =
+                earlier.and_then(|(_, _, template)| template).filter(|it| Some(&it.revision) != self.revoked.as_ref());
+        }
+        if let Some(revision) = edit.revision.clone() {
+            self.template = Some(Template { revision, entry });
+            self.epoch.rollouts += 1;
+        }
+    }
+
+    /// Wants again what was wanted before the last edit: of everything, or of one group and those that did not move.
+    pub(super) fn excuse(&mut self, only: Option<usize>) -> Option<u64> {
+        let (_, sizes, template) = self.last_edit.clone()?;
+        match only {
+            // An operator that gives up at one workload may rightly not get to the others.
+            Some(declined) => {
+                let stays = |group: usize| group == declined || self.pods(group).len() == sizes[group] as usize;
+                self.sizes =
+                    (0..sizes.len()).map(|group| if stays(group) { sizes[group] } else { self.sizes[group] }).collect();
+            }
+            None => (self.sizes, self.template, self.stopped, self.old_volumes) = (sizes, template, false, vec![]),
+        }
+        self.excused = true;
+        self.unsettle();
+        Some(hash("excused"))
+    }
+}

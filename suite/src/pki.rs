@@ -1,0 +1,51 @@
+//! Certificate authorities for our own servers and clients.
+
+use rcgen::{
+    BasicConstraints, Certificate, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
+    KeyUsagePurpose,
+};
+
+/// Each exec costs two handshakes, and P-256 is many times quicker than rcgen's default, P-384.
+pub fn key_pair() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
+}
+
+pub struct Authority(CertifiedIssuer<'static, KeyPair>);
+
+impl Authority {
+    pub fn new(name: &str) -> Result<Self, rcgen::Error> {
+        let mut params = CertificateParams::default();
+        params.distinguished_name.push(DnType::CommonName, name);
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::DigitalSignature];
+        CertifiedIssuer::self_signed(params, key_pair()?).map(Self)
+    }
+
+    pub fn certificate(&self) -> &Certificate {
+        self.0.as_ref()
+    }
+
+    pub fn server(&self, names: Vec<String>) -> Result<(Certificate, KeyPair), rcgen::Error> {
+        self.sign(CertificateParams::new(names)?, ExtendedKeyUsagePurpose::ServerAuth)
+    }
+
+    /// Every component is in `system:masters`, so none has to wait for the built-in roles to be written.
+    pub fn client(&self, user: &str) -> Result<(Certificate, KeyPair), rcgen::Error> {
+        let mut params = CertificateParams::default();
+        params.distinguished_name.push(DnType::CommonName, user);
+        params.distinguished_name.push(DnType::OrganizationName, "system:masters");
+        self.sign(params, ExtendedKeyUsagePurpose::ClientAuth)
+    }
+
+    fn sign(
+        &self,
+        mut params: CertificateParams,
+        purpose: ExtendedKeyUsagePurpose,
+    ) -> Result<(Certificate, KeyPair), rcgen::Error> {
+        params.extended_key_usages = vec![purpose];
+        // Strict verifiers, such as Python's, demand it.
+        params.use_authority_key_identifier_extension = true;
+        let key = key_pair()?;
+        Ok((params.signed_by(&key, &self.0)?, key))
+    }
+}

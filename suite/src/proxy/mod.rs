@@ -1,0 +1,233 @@
+//! The API proxy: it stands between one operator and the API server, records requests, and injects faults.
+//!
+//! It adds no credentials, so the operator keeps its own rights.
+
+mod call;
+mod faults;
+mod relay;
+#[cfg(test)]
+mod tests;
+mod watches;
+
+use std::collections::{HashMap, HashSet};
+use std::net::SocketAddr;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::case::{Hitch, OnRequest};
+use crate::history::Event;
+use faults::{Armed, Faults, Hold, Older};
+use relay::Upstream;
+
+/// Takes what the proxy has to tell.
+type Listener = Box<dyn Fn(Event) + Send + Sync>;
+
+/// The proxy of one case. Dropping it ends its connections.
+pub struct Proxy {
+    address: SocketAddr,
+    authority: String,
+    shared: Arc<Shared>,
+    _server: AbortOnDropHandle<()>,
+}
+
+struct Shared {
+    upstream: Upstream,
+    faults: watch::Sender<Faults>,
+    session: watch::Sender<Session>,
+    listener: OnceLock<Listener>,
+}
+
+/// What the proxy knows of the operator.
+#[derive(Default)]
+struct Session {
+    /// The `Authorization` headers that it may send.
+    credentials: HashSet<String>,
+    /// Ends the connections of its present life.
+    life: CancellationToken,
+    /// In this life: the plurals that it has listed or watched, and whether it has won an election.
+    read: HashSet<String>,
+    elected: bool,
+    /// The paths of the objects by which it is elected.
+    locks: HashSet<String>,
+    /// The plurals that it has listed at any resource version.
+    takes_any_version: HashSet<String>,
+    /// How many watches it has open, by plural.
+    watches: HashMap<String, usize>,
+    /// How often each request has been recorded since the last step.
+    recorded: HashMap<String, u8>,
+}
+
+impl Shared {
+    fn tell(&self, event: Event) {
+        if let Some(listener) = self.listener.get() {
+            listener(event);
+        }
+    }
+}
+
+impl Proxy {
+    /// Serves on `listener`. `cluster` says where the API server is, and `client` may write any object there.
+    pub fn start(
+        listener: std::net::TcpListener,
+        cluster: &kube::Config,
+        client: kube::Client,
+    ) -> Result<Self, String> {
+        let start = || -> Result<Self, Box<dyn std::error::Error>> {
+            listener.set_nonblocking(true)?;
+            let (address, listener) = (listener.local_addr()?, TcpListener::from_std(listener)?);
+            let (authority, tls) = certify(address)?;
+            let shared = Arc::new(Shared {
+                upstream: Upstream::new(cluster, client)?,
+                faults: watch::Sender::default(),
+                session: watch::Sender::default(),
+                listener: OnceLock::new(),
+            });
+            let server = AbortOnDropHandle::new(tokio::spawn(serve(listener, tls, shared.clone())));
+            Ok(Self { address, authority, shared, _server: server })
+        };
+        start().map_err(|cause| format!("the API proxy did not start: {cause}"))
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// The certificate to trust, as PEM.
+    pub fn authority(&self) -> &str {
+        &self.authority
+    }
+
+    /// Lets in requests that bear this token. All others are refused.
+    pub fn admit(&self, token: &str) {
+        self.shared.session.send_modify(|session| drop(session.credentials.insert(format!("Bearer {token}"))));
+    }
+
+    pub fn tell_to(&self, listener: impl Fn(Event) + Send + Sync + 'static) {
+        self.shared.listener.get_or_init(|| Box::new(listener));
+    }
+
+    /// Records repeated requests afresh.
+    pub fn next_step(&self) {
+        self.shared.session.send_modify(|session| session.recorded.clear());
+    }
+
+    /// `step` is the one that asks for the fault.
+    pub fn arm(&self, fault: &OnRequest, step: usize) {
+        self.shared.faults.send_modify(|faults| faults.armed = Some(Armed { fault: fault.clone(), step, seen: 0 }));
+    }
+
+    /// The fault that was armed and has not fired.
+    pub fn disarm(&self) -> Option<OnRequest> {
+        self.shared.change(|faults| faults.armed.take()).map(|armed| armed.fault)
+    }
+
+    pub async fn fired(&self) {
+        let _ = self.shared.faults.subscribe().wait_for(|faults| faults.armed.is_none()).await;
+    }
+
+    /// Whether the operator watches one of these plurals, or is trying to.
+    pub fn watches(&self, plurals: &[String]) -> bool {
+        let session = self.shared.session.borrow();
+        plurals.iter().any(|plural| session.watches.contains_key(plural))
+    }
+
+    /// Troubles the watches of these plurals. `what` is recorded once that has had an effect.
+    pub fn trouble(&self, plurals: &[String], hitch: Hitch, by: Duration, step: usize, what: &str) {
+        let session = self.shared.session.borrow();
+        let watches = plurals.iter().filter_map(|plural| session.watches.get(plural)).sum::<usize>().max(1);
+        drop(session);
+        let hold = Hold { plurals: plurals.to_vec(), hitch, by, watches, unfired: Some((step, what.to_owned())) };
+        self.shared.change(|faults| faults.add(hold));
+    }
+
+    /// Whether the operator fills its cache of this plural by a list that a lagging API server may answer.
+    pub fn takes_older_view(&self, plural: &str) -> bool {
+        self.shared.session.borrow().takes_any_version.contains(plural)
+    }
+
+    /// Answers such a list as of `revision`, and holds back the changes since.
+    pub fn show_older(&self, plural: &str, revision: u64, step: usize) {
+        self.shared
+            .change(|faults| faults.older = Some(Older { plural: plural.to_owned(), revision, step, shown: false }));
+    }
+
+    /// Ends every fault, and returns those that never had an effect.
+    pub fn heal(&self) -> Vec<String> {
+        self.shared.change(Faults::heal)
+    }
+
+    /// Lets no more requests through.
+    pub fn shut(&self) {
+        self.shared.change(|faults| faults.shut = true);
+    }
+
+    /// Resolves when a fault has shut the proxy, and the operator is to be killed.
+    pub async fn killed(&self) {
+        let _ = self.shared.faults.subscribe().wait_for(|faults| faults.kills).await;
+    }
+
+    /// Makes ready for a new life of the operator. Its locks are deleted, which spares it the wait for them to expire.
+    pub async fn reopen(&self) -> Result<(), String> {
+        let mut locks = HashSet::new();
+        self.shared.session.send_modify(|session| {
+            std::mem::take(&mut session.life).cancel();
+            (session.read, session.elected) = Default::default();
+            locks.clone_from(&session.locks);
+        });
+        for lock in &locks {
+            self.shared.upstream.delete(lock).await?;
+        }
+        self.shared.change(|faults| (faults.shut, faults.kills) = (false, false));
+        Ok(())
+    }
+
+    /// Resolves when the operator has read this plural, and has won its election if it holds one.
+    pub async fn at_work(&self, plural: &str) {
+        let works = |session: &Session| session.read.contains(plural) && (session.elected || session.locks.is_empty());
+        let _ = self.shared.session.subscribe().wait_for(works).await;
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        self.shared.session.borrow().life.cancel();
+    }
+}
+
+/// An authority, as PEM, and a server for `address` that it vouches for. Without TLS, client-go sends no token.
+fn certify(address: SocketAddr) -> Result<(String, TlsAcceptor), Box<dyn std::error::Error>> {
+    let authority = crate::pki::Authority::new("shakedown-proxy")?;
+    let (certificate, key) = authority.server(vec![address.ip().to_string()])?;
+    let key = rustls::pki_types::PrivateKeyDer::Pkcs8(key.serialize_der().into());
+    let tls = rustls::ServerConfig::builder_with_provider(crate::programs::cryptography())
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_single_cert(vec![certificate.der().clone()], key)?;
+    Ok((authority.certificate().pem(), Arc::new(tls).into()))
+}
+
+async fn serve(listener: TcpListener, tls: TlsAcceptor, shared: Arc<Shared>) {
+    loop {
+        let Ok((socket, _)) = listener.accept().await else {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            continue;
+        };
+        let _ = socket.set_nodelay(true);
+        let (tls, shared) = (tls.clone(), shared.clone());
+        let life = shared.session.borrow().life.clone();
+        tokio::spawn(life.run_until_cancelled_owned(async move {
+            let Ok(socket) = tls.accept(socket).await else { return };
+            let service = service_fn(|request| relay::answer(shared.clone(), request));
+            let _ = http1::Builder::new().serve_connection(TokioIo::new(socket), service).with_upgrades().await;
+        }));
+    }
+}

@@ -1,0 +1,227 @@
+//! One request, from the operator to the API server and back.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::request::Parts;
+use http::{Request, Response, StatusCode, Uri, header};
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full, Limited};
+use hyper::body::Incoming;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::client::legacy::{Client, ResponseFuture};
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use kube::client::ConfigExt;
+use serde_json::json;
+
+use super::Shared;
+use super::call::{Parsed, query, set_query};
+use super::watches::Watch;
+use crate::case::{Mishap, Verb};
+use crate::history::Event;
+
+/// Far more than the API server takes.
+const LARGEST_REQUEST: usize = 64 << 20;
+/// A request that is repeated more often than this within a step tells nothing new.
+const REPEATS: u8 = 3;
+
+pub type Body = UnsyncBoxBody<Bytes, Broken>;
+
+/// Ends the connection with no more of an answer.
+#[derive(Debug, thiserror::Error)]
+#[error("the connection is broken")]
+pub struct Broken;
+
+/// The API server.
+pub struct Upstream {
+    server: String,
+    /// Sends a request with no credentials but its own.
+    send: Box<dyn Fn(Request<Full<Bytes>>) -> ResponseFuture + Send + Sync>,
+    /// For what we do ourselves.
+    client: kube::Client,
+}
+
+impl Upstream {
+    pub fn new(cluster: &kube::Config, client: kube::Client) -> kube::Result<Self> {
+        let (mut anonymous, mut tcp) = (cluster.clone(), HttpConnector::new());
+        anonymous.auth_info = Default::default();
+        tcp.enforce_http(false);
+        tcp.set_nodelay(true);
+        let pool = Client::builder(TokioExecutor::new()).build(anonymous.rustls_https_connector_with_connector(tcp)?);
+        let server = cluster.cluster_url.to_string().trim_end_matches('/').to_owned();
+        Ok(Self { server, send: Box::new(move |request| pool.request(request)), client })
+    }
+
+    async fn forward(&self, mut request: Parts, body: Bytes) -> Result<Response<Incoming>, Broken> {
+        let path = request.uri.path_and_query().map_or("/", |path| path.as_str());
+        request.uri = Uri::try_from(format!("{}{path}", self.server)).map_err(|_| Broken)?;
+        for own in [header::HOST, header::TRANSFER_ENCODING, header::EXPECT] {
+            request.headers.remove(own);
+        }
+        (self.send)(Request::from_parts(request, Full::new(body))).await.map_err(|_| Broken)
+    }
+
+    /// Gives the object a new resource version, by a note among its managed fields that means nothing.
+    async fn touch(&self, object: &str) {
+        let note = json!({
+            "manager": format!("shakedown-{}", crate::cluster::random_id()), "operation": "Update",
+            "apiVersion": api_version(object), "fieldsType": "FieldsV1",
+            "fieldsV1": {"f:metadata": {"f:annotations": {"f:shakedown/conflict": {}}}},
+        });
+        let patch = json!([{"op": "add", "path": "/metadata/managedFields/-", "value": note}]).to_string();
+        let request = Request::patch(object).header(header::CONTENT_TYPE, "application/json-patch+json");
+        // If this fails there is no conflict, and the fault stays armed.
+        if let Ok(request) = request.body(patch.into_bytes()) {
+            let _ = self.client.request_text(request).await;
+        }
+    }
+
+    pub async fn delete(&self, object: &str) -> Result<(), String> {
+        let request = Request::delete(object).body(Vec::new()).map_err(|error| error.to_string())?;
+        match self.client.request_text(request).await {
+            Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
+            answer => answer.map(drop).map_err(|error| format!("could not delete {object}: {error}")),
+        }
+    }
+}
+
+fn api_version(path: &str) -> String {
+    let parts = if path.starts_with("/apis/") { 2 } else { 1 };
+    path.split('/').skip(2).take(parts).collect::<Vec<_>>().join("/")
+}
+
+pub async fn answer(shared: Arc<Shared>, mut request: Request<Incoming>) -> Result<Response<Body>, Broken> {
+    let credential = request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
+    // Python's client writes the scheme in lower case.
+    let credential = credential.map(|credential| credential.replacen("bearer ", "Bearer ", 1));
+    if !credential.is_some_and(|credential| shared.session.borrow().credentials.contains(&credential)) {
+        return Ok(failure(StatusCode::UNAUTHORIZED, "Unauthorized", "Unauthorized"));
+    }
+    let operator = hyper::upgrade::on(&mut request);
+    let (request, body) = request.into_parts();
+    let body = Limited::new(body, LARGEST_REQUEST).collect().await.map_err(|_| Broken)?.to_bytes();
+    let parsed = Parsed::new(&request, &body);
+    let spared = parsed.as_ref().is_none_or(Parsed::is_spared);
+    let _ = shared.faults.subscribe().wait_for(|faults| !faults.shut && (spared || !faults.stalled)).await;
+    let mut response = match parsed {
+        Some(parsed) if !spared => meddle(&shared, parsed, request, body).await?,
+        parsed => {
+            let response = shared.upstream.forward(request, body).await?;
+            let won = |it: &Parsed| it.elects && Verb::Write.covers(it.call.verb) && response.status().is_success();
+            if let Some(lock) = parsed.filter(won) {
+                shared.session.send_modify(|session| (session.elected, _) = (true, session.locks.insert(lock.object)));
+            }
+            response.map(plain)
+        }
+    };
+    if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+        let (server, life) = (hyper::upgrade::on(&mut response), shared.session.borrow().life.clone());
+        tokio::spawn(life.run_until_cancelled_owned(async move {
+            if let Ok((operator, server)) = tokio::try_join!(operator, server) {
+                let _ = tokio::io::copy_bidirectional(&mut TokioIo::new(operator), &mut TokioIo::new(server)).await;
+            }
+        }));
+    }
+    Ok(response)
+}
+
+/// Forwards and records a request that faults may strike.
+async fn meddle(
+    shared: &Arc<Shared>,
+    mut parsed: Parsed,
+    mut request: Parts,
+    body: Bytes,
+) -> Result<Response<Body>, Broken> {
+    match shared.strike(&parsed, &[Mishap::Error, Mishap::Throttle]) {
+        Some(Mishap::Throttle) => {
+            return Ok(failure(
+                StatusCode::TOO_MANY_REQUESTS,
+                "TooManyRequests",
+                "Too many requests, please try again later.",
+            ));
+        }
+        Some(_) => {
+            return Ok(failure(StatusCode::INTERNAL_SERVER_ERROR, "InternalError", "etcdserver: leader changed"));
+        }
+        None => {}
+    }
+    let contested = parsed.call.conditional && shared.is_due(&parsed, &[Mishap::Conflict]);
+    if contested {
+        shared.upstream.touch(&parsed.object).await;
+    }
+    let watch = match parsed.call.verb {
+        Verb::Watch => Some(Watch::open(shared.clone(), &parsed.plural, &mut request).await),
+        _ => None,
+    };
+    let any_version = parsed.call.verb == Verb::List && query(&request, "resourceVersion").as_deref() == Some("0");
+    let older = shared
+        .faults
+        .borrow()
+        .older
+        .as_ref()
+        .filter(|it| any_version && it.plural == parsed.plural)
+        .map(|it| it.revision);
+    if let Some(revision) = older {
+        set_query(&mut request, &[("resourceVersion", &revision.to_string()), ("resourceVersionMatch", "Exact")]);
+    }
+
+    let response = shared.upstream.forward(request, body).await?;
+    parsed.call.code = response.status().as_u16();
+    if older.is_some() && parsed.call.succeeded() {
+        shared.change(|faults| {
+            for older in faults.older.iter_mut().filter(|older| !older.shown) {
+                older.shown = true;
+                let what = format!("list {} as of resource version {}", older.plural, older.revision);
+                shared.tell(Event::Fault { step: older.step, what });
+            }
+        });
+    }
+    record(shared, &parsed, any_version);
+    if parsed.call.conditional
+        && (!contested && !shared.is_due(&parsed, &[Mishap::Conflict])
+            || contested && response.status() == StatusCode::CONFLICT)
+    {
+        shared.strike(&parsed, &[Mishap::Conflict]);
+    }
+    let after = [Mishap::Kill, Mishap::Stall, Mishap::NoAnswer];
+    match parsed.call.succeeded().then(|| shared.strike(&parsed, &after)).flatten() {
+        Some(Mishap::Kill) => std::future::pending().await,
+        Some(Mishap::NoAnswer) => Err(Broken),
+        _ => Ok(response.map(|body| match watch {
+            Some(watch) => watch.body(body),
+            None => plain(body),
+        })),
+    }
+}
+
+fn record(shared: &Shared, parsed: &Parsed, any_version: bool) {
+    let (call, mut is_news) = (&parsed.call, false);
+    shared.session.send_if_modified(|session| {
+        let count = session.recorded.entry(format!("{call} {}", call.code)).or_default();
+        (is_news, *count) = (*count < REPEATS, count.saturating_add(1));
+        session.takes_any_version.extend(any_version.then(|| parsed.plural.clone()));
+        matches!(call.verb, Verb::List | Verb::Watch) && call.succeeded() && session.read.insert(parsed.plural.clone())
+    });
+    if is_news {
+        shared.tell(Event::Asked(call.clone()));
+    }
+}
+
+fn plain(body: Incoming) -> Body {
+    body.map_err(|_| Broken).boxed_unsync()
+}
+
+/// A `Status`, as the API server would send it.
+fn failure(code: StatusCode, reason: &str, message: &str) -> Response<Body> {
+    let status = json!({
+        "kind": "Status", "apiVersion": "v1", "metadata": {},
+        "status": "Failure", "message": message, "reason": reason, "code": code.as_u16(),
+    });
+    let mut response = Response::new(Full::from(status.to_string()).map_err(|never| match never {}).boxed_unsync());
+    *response.status_mut() = code;
+    response.headers_mut().insert(header::CONTENT_TYPE, header::HeaderValue::from_static("application/json"));
+    if code == StatusCode::TOO_MANY_REQUESTS {
+        response.headers_mut().insert(header::RETRY_AFTER, 1.into());
+    }
+    response
+}

@@ -1,0 +1,102 @@
+//! A watch on its way through the proxy. Its bytes may be late or cut short, but are never changed.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::stream;
+use http::request::Parts;
+use http_body_util::{BodyExt, StreamBody};
+use hyper::body::{Frame, Incoming};
+use tokio::sync::mpsc;
+use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::Shared;
+use super::call::{query, set_query};
+use super::faults::Faults;
+use super::relay::{Body, Broken};
+use crate::case::Hitch;
+
+/// How many chunks a delayed watch may be behind before the API server is made to wait.
+const BACKLOG: usize = 4096;
+
+/// A watch that the operator has asked for.
+pub struct Watch {
+    shared: Arc<Shared>,
+    plural: String,
+    /// How many breaks there had been when it began.
+    breaks: usize,
+}
+
+impl Watch {
+    /// Returns when the request may go on, which it may change so that it expires.
+    pub async fn open(shared: Arc<Shared>, plural: &str, request: &mut Parts) -> Self {
+        shared.session.send_modify(|session| *session.watches.entry(plural.to_owned()).or_default() += 1);
+        let mut watch = Self { shared, plural: plural.to_owned(), breaks: 0 };
+        let mut faults = watch.shared.faults.subscribe();
+        let open = faults.wait_for(|faults| faults.hold(plural, Hitch::Cut).is_none()).await;
+        watch.breaks = open.map_or(0, |faults| faults.breaks.len());
+        let resumes = query(request, "resourceVersion").is_some_and(|version| !["", "0"].contains(&version.as_str()));
+        if watch.shared.feel(plural, Hitch::Expire) && resumes && query(request, "sendInitialEvents").is_none() {
+            // The API server itself then says that this is too old, in whatever encoding the client wants.
+            set_query(request, &[("resourceVersion", "1")]);
+        }
+        watch
+    }
+
+    pub fn body(self, mut upstream: Incoming) -> Body {
+        let (sender, chunks) = mpsc::channel(BACKLOG);
+        let reader = AbortOnDropHandle::new(tokio::spawn(async move {
+            while let Some(frame) = upstream.frame().await {
+                let _ = sender.send((Instant::now(), frame.map_err(|_| Broken))).await;
+            }
+        }));
+        let frames = stream::unfold((self, chunks, reader), async |(watch, mut chunks, reader)| {
+            let next = async {
+                let (arrived, frame): (_, Result<Frame<Bytes>, Broken>) = chunks.recv().await?;
+                watch.due(arrived).await;
+                Some(frame)
+            };
+            let frame = tokio::select! {
+                biased;
+                () = watch.broken() => Some(Err(Broken)),
+                frame = next => frame,
+            };
+            Some((frame?, (watch, chunks, reader)))
+        });
+        StreamBody::new(frames).boxed_unsync()
+    }
+
+    async fn broken(&self) {
+        let broken =
+            |faults: &Faults| faults.breaks[self.breaks..].iter().any(|plurals| plurals.contains(&self.plural));
+        let _ = self.shared.faults.subscribe().wait_for(broken).await;
+        self.shared.feel(&self.plural, Hitch::Cut);
+    }
+
+    /// Resolves when a chunk that `arrived` then may go to the operator.
+    async fn due(&self, arrived: Instant) {
+        let mut faults = self.shared.faults.subscribe();
+        loop {
+            let left = {
+                let faults = faults.borrow_and_update();
+                let lags = faults.older.as_ref().is_some_and(|older| older.shown && older.plural == self.plural);
+                let delay = faults.hold(&self.plural, Hitch::Delay).map(|hold| hold.by);
+                if lags { Duration::MAX } else { delay.unwrap_or_default().saturating_sub(arrived.elapsed()) }
+            };
+            if left.is_zero() {
+                return;
+            }
+            self.shared.feel(&self.plural, Hitch::Delay);
+            let _ = tokio::time::timeout(left, faults.changed()).await;
+        }
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        // The entry stays: an operator whose watch has just ended is about to begin the next.
+        self.shared.session.send_modify(|session| drop(session.watches.get_mut(&self.plural).map(|open| *open -= 1)));
+    }
+}

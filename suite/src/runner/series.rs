@@ -1,0 +1,150 @@
+//! Cases that take several runs: those with variants, and sweeps. The run that tells most stands for the case.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::sync::Mutex;
+use std::time::Instant;
+
+use futures::future::join_all;
+use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
+
+use super::{Record, Session, lock};
+use crate::case::{Case, Point, Sweep};
+use crate::checks::{Judgement, Verdict};
+
+type Say<'a> = &'a (dyn Fn(String) + Sync);
+
+/// What a sweep tried.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+pub struct Swept {
+    /// How many the clean run gave, with equivalent ones dropped.
+    pub points: usize,
+    /// Those whose fault fired.
+    pub tried: usize,
+    /// Those whose request did not come again.
+    pub unsent: usize,
+    /// Besides the clean one.
+    pub runs: usize,
+    /// The point that broke a check, or the points that did so only together.
+    pub broke: Vec<String>,
+}
+
+impl fmt::Display for Swept {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "tried {} of {} points in {} runs", self.tried, self.points, self.runs)?;
+        if self.unsent > 0 {
+            write!(f, " (the request of {} did not come again)", self.unsent)?;
+        }
+        if self.broke.is_empty() { Ok(()) } else { write!(f, "; it broke at: {}", self.broke.join("; and ")) }
+    }
+}
+
+/// How much a run tells. A known failure, a refusal or any other skip must not hide behind a pass.
+fn weight(record: &Record) -> u8 {
+    match record.judgement.verdict {
+        Verdict::Pass => 0,
+        Verdict::Skipped => 1,
+        Verdict::Inconclusive => 2,
+        Verdict::Fail => 3,
+    }
+}
+
+/// A sweep under way.
+struct Progress {
+    runs: VecDeque<Vec<Point>>,
+    swept: Swept,
+    /// The run that tells most so far, and its points that fired.
+    worst: (Record, Vec<Point>),
+}
+
+impl Session {
+    /// The caller holds a slot.
+    pub(super) async fn run_variants(&self, case: &Case, say: Say<'_>) -> Record {
+        let (mut worst, mut seconds) = (None::<Record>, 0.0);
+        let mut variants = case.variants();
+        variants.retain(|variant| !self.check(variant).is_ok_and(|skip| skip.is_some()));
+        for variant in if variants.is_empty() { std::slice::from_ref(case) } else { &variants } {
+            let record = match Sweep::of(variant) {
+                Some(sweep) => self.sweep(variant, &sweep, say).await,
+                None => self.run_once(variant, say).await,
+            };
+            seconds += record.seconds;
+            worst = worst.filter(|worst| weight(worst) >= weight(&record)).or(Some(record));
+            if worst.as_ref().is_some_and(|worst| worst.judgement.verdict == Verdict::Fail) {
+                break;
+            }
+        }
+        Record { seconds, ..worst.expect("there is at least one run") }
+    }
+
+    async fn sweep(&self, case: &Case, sweep: &Sweep<'_>, say: Say<'_>) -> Record {
+        let mut clean = self.run_once(case, &|doing| say(format!("clean run: {doing}"))).await;
+        let (began, before) = (Instant::now(), clean.seconds);
+        let Some(history) = clean.history.clone().filter(|_| clean.judgement.verdict == Verdict::Pass) else {
+            return clean;
+        };
+        let points = sweep.points(&history);
+        let runs = sweep.pack(&points).into_iter().take(self.sweep_runs).collect();
+        clean.pod_logs.clear();
+        let swept = Swept { points: points.len(), ..Swept::default() };
+        let progress = Mutex::new(Progress { runs, swept, worst: (clean, vec![]) });
+
+        // We have one slot, and take more as they come free, for as long as runs are left.
+        let none_left = CancellationToken::new();
+        let work = || self.try_points(sweep, &progress, &none_left, say);
+        let more = (1..self.jobs.min(points.len())).map(|_| async {
+            if let Some(_slot) = none_left.run_until_cancelled(self.slots.acquire()).await {
+                work().await;
+            }
+        });
+        tokio::join!(work(), join_all(more));
+
+        let Progress { mut swept, worst: (mut record, mut fired), .. } =
+            progress.into_inner().expect("no holder panics");
+        if !record.judgement.violations.is_empty() {
+            // The last to fire is the likeliest cause. The reproducer is the first run in which one is enough.
+            for point in fired.clone().into_iter().rev() {
+                say(format!("trying alone: {}", point.fault));
+                let alone = [Point { fault: crate::case::OnRequest { if_sent: false, ..point.fault }, ..point }];
+                let again = self.run_once(&sweep.case(&alone), &|_| {}).await;
+                swept.runs += 1;
+                if again.judgement.verdict == record.judgement.verdict && !again.judgement.violations.is_empty() {
+                    (record, fired) = (again, alone.into());
+                    break;
+                }
+            }
+            swept.broke = fired.iter().map(|point| sweep.describe(point, &history)).collect();
+        } else if record.judgement.verdict == Verdict::Pass && swept.tried <= swept.unsent {
+            let why = format!("too few faults fired: the operator's requests differ from run to run; {swept}");
+            record.judgement = Judgement { verdict: Verdict::Inconclusive, reason: Some(why), ..record.judgement };
+        }
+        Record { sweep: Some(swept), seconds: before + began.elapsed().as_secs_f64(), ..record }
+    }
+
+    /// Takes runs until none is left, or one has failed.
+    async fn try_points(
+        &self,
+        sweep: &Sweep<'_>,
+        progress: &Mutex<Progress>,
+        none_left: &CancellationToken,
+        say: Say<'_>,
+    ) {
+        let next = || lock(progress).runs.pop_front();
+        while let Some(points) = next() {
+            let record = self.run_once(&sweep.case(&points), &|_| {}).await;
+            let fired = record.history.as_ref().map(|history| sweep.fired(&points, history)).unwrap_or_default();
+            let Progress { runs, swept, worst } = &mut *lock(progress);
+            (swept.runs, swept.tried) = (swept.runs + 1, swept.tried + fired.len());
+            swept.unsent += if record.judgement.verdict == Verdict::Pass { points.len() - fired.len() } else { 0 };
+            say(swept.to_string());
+            if record.judgement.verdict == Verdict::Fail {
+                runs.clear();
+            }
+            if weight(&record) > weight(&worst.0) {
+                *worst = (record, fired);
+            }
+        }
+        none_left.cancel();
+    }
+}

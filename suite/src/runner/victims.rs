@@ -1,0 +1,61 @@
+//! Choosing the objects that a step acts on.
+
+use std::sync::Arc;
+
+use crate::case::{Action, Patients, Seat};
+use crate::history::{Object, State, Tracked};
+
+/// The objects that a step will act on, or why there are none.
+pub fn victims(action: &Action, state: &State) -> Result<Vec<Arc<Object>>, String> {
+    let members = || (0..state.sizes.len()).flat_map(|group| state.pods(group)).filter(|pod| !pod.terminating);
+    let lack = |group: usize, what: &str| format!("group {} has no {what} to act on", state.script.groups[group].name);
+    let resource = || state.resource().ok_or("the resource is gone");
+    let chosen: Vec<&Tracked> = match *action {
+        Action::DeleteWorkload { group } | Action::Disown { group } | Action::Orphan { group } => {
+            let workload = state.workloads(group).into_iter().find(|it| it.replicas() != Some(0) && !it.terminating);
+            let workload = workload.ok_or_else(|| lack(group, "StatefulSet, Deployment or ReplicaSet"))?;
+            if workload.owner.is_none() && matches!(action, Action::Disown { .. }) {
+                return Err(format!("{} has no owner to lose", workload.now));
+            }
+            vec![workload]
+        }
+        Action::DeletePod { group } => {
+            let pod =
+                members().filter(|pod| pod.group == Some(group)).min_by_key(|pod| !state.ailing.contains(&pod.name));
+            vec![pod.ok_or_else(|| lack(group, "pod"))?]
+        }
+        Action::DeletePods { all } => {
+            members().take(if all { usize::MAX } else { members().count() / 2 + 1 }).collect()
+        }
+        Action::OnPods { patients: Patients::All, .. } => members().collect(),
+        Action::OnPods { patients: Patients::One(seat), .. } => {
+            vec![seated(state, seat).ok_or_else(|| lack(seat.group, "pod"))?]
+        }
+        Action::DeleteVolume(seat) => {
+            let (pod, claims) = (seated(state, seat).ok_or_else(|| lack(seat.group, "pod"))?, state.claims());
+            let names = pod.pod().into_iter().flat_map(|pod| &pod.claims);
+            let own: Vec<_> = names.filter_map(|name| claims.get(name.as_str()).copied()).collect();
+            (!own.is_empty()).then(|| [own, vec![pod]].concat()).ok_or_else(|| lack(seat.group, "claim"))?
+        }
+        Action::DeleteChildren => {
+            let uid = &resource()?.uid;
+            let children: Vec<_> = state.objects().filter(|it| it.is_fixture() && state.descends(it, uid)).collect();
+            (!children.is_empty()).then_some(children).ok_or("the resource owns no Service and no ConfigMap")?
+        }
+        Action::DeleteResource { .. } => vec![resource()?],
+        Action::Recreate { keep_volumes: false, .. } => {
+            let since = state.deleted.as_ref().map_or(usize::MAX, |deleted| deleted.born);
+            state.objects().filter(|claim| claim.is_claim() && claim.born > since).collect()
+        }
+        _ => vec![],
+    };
+    Ok(chosen.into_iter().map(|object| object.now.clone()).collect())
+}
+
+fn seated(state: &State, seat: Seat) -> Option<&Tracked> {
+    let mut pods = state.pods(seat.group);
+    pods.retain(|pod| !pod.terminating);
+    let shares = state.leaders.iter().flat_map(|(_, answer)| answer).flatten();
+    let leader = pods.iter().find(|pod| shares.clone().any(|share| share.writes && share.pod == pod.name));
+    if seat.last { pods.last() } else { leader.or(pods.first()) }.copied()
+}
