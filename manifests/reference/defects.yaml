@@ -28,7 +28,7 @@
 - {defect: needs-a-peer, case: stop-start, check: membership}
 - {defect: one-worker, case: neighbours, check: isolation}
 - {defect: never-demotes, case: kill-leader, check: one-leader}
-- {defect: exists-is-fatal, case: lagged-cache, check: converges}
+- {defect: exists-is-fatal, case: lagged-cache, check: membership}
 - {defect: terminating-is-up, case: slow-termination, check: budget}
 - {defect: size-waits-for-template, case: scale-and-rollout, check: converges}
 - {defect: waits-for-every-leaver, case: cancel-scale-up, check: converges}

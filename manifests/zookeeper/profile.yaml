@@ -6,16 +6,18 @@ values:
   source: {path: true, description: a checkout of pravega/zookeeper-operator}
   binary: {path: true, description: the operator built from that checkout}
   version: {default: unnamed, description: what reports call that revision}
+  crds: {default: config/crd/bases, description: "where the checkout has its CRD; in v0.2.9, deploy/crds"}
+  rbac: {default: config/rbac/default_ns_rbac.yaml, description: "and its roles; in v0.2.9, deploy/default_ns/rbac.yaml"}
   classpath:
     default: /usr/share/java/zookeeper.jar:/usr/share/java/slf4j-simple.jar
     description: ZooKeeper's jars; the default is that of Debian's libzookeeper-java
 operator:
   version: "${{ values.version }}"
   scope: namespace
-  crds: ["${{ values.source }}/config/crd/bases"]
+  crds: ["${{ values.source }}/${{ values.crds }}"]
   # It elects itself through its own Pod, so it cannot be a plain command.
   deploy:
-    manifests: ["${{ values.source }}/config/rbac/default_ns_rbac.yaml", deployment.yaml]
+    manifests: ["${{ values.source }}/${{ values.rbac }}", deployment.yaml]
 local:
   isolated: true
   path: [bin]

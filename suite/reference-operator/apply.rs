@@ -101,7 +101,9 @@ impl Applier<'_> {
                 self.merge::<Claim>(claim, annotate(COPIES, json!(format!("{of} {}", of.uid)))).await
             }
             Action::Appoint { claim, leader } => self.merge::<Claim>(claim, annotate(DEPUTY, json!(leader))).await,
-            Action::Dismiss(claim) => self.merge::<Claim>(claim, annotate(DEPUTY, Value::Null)).await,
+            Action::Dismiss(claim) => {
+                self.merge::<Claim>(claim, json!({"metadata": {"annotations": {DEPUTY: null, COPIES: null}}})).await
+            }
             Action::ExpandClaim(claim) => {
                 let resources = json!({"requests": {"storage": cluster.spec.volumes.size}});
                 self.merge::<Claim>(claim, json!({"spec": {"resources": resources}})).await

@@ -122,7 +122,8 @@ async fn reconcile(cluster: Arc<ValkeyCluster>, context: &Context) -> Result<Nex
     // Caches lag. They can show that there is nothing to do, but are not trusted to act on, or to give or revoke Ready.
     let before = snapshot.cluster.status.as_ref();
     let was_ready = before.is_some_and(|status| status.conditions.iter().any(|condition| condition.status == "True"));
-    let changed = before != Some(&status(&snapshot.cluster, &world, &decided, None));
+    let changed = before != Some(&status(&snapshot.cluster, &world, &decided, None))
+        && !(context.defect == Defect::RewritesStatus && decided.ready && was_ready);
     let trusting = matches!(context.defect, Defect::TrustsCache | Defect::ExistsIsFatal);
     if !trusting && (!decided.actions.is_empty() || changed && (decided.ready || was_ready)) {
         let live = snapshot.live(&context.client).await.map_err(Error::Read)?;

@@ -110,7 +110,7 @@ impl Simulation {
             Action::MarkServed(claim) => self.claim(claim).served = true,
             Action::NoteCopy { claim, of } => self.claim(claim).copies = Some(of.clone()),
             Action::Appoint { claim, leader } => self.claim(claim).deputy_of = Some(leader.clone()),
-            Action::Dismiss(claim) => self.claim(claim).deputy_of = None,
+            Action::Dismiss(claim) => (self.claim(claim).deputy_of, self.claim(claim).copies) = (None, None),
             Action::ExpandClaim(claim) => self.claim(claim).undersized = false,
             Action::UpdateSet { set, .. } => self.set(set).template = self.world.template.clone(),
             Action::ResizeSet { set, to, .. } => self.set(set).replicas = *to,

@@ -105,13 +105,13 @@ impl Case {
 
     /// One plain case for each of its `variants`.
     pub fn variants(&self) -> Vec<Self> {
-        let variant = |with: &serde_json::Value| {
+        let variant = |with: &syntax::With| {
             self.rewritten(|case| {
                 json_patch::merge(case, &serde_json::json!({"variants": null}));
                 json_patch::merge(&mut case["steps"][0], &serde_json::json!({"create": {"with": with}}));
             })
         };
-        self.document.value["variants"].as_array().into_iter().flatten().map(variant).collect()
+        self.spec.variants.iter().map(variant).collect()
     }
 
     /// The folder of its file, where its commands run. For a case with no file, the working folder.

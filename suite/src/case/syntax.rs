@@ -41,7 +41,7 @@ pub enum Step {
     Assert(Assertion),
     /// Takes this step, unless the profile or the cluster lacks what it needs.
     Optional(Box<Step>),
-    /// Lets this many resyncs pass, while the checks look on.
+    /// Lets this many resyncs pass, and a little more while things still move. The checks look on.
     Hold(std::num::NonZeroU8),
     /// From here on, stores keys whenever the resource is not as wanted.
     KeepWriting(Plain),
@@ -146,14 +146,17 @@ pub struct Create {
 }
 
 /// Promises that a case needs.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Deserialize, serde::Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase", default)]
 pub struct With {
     /// The way to roll out.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub rollout: Option<Rollout>,
     /// The policy for a scale-down.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub volumes_on_scale_down: Option<Volumes>,
     /// The policy for deletion.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub volumes_on_delete: Option<Volumes>,
 }
 

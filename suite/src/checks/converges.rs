@@ -2,7 +2,7 @@
 
 use super::{Check, Finding, View, list};
 use crate::case::{Action, Script};
-use crate::history::{State, Tracked};
+use crate::history::{Pod, State, Tracked};
 
 pub struct Converges;
 
@@ -47,7 +47,10 @@ fn wanted(state: &State, group: usize) -> usize {
 
 fn no_new_pod(state: &State) -> Option<Finding> {
     let edit = state.last_edit.as_ref().map_or(0, |(entry, ..)| *entry);
-    let there = state.objects().any(|pod| pod.group.is_some() && pod.pod().is_some() && pod.born > edit);
+    // Where a fault lies in wait for the pod, that must have reached the node.
+    let awaited = state.script.actions().take(state.step.unwrap_or(0)).any(Action::needs_node);
+    let arrived = |pod: &Pod| !awaited || pod.is_held() || pod.started;
+    let there = state.objects().any(|pod| pod.group.is_some() && pod.pod().is_some_and(arrived) && pod.born > edit);
     (!there).then(|| Finding::new("the edit brought no new pod", [edit]))
 }
 

@@ -156,7 +156,8 @@ impl State {
             }
             Event::Read { since, answer } => {
                 (self.keys, self.keys_since) = ((*since > self.moved).then(|| (index, answer.clone())), *since);
-                Some(hash(("keys", answer.as_ref().ok())))
+                // What our own writer adds is no progress.
+                (!self.writing).then(|| hash(("keys", answer.as_ref().ok())))
             }
             Event::Progress { digest } => Some(hash(digest)),
             Event::Leaders { since, answer } => {

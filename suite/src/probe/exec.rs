@@ -4,18 +4,39 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
 use kube::api::AttachParams;
 
-use super::{collect, excerpt};
+use super::{LONGEST_ANSWER, Prober, collect, excerpt};
 use crate::cluster::explain;
+use crate::cluster::local::{Errand, Outcome};
 use crate::history::Object;
 
 pub async fn ask(
-    api: &Api<Pod>,
+    prober: &Prober<'_>,
     pod: &Object,
     container: Option<&str>,
     command: Vec<String>,
 ) -> Result<String, String> {
     let first = || pod.value()["spec"]["containers"][0]["name"].as_str().unwrap_or_default().to_owned();
-    let parameters = AttachParams::default().container(container.map_or_else(first, str::to_owned));
+    let (container, program) = (container.map_or_else(first, str::to_owned), command[0].clone());
+    let Some(local) = prober.cluster.local() else {
+        return through_api(&Api::namespaced(prober.cluster.client(), prober.namespace), pod, container, command).await;
+    };
+    let errand = Errand {
+        namespace: prober.namespace.to_owned(),
+        pod: pod.name.clone(),
+        container,
+        command,
+        most: LONGEST_ANSWER,
+    };
+    match local.run(errand).await.map_err(|error| format!("`{program}`: {error}"))? {
+        Outcome { code: 0, output, .. } => Ok(output),
+        Outcome { code, output, errors } => {
+            Err(format!("`{program}`: exit code {code}: {}", excerpt(&format!("{errors}\n{output}"))))
+        }
+    }
+}
+
+async fn through_api(api: &Api<Pod>, pod: &Object, container: String, command: Vec<String>) -> Result<String, String> {
+    let parameters = AttachParams::default().container(container);
     let mut process = api
         .exec(&pod.name, &command, &parameters)
         .await

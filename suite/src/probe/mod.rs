@@ -137,7 +137,7 @@ impl Prober<'_> {
         let api: Api<Pod> = Api::namespaced(self.cluster.client(), self.namespace);
         let answer = async {
             match (&probe.exec, &probe.http, &probe.command) {
-                (Some(command), ..) => exec::ask(&api, pod, probe.container.as_deref(), words(command)?).await,
+                (Some(command), ..) => exec::ask(self, pod, probe.container.as_deref(), words(command)?).await,
                 (_, Some(request), _) => http::ask(&api, &pod.name, request, vars).await,
                 (.., command) => run(self, &words(command.as_deref().unwrap_or_default())?, self.base).await,
             }

@@ -108,7 +108,7 @@ impl Proxy {
 
     /// Lets in requests that bear this token. All others are refused.
     pub fn admit(&self, token: &str) {
-        self.shared.session.send_modify(|session| drop(session.credentials.insert(format!("Bearer {token}"))));
+        self.shared.session.send_modify(|session| _ = session.credentials.insert(format!("Bearer {token}")));
     }
 
     pub fn tell_to(&self, listener: impl Fn(Event) + Send + Sync + 'static) {

@@ -97,6 +97,8 @@ impl Watch {
 impl Drop for Watch {
     fn drop(&mut self) {
         // The entry stays: an operator whose watch has just ended is about to begin the next.
-        self.shared.session.send_modify(|session| drop(session.watches.get_mut(&self.plural).map(|open| *open -= 1)));
+        self.shared
+            .session
+            .send_modify(|session| _ = session.watches.entry(self.plural.clone()).and_modify(|open| *open -= 1));
     }
 }

@@ -32,7 +32,9 @@ impl Trial<'_> {
             Action::WaitForNewPods | Action::WaitForFailover | Action::WaitForVolumes => {
                 wait::until(self, Goal::Moment { nudge: true }).await
             }
-            Action::Hold { resyncs, resync } => wait::until(self, Goal::Time(resync.0 * u32::from(*resyncs))).await,
+            Action::Hold { resyncs, resync } => {
+                wait::until(self, Goal::Time { resyncs: *resyncs, resync: resync.0 }).await
+            }
             Action::Assert(Assertion::Always(_)) | Action::Omitted | Action::Sweep | Action::KeepWriting => Ok(()),
             Action::Run { command } => {
                 let deadline = self.profile.spec.timing.deadline();

@@ -99,7 +99,10 @@ impl Bench {
                 Ok(listener) => self.proxy = Some(Proxy::start(listener, cluster.config(), cluster.client())?.into()),
                 Err(why) if cluster.local().is_some() => return Err(why),
                 Err(why) => {
-                    return Ok(Err(Judgement::unjudged(Verdict::Skipped, format!("it needs the API proxy, but {why}"))));
+                    return Ok(Err(Judgement::unjudged(
+                        Verdict::Skipped,
+                        format!("it needs the API proxy, but {why}"),
+                    )));
                 }
             }
         }

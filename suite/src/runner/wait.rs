@@ -33,8 +33,8 @@ pub enum Goal {
     Settled { last: bool, nudge: bool },
     /// The step's own condition is met.
     Moment { nudge: bool },
-    /// This long has passed, on a machine that was not starved.
-    Time(Duration),
+    /// This many resyncs have passed, on a machine that was not starved.
+    Time { resyncs: u8, resync: Duration },
 }
 
 /// One look at the history.
@@ -99,8 +99,14 @@ pub async fn until(trial: &Trial<'_>, goal: Goal) -> Result<(), String> {
         hopeless: None,
     };
     let (mut growth, mut hold_was_nudged, mut sampled) = (trial.recorder.growth(), false, None::<Instant>);
+    let (mut look, mut looked_at) = (wait.look(&trial.recorder.tape().judge)?, 0);
     loop {
-        let look = wait.look(&trial.recorder.tape().judge)?;
+        {
+            let tape = trial.recorder.tape();
+            if std::mem::replace(&mut looked_at, tape.history.entries.len()) != looked_at {
+                look = wait.look(&tape.judge)?;
+            }
+        }
         if look.suspects {
             trial.watches.drain().await?;
         }
@@ -123,7 +129,7 @@ pub async fn until(trial: &Trial<'_>, goal: Goal) -> Result<(), String> {
             wait.nudged = Instant::now();
         }
         let done = match goal {
-            Goal::Time(span) => wait.linger(span).await?,
+            Goal::Time { resyncs, resync } => wait.linger(&look, resyncs, resync)?,
             _ if look.reached => wait.hold(&look).await?,
             _ => wait.pursue(&look).await?,
         };
@@ -148,7 +154,7 @@ impl Wait<'_> {
         let leaders = !awaits_leaders(state) || matches!(state.leaders, Some((_, Ok(_))));
         let read = if settles { !state.runs() || (members && keys && leaders) } else { leaders || !fails_over };
         let reached =
-            read && !state.operator_stopped && !matches!(self.goal, Goal::Time(_)) && judge.lacking().is_empty();
+            read && !state.operator_stopped && !matches!(self.goal, Goal::Time { .. }) && judge.lacking().is_empty();
         let wants_reading = settles && !reached && right;
         Ok(Look {
             reached,
@@ -168,13 +174,16 @@ impl Wait<'_> {
         })
     }
 
-    /// Whether `span` has passed with the machine at ease. Otherwise the operator may not have had its chance.
-    async fn linger(&self, span: Duration) -> Result<bool, String> {
-        let over = self.began.elapsed() >= span && !self.trial.pulse.starved_within(span.min(CERTAIN));
-        if !over && self.began.elapsed() > span + self.timing.deadline().0 {
+    /// Whether the resyncs have passed, the last with nothing on the move: until then, the operator has not had its say.
+    fn linger(&self, look: &Look, resyncs: u8, resync: Duration) -> Result<bool, String> {
+        let (span, elapsed) = (resync * u32::from(resyncs), self.began.elapsed());
+        let quiet = Duration::from_millis(self.trial.recorder.now().saturating_sub(look.progressed_at));
+        let at_rest = quiet >= resync.min(CERTAIN) && !matches!(look.waiting, Some(Waiting::Cluster(_)));
+        let starved = self.trial.pulse.starved_within(resync.min(CERTAIN));
+        if starved && elapsed > span + self.timing.deadline().0 {
             return Err("this machine was starved of processor time".into());
         }
-        Ok(over)
+        Ok(elapsed >= span && !starved && (at_rest || elapsed >= span + self.timing.patience().0.min(CERTAIN * 4)))
     }
 
     /// Whether the goal has now stood for long enough.
@@ -206,7 +215,7 @@ impl Wait<'_> {
         };
         Ok(match self.goal {
             Goal::Settled { .. } => trial.recorder.record_if(|judge| still(judge).then_some(Event::Settled)),
-            Goal::Moment { .. } | Goal::Time(_) => self.look(&trial.recorder.tape().judge)?.reached,
+            Goal::Moment { .. } | Goal::Time { .. } => self.look(&trial.recorder.tape().judge)?.reached,
         })
     }
 

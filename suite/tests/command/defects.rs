@@ -13,8 +13,19 @@ pub struct Defect {
     pub check: String,
 }
 
-pub fn defects() -> Vec<Defect> {
+fn all_defects() -> Vec<Defect> {
     serde_yaml::from_str(&std::fs::read_to_string(project("manifests/reference/defects.yaml")).unwrap()).unwrap()
+}
+
+fn case_file(name: &str) -> String {
+    let mut files = project("cases").read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let file = files.find(|file| file.file_stem().unwrap().to_str().unwrap()[3..] == *name);
+    std::fs::read_to_string(file.unwrap_or_else(|| panic!("there is no case {name}"))).unwrap()
+}
+
+/// Those of the core cases.
+pub fn defects() -> Vec<Defect> {
+    all_defects().into_iter().filter(|defect| case_file(&defect.case).contains("tags: [core]")).collect()
 }
 
 fn assert_caught(Defect { defect, case, check }: &Defect, command: fn(&Place, &[&str]) -> Command) {
@@ -24,9 +35,35 @@ fn assert_caught(Defect { defect, case, check }: &Defect, command: fn(&Place, &[
     assert_eq!(place.summary()["cases"][0]["violations"][0]["check"], *check, "{}", ran.stdout);
 }
 
+/// To spare a cluster for each, every case gets a number, and the profile picks the defect by that of the namespace.
 #[test]
 fn each_defect_is_caught() {
-    defects().iter().for_each(|defect| assert_caught(defect, Place::command));
+    let (place, defects, mut table) = (Place::with_reference(), all_defects(), String::new());
+    for (number, Defect { defect, case, .. }) in defects.iter().enumerate() {
+        let numbered = case_file(case).replacen("\nname: ", &format!("\nname: d{number:02}-"), 1);
+        place.write(&format!("cases/{number:02}.yaml"), numbered);
+        table += &format!("['d{number:02}-', '{defect}'], ");
+    }
+    let choice = format!("[{table}['', 'none']].filter(it, namespace.startsWith(it[0]))[0][1]");
+    place.edit("profile.yaml", "--defect=${{ values.defect }}", &format!("--defect=${{{{ {choice} }}}}"));
+    let ran = place.run(&["run", "cases", "--profile", "profile.yaml"]).exits(1);
+    let summary = place.summary();
+    assert_eq!(place.verdicts(), vec!["fail"; defects.len()], "{}", ran.stdout);
+    for (Defect { defect, check, .. }, case) in defects.iter().zip(summary["cases"].as_array().unwrap()) {
+        let violations = case["violations"].as_array().unwrap();
+        assert!(violations.iter().any(|violation| violation["check"] == *check), "{defect}: {case:#}");
+        if let Some(broke) = case["sweep"]["broke"].as_array() {
+            let reproducer = place.read(&format!("reports/{}/case.yaml", case["name"].as_str().unwrap()));
+            assert_eq!((broke.len(), reproducer.matches("onRequest").count()), (1, 1), "{reproducer}");
+            assert!(!reproducer.contains("sweep:") && !reproducer.contains("ifSent"), "{reproducer}");
+        }
+    }
+    assert_eq!(ran.stdout.matches("; it broke at: ").count(), 2);
+    let checks = summary["cases"][0]["checks"].as_array().unwrap();
+    assert_eq!(checks.len(), 15);
+    for check in checks {
+        assert!(defects.iter().any(|defect| check["check"] == defect.check), "no defect breaks {}", check["check"]);
+    }
 }
 
 #[test]
@@ -41,7 +78,7 @@ fn kind_catches_each_defect() {
 
 #[test]
 fn the_list_has_every_case_and_every_defect() {
-    let defects = defects();
+    let defects = all_defects();
     let listed: serde_json::Value =
         serde_json::from_str(&Place::new().run(&["list", "--format", "json"]).exits(0).stdout).unwrap();
     let cases = listed.as_array().unwrap();

@@ -9,10 +9,11 @@ use std::process::Child;
 use std::sync::{Arc, Mutex};
 
 use indicatif::MultiProgress;
+use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 use tokio::sync::{mpsc, watch};
 
-use super::{Affliction, Error};
+use super::{Affliction, Errand, Error, Outcome};
 use super::host::{self, Answer, Orders, Report, Wish};
 use super::isolation::{self, Namespace};
 use super::network::KUBERNETES_SERVICE;
@@ -113,6 +114,17 @@ impl Local {
     /// A socket that the cluster's pods and commands can reach.
     pub fn listen(&self) -> Result<TcpListener, Error> {
         Ok(self.host.wish(&Wish::Listen)?.1.ok_or(io::Error::from(io::ErrorKind::AddrNotAvailable))?.into())
+    }
+
+    /// Dropping the future kills the command.
+    pub async fn run(&self, errand: Errand) -> io::Result<Outcome> {
+        let host = self.host.clone();
+        let (_, socket) = tokio::task::spawn_blocking(move || host.wish(&Wish::Run(errand))).await??;
+        let socket = UnixStream::from(socket.ok_or(io::ErrorKind::NotConnected)?);
+        socket.set_nonblocking(true)?;
+        let mut answer = Vec::new();
+        tokio::net::UnixStream::from_std(socket)?.read_to_end(&mut answer).await?;
+        serde_json::from_slice::<Result<_, String>>(&answer)?.map_err(io::Error::other)
     }
 
     pub fn afflict(&self, affliction: Affliction) -> Result<(), Error> {

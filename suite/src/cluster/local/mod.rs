@@ -4,9 +4,11 @@
 //! and is the `node`.
 
 mod affliction;
+mod errand;
 mod plan;
 
 pub use affliction::{Affliction, Pods};
+pub use errand::{Errand, Outcome};
 pub use plan::NodePlan;
 
 cfg_select! {

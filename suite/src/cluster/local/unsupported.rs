@@ -6,7 +6,7 @@ use std::path::Path;
 use indicatif::MultiProgress;
 use tokio::process::Command;
 
-use super::{Affliction, Error};
+use super::{Affliction, Errand, Error, Outcome};
 use crate::cluster::Request;
 
 /// A cluster that never starts.
@@ -42,6 +42,10 @@ impl Local {
     }
 
     pub fn listen(&self) -> Result<std::net::TcpListener, Error> {
+        match self.0 {}
+    }
+
+    pub async fn run(&self, _errand: Errand) -> std::io::Result<Outcome> {
         match self.0 {}
     }
 

@@ -22,7 +22,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::control_plane::{self, ControlPlane, Credentials};
 use super::isolation;
 use super::network::{self, Network};
-use super::node::{self, Faults, Node};
+use super::node::{self, Errands, Faults, Node};
 use super::software::Software;
 use crate::programs;
 
@@ -119,10 +119,10 @@ fn work(orders: Orders, door: Option<TcpListener>) -> Result<(), Error> {
         namespaces.iter().map(isolation::Namespace::path).collect::<Result<_, _>>().map_err(Error::Isolation)?;
 
     let (unwanted, input_ended) = tokio::sync::oneshot::channel();
-    let faults = Faults::default();
+    let (faults, (sender, errands)) = (Faults::default(), tokio::sync::mpsc::unbounded_channel());
     let (node, wished) = (network.node(), faults.clone());
     std::thread::spawn(move || {
-        if !wishes::grant(node, &wished) {
+        if !wishes::grant(node, &wished, |errand, socket| _ = sender.send((errand, socket))) {
             let _ = unwanted.send(());
         }
     });
@@ -130,7 +130,7 @@ fn work(orders: Orders, door: Option<TcpListener>) -> Result<(), Error> {
     runtime.map_err(|cause| Error::Io("start a runtime", cause))?.block_on(async {
         let mut orphaned = signal(SignalKind::terminate()).map_err(|cause| Error::Io("await signals", cause))?;
         tokio::select! {
-            Err(error) = serve(orders, network, paths, faults) => Err(error),
+            Err(error) = serve(orders, network, paths, faults, errands) => Err(error),
             Some(Err(cause)) = OptionFuture::from(door.map(network::admit)) => Err(Error::Io("accept a client", cause)),
             Ok(()) = input_ended => Ok(()),
             _ = orphaned.recv() => Ok(()),
@@ -138,7 +138,7 @@ fn work(orders: Orders, door: Option<TcpListener>) -> Result<(), Error> {
     })
 }
 
-async fn serve(orders: Orders, network: Network, namespaces: Vec<PathBuf>, faults: Faults) -> Result<Infallible, Error> {
+async fn serve(orders: Orders, network: Network, namespaces: Vec<PathBuf>, faults: Faults, errands: Errands) -> Result<Infallible, Error> {
     let credentials = Credentials::issue(&orders.folder, &network)?;
     let mut control_plane = ControlPlane::new(&orders, &network);
     let administrator = credentials.client(control_plane::ADMINISTRATOR).await?;
@@ -161,7 +161,7 @@ async fn serve(orders: Orders, network: Network, namespaces: Vec<PathBuf>, fault
     };
     tokio::select! {
         Err(error) = control => Err(error.into()),
-        Err(error) = node.run(credentials.kubelet_tls(), registered) => Err(error.into()),
+        Err(error) = node.run(credentials.kubelet_tls(), errands, registered) => Err(error.into()),
     }
 }
 

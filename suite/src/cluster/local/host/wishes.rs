@@ -8,7 +8,7 @@ use std::os::unix::net::UnixStream;
 use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, sendmsg};
 use serde::{Deserialize, Serialize};
 
-use crate::cluster::local::Affliction;
+use crate::cluster::local::{Affliction, Errand};
 use crate::cluster::local::node::Faults;
 
 #[derive(Deserialize, Serialize)]
@@ -17,6 +17,8 @@ pub enum Wish {
     Keep,
     /// Hand over a socket that listens on the node's address, where pods can reach it.
     Listen,
+    /// Hand over a socket, on which the outcome will come.
+    Run(Errand),
     Afflict(Affliction),
     /// Count the faults of this namespace that have had no effect.
     Idle(String),
@@ -27,18 +29,24 @@ pub enum Wish {
 pub type Answer = (u8, Option<OwnedFd>);
 
 /// Grants wishes until the input ends, and then returns false, or until one says to keep the cluster.
-pub fn grant(node: Ipv4Addr, faults: &Faults) -> bool {
+pub fn grant(node: Ipv4Addr, faults: &Faults, run: impl Fn(Errand, UnixStream)) -> bool {
     for wish in io::stdin().lines().map_while(Result::ok).filter_map(|line| serde_json::from_str(&line).ok()) {
-        let (mut count, mut listener, keep) = (0, None, matches!(wish, Wish::Keep));
+        let (mut count, mut socket, keep) = (0, None::<OwnedFd>, matches!(wish, Wish::Keep));
         match wish {
             Wish::Keep => {}
-            Wish::Listen => listener = TcpListener::bind((node, 0)).ok(),
+            Wish::Listen => socket = TcpListener::bind((node, 0)).ok().map(OwnedFd::from),
+            Wish::Run(errand) => {
+                if let Ok((ours, theirs)) = UnixStream::pair() {
+                    run(errand, ours);
+                    socket = Some(theirs.into());
+                }
+            }
             Wish::Afflict(affliction) => faults.add(affliction),
             Wish::Idle(namespace) => count = faults.idle(&namespace).try_into().unwrap_or(u8::MAX),
             Wish::Cure(namespace) => faults.cure(&namespace),
         }
-        let sockets = Vec::from_iter(listener.as_ref().map(AsRawFd::as_raw_fd));
-        let rights = Vec::from_iter(listener.is_some().then_some(ControlMessage::ScmRights(&sockets)));
+        let sockets = Vec::from_iter(socket.as_ref().map(AsRawFd::as_raw_fd));
+        let rights = Vec::from_iter(socket.is_some().then_some(ControlMessage::ScmRights(&sockets)));
         let _ = sendmsg::<()>(io::stdin().as_raw_fd(), &[IoSlice::new(&[count])], &rights, MsgFlags::empty(), None);
         if keep {
             return true;

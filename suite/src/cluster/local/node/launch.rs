@@ -145,12 +145,21 @@ impl Launch {
     }
 
     pub fn main(&self) -> io::Result<Command> {
-        self.command(&self.argv)
+        self.build(&self.argv, child::command)
     }
 
+    /// A command that runs beside the main one.
     pub fn command(&self, argv: &[String]) -> io::Result<Command> {
+        self.build(argv, |program| {
+            let found = self.variables.get("PATH").filter(|_| self.namespaces.is_empty() && !program.contains('/'));
+            let found = found.and_then(|path| which::which_in(&program, Some(self.rewrite(path)), &self.directory).ok());
+            child::visitor(found.unwrap_or_else(|| program.into()))
+        })
+    }
+
+    fn build(&self, argv: &[String], new: impl FnOnce(String) -> Command) -> io::Result<Command> {
         let (program, args) = argv.split_first().ok_or_else(|| io::Error::other("the command is empty"))?;
-        let mut command = child::command(self.program(program));
+        let mut command = new(self.program(program));
         if self.namespaces.is_empty() {
             command.current_dir(&self.directory);
         } else {

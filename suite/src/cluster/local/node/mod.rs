@@ -2,6 +2,7 @@
 
 mod container;
 mod environment;
+mod errands;
 mod faults;
 mod kubelet;
 mod launch;
@@ -34,6 +35,7 @@ use tokio::sync::{broadcast, oneshot, watch};
 
 use super::network::Network;
 use super::software::Software;
+pub use errands::Errands;
 pub use faults::Faults;
 use pod::Tenant;
 
@@ -74,6 +76,7 @@ impl Node {
     pub async fn run(
         self: Arc<Self>,
         tls: Arc<rustls::ServerConfig>,
+        errands: Errands,
         registered: oneshot::Sender<()>,
     ) -> Result<Infallible, Error> {
         let listener = TcpListener::bind((self.network.node(), 0)).await?;
@@ -84,6 +87,7 @@ impl Node {
         let duties = async {
             tokio::join!(
                 kubelet::serve(&self, listener, tls),
+                errands::serve(&self, errands),
                 self.admit_pods(),
                 spares::add(&self, port),
                 storage::provision(&self),

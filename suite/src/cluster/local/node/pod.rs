@@ -1,6 +1,7 @@
 //! One pod, from its arrival on the node to its final deletion.
 
 use std::collections::HashMap;
+use std::io;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -91,8 +92,18 @@ impl Tenant {
         self.folder.join(format!("{container}.{restarts}.log"))
     }
 
-    pub fn instance(&self, container: &str) -> Option<Arc<Instance>> {
-        self.instances.lock().expect("no holder panics").get(container).cloned()
+    /// The container's process, in which commands can be run.
+    pub fn running(&self, container: &str) -> io::Result<Arc<Instance>> {
+        let instance = self.instances.lock().expect("no holder panics").get(container).cloned();
+        instance.ok_or_else(|| {
+            io::Error::other(match self.progress.borrow().containers.iter().find(|life| life.name == container) {
+                Some(life) if self.node.software.plan.container(container, &life.image).is_none() => format!(
+                    "the container {container} is simulated, so nothing can run in it; map its image {} in `local.images`",
+                    life.image
+                ),
+                _ => format!("the container {container} is not running"),
+            })
+        })
     }
 
     async fn live(&self) {

@@ -29,7 +29,7 @@ pub fn serve(tenant: Arc<Tenant>, container: &str, query: &Query, request: Reque
         let Some([input, output, errors, Some(verdict)]) = gather(streams, wanted).await else { return };
         let (output, errors) = (output.map(|it| it.writer), errors.map(|it| it.writer));
         let run = async {
-            let instance = tenant.instance(&container).ok_or_else(|| absent(&tenant, &container))?;
+            let instance = tenant.running(&container)?;
             let errors = if has_terminal { &output } else { &errors };
             let pipe = |is_wanted: bool| if is_wanted { Stdio::piped() } else { Stdio::null() };
             let mut command = instance.command(&argv)?;
@@ -79,17 +79,6 @@ async fn gather(streams: Streams, wanted: [bool; 4]) -> Option<[Option<Stream>; 
         }
     }
     Some(found)
-}
-
-fn absent(tenant: &Tenant, container: &str) -> io::Error {
-    let progress = tenant.progress.borrow();
-    io::Error::other(match progress.containers.iter().find(|life| life.name == container) {
-        Some(life) if tenant.node.software.plan.container(container, &life.image).is_none() => format!(
-            "the container {container} is simulated, so nothing can run in it; map its image {} in `local.images`",
-            life.image
-        ),
-        _ => format!("the container {container} is not running"),
-    })
 }
 
 fn status(outcome: io::Result<i32>) -> Value {
