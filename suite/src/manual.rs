@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use crate::case::{Case, Planned, plan};
+use crate::case::{Case, Planned, catalogue, plan};
 use crate::cluster::NodePlan;
 use crate::input::{self, Document, Error, Source, Vars};
 use crate::profile::{Loaded, Profile};
@@ -90,5 +90,31 @@ fn the_harness_names_no_operator() {
         for name in names.iter().filter(|name| *name != "crate") {
             assert!(!text.contains(name), "{} names {name}", file.display());
         }
+    }
+}
+
+/// The table of cases, from their files and the list of defects.
+fn case_table() -> String {
+    let defects = Document::parse(Source::read(&project("manifests/reference/defects.yaml")).unwrap()).unwrap().value;
+    let row = |case: Case| {
+        let own = defects.as_array().unwrap().iter().filter(|defect| defect["case"] == case.name());
+        let own: Vec<_> = own.map(|it| format!("`{}` on `{}`", it["defect"], it["check"]).replace('"', "")).collect();
+        let spec = case.spec;
+        format!("| [`{}`]({}) | {} | {} |\n", spec.name, spec.origin.unwrap(), spec.description.trim(), own.join(", "))
+    };
+    let rows: String = catalogue().into_iter().map(row).collect();
+    format!("| Case and its report | A correct operator | Catches the defect |\n|---|---|---|\n{rows}")
+}
+
+#[test]
+fn the_table_of_cases_is_that_of_the_files() {
+    const START: &str = "<!-- cases: written by UPDATE_MANUAL=1 cargo test manual -->\n";
+    let (path, table) = (project("docs/cases.md"), case_table());
+    let page = std::fs::read_to_string(&path).unwrap();
+    let (before, rest) = page.split_once(START).unwrap();
+    let (written, after) = rest.split_at(rest.find("<!-- end -->").unwrap());
+    match std::env::var_os("UPDATE_MANUAL") {
+        Some(_) => std::fs::write(path, [before, START, &table, after].concat()).unwrap(),
+        None => assert_eq!(written, table, "run `UPDATE_MANUAL=1 cargo test manual`"),
     }
 }

@@ -56,7 +56,7 @@ fn followers_find_a_leader_that_moved_and_leave_one_that_goes() {
     let mut sim = Simulation::new(&[2], 4, Defect::None);
     sim.world.pods.retain(|pod| pod.id.name != "demo-rep0-1");
     assert!(sim.settle());
-    assert_eq!((followers_per_leader(&sim), sim.log.len()), (vec![2, 2], 2));
+    assert_eq!((followers_per_leader(&sim), sim.log.len()), (vec![2, 2], 3));
     sim.world.spec.leaders[0].replicas = 1;
     assert!(sim.settle());
     assert_eq!(followers_per_leader(&sim), [4]);
@@ -211,6 +211,7 @@ fn a_deputy_takes_the_writes_and_hands_them_back(
 ) {
     let mut sim = Simulation::new(&[1], 2, defect);
     sim.down.push("demo-rep0-0".into());
+    sim.step(0);
     assert!(!sim.settle());
     assert_eq!(sim.writers(), ["demo-follower-0"]);
     sim.write("demo-follower-0");

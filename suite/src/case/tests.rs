@@ -4,17 +4,23 @@ use rstest::rstest;
 use serde_json::json;
 
 use super::*;
+use crate::checks::story::Story;
+use crate::history::{Call, Event};
 use crate::profile::{Loaded, REFERENCE};
 
 /// `patch` is YAML that is merged into the profile.
 fn planned(patch: &str, case: &Case) -> Planned {
+    attempt(patch, case, &Limits::default()).unwrap()
+}
+
+fn attempt(patch: &str, case: &Case, limits: &Limits) -> Result<Planned, Error> {
     let folder = tempfile::tempdir().unwrap();
     REFERENCE.extract(folder.path()).unwrap();
     let file = folder.path().join("profile.yaml");
     let mut profile = Document::parse(Source::read(&file).unwrap()).unwrap().value;
     json_patch::merge(&mut profile, &Document::parse(Source::new("patch", patch)).unwrap().value);
     std::fs::write(&file, profile.to_string()).unwrap();
-    plan(case, &Loaded::read(&file, &[]).unwrap(), "space").unwrap()
+    plan_within(case, &Loaded::read(&file, &[]).unwrap(), "space", limits)
 }
 
 fn built_in(name: &str) -> Case {
@@ -58,10 +64,104 @@ fn a_raw_patch_moves_the_wanted_sizes() {
 #[case("scale-down-up", "promises: {scaleDown: false}", "`promises: {scaleDown: true}`")]
 #[case("followers-past-leaders", "probes: {members: null}", "`probes: {members: ...}`")]
 #[case("followers-past-leaders", "groups: [{name: db, size: spec.followers, pods: a=b}]", "`role: follower`")]
+#[case("stop-start", "changes: {stop: null}", "`changes: {stop: ")]
+#[case("expand-volume", "changes: {storage: null}", "`changes: {storage: FIELD}`")]
+#[case("neighbours", "groups: [{name: db, size: spec.followers, pods: a=b}]", "`${{ name }}` in its `pods`")]
 #[case("recreate-rollout", "options: null", "`promises: {rollout: recreate}`")]
 #[case("recreate-rollout", "changes: null", "`changes: {template: PATCH}`")]
 #[case("recreate-rollout", "groups: [{name: db, size: spec.followers, max: 7, pods: a=b}]", "`max: 12`")]
 fn a_skip_names_the_line_that_would_enable_the_case(#[case] case: &str, #[case] patch: &str, #[case] line: &str) {
     let Planned::Skipped(why) = planned(patch, &built_in(case)) else { panic!("it would run") };
     assert!(why.contains(line), "{why}");
+}
+
+/// `steps` is YAML, and follows `create` and `settle`.
+fn own(steps: &str) -> Case {
+    let text =
+        format!("{{apiVersion: shakedown/v1, kind: Case, name: a, description: '', steps: [create, settle, {steps}]}}");
+    Case::parse(Source::new("case", &text)).unwrap()
+}
+
+fn steps(patch: &str, case: &Case, limits: &Limits) -> Vec<Step> {
+    let Ok(Planned::Ready(script)) = attempt(patch, case, limits) else { panic!("{} cannot run", case.name()) };
+    script.steps
+}
+
+#[rstest]
+#[case("{operator: stop}", "`operator: start`")]
+#[case("{onPods: {of: first, do: crash}}", "`heal`")]
+#[case("{onWatch: {of: pods, do: cut}}", "`heal`")]
+#[case("{change: broken-template}", "`change: revert`")]
+#[case("{change: revert}", "`change: broken-template`")]
+#[case("{delete: {resource: background}}, {write: 1}", "`recreate`")]
+#[case("{onRequest: {do: kill}}, {onRequest: {do: error}}", "still armed")]
+#[case("{operator: restart-stale}", "no older view")]
+#[case("{neighbour: break}", "`neighbour: create`")]
+#[case("{sweep: [stall]}", "cannot be swept")]
+fn steps_that_no_operator_could_pass_are_refused(#[case] steps: &str, #[case] cure: &str) {
+    let error = attempt("{}", &own(steps), &Limits::default()).err().unwrap().to_string();
+    assert!(error.contains(cure), "{error}");
+}
+
+#[test]
+fn an_optional_step_gives_way_to_a_limit_or_a_refusal_and_leaves_no_trace() {
+    let limits = Limits { node: Some("no node".into()), ..Limits::default() };
+    let case = own("{optional: {onPods: {of: all, do: stop-slowly}}}, {optional: {scale: {group: first, by: 1}}}");
+    let steps = steps("refusals: [{of: scale-up, event: never}]", &case, &limits);
+    assert!(matches!([&steps[2].action, &steps[3].action], [Action::Omitted, Action::Omitted]));
+    assert_eq!((steps[2].title.as_str(), &steps[4].sizes), ("do nothing (no node)", &vec![1, 1, 1, 0]));
+    assert!(matches!(attempt("{}", &built_in("node-loss"), &limits), Ok(Planned::Skipped(why)) if why == "no node"));
+}
+
+#[test]
+fn edits_come_to_these_patches() {
+    let patch = |case: &str, step: usize| match &steps("{}", &built_in(case), &Limits::default())[step].action {
+        Action::Edit(Edit { patches, .. }) if patches.len() == 1 => patches[0].body.clone(),
+        other => panic!("{other:?}"),
+    };
+    assert_eq!(patch("bad-rollout", 6), json!({"spec": {"env": null}}));
+    assert_eq!([&patch("expand-volume", 3)[0]["value"], &patch("expand-volume", 6)[0]["value"]], ["128Mi", "256Mi"]);
+    let both = patch("scale-and-rollout", 4);
+    assert_eq!([&both[0]["path"], &both[1]["path"]], ["/spec/leaders/0/replicas", "/spec/env"]);
+}
+
+#[test]
+fn a_sweep_drops_equivalent_points_and_gives_a_run_one_for_each_phase() {
+    let case = own("{sweep: [kill, conflict]}, {write: 1}, settle, {write: 1}, settle, {write: 1}, settle, {write: 1}");
+    let mut story = Story::created(1, "");
+    std::sync::Arc::make_mut(&mut story.history.script).steps = steps("{}", &case, &Limits::default());
+    let mut step = |index: usize, calls: &[(Verb, &str, u16)]| {
+        story.add(Event::Step { index, targets: vec![] });
+        for &(verb, name, code) in calls {
+            story.add(Event::Asked(Call {
+                verb,
+                resource: "sets".into(),
+                name: name.into(),
+                conditional: verb == Verb::Update,
+                code,
+            }));
+        }
+    };
+    step(1, &[(Verb::Create, "control", 201)]);
+    step(
+        3,
+        &[(Verb::Get, "a", 200), (Verb::Create, "db-r0", 201), (Verb::Create, "db-r1", 201), (Verb::Delete, "b", 404)],
+    );
+    step(6, &[(Verb::Update, "db-r0", 200), (Verb::Update, "db-r1", 200), (Verb::Update, "db-r0", 200)]);
+    let sweep = Sweep::of(&case).unwrap();
+    let runs = sweep.pack(&sweep.points(&story.history));
+    let words = |run: &Vec<Point>| run.iter().map(|point| point.fault.to_string()).collect::<Vec<_>>().join("; ");
+    assert_eq!(
+        runs.iter().map(words).collect::<Vec<_>>(),
+        [
+            "kill the operator after the next `create sets db-*`; kill the operator after the next `update sets db-*`",
+            "kill the operator after `update sets db-*` number 3",
+            "have the next `update sets db-*` meet a conflict",
+        ]
+    );
+    let first = steps("{}", &sweep.case(&runs[0]), &Limits::default());
+    let first: Vec<_> = first.iter().map(|step| step.action.word()).collect();
+    assert_eq!(first.join(" "), "create settle onRequest write settle onRequest write settle write settle");
+    story.add(Event::Fault { step: 5, what: String::new() });
+    assert_eq!(sweep.fired(&runs[0], &story.history), runs[0][1..]);
 }

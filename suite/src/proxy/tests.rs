@@ -131,11 +131,15 @@ impl Rig {
     /// The events of a watch up to its first bookmark, which must be the same either way. The bookmark's version may differ.
     async fn same_events(&self, query: &str) -> Vec<String> {
         let events = async |client| {
-            let (_, _, body) =
-                self.get(client, &format!("?watch=1&labelSelector=ours&allowWatchBookmarks=true&{query}"), JSON).await;
-            let mut events: Vec<Value> =
-                serde_json::Deserializer::from_slice(&body).into_iter().map(Result::unwrap).collect();
-            events.truncate(events.iter().position(|event| event["type"] == "BOOKMARK").expect("a bookmark") + 1);
+            // The API server is free to send no bookmark, and then a client watches again.
+            let mut events = loop {
+                let (_, _, body) = self.get(client, &format!("?watch=1&labelSelector=ours&allowWatchBookmarks=true&{query}"), JSON).await;
+                let events: Vec<Value> = serde_json::Deserializer::from_slice(&body).into_iter().map(Result::unwrap).collect();
+                assert!(events.iter().all(|event| event["type"] != "ERROR"), "{events:?}");
+                if let Some(bookmark) = events.iter().position(|event| event["type"] == "BOOKMARK") {
+                    break events[..=bookmark].to_vec();
+                }
+            };
             events.last_mut().unwrap()["object"]["metadata"]["resourceVersion"].take();
             events
         };

@@ -5,6 +5,7 @@ mod browser;
 mod declared;
 mod defects;
 mod evidence;
+mod faults;
 mod junit;
 mod mishaps;
 mod onboarding;

@@ -4,6 +4,7 @@ use std::process::Command;
 
 use rstest::rstest;
 
+use crate::faults::{assert_api_faults_fired, with_api_faults};
 use crate::shakedown::{Place, Ran, project, required};
 
 /// The reference profile with `deploy` as its only way.
@@ -24,7 +25,10 @@ fn deploying(source: &str) -> Place {
 #[case::helm("helm: {chart: chart, values: {defect: \"${{ values.defect }}\"}}")]
 #[ignore = "needs user namespaces"]
 fn a_deployed_operator_passes(#[case] source: &str) {
-    deploying(source).run(&["run", "--tag", "core", "--profile", "profile.yaml"]).exits(0).says(&["5 passed"]);
+    let place = deploying(source);
+    let run = ["run", "scale-down-up", "api-faults.yaml", "--profile=profile.yaml", "--evidence=all"];
+    with_api_faults(&place).run(&run).exits(0).says(&["2 passed"]);
+    assert_api_faults_fired(&place);
 }
 
 /// They have the names and labels of what the case makes.

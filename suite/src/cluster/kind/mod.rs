@@ -4,11 +4,14 @@ mod ready;
 #[cfg(test)]
 mod tests;
 
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::{Mutex, PoisonError};
 
+use tokio::io::AsyncReadExt;
 use tokio::process::Command;
+use tokio::sync::OnceCell;
 
 use super::audit::{self, Source};
 use super::{Error, Request};
@@ -62,6 +65,7 @@ pub struct KindCluster {
     /// Present until a cluster that we created has been deleted or kept.
     removal: Mutex<Option<Chore>>,
     created: bool,
+    way_out: OnceCell<(IpAddr, Child)>,
     scratch: Scratch,
 }
 
@@ -73,8 +77,15 @@ impl KindCluster {
             Error::unusable("kind is not installed: `kind` is not on PATH", cure)
         })?;
         let (scratch, created) = (Scratch::new().map_err(Error::Scratch)?, request.context.is_none());
-        let mut cluster =
-            Self { name: format!("shakedown-{run}"), kind, docker, removal: None.into(), created, scratch };
+        let mut cluster = Self {
+            name: format!("shakedown-{run}"),
+            kind,
+            docker,
+            removal: None.into(),
+            created,
+            way_out: OnceCell::new(),
+            scratch,
+        };
         match &request.context {
             Some(context) => cluster.reuse(context).await?,
             None => cluster.create(request).await?,
@@ -142,11 +153,26 @@ impl KindCluster {
     }
 
     /// The address at which the node, and so a pod, reaches the machine of the Docker engine.
-    pub async fn gateway(&self) -> Result<std::net::IpAddr, Error> {
+    pub async fn gateway(&self) -> Result<IpAddr, Error> {
+        Ok(self.way_out.get_or_try_init(|| self.open_way_out()).await?.0)
+    }
+
+    /// Not every pod network hides its addresses, and this machine has no route to them. So the node stands in for its
+    /// pods, for as long as the returned process has its input.
+    async fn open_way_out(&self) -> Result<(IpAddr, Child), Error> {
         let (mut inspect, node) = (Command::new(&self.docker), format!("{}-control-plane", self.name));
         inspect.args(["inspect", "--format", "{{range .NetworkSettings.Networks}}{{.Gateway}} {{end}}", "--", &node]);
         let gateway = output(inspect, None).await?.split_whitespace().find_map(|word| word.parse().ok());
-        gateway.ok_or_else(|| Error::unusable(format!("{node} has no gateway"), "give kind's network an IPv4 range"))
+        let lack = || Error::unusable(format!("{node} has no gateway"), "give kind's network an IPv4 range");
+        let gateway: IpAddr = gateway.ok_or_else(lack)?;
+        let rule = format!("POSTROUTING --wait --table nat --destination {gateway} --protocol tcp --jump MASQUERADE");
+        let mut hold = self.in_node(&format!("iptables --insert {rule}; echo; read -r _; iptables --delete {rule}"));
+        hold.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+        let mut hold = Child::spawn(hold)?;
+        if let Some(inserted) = &mut hold.stdout {
+            let _ = inserted.read_u8().await;
+        }
+        Ok((gateway, hold))
     }
 
     /// The audit log, if the cluster was made with our settings.

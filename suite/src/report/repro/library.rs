@@ -24,6 +24,8 @@ const FILES: &[(&str, &str)] = files![
     "stuck" for "stuck",
     "pick" for "delete disown",
     "delete" for "delete",
+    "kill" for "kill",
+    "hold" for "hold",
     "disown" for "disown",
     "refusal" for "refusal",
     "notices" for "disown refusal",

@@ -85,7 +85,7 @@ pub fn function(
     let (promises, pace, watched) = (&script.promises, Pace::usual(profile), watched(input, parts));
     parts.add_if(!watched.is_empty(), "watch");
     parts.add_if(promises.leaves_stuck_pods && parts.has("rollout"), "stuck");
-    parts.add_if(promises.loses_last_writes.is_some() && parts.has("data") && parts.has("delete"), "loses-writes");
+    parts.add_if(promises.loses_last_writes.is_some() && parts.has("data") && parts.has("delete kill"), "loses-writes");
 
     let group = |(index, group): (usize, &crate::case::Group)| {
         format!("    {}\n", quoter.words([group_name(script, index), selector(&group.pods.to_string())]))

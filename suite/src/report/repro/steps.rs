@@ -8,6 +8,7 @@ use super::quote::{Quoter, literal, one_line};
 use super::settings::{Pace, group_name, seconds, type_name};
 use super::symptoms::Symptoms;
 use crate::case::{Action, Assertion, Edit, Script};
+use crate::input::Duration;
 use crate::profile::Change;
 
 pub fn function(
@@ -74,6 +75,14 @@ impl Writer<'_> {
             Action::Assert(Assertion::Eventually(_)) => {
                 vec!["say 'kubectl cannot evaluate CEL, so this step does not wait'".into()]
             }
+            Action::DeletePods { all } => {
+                self.using("kill", format!("delete_pods {}", if *all { "all" } else { "most" }))
+            }
+            Action::Hold { resyncs, resync } => {
+                self.using("hold", format!("hold_for {}", seconds(Duration(resync.0 * u32::from(*resyncs)))))
+            }
+            Action::KeepWriting => vec!["say 'this script has no background writer'".into()],
+            // For any other but an omitted one, the whole script declines.
             _ => vec![],
         }
     }
@@ -128,8 +137,8 @@ impl Writer<'_> {
         }
         lines.extend(self.refusal(edit.change));
         lines.extend(self.note(match edit.change {
-            Change::Template => "edit rollout",
             Change::Patch => "edit opaque",
+            _ if edit.revision.is_some() => "edit rollout",
             _ => "edit",
         }));
         if before.is_none_or(|before| before.sizes != script.steps[index].sizes) {

@@ -42,6 +42,9 @@ impl<'a> Symptoms<'a> {
                     doubts
                         .push(format!("step {} waits for a CEL expression, which kubectl cannot evaluate", index + 1));
                 }
+                (Action::KeepWriting, _) if checks.contains(&"data") => {
+                    doubts.push("it has no background writer".into())
+                }
                 (Action::Write { .. }, Some(Err(why))) if !doubts.contains(why) => doubts.push(why.clone()),
                 _ => {}
             }
@@ -64,9 +67,13 @@ impl<'a> Symptoms<'a> {
 /// Whether the script has this step.
 fn is_plain(action: &Action) -> bool {
     match action {
+        Action::DeletePods { .. } | Action::Hold { .. } | Action::KeepWriting => true,
         Action::Edit(edit) => {
             !action.needs_node()
-                && matches!(edit.change, Change::ScaleUp | Change::ScaleDown | Change::Template | Change::Patch)
+                && matches!(
+                    edit.change,
+                    Change::ScaleUp | Change::ScaleDown | Change::Template | Change::Patch | Change::Metadata
+                )
         }
         Action::Create { .. }
         | Action::Settle { .. }
