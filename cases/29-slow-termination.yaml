@@ -12,3 +12,6 @@ steps:
   - onPods: {of: all, do: stop-slowly}
   - change: template
   - settle
+  - heal
+  - scale: {group: first, by: 1}
+  - settle

@@ -3,8 +3,6 @@
 
 It answers the statements that the operator sends, over HTTP and the PostgreSQL protocol, and rejects any other.
 The members are the nodes that answer at the discovery name. The one with the lowest name keeps the settings.
-
-Usage: node.py DISCOVERY_NAME
 """
 
 import json
@@ -24,8 +22,9 @@ Rows = list[list[str | int | None]]
 HTTP, POSTGRES, READINESS = 4200, 5432, 7071
 SETTINGS = Path("/data/data0/settings.json")
 SETTINGS_LOCK = threading.Lock()
-# The pod crate-data-hot-demo-2 is the node data-hot-2.
+# The pod crate-data-hot-demo-2 is the node data-hot-2 of the cluster demo.
 NAME = re.sub(r"^crate-(.+)-[^-]+(-\d+)$", r"\1\2", socket.gethostname())
+DISCOVERY = "crate-discovery-" + socket.gethostname().split("-")[-2]
 # With no tables there are no shards, no snapshots and nothing to guard.
 NO_ROWS = re.compile(
     r"SELECT .* FROM (sys\.shards|sys\.jobs|information_schema\.tables|pg_type)\b"
@@ -37,7 +36,7 @@ def members() -> dict[str, str]:
     """The address of each node that answers now, by name."""
     found = {NAME: "127.0.0.1"}
     try:
-        addresses = socket.gethostbyname_ex(sys.argv[1])[2]
+        addresses = socket.gethostbyname_ex(DISCOVERY)[2]
     except OSError:
         return found
     for address in addresses:
@@ -66,7 +65,7 @@ def on_settings(statement: str) -> Rows:
 def execute(statement: str) -> Rows:
     statement = " ".join(statement.split())
     if NO_ROWS.match(statement):
-        return []
+        return [[0]] if statement.startswith("SELECT COUNT(*) FROM ") else []
     if statement.startswith(("SET GLOBAL ", "RESET GLOBAL ", "SELECT settings[")):
         return on_settings(statement)
     if statement.startswith("SELECT name FROM sys.nodes WHERE name = ANY("):

@@ -40,7 +40,7 @@ changes:
   nudge:
     patch: {metadata: {annotations: {shakedown/nudge: "${{ revision }}"}}}
     every: 10s
-promises: {volumesOnScaleDown: retain, volumesOnDelete: retain}
+promises: {volumesOnScaleDown: retain, volumesOnDelete: retain, leavesFirst: true}
 ready: resource.status.conditions.exists(c, c.type == "PlacementInitialized" && c.status == "True")
 probes:
   members:

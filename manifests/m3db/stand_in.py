@@ -7,6 +7,7 @@ import json
 import sys
 import threading
 import time
+from collections import defaultdict
 from dataclasses import dataclass, field
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -18,6 +19,7 @@ Reply = tuple[int, Json]
 
 COORDINATOR_PORT, STORE_PORT = 7201, 2379
 BOOTSTRAP_SECONDS = 1.0
+ENVIRONMENT = "Cluster-Environment-Name"
 OK: Reply = 200, {}
 NOT_FOUND: Reply = 404, {"error": "not found"}
 
@@ -115,11 +117,14 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class StoreHandler(Handler):
-    store, lock = Store(), threading.Lock()
+    """Clusters that share an etcd each have an environment of their own in it."""
+
+    stores, lock = defaultdict[str, Store](Store), threading.Lock()
 
     def answer(self, body: bytes) -> tuple[int, bytes]:
         with self.lock:
-            status, answer = self.store.answer(self.command, self.path, json.loads(body or b"{}"))
+            store = self.stores[self.headers[ENVIRONMENT]]
+            status, answer = store.answer(self.command, self.path, json.loads(body or b"{}"))
             return status, json.dumps(answer).encode()
 
 
@@ -128,7 +133,7 @@ class NodeHandler(Handler):
         store = HTTPConnection("etcd", STORE_PORT, timeout=10)
         path = f"{self.path}/{sys.argv[2]}" if self.path == "/bootstrapped" else self.path
         try:
-            store.request(self.command, path, body)
+            store.request(self.command, path, body, {ENVIRONMENT: sys.argv[2].rpartition("-rep")[0]})
             response = store.getresponse()
             return response.status, response.read()
         except OSError as error:

@@ -33,11 +33,19 @@ local:
         RABBITMQ_CONFIG_FILES: /etc/rabbitmq/conf.d
         RABBITMQ_LOG_BASE: /tmp
         LANG: C.UTF-8
+        # Many nodes share a few cores: one scheduler each, bound to no core, which sleeps when it has no work.
+        ERL_FLAGS: +S 1:1 +stbt u +sbwt none +sbwtdcpu none +sbwtdio none
 resources: [sample.yaml]
 groups:
   - {name: server, size: spec.replicas, step: 2, pods: "app.kubernetes.io/name=${{ name }}"}
 changes:
   template: {spec: {override: {statefulSet: {spec: {template: {metadata: {annotations: {revision: "${{ revision }}"}}}}}}}}
+  storage: spec.persistence.storage
+  stop: {patch: {spec: {replicas: 0}}, resume: {spec: {replicas: "${{ sizes[0] }}"}}}
+promises:
+  maxUnavailable: 1
+  volumesOnDelete: delete # The resource owns the claims.
+  recreatesWorkloads: true # To expand the volumes.
 refusals:
   - {of: scale-down, event: "^UnsupportedOperation: Cluster Scale down not supported"}
 ready: >

@@ -26,8 +26,8 @@ local:
   images:
     - match: "${{ values.image }}"
       name: Valkey 9.1 in cluster mode
-      # By this name the operator finds a member whose address has changed.
-      command: [start-member, --cluster-announce-hostname, $(POD_NAME)]
+      # As in the operator's own image. By this name it finds a member whose address has changed.
+      command: [start-member, --cluster-require-full-coverage, "no", --cluster-announce-hostname, $(POD_NAME)]
       probe: {tcp: 6379}
 resources: [sample-v1beta2.yaml]
 groups:
@@ -37,8 +37,23 @@ changes:
   template: {metadata: {annotations: {example.test/revision: "${{ revision }}"}}}
   # The operator copies any other annotation into the pod template.
   nudge: {patch: {metadata: {annotations: {banzaicloud.com/last-applied: "${{ revision }}"}}}, every: 10s}
-# The operator deletes claims only with the resource.
-promises: {volumesOnScaleDown: retain, volumesOnDelete: delete}
+  storage: spec.storage.volumeClaimTemplate.spec.resources.requests.storage
+promises:
+  volumesOnScaleDown: retain
+  volumesOnDelete: delete
+  # The followers roll only once the leaders have.
+  maxUnavailable: 1
+  leavesFirst: true
+  failsOver: true
+  survivesVolumeLoss: true
+  losesLastWrites: 1s
+  leavesStuckPods: true
+  restartsOnMetadata: true
+options:
+  volumesOnScaleDown:
+    delete: {spec: {kubernetesConfig: {persistentVolumeClaimRetentionPolicy: {whenScaled: Delete}}}}
+  volumesOnDelete:
+    retain: {spec: {storage: {keepAfterDelete: true}}}
 ready: >
   resource.status.state == "Ready"
   && resource.status.readyLeaderReplicas == resource.spec.redisLeader.replicas
@@ -51,6 +66,13 @@ probes:
       - {role: follower, match: '^\S+ ([0-9.]+):\S+ (?:myself,)?slave\b'}
     # While slots move, for a minute or so, nothing changes in Kubernetes.
     progress: ' connected .*'
+  leaders:
+    exec: [sh, -c, "valkey-cli -e cluster info && valkey-cli -e cluster nodes && valkey-cli -e cluster myshardid"]
+    on: all
+    # A master takes writes if it has slots and sees a majority.
+    find:
+      - {role: leader, match: '(?s)^cluster_state:ok.* myself,master [^\n]* connected [0-9].*^([0-9a-f]{40})$'}
+      - {match: '^([0-9a-f]{40})$'}
   write:
     exec: [valkey-cli, -e, -c, set, "${{ key }}", stored]
     expect: ^OK
@@ -58,5 +80,5 @@ probes:
     exec: [valkey-cli, -e, keys, "*"]
     ask: each
 # One pass over a broken cluster takes about a minute: nine health checks, each of which waits for dead addresses.
-# A new cluster takes no writes for its first 2 s.
-timing: {resync: 1m, hold: 3s, patience: 2m, deadline: 4m}
+# To move one shard takes up to 4 minutes on a busy machine. A new cluster takes no writes for its first 2 s.
+timing: {resync: 1m, hold: 3s, patience: 2m, deadline: 10m}

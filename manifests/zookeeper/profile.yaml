@@ -29,10 +29,23 @@ local:
       env: {CLASSPATH: "${{ values.classpath }}"}
 resources: [sample.yaml]
 groups:
-  - {name: servers, size: spec.replicas, pods: "app=${{ name }},kind=ZookeeperMember"}
+  - {name: servers, size: spec.replicas, max: 7, pods: "app=${{ name }},kind=ZookeeperMember"}
 changes:
   template: {spec: {pod: {env: [{name: REVISION, value: "${{ revision }}"}]}}}
-promises: {volumesOnScaleDown: delete, volumesOnDelete: delete}
+promises:
+  volumesOnScaleDown: delete
+  volumesOnDelete: delete
+  maxUnavailable: 1
+  leavesFirst: true
+  failsOver: true
+  survivesVolumeLoss: true
+  # It leaves rollouts to an ordered StatefulSet.
+  leavesStuckPods: true
+options:
+  volumesOnScaleDown:
+    retain: {spec: {persistence: {reclaimPolicy: Retain}}}
+  volumesOnDelete:
+    retain: {spec: {persistence: {reclaimPolicy: Retain}}}
 ready: >
   resource.status.readyReplicas == resource.spec.replicas
   && resource.status.conditions.exists(c, c.type == "PodsReady" && c.status == "True")
@@ -40,6 +53,10 @@ probes:
   members:
     exec: [znode, get, /zookeeper/config]
     find: [{match: '^server\.[0-9]+=([^:]+):'}]
+  leaders:
+    exec: [bash, -c, "exec 3<> /dev/tcp/127.0.0.1/2181 && printf srvr >&3 && cat <&3"]
+    on: all
+    find: [{role: leader, match: "^Mode: leader"}, {match: "^Mode: (?:follower|observer)|not currently serving"}]
   write:
     exec: [znode, create, "/${{ key }}"]
   read:

@@ -103,7 +103,7 @@ fn case_table() -> String {
         format!("| [`{}`]({}) | {} | {} |\n", spec.name, spec.origin.unwrap(), spec.description.trim(), own.join(", "))
     };
     let rows: String = catalogue().into_iter().map(row).collect();
-    format!("| Case and its report | A correct operator | Catches the defect |\n|---|---|---|\n{rows}")
+    format!("| Case and its report | What must hold | Catches the defect |\n|---|---|---|\n{rows}")
 }
 
 #[test]

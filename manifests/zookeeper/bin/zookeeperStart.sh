@@ -10,7 +10,8 @@ if [[ ! -e /data/myid ]]; then
   grep -v '^metricsProvider' /conf/zoo.cfg > /data/zoo.cfg
   me="server.$id=$HOSTNAME.$DOMAIN:$QUORUM_PORT:$LEADER_PORT:participant;$CLIENT_PORT"
   echo "$me" > /data/zoo.cfg.dynamic
-  if ((id > 1)); then
+  # The first server founds the ensemble, unless there is one already.
+  if ((id > 1)) || getent hosts "$DOMAIN"; then
     znode --server "$CLIENT_HOST" get /zookeeper/config | grep -v -e ^version -e "^server.$id=" >> /data/zoo.cfg.dynamic
     echo "$me" > /data/joining
   fi

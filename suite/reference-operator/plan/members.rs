@@ -40,7 +40,7 @@ impl<'a> Planner<'a> {
             }
             let claim = world.claim(&pod.set, pod.ordinal).filter(|claim| !claim.unusable() && pod.ordinal < staying);
             match pod.server.as_ref().zip(claim) {
-                Some((leader, _)) if leader.fenced && self.defect == Defect::NeverUnfences => {}
+                Some((leader, _)) if set.group.leads() && leader.fenced && self.defect == Defect::NeverUnfences => {}
                 Some((leader, claim)) if set.group.leads() => self.lead(leader, claim),
                 Some((follower, claim)) => self.follow(follower, claim),
                 None => {}
@@ -87,9 +87,11 @@ impl<'a> Planner<'a> {
         let server = pod.and_then(|pod| pod.server.as_ref());
         let released = match (server, claim) {
             _ if self.defect == Defect::ShrinksBeforeDrain => true,
-            (Some(server), Some(claim)) if claim.served || claim.deputy_of.is_some() => {
-                return self.drain(server, claim);
+            (Some(server), Some(claim @ Claim { deputy_of: Some(leader), .. })) => {
+                self.deputise(server, claim, leader);
+                return false;
             }
+            (Some(server), Some(claim)) if claim.served => return self.drain(server, claim),
             (Some(server), _) => {
                 if !set.group.leads() && !server.is_sealed() {
                     self.act(Action::Fence(server.address.clone()));
@@ -135,7 +137,7 @@ impl<'a> Planner<'a> {
     }
 
     /// The staying leaders that can take keys now.
-    pub(super) fn heirs(&self) -> Vec<&'a Server> {
+    fn heirs(&self) -> Vec<&'a Server> {
         let world = self.world;
         let stays = |pod: &&Pod| {
             let within =

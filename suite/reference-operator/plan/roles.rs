@@ -1,8 +1,8 @@
 //! Who leads and who follows, and what happens while a leader is down.
 //!
 //! Every server starts as a follower of nobody. When a leader is dead, one of its followers becomes its deputy and takes
-//! the writes. When the leader returns, the deputy is fenced, hands its keys over, and follows again. The same hand-over
-//! refills a leader that has lost its volume.
+//! the writes. When the leader returns, both are fenced, the deputy hands its keys over and follows again, and only then
+//! does the leader take writes. The same hand-over refills a leader that has lost its volume.
 
 use super::Planner;
 use crate::action::Action;
@@ -10,7 +10,7 @@ use crate::defect::Defect;
 use crate::world::{Claim, Pod, Server};
 
 impl<'a> Planner<'a> {
-    /// Lets a leader take writes, once its deputy cannot.
+    /// Lets a leader take writes, once no follower has keys for it.
     pub(super) fn lead(&mut self, leader: &Server, claim: &Claim) {
         let (world, name) = (self.world, &leader.address.pod.name);
         if !claim.served {
@@ -19,14 +19,20 @@ impl<'a> Planner<'a> {
         if leader.leads() {
             return;
         }
-        let deputies = world.claims.iter().filter(|claim| claim.deputy_of.as_ref() == Some(name));
-        let may_write = |pod: &Pod| !pod.dead && pod.server.as_ref().is_none_or(Server::leads);
-        let rival = deputies.filter_map(|claim| world.pod(&claim.set, claim.ordinal)).any(may_write);
+        let has_keys_for_it = |other: &Claim| {
+            let Some(pod) = world.pod(&other.set, other.ordinal).filter(|pod| !pod.dead) else { return false };
+            let lost =
+                other.copies.as_ref().is_some_and(|copied| copied.name == claim.id.name && copied.uid != claim.id.uid);
+            other.deputy_of.as_ref() == Some(name) || lost && pod.server.as_ref().is_none_or(|server| server.keys > 0)
+        };
         let alone = leader.keys > 0 && !world.pods.iter().filter_map(Pod::serving).any(Server::leads);
         match self.defect {
             Defect::NeedsAPeer if alone => self.wait(format!("{name} waits for another leader")),
-            defect if rival && defect != Defect::NeverDemotes => {
-                self.poll(format!("the deputy of {name} still takes writes"))
+            defect if defect != Defect::NeverDemotes && world.claims.iter().any(has_keys_for_it) => {
+                if !leader.is_sealed() {
+                    self.act(Action::Fence(leader.address.clone()));
+                }
+                self.poll(format!("{name} waits for the keys of its deputy"));
             }
             _ => self.act(Action::Lead { member: leader.address.clone(), shard: name.clone() }),
         }
@@ -84,9 +90,12 @@ impl<'a> Planner<'a> {
         (!appointed && (emptied || dead && follower.cut_off)).then(|| leader.to_owned())
     }
 
-    fn deputise(&mut self, deputy: &Server, claim: &Claim, leader: &str) {
+    /// Has a deputy take the writes while its leader is dead, and hand the keys back afterwards.
+    pub(super) fn deputise(&mut self, deputy: &Server, claim: &Claim, leader: &str) {
         let (seat, address) = (self.seated(leader), deputy.address.clone());
-        let back = seat.flatten().and_then(Pod::serving);
+        let keeps =
+            |pod: &&Pod| self.world.claim(&pod.set, pod.ordinal).is_some_and(|claim| claim.served && !claim.unusable());
+        let back = seat.flatten().filter(keeps).and_then(Pod::serving);
         let relieved = match (seat, back) {
             (None, _) => self.drain(deputy, claim),
             (Some(pod), None) => {
@@ -102,7 +111,7 @@ impl<'a> Planner<'a> {
             }
             _ if deputy.keys == 0 || self.defect == Defect::ReturningLeaderWins => true,
             (_, Some(back)) => {
-                if self.heirs().contains(&back) {
+                if back.follows.is_none() {
                     self.act(Action::HandOver { from: address, to: back.address.clone() });
                 }
                 false

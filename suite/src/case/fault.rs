@@ -175,7 +175,7 @@ pub enum Ailment {
     Crash,
     /// Once deleted, it runs on for two seconds.
     StopSlowly,
-    /// It is killed and its node falls silent: the object stays as it was, even if it is deleted.
+    /// It is killed and its node falls silent: the object turns unready after three seconds, and stays even if deleted.
     Vanish,
 }
 

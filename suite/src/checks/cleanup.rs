@@ -18,7 +18,8 @@ pub struct Cleanup {
 
 /// Whether the object was made for the deleted resource. Claims aside, since they have a policy.
 fn belongs(state: &State, deleted: &Deleted, object: &Tracked) -> bool {
-    let unowned_fixture = object.is_fixture() && object.owner.is_none() && object.born > deleted.born;
+    let unowned_fixture =
+        object.is_fixture() && !object.is_lock() && object.owner.is_none() && object.born > deleted.born;
     let listed = |action: &Action| match action {
         Action::Create { objects } => {
             objects.iter().any(|it| it["kind"] == object.kind && it["metadata"]["name"] == object.name)

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{Check, Finding, View, outdated};
-use crate::case::{Action, Course, Edit, Script};
+use crate::case::{Action, Course, Edit, Patch, Script};
 use crate::history::{Entry, Event, Object, State};
 use crate::profile::Change;
 
@@ -27,27 +27,27 @@ fn is_reached(state: &State) -> bool {
 }
 
 /// Whether this version of the resource has the edit, and says that it has seen it.
-fn speaks_of(edit: &Edit, state: &State, resource: &Object) -> bool {
+fn speaks_of(edit: &Edit, resource: &Object) -> bool {
     let value = resource.value();
-    let has = |body: &Value| {
-        let mut patched = value.clone();
-        match body.as_array() {
-            Some(operations) => {
-                operations.iter().all(|it| value.pointer(it["path"].as_str().unwrap_or_default()) == it.get("value"))
-            }
-            None => {
-                json_patch::merge(&mut patched, body);
-                patched == value
-            }
-        }
+    // The API server may have added defaults to the patch, so a template is known by its mark.
+    let set =
+        |operation: &Value| value.pointer(operation["path"].as_str().unwrap_or_default()) == operation.get("value");
+    let edited = match &edit.revision {
+        Some(mark) => value["spec"].to_string().contains(mark),
+        None => edit.patches.iter().flat_map(|patch| patch.body.as_array()).flatten().all(set),
     };
-    // A patch of the metadata alone starts no new generation.
-    let of_spec = |body: &Value| body.is_array() || body.get("spec").is_some();
-    let edited = edit.patches.iter().all(|it| it.target == state.script.resource && of_spec(&it.body) && has(&it.body));
     let conditions = value["status"]["conditions"].as_array().into_iter().flatten();
-    let mut observed =
-        conditions.chain([&value["status"]]).filter_map(|it| it["observedGeneration"].as_u64()).peekable();
-    edited && observed.peek().is_some() && observed.all(|seen| Some(seen) == value["metadata"]["generation"].as_u64())
+    let mut observed = conditions.chain([&value["status"]]).filter_map(|it| it["observedGeneration"].as_u64());
+    edited && observed.any(|seen| Some(seen) == value["metadata"]["generation"].as_u64())
+}
+
+/// Whether the edit asks for pods, in a new generation of the resource itself.
+fn is_judged(edit: &Edit, script: &Script) -> bool {
+    let asks = (edit.change == Change::ScaleUp || edit.revision.is_some()) && edit.course != Course::Reverted;
+    let of_spec =
+        |patch: &Patch| patch.target == script.resource && (patch.body.is_array() || patch.body.get("spec").is_some());
+    // An operator that refuses a change may rightly call the old pods ready.
+    asks && edit.patches.iter().all(of_spec) && script.refusals.iter().all(|refusal| refusal.of != edit.change)
 }
 
 impl HonestStatus {
@@ -64,22 +64,20 @@ impl Check for HonestStatus {
 
     fn view(&self, script: &Script) -> Result<View, &'static str> {
         let dated = script.ready.as_ref().is_some_and(|ready| ready.source().contains("observedGeneration"));
-        dated.then_some(View::Always).ok_or("the profile's `ready` reads no `observedGeneration`")
+        dated.then_some(()).ok_or("the profile's `ready` reads no `observedGeneration`")?;
+        let edits = script.actions().any(|action| matches!(action, Action::Edit(edit) if is_judged(edit, script)));
+        edits.then_some(View::Always).ok_or("no edit of the resource's own spec asks for pods")
     }
 
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
         match (&entry.event, state.action()?) {
             (Event::Step { .. }, Action::Edit(edit)) => {
-                // An operator that refuses a change may rightly call the old pods ready.
-                let refusable = state.script.refusals.iter().any(|refusal| refusal.of == edit.change);
-                let known =
-                    (edit.change == Change::ScaleUp || edit.revision.is_some()) && edit.course != Course::Reverted;
-                let judged = known && !refusable && state.runs() && !is_reached(state);
+                let judged = is_judged(edit, &state.script) && state.runs() && !is_reached(state);
                 *self = Self { edit: judged.then(|| (edit.clone(), state.len - 1)), ..Self::default() };
             }
             (Event::Settled, _) | (Event::Step { .. }, Action::DeleteResource { .. }) => *self = Self::default(),
             (Event::Changed(object), _) if state.is_resource(object) => {
-                let claims = state.ready == Ok(true) && speaks_of(&self.edit.as_ref()?.0, state, object);
+                let claims = state.ready == Ok(true) && speaks_of(&self.edit.as_ref()?.0, object);
                 self.claim = self.claim.or(claims.then_some((state.len - 1, object.revision)));
             }
             (Event::Changed(pod), _) if self.edit.is_some() && self.reached.is_none() && pod.serves() => {

@@ -45,7 +45,7 @@ impl Check for NoRestart {
         if let Event::Changed(workload) = &entry.event
             && workload.replicas().is_some()
         {
-            let template = workload.value()["spec"]["template"].take();
+            let template = workload.value().pointer("/spec/template").cloned().unwrap_or_default();
             let known = self.templates.entry(workload.name.clone()).or_insert((template.clone(), None));
             if known.0 != template {
                 *known = (template, needless.then_some(state.len - 1));

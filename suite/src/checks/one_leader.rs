@@ -17,7 +17,7 @@ pub struct OneLeader {
     shards: Vec<String>,
 }
 
-/// Whether the present wait needs a reading. To ask every pod is dear, so an undisturbed case asks only at its end.
+/// Whether settling needs a reading now. To ask every pod is dear, so an undisturbed case needs one only at its end.
 pub fn awaits_leaders(state: &State) -> bool {
     let last = state.excused || state.step.is_some_and(|step| step + 1 == state.script.steps.len());
     state.script.asks_leaders && state.runs() && (last || state.script.actions().any(Action::strikes_members))

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::{Check, Finding, View};
 use crate::case::{Action, Script};
-use crate::history::{Detail, Entry, Event, State};
+use crate::history::{Detail, Entry, Event, Object, State};
 
 /// A healthy operator may change an object a few times in each pass.
 const CHANGES_PER_RESYNC: usize = 5;
@@ -19,6 +19,17 @@ pub struct Quiet {
 
 fn idles(before: &Action, action: &Action) -> bool {
     matches!((before, action), (Action::Settle { .. }, Action::Hold { resyncs: 2.., .. }))
+}
+
+/// Whether the object is meant to change all the time.
+fn beats(state: &State, object: &Object) -> bool {
+    let declared = state
+        .script
+        .promises
+        .heartbeats
+        .as_ref()
+        .is_some_and(|it| it.is_match(&format!("{}/{}", object.kind, object.name)));
+    declared || object.is_lock() || matches!(object.detail, Detail::Notice { .. })
 }
 
 impl Check for Quiet {
@@ -39,9 +50,7 @@ impl Check for Quiet {
                 *self = Self { began: idle.then_some(entry.at), ..Self::default() };
                 None
             }
-            (Event::Changed(object), Action::Hold { resync, .. })
-                if !matches!(object.detail, Detail::Notice { .. }) =>
-            {
+            (Event::Changed(object), Action::Hold { resync, .. }) if !beats(state, object) => {
                 let period = entry.at.saturating_sub(self.began?) / resync.millis().max(1);
                 let changes = self.changes.entry(object.to_string()).or_default();
                 changes.get_mut(usize::try_from(period).ok()?)?.push(state.len - 1);
@@ -66,8 +75,8 @@ mod tests {
     use crate::checks::story::Story;
     use crate::input::Duration;
 
-    fn idle(changes: [u32; 2]) -> Story {
-        let mut story = Story::settled(1, "");
+    fn idle(changes: [u32; 2], script: &str) -> Story {
+        let mut story = Story::settled(1, script);
         story.step(Action::Hold { resyncs: 2, resync: Duration::from_millis(1000) }, &[]);
         for count in changes {
             (0..count).for_each(|beat| _ = story.edit("demo", json!({"status": {"beat": beat}})));
@@ -78,8 +87,9 @@ mod tests {
 
     #[test]
     fn only_a_loop_that_lasts_is_noise() {
-        idle([5, 5]).assert_unbroken();
-        idle([20, 1]).assert_unbroken();
-        idle([6, 6]).assert_breaks("quiet", "Database demo changed 6 times in one resync of 1s");
+        idle([5, 5], "").assert_unbroken();
+        idle([20, 1], "").assert_unbroken();
+        idle([6, 6], "promises: {heartbeats: ^Database/}").assert_unbroken();
+        idle([6, 6], "").assert_breaks("quiet", "Database demo changed 6 times in one resync of 1s");
     }
 }

@@ -21,6 +21,9 @@ pub fn waiting(state: &State) -> Option<Waiting> {
     let collectable =
         state.deleted.as_ref().filter(|_| state.objects().all(|it| !it.terminating || it.finalizers.iter().all(ours)));
     let waiting = |object: &Tracked| match &object.detail {
+        _ if state.ails(object) && object.serves() => {
+            Some(Waiting::Cluster(format!("Kubernetes has not missed {}", object.now)))
+        }
         _ if state.ails(object) && state.deleted.is_none() => None,
         // No finalizer of the operator's is in the way, so the rest is up to the garbage collector.
         _ if collectable.is_some_and(|deleted| object.uid == deleted.uid || state.descends(object, &deleted.uid)) => {

@@ -124,7 +124,8 @@ impl State {
             Change::Stop | Change::Resume => self.stopped = edit.change == Change::Stop,
             Change::Storage => {
                 let pods = (0..self.sizes.len()).flat_map(|group| self.pods(group));
-                self.old_volumes = pods.map(|pod| (pod.group, self.capacities(pod))).collect();
+                let volumes: Vec<_> = pods.map(|pod| (pod.group, self.capacities(pod))).collect();
+                self.old_volumes.extend(volumes);
                 self.epoch.expanding = true;
             }
             _ => {}

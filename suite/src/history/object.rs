@@ -87,6 +87,9 @@ fn reason(value: &Value) -> String {
 }
 
 impl Object {
+    /// The annotation in which an operator of the old kind keeps its leader's name.
+    pub const LEADER_RECORD: &str = "control-plane.alpha.kubernetes.io/leader";
+
     pub fn new(mut value: Value) -> Self {
         if let Some(metadata) = value.get_mut("metadata").and_then(Value::as_object_mut) {
             metadata.shift_remove("managedFields");
@@ -158,6 +161,11 @@ impl Object {
     /// Whether it is a Service or a ConfigMap.
     pub fn is_fixture(&self) -> bool {
         ["Service", "ConfigMap"].contains(&self.kind.as_str())
+    }
+
+    /// Whether it is the ConfigMap by which an operator is elected.
+    pub fn is_lock(&self) -> bool {
+        self.kind == "ConfigMap" && self.json().contains(Self::LEADER_RECORD)
     }
 
     pub fn owned_by(&self, kind: &str) -> bool {

@@ -64,6 +64,8 @@ pub struct State {
     pub members: Option<(usize, Result<Vec<Found>, String>)>,
     pub keys: Option<(usize, Result<Vec<String>, String>)>,
     pub leaders: Option<(usize, Result<Vec<Share>, String>)>,
+    /// The latest answer of the `leaders` probe, whatever has moved since.
+    pub shares: Vec<Share>,
     /// The entry from which on `keys` was asked.
     pub keys_since: usize,
     /// Who first asked for each object's deletion, and that entry.
@@ -73,7 +75,7 @@ pub struct State {
     pub stopped: bool,
     /// The mark of a template that was taken back.
     pub revoked: Option<String>,
-    /// The group and the capacities of each member's claims, before they were to grow.
+    /// The group and the capacities of each member's claims, before each time that they were to grow.
     pub old_volumes: Vec<(Option<usize>, Vec<String>)>,
     /// The names of the pods that a fault keeps down.
     pub ailing: HashSet<String>,
@@ -123,6 +125,7 @@ impl State {
             members: None,
             keys: None,
             leaders: None,
+            shares: Vec::new(),
             keys_since: 0,
             blame: HashMap::new(),
             deleted: None,
@@ -162,6 +165,7 @@ impl State {
             Event::Progress { digest } => Some(hash(digest)),
             Event::Leaders { since, answer } => {
                 self.leaders = (*since > self.moved).then(|| (index, answer.clone()));
+                answer.iter().for_each(|shares| self.shares.clone_from(shares));
                 Some(hash(("leaders", answer.as_ref().ok())))
             }
             Event::Deleted(deletion) => {

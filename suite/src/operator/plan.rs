@@ -30,6 +30,8 @@ pub struct Plan {
     /// The images that `setup` and the deployed objects use as they are.
     stock_images: Vec<String>,
     isolation: bool,
+    /// `deploy` has a DaemonSet.
+    daemon: bool,
 }
 
 impl Plan {
@@ -66,6 +68,7 @@ impl Plan {
             }
             _ => deployment(spec, &deployed, base, vars, cluster).await?,
         };
+        let daemon = deployed.iter().any(|object| object["kind"] == "DaemonSet");
         objects.extend(deployed.into_iter().filter(|object| key == "deploy" || is_crd(object)));
         let mut stock_images: Vec<_> = objects.iter().flat_map(images).map(str::to_owned).collect();
         stock_images.sort();
@@ -79,6 +82,7 @@ impl Plan {
             crds: distinct_crds(objects),
             deploy,
             stock_images,
+            daemon,
             isolation: cluster == Kind::Local && (key == "deploy" || isolated_setup),
         })
     }
@@ -113,6 +117,7 @@ impl Plan {
     pub fn beyond_proxy(&self, cluster: Kind) -> Option<&'static str> {
         match self.way {
             Way::Installed { .. } => Some("an installed operator is never changed"),
+            Way::Deploy { .. } if self.daemon => Some("a DaemonSet cannot be stopped"),
             Way::Deploy { .. } if cluster == Kind::Existing => Some("the pods of an existing cluster cannot reach it"),
             _ => None,
         }

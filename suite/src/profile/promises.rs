@@ -56,6 +56,9 @@ pub struct Promises {
     /// It copies the resource's labels or annotations into the pod template, which restarts the pods.
     #[serde(default)]
     pub restarts_on_metadata: bool,
+    /// A pattern for `Kind/name` of the objects that are rewritten all the time by design. `quiet` leaves them out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub heartbeats: Option<Pattern>,
 }
 
 impl Default for Promises {

@@ -5,10 +5,7 @@ use http::request::Parts;
 use serde::Deserialize;
 
 use crate::case::{OnRequest, Verb};
-use crate::history::Call;
-
-/// Where an operator of the old kind keeps its leader's name, in a ConfigMap.
-const LEADER_RECORD: &[u8] = b"control-plane.alpha.kubernetes.io/leader";
+use crate::history::{Call, Object};
 
 /// A request about objects.
 pub struct Parsed {
@@ -53,7 +50,7 @@ impl Parsed {
         let resource = below.map_or_else(|| plural.to_owned(), |below| format!("{plural}/{below}"));
         Some(Self {
             object: format!("/{}/{name}", parts[..=at].join("/")),
-            elects: plural == "leases" || holds(body, LEADER_RECORD),
+            elects: plural == "leases" || holds(body, Object::LEADER_RECORD.as_bytes()),
             plural: plural.to_owned(),
             call: Call { verb, resource, name, conditional, code: 0 },
         })
@@ -97,7 +94,7 @@ pub fn set_query(request: &mut Parts, new: &[(&str, &str)]) {
 /// The name of the object that is being created.
 fn name_in(body: &[u8]) -> Option<String> {
     #[derive(Deserialize)]
-    struct Object {
+    struct Named {
         metadata: Metadata,
     }
     #[derive(Deserialize)]
@@ -107,7 +104,7 @@ fn name_in(body: &[u8]) -> Option<String> {
     match body.strip_prefix(b"k8s\0") {
         // The envelope's second field is the object, whose first is the metadata, whose first is the name.
         Some(envelope) => String::from_utf8([2, 1, 1].into_iter().try_fold(envelope, field)?.to_vec()).ok(),
-        None => serde_json::from_slice::<Object>(body).ok().map(|object| object.metadata.name),
+        None => serde_json::from_slice::<Named>(body).ok().map(|object| object.metadata.name),
     }
 }
 
@@ -159,7 +156,7 @@ mod tests {
         );
         let spared = |line, body| parse(line, body).unwrap().is_spared();
         assert!(spared("PUT /apis/coordination.k8s.io/v1/namespaces/a/leases/b", b""));
-        assert!(spared("PUT /api/v1/namespaces/a/configmaps/b", LEADER_RECORD));
+        assert!(spared("PUT /api/v1/namespaces/a/configmaps/b", Object::LEADER_RECORD.as_bytes()));
         assert!(!spared("PUT /api/v1/namespaces/a/configmaps/b", b"{}"));
     }
 }

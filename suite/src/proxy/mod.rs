@@ -134,6 +134,11 @@ impl Proxy {
         let _ = self.shared.faults.subscribe().wait_for(|faults| faults.armed.is_none()).await;
     }
 
+    /// Whether the operator has listed or watched this plural through us, in its present life.
+    pub fn has_served(&self, plural: &str) -> bool {
+        self.shared.session.borrow().read.contains(plural)
+    }
+
     /// Whether the operator watches one of these plurals, or is trying to.
     pub fn watches(&self, plurals: &[String]) -> bool {
         let session = self.shared.session.borrow();

@@ -100,7 +100,8 @@ pub async fn answer(shared: Arc<Shared>, mut request: Request<Incoming>) -> Resu
     let operator = hyper::upgrade::on(&mut request);
     let (request, body) = request.into_parts();
     let body = Limited::new(body, LARGEST_REQUEST).collect().await.map_err(|_| Broken)?.to_bytes();
-    let parsed = Parsed::new(&request, &body);
+    let mut parsed = Parsed::new(&request, &body);
+    parsed.iter_mut().for_each(|it| it.elects |= shared.session.borrow().locks.contains(&it.object));
     let spared = parsed.as_ref().is_none_or(Parsed::is_spared);
     let _ = shared.faults.subscribe().wait_for(|faults| !faults.shut && (spared || !faults.stalled)).await;
     let mut response = match parsed {

@@ -133,8 +133,11 @@ impl Rig {
         let events = async |client| {
             // The API server is free to send no bookmark, and then a client watches again.
             let mut events = loop {
-                let (_, _, body) = self.get(client, &format!("?watch=1&labelSelector=ours&allowWatchBookmarks=true&{query}"), JSON).await;
-                let events: Vec<Value> = serde_json::Deserializer::from_slice(&body).into_iter().map(Result::unwrap).collect();
+                let (_, _, body) = self
+                    .get(client, &format!("?watch=1&labelSelector=ours&allowWatchBookmarks=true&{query}"), JSON)
+                    .await;
+                let events: Vec<Value> =
+                    serde_json::Deserializer::from_slice(&body).into_iter().map(Result::unwrap).collect();
                 assert!(events.iter().all(|event| event["type"] != "ERROR"), "{events:?}");
                 if let Some(bookmark) = events.iter().position(|event| event["type"] == "BOOKMARK") {
                     break events[..=bookmark].to_vec();

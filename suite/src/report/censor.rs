@@ -117,7 +117,11 @@ impl Censor {
             judgement: cleaner.judgement(record.judgement),
             reproducer: None,
             sweep: record.sweep.as_ref().and_then(|swept| cleaner.typed(swept)),
-            details: Details { order, ..Details::default() },
+            details: Details {
+                order,
+                outages: record.history.as_ref().and_then(super::outages::describe),
+                ..Details::default()
+            },
         };
         let kept = case.needs_attention() || (self.keep == Keep::All && record.history.is_some());
         let operator_log = cleaner.log(&record.operator_log, if kept { usize::MAX } else { LOG_LINES });

@@ -76,7 +76,7 @@ impl Reports {
         let held = self.summary.cases.iter().flat_map(|case| &case.details.timeline).map(Timeline::size).sum::<usize>();
         let drawn = evidence.history.as_ref().filter(|_| held < page::ROOM || case.needs_attention());
         case.details.timeline = drawn.map(|history| Timeline::new(history, &case.judgement));
-        case.details.outages = evidence.history.as_ref().and_then(outages::describe);
+
         let kept = if evidence.kept { self.keep(&evidence, &mut case) } else { Ok(()) };
         self.summary.seconds = self.began.elapsed().as_millis() as f64 / 1000.0;
         self.insert(evidence.operator, evidence.cluster, [case.clone()]);

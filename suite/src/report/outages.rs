@@ -1,31 +1,41 @@
-//! When the application took no writes, as the background writer saw it.
+//! When the application took no writes, as the background writer and the `leaders` probe saw it.
 
 use super::case_folder::clock;
+use crate::case::Action;
 use crate::history::{Event, History};
 
 const MOST_SHOWN: usize = 5;
 
-/// Each runs from the first key that no member took to the next that one did, or to the next settling.
-fn outages(history: &History) -> Vec<(u64, u64)> {
-    let (mut outages, mut since) = (Vec::new(), None);
+/// The spans from an event for which `down` is true to the next for which it is false, or to the next settling.
+fn spans(history: &History, what: &str, down: fn(&Event) -> Option<bool>) -> Option<String> {
+    let (mut spans, mut since) = (Vec::new(), None);
     for entry in &history.entries {
-        match entry.event {
-            Event::Unwritten { .. } => since = since.or(Some(entry.at)),
-            Event::Wrote { .. } | Event::Settled => outages.extend(since.take().map(|since| (since, entry.at))),
-            _ => {}
+        match down(&entry.event).or(matches!(entry.event, Event::Settled).then_some(false)) {
+            Some(true) => since = since.or(Some(entry.at)),
+            Some(false) => spans.extend(since.take().map(|since| (since, entry.at))),
+            None => {}
         }
     }
-    outages.extend(since.zip(history.entries.last().map(|last| last.at)));
-    outages
+    spans.extend(since.zip(history.entries.last().map(|last| last.at)));
+    let total: u64 = spans.iter().map(|(from, to)| to.saturating_sub(*from)).sum();
+    let shown = spans.iter().take(MOST_SHOWN).map(|(from, to)| format!("{} to {}", clock(*from), clock(*to)));
+    let shown: Vec<_> = shown.chain((spans.len() > MOST_SHOWN).then(|| "and later".to_owned())).collect();
+    (!spans.is_empty()).then(|| format!("{what} for {:.1} s: {}", total as f64 / 1000.0, shown.join(", ")))
 }
 
-/// Nothing if the writer was never turned away.
+/// Nothing if the case has no background writer, or if all was available throughout.
 pub fn describe(history: &History) -> Option<String> {
-    let outages = outages(history);
-    let total: u64 = outages.iter().map(|(from, to)| to.saturating_sub(*from)).sum();
-    let spans = outages.iter().take(MOST_SHOWN).map(|(from, to)| format!("{} to {}", clock(*from), clock(*to)));
-    let spans: Vec<_> = spans.chain((outages.len() > MOST_SHOWN).then(|| "and later".to_owned())).collect();
-    (!outages.is_empty()).then(|| format!("unavailable for {:.1} s: {}", total as f64 / 1000.0, spans.join(", ")))
+    history.script.actions().find(|action| matches!(action, Action::KeepWriting))?;
+    let whole = spans(history, "unavailable", |event| match event {
+        Event::Unwritten { .. } => Some(true),
+        event => matches!(event, Event::Wrote { .. }).then_some(false),
+    });
+    // The writer goes on to the next member, and so does not notice this.
+    let part = spans(history, "a shard had no leader", |event| {
+        let Event::Leaders { answer: Ok(shares), .. } = event else { return None };
+        Some(shares.iter().any(|share| !shares.iter().any(|other| other.writes && other.shard == share.shard)))
+    });
+    whole.into_iter().chain(part).reduce(|whole, part| format!("{whole}\n{part}"))
 }
 
 #[cfg(test)]
@@ -36,9 +46,10 @@ mod tests {
     #[test]
     fn an_outage_lasts_until_the_next_acknowledged_write() {
         let mut story = Story::settled(1, "");
+        story.step(Action::KeepWriting, &[]);
         assert_eq!(describe(&story.history), None);
         let refused = || Event::Unwritten { why: String::new() };
-        story.wait(910).add(refused()).add(refused()).wait(1480).add(Event::Wrote { key: "a".into() });
+        story.wait(890).add(refused()).add(refused()).wait(1480).add(Event::Wrote { key: "a".into() });
         assert!(describe(&story.history).unwrap().starts_with("unavailable for 1.5 s: 1.0"));
     }
 }

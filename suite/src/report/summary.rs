@@ -101,6 +101,12 @@ impl CaseSummary {
         self.title().replace('#', ".")
     }
 
+    /// What its sweep tried, and when the application was unavailable, a line each.
+    pub fn remarks(&self) -> Vec<String> {
+        let outages = self.details.outages.iter().flat_map(|outages| outages.lines().map(str::to_owned));
+        self.sweep.iter().map(|swept| format!("sweep: {swept}")).chain(outages).collect()
+    }
+
     /// Whether it failed, even as is known, or was inconclusive.
     pub fn needs_attention(&self) -> bool {
         self.judgement.verdict > Verdict::Pass || !self.judgement.violations.is_empty()

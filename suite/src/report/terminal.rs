@@ -44,8 +44,7 @@ pub fn account(case: &CaseSummary, folder: Option<&Path>) -> String {
             format!("also {}: {}", violation.check, violation.message)
         });
     }
-    lines.extend(case.sweep.iter().map(|swept| format!("sweep: {swept}")));
-    lines.extend(case.details.outages.iter().cloned());
+    lines.extend(case.remarks());
     lines.extend(table(&judgement.topology));
     if judgement.verdict == Verdict::Pass {
         let standings = [Status::Held, Status::Sampled, Status::NotChecked].into_iter().filter_map(|status| {

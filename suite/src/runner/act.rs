@@ -21,7 +21,12 @@ impl Trial<'_> {
     /// Takes the step at `index`, on the `targets` that were chosen for it.
     pub async fn act(&self, index: usize, targets: &[Arc<Object>]) -> Result<(), String> {
         let last = index + 1 == self.script.steps.len();
-        match &self.script.steps[index].action {
+        let action = &self.script.steps[index].action;
+        if action.needs_proxy() && !self.proxy()?.has_served(self.plural) {
+            let cure = "have it take the API server's address from KUBECONFIG, or in a pod from KUBERNETES_SERVICE_HOST and _PORT";
+            return Err(format!("the operator does not go through the API proxy\n  cure: {cure}"));
+        }
+        match action {
             Action::Create { objects } => self.create(objects, self.prober.namespace).await,
             Action::Settle { nudge } => wait::until(self, Goal::Settled { last, nudge: *nudge }).await,
             Action::Write { keys } => self.write(keys).await,

@@ -23,6 +23,9 @@ use crate::probe::Prober;
 use crate::process::Scratch;
 use crate::proxy::Proxy;
 
+/// How long an operator that was stopped when its case ended may take to come back for the clean-up.
+const REVIVAL: std::time::Duration = std::time::Duration::from_secs(30);
+
 /// What a case has put into a cluster.
 pub struct Bench {
     cluster: Arc<Cluster>,
@@ -200,7 +203,11 @@ impl Bench {
         self.resources = trial.made().clone();
         // The operator may yet have to finalize its resources.
         self.proxy.iter().for_each(|proxy| _ = proxy.heal());
-        watches.collect_secrets().await;
+        if cluster.local().is_none() && trial.state(|state| state.operator_stopped) {
+            let _ = tokio::time::timeout(REVIVAL, trial.revive()).await;
+        }
+        trial.collect_neighbours_secrets().await;
+        watches.collect_secrets(namespace).await;
         result
     }
 
@@ -225,7 +232,7 @@ impl Bench {
     /// Returns false on any other cluster.
     pub fn abandon(&self) -> bool {
         let (Some(local), Some(namespace)) = (self.cluster.local(), self.namespace.clone()) else { return false };
-        local.afflict(Affliction { namespace, pods: Pods::Called(String::new()), ailment: Ailment::Vanish }).is_ok()
+        local.afflict(Affliction { namespace, pods: Pods::Abandoned, ailment: Ailment::Vanish }).is_ok()
     }
 
     pub async fn clear(mut self, confined: bool) -> Result<(), String> {

@@ -40,7 +40,7 @@ impl Trial<'_> {
         if control == Control::Stop { Ok(()) } else { self.revive().await }
     }
 
-    async fn revive(&self) -> Result<(), String> {
+    pub(super) async fn revive(&self) -> Result<(), String> {
         let proxy = self.proxy()?;
         proxy.reopen().await?;
         self.operator.revive(self.plan, self.cluster).await.map_err(|error| error.to_string())?;

@@ -36,7 +36,15 @@ impl Trial<'_> {
         Ok(())
     }
 
+    /// The operator may have logged them.
+    pub(super) async fn collect_neighbours_secrets(&self) {
+        if let Ok((_, namespace)) = self.neighbour() {
+            self.watches.collect_secrets(namespace).await;
+        }
+    }
+
     pub(super) async fn delete_neighbour(&self) -> Result<(), String> {
+        self.collect_neighbours_secrets().await;
         self.cluster
             .objects()
             .delete(std::slice::from_ref(self.neighbour()?.0))

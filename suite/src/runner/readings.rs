@@ -1,5 +1,7 @@
 //! Asking the application, and recording what it says.
 
+use futures::future::OptionFuture;
+
 use super::trial::Trial;
 use crate::checks::{awaits_leaders, pods_are_right};
 use crate::history::Event;
@@ -9,7 +11,8 @@ impl Trial<'_> {
     /// Takes every reading that the present wait needs.
     pub(super) async fn read(&self) {
         if self.state(|state| state.runs()) {
-            tokio::join!(self.read_members(), self.read_keys(), self.read_leaders());
+            let leaders = OptionFuture::from(self.state(awaits_leaders).then(|| self.read_leaders()));
+            tokio::join!(self.read_members(), self.read_keys(), leaders);
         }
     }
 
@@ -37,7 +40,7 @@ impl Trial<'_> {
 
     /// A pod that is unready or on its way out is asked too: it may be the second leader.
     pub(super) async fn read_leaders(&self) {
-        let Some(probe) = self.profile.spec.probes.leaders.as_ref().filter(|_| self.state(awaits_leaders)) else {
+        let Some(probe) = &self.profile.spec.probes.leaders else {
             return;
         };
         let (since, mut pods, calm) =

@@ -75,7 +75,13 @@ impl Session {
                 break;
             }
         }
-        Record { seconds, ..worst.expect("there is at least one run") }
+        let mut record = Record { seconds, ..worst.expect("there is at least one run") };
+        if record.judgement.verdict == Verdict::Pass && variants.len() < case.spec.variants.len() {
+            let ran =
+                format!("the profile can promise {} of its {} variants", variants.len(), case.spec.variants.len());
+            record.judgement.reason.get_or_insert(ran);
+        }
+        record
     }
 
     async fn sweep(&self, case: &Case, sweep: &Sweep<'_>, say: Say<'_>) -> Record {

@@ -67,7 +67,7 @@ pub struct Settings {
     /// How many cases run side by side [default: by the number of cores]
     #[arg(long, short, env = "SHAKEDOWN_JOBS", value_name = "N")]
     pub jobs: Option<NonZeroUsize>,
-    /// The most runs that one sweep takes; its report says how many points that left untried [default: no limit]
+    /// The most runs in which one sweep looks for a failure; its report says how many points were tried [default: no limit]
     #[arg(long, env = "SHAKEDOWN_SWEEP_RUNS", value_name = "N")]
     pub sweep_runs: Option<NonZeroUsize>,
     /// Leaves the cluster running, and prints how to reach it and how to remove it

@@ -55,7 +55,7 @@ pub fn victims(action: &Action, state: &State) -> Result<Vec<Arc<Object>>, Strin
 fn seated(state: &State, seat: Seat) -> Option<&Tracked> {
     let mut pods = state.pods(seat.group);
     pods.retain(|pod| !pod.terminating);
-    let shares = state.leaders.iter().flat_map(|(_, answer)| answer).flatten();
-    let leader = pods.iter().find(|pod| shares.clone().any(|share| share.writes && share.pod == pod.name));
+
+    let leader = pods.iter().find(|pod| state.shares.iter().any(|share| share.writes && share.pod == pod.name));
     if seat.last { pods.last() } else { leader.or(pods.first()) }.copied()
 }

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use futures::future::OptionFuture;
 use kube::api::PropagationPolicy;
 use tokio::time::sleep;
 
@@ -19,8 +20,8 @@ const TICK: Duration = Duration::from_millis(25);
 const BREATH: Duration = Duration::from_millis(3);
 /// The pause between two readings grows from the first of these to the second.
 const POLL: (Duration, Duration) = (Duration::from_millis(50), Duration::from_secs(1));
-/// Between two readings that are taken in mid-change, for the checks that must always hold.
-const SAMPLE: Duration = Duration::from_millis(400);
+/// For each member, the pause between two readings that are taken in mid-change.
+const SAMPLE: Duration = Duration::from_millis(100);
 /// How long a sign of a wrong profile, or of a missing image, must last.
 const CERTAIN: Duration = Duration::from_secs(8);
 /// An API server that takes this long to answer may have kept the operator waiting too.
@@ -47,6 +48,7 @@ struct Look {
     /// What to sample, if it is time to.
     wants_members: bool,
     wants_leaders: bool,
+    members: u32,
     /// The operator can be nudged.
     nudgeable: bool,
     moved: usize,
@@ -110,12 +112,13 @@ pub async fn until(trial: &Trial<'_>, goal: Goal) -> Result<(), String> {
         if look.suspects {
             trial.watches.drain().await?;
         }
-        if (look.wants_members || look.wants_leaders) && sampled.is_none_or(|at| at.elapsed() >= SAMPLE) {
-            if look.wants_members {
-                trial.read_members().await
-            } else {
-                trial.read_leaders().await
-            }
+        if (look.wants_members || look.wants_leaders)
+            && sampled.is_none_or(|at| at.elapsed() >= SAMPLE * look.members.max(4))
+        {
+            tokio::join!(
+                OptionFuture::from(look.wants_members.then(|| trial.read_members())),
+                OptionFuture::from(look.wants_leaders.then(|| trial.read_leaders())),
+            );
             sampled = Some(Instant::now());
             continue;
         }
@@ -156,14 +159,17 @@ impl Wait<'_> {
         let reached =
             read && !state.operator_stopped && !matches!(self.goal, Goal::Time { .. }) && judge.lacking().is_empty();
         let wants_reading = settles && !reached && right;
+        let shrinks = state.sizes.iter().zip(&state.epoch.high).any(|(size, high)| size < high);
+        let hands_over = shrinks || state.epoch.rollouts > 0 || !state.epoch.disturbed.is_empty();
         Ok(Look {
             reached,
             wants_reading,
             wants_members: judge.wants_members(),
-            wants_leaders: !reached
-                && !wants_reading
-                && awaits_leaders(state)
-                && (fails_over || !state.epoch.disturbed.is_empty()),
+            wants_leaders: state.script.asks_leaders
+                && state.runs()
+                && !reached
+                && (fails_over || (hands_over && !right)),
+            members: state.sizes.iter().sum(),
             nudgeable: state.deleted.is_none() && state.resource().is_some() && !state.operator_stopped,
             ready: state.ready == Ok(true),
             suspects: judge.suspects(),

@@ -95,8 +95,12 @@ impl Watches {
     }
 
     /// Learns the values of Secrets that the watch may not have delivered yet.
-    pub async fn collect_secrets(&self) {
-        let watch = Watch { resource: ApiResource::erase::<Secret>(&()), ..self.judged[0].clone() };
+    pub async fn collect_secrets(&self, namespace: &str) {
+        let watch = Watch {
+            resource: ApiResource::erase::<Secret>(&()),
+            namespace: namespace.into(),
+            ..self.judged[0].clone()
+        };
         tokio::time::timeout(Duration::from_secs(2), watch.list()).await.ok();
     }
 }

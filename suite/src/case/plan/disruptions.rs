@@ -49,7 +49,7 @@ impl Planner<'_> {
             Ailment::Unready => format!("keep {pods} unready"),
             Ailment::Crash => format!("crash {pods}, and keep it down"),
             Ailment::StopSlowly => format!("make {pods} slow to stop"),
-            Ailment::Vanish => format!("kill {pods}, and leave its object as it is"),
+            Ailment::Vanish => format!("kill {pods}, and let its object linger"),
         };
         Ok((title, Action::OnPods { patients, ailment: *ailment }))
     }

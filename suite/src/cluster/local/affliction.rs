@@ -25,4 +25,6 @@ pub enum Pods {
     Called(String),
     /// Those that hold this text anywhere.
     Marked(String),
+    /// All, and nobody looks at them any more.
+    Abandoned,
 }

@@ -35,6 +35,10 @@ pub fn markdown(evidence: &Evidence, files: &[(String, String)]) -> String {
         ("Steps", history.map(|history| steps(history, first))),
         ("Expected and actual", topology(&judgement.topology)),
         ("What happened", history.and_then(|_| moments.table())),
+        (
+            "Also",
+            evidence.case.remarks().iter().map(|remark| format!("- {}\n", prose(remark))).reduce(|all, one| all + &one),
+        ),
         ("Why it ended", judgement.reason.as_deref().filter(|why| why.contains('\n')).map(reason)),
         ("Operator log", Some(excerpt::of(&evidence.operator_log, &moments))),
         ("Resource", history.and_then(resource)),

@@ -48,7 +48,7 @@ pub fn section(index: usize, case: &CaseSummary, drawing: Drawing) -> Html {
         case.title(),
         description,
         case.reproducer.iter().map(|path| file_link(path, "Open issue.md")).collect::<Html>(),
-        finding(judgement),
+        finding(case),
         topology(&judgement.topology),
         chart,
         steps,
@@ -56,7 +56,8 @@ pub fn section(index: usize, case: &CaseSummary, drawing: Drawing) -> Html {
     )
 }
 
-fn finding(judgement: &Judgement) -> Html {
+fn finding(case: &CaseSummary) -> Html {
+    let judgement = &case.judgement;
     let heading = match judgement.verdict {
         Verdict::Pass => "Every check that applies held",
         Verdict::Skipped => "Skipped",
@@ -76,6 +77,7 @@ fn finding(judgement: &Judgement) -> Html {
         }));
     }
     parts.extend(judgement.violations.iter().map(violation));
+    parts.extend(case.remarks().iter().map(|remark| markup!(r#"<p class="message">{}</p>"#, prose(remark))));
     markup!(r#"<div class="card finding {}">{}</div>"#, judgement.verdict, parts.into_iter().collect::<Html>())
 }
 

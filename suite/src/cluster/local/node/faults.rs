@@ -45,6 +45,7 @@ fn means(pods: &Pods, pod: &Pod) -> bool {
             !helper && !names.contains(&pod.name_any()) && selectors.iter().any(|selector| selector.matches(pod.labels()))
         }
         Pods::Called(text) => pod.name_any().contains(text),
+        Pods::Abandoned => true,
         Pods::Marked(text) => serde_json::to_string(pod).is_ok_and(|json| json.contains(text)),
     }
 }
@@ -55,6 +56,10 @@ impl Tenant {
         let standing = self.node.faults.0.borrow();
         let ours = standing.iter().filter(|(it, _)| it.namespace == self.namespace && ailments.contains(&it.ailment));
         ours.filter(|(it, _)| means(&it.pods, &self.pod())).inspect(|(_, struck)| struck.store(true, Ordering::Relaxed)).count() > 0
+    }
+
+    pub fn is_abandoned(&self) -> bool {
+        self.node.faults.0.borrow().iter().any(|(it, _)| it.namespace == self.namespace && matches!(it.pods, Pods::Abandoned))
     }
 
     /// Resolves when the pod has one of these ailments, or, with `wanted` false, none.

@@ -24,6 +24,8 @@ use crate::cluster::local::network::Attachment;
 
 /// A pod that is ready within this time is never seen starting.
 const FIRST_REPORT: Duration = Duration::from_millis(300);
+/// Kubernetes calls the pods of a silent node unready after 40 to 50 s.
+const NODE_GRACE: Duration = Duration::from_secs(3);
 
 /// A pod that lives on the node.
 pub struct Tenant {
@@ -117,7 +119,10 @@ impl Tenant {
             let _ = tokio::time::timeout(FIRST_REPORT, self.reaches(decided)).await;
             let mut faults = self.node.faults.changes();
             loop {
-                self.until_it_has(&[Ailment::Vanish], false).await;
+                if self.has(&[Ailment::Vanish]) {
+                    self.keep_silent().await;
+                    written = Value::Null;
+                }
                 let (pod, mut now) = (object.borrow_and_update().clone(), progress.borrow_and_update().clone());
                 if self.has(&[Ailment::Unready]) {
                     now.containers.iter_mut().for_each(|life| life.ready = false);
@@ -138,6 +143,16 @@ impl Tenant {
             }
         };
         tokio::join!(join_all(supervisors), reporter);
+    }
+
+    /// Reports nothing until the pod is cured, but for what the control plane would write once it misses the node.
+    async fn keep_silent(&self) {
+        let cured = || self.until_it_has(&[Ailment::Vanish], false);
+        if tokio::time::timeout(NODE_GRACE, cured()).await.is_err() && !self.is_abandoned() {
+            let unready = json!({"type": "Ready", "status": "False", "lastTransitionTime": super::status::now()});
+            self.report(&self.pod(), &json!({"conditions": [unready]})).await;
+        }
+        cured().await;
     }
 
     /// A strategic patch merges conditions by type, which keeps those of others. The UID spares a namesake.
