@@ -10,6 +10,7 @@ steps:
   - write: 10
   - change: stop
   - settle
+  - hold: 1
   - change: resume
   - settle
   - scale: {group: first, by: 1}

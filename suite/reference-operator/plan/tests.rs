@@ -56,7 +56,7 @@ fn followers_find_a_leader_that_moved_and_leave_one_that_goes() {
     let mut sim = Simulation::new(&[2], 4, Defect::None);
     sim.world.pods.retain(|pod| pod.id.name != "demo-rep0-1");
     assert!(sim.settle());
-    assert_eq!((followers_per_leader(&sim), sim.log.len()), (vec![2, 2], 3));
+    assert_eq!((followers_per_leader(&sim), sim.did("follower-0"), sim.did("follower-2")), (vec![2, 2], false, false));
     sim.world.spec.leaders[0].replicas = 1;
     assert!(sim.settle());
     assert_eq!(followers_per_leader(&sim), [4]);

@@ -215,7 +215,8 @@ async fn assert_changes_nothing(rig: &Rig) {
     }
     assert_eq!(names, ["a", "b", "c"]);
 
-    // A bookmark comes two seconds before a watch times out.
+    // A bookmark comes two seconds before a watch times out, if something has changed that the watch did not show.
+    rig.ask(&rig.direct, "POST", "", JSON, br#"{"metadata": {"name": "unlabelled"}}"#).await;
     assert_eq!(
         rig.same_events(&format!("timeoutSeconds=4&resourceVersion={}", version(&created))).await,
         ["ADDED", "ADDED", "BOOKMARK"]

@@ -187,7 +187,14 @@ impl Watch {
     /// Waits until the history agrees with a consistent list, or is ahead of it.
     async fn catch_up(&self, since: usize) -> Result<(), String> {
         let api: Api<DynamicObject> = Api::namespaced_with(self.client.clone(), &self.namespace, &self.resource);
-        let listed = api.list_metadata(&ListParams::default()).await.map_err(|error| self.failed(&error))?;
+        let listed = match api.list_metadata(&ListParams::default()).await {
+            // The API server may close an idle connection just as it is used again.
+            Err(kube::Error::Service(_) | kube::Error::HyperError(_)) => {
+                api.list_metadata(&ListParams::default()).await
+            }
+            answer => answer,
+        };
+        let listed = listed.map_err(|error| self.failed(&error))?;
         let revision = |text: Option<String>| text.and_then(|text| text.parse::<u64>().ok()).unwrap_or_default();
         let listed: std::collections::HashMap<_, _> = listed
             .items

@@ -76,7 +76,7 @@ fn work_that_only_the_application_shows() {
     let profile = place.read("profile.yaml");
     let probes = &profile[profile.find("probes:").unwrap()..profile.find("timing:").unwrap()];
     let members = "probes:\n  members: {command: [sh, probe.sh], find: [{match: '(demo-\\S+)'}]}\n";
-    place.write("probe.sh", probe).edit("profile.yaml", probes, members);
+    place.write("probe.sh", probe).edit("profile.yaml", probes, members).edit("profile.yaml", "failsOver: true", "");
     place.case("slow", &["run: [sh, -c, 'date +%s >began']", "scale: {group: follower, to: 1}"]);
     place.write("needed", "600");
     run(&place, &["slow.yaml"]).exits(1).says(&[", membership"]);

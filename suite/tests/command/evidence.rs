@@ -177,7 +177,7 @@ fn no_output_has_a_secret_or_obeys_hostile_text() {
     assert!(outputs["fails/issue.md"].contains(" times, the last at ") && !outputs.contains_key("passes/issue.md"));
 
     // The next run needs no cluster: its one case is skipped.
-    place.edit("profile.yaml", "promises: {", "promises: {scaleDown: false, ");
+    place.edit("profile.yaml", "promises:\n", "promises:\n  scaleDown: false\n");
     place.run(&["run", "--profile", "profile.yaml", "scale-down-up"]).exits(2);
     let mut left = BTreeMap::new();
     read_all(&place.path("reports"), &place.path("reports"), &mut left);

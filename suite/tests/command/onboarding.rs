@@ -46,13 +46,10 @@ fn init_without_an_operator_guesses_from_the_files() {
 #[test]
 fn doctor_names_each_wrong_part_and_proves_the_rest() {
     let place = Place::with_reference();
-    place.edit("profile.yaml", "size: \"spec.leaders[2].replicas\"", "size: spec.followers").edit(
-        "profile.yaml",
-        "  - {name: follower, role: follower, size: spec.followers, min: 0, pods: reference.shakedown.test/group=follower}\n",
-        "",
-    );
+    place.edit("profile.yaml", "size: \"spec.leaders[2].replicas\"", "size: spec.followers");
+    place.edit("profile.yaml", "  - {name: follower,", "  # {name: follower,");
     place.edit("profile.yaml", "      - {role: follower, match", "      # {role: follower, match");
-    place.edit("profile.yaml", "keys, \"*\"]", "keys, nothing]");
+    place.edit("profile.yaml", "'keys', '*'", "'keys', 'nothing'");
     let parts = ["error probes write and read", "ok    resize rep1", "error resize rep2", "ok    template", "2 parts"];
     place.run(&["doctor", "profile.yaml"]).exits(2).says(&parts);
 }
@@ -61,7 +58,7 @@ fn doctor_names_each_wrong_part_and_proves_the_rest() {
 #[case::crd("sample.yaml", "kind: ValkeyCluster", "kind: Valkey", "no CRD of the profile serves")]
 #[case::sample("sample.yaml", "rollout: Rolling", "rollout: Sideways", "Unsupported value: \"Sideways\"")]
 #[case::exit("profile.yaml", "--defect=", "--defct=", "unexpected argument '--defct'")]
-#[case::selector("profile.yaml", "group=rep1}", "group=repl}", "of group rep1 matches no pod")]
+#[case::selector("profile.yaml", "group=rep1,", "group=repl,", "of group rep1 matches no pod")]
 #[case::probe("profile.yaml", "info, replication]", "info, cpu]", "no `find` pattern matches")]
 fn a_wrong_profile_is_no_bug(#[case] file: &str, #[case] right: &str, #[case] wrong: &str, #[case] message: &str) {
     let place = Place::with_reference();
