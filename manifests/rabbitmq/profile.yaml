@@ -39,7 +39,12 @@ resources: [sample.yaml]
 groups:
   - {name: server, size: spec.replicas, step: 2, pods: "app.kubernetes.io/name=${{ name }}"}
 changes:
-  template: {spec: {override: {statefulSet: {spec: {template: {metadata: {annotations: {revision: "${{ revision }}"}}}}}}}}
+  # An annotation could not be taken back: the operator keeps every one that the pod template has had.
+  template:
+    spec:
+      override:
+        statefulSet:
+          spec: {template: {spec: {containers: [{name: rabbitmq, env: [{name: REVISION, value: "${{ revision }}"}]}]}}}
   storage: spec.persistence.storage
   stop: {patch: {spec: {replicas: 0}}, resume: {spec: {replicas: "${{ sizes[0] }}"}}}
 promises:
