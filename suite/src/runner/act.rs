@@ -140,7 +140,8 @@ impl Trial<'_> {
         self.recorder.record(Event::Nudged);
         let patched = self.patch(&self.script.resource, &body).await?;
         match patched.map_err(|error| explain(&error)) {
-            Err(message) if !self.is_for_stopped_webhook(&message) => {
+            // A resource that is being deleted may have gone by now, or be closed to edits.
+            Err(message) if !self.is_for_stopped_webhook(&message) && self.state(|state| state.deleted.is_none()) => {
                 Err(format!("the API server did not take the nudge: {message}\n  cure: correct `changes.nudge`"))
             }
             _ => Ok(()),

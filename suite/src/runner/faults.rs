@@ -1,6 +1,7 @@
 //! Injecting faults, and making sure that they fired.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use super::trial::Trial;
 use crate::case::{Ailment, Control, OnWatch, Patients};
@@ -64,8 +65,18 @@ impl Trial<'_> {
         }
     }
 
+    /// An operator that waits for a command in a pod is at work, and gets until the deadline.
     pub(super) async fn await_fault(&self) -> Result<(), String> {
-        let _ = tokio::time::timeout(self.profile.spec.timing.patience().0, self.proxy()?.fired()).await;
+        let (timing, began) = (self.profile.spec.timing, Instant::now());
+        let (patience, mut at_work) = (timing.patience().0, began);
+        while at_work.elapsed() < patience && began.elapsed() < timing.deadline().0 {
+            if tokio::time::timeout(patience / 16, self.proxy()?.fired()).await.is_ok() {
+                break;
+            }
+            if self.cluster.longest_exec(self.prober.namespace) >= patience / 4 || self.pulse.starved_within(patience) {
+                at_work = Instant::now();
+            }
+        }
         self.disarm()
     }
 

@@ -170,7 +170,7 @@ impl Wait<'_> {
                 && !reached
                 && (fails_over || (hands_over && !right)),
             members: state.sizes.iter().sum(),
-            nudgeable: state.deleted.is_none() && state.resource().is_some() && !state.operator_stopped,
+            nudgeable: state.resource().is_some() && !state.operator_stopped,
             ready: state.ready == Ok(true),
             suspects: judge.suspects(),
             moved: state.moved,

@@ -129,6 +129,10 @@ pub async fn plug(address: Ipv4Addr, hostname: String) -> io::Result<Plug> {
 
 /// There is no default route, so a connection to the world fails at once.
 fn configure(netlink: &mut Netlink, interface: &str, address: Ipv4Addr) -> io::Result<()> {
+    // By default a removed pod is remembered for most of a minute, and a dial to it hangs for longer than that.
+    for (setting, value) in [("base_reachable_time_ms", "1000"), ("delay_first_probe_time", "1")] {
+        let _ = fs::write(format!("/proc/sys/net/ipv4/neigh/{interface}/{setting}"), value);
+    }
     let (loopback, interface) = (netlink::index("lo")?, netlink::index(interface)?);
     netlink.bring_up(loopback)?;
     netlink.bring_up(interface)?;
