@@ -12,7 +12,7 @@ use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::{Client, ResponseFuture};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use kube::client::ConfigExt;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Shared;
 use super::call::{Parsed, query, set_query};
@@ -151,7 +151,10 @@ async fn meddle(
         shared.upstream.touch(&parsed.object).await;
     }
     let watch = match parsed.call.verb {
-        Verb::Watch => Some(Watch::open(shared.clone(), &parsed.plural, &mut request).await),
+        Verb::Watch => match Watch::open(shared.clone(), &parsed.plural, &request).await {
+            None => return Ok(expired()),
+            watch => watch,
+        },
         _ => None,
     };
     let any_version = parsed.call.verb == Verb::List && query(&request, "resourceVersion").as_deref() == Some("0");
@@ -213,16 +216,30 @@ fn plain(body: Incoming) -> Body {
 }
 
 /// A `Status`, as the API server would send it.
-fn failure(code: StatusCode, reason: &str, message: &str) -> Response<Body> {
-    let status = json!({
+fn status(code: StatusCode, reason: &str, message: &str) -> Value {
+    json!({
         "kind": "Status", "apiVersion": "v1", "metadata": {},
         "status": "Failure", "message": message, "reason": reason, "code": code.as_u16(),
-    });
-    let mut response = Response::new(Full::from(status.to_string()).map_err(|never| match never {}).boxed_unsync());
-    *response.status_mut() = code;
+    })
+}
+
+fn json_response(body: &Value) -> Response<Body> {
+    let mut response = Response::new(Full::from(format!("{body}\n")).map_err(|never| match never {}).boxed_unsync());
     response.headers_mut().insert(header::CONTENT_TYPE, header::HeaderValue::from_static("application/json"));
+    response
+}
+
+fn failure(code: StatusCode, reason: &str, message: &str) -> Response<Body> {
+    let mut response = json_response(&status(code, reason, message));
+    *response.status_mut() = code;
     if code == StatusCode::TOO_MANY_REQUESTS {
         response.headers_mut().insert(header::RETRY_AFTER, 1.into());
     }
     response
+}
+
+/// A watch whose only event says that it began too long ago. The API server of a young cluster cannot be made to say
+/// so: it still has every change since resource version 1.
+fn expired() -> Response<Body> {
+    json_response(&json!({"type": "ERROR", "object": status(StatusCode::GONE, "Expired", "too old resource version")}))
 }

@@ -130,23 +130,20 @@ impl Rig {
 
     /// The events of a watch up to its first bookmark, which must be the same either way. The bookmark's version may differ.
     async fn same_events(&self, query: &str) -> Vec<String> {
-        let events = async |client| {
-            // The API server is free to send no bookmark, and then a client watches again.
-            let mut events = loop {
-                let (_, _, body) = self
-                    .get(client, &format!("?watch=1&labelSelector=ours&allowWatchBookmarks=true&{query}"), JSON)
-                    .await;
-                let events: Vec<Value> =
-                    serde_json::Deserializer::from_slice(&body).into_iter().map(Result::unwrap).collect();
-                assert!(events.iter().all(|event| event["type"] != "ERROR"), "{events:?}");
-                if let Some(bookmark) = events.iter().position(|event| event["type"] == "BOOKMARK") {
-                    break events[..=bookmark].to_vec();
-                }
-            };
+        let rest = format!("?watch=1&labelSelector=ours&allowWatchBookmarks=true&{query}");
+        let watch = async |client| self.send(client, "GET", &rest, JSON, b"").await.unwrap().into_body();
+        let (direct, proxied) = tokio::join!(watch(&self.direct), watch(&self.proxied));
+        // A bookmark comes two seconds before a watch times out, if it has since its start left out a change.
+        self.ask(&self.direct, "POST", "", JSON, br#"{"metadata": {"generateName": "unlabelled"}}"#).await;
+        let events = async |watch: Body| {
+            let body = watch.collect().await.unwrap().to_bytes();
+            let mut events: Vec<Value> =
+                serde_json::Deserializer::from_slice(&body).into_iter().map(Result::unwrap).collect();
+            events.truncate(1 + events.iter().position(|event| event["type"] == "BOOKMARK").expect("no bookmark came"));
             events.last_mut().unwrap()["object"]["metadata"]["resourceVersion"].take();
             events
         };
-        let (direct, proxied) = tokio::join!(events(&self.direct), events(&self.proxied));
+        let (direct, proxied) = tokio::join!(events(direct), events(proxied));
         assert_eq!(direct, proxied);
         direct.iter().map(|event| event["type"].as_str().unwrap().to_owned()).collect()
     }
@@ -215,10 +212,8 @@ async fn assert_changes_nothing(rig: &Rig) {
     }
     assert_eq!(names, ["a", "b", "c"]);
 
-    // A bookmark comes two seconds before a watch times out, if something has changed that the watch did not show.
-    rig.ask(&rig.direct, "POST", "", JSON, br#"{"metadata": {"name": "unlabelled"}}"#).await;
     assert_eq!(
-        rig.same_events(&format!("timeoutSeconds=4&resourceVersion={}", version(&created))).await,
+        rig.same_events(&format!("timeoutSeconds=6&resourceVersion={}", version(&created))).await,
         ["ADDED", "ADDED", "BOOKMARK"]
     );
 }
@@ -301,9 +296,10 @@ async fn assert_watches_suffer(rig: &Rig) {
     assert_eq!(next_event(&mut watch).await["object"]["data"]["a"], "6");
 
     rig.proxy.trouble(&plurals, Hitch::Cut, long, 7, "cut");
-    assert!(watch.frame().await.unwrap().is_err() && is_silent(rig.watch(&new)).await);
+    let mut resumed = std::pin::pin!(rig.watch(&new));
+    assert!(watch.frame().await.unwrap().is_err() && is_silent(&mut resumed).await);
     rig.proxy.trouble(&plurals, Hitch::Expire, long, 7, "expire");
-    assert_eq!(next_event(&mut rig.watch(&new).await).await["object"]["code"], 410);
+    assert_eq!(next_event(&mut resumed.await).await["object"]["code"], 410);
     assert_eq!((rig.proxy.heal(), rig.fired()), (vec![], vec!["cut".to_owned(), "expire".to_owned()]));
 
     // Only a list that allows any version is shown an older one, and its watch then lags too.

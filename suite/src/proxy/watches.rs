@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Shared;
-use super::call::{query, set_query};
+use super::call::query;
 use super::faults::Faults;
 use super::relay::{Body, Broken};
 use crate::case::Hitch;
@@ -30,19 +30,16 @@ pub struct Watch {
 }
 
 impl Watch {
-    /// Returns when the request may go on, which it may change so that it expires.
-    pub async fn open(shared: Arc<Shared>, plural: &str, request: &mut Parts) -> Self {
+    /// Returns when the request may go on, or with nothing if it has expired.
+    pub async fn open(shared: Arc<Shared>, plural: &str, request: &Parts) -> Option<Self> {
         shared.session.send_modify(|session| *session.watches.entry(plural.to_owned()).or_default() += 1);
         let mut watch = Self { shared, plural: plural.to_owned(), breaks: 0 };
         let mut faults = watch.shared.faults.subscribe();
         let open = faults.wait_for(|faults| faults.hold(plural, Hitch::Cut).is_none()).await;
         watch.breaks = open.map_or(0, |faults| faults.breaks.len());
         let resumes = query(request, "resourceVersion").is_some_and(|version| !["", "0"].contains(&version.as_str()));
-        if watch.shared.feel(plural, Hitch::Expire) && resumes && query(request, "sendInitialEvents").is_none() {
-            // The API server itself then says that this is too old, in whatever encoding the client wants.
-            set_query(request, &[("resourceVersion", "1")]);
-        }
-        watch
+        let expired = watch.shared.feel(plural, Hitch::Expire) && resumes;
+        (!expired || query(request, "sendInitialEvents").is_some()).then_some(watch)
     }
 
     pub fn body(self, mut upstream: Incoming) -> Body {
