@@ -74,6 +74,9 @@ fn every_stored_bundle_gets_its_recorded_verdict() {
 #[case("redis/v0.13.0", "")]
 #[case("zookeeper/2c8bfec4", "volumes")]
 #[case("zookeeper/257813a0", "")]
+#[case("zookeeper/v0.2.9-stale-recreate", "no-destroy")]
+#[case("zookeeper/v0.2.9-stale-spec", "no-destroy")]
+#[case("zookeeper/v0.2.15-stale-recreate", "")]
 fn each_original_bug_breaks_its_check_and_each_fix_passes(#[case] revision: &str, #[case] check: &str) {
     let ran =
         Place::new().run(&["replay", project(&format!("suite/tests/bundles/{revision}.tar.gz")).to_str().unwrap()]);
