@@ -9,7 +9,8 @@ steps:
   - settle
   - delete: {resource: background}
   - settle
-  - onWatch: {of: children, do: delay}
+  # Long enough for several passes of an operator on a busy machine.
+  - onWatch: {of: children, do: delay, by: 3s}
   - recreate
   - settle
   - heal

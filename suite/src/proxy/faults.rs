@@ -60,6 +60,10 @@ impl Faults {
         self.holds.iter().find(|hold| hold.is(plural, hitch))
     }
 
+    pub fn lag(&self) -> Duration {
+        self.holds.iter().filter(|hold| hold.hitch == Hitch::Delay).map(|hold| hold.by).max().unwrap_or_default()
+    }
+
     pub fn heal(&mut self) -> Vec<String> {
         self.stalled = false;
         let armed = self.armed.take().filter(|armed| !armed.fault.if_sent).map(|armed| armed.fault.to_string());

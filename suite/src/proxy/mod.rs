@@ -145,6 +145,11 @@ impl Proxy {
         plurals.iter().any(|plural| session.watches.contains_key(plural))
     }
 
+    /// How late the operator now learns of a change, at most, because a watch is delayed.
+    pub fn lag(&self) -> Duration {
+        self.shared.faults.borrow().lag()
+    }
+
     /// Troubles the watches of these plurals. `what` is recorded once that has had an effect.
     pub fn trouble(&self, plurals: &[String], hitch: Hitch, by: Duration, step: usize, what: &str) {
         let session = self.shared.session.borrow();

@@ -286,7 +286,7 @@ async fn assert_watches_suffer(rig: &Rig) {
     let mut watch = rig.watch(&old).await;
     rig.proxy.trouble(&plurals, Hitch::Delay, long, 7, "delay");
     let new = version(&rig.apply(&rig.direct, "b", "6").await);
-    assert!(is_silent(watch.frame()).await);
+    assert!(is_silent(watch.frame()).await && rig.proxy.lag() == long);
     until("the delay", PATIENCE, || async {
         Ok::<_, cluster::Error>(if rig.fired() == ["delay"] { Look::Done(()) } else { Look::Waiting(String::new()) })
     })

@@ -229,7 +229,8 @@ impl Wait<'_> {
     async fn pursue(&mut self, look: &Look) -> Result<bool, String> {
         self.holding = None;
         self.poll(look).await;
-        let (now, patience) = (Instant::now(), self.timing.patience().0);
+        let lag = self.trial.proxy.map(|proxy| proxy.lag()).unwrap_or_default();
+        let (now, patience) = (Instant::now(), self.timing.patience().0 + lag);
         let hopeless = look.misfit.clone().or(match &look.waiting {
             Some(Waiting::Image(why)) => Some(format!("{why}\n  cure: correct the image's name, or make it available")),
             _ => None,
