@@ -8,6 +8,7 @@ mod checks;
 mod cli;
 mod cluster;
 mod doctor;
+mod explore;
 mod history;
 mod init;
 mod input;

@@ -6,8 +6,8 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::case::Case;
 use crate::input::Error;
-use crate::report::{CaseSummary, Censor, Reports, Terminal, github};
-use crate::runner::{Session, Settings, lock};
+use crate::report::{CaseSummary, Censor, Reports, Searched, Terminal, github};
+use crate::runner::{Opening, Record, Session, Settings, lock};
 
 /// What the command and `cargo test` share.
 pub struct Run {
@@ -26,8 +26,12 @@ impl Run {
         let censored = |error| Censor::error(&settings.subject, &error);
         let session = Session::prepare(settings, &terminal.progress).await.map_err(censored)?;
         cases.iter().try_for_each(|case| session.check(case).map(drop)).map_err(censored)?;
-        let open = if settings.beside_others { Reports::open_beside_others } else { Reports::open };
-        let reports = Arc::new(Mutex::new(open(&settings.report_dir, &session.profile.spec.name)?));
+        let (folder, operator) = (&settings.report_dir, &session.profile.spec.name);
+        let reports = Arc::new(Mutex::new(match settings.opening {
+            Opening::Anew => Reports::open(folder, operator)?,
+            Opening::BesideOthers => Reports::open_beside_others(folder, operator)?,
+            Opening::Resumed => Reports::resume(folder)?,
+        }));
         let censor = Arc::new(Censor::new(settings, &session));
         Ok(Self { session, terminal, censor, reports, unwritten: Mutex::default() })
     }
@@ -40,13 +44,21 @@ impl Run {
     pub async fn case(&self, case: &Case, order: usize, repeat: u32, say: &(dyn Fn(String) + Sync)) -> CaseSummary {
         let clean = OnceLock::new();
         let say = |doing: String| say(clean.get_or_init(|| self.censor.remarks(Some(case)))(&doing));
-        let record = self.session.run(case, &say).await;
+        self.report(self.session.run(case, &say).await, order, repeat).await
+    }
+
+    pub async fn report(&self, record: Record, order: usize, repeat: u32) -> CaseSummary {
         // Other cases share this task, and some of their steps cannot wait. The lock keeps one case in memory at a time.
         let (censor, reports) = (self.censor.clone(), self.reports.clone());
         let added = tokio::task::spawn_blocking(move || lock(&reports).add(censor.evidence(record, order, repeat)));
         let (summary, written) = added.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
         self.note(written);
         summary
+    }
+
+    /// See [`Reports::checkpoint`].
+    pub fn checkpoint(&self, searched: Searched, journal: &str, content: &[u8]) {
+        self.note(self.reports().checkpoint(searched, journal, content));
     }
 
     fn note(&self, written: std::io::Result<()>) {

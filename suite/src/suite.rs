@@ -13,7 +13,7 @@ use crate::case::{self, Case};
 use crate::input::{Error, Source};
 use crate::report::account;
 use crate::run::{Run, interruptions};
-use crate::runner::{Settings, Stop};
+use crate::runner::{Opening, Settings, Stop};
 
 /// Tests come and go with their threads, but the cluster and its watches must stay.
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
@@ -114,7 +114,7 @@ impl Suite {
         subject.profile = subject.profile.take().or(self.profile.map(Into::into));
         subject.defaults = self.values.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())).collect();
         let mut runs = RUNS.lock().unwrap_or_else(PoisonError::into_inner);
-        settings.beside_others = true;
+        settings.opening = Opening::BesideOthers;
         let run = Box::leak(Box::new(RUNTIME.block_on(Run::prepare(&settings, &[]))?));
         runs.push(run);
         Ok(run)

@@ -50,7 +50,7 @@ pub struct Spec {
     /// If that is all of them, it runs once as it is.
     #[serde(default)]
     pub variants: Vec<syntax::With>,
-    /// They start with `create` and `settle`. A last `settle` is implied.
+    /// They start with `create` and `settle`. A last `settle` is implied, and before it `heal` if it needs that.
     pub steps: Vec<syntax::Step>,
 }
 
@@ -74,7 +74,7 @@ pub struct Case {
 }
 
 impl Case {
-    const LONGEST_NAME: usize = 63;
+    pub const LONGEST_NAME: usize = 63;
 
     pub fn parse(source: Source) -> Result<Self, Error> {
         let document = Document::parse(source)?;

@@ -36,6 +36,11 @@ impl Script {
         self.steps.iter().map(|step| &step.action)
     }
 
+    /// Whether a `settle` at `index` gives the operator its last chance, and so must span a resync.
+    pub fn concludes(&self, index: usize) -> bool {
+        self.steps.get(index + 1).is_none_or(|next| matches!(next.action, Action::Portray))
+    }
+
     pub fn shrinks(&self) -> bool {
         self.steps.windows(2).any(|pair| pair[0].sizes.iter().zip(&pair[1].sizes).any(|(before, after)| after < before))
     }
@@ -133,6 +138,8 @@ pub enum Action {
     },
     BreakNeighbour,
     DeleteNeighbour,
+    /// Notes what the settled resource consists of: first as its history left it, and then twice as created anew.
+    Portray,
 }
 
 /// One member: a group's last pod, or else its leader or its first.
@@ -180,6 +187,7 @@ impl Action {
             Self::Heal => "heal",
             Self::CreateNeighbour { .. } | Self::BreakNeighbour | Self::DeleteNeighbour => "neighbour",
             Self::Disown { .. } => "disown",
+            Self::Portray => "compareFresh",
             Self::Run { .. } => "run",
             Self::Assert(_) => "assert",
         }

@@ -10,7 +10,7 @@ use crate::input::{Expression, Text};
 use crate::profile::{Rollout, Volumes};
 
 /// The steps that may stand as a bare word.
-const BARE: [&str; 5] = ["create", "settle", "keepWriting", "recreate", "heal"];
+const BARE: [&str; 6] = ["create", "settle", "keepWriting", "recreate", "heal", "compareFresh"];
 
 /// One thing that a case does. A group is chosen by its name, or by `first`, `last`, `all`, `leader` or `follower`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -61,6 +61,8 @@ pub enum Step {
     Sweep(Vec<Mishap>),
     /// Acts on a second resource, which is not judged.
     Neighbour(Neighbour),
+    /// Deletes the settled resource, and compares what it had with what a new one of that spec gets. It is the last step.
+    CompareFresh(Plain),
 }
 
 /// A step that takes no details.

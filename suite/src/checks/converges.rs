@@ -247,6 +247,15 @@ mod tests {
     }
 
     #[test]
+    fn a_workload_that_was_empty_needs_no_successor() {
+        let mut story = Story::settled(0, "promises: {rollout: recreate}");
+        let marked = json!({"spec": {"env": Story::REVISION}});
+        let grown = |story: &mut Story| story.scale(1).set("db", 1).pod("db-0").edit("db-0", marked.clone()).clone();
+        grown(story.clone().roll().settle()).stall().assert_breaks("converges", "old template: db-0");
+        grown(story.roll().edit("db", marked.clone()).settle()).settle().assert_passes();
+    }
+
+    #[test]
     fn rejects_an_unready_pod_a_doomed_claim_and_a_workload_about_to_move() {
         Story::settled(1, "").unready("db-0").stall().assert_breaks("converges", "not ready: db-0");
         Story::settled(1, "")

@@ -214,8 +214,8 @@ impl Judge {
         let name = blank.name();
         let check = self.checks.iter().find(|check| check.name() == name);
         let (status, why) = match blank.view(&self.state.script) {
-            // Most cases have no assertion of their own, and need not hear of that.
-            Err(_) if name == "assertion" => return None,
+            // Most cases ask for neither, and need not hear of that.
+            Err(_) if ["assertion", "same-as-fresh"].contains(&name) => return None,
             Err(why) => (Status::NotChecked, Some(why.to_owned())),
             Ok(_) if self.broken(name) => (Status::Broken, None),
             Ok(_) if !self.finished => (Status::Unknown, Some("it held as far as the case ran".to_owned())),

@@ -18,6 +18,7 @@ mod no_runaway;
 mod one_leader;
 mod operator_alive;
 mod quiet;
+mod same_as_fresh;
 #[cfg(test)]
 pub mod story;
 mod topology;
@@ -55,6 +56,7 @@ fn all() -> Vec<Box<dyn Check>> {
         Box::new(cleanup::Cleanup::default()),
         Box::new(isolation::Isolation),
         Box::new(operator_alive::OperatorAlive),
+        Box::new(same_as_fresh::SameAsFresh),
         Box::new(assertion::Assertions::default()),
     ]
 }

@@ -19,7 +19,7 @@ pub struct OneLeader {
 
 /// Whether settling needs a reading now. To ask every pod is dear, so an undisturbed case needs one only at its end.
 pub fn awaits_leaders(state: &State) -> bool {
-    let last = state.excused || state.step.is_some_and(|step| step + 1 == state.script.steps.len());
+    let last = state.excused || state.step.is_some_and(|step| state.script.concludes(step));
     state.script.asks_leaders && state.runs() && (last || state.script.actions().any(Action::strikes_members))
 }
 

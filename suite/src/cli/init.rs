@@ -74,7 +74,7 @@ async fn learn(draft: &mut Draft, arguments: &Arguments, folder: &Path, terminal
     let file = file.and_then(|mut file| write!(file, "{draft}").map(|()| file));
     let file = file.map_err(|error| unwritable(&arguments.output, &error))?;
     let settings = Settings {
-        beside_others: false,
+        opening: Default::default(),
         evidence: Keep::Failures,
         subject: Subject { profile: Some(file.path().into()), ..Subject::default() },
         cluster: arguments.cluster,

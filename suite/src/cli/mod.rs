@@ -1,6 +1,7 @@
 //! The `shakedown` command: one file for each subcommand.
 
 mod doctor;
+mod explore;
 mod init;
 mod lint;
 mod list;
@@ -8,6 +9,7 @@ mod merge;
 mod replay;
 mod run;
 mod schema;
+mod shrink;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -36,6 +38,10 @@ struct Cli {
 enum Command {
     /// Runs cases against an operator
     Run(run::Arguments),
+    /// Searches for failures in generated sequences of steps, and shrinks each to a small case
+    Explore(explore::Arguments),
+    /// Removes from a failing case all that the failure does not need
+    Shrink(shrink::Arguments),
     /// Judges a failure's bundle again, or takes its steps again
     Replay(replay::Arguments),
     /// Joins the reports of shards into those of one run
@@ -77,6 +83,8 @@ pub fn main() -> ExitCode {
 async fn dispatch(command: Command) -> Result<u8, Error> {
     match command {
         Command::Run(arguments) => run::main(arguments).await,
+        Command::Explore(arguments) => explore::main(arguments).await,
+        Command::Shrink(arguments) => shrink::main(arguments).await,
         Command::Replay(arguments) => replay::main(arguments).await,
         Command::Merge(arguments) => merge::main(&arguments),
         Command::List(arguments) => list::main(&arguments),
@@ -95,6 +103,12 @@ async fn dispatch(command: Command) -> Result<u8, Error> {
 /// For a command that takes the settings of `run`, so that one set of variables serves both, but reports no case.
 fn hide_reporting(argument: clap::Arg) -> clap::Arg {
     let unused = ["report_dir", "evidence", "jobs"].contains(&argument.get_id().as_str());
+    if unused { argument.hide(true) } else { argument }
+}
+
+/// For a command that runs a great many cases, and reports few.
+fn hide_for_shrinking(argument: clap::Arg) -> clap::Arg {
+    let unused = ["evidence", "keep"].contains(&argument.get_id().as_str());
     if unused { argument.hide(true) } else { argument }
 }
 

@@ -14,7 +14,7 @@ use crate::runner::{Settings, Subject};
 
 /// Steps that can only do what the profile defines. A patch is not among them: it can give a pod a command.
 const HARMLESS_STEPS: &str = "create settle write scale change waitFor delete disown assert hold keepWriting recreate \
-    operator onRequest onWatch onPods heal sweep neighbour";
+    operator onRequest onWatch onPods heal sweep neighbour compareFresh";
 
 #[derive(Args)]
 pub struct Arguments {
@@ -65,6 +65,13 @@ fn outcome(judgement: &Judgement) -> String {
 }
 
 async fn live(Arguments { bundle: path, yes, mut settings, .. }: Arguments, bundle: Bundle) -> Result<u8, Error> {
+    let case = trusted_case(&path, bundle, yes, &mut settings)?;
+    super::run::spare(&path, &mut settings, "replay");
+    super::run::execute(&settings, &[(0, case)], super::run::Manner::ONCE).await.map_err(quoted)
+}
+
+/// The bundle's case, once the user has agreed to the programs that it would run. `settings` gets the bundle's values.
+pub fn trusted_case(path: &Path, bundle: Bundle, yes: bool, settings: &mut Settings) -> Result<Case, Error> {
     let lacking = || Error::new(format!("{} holds no case.yaml", path.display())).cure("get the whole bundle");
     let case = Case::parse(bundle.case.ok_or_else(lacking)?).map_err(quoted)?;
     let mut risks = risky_steps(&case);
@@ -81,20 +88,12 @@ async fn live(Arguments { bundle: path, yes, mut settings, .. }: Arguments, bund
     if !risks.is_empty() && !yes {
         confirm(&risks)?;
     }
-    // A run clears its folder of earlier reports, and this bundle may be one of them.
-    while lies_in(&path, &settings.report_dir) {
-        settings.report_dir.push("replay");
-    }
-    super::run::execute(&settings, &[(0, case)], super::run::Manner::ONCE).await.map_err(quoted)
+    Ok(case)
 }
 
 /// For an error that may quote the bundle.
-fn quoted(error: Error) -> Error {
+pub fn quoted(error: Error) -> Error {
     Error::new(tame(&error.to_string()))
-}
-
-fn lies_in(path: &Path, folder: &Path) -> bool {
-    path.canonicalize().is_ok_and(|path| folder.canonicalize().is_ok_and(|folder| path.starts_with(folder)))
 }
 
 fn is_harmless(step: &serde_json::Value) -> bool {

@@ -1,6 +1,7 @@
 //! `shakedown run`.
 
 use std::num::{NonZeroU32, NonZeroUsize};
+use std::path::Path;
 
 use clap::Args;
 use clap::builder::BoolishValueParser;
@@ -12,6 +13,7 @@ use crate::case::{self, Case};
 use crate::checks::Verdict;
 use crate::input::Error;
 use crate::report::Selection;
+use crate::report::bundle::Bundle;
 use crate::run::{Run, interruptions};
 use crate::runner::{Settings, Stop};
 
@@ -64,9 +66,20 @@ pub struct Arguments {
 }
 
 pub async fn main(arguments: Arguments) -> Result<u8, Error> {
-    let Arguments { choice, settings, repeat, fail_fast } = arguments;
+    let Arguments { choice, mut settings, repeat, fail_fast } = arguments;
+    for file in choice.cases.iter().map(Path::new).filter(|file| Bundle::holds(file)) {
+        spare(file, &mut settings, "run");
+    }
     let manner = Manner { repeats: repeat.get(), fail_fast, selection: choice.selection(repeat.get())? };
     execute(&settings, &choice.cases()?, manner).await
+}
+
+/// A run clears its folder of earlier reports. If `input` is one of them, the run takes the folder `inner` in there.
+pub fn spare(input: &Path, settings: &mut Settings, inner: &str) {
+    let lies_in = |folder: &Path| Some(input.canonicalize().ok()?.starts_with(folder.canonicalize().ok()?));
+    while lies_in(&settings.report_dir) == Some(true) {
+        settings.report_dir.push(inner);
+    }
 }
 
 /// How the cases are run.
@@ -83,26 +96,31 @@ impl Manner {
 /// Runs the cases, prints what becomes of each, and returns the exit code.
 pub async fn execute(settings: &Settings, cases: &[(usize, Case)], manner: Manner) -> Result<u8, Error> {
     let Manner { repeats, fail_fast, selection } = manner;
-    let mut interruption = interruptions().map_err(Error::new)?;
     let all: Vec<Case> = cases.iter().map(|(_, case)| case.clone()).collect();
+    conduct(settings, &all, async |run| {
+        selection.into_iter().for_each(|selection| run.reports().select(selection));
+        let one = async |repeat: u32, (order, case): &(usize, Case)| {
+            let summary = run.case(case, *order, repeat, &run.terminal.doing(case.name().to_owned())).await;
+            if fail_fast && summary.judgement.verdict > Verdict::Pass {
+                run.session.stop(Stop::FailFast);
+            }
+            run.terminal.case(&summary, &settings.report_dir);
+        };
+        let runs = (1..=repeats).flat_map(|repeat| cases.iter().map(move |case| one(repeat, case)));
+        runs.collect::<FuturesUnordered<_>>().count().await;
+    })
+    .await
+}
+
+/// Prepares a run of these cases, lets `work` fill its reports, ends it even if interrupted, and returns the exit code.
+pub async fn conduct(settings: &Settings, cases: &[Case], work: impl AsyncFnOnce(&Run)) -> Result<u8, Error> {
+    let mut interruption = interruptions().map_err(Error::new)?;
     let run = &tokio::select! {
-        run = Run::prepare(settings, &all) => run?,
+        run = Run::prepare(settings, cases) => run?,
         () = interruption() => return Ok(UNUSABLE),
     };
-    selection.into_iter().for_each(|selection| run.reports().select(selection));
-    let one = async |repeat: u32, (order, case): &(usize, Case)| {
-        let summary = run.case(case, *order, repeat, &run.terminal.doing(case.name().to_owned())).await;
-        if fail_fast && summary.judgement.verdict > Verdict::Pass {
-            run.session.stop(Stop::FailFast);
-        }
-        run.terminal.case(&summary, &settings.report_dir);
-    };
     let work = async {
-        (1..=repeats)
-            .flat_map(|repeat| cases.iter().map(move |case| one(repeat, case)))
-            .collect::<FuturesUnordered<_>>()
-            .count()
-            .await;
+        work(run).await;
         run.finish().await
     };
     let interrupted = async {

@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use super::State;
 use super::state::hash;
+use super::{Portrait, State};
 use crate::case::{Action, Course, Edit, Patients};
 use crate::profile::Change;
 
@@ -59,6 +59,8 @@ pub struct Template {
     pub revision: String,
     /// The entry of its step: whatever was born before is of an earlier template.
     pub entry: usize,
+    /// The UIDs of the earlier workloads that took it while they were empty, and so had no need of a successor.
+    pub renewed: HashSet<String>,
 }
 
 impl State {
@@ -69,6 +71,8 @@ impl State {
         self.targets.extend(targets.iter().map(|uid| (uid.clone(), (index, entry))));
         let action = &step.action;
         match action {
+            Action::Create { .. } => self.created = entry,
+            Action::Portray => self.portraits.push(Portrait::of(self)),
             Action::Edit(edit) => self.edit(edit),
             Action::Disown { .. } => self.before_disowning = self.resource().map(|resource| resource.now.clone()),
             Action::Run { .. } => self.epoch.opaque = true,
@@ -138,7 +142,7 @@ impl State {
                 earlier.and_then(|(_, _, template)| template).filter(|it| Some(&it.revision) != self.revoked.as_ref());
         }
         if let Some(revision) = edit.revision.clone() {
-            self.template = Some(Template { revision, entry });
+            self.template = Some(Template { revision, entry, renewed: HashSet::new() });
             self.epoch.rollouts += 1;
         }
     }

@@ -3,6 +3,7 @@
 mod epoch;
 mod log;
 mod object;
+mod portrait;
 mod roster;
 mod state;
 
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 pub use epoch::Deleted;
 pub use log::Log;
 pub use object::{Detail, Object, Pod};
+pub use portrait::Portrait;
 pub use roster::Member;
 pub use state::{State, Tracked};
 

@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 
 use super::epoch::{Deleted, Epoch, Template};
 use super::roster::Roster;
-use super::{Detail, Entry, Event, Found, Object, Share};
+use super::{Detail, Entry, Event, Found, Object, Portrait, Share};
 use crate::case::{Action, Script, Step};
 use crate::cluster::{Actor, Facts};
 use crate::input::Vars;
@@ -42,6 +42,8 @@ pub struct State {
     /// The present step, and its entry.
     pub step: Option<usize>,
     pub step_entry: usize,
+    /// The entry of the first step. What was born before is no work of the operator's.
+    pub created: usize,
     /// The untouched resource has settled once, so the operator can be judged.
     pub controlled: bool,
     pub sizes: Vec<u32>,
@@ -83,6 +85,8 @@ pub struct State {
     pub operator_stopped: bool,
     /// The background writer has been started.
     pub writing: bool,
+    /// Those of a `compareFresh` step so far.
+    pub portraits: Vec<Portrait>,
     /// The revision of the resource as it last was, or as it first was once it was being deleted.
     pub(super) view: Option<u64>,
     /// That revision, at the last edit or re-creation.
@@ -115,6 +119,7 @@ impl State {
             len: 0,
             step: None,
             step_entry: 0,
+            created: 0,
             controlled: false,
             template: None,
             last_edit: None,
@@ -136,6 +141,7 @@ impl State {
             neighbour_broken: false,
             operator_stopped: false,
             writing: false,
+            portraits: Vec::new(),
             view: None,
             older_view: None,
             moved: 0,
@@ -227,6 +233,10 @@ impl State {
             self.gone.insert(object.uid.clone(), tracked);
         } else {
             self.live.insert(object.uid.clone(), tracked);
+        }
+        let empty = [Some(object), self.previous.as_ref()].into_iter().flatten().any(|it| it.replicas() == Some(0));
+        if let Some(template) = self.template.as_mut().filter(|it| empty && object.json().contains(&it.revision)) {
+            template.renewed.insert(object.uid.clone());
         }
         if self.is_resource(object) {
             if !gone && self.previous.as_ref().is_none_or(|before| !before.terminating) {
@@ -369,10 +379,10 @@ impl State {
     /// Whether a `recreate` rollout has made this workload or pod obsolete.
     pub fn superseded(&self, object: &Tracked) -> bool {
         let rolls = object.group.is_some_and(|group| self.script.groups[group].rolls);
-        let born = object.pod().and_then(|_| self.workload_of(object)).unwrap_or(object).born;
+        let workload = object.pod().and_then(|_| self.workload_of(object)).unwrap_or(object);
         rolls
             && self.script.promises.rollout == Rollout::Recreate
-            && self.template.as_ref().is_some_and(|template| born < template.entry)
+            && self.template.as_ref().is_some_and(|it| workload.born < it.entry && !it.renewed.contains(&workload.uid))
     }
 
     /// The workload that a step stripped of its owner, and that step's entry.

@@ -42,6 +42,14 @@ impl Serialize for Duration {
     }
 }
 
+impl std::str::FromStr for Duration {
+    type Err = serde_json::Error;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Self::deserialize(text.parse().map_or_else(|_| text.into(), Value::Number))
+    }
+}
+
 impl<'de> Deserialize<'de> for Duration {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let value = Value::deserialize(deserializer)?;

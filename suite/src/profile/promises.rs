@@ -59,6 +59,9 @@ pub struct Promises {
     /// A pattern for `Kind/name` of the objects that are rewritten all the time by design. `quiet` leaves them out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub heartbeats: Option<Pattern>,
+    /// A pattern for the fields that depend on the resource's past by design, as `same-as-fresh` names them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remembers: Option<Pattern>,
 }
 
 impl Default for Promises {

@@ -117,6 +117,9 @@ impl Censor {
             judgement: cleaner.judgement(record.judgement),
             reproducer: None,
             sweep: record.sweep.as_ref().and_then(|swept| cleaner.typed(swept)),
+            rate: record.rate,
+            found_after: record.found_after,
+            also: vec![],
             details: Details {
                 order,
                 outages: record.history.as_ref().and_then(super::outages::describe),

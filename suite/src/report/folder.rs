@@ -47,6 +47,19 @@ fn digest(mut content: impl Read) -> io::Result<String> {
 impl Folder {
     /// Takes the folder for this run, and removes what earlier runs wrote. `WouldBlock` means that another run has it.
     pub fn open(path: &Path) -> io::Result<Self> {
+        let mut folder = Self::take(path)?;
+        folder.sweep()?;
+        Ok(folder)
+    }
+
+    /// Takes the folder as it is. What earlier runs wrote may be written again.
+    pub fn reopen(path: &Path) -> io::Result<Self> {
+        let mut folder = Self::take(path)?;
+        folder.written = folder.listed()?.into_iter().filter_map(|(name, intact)| intact.then_some(name)).collect();
+        Ok(folder)
+    }
+
+    fn take(path: &Path) -> io::Result<Self> {
         fs::create_dir_all(path)?;
         let mut options = File::options();
         options.read(true).append(true).create(true).custom_flags(nix::libc::O_NOFOLLOW);
@@ -55,29 +68,35 @@ impl Folder {
         if let Err(TryLockError::WouldBlock) = ledger.try_lock() {
             return Err(io::ErrorKind::WouldBlock.into());
         }
-        let mut folder = Self { path: path.into(), ledger, written: HashSet::new(), moved: vec![] };
-        folder.sweep()?;
-        Ok(folder)
+        Ok(Self { path: path.into(), ledger, written: HashSet::new(), moved: vec![] })
     }
 
     pub fn path(&self) -> &Path {
         &self.path
     }
 
-    fn sweep(&mut self) -> io::Result<()> {
+    /// Each file of the ledger that exists, and whether it is as we wrote it.
+    fn listed(&mut self) -> io::Result<Vec<(String, bool)>> {
         let mut ledger = Vec::new();
         self.ledger.read_to_end(&mut ledger)?;
         let ledger = String::from_utf8_lossy(&ledger);
         let listed: HashSet<_> = ledger.lines().filter_map(|line| line.split_once(' ')).collect();
-        for name in listed.iter().map(|(_, name)| *name).collect::<BTreeSet<_>>() {
-            let Ok(found) = open_below(&self.path, name).and_then(digest) else { continue };
-            if !listed.contains(&(&found, name)) {
+        let check = |name: &str| {
+            let found = open_below(&self.path, name).and_then(digest).ok()?;
+            Some((name.to_owned(), listed.contains(&(&found, name))))
+        };
+        Ok(listed.iter().map(|(_, name)| *name).collect::<BTreeSet<_>>().into_iter().filter_map(check).collect())
+    }
+
+    fn sweep(&mut self) -> io::Result<()> {
+        for (name, intact) in self.listed()? {
+            if !intact {
                 self.move_aside(name)?;
                 continue;
             }
-            fs::remove_file(self.path.join(name))?;
+            fs::remove_file(self.path.join(&name))?;
             // This fails for a folder with anything else in it, as it should.
-            for parent in Path::new(name).ancestors().skip(1).filter(|parent| *parent != "") {
+            for parent in Path::new(&name).ancestors().skip(1).filter(|parent| *parent != "") {
                 fs::remove_dir(self.path.join(parent)).ok();
             }
         }

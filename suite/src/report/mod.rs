@@ -20,12 +20,12 @@ mod terminal;
 mod text;
 
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 pub use censor::{Censor, Evidence};
 pub use merge::merge;
-pub use summary::{CaseSummary, Selection, Summary};
+pub use summary::{CaseSummary, Searched, Selection, Summary, stored};
 pub use terminal::{Terminal, account};
 pub use text::{tame, tame_line};
 
@@ -40,25 +40,39 @@ pub struct Reports {
     summary: Summary,
 }
 
+fn busy(folder: &Path) -> Error {
+    Error::new(format!("another run is writing its reports to {}", folder.display()))
+        .cure("wait for it, or name another folder with --report-dir")
+}
+
 impl Reports {
     /// Removes what an earlier run wrote. Refuses a folder that cannot be written, before any case runs.
     pub fn open(folder: &Path, operator: &str) -> Result<Self, Error> {
-        Self::open_if_free(folder, operator)?.ok_or_else(|| {
-            Error::new(format!("another run is writing its reports to {}", folder.display()))
-                .cure("wait for it, or name another folder with --report-dir")
-        })
+        Self::open_if_free(folder, Summary::new(operator), Folder::open)?.ok_or_else(|| busy(folder))
+    }
+
+    /// Goes on from an earlier search, and keeps each failure that it has run again.
+    pub fn resume(folder: &Path) -> Result<Self, Error> {
+        let mut summary = Summary::read(folder)?;
+        summary.cases.retain(|case| case.rate.is_some());
+        Self::open_if_free(folder, summary, Folder::reopen)?.ok_or_else(|| busy(folder))
     }
 
     /// For the suites of `cargo test`: if another has the folder, takes the first free `suite-N` inside it.
     pub fn open_beside_others(folder: &Path, operator: &str) -> Result<Self, Error> {
         let inner = (2..).map(|number| folder.join(format!("{}{number}", folder::SUITE)));
         let mut folders = std::iter::once(folder.to_owned()).chain(inner);
-        folders.find_map(|folder| Self::open_if_free(&folder, operator).transpose()).expect("the names never end")
+        let open = |folder: PathBuf| Self::open_if_free(&folder, Summary::new(operator), Folder::open).transpose();
+        folders.find_map(open).expect("the names never end")
     }
 
-    fn open_if_free(path: &Path, operator: &str) -> Result<Option<Self>, Error> {
-        let opened = Folder::open(path).and_then(|folder| {
-            let mut reports = Self { folder, began: Instant::now(), summary: Summary::new(operator) };
+    fn open_if_free(
+        path: &Path,
+        summary: Summary,
+        open: fn(&Path) -> io::Result<Folder>,
+    ) -> Result<Option<Self>, Error> {
+        let opened = open(path).and_then(|folder| {
+            let mut reports = Self { folder, began: Instant::now(), summary };
             reports.write_verdicts().map(|()| reports)
         });
         match opened {
@@ -127,6 +141,22 @@ impl Reports {
         self.summary.selection = Some(selection);
     }
 
+    /// Notes another failure that has the cause of this finding.
+    pub fn amend(&mut self, finding: &str, also: String) {
+        self.summary
+            .cases
+            .iter_mut()
+            .find(|case| case.name == finding)
+            .into_iter()
+            .for_each(|it| it.also.push(also.clone()));
+    }
+
+    /// Writes every file of a search as it stands, so that even one that is killed can be resumed.
+    pub fn checkpoint(&mut self, searched: Searched, journal: &str, content: &[u8]) -> io::Result<()> {
+        (self.summary.seconds, self.summary.search) = (searched.seconds, Some(searched));
+        self.write_verdicts().and_then(|()| self.close()).and_then(|()| self.folder.write(journal, content))
+    }
+
     /// Writes the files that tell of the whole run.
     pub fn close(&mut self) -> io::Result<()> {
         self.folder.write("conformance.yaml", conformance::yaml(&self.summary).as_bytes())?;
@@ -136,7 +166,7 @@ impl Reports {
 
     /// A line for each file of somebody else's that was renamed since the last call.
     pub fn moved(&mut self) -> Vec<String> {
-        let line = |(from, to): (std::path::PathBuf, std::path::PathBuf)| {
+        let line = |(from, to): (PathBuf, PathBuf)| {
             format!("{} is not as Shakedown wrote it, and is kept as {}", from.display(), to.display())
         };
         self.folder.moved.drain(..).map(line).collect()

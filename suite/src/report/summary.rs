@@ -9,7 +9,7 @@ use super::page::Timeline;
 use crate::checks::{Judgement, Verdict};
 use crate::cluster::Facts;
 use crate::input::Error;
-use crate::runner::Swept;
+use crate::runner::{Rate, Swept};
 
 pub(super) const SUMMARY: &str = "summary.json";
 pub(super) const DETAILS: &str = "details.json";
@@ -30,6 +30,36 @@ pub struct Summary {
     /// Missing unless the run is one shard of several.
     #[serde(default, skip_serializing_if = "Option::is_none", rename = "shard")]
     pub selection: Option<Selection>,
+    /// Missing unless the run is a search.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub search: Option<Searched>,
+}
+
+/// How far a search has got, with those that it went on from.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub struct Searched {
+    pub seed: u64,
+    pub seconds: f64,
+    pub sequences: usize,
+    pub passed: usize,
+    pub inconclusive: usize,
+    pub behaviours: usize,
+}
+
+impl Searched {
+    pub fn count(&mut self, verdict: Verdict) {
+        self.sequences += 1;
+        self.passed += usize::from(verdict == Verdict::Pass);
+        self.inconclusive += usize::from(verdict == Verdict::Inconclusive);
+    }
+}
+
+impl std::fmt::Display for Searched {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { seed, sequences, passed, inconclusive, behaviours, .. } = self;
+        write!(f, "seed {seed}: {sequences} sequences, of which {passed} passed and {inconclusive} were inconclusive")?;
+        write!(f, "; {behaviours} behaviours")
+    }
 }
 
 /// A run's share of the work.
@@ -70,6 +100,13 @@ pub struct CaseSummary {
     pub reproducer: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sweep: Option<Swept>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rate: Option<Rate>,
+    #[serde(default, skip_serializing_if = "Option::is_none", rename = "foundAfter")]
+    pub found_after: Option<f64>,
+    /// For a finding, the other failures that were taken to have its cause.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub also: Vec<String>,
     #[serde(skip)]
     pub details: Details,
 }
@@ -101,10 +138,18 @@ impl CaseSummary {
         self.title().replace('#', ".")
     }
 
-    /// What its sweep tried, and when the application was unavailable, a line each.
+    /// How often it fails, what its sweep tried, and when the application was unavailable, a line each.
     pub fn remarks(&self) -> Vec<String> {
         let outages = self.details.outages.iter().flat_map(|outages| outages.lines().map(str::to_owned));
-        self.sweep.iter().map(|swept| format!("sweep: {swept}")).chain(outages).collect()
+        let rate = self.rate.map(|Rate { failed, runs }| format!("it failed in {failed} of {runs} further runs"));
+        let also = self.also.iter().map(|also| format!("likely of the same cause: {also}"));
+        let sweep = self.sweep.iter().map(|swept| format!("sweep: {swept}"));
+        rate.into_iter().chain(also).chain(sweep).chain(outages).collect()
+    }
+
+    /// Whether a search found it, and saw it fail again.
+    pub fn is_finding(&self) -> bool {
+        self.found_after.is_some() && self.rate.is_some_and(|rate| rate.failed > 0)
     }
 
     /// Whether it failed, even as is known, or was inconclusive.
@@ -124,14 +169,15 @@ impl Summary {
             seconds: 0.0,
             cases: vec![],
             selection: None,
+            search: None,
         }
     }
 
     /// Reads the report folder of a run that has ended.
     pub fn read(folder: &Path) -> Result<Self, Error> {
-        let mut summary: Self = stored(folder, SUMMARY, "name the report folder of a run")?;
+        let mut summary: Self = stored(folder, SUMMARY, FORMAT, "name the report folder of a run")?;
         let unfinished = "its run did not end, so run it again; or copy the whole report folder";
-        let details: Stored<Vec<Details>> = stored(folder, DETAILS, unfinished)?;
+        let details: Stored<Vec<Details>> = stored(folder, DETAILS, FORMAT, unfinished)?;
         if details.cases.len() != summary.cases.len() {
             let message = format!("{DETAILS} and {SUMMARY} in {} are of different runs", folder.display());
             return Err(Error::new(message).cure(unfinished));
@@ -197,13 +243,14 @@ struct Stored<T> {
     cases: T,
 }
 
-fn stored<T: DeserializeOwned>(folder: &Path, name: &str, cure: &str) -> Result<T, Error> {
+/// Reads a JSON file of the report folder, unless its format is newer than `newest`.
+pub fn stored<T: DeserializeOwned>(folder: &Path, name: &str, newest: u32, cure: &str) -> Result<T, Error> {
     let path = folder.join(name);
     let refuse = |why: &dyn std::fmt::Display| Error::new(format!("cannot read {}: {why}", path.display())).cure(cure);
     let bytes = std::fs::read(&path).map_err(|error| refuse(&error))?;
     match serde_json::from_slice::<Stored<Option<serde::de::IgnoredAny>>>(&bytes) {
-        Ok(Stored { format, .. }) if format > FORMAT => {
-            Err(refuse(&format!("it has format {format}, and we know only {FORMAT}")).cure("upgrade Shakedown"))
+        Ok(Stored { format, .. }) if format > newest => {
+            Err(refuse(&format!("it has format {format}, and we know only {newest}")).cure("upgrade Shakedown"))
         }
         _ => serde_json::from_slice(&bytes).map_err(|error| refuse(&error)),
     }

@@ -107,6 +107,11 @@ impl Terminal {
         }
     }
 
+    /// How often to tell of progress that has no end in sight.
+    pub fn pace(&self) -> Duration {
+        Duration::from_millis(if std::io::stderr().is_terminal() { 250 } else { 10_000 })
+    }
+
     pub fn case(&self, case: &CaseSummary, folder: &Path) {
         let (word, colour) = label(case.judgement.verdict);
         self.print(&account(case, Some(folder)).replacen(word, &colour.bold().apply_to(word).to_string(), 1));
@@ -114,6 +119,7 @@ impl Terminal {
 
     pub fn conclusion(&self, summary: &Summary, folder: &Path) {
         self.print(&format!("\n{} in {:.1} s", style(summary.counts()).bold(), summary.seconds));
+        summary.search.iter().for_each(|searched| self.print(&searched.to_string()));
         self.print(&tame(&format!("{}\nreports: {}", summary.subject(), folder.display())));
     }
 }

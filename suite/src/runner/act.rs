@@ -20,7 +20,7 @@ use crate::profile::Nudge;
 impl Trial<'_> {
     /// Takes the step at `index`, on the `targets` that were chosen for it.
     pub async fn act(&self, index: usize, targets: &[Arc<Object>]) -> Result<(), String> {
-        let last = index + 1 == self.script.steps.len();
+        let last = self.script.concludes(index);
         let action = &self.script.steps[index].action;
         if action.needs_proxy() && !self.proxy()?.has_served(self.plural) {
             let cure = "have it take the API server's address from KUBECONFIG, or in a pod from KUBERNETES_SERVICE_HOST and _PORT";
@@ -40,7 +40,8 @@ impl Trial<'_> {
             Action::Hold { resyncs, resync } => {
                 wait::until(self, Goal::Time { resyncs: *resyncs, resync: resync.0 }).await
             }
-            Action::Assert(Assertion::Always(_)) | Action::Omitted | Action::Sweep | Action::KeepWriting => Ok(()),
+            Action::Assert(Assertion::Always(_)) | Action::Omitted | Action::Sweep => Ok(()),
+            Action::KeepWriting | Action::Portray => Ok(()),
             Action::Run { command } => {
                 let deadline = self.profile.spec.timing.deadline();
                 let ran = tokio::time::timeout(deadline.0, probe::run(&self.prober, command, &self.case_folder)).await;

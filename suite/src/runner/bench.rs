@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use kube::Api;
 use kube::config::Kubeconfig;
+use tokio_util::sync::CancellationToken;
 
 use super::pod_logs::PodLogs;
 use super::recorder::Recorder;
@@ -33,22 +34,23 @@ pub struct Bench {
     operator: Option<Running>,
     proxy: Option<Arc<Proxy>>,
     resources: Vec<Reference>,
+    unwanted: CancellationToken,
 }
 
 impl Bench {
-    pub fn new(cluster: Arc<Cluster>) -> Self {
-        Self { cluster, namespace: None, operator: None, proxy: None, resources: vec![] }
+    pub fn new(cluster: Arc<Cluster>, unwanted: CancellationToken) -> Self {
+        Self { cluster, namespace: None, operator: None, proxy: None, resources: vec![], unwanted }
     }
 
     /// Runs the case. All evidence is in the record before anything is cleaned up.
     pub async fn run(&mut self, session: &Session, case: &Case, say: &(dyn Fn(String) + Sync)) -> Record {
-        let (began, cluster) = (Instant::now(), self.cluster.clone());
+        let (began, cluster, unwanted) = (Instant::now(), self.cluster.clone(), self.unwanted.clone());
         let log = Arc::new(Mutex::new(Log::new(OPERATOR_LOG_ROOM)));
         let mut record = Record::unjudged(case, Verdict::Inconclusive, "");
         let set_up = tokio::select! {
             set_up = self.set_up(session, case, began, log.clone(), say) => set_up,
             cause = cluster.died() => Err(cause),
-            stop = session.stopped() => Ok(Err(stop.judgement())),
+            stop = session.stopped(&unwanted) => Ok(Err(stop.judgement())),
         };
         match set_up {
             Ok(Ok(script)) => self.record(session, script, began, &mut record, say).await,
@@ -197,7 +199,7 @@ impl Bench {
         let result = tokio::select! {
             biased;
             cause = cluster.died() => Err(cause),
-            stop = session.stopped() => { recorder.record(stop.event()); Ok(()) }
+            stop = session.stopped(&self.unwanted) => { recorder.record(stop.event()); Ok(()) }
             result = trial.run(exits, say) => result,
         };
         self.resources = trial.made().clone();

@@ -20,13 +20,14 @@ mod wait;
 mod watch;
 mod writes;
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use control::{label_list, strays};
 pub use pod_logs::PodLog;
 pub use series::Swept;
 pub use session::{Session, Stop, lock};
-pub use settings::{Keep, Settings, Subject, pair};
+pub use settings::{Keep, Opening, Settings, Subject, pair};
 
 use crate::case::Case;
 use crate::checks::{Judgement, Verdict};
@@ -53,9 +54,28 @@ pub struct Record {
     pub install: Vec<Value>,
     /// For a sweep, what was tried. All else is then of the one run that tells most.
     pub sweep: Option<Swept>,
+    /// For a case that was shrunk, how often it failed when it was run again.
+    pub rate: Option<Rate>,
+    /// For a finding, the seconds into the search at which it first showed.
+    pub found_after: Option<f64>,
+}
+
+/// In how many runs a check broke.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+pub struct Rate {
+    pub failed: u32,
+    pub runs: u32,
 }
 
 impl Record {
+    /// For a failure that no further run has shown, as those passed or were `interrupted`.
+    pub fn unconfirmed(mut self, interrupted: bool) -> Self {
+        let why = if interrupted { "the run was interrupted before it was tried again" } else { "no further run did" };
+        self.judgement.reason = Some(format!("it failed once, but {why}"));
+        self.judgement.verdict = Verdict::Inconclusive;
+        Self { rate: self.rate.filter(|_| !interrupted), ..self }
+    }
+
     /// For a case that never began.
     pub fn unjudged(case: &Case, verdict: Verdict, reason: impl std::fmt::Display) -> Self {
         Self {
@@ -70,6 +90,8 @@ impl Record {
             secrets: vec![],
             install: vec![],
             sweep: None,
+            rate: None,
+            found_after: None,
         }
     }
 }

@@ -1,10 +1,12 @@
 //! One run: a profile, its clusters, and any number of cases.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use indicatif::MultiProgress;
 use serde_json::Value;
 use tokio::sync::{OnceCell, Semaphore, watch};
+use tokio_util::sync::CancellationToken;
 
 use super::bench::Bench;
 use super::pulse::Pulse;
@@ -18,14 +20,25 @@ use crate::operator::Plan;
 use crate::process::Scratch;
 use crate::profile::Loaded;
 
-/// With more abandoned namespaces than this, Kubernetes' periodic work would begin to tell.
+/// With more abandoned namespaces than this, Kubernetes' periodic work would begin to tell. To start another cluster
+/// then costs less than to clear them.
 const MOST_ABANDONED: usize = 80;
+
+/// The cluster that cases share, from when the first needs it.
+#[derive(Default)]
+struct Shared {
+    cluster: OnceCell<Result<Arc<Cluster>, String>>,
+    /// How many cases have left their objects in it.
+    abandoned: AtomicUsize,
+}
 
 /// Why cases end early.
 #[derive(Clone, Copy, Debug)]
 pub enum Stop {
     Interrupted,
     FailFast,
+    /// Whoever asked for this one run has no more use for it.
+    Unwanted,
 }
 
 impl Stop {
@@ -35,12 +48,13 @@ impl Stop {
             Self::FailFast => {
                 Judgement::unjudged(Verdict::Skipped, "another case did not pass, and --fail-fast is set")
             }
+            Self::Unwanted => Judgement::unjudged(Verdict::Skipped, "it was called off"),
         }
     }
 
     pub fn event(self) -> Event {
         let why = self.judgement().reason.unwrap_or_default();
-        if matches!(self, Self::FailFast) { Event::Skipped { why } } else { Event::Trouble { why } }
+        if matches!(self, Self::Interrupted) { Event::Trouble { why } } else { Event::Skipped { why } }
     }
 }
 
@@ -50,15 +64,14 @@ pub struct Session {
     pub(super) pulse: Pulse,
     request: Request,
     progress: MultiProgress,
-    pub(super) jobs: usize,
+    pub jobs: usize,
     pub(super) slots: Semaphore,
     /// The most runs that one sweep may take.
     pub(super) sweep_runs: usize,
-    shared: OnceCell<Result<Arc<Cluster>, String>>,
+    shared: Mutex<Arc<Shared>>,
     /// Finished cases. They are cleared only when another needs the room: most clusters go as a whole before that.
     idle: Mutex<Vec<Bench>>,
-    /// Finished cases that hold only objects, oldest first.
-    abandoned: Mutex<Vec<Bench>>,
+
     /// What the user must hear at the end.
     remarks: Mutex<Vec<Result<String, String>>>,
     stop: watch::Sender<Option<Stop>>,
@@ -118,9 +131,9 @@ impl Session {
             jobs,
             sweep_runs: settings.sweep_runs.map_or(usize::MAX, usize::from),
             slots: Semaphore::new(jobs.min(Semaphore::MAX_PERMITS)),
-            shared: OnceCell::new(),
+            shared: Mutex::default(),
             idle: Mutex::default(),
-            abandoned: Mutex::default(),
+
             remarks: Mutex::default(),
             stop: watch::Sender::new(None),
             _bundled: bundled,
@@ -140,10 +153,15 @@ impl Session {
 
     /// Why the case would be skipped, if it would. An error is a mistake in the case.
     pub fn check(&self, case: &Case) -> Result<Option<String>, Error> {
-        Ok(match plan_within(case, &self.profile, Loaded::ANY_NAMESPACE, &self.limits())? {
+        Ok(match self.plan(case)? {
             Planned::Ready(_) => None,
             Planned::Skipped(why) => Some(why),
         })
+    }
+
+    /// What the case comes to, as far as that is known with no cluster.
+    pub fn plan(&self, case: &Case) -> Result<Planned, Error> {
+        plan_within(case, &self.profile, Loaded::ANY_NAMESPACE, &self.limits())
     }
 
     /// Runs a case as soon as there is room, in the order of the calls. `say` hears what it is doing.
@@ -157,15 +175,41 @@ impl Session {
         self.run_variants(case, say).await
     }
 
+    /// Runs a case that has no variants and no sweep as soon as there is room, unless or until it is `unwanted`.
+    pub async fn attempt(&self, case: &Case, unwanted: &CancellationToken) -> Record {
+        let _slot = unwanted.run_until_cancelled(self.slots.acquire()).await;
+        self.run_until(case, unwanted, &|_| {}).await
+    }
+
     /// Takes the steps of a plain case once, in a slot that the caller holds.
     pub(super) async fn run_once(&self, case: &Case, say: &(dyn Fn(String) + Sync)) -> Record {
+        self.run_until(case, &CancellationToken::new(), say).await
+    }
+
+    async fn run_until(&self, case: &Case, unwanted: &CancellationToken, say: &(dyn Fn(String) + Sync)) -> Record {
+        let shared = lock(&self.shared).clone();
+        let record = self.run_in(&shared, case, unwanted, say).await;
+        // A cluster that has been replaced goes with its last case.
+        if let Some(Ok(cluster)) = Arc::into_inner(shared).and_then(|shared| shared.cluster.into_inner()) {
+            self.leave(&cluster).await;
+        }
+        record
+    }
+
+    async fn run_in(
+        &self,
+        shared: &Shared,
+        case: &Case,
+        unwanted: &CancellationToken,
+        say: &(dyn Fn(String) + Sync),
+    ) -> Record {
         let cluster = tokio::select! {
             biased;
-            stop = self.stopped() => return Record { judgement: stop.judgement(), ..Record::unjudged(case, Verdict::Skipped, "") },
-            cluster = self.cluster(say) => cluster,
+            stop = self.stopped(unwanted) => return Record { judgement: stop.judgement(), ..Record::unjudged(case, Verdict::Skipped, "") },
+            cluster = self.cluster(shared, say) => cluster,
         };
         let mut bench = match cluster {
-            Ok(cluster) => Bench::new(cluster),
+            Ok(cluster) => Bench::new(cluster, unwanted.clone()),
             Err(why) => return Record::unjudged(case, Verdict::Inconclusive, why),
         };
         let record = bench.run(self, case, say).await;
@@ -179,7 +223,11 @@ impl Session {
             if done {
                 self.remark(bench.stop_operator(true).await, bench.cluster());
             }
-            lock(if done && bench.abandon() { &self.abandoned } else { &self.idle }).push(bench);
+            if !(done && bench.abandon()) {
+                lock(&self.idle).push(bench);
+            } else if shared.abandoned.fetch_add(1, Ordering::Relaxed) == MOST_ABANDONED {
+                *lock(&self.shared) = Arc::default();
+            }
         } else {
             self.clear(bench).await;
         }
@@ -191,19 +239,14 @@ impl Session {
         !self.operator.confined() && self.request.kind == Kind::Local
     }
 
-    async fn cluster(&self, say: &(dyn Fn(String) + Sync)) -> Result<Arc<Cluster>, String> {
+    async fn cluster(&self, shared: &Shared, say: &(dyn Fn(String) + Sync)) -> Result<Arc<Cluster>, String> {
         say(format!("waiting for the {} cluster", self.request.kind));
         if self.own_clusters() {
             return self.start_cluster().await;
         }
-        let cluster = self.shared.get_or_init(|| self.start_cluster()).await.clone()?;
+        let cluster = shared.cluster.get_or_init(|| self.start_cluster()).await.clone()?;
         if !(self.request.keep && self.operator.confined()) {
-            let mut idle = std::mem::take(&mut *lock(&self.idle));
-            {
-                let mut abandoned = lock(&self.abandoned);
-                let surplus = abandoned.len().saturating_sub(MOST_ABANDONED);
-                idle.extend(abandoned.drain(..surplus));
-            }
+            let idle = std::mem::take(&mut *lock(&self.idle));
             futures::future::join_all(idle.into_iter().map(|bench| self.clear(bench))).await;
         }
         Ok(cluster)
@@ -253,17 +296,23 @@ impl Session {
         self.stop.send_if_modified(|stop| stop.is_none() && stop.replace(why).is_none());
     }
 
-    pub(super) async fn stopped(&self) -> Stop {
+    pub fn is_stopped(&self) -> bool {
+        self.stop.borrow().is_some()
+    }
+
+    pub(super) async fn stopped(&self, unwanted: &CancellationToken) -> Stop {
         let mut stops = self.stop.subscribe();
-        let stop = stops.wait_for(Option::is_some).await.ok().and_then(|stop| *stop);
-        stop.unwrap_or(Stop::Interrupted)
+        match unwanted.run_until_cancelled(stops.wait_for(Option::is_some)).await {
+            Some(stop) => stop.ok().and_then(|stop| *stop).unwrap_or(Stop::Interrupted),
+            None => Stop::Unwanted,
+        }
     }
 
     /// Removes the cluster. Returns how to reach whatever was kept, and, as errors, what could not be removed.
     pub async fn finish(&self) -> Vec<Result<String, String>> {
         lock(&self.idle).clear();
-        lock(&self.abandoned).clear();
-        if let Some(Ok(cluster)) = self.shared.get() {
+        let shared = lock(&self.shared).clone();
+        if let Some(Ok(cluster)) = shared.cluster.get() {
             self.leave(cluster).await;
         }
         std::mem::take(&mut *lock(&self.remarks))

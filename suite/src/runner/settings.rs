@@ -38,6 +38,18 @@ pub enum Keep {
     All,
 }
 
+/// How a run takes its report folder.
+#[derive(Clone, Copy, Debug, Default)]
+pub enum Opening {
+    /// It removes what an earlier run wrote.
+    #[default]
+    Anew,
+    /// If another run has the folder, this one takes a folder inside it.
+    BesideOthers,
+    /// It adds to what an earlier search wrote.
+    Resumed,
+}
+
 /// The operator, the cluster and the reports.
 #[derive(Args, Clone, Debug)]
 pub struct Settings {
@@ -61,9 +73,8 @@ pub struct Settings {
     /// Which cases get a folder of evidence there
     #[arg(long, env = "SHAKEDOWN_EVIDENCE", value_name = "WHICH", default_value = "failures")]
     pub evidence: Keep,
-    /// If another run has the report folder, this one takes a folder inside it.
     #[arg(skip)]
-    pub beside_others: bool,
+    pub opening: Opening,
     /// How many cases run side by side [default: by the number of cores]
     #[arg(long, short, env = "SHAKEDOWN_JOBS", value_name = "N")]
     pub jobs: Option<NonZeroUsize>,

@@ -151,6 +151,9 @@ impl Trial<'_> {
             if decided {
                 return Ok(());
             }
+            if self.state(|state| matches!(&state.portraits[..], [aged, fresh] if aged.differences(fresh).is_empty())) {
+                break;
+            }
             if excused {
                 // The later steps build on an edit that was not made. What remains is to see that nothing was harmed.
                 self.heal().ok();

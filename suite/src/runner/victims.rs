@@ -44,8 +44,7 @@ pub fn victims(action: &Action, state: &State) -> Result<Vec<Arc<Object>>, Strin
         }
         Action::DeleteResource { .. } => vec![resource()?],
         Action::Recreate { keep_volumes: false, .. } => {
-            let since = state.deleted.as_ref().map_or(usize::MAX, |deleted| deleted.born);
-            state.objects().filter(|claim| claim.is_claim() && claim.born > since).collect()
+            state.objects().filter(|claim| claim.is_claim() && claim.born > state.created).collect()
         }
         _ => vec![],
     };

@@ -5,6 +5,7 @@ mod browser;
 mod declared;
 mod defects;
 mod evidence;
+mod explore;
 mod faults;
 mod junit;
 mod mishaps;

@@ -70,12 +70,26 @@ pub fn plan_within(case: &Case, profile: &Loaded, namespace: &str, limits: &Limi
     if let Some(lack) = case.spec.needs.iter().find_map(|need| planner.lacks(*need)) {
         return Ok(Planned::Skipped(lack));
     }
-    let last = (!matches!(case.spec.steps.last(), Some(syntax::Step::Settle(_))))
-        .then(|| syntax::Step::Settle(Default::default()));
-    for (index, step) in case.spec.steps.iter().chain(&last).enumerate() {
-        let planned = planner.feasible(step).and_then(|(title, action)| Ok((order.admit(&action)?, title, action)));
-        match planned {
-            Ok(((), title, action)) => planner.steps.push(Step { title, action, sizes: planner.sizes.clone() }),
+
+    let mut steps = case.spec.steps.iter().cloned();
+    while let Some(step) = steps.next().or_else(|| order.implied()) {
+        let index = planner.steps.len();
+        let planned = match step {
+            syntax::Step::CompareFresh(_) if steps.len() > 0 => {
+                Err(Error::new("this step deletes the resource").cure("make it the last").into())
+            }
+            syntax::Step::CompareFresh(_) => planner.compare_fresh(),
+            _ => planner.feasible(&step).map(|planned| vec![planned]),
+        };
+        let admitted = planned.and_then(|planned| {
+            planned.into_iter().try_for_each(|(title, action)| {
+                order.admit(&action)?;
+                planner.steps.push(Step { title, action, sizes: planner.sizes.clone() });
+                Ok(())
+            })
+        });
+        match admitted {
+            Ok(()) => {}
             Err(Stop::Skip(reason)) => return Ok(Planned::Skipped(reason)),
             Err(Stop::Wrong(error)) => return Err(error.at(&case.document.place(&format!("steps/{index}")))),
         }
@@ -141,7 +155,8 @@ impl Planner<'_> {
 
     /// A change that the operator is declared to refuse is left out too, since a refusal would end the case.
     fn optional(&mut self, step: &syntax::Step) -> Result<(String, Action), Stop> {
-        if matches!(step, syntax::Step::Create(_) | syntax::Step::Settle(_) | syntax::Step::Sweep(_)) {
+        use syntax::Step::{CompareFresh, Create, Settle, Sweep};
+        if matches!(step, Create(_) | Settle(_) | Sweep(_) | CompareFresh(_)) {
             Err(Error::new("this step cannot be optional").cure("drop `optional`"))?;
         }
         let (mut trial, refusals) = (self.clone(), &self.profile.spec.refusals);
@@ -200,6 +215,7 @@ impl Planner<'_> {
             }
             syntax::Step::Sweep(_) => ("from now on, learn the operator's requests".into(), Action::Sweep),
             syntax::Step::Neighbour(neighbour) => self.neighbour(*neighbour)?,
+            syntax::Step::CompareFresh(_) => ("note what the resource consists of".into(), Action::Portray),
             syntax::Step::Disown(word) => {
                 let (group, name) = self.one(word)?;
                 (format!("remove the owner references from the workload of group {name}"), Action::Disown { group })
@@ -224,6 +240,19 @@ impl Planner<'_> {
                 (format!("{when} `{}`", assertion.expression().source()), Action::Assert(assertion.clone()))
             }
         })
+    }
+
+    /// The second fresh resource only shows which fields differ by chance, so it is made only if the first differs.
+    fn compare_fresh(&mut self) -> Result<Vec<(String, Action)>, Stop> {
+        use syntax::Step::{CompareFresh, Delete, Recreate, Settle};
+        let round = [
+            CompareFresh(syntax::Plain {}),
+            Delete(syntax::Victim::Resource(syntax::Propagation::Background)),
+            Settle(Default::default()),
+            Recreate(Default::default()),
+            Settle(Default::default()),
+        ];
+        round.iter().cycle().take(2 * round.len() + 1).map(|step| self.feasible(step)).collect()
     }
 
     fn create(&mut self, create: &Create) -> Result<(String, Action), Stop> {

@@ -1,5 +1,6 @@
 //! Refuses steps that come in an order in which no operator could pass.
 
+use crate::case::syntax::{self, Plain};
 use crate::case::{Action, Ailment, Control, Course, Edit, Hitch, Mishap, OnRequest, OnWatch, Patients};
 use crate::input::Error;
 use crate::profile::Change;
@@ -18,11 +19,27 @@ pub struct Order {
     armed: bool,
     edited: bool,
     sweeps: bool,
+    /// Nothing has been done since the resource settled.
+    settled: bool,
 }
 
 impl Order {
+    /// The next of the steps with which every case ends, unless it has taken them.
+    pub fn implied(&self) -> Option<syntax::Step> {
+        match self.settled {
+            true => None,
+            false if self.bars_settling() => Some(syntax::Step::Heal(Plain {})),
+            false => Some(syntax::Step::Settle(Default::default())),
+        }
+    }
+
+    fn bars_settling(&self) -> bool {
+        self.blocked || !self.cut.is_empty() || (self.ailing && !self.absent)
+    }
+
     pub fn admit(&mut self, action: &Action) -> Result<(), Error> {
         self.mistake(action).map_or(Ok(()), |(problem, cure)| Err(Error::new(problem).cure(cure)))?;
+        self.settled = matches!(action, Action::Settle { .. } | Action::Portray);
         match action {
             Action::Settle { .. } | Action::WaitForFault => self.armed = false,
             Action::DeleteResource { .. } => self.absent = true,
@@ -70,18 +87,20 @@ impl Order {
                     | Action::DeleteResource { .. }
                     | Action::DeletePods { .. }
                     | Action::DeleteChildren
+                    | Action::Portray
             );
         Some(match action {
             _ if awaits_operator && self.operator_stopped => {
                 ("the operator is stopped", "put `operator: start` before it")
             }
-            _ if settles && (self.blocked || !self.cut.is_empty() || (self.ailing && !self.absent)) => {
+            _ if settles && self.bars_settling() => {
                 ("nothing can settle under the fault that stands", "put `heal` before it")
             }
             _ if settles && self.broken && !self.absent => {
                 ("a broken template cannot settle", "put `change: revert` before it")
             }
             _ if needs_resource && self.absent => ("the resource is deleted", "put `recreate` before it"),
+            Action::Portray if !self.settled => ("the resource may still be changing", "put `settle` before it"),
             Action::Recreate { .. } if !self.absent => {
                 ("the resource exists", "put `delete: {resource: background}` before it")
             }

@@ -36,6 +36,11 @@ pub struct Bundle {
 }
 
 impl Bundle {
+    /// Whether `file` lies in a case's folder.
+    pub fn holds(file: &Path) -> bool {
+        file.is_file() && file.with_file_name(MANIFEST).is_file()
+    }
+
     /// Reads an archive or a case's folder.
     pub fn read(path: &Path) -> Result<Self, Error> {
         let files = if path.is_dir() { from_folder(path) } else { from_archive(path) };

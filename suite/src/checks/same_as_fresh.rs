@@ -1,0 +1,105 @@
+//! `same-as-fresh`: a resource that reached a spec through a history matches one that was created with that spec.
+
+use super::{Check, Finding, View, list};
+use crate::case::{Action, Script};
+use crate::history::{Entry, Event, Portrait, State};
+
+pub struct SameAsFresh;
+
+/// The values that only `one` has in this field.
+fn own(field: &str, one: &Portrait, other: &Portrait) -> String {
+    let own = list(one.values(field).filter(|value| other.values(field).all(|theirs| theirs != *value)));
+    if own.is_empty() { "nothing".into() } else { format!("`{own}`") }
+}
+
+impl Check for SameAsFresh {
+    fn name(&self) -> &'static str {
+        "same-as-fresh"
+    }
+
+    fn view(&self, script: &Script) -> Result<View, &'static str> {
+        let compares = script.actions().any(|action| matches!(action, Action::Portray));
+        compares.then_some(View::Settled).ok_or("the case has no `compareFresh`")
+    }
+
+    fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
+        let (Event::Step { .. }, [aged, fresh, twin]) = (&entry.event, &state.portraits[..]) else { return None };
+        let chance = fresh.differences(twin);
+        let object = |field: &str| field.split_once(": ").map_or("", |(object, _)| object).to_owned();
+        let is_whole = |field: &&str| field.ends_with(": kind");
+        // An object that two fresh resources name differently cannot be paired with one of the first.
+        let kind = |field: &str| field.split(' ').next().map(str::to_owned);
+        let unpaired: Vec<_> = chance.iter().copied().filter(is_whole).map(kind).collect();
+        let mut fields = aged.differences(fresh);
+        let one_sided: Vec<_> = fields.iter().copied().filter(is_whole).map(object).collect();
+        fields.retain(|field| match one_sided.contains(&object(field)) {
+            true => is_whole(field) && !unpaired.contains(&kind(field)),
+            false => !chance.contains(field),
+        });
+        let words = |field: &&str| match (is_whole(field), aged.values(field).next()) {
+            (true, Some(_)) => format!("{} is left over", object(field)),
+            (true, None) => format!("{} is missing", object(field)),
+            _ => format!("{field} has {} where a fresh one has {}", own(field, aged, fresh), own(field, fresh, aged)),
+        };
+        let message =
+            format!("the resource differs from one created with its spec: {}", list(fields.iter().map(words)));
+        (!fields.is_empty()).then(|| Finding::new(message, [aged.entry, fresh.entry]))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::super::story::Story;
+    use crate::case::Action;
+
+    /// Portrays the resource three times, each with one ConfigMap, given as its name and its data.
+    fn compared(script: &str, maps: [(&str, Value); 3]) -> Story {
+        let mut story = Story::settled(1, script);
+        for (name, data) in maps {
+            let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": story.owner("demo"), "data": data});
+            story.edit(name, map).step(Action::Portray, &[]).remove(name);
+        }
+        story
+    }
+
+    fn sized(sizes: [&str; 3]) -> [(&'static str, Value); 3] {
+        sizes.map(|size| ("settings", json!({"size": size})))
+    }
+
+    #[test]
+    fn rejects_a_field_on_which_two_fresh_resources_agree() {
+        let message = "ConfigMap settings: data.size has `3` where a fresh one has `1`";
+        compared("", sized(["3", "1", "1"])).assert_breaks("same-as-fresh", message);
+    }
+
+    #[test]
+    fn leaves_aside_what_differs_by_chance_or_by_promise_and_the_order_of_lines() {
+        compared("", sized(["3", "1", "2"])).assert_passes();
+        compared("promises: {remembers: 'settings: data.size'}", sized(["3", "1", "1"])).assert_passes();
+        compared("", sized(["a\nb", "b\na", "b\na"])).assert_passes();
+    }
+
+    #[test]
+    fn rejects_another_object_unless_names_are_random() {
+        let named = |names: [&'static str; 3]| compared("", names.map(|name| (name, json!({"a": "b"}))));
+        named(["old", "new", "new"])
+            .assert_breaks("same-as-fresh", "ConfigMap new is missing, ConfigMap old is left over");
+        named(["x1", "x2", "x3"]).assert_passes();
+    }
+
+    #[test]
+    fn a_workload_may_have_another_name_but_no_other_template() {
+        let renamed = |image: &str| {
+            let mut story = Story::settled(1, "");
+            let spec = |name: &str, image: &str| json!({"spec": {"serviceName": name, "template": {"spec": {"image": image}}}});
+            story.edit("db", spec("db", image)).step(Action::Portray, &[]);
+            story.delete_workload("db").remove("db-0").set("new", 1).edit("new", spec("new", "two")).pod("new-0");
+            story.step(Action::Portray, &[]).step(Action::Portray, &[]);
+            story
+        };
+        renamed("two").assert_passes();
+        renamed("one").assert_breaks("same-as-fresh", "StatefulSet of group db: spec.template.spec.image has `one`");
+    }
+}

@@ -1,0 +1,50 @@
+//! `shakedown explore`.
+
+use std::num::NonZeroU32;
+
+use clap::Args;
+use clap::builder::BoolishValueParser;
+
+use crate::explore::{Journal, Manner, search};
+use crate::input::{Duration, Error};
+use crate::runner::{Opening, Settings};
+
+#[derive(Args)]
+#[command(mut_args(super::hide_for_shrinking))]
+pub struct Arguments {
+    /// Fixes the sequences that are generated first [default: a random one]
+    #[arg(long, env = "SHAKEDOWN_SEED", value_name = "N")]
+    seed: Option<u32>,
+    /// How long to start new sequences; those under way, and the shrinking of findings, go on past it
+    #[arg(long, env = "SHAKEDOWN_BUDGET", value_name = "DURATION", default_value = "5m")]
+    budget: Duration,
+    /// Goes on from the search in the report folder, with its seed and its findings
+    #[arg(long, env = "SHAKEDOWN_RESUME", value_parser = BoolishValueParser::new())]
+    resume: bool,
+    /// How often a finding is run again for its rate
+    #[arg(long, env = "SHAKEDOWN_REPEAT", value_name = "N", default_value = "10")]
+    repeat: NonZeroU32,
+    /// Stops at the first finding
+    #[arg(long, env = "SHAKEDOWN_FAIL_FAST", value_parser = BoolishValueParser::new())]
+    fail_fast: bool,
+    /// For the benchmark: leaves every choice to chance
+    #[arg(long, hide = true)]
+    unguided: bool,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+pub async fn main(arguments: Arguments) -> Result<u8, Error> {
+    let Arguments { seed, budget, resume, repeat, fail_fast, unguided, settings } = arguments;
+    let opening = if resume { Opening::Resumed } else { Opening::Anew };
+    let settings = Settings { opening, keep: false, ..settings };
+    let mut journal = match resume {
+        true => Journal::read(&settings.report_dir)?,
+        false => Journal::new(seed.unwrap_or_else(|| fastrand::u32(..)).into()),
+    };
+    let (profile, _folder) =
+        settings.subject.load().map_err(|error| crate::report::Censor::error(&settings.subject, &error))?;
+    journal.dedicate(&profile, &settings.report_dir)?;
+    let manner = Manner { budget: budget.0, runs: repeat.get(), fail_fast, guided: !unguided };
+    super::run::conduct(&settings, &[], async |run| search(run, journal, &manner).await).await
+}

@@ -1,0 +1,63 @@
+//! `search.json`: all that a later search needs in order to go on from this one.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::cause::Cause;
+use super::digest;
+use super::guide::Guide;
+use crate::input::Error;
+use crate::profile::Loaded;
+use crate::report::{Searched, stored};
+
+const FORMAT: u32 = 1;
+
+#[derive(Deserialize, Serialize)]
+pub struct Journal {
+    format: u32,
+    /// A digest of the profile's name and values.
+    subject: Option<u64>,
+    pub(super) searched: Searched,
+    /// The number of the next sequence.
+    pub(super) next: u64,
+    pub(super) guide: Guide,
+    pub(super) known: Vec<Known>,
+    /// The steps of the sequences that failed, and have not been shrunk.
+    pub(super) suspects: Vec<Vec<Value>>,
+}
+
+/// One way to bring a finding about.
+#[derive(Deserialize, Serialize)]
+pub(super) struct Known {
+    pub finding: String,
+    pub check: String,
+    /// A digest of the violation's message, without names and numbers.
+    pub symptom: u64,
+    pub cause: Cause,
+}
+
+impl Journal {
+    pub const FILE: &str = "search.json";
+
+    pub fn new(seed: u64) -> Self {
+        let (searched, guide) = (Searched { seed, ..Searched::default() }, Guide::default());
+        Self { format: FORMAT, subject: None, searched, next: 0, guide, known: vec![], suspects: vec![] }
+    }
+
+    pub fn read(folder: &Path) -> Result<Self, Error> {
+        stored(folder, Self::FILE, FORMAT, "name the folder of an earlier search with --report-dir, or drop --resume")
+    }
+
+    /// Refuses to go on with another operator, of which the findings so far would say nothing.
+    pub fn dedicate(&mut self, profile: &Loaded, folder: &Path) -> Result<(), Error> {
+        // So few bits tell nothing of a secret among the values.
+        let subject = digest(&format!("{} {}", profile.spec.name, profile.values())) % (1 << 16);
+        if *self.subject.get_or_insert(subject) != subject {
+            let message = format!("the search in {} had another profile, or other values", folder.display());
+            return Err(Error::new(message).cure("give the same --profile and --set, or drop --resume"));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,52 @@
+//! Looking for failures beyond the catalogue, and shrinking one to a few steps. It knows no case and no defect.
+
+mod behaviour;
+mod cause;
+mod episode;
+mod fair;
+mod file;
+mod guide;
+mod journal;
+mod reductions;
+mod search;
+mod sequence;
+mod shrink;
+mod tally;
+#[cfg(test)]
+mod tests;
+
+pub use journal::Journal;
+pub use search::{Manner, search};
+pub use shrink::Shrinker;
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use sha2::{Digest, Sha256};
+
+use crate::case::{Case, Planned, Script};
+use crate::runner::Session;
+
+/// Gives the script of a case, unless the case is invalid or would be skipped.
+type Planner<'a> = &'a dyn Fn(&Case) -> Option<Script>;
+
+fn planner(session: &Session) -> impl Fn(&Case) -> Option<Script> {
+    |case| match session.plan(case) {
+        Ok(Planned::Ready(script)) => Some(*script),
+        _ => None,
+    }
+}
+
+/// The text without what differs from run to run: each word that has a digit or a dash, and how long a list is.
+fn masked(text: &str) -> String {
+    static NAMES: LazyLock<Regex> = LazyLock::new(|| {
+        let name = r"[\w.:/]*[\d-][\w.:/-]*";
+        Regex::new(&format!(r"{name}(, {name})*( and \d+ more)?")).expect("the pattern is valid")
+    });
+    NAMES.replace_all(text, "*").into_owned()
+}
+
+/// A hash that is the same in every release, and exact as a JSON number.
+fn digest(text: &str) -> u64 {
+    Sha256::digest(text).iter().take(6).fold(0, |hash, byte| hash << 8 | u64::from(*byte))
+}

@@ -1,0 +1,179 @@
+//! What needs no cluster: the sequences that are generated, what is unfair, and the reductions of a case.
+
+use std::collections::BTreeSet;
+
+use rstest::rstest;
+use serde_json::{Value, json};
+
+use super::cause::Cause;
+use super::fair::objections;
+use super::file::{self, Head};
+use super::guide::{Guide, Means, Proposal, SEEDED};
+use super::reductions::{Subject, plain};
+use crate::case::{Case, Planned, Script, catalogue, plan};
+use crate::checks::story::Story;
+use crate::input::{Document, Source};
+use crate::profile::{Loaded, REFERENCE};
+
+/// The reference profile, with the YAML `patch` merged into it.
+fn profile(patch: &str) -> Loaded {
+    let folder = tempfile::tempdir().unwrap();
+    REFERENCE.extract(folder.path()).unwrap();
+    let file = folder.path().join("profile.yaml");
+    let mut profile = Document::parse(Source::read(&file).unwrap()).unwrap().value;
+    json_patch::merge(&mut profile, &yaml(patch));
+    std::fs::write(&file, profile.to_string()).unwrap();
+    Loaded::read(&file, &[]).unwrap()
+}
+
+fn yaml(text: &str) -> Value {
+    Document::parse(Source::new("test", text)).unwrap().value
+}
+
+fn script(case: &Case, profile: &Loaded) -> Option<Script> {
+    if let Ok(Planned::Ready(script)) = plan(case, profile, "space") { Some(*script) } else { None }
+}
+
+fn case(steps: &str) -> Case {
+    Head::generated(0).case(yaml(&format!("[{steps}]")).as_array().unwrap()).unwrap()
+}
+
+fn outline(steps: &str) -> Cause {
+    let case = case(steps);
+    Cause::outline(&case, &script(&case, &profile("{}")).unwrap(), usize::MAX)
+}
+
+/// The first `count` sequences. `hear` is told of each.
+fn sequences(profile: &Loaded, seed: u64, count: u64, known: &[Cause], hear: fn(&mut Guide, &Proposal)) -> Vec<Case> {
+    let means = Means { profile: &profile.spec, plan: &|case| script(case, profile), seed, guided: true };
+    let mut guide = Guide::default();
+    let next = |number| {
+        let proposal = guide.propose(&means, number, known).unwrap();
+        hear(&mut guide, &proposal);
+        proposal.case
+    };
+    (0..count).map(next).collect()
+}
+
+fn texts(cases: &[Case]) -> Vec<&str> {
+    cases.iter().map(|case| case.document.source.text.as_str()).collect()
+}
+
+/// Has each sequence show one behaviour that is its own.
+fn surprise(guide: &mut Guide, proposal: &Proposal) {
+    let mut story = Story::settled(1, "");
+    story.scale(2).warn(&"x".repeat(guide.behaviours.len()), "news");
+    guide.learn(&proposal.episodes, Some(&story.history), false);
+}
+
+#[test]
+fn a_seed_fixes_the_first_sequences_and_the_operator_guides_the_later_ones() {
+    let (profile, first) = (profile("{}"), SEEDED as usize);
+    let run = |seed, hear| sequences(&profile, seed, SEEDED * 2, &[], hear);
+    let (deaf, guided, other) = (run(1, |_, _| {}), run(1, surprise), run(2, |_, _| {}));
+    assert_eq!(texts(&deaf[..first]), texts(&guided[..first]));
+    assert_ne!(texts(&deaf[first..]), texts(&guided[first..]));
+    assert!(texts(&deaf).iter().zip(texts(&other)).all(|(one, other)| *one != other));
+}
+
+#[test]
+fn sequences_reach_the_boundaries_and_every_kind_of_step() {
+    let cases = sequences(&profile("{}"), 1, 100, &[], |_, _| {});
+    let (text, profile) = (texts(&cases).concat(), profile("{}"));
+    let words = "{group: follower, to: 0};to: 1};template: true;broken-template;no-metadata;storage;resume;disown;\
+        orphan;children;foreground;keepVolumes;volume:;restart-stale;kill;stall;conflict;no-answer;delay;cut;vanish;\
+        neighbour;removed-pods-gone;new-pod;failover;keepWriting;compareFresh;rollout: recreate";
+    words.split(';').for_each(|word| assert!(text.contains(word), "no sequence has `{word}`"));
+    let sizes: Vec<_> =
+        cases.iter().flat_map(|case| script(case, &profile).unwrap().steps).map(|it| it.sizes).collect();
+    assert!(sizes.iter().any(|sizes| sizes[0] >= 11));
+    assert!(sizes.iter().any(|sizes| sizes[3] > sizes[..3].iter().sum()));
+}
+
+#[test]
+fn sequences_keep_to_what_the_profile_allows() {
+    let group = "{name: rep0, size: 'spec.leaders[0].replicas', min: 3, max: 7, step: 2, pods: a=b}";
+    let profile =
+        profile(&format!("{{groups: [{group}], changes: null, options: null, promises: {{scaleDown: false}}}}"));
+    let cases = sequences(&profile, 1, 30, &[], |_, _| {});
+    let scripts: Vec<_> = cases.iter().map(|case| script(case, &profile).unwrap()).collect();
+    let sizes: BTreeSet<_> = scripts.iter().flat_map(|script| &script.steps).map(|step| step.sizes[0]).collect();
+    assert_eq!(sizes, [3, 5, 7].into());
+    assert!(!scripts.iter().any(Script::shrinks) && !texts(&cases).concat().contains("template"));
+}
+
+#[test]
+fn a_known_cause_is_not_brought_about_again() {
+    let (profile, known) = (profile("{}"), [outline("create, settle, change: template")]);
+    let cases = sequences(&profile, 1, SEEDED * 2, &known, |_, _| {});
+    let (first, later) = cases.split_at(SEEDED as usize);
+    assert!(texts(first).concat().contains("template") && !texts(later).concat().contains("template"));
+}
+
+#[test]
+fn the_catalogue_is_fair() {
+    let profile = profile("{}");
+    for case in catalogue() {
+        assert_eq!(objections(&script(&case, &profile).unwrap()), BTreeSet::new(), "{}", case.name());
+    }
+}
+
+#[rstest]
+#[case("write: 3, delete: {volume: rep0}", "no copy")]
+#[case("onPods: {of: rep0, do: crash}, waitFor: failover", "nobody can take over")]
+#[case("disown: rep0, settle, delete: {resource: background}", "no owner")]
+#[case("onPods: {of: new, do: crash}, scale: {group: rep0, to: 2}, settle", "cannot start")]
+#[case("scale: {group: rep0, to: 2}, scale: {group: rep0, to: 1}", "no visible effect")]
+#[case("scale: {group: rep0, to: 1}", "the size stays")]
+#[case("onPods: {of: rep0, do: crash}, change: template, waitFor: new-pod", "rightly wait")]
+#[case("change: metadata, waitFor: new-pod", "nothing has asked")]
+#[case("change: stop, settle, scale: {group: rep0, to: 2}", "not as it assumes")]
+#[case("change: template, settle, operator: restart-stale", "harmless")]
+fn steps_that_a_correct_operator_may_fail_are_unfair(#[case] steps: &str, #[case] objection: &str) {
+    let found = objections(&script(&case(&format!("create, settle, {steps}")), &profile("{}")).unwrap());
+    assert!(found.iter().any(|it| it.contains(objection)), "{found:?}");
+}
+
+#[test]
+fn a_cause_is_found_in_a_case_that_does_more_but_not_in_one_that_does_it_apart() {
+    let (crash, grow) = ("onPods: {of: rep0, do: crash}", "scale: {group: rep1, to: 2}");
+    let cause = outline(&format!("create, settle, {crash}, {grow}"));
+    assert!(outline(&format!("create, settle, change: template, settle, {crash}, hold: 1, {grow}")).includes(&cause));
+    assert!(!outline(&format!("create, settle, {crash}, heal, settle, {grow}")).includes(&cause));
+    let crowd = outline("create: {sizes: {rep0: 12}, with: {rollout: recreate}}, settle, change: template");
+    assert!(!outline("create: {with: {rollout: recreate}}, settle, change: template").includes(&crowd));
+    assert!(!outline("create: {sizes: {rep0: 12}}, settle, change: template").includes(&crowd));
+}
+
+#[test]
+fn reductions_drop_steps_and_pairs_and_lower_sizes_in_their_order() {
+    let (profile, down_up) = (profile("{}"), "scale: {group: first, by: -3}, hold: 1, scale: {group: first, by: 3}");
+    let whole =
+        case(&format!("create: {{sizes: {{first: min + 4}}}}, settle, operator: stop, {down_up}, operator: start"));
+    let (planned, groups) = (script(&whole, &profile).unwrap(), &profile.spec.groups);
+    let steps = plain(&whole, &planned, groups);
+    let stands = |steps: &[Value]| Head::generated(0).case(steps).and_then(|case| script(&case, &profile)).is_some();
+    let reductions = Subject { steps: &steps, script: &planned, groups }.reductions(stands);
+    let with = |size: u32, low: u32, [stop, start]: [&str; 2]| {
+        let scales = format!("scale: {{group: rep0, to: {low}}}, hold: 1, scale: {{group: rep0, to: {size}}}");
+        file::steps(&case(&format!("create: {{sizes: {{rep0: {size}}}}}, settle, {stop} {scales}, {start}")))
+    };
+    let away = ["operator: stop,", "operator: start"];
+    for wanted in [with(2, 1, away), with(4, 2, away), with(5, 1, away), with(5, 2, ["", ""])] {
+        assert!(reductions.iter().any(|(_, steps)| *steps == wanted), "{wanted:?}");
+    }
+}
+
+#[test]
+fn a_written_case_says_what_its_steps_said() {
+    let odd = json!({"patch": {"on": ["no", "1s", "0644", "a: b", "#", "é\n", "", null, 1.5], "a b": {}}});
+    let steps = [json!("create"), json!("settle"), odd];
+    assert_eq!(file::steps(&Head::generated(0).case(&steps).unwrap()), steps);
+}
+
+#[test]
+fn masking_leaves_only_what_two_runs_share() {
+    let [one, other] =
+        ["demo-1", "demo-follower-3, demo-7 and 2 more"].map(|pods| super::masked(&format!("not ready: {pods}")));
+    assert_eq!((one.as_str(), other.as_str()), ("not ready: *", "not ready: *"));
+}
