@@ -117,7 +117,9 @@ impl Applier<'_> {
             }
             Action::DeleteSet(set) => self.delete::<StatefulSet>(set).await,
             Action::RetireClaim { claim, .. } => {
-                self.merge::<Claim>(claim, annotate(RETIRED, json!(Timestamp::now()))).await
+                // Its keys have been handed over. If it is retained, its next member may leave without ever answering.
+                let annotations = json!({RETIRED: Timestamp::now(), SERVED: null});
+                self.merge::<Claim>(claim, json!({"metadata": {"annotations": annotations}})).await
             }
             Action::ReinstateClaim(claim) => self.merge::<Claim>(claim, annotate(RETIRED, Value::Null)).await,
             Action::OwnClaim(claim) => self.patch::<Claim>(claim, set_owner(json!(objects::owner(cluster)))).await,

@@ -136,6 +136,13 @@ impl<'a> Planner<'a> {
         if !exists && world.pods_of(name).any(|pod| pod.controlled) {
             return self.wait(format!("pods of the deleted StatefulSet {name} are still there"));
         }
+        // The new set would start to roll the pods that it adopts.
+        let rolls = world.pods_of(name).any(|pod| pod.template != world.template);
+        let busy = world.sets.iter().any(|set| !self.is_settled(set))
+            || self.plan.actions.iter().any(|action| matches!(action, Action::CreateSet { .. }));
+        if !exists && rolls && busy {
+            return self.wait(format!("StatefulSet {name} returns once the others are at rest"));
+        }
         if self.room(name, 0, replicas) < replicas {
             return;
         }
@@ -163,6 +170,7 @@ impl<'a> Planner<'a> {
             _ => self.is_settled(set),
         };
         let mut calm = self.targets.iter().all(|Target { set, size }| set.replicas == *size && at_rest(set))
+            && world.pods.iter().all(|pod| self.targets.iter().any(|target| target.set.id.name == pod.set))
             && world.claims.iter().all(|claim| claim.deputy_of.is_none() || claim.retired.is_some());
         for Target { set, .. } in self.targets.clone() {
             let alone = world.sets.iter().filter(|other| other.group == set.group).count() == 1;

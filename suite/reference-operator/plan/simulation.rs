@@ -115,7 +115,9 @@ impl Simulation {
             Action::UpdateSet { set, .. } => self.set(set).template = self.world.template.clone(),
             Action::ResizeSet { set, to, .. } => self.set(set).replicas = *to,
             Action::DeleteSet(id) => self.world.sets.retain(|set| set.id != *id),
-            Action::RetireClaim { claim, .. } => self.claim(claim).retired = Some(self.world.now),
+            Action::RetireClaim { claim, .. } => {
+                (self.claim(claim).retired, self.claim(claim).served) = (Some(self.world.now), false)
+            }
             Action::ReinstateClaim(claim) => self.claim(claim).retired = None,
             Action::OwnClaim(claim) => self.claim(claim).owner = Owner::Us,
             Action::DisownClaim(claim) => self.claim(claim).owner = Owner::Nobody,

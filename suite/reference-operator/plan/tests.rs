@@ -1,6 +1,7 @@
 use rstest::rstest;
 
 use super::simulation::{BROKEN, Simulation};
+use crate::action::Action;
 use crate::defect::Defect;
 use crate::resource::{Policy, Rollout};
 use crate::world::{Owner, Pod};
@@ -242,4 +243,34 @@ fn a_member_that_is_dropped_while_stopped_returns_to_be_drained() {
     (sim.world.spec.stopped, sim.world.spec.leaders[0].replicas) = (false, 1);
     assert!(sim.settle());
     assert_eq!((sim.keys(), sim.world.claims.len()), (30, 1));
+}
+
+#[test]
+fn a_member_that_never_starts_on_a_retained_claim_can_be_taken_back() {
+    let mut sim = Simulation::new(&[2], 0, Defect::None);
+    sim.world.spec.volumes.on_scale_down = Policy::Retain;
+    sim.world.spec.leaders[0].replicas = 1;
+    assert!(sim.settle());
+    sim.down.push("demo-rep0-1".into());
+    sim.world.spec.leaders[0].replicas = 2;
+    assert!(!sim.settle());
+    sim.world.spec.leaders[0].replicas = 1;
+    assert!(sim.settle());
+    assert_eq!((sim.keys(), sim.world.pods.len()), (20, 1));
+}
+
+/// To create a set with the new template rolls its orphans, just as to update one does.
+#[rstest]
+fn a_set_that_is_orphaned_around_the_start_of_a_rollout_waits_its_turn(#[values(false, true)] begun: bool) {
+    let mut sim = Simulation::new(&[1, 1], 0, Defect::None);
+    sim.world.template = "b".into();
+    if begun {
+        sim.step(ALL);
+    }
+    sim.world.sets.retain(|set| set.id.name != "demo-rep1");
+    sim.world.pods.iter_mut().filter(|pod| pod.set == "demo-rep1").for_each(|pod| pod.controlled = false);
+    let actions = super::plan(&sim.world, Defect::None).actions;
+    let rolls = actions.iter().filter(|it| matches!(it, Action::CreateSet { .. } | Action::UpdateSet { .. }));
+    assert_eq!(rolls.count(), usize::from(!begun), "{actions:?}");
+    assert!(sim.settle());
 }

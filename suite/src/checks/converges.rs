@@ -256,6 +256,15 @@ mod tests {
     }
 
     #[test]
+    fn a_workload_that_the_edit_just_missed_may_be_replaced() {
+        let (mut story, marked) =
+            (Story::settled(1, "promises: {rollout: recreate}"), json!({"spec": {"env": Story::REVISION}}));
+        story.delete_workload("db").remove("db-0").roll().set("db", 1).pod("db-0").drain();
+        story.set("new", 1).edit("new", marked.clone()).pod("new-0").edit("new-0", marked);
+        story.set("db", 0).remove("db-0").destroy("db").destroy("data-db-0").settle().assert_passes();
+    }
+
+    #[test]
     fn rejects_an_unready_pod_a_doomed_claim_and_a_workload_about_to_move() {
         Story::settled(1, "").unready("db-0").stall().assert_breaks("converges", "not ready: db-0");
         Story::settled(1, "")

@@ -50,6 +50,13 @@ impl Cause {
             && other.phases.iter().all(|few| phases.any(|many| within(few, many)))
     }
 
+    /// Whether the two differ at most in the direction of their resizes.
+    pub fn mirrors(&self, other: &Self) -> bool {
+        let unsigned =
+            |cause: &Self| cause.words().iter().map(|word| word.replace("shrink", "grow")).collect::<Vec<_>>();
+        unsigned(self) == unsigned(other)
+    }
+
     pub fn words(&self) -> Vec<&str> {
         let words: Vec<_> = self.phases.iter().flatten().map(String::as_str).collect();
         if words.is_empty() { vec!["create"] } else { words }

@@ -4,9 +4,6 @@ use fastrand::Rng;
 
 use crate::case::{Mishap, Verb};
 
-/// The weight of having no hazard, beside those of the hazards.
-const NO_HAZARD: f64 = 9.0;
-
 /// What a user does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Deed {
@@ -218,14 +215,16 @@ impl Episode {
         fn of<T: PartialEq>(weights: &[(T, usize)], it: &T) -> f64 {
             weights.iter().find(|(other, _)| other == it).map_or(0.0, |(_, weight)| *weight as f64)
         }
-        let hazard = self.hazards.first().map_or(NO_HAZARD, |hazard| of(&Hazard::WEIGHTS, hazard));
+        let deed = of(&Deed::WEIGHTS, &self.deed);
+        // Even the rarest deed is tried by itself before most are under a hazard.
+        let pair = self.hazards.first().map_or(12.0 + 6.0 * deed, |hazard| deed * of(&Hazard::WEIGHTS, hazard));
         let sequel = match self.sequel {
             Some(Sequel::Undo) if self.hazards.is_empty() || self.pauses() => 1.0,
             Some(_) if self.hazards.is_empty() || self.pauses() => 0.5,
             Some(_) => 0.2,
             None => 1.0,
         };
-        of(&Deed::WEIGHTS, &self.deed) * hazard * sequel
+        pair * sequel
     }
 
     /// Whether a hazard holds the deed in its middle, which is all that it is for.

@@ -124,7 +124,8 @@ impl Guide {
                 self.writes.entry(format!("{:?}", episode.deed)).or_default().extend(writes);
             }
             let (tried, new) = self.kinds.entry(episode.kind()).or_default();
-            *tried = tried.saturating_sub((forget && !began).into());
+            // The first may itself be why the resource did not settle.
+            *tried = tried.saturating_sub((forget && !began && *first > episodes[0].1).into());
             *new += u32::from(began && self.behaviours.len() > known);
         }
     }

@@ -1,7 +1,7 @@
 //! The search: runs sequences until its budget is spent, and turns each new failure into a finding.
 
 use std::cell::{Cell, RefCell};
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
@@ -52,6 +52,10 @@ struct Search<'a> {
     over: CancellationToken,
     /// What shrinking is doing.
     doing: RefCell<String>,
+    /// The symptoms of the failures that were reported although they did not come again.
+    unconfirmed: RefCell<HashSet<String>>,
+    /// Another thread holds the reports, and to wait for it would hold up every running sequence.
+    reporting: Cell<bool>,
 }
 
 struct Suspect {
@@ -76,6 +80,8 @@ pub async fn search(run: &Run, mut journal: Journal, manner: &Manner) {
         searchers: run.session.jobs.into(),
         over: CancellationToken::new(),
         doing: RefCell::default(),
+        unconfirmed: RefCell::default(),
+        reporting: false.into(),
     };
     search.save(true);
     let work = async { tokio::join!(join_all((0..run.session.jobs).map(|_| search.look())), search.examine()) };
@@ -96,7 +102,7 @@ impl Search<'_> {
     }
 
     fn findings(&self) -> usize {
-        self.run.reports().summary().cases.iter().filter(|case| case.is_finding()).count()
+        self.journal.borrow().known.iter().map(|known| &known.finding).collect::<HashSet<_>>().len()
     }
 
     async fn until(&self, holds: impl Fn() -> bool) {
@@ -207,15 +213,17 @@ impl Search<'_> {
         self.doing.take();
         record.found_after = Some(seconds);
         if record.rate.is_none_or(|rate| rate.failed == 0) {
-            let stopped = self.run.session.is_stopped();
-            self.report(record.unconfirmed(stopped)).await;
-            return stopped.then_some(());
+            let left = record.rate.is_none().then_some(());
+            if self.unconfirmed.borrow_mut().insert(masked(&record.judgement.violations.first()?.message)) {
+                self.report(record.unconfirmed()).await;
+            }
+            return left;
         }
         let violation = record.judgement.violations.iter().find(|violation| violation.check == check)?;
         let cause = Cause::outline(&record.case, &record.history.as_ref()?.script, usize::MAX);
         let symptom = digest(&masked(&violation.message));
         let same = |known: &&Known| {
-            (known.check == check && known.symptom == symptom)
+            (known.check == check && (known.symptom == symptom || known.cause.mirrors(&cause)))
                 || cause.includes(&known.cause)
                 || known.cause.includes(&cause)
         };
@@ -250,7 +258,9 @@ impl Search<'_> {
 
     async fn report(&self, record: Record) {
         let order = self.run.reports().summary().cases.iter().map(|case| case.details.order + 1).max().unwrap_or(0);
+        self.reporting.set(true);
         let summary = self.run.report(record, order, 1).await;
+        self.reporting.set(false);
         let folder = self.run.reports().folder().to_owned();
         self.run.terminal.case(&summary, &folder);
     }
@@ -259,7 +269,7 @@ impl Search<'_> {
     fn save(&self, whole: bool) {
         let journal = &mut *self.journal.borrow_mut();
         // Each write adds a line to the folder's ledger.
-        if whole || self.seconds() >= journal.searched.seconds + 10.0 {
+        if whole || (self.seconds() >= journal.searched.seconds + 10.0 && !self.reporting.get()) {
             journal.searched.seconds = self.seconds();
             let suspects = self.suspects.borrow();
             journal.suspects = suspects.iter().map(|it| &it.steps).chain(&*self.inherited.borrow()).cloned().collect();

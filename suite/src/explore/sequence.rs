@@ -343,6 +343,7 @@ impl Play<'_, '_> {
     fn wind_up(&mut self, watched: &str) {
         let (episode, hold) = (self.episode, |resyncs: u8| json!({"hold": resyncs}));
         self.push(episode.has(Hazard::Away).then(|| json!({"operator": "start"})));
+        self.push((episode.has(Hazard::Stillborn) && episode.sequel.is_none()).then(|| json!({"waitFor": "new-pod"})));
         let stays_stillborn = episode.has(Hazard::Stillborn) && episode.sequel != Some(Sequel::Undo);
         let hindered = stays_stillborn || episode.hazards.iter().any(|hazard| hazard.hinders());
         let down = matches!(episode.hazards[..], [Hazard::Crash | Hazard::Vanish]) && episode.sequel.is_none();

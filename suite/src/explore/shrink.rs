@@ -18,6 +18,9 @@ const RELIABLE: f64 = 0.8;
 /// It then starts over, and takes only what lets the case fail this often in a row.
 const STRICT: u32 = 3;
 
+/// The steps, the members summed over them, and the length of the text.
+type Weight = (usize, u32, usize);
+
 /// A valid case.
 #[derive(Clone)]
 struct Candidate {
@@ -33,7 +36,7 @@ impl Candidate {
     }
 
     /// Every reduction must lower this, so shrinking ends.
-    fn weight(&self) -> (usize, u32, usize) {
+    fn weight(&self) -> Weight {
         let steps = self.steps.iter().filter(|step| word(step) != "settle").count();
         let members = self.script.steps.iter().flat_map(|step| &step.sizes).sum();
         (steps, members, json!(self.steps).to_string().len())
@@ -50,12 +53,14 @@ pub struct Shrinker<'a> {
     tolerated: BTreeSet<&'static str>,
     /// For each candidate that has run: how often it failed, or `None` once it did not.
     outcomes: RefCell<HashMap<u64, Option<u32>>>,
+    /// The run of the lightest candidate that has failed, with its weight and its key.
+    witness: RefCell<Option<(Weight, u64, Record)>>,
     say: &'a dyn Fn(String),
 }
 
 impl<'a> Shrinker<'a> {
     /// The run that shows the failure in the fewest steps, with its rate in `runs` more. `finish` gives the case its
-    /// last form. If no further run fails, or the session is stopped, this returns `failed` with no failure in its rate.
+    /// last form. If no further run fails, this returns `failed`: with no rate if the session was stopped.
     pub async fn shrink(
         session: &'a Session,
         failed: Record,
@@ -66,7 +71,8 @@ impl<'a> Shrinker<'a> {
         let violation = failed.judgement.violations.first();
         let (Some(violation), Some(script)) = (violation, planner(session)(&failed.case)) else { return failed };
         let (check, head, tolerated) = (violation.check.clone(), Head::of(&failed.case), fair::objections(&script));
-        let shrinker = Self { session, check, head, tolerated, outcomes: RefCell::default(), say };
+        let shrinker =
+            Self { session, check, head, tolerated, outcomes: RefCell::default(), witness: RefCell::default(), say };
         // What comes after the phase in which the check broke cannot matter.
         let steps = file::steps(&failed.case);
         let end = (violation.step.max(2)..steps.len()).find(|&end| word(&steps[end - 1]) == "settle");
@@ -75,18 +81,26 @@ impl<'a> Shrinker<'a> {
         let Some(whole) = shrinker.candidate(plain).or_else(|| shrinker.candidate(steps)) else { return failed };
 
         shrinker.outcomes.borrow_mut().insert(whole.key(), Some(1));
-        let mut best = Record { rate: Some(Rate { failed: 0, runs }), ..failed };
+        let (mut best, mut rated) = (None::<Record>, HashMap::new());
         for in_a_row in [1, STRICT] {
             let least = shrinker.descend(whole.clone(), in_a_row).await;
-            let again = shrinker.rate(&finish(&least.case, &least.script), runs).await;
-            best = again.filter(|again| again.rate > best.rate).unwrap_or(best);
-            if best.rate.is_some_and(|rate| f64::from(rate.failed) >= RELIABLE * f64::from(runs))
-                || session.is_stopped()
-            {
+            if rated.contains_key(&least.key()) || session.is_stopped() {
+                break;
+            }
+            let (rate, again) = shrinker.rate(&finish(&least.case, &least.script), runs).await;
+            rated.insert(least.key(), rate.runs);
+            best = again.filter(|_| Some(rate) > best.as_ref().and_then(|best| best.rate)).or(best);
+            if f64::from(rate.failed) >= RELIABLE * f64::from(runs) {
                 break;
             }
         }
-        best
+        // A failure that came again only while shrinking is rare, or there was no time to measure it. It is still one.
+        let seen = |(_, key, record): (_, u64, Record)| {
+            let case = finish(&record.case, &record.history.as_ref()?.script);
+            Some(Record { case, rate: Some(Rate { failed: 1, runs: 1 + rated.get(&key).unwrap_or(&0) }), ..record })
+        };
+        let never = (!session.is_stopped()).then_some(Rate { failed: 0, runs });
+        best.or_else(|| seen(shrinker.witness.take()?)).unwrap_or(Record { rate: never, ..failed })
     }
 
     fn fails(&self, record: &Record) -> bool {
@@ -152,7 +166,11 @@ impl<'a> Shrinker<'a> {
         loop {
             let known = self.outcomes.borrow().get(&key).copied().unwrap_or(Some(0));
             let Some(failures) = known.filter(|failures| *failures < times) else { return Some(known.is_some()) };
-            let failed = self.fails(&self.session.attempt(&candidate.case, unwanted).await);
+            let record = self.session.attempt(&candidate.case, unwanted).await;
+            let failed = self.fails(&record);
+            if failed && self.witness.borrow().as_ref().is_none_or(|(weight, ..)| candidate.weight() < *weight) {
+                self.witness.replace(Some((candidate.weight(), key, record)));
+            }
             if !failed && (unwanted.is_cancelled() || self.session.is_stopped()) {
                 return None;
             }
@@ -160,8 +178,8 @@ impl<'a> Shrinker<'a> {
         }
     }
 
-    /// A run that failed, if any of `runs` did.
-    async fn rate(&self, case: &Case, runs: u32) -> Option<Record> {
+    /// How many of `runs` fail, and one that did.
+    async fn rate(&self, case: &Case, runs: u32) -> (Rate, Option<Record>) {
         (self.say)(format!("running {} again", case.name()));
         let wanted = CancellationToken::new();
         let records =
@@ -175,6 +193,6 @@ impl<'a> Shrinker<'a> {
             future::ready(())
         };
         records.for_each(count).await;
-        first.map(|record| Record { rate: Some(rate), ..record })
+        (rate, first.map(|record| Record { rate: Some(rate), ..record }))
     }
 }

@@ -140,6 +140,8 @@ fn a_cause_is_found_in_a_case_that_does_more_but_not_in_one_that_does_it_apart()
     let cause = outline(&format!("create, settle, {crash}, {grow}"));
     assert!(outline(&format!("create, settle, change: template, settle, {crash}, hold: 1, {grow}")).includes(&cause));
     assert!(!outline(&format!("create, settle, {crash}, heal, settle, {grow}")).includes(&cause));
+    let shrunk = outline(&format!("create: {{sizes: {{rep1: 3}}}}, settle, {crash}, {grow}"));
+    assert!(shrunk.mirrors(&cause) && !shrunk.includes(&cause) && !cause.mirrors(&outline("create, settle")));
     let crowd = outline("create: {sizes: {rep0: 12}, with: {rollout: recreate}}, settle, change: template");
     assert!(!outline("create: {with: {rollout: recreate}}, settle, change: template").includes(&crowd));
     assert!(!outline("create: {sizes: {rep0: 12}}, settle, change: template").includes(&crowd));

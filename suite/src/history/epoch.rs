@@ -1,9 +1,9 @@
 //! What the steps ask for, and so what an operator may rightly be doing.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::state::hash;
-use super::{Portrait, State};
+use super::{Object, Portrait, State, Tracked};
 use crate::case::{Action, Course, Edit, Patients};
 use crate::profile::Change;
 
@@ -61,6 +61,29 @@ pub struct Template {
     pub entry: usize,
     /// The UIDs of the earlier workloads that took it while they were empty, and so had no need of a successor.
     pub renewed: HashSet<String>,
+    /// The UID and the group of each workload that has borne its mark.
+    pub marked: HashMap<String, usize>,
+}
+
+impl Template {
+    /// Takes note of a workload's latest version.
+    pub(super) fn meet(&mut self, workload: &Tracked, before: Option<&Object>) {
+        let marked = workload.replicas().is_some() && workload.json().contains(&self.revision);
+        let Some(group) = workload.group.filter(|_| marked) else { return };
+        self.marked.insert(workload.uid.clone(), group);
+        if workload.replicas() == Some(0) || before.and_then(Object::replicas) == Some(0) {
+            self.renewed.insert(workload.uid.clone());
+        }
+    }
+
+    /// Whether this workload, or this pod that has none, is of an earlier template.
+    pub(super) fn follows(&self, object: &Tracked) -> bool {
+        // The operator may have made a workload after the edit, and yet before it knew of that.
+        let late = object.replicas().is_some()
+            && !self.marked.contains_key(&object.uid)
+            && self.marked.values().any(|group| Some(*group) == object.group);
+        late || (object.born < self.entry && !self.renewed.contains(&object.uid))
+    }
 }
 
 impl State {
@@ -142,7 +165,7 @@ impl State {
                 earlier.and_then(|(_, _, template)| template).filter(|it| Some(&it.revision) != self.revoked.as_ref());
         }
         if let Some(revision) = edit.revision.clone() {
-            self.template = Some(Template { revision, entry, renewed: HashSet::new() });
+            self.template = Some(Template { revision, entry, renewed: HashSet::new(), marked: HashMap::new() });
             self.epoch.rollouts += 1;
         }
     }

@@ -228,15 +228,12 @@ impl State {
         let born = before.as_ref().map_or(entry, |before| before.born);
         let tracked = Tracked { now: object.clone(), born, entry, group: self.group_of(object) };
         let (shape, shape_before) = (shape(&tracked), before.as_ref().and_then(shape));
+        self.template.iter_mut().for_each(|template| template.meet(&tracked, self.previous.as_deref()));
         if gone {
             self.live.shift_remove(&object.uid);
             self.gone.insert(object.uid.clone(), tracked);
         } else {
             self.live.insert(object.uid.clone(), tracked);
-        }
-        let empty = [Some(object), self.previous.as_ref()].into_iter().flatten().any(|it| it.replicas() == Some(0));
-        if let Some(template) = self.template.as_mut().filter(|it| empty && object.json().contains(&it.revision)) {
-            template.renewed.insert(object.uid.clone());
         }
         if self.is_resource(object) {
             if !gone && self.previous.as_ref().is_none_or(|before| !before.terminating) {
@@ -382,7 +379,7 @@ impl State {
         let workload = object.pod().and_then(|_| self.workload_of(object)).unwrap_or(object);
         rolls
             && self.script.promises.rollout == Rollout::Recreate
-            && self.template.as_ref().is_some_and(|it| workload.born < it.entry && !it.renewed.contains(&workload.uid))
+            && self.template.as_ref().is_some_and(|template| template.follows(workload))
     }
 
     /// The workload that a step stripped of its owner, and that step's entry.

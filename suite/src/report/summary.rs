@@ -147,11 +147,6 @@ impl CaseSummary {
         rate.into_iter().chain(also).chain(sweep).chain(outages).collect()
     }
 
-    /// Whether a search found it, and saw it fail again.
-    pub fn is_finding(&self) -> bool {
-        self.found_after.is_some() && self.rate.is_some_and(|rate| rate.failed > 0)
-    }
-
     /// Whether it failed, even as is known, or was inconclusive.
     pub fn needs_attention(&self) -> bool {
         self.judgement.verdict > Verdict::Pass || !self.judgement.violations.is_empty()

@@ -87,12 +87,13 @@ impl Bench {
         }
         say("starting the operator".into());
         let namespace = self.namespace.insert(cluster.namespace(case.name()).await.map_err(|error| error.to_string())?);
-        let mut limits = session.limits();
-        if limits.node.is_some() && session.profile.spec.changes.storage.is_some() {
+        let may_grow = session.profile.spec.changes.storage.is_some() && session.fixed_volumes.get().is_none();
+        if may_grow && cluster.local().is_none() && !cluster.expands_volumes().await.unwrap_or(true) {
             let fixed = "it grows volumes, which the default storage class of this cluster does not allow";
-            limits.expansion = (!cluster.expands_volumes().await.unwrap_or(true)).then(|| fixed.into());
+            session.fixed_volumes.get_or_init(|| fixed.into());
         }
-        let script = match plan_within(case, &session.profile, namespace, &limits).map_err(|error| error.to_string())? {
+        let planned = plan_within(case, &session.profile, namespace, &session.limits());
+        let script = match planned.map_err(|error| error.to_string())? {
             Planned::Ready(script) => script,
             Planned::Skipped(why) => return Ok(Err(Judgement::unjudged(Verdict::Skipped, why))),
         };

@@ -68,12 +68,13 @@ pub struct Rate {
 }
 
 impl Record {
-    /// For a failure that no further run has shown, as those passed or were `interrupted`.
-    pub fn unconfirmed(mut self, interrupted: bool) -> Self {
-        let why = if interrupted { "the run was interrupted before it was tried again" } else { "no further run did" };
+    /// For a failure that no further run has shown.
+    pub fn unconfirmed(mut self) -> Self {
+        let why =
+            if self.rate.is_some() { "no further run did" } else { "the search was interrupted before it came again" };
         self.judgement.reason = Some(format!("it failed once, but {why}"));
         self.judgement.verdict = Verdict::Inconclusive;
-        Self { rate: self.rate.filter(|_| !interrupted), ..self }
+        self
     }
 
     /// For a case that never began.

@@ -1,7 +1,7 @@
 //! One run: a profile, its clusters, and any number of cases.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use indicatif::MultiProgress;
 use serde_json::Value;
@@ -23,6 +23,8 @@ use crate::profile::Loaded;
 /// With more abandoned namespaces than this, Kubernetes' periodic work would begin to tell. To start another cluster
 /// then costs less than to clear them.
 const MOST_ABANDONED: usize = 80;
+/// A search never runs out of cases, so it gains nothing by waiting that long, and its memory stays lower.
+const MOST_ABANDONED_BY_A_SEARCH: usize = 40;
 
 /// The cluster that cases share, from when the first needs it.
 #[derive(Default)]
@@ -68,6 +70,8 @@ pub struct Session {
     pub(super) slots: Semaphore,
     /// The most runs that one sweep may take.
     pub(super) sweep_runs: usize,
+    /// Why volumes cannot grow, once a cluster has shown that.
+    pub(super) fixed_volumes: OnceLock<String>,
     shared: Mutex<Arc<Shared>>,
     /// Finished cases. They are cleared only when another needs the room: most clusters go as a whole before that.
     idle: Mutex<Vec<Bench>>,
@@ -132,6 +136,7 @@ impl Session {
             sweep_runs: settings.sweep_runs.map_or(usize::MAX, usize::from),
             slots: Semaphore::new(jobs.min(Semaphore::MAX_PERMITS)),
             shared: Mutex::default(),
+            fixed_volumes: OnceLock::new(),
             idle: Mutex::default(),
 
             remarks: Mutex::default(),
@@ -147,7 +152,7 @@ impl Session {
             proxy: self.operator.beyond_proxy(kind).map(|why| format!("it needs the API proxy, but {why}")),
             node: (kind != Kind::Local)
                 .then(|| "it needs a fault at the node, which only --cluster local can inject".into()),
-            expansion: None,
+            expansion: self.fixed_volumes.get().cloned(),
         }
     }
 
@@ -178,17 +183,29 @@ impl Session {
     /// Runs a case that has no variants and no sweep as soon as there is room, unless or until it is `unwanted`.
     pub async fn attempt(&self, case: &Case, unwanted: &CancellationToken) -> Record {
         let _slot = unwanted.run_until_cancelled(self.slots.acquire()).await;
-        self.run_until(case, unwanted, &|_| {}).await
+        self.run_until(case, unwanted, MOST_ABANDONED_BY_A_SEARCH, &|_| {}).await
     }
 
     /// Takes the steps of a plain case once, in a slot that the caller holds.
     pub(super) async fn run_once(&self, case: &Case, say: &(dyn Fn(String) + Sync)) -> Record {
-        self.run_until(case, &CancellationToken::new(), say).await
+        self.run_until(case, &CancellationToken::new(), MOST_ABANDONED, say).await
     }
 
-    async fn run_until(&self, case: &Case, unwanted: &CancellationToken, say: &(dyn Fn(String) + Sync)) -> Record {
+    async fn run_until(
+        &self,
+        case: &Case,
+        unwanted: &CancellationToken,
+        most_abandoned: usize,
+        say: &(dyn Fn(String) + Sync),
+    ) -> Record {
         let shared = lock(&self.shared).clone();
         let record = self.run_in(&shared, case, unwanted, say).await;
+        if shared.abandoned.load(Ordering::Relaxed) > most_abandoned {
+            let mut current = lock(&self.shared);
+            if Arc::ptr_eq(&current, &shared) {
+                *current = Arc::default();
+            }
+        }
         // A cluster that has been replaced goes with its last case.
         if let Some(Ok(cluster)) = Arc::into_inner(shared).and_then(|shared| shared.cluster.into_inner()) {
             self.leave(&cluster).await;
@@ -223,10 +240,10 @@ impl Session {
             if done {
                 self.remark(bench.stop_operator(true).await, bench.cluster());
             }
-            if !(done && bench.abandon()) {
+            if done && bench.abandon() {
+                shared.abandoned.fetch_add(1, Ordering::Relaxed);
+            } else {
                 lock(&self.idle).push(bench);
-            } else if shared.abandoned.fetch_add(1, Ordering::Relaxed) == MOST_ABANDONED {
-                *lock(&self.shared) = Arc::default();
             }
         } else {
             self.clear(bench).await;
