@@ -9,7 +9,8 @@ pub enum Action {
     CreateSecret,
     CreateService { owned: bool },
     CreateConfigMap,
-    CreateSet { name: String, group: Group, replicas: u32, may_exist: bool },
+    // A `spare` set returns only to be drained. It bears no current digest, so that it is never taken for the one that stays.
+    CreateSet { name: String, group: Group, replicas: u32, spare: bool, may_exist: bool },
     AdoptSet(Id),
 
     UpdateSet { set: Id, group: Group },

@@ -83,9 +83,10 @@ impl Applier<'_> {
             }
             Action::CreateService { owned } => self.ensure::<Service>(objects::service(cluster, *owned)).await,
             Action::CreateConfigMap => self.ensure::<ConfigMap>(objects::config_map(cluster)).await,
-            Action::CreateSet { name, group, replicas, may_exist } => {
+            Action::CreateSet { name, group, replicas, spare, may_exist } => {
+                let template = if *spare { "spare" } else { self.template };
                 match self
-                    .create::<StatefulSet>(objects::stateful_set(cluster, name, *group, *replicas, self.template))
+                    .create::<StatefulSet>(objects::stateful_set(cluster, name, *group, *replicas, template))
                     .await
                 {
                     Err(Cause::Kubernetes(kube::Error::Api(status))) if *may_exist && status.is_already_exists() => {

@@ -124,7 +124,8 @@ fn pod_spec(cluster: &ValkeyCluster, group: Group) -> Value {
         ("appendonly", "yes"),
         // Each write reaches the kernel before its reply, and so outlives the process, though not a power cut.
         ("appendfsync", "no"),
-        ("repl-diskless-sync-delay", "0"),
+        // After a diskless sync, a follower that calls itself in sync may get no writes for another second.
+        ("repl-diskless-sync", "no"),
         // Loading by way of the disk waits for a timer that fires once a second.
         ("repl-diskless-load", "swapdb"),
         ("shutdown-timeout", "0"),

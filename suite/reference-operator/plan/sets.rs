@@ -153,7 +153,8 @@ impl<'a> Planner<'a> {
             name = format!("{}-{group}", world.name);
         }
 
-        self.act(Action::CreateSet { name, group, replicas, may_exist: self.defect == Defect::ExistsMeansDone });
+        let spare = world.sets.iter().any(|set| set.group == group && set.template == world.template);
+        self.act(Action::CreateSet { name, group, replicas, spare, may_exist: self.defect == Defect::ExistsMeansDone });
     }
 
     /// Starts the rolling update of one set when all are at rest, so that one member is down at a time.

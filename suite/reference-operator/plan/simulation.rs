@@ -99,8 +99,9 @@ impl Simulation {
         match action {
             Action::CreateSecret => self.world.secret = Some(Owner::Us),
             Action::CreateSet { name, .. } if self.sizes().contains_key(name.as_str()) => {}
-            &Action::CreateSet { ref name, group, replicas, .. } => {
-                let (id, template, owner) = (self.id(name.clone()), self.world.template.clone(), Owner::Us);
+            &Action::CreateSet { ref name, group, replicas, spare, .. } => {
+                let template = if spare { "spare".into() } else { self.world.template.clone() };
+                let (id, owner) = (self.id(name.clone()), Owner::Us);
                 let set = Set { id, group, replicas, template, owner, terminating: false, observed: false };
                 self.world.sets.push(set);
             }

@@ -274,3 +274,14 @@ fn a_set_that_is_orphaned_around_the_start_of_a_rollout_waits_its_turn(#[values(
     assert_eq!(rolls.count(), usize::from(!begun), "{actions:?}");
     assert!(sim.settle());
 }
+
+#[test]
+fn an_old_set_that_is_lost_in_a_rollout_does_not_displace_its_successor() {
+    let mut sim = Simulation::new(&[1], 0, Defect::None);
+    recreate(&mut sim, "b");
+    sim.step(ALL);
+    sim.world.sets.retain(|set| set.id.name != "demo-rep0");
+    let successor = sim.world.sets[0].id.clone();
+    assert!(sim.settle());
+    assert_eq!((sim.world.sets.len(), &sim.world.sets[0].id, sim.keys()), (1, &successor, 10));
+}

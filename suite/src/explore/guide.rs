@@ -18,19 +18,29 @@ use crate::history::History;
 use crate::profile::Profile;
 
 /// So many sequences come from the seed alone, whatever the operator does.
-pub const SEEDED: u64 = 16;
+pub const SEEDED: u64 = 8;
 /// Creating a resource takes about as long as one episode, and a failure wastes those after it.
 const EPISODES: usize = 4;
 /// Each episode is the most promising of this many.
 const RIVALS: usize = 200;
+
 /// What the search has learnt.
 #[derive(Clone, Default, Deserialize, Serialize)]
 pub struct Guide {
     pub behaviours: BTreeSet<u64>,
-    /// For each kind of episode: how many there have been, and how many of those showed a new behaviour.
-    kinds: BTreeMap<String, (u32, u32)>,
+    kinds: BTreeMap<String, Tries>,
     /// For each deed, the writes that the operator has been seen to answer it with.
     writes: BTreeMap<String, BTreeSet<(Verb, String)>>,
+}
+
+/// The episodes of one kind.
+#[derive(Clone, Copy, Default, Deserialize, Serialize)]
+struct Tries {
+    proposed: u32,
+    /// Their sequence ended before them.
+    unreached: u32,
+    /// They showed a new behaviour.
+    new: u32,
 }
 
 /// A sequence to run.
@@ -76,7 +86,7 @@ impl Guide {
                 let accepted = longer.with(episode, random).and_then(|longer| Some((accept(&longer)?, longer)));
                 // What does not even fit a new resource is not worth planning again and again.
                 if accepted.is_some() || case.is_none() {
-                    self.kinds.entry(episode.kind()).or_default().0 += 1;
+                    self.kinds.entry(episode.kind()).or_default().proposed += 1;
                 }
                 accepted
             }) else {
@@ -106,13 +116,14 @@ impl Guide {
 
     /// How likely the episode is to show something new. `luck` may double that, by another factor for each kind.
     fn promise(&self, episode: &Episode, learnt: bool, luck: u64) -> f64 {
-        let (tried, new) = self.kinds.get(&episode.kind()).copied().unwrap_or_default();
+        let Tries { proposed, unreached, new } = self.kinds.get(&episode.kind()).copied().unwrap_or_default();
+        let (tried, new) = if learnt { (proposed.saturating_sub(unreached), new) } else { (proposed, 0) };
         let luck = 1.0 + Rng::with_seed(luck ^ digest(&episode.kind())).f64();
-        episode.weight() * luck * f64::from(1 + if learnt { new } else { 0 }) / f64::from(1 + tried).powi(2)
+        episode.weight() * luck * f64::from(1 + new) / f64::from(1 + tried).powi(2)
     }
 
-    /// Takes note of what came of these episodes. `forget` has those that never began count as untried.
-    pub fn learn(&mut self, episodes: &[(Episode, usize)], history: Option<&History>, forget: bool) {
+    /// Takes note of what came of these episodes.
+    pub fn learn(&mut self, episodes: &[(Episode, usize)], history: Option<&History>) {
         let mut steps = history.map(conduct).unwrap_or_default().into_iter().enumerate().peekable();
         let ends = episodes.iter().skip(1).map(|(_, first)| *first).chain([usize::MAX]);
         for ((episode, first), end) in episodes.iter().zip(ends) {
@@ -123,10 +134,10 @@ impl Guide {
                 let writes = step.writes.into_iter().filter(|_| began && episode.sequel.is_none());
                 self.writes.entry(format!("{:?}", episode.deed)).or_default().extend(writes);
             }
-            let (tried, new) = self.kinds.entry(episode.kind()).or_default();
+            let tries = self.kinds.entry(episode.kind()).or_default();
             // The first may itself be why the resource did not settle.
-            *tried = tried.saturating_sub((forget && !began && *first > episodes[0].1).into());
-            *new += u32::from(began && self.behaviours.len() > known);
+            tries.unreached += u32::from(!began && *first > episodes[0].1);
+            tries.new += u32::from(began && self.behaviours.len() > known);
         }
     }
 }

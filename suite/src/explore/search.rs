@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::cause::Cause;
 use super::file::{self, Head};
-use super::guide::{Means, Proposal, SEEDED};
+use super::guide::{Means, Proposal};
 use super::journal::{Journal, Known};
 use super::tally::Tally;
 use super::{Shrinker, digest, masked, planner};
@@ -132,8 +132,8 @@ impl Search<'_> {
                 break;
             }
             let mut journal = self.journal.borrow_mut();
-            let forget = journal.next >= SEEDED;
-            journal.guide.learn(&episodes, record.history.as_ref(), forget);
+
+            journal.guide.learn(&episodes, record.history.as_ref());
             journal.searched.behaviours = journal.guide.behaviours.len();
             journal.searched.count(record.judgement.verdict);
             drop(journal);

@@ -89,10 +89,11 @@ impl<'a> Shrinker<'a> {
             }
             let (rate, again) = shrinker.rate(&finish(&least.case, &least.script), runs).await;
             rated.insert(least.key(), rate.runs);
-            best = again.filter(|_| Some(rate) > best.as_ref().and_then(|best| best.rate)).or(best);
+            // Between two cases that both fail only now and then, the smaller is the better.
             if f64::from(rate.failed) >= RELIABLE * f64::from(runs) {
-                break;
+                return again.unwrap_or(failed);
             }
+            best = best.or(again);
         }
         // A failure that came again only while shrinking is rare, or there was no time to measure it. It is still one.
         let seen = |(_, key, record): (_, u64, Record)| {

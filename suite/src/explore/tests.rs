@@ -63,7 +63,7 @@ fn texts(cases: &[Case]) -> Vec<&str> {
 fn surprise(guide: &mut Guide, proposal: &Proposal) {
     let mut story = Story::settled(1, "");
     story.scale(2).warn(&"x".repeat(guide.behaviours.len()), "news");
-    guide.learn(&proposal.episodes, Some(&story.history), false);
+    guide.learn(&proposal.episodes, Some(&story.history));
 }
 
 #[test]
