@@ -270,8 +270,9 @@ fn a_set_that_is_orphaned_around_the_start_of_a_rollout_waits_its_turn(#[values(
     sim.world.sets.retain(|set| set.id.name != "demo-rep1");
     sim.world.pods.iter_mut().filter(|pod| pod.set == "demo-rep1").for_each(|pod| pod.controlled = false);
     let actions = super::plan(&sim.world, Defect::None).actions;
-    let rolls = actions.iter().filter(|it| matches!(it, Action::CreateSet { .. } | Action::UpdateSet { .. }));
-    assert_eq!(rolls.count(), usize::from(!begun), "{actions:?}");
+    let rolls =
+        |it: &&Action| matches!(it, Action::CreateSet { group, .. } | Action::UpdateSet { group, .. } if group.leads());
+    assert_eq!(actions.iter().filter(rolls).count(), usize::from(!begun), "{actions:?}");
     assert!(sim.settle());
 }
 
@@ -281,7 +282,10 @@ fn an_old_set_that_is_lost_in_a_rollout_does_not_displace_its_successor() {
     recreate(&mut sim, "b");
     sim.step(ALL);
     sim.world.sets.retain(|set| set.id.name != "demo-rep0");
-    let successor = sim.world.sets[0].id.clone();
+    let leading = |sim: &Simulation| {
+        Vec::from_iter(sim.world.sets.iter().filter(|set| set.group.leads()).map(|set| set.id.clone()))
+    };
+    let successor = leading(&sim);
     assert!(sim.settle());
-    assert_eq!((sim.world.sets.len(), &sim.world.sets[0].id, sim.keys()), (1, &successor, 10));
+    assert_eq!((leading(&sim), sim.keys()), (successor, 10));
 }

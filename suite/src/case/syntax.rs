@@ -1,5 +1,7 @@
 //! Steps as a case file spells them.
 
+use std::collections::BTreeMap;
+
 use indexmap::IndexMap;
 use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Deserializer, de};
@@ -7,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{Ailment, Assertion, Control, Mishap, OnRequest, OnWatch};
 use crate::input::{Expression, Text};
-use crate::profile::{Rollout, Volumes};
+use crate::profile::{Options, Rollout, Volumes};
 
 /// The steps that may stand as a bare word.
 const BARE: [&str; 6] = ["create", "settle", "keepWriting", "recreate", "heal", "compareFresh"];
@@ -160,6 +162,25 @@ pub struct With {
     /// The policy for deletion.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub volumes_on_delete: Option<Volumes>,
+}
+
+impl With {
+    /// Adds each promise whose patch is that of one of these, since one field may set two policies.
+    pub fn completed(&self, options: &Options) -> Self {
+        fn implied<T: Copy>(options: &BTreeMap<T, Value>, patches: &[Option<&Value>]) -> Option<T> {
+            options.iter().find(|(_, patch)| patches.contains(&Some(patch))).map(|(promise, _)| *promise)
+        }
+        let patches = [
+            self.rollout.and_then(|it| options.rollout.get(&it)),
+            self.volumes_on_scale_down.and_then(|it| options.volumes_on_scale_down.get(&it)),
+            self.volumes_on_delete.and_then(|it| options.volumes_on_delete.get(&it)),
+        ];
+        Self {
+            rollout: self.rollout.or(implied(&options.rollout, &patches)),
+            volumes_on_scale_down: self.volumes_on_scale_down.or(implied(&options.volumes_on_scale_down, &patches)),
+            volumes_on_delete: self.volumes_on_delete.or(implied(&options.volumes_on_delete, &patches)),
+        }
+    }
 }
 
 /// How to wait.

@@ -113,6 +113,16 @@ fn an_optional_step_gives_way_to_a_limit_or_a_refusal_and_leaves_no_trace() {
     assert!(matches!(attempt("{}", &built_in("node-loss"), &limits), Ok(Planned::Skipped(why)) if why == "no node"));
 }
 
+#[rstest]
+#[case("{spec: {volumes: {onDelete: Delete}}}", "replace")]
+#[case("{spec: {volumes: {onScaleDown: Retain}}}", "delete")]
+fn two_options_with_one_patch_come_together(#[case] patch: &str, #[case] on_scale_down: &str) {
+    let options = format!("options: {{volumesOnScaleDown: {{retain: null, replace: {patch}}}}}");
+    let case = &built_in("stale-recreate").variants()[0];
+    let Planned::Ready(script) = planned(&options, case) else { panic!("it is skipped") };
+    assert_eq!(json!(script.promises.volumes_on_scale_down), on_scale_down);
+}
+
 #[test]
 fn edits_come_to_these_patches() {
     let patch = |case: &str, step: usize| match &steps("{}", &built_in(case), &Limits::default())[step].action {

@@ -256,7 +256,8 @@ impl Planner<'_> {
     }
 
     fn create(&mut self, create: &Create) -> Result<(String, Action), Stop> {
-        let (options, with, promised) = (&self.profile.spec.options, &create.with, self.promises.clone());
+        let (options, promised) = (&self.profile.spec.options, self.promises.clone());
+        let with = &create.with.completed(options);
         self.promises.rollout =
             self.opt("rollout", with.rollout, Some(promised.rollout), &options.rollout)?.unwrap_or_default();
         self.promises.volumes_on_scale_down = self.opt(
