@@ -89,8 +89,10 @@ fn steps(patch: &str, case: &Case, limits: &Limits) -> Vec<Step> {
 
 #[rstest]
 #[case("{operator: stop}", "`operator: start`")]
-#[case("{onPods: {of: first, do: crash}}", "`heal`")]
-#[case("{onWatch: {of: pods, do: cut}}", "`heal`")]
+#[case("{onPods: {of: first, do: crash}}, settle", "`heal`")]
+#[case("{onWatch: {of: pods, do: cut}}, settle", "`heal`")]
+#[case("{write: 1}, compareFresh", "`settle`")]
+#[case("compareFresh, settle", "the last")]
 #[case("{change: broken-template}", "`change: revert`")]
 #[case("{change: revert}", "`change: broken-template`")]
 #[case("{delete: {resource: background}}, {write: 1}", "`recreate`")]
@@ -101,6 +103,12 @@ fn steps(patch: &str, case: &Case, limits: &Limits) -> Vec<Step> {
 fn steps_that_no_operator_could_pass_are_refused(#[case] steps: &str, #[case] cure: &str) {
     let error = attempt("{}", &own(steps), &Limits::default()).err().unwrap().to_string();
     assert!(error.contains(cure), "{error}");
+}
+
+#[test]
+fn a_case_that_ends_under_a_fault_is_healed_and_settled() {
+    let steps = steps("{}", &own("{onPods: {of: first, do: crash}}"), &Limits::default());
+    assert_eq!(steps[2..].iter().map(|step| step.action.word()).collect::<Vec<_>>(), ["onPods", "heal", "settle"]);
 }
 
 #[test]

@@ -23,7 +23,8 @@ impl Check for SameAsFresh {
     }
 
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
-        let (Event::Step { .. }, [aged, fresh, twin]) = (&entry.event, &state.portraits[..]) else { return None };
+        let (Event::Step { .. }, Action::Portray) = (&entry.event, state.action()?) else { return None };
+        let [aged, fresh, twin] = &Portrait::all(state)[..] else { return None };
         let chance = fresh.differences(twin);
         let object = |field: &str| field.split_once(": ").map_or("", |(object, _)| object).to_owned();
         let is_whole = |field: &&str| field.ends_with(": kind");

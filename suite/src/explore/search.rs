@@ -120,19 +120,13 @@ impl Search<'_> {
             self.until(|| self.suspects.borrow().len() < room).await;
             let Some(Proposal { case, episodes }) = goes_on().then(|| self.propose()).flatten() else { break };
             let record = self.run.session.attempt(&case, &self.over).await;
-            tracing::info!(
-                "{}: {:?}\n{}",
-                record.judgement.verdict,
-                record.judgement.reason,
-                case.document.source.text
-            );
+            tracing::info!("{}:\n{}", record.judgement.verdict, case.document.source.text);
             if record.judgement.verdict != Verdict::Fail && (self.over.is_cancelled() || self.run.session.is_stopped())
             {
                 self.inherited.borrow_mut().extend(episodes.is_empty().then(|| file::steps(&case)));
                 break;
             }
             let mut journal = self.journal.borrow_mut();
-
             journal.guide.learn(&episodes, record.history.as_ref());
             journal.searched.behaviours = journal.guide.behaviours.len();
             journal.searched.count(record.judgement.verdict);
@@ -174,13 +168,10 @@ impl Search<'_> {
     /// Whether the run broke the check of a finding, after doing all that this needs.
     fn is_known(&self, record: &Record) -> bool {
         let (Some(history), violations) = (&record.history, &record.judgement.violations) else { return false };
+        let known = &self.journal.borrow().known;
         violations.iter().any(|violation| {
             let done = Cause::outline(&record.case, &history.script, violation.step);
-            self.journal
-                .borrow()
-                .known
-                .iter()
-                .any(|known| known.check == violation.check && done.includes(&known.cause))
+            known.iter().any(|known| known.check == violation.check && done.includes(&known.cause))
         })
     }
 

@@ -2,8 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::portrait::Sitting;
 use super::state::hash;
-use super::{Object, Portrait, State, Tracked};
+use super::{Object, State, Tracked};
 use crate::case::{Action, Course, Edit, Patients};
 use crate::profile::Change;
 
@@ -95,7 +96,7 @@ impl State {
         let action = &step.action;
         match action {
             Action::Create { .. } => self.created = entry,
-            Action::Portray => self.portraits.push(Portrait::of(self)),
+            Action::Portray => self.sittings.push(Sitting::of(self)),
             Action::Edit(edit) => self.edit(edit),
             Action::Disown { .. } => self.before_disowning = self.resource().map(|resource| resource.now.clone()),
             Action::Run { .. } => self.epoch.opaque = true,

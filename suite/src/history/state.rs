@@ -7,8 +7,9 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use super::epoch::{Deleted, Epoch, Template};
+use super::portrait::Sitting;
 use super::roster::Roster;
-use super::{Detail, Entry, Event, Found, Object, Portrait, Share};
+use super::{Detail, Entry, Event, Found, Object, Share};
 use crate::case::{Action, Script, Step};
 use crate::cluster::{Actor, Facts};
 use crate::input::Vars;
@@ -86,7 +87,7 @@ pub struct State {
     /// The background writer has been started.
     pub writing: bool,
     /// Those of a `compareFresh` step so far.
-    pub portraits: Vec<Portrait>,
+    pub(super) sittings: Vec<Sitting>,
     /// The revision of the resource as it last was, or as it first was once it was being deleted.
     pub(super) view: Option<u64>,
     /// That revision, at the last edit or re-creation.
@@ -141,7 +142,7 @@ impl State {
             neighbour_broken: false,
             operator_stopped: false,
             writing: false,
-            portraits: Vec::new(),
+            sittings: Vec::new(),
             view: None,
             older_view: None,
             moved: 0,

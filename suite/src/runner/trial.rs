@@ -13,7 +13,7 @@ use super::wait::{self, Goal};
 use super::watch::Watches;
 use crate::case::{Action, Script};
 use crate::cluster::{Cluster, Deletion, Reference};
-use crate::history::{Event, State};
+use crate::history::{Event, Portrait, State};
 use crate::operator::{Plan, Running};
 use crate::probe::Prober;
 use crate::profile::Loaded;
@@ -151,7 +151,9 @@ impl Trial<'_> {
             if decided {
                 return Ok(());
             }
-            if self.state(|state| matches!(&state.portraits[..], [aged, fresh] if aged.differences(fresh).is_empty())) {
+            let alike =
+                |portraits: &[Portrait]| matches!(portraits, [aged, fresh] if aged.differences(fresh).is_empty());
+            if matches!(step.action, Action::Portray) && alike(&self.state(Portrait::all)) {
                 break;
             }
             if excused {
