@@ -12,30 +12,29 @@ fn steps(place: &Place, case: &str) -> Value {
     serde_yaml::from_str::<Value>(&place.read(case)).unwrap()["steps"].take()
 }
 
-/// The defect shows in any rollout and in nothing else, so whatever else is found has the same cause.
-#[test]
-fn a_search_keeps_its_finding_through_an_interruption_and_reports_it_once() {
-    let (place, finding) = (Place::new(), "budget-after-template");
-    let search = ["explore", "--set=defect=rolls-all-at-once", "--repeat=2", "--jobs=4"];
-    let mut command = place.command(&search);
-    let child =
-        command.args(["--seed=1", "--budget=1h"]).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    eventually("the finding", || place.path(&format!("reports/{finding}/bundle.tar.gz")).exists());
-    kill(Pid::from_raw(child.id().cast_signed()), Signal::SIGINT).unwrap();
-    let ran = Ran::from(child.wait_with_output().unwrap()).exits(1);
-    ran.says(&["sequences: 0, behaviours: 0, findings: 0", "it failed in 2 of 2 further runs", "seed 1: "]);
-    assert_eq!(
-        steps(&place, &format!("reports/{finding}/case.yaml")),
-        json!(["create", "settle", {"change": "template"}, "settle"])
-    );
-    assert_eq!(place.leftovers(), [""; 0]);
+const DEFECT: &str = "--set=defect=rolls-all-at-once";
 
-    let (before, issue) = (place.summary()["search"].take(), place.read(&format!("reports/{finding}/issue.md")));
+/// All that this defect needs.
+fn rollout() -> Value {
+    json!(["create", "settle", {"change": "template"}, "settle"])
+}
+
+#[test]
+fn a_search_shrinks_its_finding_and_keeps_it_when_resumed_and_interrupted() {
+    let (place, finding) = (Place::new(), "budget-after-template");
+    let ran = place.run(&["explore", DEFECT, "--seed=1", "--jobs=2", "--repeat=2", "--fail-fast"]).exits(1);
+    ran.says(&["sequences: 0, behaviours: 0, findings: 0", "it failed in 2 of 2 further runs", "seed 1: "]);
+    assert_eq!(steps(&place, &format!("reports/{finding}/case.yaml")), rollout());
+
+    let next = || serde_json::from_str::<Value>(&place.read("reports/search.json")).unwrap()["next"].as_u64().unwrap();
+    let (first, issue) = (next(), place.read(&format!("reports/{finding}/issue.md")));
     place.run(&["explore", "--resume"]).exits(2).says(&["had another profile, or other values", "drop --resume"]);
-    Ran::of(place.command(&search).args(["--resume", "--budget=1s"])).exits(1);
-    let summary = place.summary();
-    assert_eq!((place.verdicts(), &summary["search"]["seed"]), (vec!["fail".into()], &json!(1)), "{summary:#}");
-    assert!(summary["search"]["sequences"].as_u64() > before["sequences"].as_u64(), "{summary:#}");
+    let mut command = place.command(&["explore", DEFECT, "--resume", "--jobs=1"]);
+    let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    eventually("a sequence to begin", || place.processes().iter().any(|(_, line)| line.contains("valkey-server")));
+    kill(Pid::from_raw(child.id().cast_signed()), Signal::SIGINT).unwrap();
+    Ran::from(child.wait_with_output().unwrap()).exits(1).says(&["findings: 1", "seed 1: "]);
+    assert_eq!((place.verdicts(), next(), place.leftovers()), (vec!["fail".into()], first + 1, vec![]));
     assert_eq!(place.read(&format!("reports/{finding}/issue.md")), issue);
     assert!(place.read("reports/junit.xml").contains(&format!("<testcase name=\"{finding}\"")));
 }
@@ -51,17 +50,16 @@ fn a_search_that_cannot_run_says_why_and_is_no_pass() {
 }
 
 #[test]
-fn shrinking_leaves_the_steps_and_the_sizes_that_the_failure_needs() {
+fn shrinking_leaves_only_what_the_failure_needs() {
     let place = Place::new();
-    let noise = ["write: 3", "scale: {group: last, by: 2}", "settle", "onRequest: {do: throttle}", "change: metadata"];
-    place.case("noisy", &[&noise[..], &["scale: {group: last, by: -2}", "settle", "delete: children"]].concat());
-    place.run(&["shrink", "noisy.yaml", "--set=defect=claims-first", "--repeat=2"]).exits(1).says(&["FAIL noisy"]);
-    let least = json!([{"create": {"sizes": {"rep2": 2}}}, "settle", {"scale": {"group": "rep2", "to": 1}}, "settle"]);
-    assert_eq!(steps(&place, "reports/noisy/case.yaml"), least);
+    let rolls = "scale: {group: last, by: 1, template: true}";
+    place.case("noisy", &["scale: {group: first, by: 1}", "settle", "write: 3", rolls, "settle", "delete: children"]);
+    place.run(&["shrink", "noisy.yaml", DEFECT, "--repeat=2", "--jobs=3"]).exits(1).says(&["FAIL noisy"]);
+    assert_eq!(steps(&place, "reports/noisy/case.yaml"), rollout());
     // Neither may clear the folder that its input lies in.
     let fixed = place.run(&["shrink", "reports/noisy/bundle.tar.gz", "--set=defect=none", "--repeat=1"]);
     fixed.exits(0).says(&["nothing to shrink", "reports: reports/shrink"]);
-    place.edit("reports/noisy/case.yaml", "  - settle\n", "  - settle\n  - onWatch: {of: jobs, do: cut}\n  - heal\n");
+    place.edit("reports/noisy/case.yaml", "change: template", "onWatch: {of: jobs, do: cut}\n  - heal");
     place.run(&["run", "reports/noisy/case.yaml"]).says(&["reports: reports/run"]);
     assert!(place.path("reports/noisy/bundle.tar.gz").exists());
 }
