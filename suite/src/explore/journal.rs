@@ -52,8 +52,10 @@ impl Journal {
 
     /// Refuses to go on with another operator, of which the findings so far would say nothing.
     pub fn dedicate(&mut self, profile: &Loaded, folder: &Path) -> Result<(), Error> {
+        let mut values = profile.values();
+        values.sort_all_objects();
         // So few bits tell nothing of a secret among the values.
-        let subject = digest(&format!("{} {}", profile.spec.name, profile.values())) % (1 << 16);
+        let subject = digest(&format!("{} {values}", profile.spec.name)) % (1 << 16);
         if *self.subject.get_or_insert(subject) != subject {
             let message = format!("the search in {} had another profile, or other values", folder.display());
             return Err(Error::new(message).cure("give the same --profile and --set, or drop --resume"));

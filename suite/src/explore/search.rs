@@ -84,6 +84,8 @@ pub async fn search(run: &Run, mut journal: Journal, manner: &Manner) {
         reporting: false.into(),
     };
     search.save(true);
+    let folder = run.reports().folder().to_owned();
+    run.reports().summary().cases.iter().for_each(|earlier| run.terminal.case(earlier, &folder));
     let work = async { tokio::join!(join_all((0..run.session.jobs).map(|_| search.look())), search.examine()) };
     tokio::select! {
         _ = work => {}

@@ -33,7 +33,11 @@ fn a_search_shrinks_its_finding_and_keeps_it_when_resumed_and_interrupted() {
     let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     eventually("a sequence to begin", || place.processes().iter().any(|(_, line)| line.contains("valkey-server")));
     kill(Pid::from_raw(child.id().cast_signed()), Signal::SIGINT).unwrap();
-    Ran::from(child.wait_with_output().unwrap()).exits(1).says(&["findings: 1", "seed 1: "]);
+    Ran::from(child.wait_with_output().unwrap()).exits(1).says(&[
+        "FAIL budget-after-template",
+        "findings: 1",
+        "seed 1: ",
+    ]);
     assert_eq!((place.verdicts(), next(), place.leftovers()), (vec!["fail".into()], first + 1, vec![]));
     assert_eq!(place.read(&format!("reports/{finding}/issue.md")), issue);
     assert!(place.read("reports/junit.xml").contains(&format!("<testcase name=\"{finding}\"")));
