@@ -8,6 +8,8 @@ use crate::history::{Detail, Entry, Event, Object, State};
 
 /// A healthy operator may change an object a few times in each pass.
 const CHANGES_PER_RESYNC: usize = 5;
+/// A loop is slow on a busy machine. It still never rests for this many milliseconds, nor for most of a resync.
+const REST: u64 = 1000;
 
 #[derive(Default)]
 pub struct Quiet {
@@ -15,6 +17,8 @@ pub struct Quiet {
     began: Option<u64>,
     /// For each object's kind and name: the entries of its changes in the first resync, and in the second.
     changes: HashMap<String, [Vec<usize>; 2]>,
+    /// For each: when it last changed, for as long as it has not rested.
+    restless: HashMap<String, Option<u64>>,
 }
 
 fn idles(before: &Action, action: &Action) -> bool {
@@ -51,7 +55,11 @@ impl Check for Quiet {
                 None
             }
             (Event::Changed(object), Action::Hold { resync, .. }) if !beats(state, object) => {
-                let period = entry.at.saturating_sub(self.began?) / resync.millis().max(1);
+                let (began, rest) = (self.began?, REST.min(resync.millis() * 3 / 4));
+                let last = self.restless.entry(object.to_string()).or_insert(Some(began));
+                *last = last.filter(|last| entry.at < last + rest).map(|_| entry.at);
+                let restless = last.is_some() && entry.at + rest >= began + 2 * resync.millis();
+                let period = entry.at.saturating_sub(began) / resync.millis().max(1);
                 let changes = self.changes.entry(object.to_string()).or_default();
                 changes.get_mut(usize::try_from(period).ok()?)?.push(state.len - 1);
                 let [first, second] = &*changes;
@@ -59,8 +67,8 @@ impl Check for Quiet {
                     "nothing was asked for, but {object} changed {} times in one resync of {resync}, and went on",
                     first.len()
                 );
-                (first.len().min(second.len()) > CHANGES_PER_RESYNC)
-                    .then(|| Finding::new(message, first[..3].iter().copied()))
+                let count = if restless { first.len() + second.len() } else { first.len().min(second.len()) };
+                (count > CHANGES_PER_RESYNC).then(|| Finding::new(message, first.iter().take(3).copied()))
             }
             _ => None,
         }
@@ -91,5 +99,19 @@ mod tests {
         idle([20, 1], "").assert_unbroken();
         idle([6, 6], "promises: {heartbeats: ^Database/}").assert_unbroken();
         idle([6, 6], "").assert_breaks("quiet", "Database demo changed 6 times in one resync of 1s");
+    }
+
+    #[test]
+    fn a_loop_that_a_busy_machine_slows_down_is_still_one() {
+        let held = |pauses: [u64; 6]| {
+            let mut story = Story::settled(1, "");
+            story.step(Action::Hold { resyncs: 2, resync: crate::input::Duration::from_millis(1000) }, &[]);
+            for pause in pauses {
+                story.wait(pause).edit("demo", serde_json::json!({"status": {"pass": pause}}));
+            }
+            story
+        };
+        held([300; 6]).assert_breaks("quiet", "changed 3 times in one resync");
+        held([100, 100, 100, 1000, 100, 100]).assert_passes();
     }
 }
