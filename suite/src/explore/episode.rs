@@ -46,7 +46,9 @@ pub enum Hazard {
     Away,
     /// Afterwards it restarts onto the view from before.
     Stale,
+    /// A write meets this.
     Request(Mishap),
+    FailedRead,
     Delay,
     Cut,
 }
@@ -121,7 +123,7 @@ impl Deed {
 }
 
 impl Hazard {
-    const WEIGHTS: [(Self, usize); 18] = [
+    const WEIGHTS: [(Self, usize); 19] = [
         (Self::Crowd, 4),
         (Self::Crash, 4),
         (Self::Unready, 1),
@@ -134,10 +136,11 @@ impl Hazard {
         (Self::Stale, 4),
         (Self::Request(Mishap::Kill), 3),
         (Self::Request(Mishap::Stall), 4),
-        (Self::Request(Mishap::Error), 2),
+        (Self::Request(Mishap::Error), 1),
         (Self::Request(Mishap::Conflict), 1),
         (Self::Request(Mishap::NoAnswer), 1),
         (Self::Request(Mishap::Throttle), 1),
+        (Self::FailedRead, 2),
         (Self::Delay, 3),
         (Self::Cut, 1),
     ];
@@ -155,7 +158,7 @@ impl Hazard {
             Self::Away => !matches!(deed, BrokenTemplate | Outgrow),
             Self::Stale => matches!(deed, Grow | Recreate),
             Self::Request(Mishap::Stall) => matches!(deed, Grow | Shrink | Template),
-            Self::Request(_) | Self::Delay | Self::Cut => {
+            Self::Request(_) | Self::FailedRead | Self::Delay | Self::Cut => {
                 !matches!(deed, Nothing | Metadata | BrokenTemplate | DeletePod | Outgrow)
             }
         }
@@ -166,7 +169,7 @@ impl Hazard {
     }
 
     fn is_in_the_proxy(self) -> bool {
-        matches!(self, Self::Away | Self::Stale | Self::Request(_) | Self::Delay | Self::Cut)
+        matches!(self, Self::Away | Self::Stale | Self::Request(_) | Self::FailedRead | Self::Delay | Self::Cut)
     }
 
     /// Whether the operator may be unable to get on until it ends.
@@ -207,7 +210,8 @@ impl Episode {
     /// What it shares with the episodes that differ from it only in details.
     pub fn kind(&self) -> String {
         let undone = self.sequel.map(|sequel| sequel == Sequel::Undo);
-        format!("{:?} {:?} {undone:?} {:?}", self.deed, self.hazards.first(), self.promise)
+        let aim = self.aim.iter().map(|(verb, resource)| format!(" {verb} {resource}")).collect::<String>();
+        format!("{:?} {:?} {undone:?} {:?}{aim}", self.deed, self.hazards.first(), self.promise)
     }
 
     /// How much its kind deserves to be tried, before anything is known of the operator.
@@ -224,7 +228,7 @@ impl Episode {
             Some(_) => 0.2,
             None => 1.0,
         };
-        pair * sequel
+        pair * sequel * if self.aim.is_some() { 0.5 } else { 1.0 }
     }
 
     /// Whether a hazard holds the deed in its middle, which is all that it is for.

@@ -19,10 +19,10 @@ use crate::profile::Profile;
 
 /// So many sequences come from the seed alone, whatever the operator does.
 pub const SEEDED: u64 = 8;
-/// Creating a resource takes about as long as one episode, and a failure wastes those after it.
-const EPISODES: usize = 4;
+/// Creating a resource costs about as much as two episodes, but a long sequence overruns the budget by more.
+const EPISODES: usize = 6;
 /// Each episode is the most promising of this many.
-const RIVALS: usize = 200;
+const RIVALS: usize = 400;
 
 /// What the search has learnt.
 #[derive(Clone, Default, Deserialize, Serialize)]
@@ -107,8 +107,8 @@ impl Guide {
     fn draw(&self, sequence: &Sequence<'_>, learnt: bool, random: &mut Rng) -> Episode {
         let mut episode = Episode::draw(random);
         episode.promise = sequence.promise(episode.deed, random);
-        let aims = episode.hazards.iter().any(|it| matches!(it, Hazard::Request(mishap) if *mishap != Mishap::Stall));
-        if learnt && aims && random.u8(..4) > 0 {
+        let aims = matches!(episode.hazards[..], [Hazard::Request(mishap)] if mishap != Mishap::Stall);
+        if learnt && aims && episode.sequel.is_none() && random.u8(..4) > 0 {
             episode.aim = self.writes.get(&format!("{:?}", episode.deed)).and_then(|it| random.choice(it)).cloned();
         }
         episode
@@ -119,7 +119,7 @@ impl Guide {
         let Tries { proposed, unreached, new } = self.kinds.get(&episode.kind()).copied().unwrap_or_default();
         let (tried, new) = if learnt { (proposed.saturating_sub(unreached), new) } else { (proposed, 0) };
         let luck = 1.0 + Rng::with_seed(luck ^ digest(&episode.kind())).f64();
-        episode.weight() * luck * f64::from(1 + new) / f64::from(1 + tried).powi(2)
+        episode.weight() * luck * f64::from(1 + new) / f64::from(1 + tried).powi(3)
     }
 
     /// Takes note of what came of these episodes.

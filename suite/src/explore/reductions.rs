@@ -8,8 +8,25 @@ use super::file::{self, word};
 use crate::case::{Action, Case, Script};
 use crate::profile::Group;
 
-/// A smaller list of steps, and words for how it came about, which stay the same while other steps go.
-pub type Reduction = (String, Vec<Value>);
+/// Another version of each step of a case, which is null for one that goes.
+#[derive(Clone)]
+pub struct Reduction(Vec<Value>);
+
+impl Reduction {
+    pub fn steps(&self) -> Vec<Value> {
+        self.0.iter().filter(|step| !step.is_null()).cloned().collect()
+    }
+
+    /// Both reductions of `whole` at once, unless they differ on a step that both change.
+    pub fn and(&self, other: &Self, whole: &[Value]) -> Option<Self> {
+        let choose = |(old, (ours, theirs)): (&Value, (&Value, &Value))| match () {
+            () if ours == old => Some(theirs.clone()),
+            () if theirs == old || theirs == ours => Some(ours.clone()),
+            () => None,
+        };
+        whole.iter().zip(self.0.iter().zip(&other.0)).map(choose).collect::<Option<_>>().map(Self)
+    }
+}
 
 /// A case's steps with each size as a number, and nothing optional.
 pub fn plain(case: &Case, script: &Script, groups: &[Group]) -> Vec<Value> {
@@ -48,58 +65,59 @@ pub struct Subject<'a> {
 
 impl Subject<'_> {
     /// The boldest first. `stands` tells whether steps make a fair case.
-    pub fn reductions(&self, stands: impl Fn(&[Value]) -> bool) -> Vec<Reduction> {
-        let lean = ("least sizes".to_owned(), self.resized(|group, size| self.ranked(group, size)));
-        [self.endings(), self.phases(), vec![lean], self.removals(stands), self.details(), self.sizes()].concat()
+    pub fn reductions(&self, stands: impl Fn(&Reduction) -> bool) -> Vec<Reduction> {
+        let lean = self.resized(|group, size| self.ranked(group, size));
+        [self.phases(), vec![lean], self.removals(stands), self.details(), self.sizes()].concat()
     }
 
     fn settles(&self) -> Vec<usize> {
         (0..self.steps.len()).filter(|&index| word(&self.steps[index]) == "settle").collect()
     }
 
-    fn without(&self, gone: impl Fn(usize) -> bool) -> Vec<Value> {
-        self.steps.iter().enumerate().filter(|(index, _)| !gone(*index)).map(|(_, step)| step.clone()).collect()
+    fn without(&self, gone: impl Fn(usize) -> bool) -> Reduction {
+        let version = |(index, step): (usize, &Value)| if gone(index) { Value::Null } else { step.clone() };
+        Reduction(self.steps.iter().enumerate().map(version).collect())
     }
 
-    /// Only the last phases, on a resource that is created as they found it.
-    fn endings(&self) -> Vec<Reduction> {
+    /// The reduction, on a resource that is created with the sizes that the step at `index` leaves.
+    fn created_as_at(&self, index: usize, Reduction(mut steps): Reduction) -> Reduction {
+        steps[0] = create(self.groups, &self.script.steps[index].sizes, &steps[0]);
+        Reduction(steps)
+    }
+
+    /// Only the last phases, on a resource that is created as they found it. The shortest comes first.
+    pub fn endings(&self) -> Vec<Reduction> {
         let starts = self.settles().into_iter().filter(|&start| start > 1 && start + 1 < self.steps.len()).rev();
         let ending = |start: usize| {
             let write = self.steps[..start].iter().rposition(|step| word(step) == "write");
             let writer = self.steps[..start].iter().position(|step| word(step) == "keepWriting");
             let stays = |index: usize| index < 2 || index > start || [write, writer].contains(&Some(index));
-            let mut steps = self.without(|index| !stays(index));
-            steps[0] = create(self.groups, &self.script.steps[start].sizes, &steps[0]);
-            (format!("start at {}", self.steps[start + 1]), steps)
+            self.created_as_at(start, self.without(|index| !stays(index)))
         };
         starts.map(ending).collect()
     }
 
     fn phases(&self) -> Vec<Reduction> {
         let settles = self.settles();
-        let removal = |pair: &[usize]| {
-            let phase = pair[0] + 1..pair[1];
-            (format!("drop {}", json!(self.steps[phase.clone()])), self.without(|index| phase.contains(&index)))
-        };
+        let removal = |pair: &[usize]| self.without(|index| (pair[0] + 1..pair[1]).contains(&index));
         settles.windows(2).filter(|pair| pair[1] - pair[0] > 2 && settles.len() > 2).map(removal).collect()
     }
 
     /// One step, or two where one cannot go alone, such as a fault and its end. A resize may move into `create`.
-    fn removals(&self, stands: impl Fn(&[Value]) -> bool) -> Vec<Reduction> {
+    fn removals(&self, stands: impl Fn(&Reduction) -> bool) -> Vec<Reduction> {
         let (mut removals, steps) = (Vec::new(), self.steps);
         let removable = || (2..steps.len()).filter(|&index| word(&steps[index]) != "settle");
+        let goes_alone = |index: usize| stands(&self.without(|it| it == index));
         for first in removable() {
-            let (label, mut alone) = (format!("drop {}", steps[first]), self.without(|index| index == first));
-            if stands(&alone) {
-                removals.push((label, alone.clone()));
+            let alone = self.without(|index| index == first);
+            if goes_alone(first) {
+                removals.push(alone.clone());
             } else {
-                let both =
-                    |second| (format!("{label} {}", steps[second]), self.without(|it| it == first || it == second));
+                let both = |second| self.without(|it| it == first || it == second);
                 removals.extend(removable().filter(|second| *second > first).map(both));
             }
             if word(&steps[first]) == "scale" {
-                alone[0] = create(self.groups, &self.script.steps[first].sizes, &steps[0]);
-                removals.push((format!("create in place of {}", steps[first]), alone));
+                removals.push(self.created_as_at(first, alone));
             }
         }
         removals
@@ -132,7 +150,7 @@ impl Subject<'_> {
             others.into_iter().map(move |other| {
                 let mut steps = self.steps.to_vec();
                 steps[index] = other;
-                (format!("simplify to {}", steps[index]), steps)
+                Reduction(steps)
             })
         };
         self.steps.iter().enumerate().flat_map(simpler).collect()
@@ -152,14 +170,12 @@ impl Subject<'_> {
     /// Lowers one group at a time: all its sizes, or one of them by half or by a step.
     fn sizes(&self) -> Vec<Reduction> {
         let mut lowered = Vec::new();
-        for (group, Group { name, step, .. }) in self.groups.iter().enumerate() {
-            let least = self.resized(|it, size| if it == group { self.ranked(it, size) } else { size });
-            lowered.push((format!("least sizes of {name}"), least));
+        for (group, Group { step, .. }) in self.groups.iter().enumerate() {
+            lowered.push(self.resized(|it, size| if it == group { self.ranked(it, size) } else { size }));
             for size in self.sizes_of(group) {
                 let spare = size.saturating_sub(self.ranked(group, size)) / step;
                 for to in [spare / 2, 1].into_iter().filter(|by| (1..=spare).contains(by)).map(|by| size - by * step) {
-                    let steps = self.resized(|it, old| if (it, old) == (group, size) { to } else { old });
-                    lowered.push((format!("{name} at {to} for {size}"), steps));
+                    lowered.push(self.resized(|it, old| if (it, old) == (group, size) { to } else { old }));
                 }
             }
         }
@@ -167,7 +183,7 @@ impl Subject<'_> {
     }
 
     /// The steps with each size of each group replaced.
-    fn resized(&self, new: impl Fn(usize, u32) -> u32) -> Vec<Value> {
+    fn resized(&self, new: impl Fn(usize, u32) -> u32) -> Reduction {
         let mut steps = self.steps.to_vec();
         let first: Vec<_> =
             self.script.steps[0].sizes.iter().enumerate().map(|(group, size)| new(group, *size)).collect();
@@ -178,6 +194,6 @@ impl Subject<'_> {
                 scale["to"] = new(group, size).into();
             }
         }
-        steps
+        Reduction(steps)
     }
 }

@@ -177,8 +177,8 @@ impl Play<'_, '_> {
         };
         // A deletion takes few requests and few events, so these mostly wait for the creation that follows.
         let waits = episode.deed == Deed::Recreate && self.random.u8(..4) > 0;
-        let (late, early): (Vec<Hazard>, _) =
-            episode.hazards.iter().partition(|hazard| waits && matches!(hazard, Hazard::Request(_) | Hazard::Delay));
+        let can_wait = |hazard: &Hazard| matches!(hazard, Hazard::Request(_) | Hazard::FailedRead | Hazard::Delay);
+        let (late, early): (Vec<Hazard>, _) = episode.hazards.iter().partition(|hazard| waits && can_wait(hazard));
         early.into_iter().for_each(|hazard| self.hazard(hazard, watched));
         self.deed(episode.deed)?;
         if let Some(sequel) = episode.sequel {
@@ -255,7 +255,8 @@ impl Play<'_, '_> {
             Hazard::Disowned => vec![json!({"disown": name})],
             Hazard::BrokenNeighbour => vec![json!({"neighbour": "create"}), json!({"neighbour": "break"})],
             Hazard::Away => vec![json!({"operator": "stop"})],
-            Hazard::Request(mishap) => vec![json!({"onRequest": self.request(mishap)})],
+            Hazard::Request(mishap) => vec![self.request(mishap, Verb::Write)],
+            Hazard::FailedRead => vec![self.request(Mishap::Error, Verb::Read)],
             Hazard::Delay => {
                 vec![json!({"onWatch": {"of": watched, "do": "delay", "by": LAG}})]
             }
@@ -264,20 +265,16 @@ impl Play<'_, '_> {
         self.push(steps);
     }
 
-    fn request(&mut self, mishap: Mishap) -> Value {
-        let mut fault = json!({"do": mishap});
-        let fails = matches!(mishap, Mishap::Error | Mishap::Throttle);
-        let (verb, nth) = match &self.episode.aim {
-            _ if mishap == Mishap::Stall => (Verb::Write, 1),
-            Some((verb, resource)) => {
-                fault["resource"] = resource.as_str().into();
-                (*verb, self.random.u32(..=2).max(1))
-            }
-            None => (if fails && self.random.bool() { Verb::Read } else { Verb::Write }, self.random.u32(1..=4)),
+    fn request(&mut self, mishap: Mishap, verb: Verb) -> Value {
+        let (verb, resource, nth) = match &self.episode.aim {
+            Some((verb, resource)) => (*verb, Some(resource), 1),
+            None if mishap == Mishap::Stall => (verb, None, 1),
+            None => (verb, None, self.random.u32(1..=4)),
         };
         let (verb, nth) = ((verb != Verb::Write).then_some(verb), (nth > 1).then_some(nth));
-        json_patch::merge(&mut fault, &json!({"verb": verb, "nth": nth, "ifSent": true}));
-        fault
+        let mut fault = json!({"do": mishap});
+        json_patch::merge(&mut fault, &json!({"verb": verb, "resource": resource, "nth": nth, "ifSent": true}));
+        json!({"onRequest": fault})
     }
 
     fn deed(&mut self, deed: Deed) -> Option<()> {
@@ -311,7 +308,6 @@ impl Play<'_, '_> {
         let wanted = match deed {
             Deed::Outgrow if sequence.sizes.len() == 1 => CROWD,
             Deed::Outgrow => others.sum::<u32>() + 1,
-
             Deed::Grow => size + step * self.random.u32(..=2).max(1),
             Deed::Reshape if self.random.bool() => size + step,
             _ if size < CROWD && self.random.bool() => *min,

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::file::{self, Head, word};
-use super::reductions::{self, Subject};
+use super::reductions::{self, Reduction, Subject};
 use super::{digest, fair, planner};
 use crate::case::{Case, Script};
 use crate::runner::{Rate, Record, Session};
@@ -17,6 +17,8 @@ use crate::runner::{Rate, Record, Session};
 const RELIABLE: f64 = 0.8;
 /// It then starts over, and takes only what lets the case fail this often in a row.
 const STRICT: u32 = 3;
+/// Most failures need only their last phase or two, so to try more endings at once would mostly be waste.
+const ENDINGS_AT_ONCE: usize = 2;
 
 /// The steps, the members summed over them, and the length of the text.
 type Weight = (usize, u32, usize);
@@ -121,59 +123,70 @@ impl<'a> Shrinker<'a> {
         build(steps).or_else(|| build(open?))
     }
 
-    async fn descend(&self, mut best: Candidate, in_a_row: u32) -> Candidate {
-        // A reduction that has made the failure go will likely do so again, so it is tried last.
-        let mut spoilers = HashSet::new();
-        while !self.session.is_stopped() {
-            (self.say)(format!("shrinking a failure of {}: {} steps", self.check, best.steps.len()));
-            match self.reduce(&best, in_a_row, &mut spoilers).await {
-                Some(smaller) => best = smaller,
-                None => break,
-            }
+    async fn descend(&self, whole: Candidate, in_a_row: u32) -> Candidate {
+        let mut best = self.shortest_ending(&whole, in_a_row).await.unwrap_or(whole);
+        while let Some(smaller) = self.reduce(&best, in_a_row).await {
+            best = smaller;
         }
         best
     }
 
-    /// The first reduction that still fails. They run side by side.
-    async fn reduce(&self, from: &Candidate, in_a_row: u32, spoilers: &mut HashSet<String>) -> Option<Candidate> {
+    /// The valid ones among the reductions of `from` that `choose` gives, each once.
+    fn options(
+        &self,
+        from: &Candidate,
+        choose: impl FnOnce(Subject<'_>) -> Vec<Reduction>,
+    ) -> Vec<(Reduction, Candidate)> {
+        (self.say)(format!("shrinking a failure of {}: {} steps", self.check, from.steps.len()));
         let subject = Subject { steps: &from.steps, script: &from.script, groups: &self.session.profile.spec.groups };
-        let mut reductions = subject.reductions(|steps| self.candidate(steps.to_vec()).is_some());
-        reductions.sort_by_key(|(label, _)| spoilers.contains(label));
-        let (found, mut seen) = (CancellationToken::new(), HashSet::new());
-        let candidates = (reductions.into_iter().take_while(|_| !found.is_cancelled()))
-            .filter_map(|(label, steps)| Some((label, self.candidate(steps)?)))
-            .filter(|(_, candidate)| candidate.weight() < from.weight() && seen.insert(candidate.key()));
-        let trial =
-            async |(label, candidate)| (self.keeps_failing(&candidate, in_a_row, &found).await, label, candidate);
-        // Every trial is awaited, since one that is called off still has to clean up.
-        let mut trials = std::pin::pin!(stream::iter(candidates).map(trial).buffered(self.session.jobs));
-        let mut smaller = None;
-        while let Some((failing, label, candidate)) = trials.next().await {
-            match failing {
-                Some(true) if smaller.is_none() => {
-                    smaller = Some(candidate);
-                    found.cancel();
-                }
-                Some(false) => _ = spoilers.insert(label),
-                _ => {}
-            }
-        }
-        smaller
+        let mut seen = HashSet::new();
+        (choose(subject).into_iter())
+            .filter_map(|reduction| self.candidate(reduction.steps()).map(|candidate| (reduction, candidate)))
+            .filter(|(_, candidate)| candidate.weight() < from.weight() && seen.insert(candidate.key()))
+            .collect()
     }
 
-    /// `None` if it was called off before that was known.
-    async fn keeps_failing(&self, candidate: &Candidate, times: u32, unwanted: &CancellationToken) -> Option<bool> {
+    async fn shortest_ending(&self, whole: &Candidate, in_a_row: u32) -> Option<Candidate> {
+        let found = CancellationToken::new();
+        let trial = async |(_, ending)| self.keeps_failing(&ending, in_a_row, &found).await.then_some(ending);
+        let trials = stream::iter(self.options(whole, |subject| subject.endings())).map(trial);
+        // Every trial is awaited, since one that is called off still has to clean up.
+        let failing = trials.buffered(ENDINGS_AT_ONCE).filter_map(future::ready).inspect(|_| found.cancel());
+        failing.collect::<Vec<_>>().await.into_iter().next()
+    }
+
+    /// Tries each reduction by itself, side by side, and then at once all those that the failure survived.
+    async fn reduce(&self, from: &Candidate, in_a_row: u32) -> Option<Candidate> {
+        let wanted = CancellationToken::new();
+        let options = self.options(from, |subject| subject.reductions(|it| self.candidate(it.steps()).is_some()));
+        let trial = async |option: (_, _)| self.keeps_failing(&option.1, in_a_row, &wanted).await.then_some(option);
+        let trials = stream::iter(options).map(trial).buffer_unordered(self.session.jobs);
+        let mut harmless: Vec<(Reduction, Candidate)> = trials.filter_map(future::ready).collect().await;
+        harmless.sort_by_cached_key(|(_, candidate)| (candidate.weight(), candidate.key()));
+        let (lightest, others) = harmless.split_first()?;
+        let (_, together) = others.iter().fold(lightest.clone(), |(so_far, candidate), (next, _)| {
+            let both = so_far.and(next, &from.steps).and_then(|both| Some((self.candidate(both.steps())?, both)));
+            match both {
+                Some((smaller, both)) if smaller.weight() < candidate.weight() => (both, smaller),
+                _ => (so_far, candidate),
+            }
+        });
+        Some(if self.keeps_failing(&together, in_a_row, &wanted).await { together } else { lightest.1.clone() })
+    }
+
+    /// False too if it was called off before that was known.
+    async fn keeps_failing(&self, candidate: &Candidate, times: u32, unwanted: &CancellationToken) -> bool {
         let key = candidate.key();
         loop {
             let known = self.outcomes.borrow().get(&key).copied().unwrap_or(Some(0));
-            let Some(failures) = known.filter(|failures| *failures < times) else { return Some(known.is_some()) };
+            let Some(failures) = known.filter(|failures| *failures < times) else { return known.is_some() };
             let record = self.session.attempt(&candidate.case, unwanted).await;
             let failed = self.fails(&record);
             if failed && self.witness.borrow().as_ref().is_none_or(|(weight, ..)| candidate.weight() < *weight) {
                 self.witness.replace(Some((candidate.weight(), key, record)));
             }
             if !failed && (unwanted.is_cancelled() || self.session.is_stopped()) {
-                return None;
+                return false;
             }
             self.outcomes.borrow_mut().insert(key, failed.then_some(failures + 1));
         }

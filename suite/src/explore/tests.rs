@@ -9,7 +9,7 @@ use super::cause::Cause;
 use super::fair::objections;
 use super::file::{self, Head};
 use super::guide::{Guide, Means, Proposal, SEEDED};
-use super::reductions::{Subject, plain};
+use super::reductions::{Reduction, Subject, plain};
 use crate::case::{Case, Planned, Script, catalogue, plan};
 use crate::checks::story::Story;
 use crate::input::{Document, Source};
@@ -81,7 +81,7 @@ fn sequences_reach_the_boundaries_and_every_kind_of_step() {
     let cases = sequences(&profile("{}"), 1, 100, &[], |_, _| {});
     let (text, profile) = (texts(&cases).concat(), profile("{}"));
     let words = "{group: follower, to: 0};to: 1};template: true;broken-template;no-metadata;storage;resume;disown;\
-        orphan;children;foreground;keepVolumes;volume:;restart-stale;kill;stall;conflict;no-answer;delay;cut;vanish;\
+        orphan;children;foreground;keepVolumes;volume:;restart-stale;kill;stall;conflict;no-answer;verb: read;delay;cut;vanish;\
         neighbour;removed-pods-gone;new-pod;failover;keepWriting;compareFresh;rollout: recreate";
     words.split(';').for_each(|word| assert!(text.contains(word), "no sequence has `{word}`"));
     let sizes: Vec<_> =
@@ -154,16 +154,20 @@ fn reductions_drop_steps_and_pairs_and_lower_sizes_in_their_order() {
         case(&format!("create: {{sizes: {{first: min + 4}}}}, settle, operator: stop, {down_up}, operator: start"));
     let (planned, groups) = (script(&whole, &profile).unwrap(), &profile.spec.groups);
     let steps = plain(&whole, &planned, groups);
-    let stands = |steps: &[Value]| Head::generated(0).case(steps).and_then(|case| script(&case, &profile)).is_some();
+    let stands =
+        |it: &Reduction| Head::generated(0).case(&it.steps()).and_then(|case| script(&case, &profile)).is_some();
     let reductions = Subject { steps: &steps, script: &planned, groups }.reductions(stands);
     let with = |size: u32, low: u32, [stop, start]: [&str; 2]| {
         let scales = format!("scale: {{group: rep0, to: {low}}}, hold: 1, scale: {{group: rep0, to: {size}}}");
         file::steps(&case(&format!("create: {{sizes: {{rep0: {size}}}}}, settle, {stop} {scales}, {start}")))
     };
     let away = ["operator: stop,", "operator: start"];
-    for wanted in [with(2, 1, away), with(4, 2, away), with(5, 1, away), with(5, 2, ["", ""])] {
-        assert!(reductions.iter().any(|(_, steps)| *steps == wanted), "{wanted:?}");
-    }
+    let [least, lower, deeper, present] = [with(2, 1, away), with(4, 2, away), with(5, 1, away), with(5, 2, ["", ""])]
+        .map(|wanted| reductions.iter().find(|it| it.steps() == wanted).unwrap_or_else(|| panic!("{wanted:?}")));
+    let both = |one: &Reduction, other| one.and(other, &steps).as_ref().map(Reduction::steps);
+    assert_eq!(both(least, present), Some(with(2, 1, ["", ""])));
+    assert_eq!(both(lower, deeper), Some(with(4, 1, away)));
+    assert_eq!(both(least, lower), None);
 }
 
 #[test]
