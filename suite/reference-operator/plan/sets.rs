@@ -64,15 +64,17 @@ impl<'a> Planner<'a> {
     }
 
     /// Sets that someone else deleted, with the size that covers their claims. Those may hold keys, so such a set
-    /// comes back even if only to be drained.
+    /// comes back even if only to be drained, or to take away a pod that it left behind.
     fn lost_sets(&self, group: Group, sets: &[&Set]) -> BTreeMap<&'a str, u32> {
-        let mut lost = BTreeMap::new();
+        let orphans = self.world.pods.iter().filter(|pod| pod.group == group && !pod.controlled && !pod.terminating);
+        let mut lost: BTreeMap<_, _> = orphans.map(|pod| (pod.set.as_str(), 0)).collect();
         for claim in self.world.claims.iter().filter(|claim| claim.group == group) {
-            if claim.retired.is_none() && !claim.unusable() && sets.iter().all(|set| set.id.name != claim.set) {
+            if claim.retired.is_none() && !claim.unusable() {
                 let size = lost.entry(claim.set.as_str()).or_insert(0);
                 *size = claim.ordinal.saturating_add(1).max(*size);
             }
         }
+        lost.retain(|name, _| sets.iter().all(|set| set.id.name != *name));
         lost
     }
 

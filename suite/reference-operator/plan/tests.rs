@@ -277,6 +277,18 @@ fn a_set_that_is_orphaned_around_the_start_of_a_rollout_waits_its_turn(#[values(
 }
 
 #[test]
+fn an_old_set_that_is_orphaned_as_it_shrinks_returns_to_take_its_pod_away() {
+    let mut sim = Simulation::new(&[1], 0, Defect::None);
+    recreate(&mut sim, "b");
+    assert!((0..20).any(|_| !sim.step(ALL).ready && sim.did("resize StatefulSet demo-rep0 ")));
+    sim.world.sets.retain(|set| set.id.name != "demo-rep0");
+    let orphan = sim.world.pods.iter_mut().find(|pod| pod.set == "demo-rep0").unwrap();
+    (orphan.controlled, orphan.terminating) = (false, false);
+    assert!(sim.settle() && sim.did("create StatefulSet demo-rep0 of size 0"), "{:?}", sim.log);
+    assert_eq!(sim.keys(), 10);
+}
+
+#[test]
 fn an_old_set_that_is_lost_in_a_rollout_does_not_displace_its_successor() {
     let mut sim = Simulation::new(&[1], 0, Defect::None);
     recreate(&mut sim, "b");

@@ -29,6 +29,11 @@ impl Head {
         Self { file: case.document.source.name.clone(), keys }
     }
 
+    pub fn renamed(mut self, name: &str) -> Self {
+        self.keys["name"] = name.into();
+        Self { file: name.to_owned(), ..self }
+    }
+
     /// `None` if the steps are not those of a case.
     pub fn case(&self, steps: &[Value]) -> Option<Case> {
         let steps: String = steps.iter().map(|step| format!("  - {}\n", line(step))).collect();

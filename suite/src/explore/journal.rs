@@ -38,6 +38,12 @@ pub(super) struct Known {
     pub cause: Cause,
 }
 
+impl Known {
+    pub fn symptom(&self) -> (String, u64) {
+        (self.check.clone(), self.symptom)
+    }
+}
+
 impl Journal {
     pub const FILE: &str = "search.json";
 

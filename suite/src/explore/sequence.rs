@@ -26,7 +26,7 @@ pub struct Sequence<'a> {
     first: Vec<u32>,
     sizes: Vec<u32>,
     /// For each key of `options` that an episode has relied on, its value or else the profile's own.
-    promises: BTreeMap<&'static str, Option<String>>,
+    promises: BTreeMap<String, Option<String>>,
     /// Those after `create` and `settle`.
     steps: Vec<Value>,
     /// Every member has had its chance of a key.
@@ -46,7 +46,7 @@ impl<'a> Sequence<'a> {
 
     pub fn steps(&self) -> Vec<Value> {
         let sizes = self.profile.groups.iter().zip(&self.first).filter(|(group, size)| **size != group.min);
-        let with = self.promises.iter().filter_map(|(key, value)| Some((*key, value.clone()?)));
+        let with = self.promises.iter().filter_map(|(key, value)| Some((key, value.clone()?)));
         let create = file::create(sizes.map(|(group, size)| (&group.name, *size)).collect(), with.collect());
         [create, json!("settle")].into_iter().chain(self.steps.iter().cloned()).collect()
     }
@@ -56,6 +56,20 @@ impl<'a> Sequence<'a> {
         let key = deed.policy()?;
         let others = json!(self.profile.options)[key].as_object()?.keys().cloned().map(Some).collect::<Vec<_>>();
         self.promises.get(key).cloned().or_else(|| random.choice([vec![None], others].concat()))?
+    }
+
+    /// Fixes a promise, and with it each other one that the same field of the resource decides.
+    fn rely_on(&mut self, key: &str, value: Option<&str>) {
+        let options = json!(self.profile.options);
+        let patches = |key: &str| options[key].as_object().into_iter().flatten();
+        self.promises.insert(key.to_owned(), value.map(str::to_owned));
+        for other in options.as_object().into_iter().flat_map(|options| options.keys()) {
+            let mut twins = patches(other).filter(|(_, patch)| patches(key).any(|(_, ours)| ours == *patch)).peekable();
+            if twins.peek().is_some() {
+                let chosen = twins.find(|(_, patch)| value.is_some_and(|value| options[key][value] == **patch));
+                self.promises.entry(other.clone()).or_insert(chosen.map(|(value, _)| value.clone()));
+            }
+        }
     }
 
     pub fn push(&mut self, step: Value) {
@@ -78,7 +92,7 @@ impl<'a> Sequence<'a> {
     /// Adds the episode, or returns `None` if the sizes leave no room for it.
     pub fn with(&self, episode: &Episode, random: &mut Rng) -> Option<Self> {
         let mut next = self.clone();
-        next.promises.extend(episode.deed.policy().map(|key| (key, episode.promise.clone())));
+        episode.deed.policy().into_iter().for_each(|key| next.rely_on(key, episode.promise.as_deref()));
         next.episodes.push((episode.clone(), Self::PREAMBLE + self.steps.len()));
         let group = next.prepare(episode, random)?;
         Play { sequence: &mut next, episode, group, random }.all()?;
@@ -287,6 +301,9 @@ impl Play<'_, '_> {
             Deed::Metadata => json!({"change": "metadata"}),
             Deed::Storage => json!({"change": "storage"}),
             Deed::Stop => json!({"change": "stop"}),
+            Deed::DeleteWorkload | Deed::Orphan | Deed::DeletePod if self.sequence.sizes[self.group] == 0 => {
+                return None;
+            }
             Deed::DeleteWorkload => json!({"delete": {"workload": name}}),
             Deed::Orphan => json!({"delete": {"orphan": name}}),
             Deed::DeletePod => json!({"delete": {"pod": name}}),

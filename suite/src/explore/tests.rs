@@ -103,6 +103,15 @@ fn sequences_keep_to_what_the_profile_allows() {
 }
 
 #[test]
+fn two_promises_with_one_patch_are_chosen_together() {
+    let both = "{spec: {volumes: {onScaleDown: Retain, onDelete: Delete}}}";
+    let options = format!("{{volumesOnScaleDown: {{retain: {both}}}, volumesOnDelete: {{delete: {both}}}}}");
+    let cases = sequences(&profile(&format!("{{options: {options}}}")), 1, 20, &[], |_, _| {});
+    let asks = |text: &&str| ["volumesOnScaleDown", "volumesOnDelete"].map(|key| text.contains(key));
+    assert_eq!(texts(&cases).iter().map(asks).collect::<BTreeSet<_>>(), [[false; 2], [true; 2]].into());
+}
+
+#[test]
 fn a_known_cause_is_not_brought_about_again() {
     let (profile, known) = (profile("{}"), [outline("create, settle, change: template")]);
     let cases = sequences(&profile, 1, SEEDED * 2, &known, |_, _| {});

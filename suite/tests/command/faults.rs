@@ -53,6 +53,14 @@ fn a_fault_fires_or_the_case_is_inconclusive() {
     place.run(&["replay", "reports/api-faults"]).exits(0);
 }
 
+/// After a diskless sync, Valkey holds writes back from the follower for up to a second.
+#[test]
+fn a_follower_that_has_just_joined_keeps_what_is_written_next() {
+    let place = Place::new();
+    place.case("joined", &["scale: {group: follower, to: 3}", "settle", "write: 3", "delete: {volume: first}"]);
+    place.run(&["run", "joined.yaml", "--repeat=4"]).exits(0).says(&["4 passed"]);
+}
+
 #[test]
 fn an_operator_that_watches_every_namespace_gets_a_namesake_as_its_neighbour() {
     let place = Place::with_reference();

@@ -1,115 +1,136 @@
 //! Turns the failures of a search into findings, one for each cause.
 
-use serde_json::Value;
-
 use super::Search;
+use super::docket::Symptom;
 use crate::case::{Case, Script};
+use crate::checks::Violation;
 use crate::explore::cause::Cause;
 use crate::explore::file::{self, Head};
 use crate::explore::journal::Known;
 use crate::explore::{Shrinker, digest, masked};
 use crate::runner::Record;
 
-/// A failed sequence that waits to be shrunk.
-pub struct Suspect {
-    pub steps: Vec<Value>,
-    /// Gone while it is being shrunk.
-    record: Option<Record>,
-    /// Into the search, when it failed.
-    seconds: f64,
+fn symptom(violation: &Violation) -> Symptom {
+    (violation.check.clone(), digest(&masked(&violation.message)))
+}
+
+/// What the run did until it broke that check.
+fn outline(record: &Record, violation: &Violation) -> Option<Cause> {
+    Some(Cause::outline(&record.case, &record.history.as_ref()?.script, violation.step))
 }
 
 impl Search<'_> {
-    pub(super) fn suspect(&self, record: Record) {
-        let (steps, seconds) = (file::steps(&record.case), self.seconds());
-        if !self.is_known(&record) {
-            let check = record.judgement.violations.first().map_or("", |violation| &violation.check);
-            self.run.terminal.warn(&format!("explore: {} broke {check} after {seconds} s", record.case.name()));
-            self.suspects.borrow_mut().push_back(Suspect { steps, record: Some(record), seconds });
-            if self.manner.fail_fast {
-                self.unwanted.take().cancel();
-            }
-            self.changed.send_replace(());
+    pub(super) fn suspect(&self, mut record: Record) {
+        let Some(symptom) = record.judgement.violations.first().map(symptom) else { return };
+        if self.is_known(&record) {
+            return;
         }
+        let seconds = *record.found_after.insert(self.seconds());
+        self.run.terminal.warn(&format!("explore: {} broke {} after {seconds} s", record.case.name(), symptom.0));
+        self.docket.borrow_mut().add(file::steps(&record.case), symptom, record);
+        if self.manner.fail_fast {
+            self.unwanted.take().cancel();
+        }
+        self.changed.send_replace(());
     }
 
     /// Whether the run broke the check of a finding, after doing all that this needs.
     fn is_known(&self, record: &Record) -> bool {
-        let (Some(history), violations) = (&record.history, &record.judgement.violations) else { return false };
         let known = &self.journal.borrow().known;
-        violations.iter().any(|violation| {
-            let done = Cause::outline(&record.case, &history.script, violation.step);
-            known.iter().any(|known| known.check == violation.check && done.includes(&known.cause))
+        record.judgement.violations.iter().any(|violation| {
+            let repeats = |done: Cause| known.iter().any(|it| it.check == violation.check && done.includes(&it.cause));
+            outline(record, violation).is_some_and(repeats)
         })
     }
 
-    /// Shrinks one suspect after another, for as long as more may come.
+    /// Shrinks one failure after another, for as long as more may come.
     pub(super) async fn examine(&self) {
         loop {
-            self.until(|| !self.suspects.borrow().is_empty() || self.searchers.get() == 0).await;
-            let next = self.suspects.borrow_mut().front_mut().and_then(|it| Some((it.record.take()?, it.seconds)));
-            let Some((record, seconds)) = next else { return };
-            let mut left = None;
-            if !self.is_known(&record) {
-                left = self.confirm(record, seconds).await;
-            }
-            let suspect = self.suspects.borrow_mut().pop_front();
-            self.inherited.borrow_mut().extend(left.and(suspect).map(|suspect| suspect.steps));
+            self.until(|| self.docket.borrow().has_work() || self.is_done()).await;
+            let Some((ticket, record)) = self.docket.borrow_mut().take() else { return };
+            let settled = self.is_known(&record) || (!self.goes_on() && self.file_as_echo(&record).is_some());
+            let left = !settled && (self.over.get() || self.confirm(record).await.is_some());
+            let steps = self.docket.borrow_mut().close(ticket);
+            self.inherited.borrow_mut().extend(steps.filter(|_| left));
             self.save(true);
             self.changed.send_replace(());
         }
     }
 
+    fn is_done(&self) -> bool {
+        self.searchers.get() == 0 && self.docket.borrow().is_empty()
+    }
+
+    /// Lists the failure under the finding that has its symptom, if one has.
+    fn file_as_echo(&self, record: &Record) -> Option<()> {
+        let (violation, journal) = (record.judgement.violations.first()?, self.journal.borrow());
+        let twin = journal.known.iter().find(|known| known.symptom() == symptom(violation))?;
+        self.add_to(&twin.finding, &violation.check, &outline(record, violation)?);
+        Some(())
+    }
+
+    fn add_to(&self, finding: &str, check: &str, cause: &Cause) {
+        let also = format!("{check} after: {}", cause.words().join(", "));
+        self.run.terminal.note(&format!("{finding} also breaks {also}"));
+        self.run.reports().amend(finding, also);
+    }
+
     /// Reports the failure, shrunk. Returns `Some` if that is left for a later search.
-    async fn confirm(&self, record: Record, seconds: f64) -> Option<()> {
-        if self.over.get() {
-            return Some(());
-        }
-        let check = record.judgement.violations.first()?.check.clone();
-        let name = |case: &Case, script: &Script| self.named(&check, case, script);
+    async fn confirm(&self, record: Record) -> Option<()> {
+        let (first @ (check, _), found_after) = (&symptom(record.judgement.violations.first()?), record.found_after);
+        let name = |case: &Case, script: &Script| named(check, case, script);
         let say = |doing: String| drop(self.doing.replace(doing));
-        let mut record = Shrinker::shrink(&self.run.session, record, self.manner.runs, &name, &say).await;
+        let shrunk = Shrinker::shrink(&self.run.session, record, self.manner.runs, &name, &say).await;
+        let record = Record { found_after, ..shrunk };
         self.doing.take();
-        record.found_after = Some(seconds);
+        // Two failures with one cause may be shrunk side by side, and the second must find the first.
+        let _alone = self.reporting.lock().await;
         if record.rate.is_none_or(|rate| rate.failed == 0) {
             let left = record.rate.is_none().then_some(());
-            if self.unconfirmed.borrow_mut().insert(masked(&record.judgement.violations.first()?.message)) {
+            if self.unconfirmed.borrow_mut().insert(first.clone()) {
                 self.report(record.unconfirmed()).await;
             }
             return left;
         }
-        let violation = record.judgement.violations.iter().find(|violation| violation.check == check)?;
+        let last = symptom(record.judgement.violations.iter().find(|violation| violation.check == *check)?);
         let cause = Cause::outline(&record.case, &record.history.as_ref()?.script, usize::MAX);
-        let symptom = digest(&masked(&violation.message));
         let same = |known: &&Known| {
-            (known.check == check && (known.symptom == symptom || known.cause.mirrors(&cause)))
+            known.symptom() == last
+                || (known.check == *check && known.cause.mirrors(&cause))
                 || cause.includes(&known.cause)
                 || known.cause.includes(&cause)
         };
         let twin = self.journal.borrow().known.iter().find(same).map(|known| known.finding.clone());
-        let finding = twin.clone().unwrap_or_else(|| record.case.name().to_owned());
-        let also = format!("{check} after: {}", cause.words().join(", "));
-        self.journal.borrow_mut().known.push(Known { finding, check, symptom, cause });
-        match twin {
+        let finding = match twin {
             Some(twin) => {
-                self.run.terminal.note(&format!("{twin} also breaks {also}"));
-                self.run.reports().amend(&twin, also);
+                self.add_to(&twin, check, &cause);
+                twin
             }
-            None => self.report(record).await,
+            None => self.report(Record { case: self.unique(&record.case), ..record }).await,
+        };
+        for (check, symptom) in [first.clone(), last] {
+            self.docket.borrow_mut().explain((check.clone(), symptom));
+            let known = Known { finding: finding.clone(), check, symptom, cause: cause.clone() };
+            self.journal.borrow_mut().known.push(known);
         }
         self.over.set(self.manner.fail_fast);
         None
     }
 
-    /// The case, under a name that says what it does and that no other finding has.
-    fn named(&self, check: &str, case: &Case, script: &Script) -> Case {
-        let cause = Cause::outline(case, script, usize::MAX);
-        let stem = format!("{check}-after-{}", cause.words().join("-").replace(' ', "-"));
-        let stem = stem[..stem.len().min(Case::LONGEST_NAME - 4)].trim_end_matches('-');
-        let taken = |name: &String| self.run.reports().summary().cases.iter().any(|case| case.name == *name);
-        let mut names = (1..).map(|number| if number == 1 { stem.to_owned() } else { format!("{stem}-{number}") });
-        let name = names.find(|name| !taken(name)).unwrap_or_default();
-        let description = format!("The check {check} must hold after these steps ({}).", cause.words().join(", "));
-        Head::new(&name, &description).case(&file::steps(case)).unwrap_or_else(|| case.clone())
+    /// The case, with a number after its name if another finding has that.
+    fn unique(&self, case: &Case) -> Case {
+        let taken = |name: &str| self.run.reports().summary().cases.iter().any(|case| case.name == name);
+        let mut others = (2..).map(|number| format!("{}-{number}", case.name())).take_while(|_| taken(case.name()));
+        let other = others.find(|name| !taken(name));
+        other.and_then(|name| Head::of(case).renamed(&name).case(&file::steps(case))).unwrap_or_else(|| case.clone())
     }
+}
+
+/// The case, under a name that says what it does and has room for a number.
+fn named(check: &str, case: &Case, script: &Script) -> Case {
+    let cause = Cause::outline(case, script, usize::MAX);
+    let name = format!("{check}-after-{}", cause.words().join("-").replace(' ', "-"));
+    let name = name[..name.len().min(Case::LONGEST_NAME - 4)].trim_end_matches('-');
+    let description = format!("The check {check} must hold after these steps ({}).", cause.words().join(", "));
+    Head::new(name, &description).case(&file::steps(case)).unwrap_or_else(|| case.clone())
 }

@@ -1,28 +1,29 @@
 //! The search: runs sequences until its budget is spent.
 
+mod docket;
 mod findings;
 
 use std::cell::{Cell, RefCell};
-use std::collections::{HashSet, VecDeque};
+use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use futures::future::join_all;
+use futures::future::{join, join_all};
 use serde_json::Value;
-use tokio::sync::watch;
+use tokio::sync::{Mutex, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::file::{self, Head};
 use super::guide::{Means, Proposal};
-use super::journal::Journal;
+use super::journal::{Journal, Known};
 use super::planner;
 use super::tally::Tally;
 use crate::checks::Verdict;
 use crate::run::Run;
 use crate::runner::Record;
-use findings::Suspect;
+use docket::{Docket, Symptom};
 
-/// With this many failures waiting to be shrunk, the search waits too.
-const MOST_SUSPECTS: usize = 12;
+/// A round of shrinking takes about this many seats.
+const SEATS_TO_SHRINK: usize = 3;
 
 /// How to search.
 pub struct Manner {
@@ -44,9 +45,8 @@ struct Search<'a> {
     earlier: f64,
     /// The suspects of those searches, which run first.
     inherited: RefCell<Vec<Vec<Value>>>,
-    /// The first is being shrunk.
-    suspects: RefCell<VecDeque<Suspect>>,
-    /// Fires whenever those change, or a searcher ends.
+    docket: RefCell<Docket<Record>>,
+    /// Fires whenever that changes, or a searcher ends.
     changed: watch::Sender<()>,
     searchers: Cell<usize>,
     /// Calls the running sequences off.
@@ -56,9 +56,9 @@ struct Search<'a> {
     /// What shrinking is doing.
     doing: RefCell<String>,
     /// The symptoms of the failures that were reported although they did not come again.
-    unconfirmed: RefCell<HashSet<String>>,
-    /// Another thread holds the reports, and to wait for it would hold up every running sequence.
-    reporting: Cell<bool>,
+    unconfirmed: RefCell<HashSet<Symptom>>,
+    /// While this is held, another thread may hold the reports, and to wait for it would hold up every running sequence.
+    reporting: Mutex<()>,
 }
 
 /// Searches, and adds what it finds to the reports. If that is nothing, it adds one case that says so.
@@ -68,22 +68,24 @@ pub async fn search(run: &Run, mut journal: Journal, manner: &Manner) {
         manner,
         earlier: journal.searched.seconds,
         inherited: std::mem::take(&mut journal.suspects).into(),
+        docket: Docket::new(journal.known.iter().map(Known::symptom).collect()).into(),
         journal: journal.into(),
         tally: RefCell::default(),
         began: Instant::now(),
-        suspects: RefCell::default(),
         changed: watch::Sender::new(()),
         searchers: run.session.jobs.into(),
         unwanted: RefCell::default(),
         over: false.into(),
         doing: RefCell::default(),
         unconfirmed: RefCell::default(),
-        reporting: false.into(),
+        reporting: Mutex::default(),
     };
     search.save(true);
     let folder = run.reports().folder().to_owned();
     run.reports().summary().cases.iter().for_each(|earlier| run.terminal.case(earlier, &folder));
-    let work = async { tokio::join!(join_all((0..run.session.jobs).map(|seat| search.look(seat))), search.examine()) };
+    let shrinkers = if manner.fail_fast { 1 } else { (run.session.jobs / SEATS_TO_SHRINK).max(1) };
+    let searchers = join_all((0..run.session.jobs).map(|seat| search.look(seat)));
+    let work = join(searchers, join_all((0..shrinkers).map(|_| search.examine())));
     tokio::select! {
         _ = work => {}
         never = search.show_progress() => match never {}
@@ -108,16 +110,17 @@ impl Search<'_> {
         self.changed.subscribe().wait_for(|()| holds()).await.ok();
     }
 
-    /// Runs one sequence after another. While there is a failure to shrink, every second seat is left to that.
+    fn goes_on(&self) -> bool {
+        let ended = self.over.get() || self.run.session.is_stopped() || self.tally.borrow().is_hopeless();
+        !ended && self.began.elapsed() < self.manner.budget
+    }
+
+    /// Runs one sequence after another. While there is a new symptom to shrink, every second seat is left to that.
     async fn look(&self, seat: usize) {
-        let room = if self.manner.fail_fast || seat % 2 == 1 { 1 } else { MOST_SUSPECTS };
-        let goes_on = || {
-            let ended = self.over.get() || self.run.session.is_stopped() || self.tally.borrow().is_hopeless();
-            !ended && self.began.elapsed() < self.manner.budget
-        };
+        let room = if self.manner.fail_fast || seat % 2 == 1 { 1 } else { docket::ROOM };
         loop {
-            self.until(|| self.suspects.borrow().len() < room).await;
-            let Some(Proposal { case, episodes }) = goes_on().then(|| self.propose()).flatten() else { break };
+            self.until(|| self.docket.borrow().news() < room).await;
+            let Some(Proposal { case, episodes }) = self.goes_on().then(|| self.propose()).flatten() else { break };
             let unwanted = self.unwanted.borrow().clone();
             let record = self.run.session.attempt(&case, &unwanted).await;
             tracing::info!("{}:\n{}", record.judgement.verdict, case.document.source.text);
@@ -154,23 +157,22 @@ impl Search<'_> {
         journal.guide.propose(&means, journal.next - 1, &known)
     }
 
-    async fn report(&self, record: Record) {
+    /// Returns its name.
+    async fn report(&self, record: Record) -> String {
         let order = self.run.reports().summary().cases.iter().map(|case| case.details.order + 1).max().unwrap_or(0);
-        self.reporting.set(true);
         let summary = self.run.report(record, order, 1).await;
-        self.reporting.set(false);
         let folder = self.run.reports().folder().to_owned();
         self.run.terminal.case(&summary, &folder);
+        summary.name
     }
 
     /// Writes the journal; and with `whole`, or now and then, all other reports.
     fn save(&self, whole: bool) {
         let journal = &mut *self.journal.borrow_mut();
         // Each write adds a line to the folder's ledger.
-        if whole || (self.seconds() >= journal.searched.seconds + 10.0 && !self.reporting.get()) {
+        if whole || (self.seconds() >= journal.searched.seconds + 10.0 && self.reporting.try_lock().is_ok()) {
             journal.searched.seconds = self.seconds();
-            let suspects = self.suspects.borrow();
-            journal.suspects = suspects.iter().map(|it| &it.steps).chain(&*self.inherited.borrow()).cloned().collect();
+            journal.suspects = self.docket.borrow().steps().chain(&*self.inherited.borrow()).cloned().collect();
             let text = serde_json::to_vec(journal).expect("a journal can be written");
             self.run.checkpoint(journal.searched.clone(), Journal::FILE, &text);
         }
