@@ -171,6 +171,10 @@ impl Judge {
         self.checks.iter().any(|check| !self.broken(check.name()) && check.suspects(&self.state))
     }
 
+    pub fn stirred_at(&self) -> Option<u64> {
+        self.checks.iter().filter(|check| !self.broken(check.name())).find_map(|check| check.stirred_at())
+    }
+
     pub fn wants_members(&self) -> bool {
         self.checks.iter().any(|check| !self.broken(check.name()) && check.wants_members())
     }

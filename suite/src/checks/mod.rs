@@ -93,6 +93,11 @@ trait Check: Send {
         false
     }
 
+    /// When something last changed that might be part of a loop.
+    fn stirred_at(&self) -> Option<u64> {
+        None
+    }
+
     /// Why it cannot say that it holds, though it has found nothing.
     fn doubt(&self, _state: &State) -> Option<String> {
         None

@@ -15,10 +15,21 @@ const REST: u64 = 1000;
 pub struct Quiet {
     /// When the present hold began, if the resource had settled by then.
     began: Option<u64>,
-    /// For each object's kind and name: the entries of its changes in the first resync, and in the second.
-    changes: HashMap<String, [Vec<usize>; 2]>,
-    /// For each: when it last changed, for as long as it has not rested.
-    restless: HashMap<String, Option<u64>>,
+    /// For each object's kind and name: the time and the entry of each change since then.
+    changes: HashMap<String, Vec<(u64, usize)>>,
+}
+
+/// The longest pause of a loop, in milliseconds.
+fn rest(resync: u64) -> u64 {
+    REST.min(resync * 3 / 4)
+}
+
+/// Whether the last of the changes ends two resyncs without a rest, which hold more than one pass would make.
+fn is_restless(changes: &[(u64, usize)], began: u64, resync: u64) -> bool {
+    let run = changes.chunk_by(|(one, _), (next, _)| next - one < rest(resync)).next_back().unwrap_or_default();
+    let (Some((first, _)), Some((last, _))) = (run.first(), run.last()) else { return false };
+    let start = if first - began < rest(resync) { began } else { *first };
+    run.len() > CHANGES_PER_RESYNC && last + rest(resync) >= start + 2 * resync
 }
 
 fn idles(before: &Action, action: &Action) -> bool {
@@ -55,23 +66,24 @@ impl Check for Quiet {
                 None
             }
             (Event::Changed(object), Action::Hold { resync, .. }) if !beats(state, object) => {
-                let (began, rest) = (self.began?, REST.min(resync.millis() * 3 / 4));
-                let last = self.restless.entry(object.to_string()).or_insert(Some(began));
-                *last = last.filter(|last| entry.at < last + rest).map(|_| entry.at);
-                let restless = last.is_some() && entry.at + rest >= began + 2 * resync.millis();
-                let period = entry.at.saturating_sub(began) / resync.millis().max(1);
-                let changes = self.changes.entry(object.to_string()).or_default();
-                changes.get_mut(usize::try_from(period).ok()?)?.push(state.len - 1);
-                let [first, second] = &*changes;
+                let (began, changes) = (self.began?, self.changes.entry(object.to_string()).or_default());
+                changes.push((entry.at.max(changes.last().map_or(began, |(at, _)| *at)), state.len - 1));
+                let period = |at: u64| at.saturating_sub(began) / resync.millis().max(1);
+                let within = |wanted| changes.iter().filter(move |(at, _)| period(*at) == wanted).map(|(_, it)| *it);
+                let (before, now) = (within(period(entry.at).checked_sub(1)?), within(period(entry.at)));
+                let count = before.clone().count();
+                let loops = count.min(now.count()) > CHANGES_PER_RESYNC || is_restless(changes, began, resync.millis());
                 let message = format!(
-                    "nothing was asked for, but {object} changed {} times in one resync of {resync}, and went on",
-                    first.len()
+                    "nothing was asked for, but {object} changed {count} times in one resync of {resync}, and went on"
                 );
-                let count = if restless { first.len() + second.len() } else { first.len().min(second.len()) };
-                (count > CHANGES_PER_RESYNC).then(|| Finding::new(message, first.iter().take(3).copied()))
+                loops.then(|| Finding::new(message, before.take(3)))
             }
             _ => None,
         }
+    }
+
+    fn stirred_at(&self) -> Option<u64> {
+        self.changes.values().filter_map(|changes| Some(changes.last()?.0)).max()
     }
 }
 
@@ -103,15 +115,17 @@ mod tests {
 
     #[test]
     fn a_loop_that_a_busy_machine_slows_down_is_still_one() {
-        let held = |pauses: [u64; 6]| {
+        let held = |pauses: &[u64]| {
             let mut story = Story::settled(1, "");
             story.step(Action::Hold { resyncs: 2, resync: crate::input::Duration::from_millis(1000) }, &[]);
             for pause in pauses {
-                story.wait(pause).edit("demo", serde_json::json!({"status": {"pass": pause}}));
+                story.wait(*pause).edit("demo", serde_json::json!({"status": {"pass": pause}}));
             }
             story
         };
-        held([300; 6]).assert_breaks("quiet", "changed 3 times in one resync");
-        held([100, 100, 100, 1000, 100, 100]).assert_passes();
+        held(&[300; 6]).assert_breaks("quiet", "changed 3 times in one resync");
+        held(&[100, 100, 100, 1000, 100, 100]).assert_passes();
+        held(&[1000; 8]).assert_passes();
+        held(&[900, 800, 600, 600, 600, 600, 600]).assert_breaks("quiet", "and went on");
     }
 }

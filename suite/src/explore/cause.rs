@@ -1,5 +1,7 @@
 //! What a failure needs in order to show, without its numbers and names. It tells one finding from another.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -11,7 +13,7 @@ pub struct Cause {
     /// What is done, in words, from each `settle` to the next.
     phases: Vec<Vec<String>>,
     /// What `create.with` asks for.
-    promises: Vec<String>,
+    promises: BTreeSet<String>,
     /// The most members at any time.
     members: u32,
 }
@@ -46,8 +48,13 @@ impl Cause {
         };
         let mut phases = self.phases.iter();
         self.members >= other.members
-            && other.promises.iter().all(|promise| self.promises.contains(promise))
+            && other.promises.is_subset(&self.promises)
             && other.phases.iter().all(|few| phases.any(|many| within(few, many)))
+    }
+
+    /// Whether either includes the other. Both are shrunk, so a promise that only one has is what its failure needs.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.promises == other.promises && (self.includes(other) || other.includes(self))
     }
 
     /// Whether the two differ at most in the direction of their resizes.

@@ -154,6 +154,9 @@ fn a_cause_is_found_in_a_case_that_does_more_but_not_in_one_that_does_it_apart()
     let crowd = outline("create: {sizes: {rep0: 12}, with: {rollout: recreate}}, settle, change: template");
     assert!(!outline("create: {with: {rollout: recreate}}, settle, change: template").includes(&crowd));
     assert!(!outline("create: {sizes: {rep0: 12}}, settle, change: template").includes(&crowd));
+    let rollout = outline("create, settle, change: template");
+    assert!(rollout.overlaps(&outline(&format!("create, settle, {grow}, settle, change: template"))));
+    assert!(crowd.includes(&rollout) && !crowd.overlaps(&rollout));
 }
 
 #[test]

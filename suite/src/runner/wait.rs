@@ -24,6 +24,8 @@ const POLL: (Duration, Duration) = (Duration::from_millis(50), Duration::from_se
 const SAMPLE: Duration = Duration::from_millis(100);
 /// How long a sign of a wrong profile, or of a missing image, must last.
 const CERTAIN: Duration = Duration::from_secs(8);
+/// An idle resource that changed less than this long ago may be in a loop.
+const STILL: Duration = Duration::from_secs(1);
 /// An API server that takes this long to answer may have kept the operator waiting too.
 const SLUGGISH: Duration = Duration::from_secs(2);
 
@@ -53,6 +55,7 @@ struct Look {
     nudgeable: bool,
     moved: usize,
     progressed_at: u64,
+    stirred_at: Option<u64>,
     waiting: Option<Waiting>,
     misfit: Option<String>,
 }
@@ -75,6 +78,8 @@ struct Wait<'a> {
     reached: Option<Instant>,
     /// Since when something has been amiss that more waiting will not cure.
     hopeless: Option<Instant>,
+    /// The last change of an idle resource at which the API server was timed, and when that was last slow.
+    timed: (Option<u64>, Option<Instant>),
 }
 
 /// Returns when the goal is reached. If it is not, the history says why, and the error is trouble of our own.
@@ -99,6 +104,7 @@ pub async fn until(trial: &Trial<'_>, goal: Goal) -> Result<(), String> {
         nudged: now,
         reached: None,
         hopeless: None,
+        timed: (None, None),
     };
     let (mut growth, mut hold_was_nudged, mut sampled) = (trial.recorder.growth(), false, None::<Instant>);
     let (mut look, mut looked_at) = (wait.look(&trial.recorder.tape().judge)?, 0);
@@ -132,7 +138,7 @@ pub async fn until(trial: &Trial<'_>, goal: Goal) -> Result<(), String> {
             wait.nudged = Instant::now();
         }
         let done = match goal {
-            Goal::Time { resyncs, resync } => wait.linger(&look, resyncs, resync)?,
+            Goal::Time { resyncs, resync } => wait.linger(&look, resyncs, resync).await?,
             _ if look.reached => wait.hold(&look).await?,
             _ => wait.pursue(&look).await?,
         };
@@ -175,21 +181,35 @@ impl Wait<'_> {
             suspects: judge.suspects(),
             moved: state.moved,
             progressed_at: state.progressed_at,
+            stirred_at: judge.stirred_at(),
             waiting: if reached { None } else { waiting(state) },
             misfit: if reached || !state.runs() { None } else { control::misfit(state) },
         })
     }
 
     /// Whether the resyncs have passed, the last with nothing on the move: until then, the operator has not had its say.
-    fn linger(&self, look: &Look, resyncs: u8, resync: Duration) -> Result<bool, String> {
+    async fn linger(&mut self, look: &Look, resyncs: u8, resync: Duration) -> Result<bool, String> {
+        let hides_a_loop = self.might_hide_a_loop(look, resync).await?;
         let (span, elapsed) = (resync * u32::from(resyncs), self.began.elapsed());
-        let quiet = Duration::from_millis(self.trial.recorder.now().saturating_sub(look.progressed_at));
-        let at_rest = quiet >= resync.min(CERTAIN) && !matches!(look.waiting, Some(Waiting::Cluster(_)));
-        let starved = self.trial.pulse.starved_within(resync.min(CERTAIN));
+        let since = |at: u64| Duration::from_millis(self.trial.recorder.now().saturating_sub(at));
+        let at_rest = since(look.progressed_at) >= resync.min(CERTAIN)
+            && look.stirred_at.is_none_or(|at| since(at) >= STILL)
+            && !matches!(look.waiting, Some(Waiting::Cluster(_)));
+        let starved = hides_a_loop || self.trial.pulse.starved_within(resync.min(CERTAIN));
         if starved && elapsed > span + self.timing.deadline().0 {
             return Err("this machine was starved of processor time".into());
         }
         Ok(elapsed >= span && !starved && (at_rest || elapsed >= span + self.timing.patience().0.min(CERTAIN * 4)))
+    }
+
+    /// Whether an idle resource has lately changed while requests were so slow that a loop would look like a resync.
+    async fn might_hide_a_loop(&mut self, look: &Look, resync: Duration) -> Result<bool, String> {
+        if std::mem::replace(&mut self.timed.0, look.stirred_at) != look.stirred_at {
+            let asked = Instant::now();
+            self.trial.watches.drain().await?;
+            self.timed.1 = (asked.elapsed() > resync / 10).then(Instant::now).or(self.timed.1);
+        }
+        Ok(self.timed.1.is_some_and(|slow| slow.elapsed() < resync * 2))
     }
 
     /// Whether the goal has now stood for long enough.

@@ -97,8 +97,7 @@ impl Search<'_> {
         let same = |known: &&Known| {
             known.symptom() == last
                 || (known.check == *check && known.cause.mirrors(&cause))
-                || cause.includes(&known.cause)
-                || known.cause.includes(&cause)
+                || known.cause.overlaps(&cause)
         };
         let twin = self.journal.borrow().known.iter().find(same).map(|known| known.finding.clone());
         let finding = match twin {
