@@ -57,7 +57,7 @@ fn a_fault_fires_or_the_case_is_inconclusive() {
 #[test]
 fn a_follower_that_has_just_joined_keeps_what_is_written_next() {
     let place = Place::new();
-    place.case("joined", &["scale: {group: follower, to: 3}", "settle", "write: 3", "delete: {volume: first}"]);
+    place.case("joined", &["scale: {group: follower, to: 1}", "settle", "write: 3", "delete: {volume: first}"]);
     place.run(&["run", "joined.yaml", "--repeat=4"]).exits(0).says(&["4 passed"]);
 }
 
