@@ -11,6 +11,7 @@ mod reductions;
 mod search;
 mod sequence;
 mod shrink;
+mod steady;
 mod tally;
 #[cfg(test)]
 mod tests;

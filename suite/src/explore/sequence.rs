@@ -312,6 +312,8 @@ impl Play<'_, '_> {
             Deed::DeleteChildren => json!({"delete": "children"}),
             // Only a resource that waits for its pods can notice how long they take.
             Deed::Recreate if self.episode.has(Hazard::SlowStop) => json!({"delete": {"resource": "foreground"}}),
+            // In the foreground it might still be there when the operator returns.
+            Deed::Recreate if self.episode.has(Hazard::Away) => json!({"delete": {"resource": "background"}}),
             Deed::Recreate => json!({"delete": {"resource": self.pick(&["background", "foreground"])}}),
         };
         self.push([step]);

@@ -1,6 +1,6 @@
 //! Shrinking: takes from a failed case whatever the failure does not need, and measures how often the rest fails.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use futures::{StreamExt, future, stream};
@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::file::{self, Head, word};
 use super::reductions::{self, Reduction, Subject};
+use super::steady::steadied;
 use super::{digest, fair, planner};
 use crate::case::{Case, Script};
 use crate::runner::{Rate, Record, Session};
@@ -53,6 +54,8 @@ pub struct Shrinker<'a> {
     head: Head,
     /// What was unfair from the start, and so is the author's own choice.
     tolerated: BTreeSet<&'static str>,
+    /// Whether candidates are [`steadied`].
+    steadies: Cell<bool>,
     /// For each candidate that has run: how often it failed, or `None` once it did not.
     outcomes: RefCell<HashMap<u64, Option<u32>>>,
     /// The run of the lightest candidate that has failed, with its weight and its key.
@@ -73,19 +76,19 @@ impl<'a> Shrinker<'a> {
         let violation = failed.judgement.violations.first();
         let (Some(violation), Some(script)) = (violation, planner(session)(&failed.case)) else { return failed };
         let (check, head, tolerated) = (violation.check.clone(), Head::of(&failed.case), fair::objections(&script));
-        let shrinker =
-            Self { session, check, head, tolerated, outcomes: RefCell::default(), witness: RefCell::default(), say };
+        let (outcomes, witness) = Default::default();
+        let shrinker = Self { session, check, head, tolerated, steadies: true.into(), outcomes, witness, say };
         // What comes after the phase in which the check broke cannot matter.
         let steps = file::steps(&failed.case);
         let end = (violation.step.max(2)..steps.len()).find(|&end| word(&steps[end - 1]) == "settle");
         let cut = shrinker.head.case(&steps[..end.unwrap_or(steps.len())]).unwrap_or_else(|| failed.case.clone());
         let plain = reductions::plain(&cut, &script, &session.profile.spec.groups);
-        let Some(whole) = shrinker.candidate(plain).or_else(|| shrinker.candidate(steps)) else { return failed };
 
-        shrinker.outcomes.borrow_mut().insert(whole.key(), Some(1));
         let (mut best, mut rated) = (None::<Record>, HashMap::new());
         for in_a_row in [1, STRICT] {
-            let least = shrinker.descend(whole.clone(), in_a_row).await;
+            let whole = shrinker.candidate(plain.clone()).or_else(|| shrinker.candidate(steps.clone()));
+            let Some(whole) = whole else { return failed };
+            let least = shrinker.descend(whole, in_a_row).await;
             if rated.contains_key(&least.key()) || session.is_stopped() {
                 break;
             }
@@ -96,6 +99,8 @@ impl<'a> Shrinker<'a> {
                 return again.unwrap_or(failed);
             }
             best = best.or(again);
+            // A failure that has not come once may need the race.
+            shrinker.steadies.set(best.is_some() || shrinker.witness.borrow().is_some());
         }
         // A failure that came again only while shrinking is rare, or there was no time to measure it. It is still one.
         let seen = |(_, key, record): (_, u64, Record)| {
@@ -118,9 +123,13 @@ impl<'a> Shrinker<'a> {
             let script = planner(self.session)(&case)?;
             fair::objections(&script).is_subset(&self.tolerated).then_some(Candidate { steps, case, script })
         };
+        let steady = |steps: Vec<Value>| {
+            let steadied = Some(steadied(&steps)).filter(|steadied| self.steadies.get() && *steadied != steps);
+            steadied.and_then(build).or_else(|| build(steps))
+        };
         let open = steps.split_last().filter(|(last, rest)| word(last) == "settle" && rest.len() > 1);
         let open = open.map(|(_, rest)| rest.to_vec());
-        build(steps).or_else(|| build(open?))
+        steady(steps).or_else(|| steady(open?))
     }
 
     async fn descend(&self, whole: Candidate, in_a_row: u32) -> Candidate {

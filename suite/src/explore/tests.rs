@@ -10,6 +10,7 @@ use super::fair::objections;
 use super::file::{self, Head};
 use super::guide::{Guide, Means, Proposal, SEEDED};
 use super::reductions::{Reduction, Subject, plain};
+use super::steady::steadied;
 use crate::case::{Case, Planned, Script, catalogue, plan};
 use crate::checks::story::Story;
 use crate::input::{Document, Source};
@@ -180,6 +181,20 @@ fn reductions_drop_steps_and_pairs_and_lower_sizes_in_their_order() {
     assert_eq!(both(least, present), Some(with(2, 1, ["", ""])));
     assert_eq!(both(lower, deeper), Some(with(4, 1, away)));
     assert_eq!(both(least, lower), None);
+}
+
+#[rstest]
+#[case("onPods: {of: rep0, do: crash}, change: template, +hold: 1")]
+#[case("operator: restart-stale, +hold: 1, heal, settle, change: template")]
+#[case("onPods: {of: rep0, do: crash}, waitFor: failover, heal, change: template")]
+#[case("+onPods: {of: all, do: stop-slowly}, delete: {resource: foreground}, settle")]
+#[case("onRequest: {do: stall}, delete: {resource: background}, heal")]
+fn a_race_gets_the_marked_step_and_no_other(#[case] steps: &str) {
+    let racy = regex::Regex::new(r"\+(hold: 1|onPods: \{.*?\}),?").unwrap().replace(steps, "");
+    let [racy, steady] = [racy.into_owned(), steps.replace('+', "")].map(|it| yaml(&format!("[{it}]")));
+    for steps in [&racy, &steady] {
+        assert_eq!(json!(steadied(steps.as_array().unwrap())), steady);
+    }
 }
 
 #[test]
