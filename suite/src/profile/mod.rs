@@ -76,6 +76,13 @@ pub struct Profile {
     pub timing: Timing,
 }
 
+impl Profile {
+    /// How long the operator may take to look at the resource again, by itself or nudged.
+    pub fn resync(&self) -> Duration {
+        self.timing.nudged(self.changes.nudge.as_ref().map(|nudge| nudge.every)).resync
+    }
+}
+
 /// Edits of the resource, each a JSON merge patch. One with a `kind` applies to that object of `resources`.
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

@@ -6,6 +6,7 @@ use kube::{Api, ResourceExt};
 use serde_json::Value;
 
 use super::trial::Trial;
+use super::wait::{self, Goal};
 use crate::case::Ailment;
 use crate::cluster::local::Pods;
 use crate::cluster::wait::{Look, until};
@@ -33,7 +34,8 @@ impl Trial<'_> {
         self.afflict(namespace, Pods::Called(neighbour.name.clone()), Ailment::Crash)?;
         self.await_neighbour("a pod of the neighbour to crash", crate::history::Pod::is_held).await?;
         self.recorder.record(Event::Fault { step, what: self.script.steps[step].title.clone() });
-        Ok(())
+        // An operator that met the next step before it knew of the crash would have nothing in its way.
+        wait::until(self, Goal::Time { resyncs: 1, resync: self.profile.spec.resync().0 }).await
     }
 
     /// The operator may have logged them.

@@ -55,8 +55,7 @@ impl Planner<'_> {
     }
 
     pub(super) fn hold(&self, resyncs: u8) -> (String, Action) {
-        let spec = &self.profile.spec;
-        let resync = spec.timing.nudged(spec.changes.nudge.as_ref().map(|nudge| nudge.every)).resync;
+        let resync = self.profile.spec.resync();
         (format!("wait for {resyncs} × {resync}"), Action::Hold { resyncs, resync })
     }
 
