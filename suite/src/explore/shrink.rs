@@ -11,7 +11,7 @@ use super::file::{self, Head, word};
 use super::reductions::{self, Reduction, Subject};
 use super::steady::steadied;
 use super::{digest, fair, planner};
-use crate::case::{Case, Script};
+use crate::case::{Action, Case, Script};
 use crate::runner::{Rate, Record, Session};
 
 /// If the smallest case fails in a smaller share of its runs, shrinking may have taken what made the failure certain.
@@ -42,7 +42,9 @@ impl Candidate {
     fn weight(&self) -> Weight {
         let steps = self.steps.iter().filter(|step| word(step) != "settle").count();
         let members = self.script.steps.iter().flat_map(|step| &step.sizes).sum();
-        (steps, members, json!(self.steps).to_string().len())
+        // A deletion in the background is the plainer, though its word is as long.
+        let foreground = self.script.actions().filter(|it| matches!(it, Action::DeleteResource { foreground: true }));
+        (steps, members, json!(self.steps).to_string().len() + foreground.count())
     }
 }
 
