@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::NodePlan;
+use super::{NodePlan, local};
 
 /// Where cases run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -41,7 +41,8 @@ impl fmt::Display for Kind {
 #[derive(Clone, Debug, Default)]
 pub struct Request {
     pub kind: Kind,
-    /// The context of an existing cluster. For kind, `NAME` or `kind-NAME` reuses that cluster.
+    /// The context of an existing cluster. For kind, `NAME` or `kind-NAME` reuses that cluster, and for a local one
+    /// the name of one that was kept.
     pub context: Option<String>,
     pub kubernetes_version: Option<String>,
     pub kind_image: Option<String>,
@@ -66,7 +67,9 @@ impl Request {
         let mistake = match (self.kind, self.context.as_deref()) {
             (_, Some("")) => "--context is empty; name a context",
             (Kind::Local, _) if !cfg!(target_os = "linux") => "a local cluster needs Linux; use --cluster kind",
-            (Kind::Local, Some(_)) => "a local cluster has no --context; add --cluster existing or --cluster kind",
+            (Kind::Local, Some(name)) if !name.starts_with(local::NAME) || name.contains('/') => {
+                "that --context is no local cluster's name, which --keep prints; add --cluster existing or --cluster kind"
+            }
             (Kind::Existing, None) => "--cluster existing never uses the current context; name one with --context NAME",
             (Kind::Local | Kind::Existing, _) if image.is_some() => "--kind-image is for kind; add --cluster kind",
             (_, Some(_)) if version.is_some() || image.is_some() => {

@@ -75,7 +75,6 @@ pub struct Session {
     shared: Mutex<Arc<Shared>>,
     /// Finished cases. They are cleared only when another needs the room: most clusters go as a whole before that.
     idle: Mutex<Vec<Bench>>,
-
     /// What the user must hear at the end.
     remarks: Mutex<Vec<Result<String, String>>>,
     stop: watch::Sender<Option<Stop>>,
@@ -108,6 +107,10 @@ impl Session {
         let operator = operator
             .and_then(|plan| plan.check_node(&profile.node).map(|()| plan))
             .map_err(|error| error.within(&profile.document.source))?;
+        if request.kind == Kind::Local && request.context.is_some() && !operator.confined() {
+            return Err(Error::new("the operator would act on what earlier runs have left in the kept cluster")
+                .cure("confine it with `operator.scope: namespace`, or drop --context"));
+        }
         request.crds = operator.crds();
         request.node.isolated |= operator.needs_isolation();
         profile.check_against(&request.crds)?;
@@ -138,7 +141,6 @@ impl Session {
             shared: Mutex::default(),
             fixed_volumes: OnceLock::new(),
             idle: Mutex::default(),
-
             remarks: Mutex::default(),
             stop: watch::Sender::new(None),
             _bundled: bundled,
@@ -235,7 +237,7 @@ impl Session {
             let cluster = bench.cluster().clone();
             drop(bench);
             self.leave(&cluster).await;
-        } else if self.request.keep || bench.cluster().throwaway() {
+        } else if self.request.keep || (bench.cluster().throwaway() && self.request.context.is_none()) {
             let done = !self.request.keep && self.operator.confined();
             if done {
                 self.remark(bench.stop_operator(true).await, bench.cluster());

@@ -58,7 +58,7 @@ pub struct Settings {
     /// Where the cases run
     #[arg(long, env = "SHAKEDOWN_CLUSTER", value_name = "KIND", default_value_t)]
     pub cluster: Kind,
-    /// The context of an existing cluster, or the name of a kind cluster to reuse
+    /// The context of an existing cluster, or the name of a kind cluster or a kept local one to reuse
     #[arg(long, env = "SHAKEDOWN_CONTEXT", value_name = "NAME")]
     pub context: Option<String>,
     /// The version of Kubernetes, such as 1.34, or for kind 1.34.0 [default: the newest]

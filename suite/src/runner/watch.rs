@@ -152,6 +152,7 @@ impl Watch {
             match self.stream(&mut revision).await {
                 Ok(()) => continue,
                 Err(kube::Error::Api(status)) if status.code == EXPIRED => {
+                    tracing::info!("the watch on {} expired", self.resource.plural);
                     // Nothing is judged from events or Secrets that were missed.
                     if !["Event", "Secret"].contains(&self.resource.kind.as_str()) {
                         self.recorder.record(Event::Gap { kind: self.resource.plural.clone() });

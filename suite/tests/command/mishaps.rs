@@ -3,8 +3,11 @@
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Stdio};
+use std::process::{Child, Command, Stdio};
 
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::api::{Api, Patch};
+use kube::config::Kubeconfig;
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 use rstest::rstest;
@@ -16,6 +19,7 @@ fn in_mid_run(place: &Place) -> Child {
     place.case("first", &[]);
     place.case("second", &["run: [sh, -c, 'touch waiting; until [ -e go ]; do sleep 0.1; done']"]);
     let mut command = place.command(&["run", "first.yaml", "second.yaml"]);
+    command.env("SHAKEDOWN_LOG", "shakedown::runner::watch=info");
     let child = command.process_group(0).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     eventually("the middle of the run", || place.path("waiting").exists() && place.verdicts() == ["pass"]);
     for program in ["etcd", "valkey-server", "shakedown-reference-operator"] {
@@ -60,6 +64,68 @@ fn a_control_plane_that_dies_is_inconclusive(#[values("etcd", "kube-apiserver")]
     kill(Pid::from_raw(id), Signal::SIGKILL).unwrap();
     end(child).exits(2).says(&["INCONCLUSIVE second", &format!("{program} was killed by SIGKILL")]);
     assert_eq!(place.leftovers(), [""; 0]);
+}
+
+/// A new version of a CRD gets a new cache in the API server, which knows no revision from before.
+#[tokio::test]
+async fn a_watch_of_ours_that_expires_is_inconclusive() {
+    let place = Place::new();
+    let mut child = in_mid_run(&place);
+    let folders = std::fs::read_dir(place.path("tmp")).unwrap().map(|entry| entry.unwrap().path());
+    let kubeconfig = folders.filter(|it| it.join("audit.log").exists()).map(|it| it.join("kubeconfig")).next().unwrap();
+    let kubeconfig = Kubeconfig::read_from(kubeconfig).unwrap();
+    let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await.unwrap();
+    config.proxy_url = None;
+    let crds = Api::<CustomResourceDefinition>::all(config.try_into().unwrap());
+    let patch = Patch::Merge(serde_json::json!({"spec": {"names": {"shortNames": ["other"]}}}));
+    crds.patch("valkeyclusters.reference.shakedown.test", &Default::default(), &patch).await.unwrap();
+    let mut said = BufReader::new(child.stderr.as_mut().unwrap()).lines();
+    assert!(said.any(|line| line.unwrap().contains("valkeyclusters expired")));
+    place.write("go", "");
+    end(child).exits(2).says(&["INCONCLUSIVE second", "expired, so changes may be missing"]);
+    assert_eq!(place.leftovers(), [""; 0]);
+}
+
+#[test]
+fn a_probe_that_hangs_or_floods_is_inconclusive_and_a_closed_output_changes_nothing() {
+    let place = Place::with_reference();
+    let script = "case $0 in hang*) exec sleep 1000;; flood*) exec yes;; esac; exec \"$@\"";
+    let wrapped = format!(
+        "timeout: 3s\n    exec: [sh, -c, '{script}', '${{{{ namespace }}}}', valkey-cli, -e, -h, \"${{{{ pod.ip }}}}\", info"
+    );
+    place.edit("profile.yaml", "exec: [valkey-cli, -e, -h, \"${{ pod.ip }}\", info", &wrapped);
+    place.case("sound", &[]).case("hang", &[]).case("flood", &[]);
+    let mut command = place.command(&["run", "--profile=profile.yaml", "sound.yaml", "hang.yaml", "flood.yaml"]);
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    (child.stdout, child.stderr) = (None, None);
+    end(child).exits(2);
+    assert_eq!(place.verdicts(), ["pass", "inconclusive", "inconclusive"]);
+    let junit = place.read("reports/junit.xml");
+    assert!(junit.contains("no answer within 3s") && junit.contains("printed more than 8 MB"), "{junit}");
+    assert_eq!(place.leftovers(), [""; 0]);
+}
+
+#[test]
+#[ignore = "needs user namespaces, for a small disk"]
+fn a_full_disk_is_inconclusive_and_leaves_whole_reports() {
+    let place = Place::new();
+    place
+        .case("full", &["run: [sh, -c, 'cat /dev/zero > tmp/filler; true']", "scale: {group: first, by: 1}", "settle"]);
+    let script =
+        "mount -t tmpfs -o size=300m small tmp || exit; \"$@\"; code=$?; mv tmp/reports .; ls tmp > left; exit $code";
+    let inner = place.command(&[]);
+    let mut command = Command::new("unshare");
+    command.args(["--map-root-user", "--mount", "sh", "-c", script, "sh"]).arg(inner.get_program());
+    command.args(["run", "full.yaml", "--report-dir=tmp/reports"]).current_dir(place.path(""));
+    for (name, value) in inner.get_envs() {
+        match value {
+            Some(value) => command.env(name, value),
+            None => command.env_remove(name),
+        };
+    }
+    Ran::of(&mut command).exits(2).says(&["INCONCLUSIVE full", "is full", "set TMPDIR"]);
+    assert!(place.summary().is_object() && place.read("reports/junit.xml").trim_end().ends_with("</testsuites>"));
+    assert_eq!((place.read("left").as_str(), place.leftovers()), ("filler\n", vec![]));
 }
 
 #[test]

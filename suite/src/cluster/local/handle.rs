@@ -6,25 +6,26 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::Child;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use indicatif::MultiProgress;
 use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 use tokio::sync::{mpsc, watch};
 
-use super::{Affliction, Errand, Error, Outcome};
+use super::{Affliction, Errand, Error, NAME, Outcome};
 use super::host::{self, Answer, Orders, Report, Wish};
 use super::isolation::{self, Namespace};
+use super::kept::{self, Note};
 use super::network::KUBERNETES_SERVICE;
 use super::software::Software;
 use crate::cluster::{Request, audit};
 use crate::programs;
 
-/// A running local cluster. Dropping it removes the cluster.
+/// A running local cluster. Dropping it removes the cluster, unless an earlier run has kept that.
 pub struct Local {
     host: Arc<Host>,
-    cluster: host::Ready,
+    note: Note,
     /// What a process joins to be in the cluster. There are none unless it is isolated.
     namespaces: Vec<Namespace>,
     /// Why the cluster ended, once it has ended by itself.
@@ -33,22 +34,26 @@ pub struct Local {
 }
 
 impl Local {
-    /// Fetches what is missing and starts the cluster. Dropping the future leaves nothing behind.
+    /// Fetches what is missing and starts the cluster, or joins the kept one that the request names. Dropping the
+    /// future leaves nothing behind.
     pub async fn start(request: &Request, progress: &MultiProgress) -> Result<Self, Error> {
-        let version = request.kubernetes_version.as_deref();
-        let packages = async {
-            if request.node.packages.is_empty() {
-                return Ok(None);
-            }
-            Ok(Some(programs::fetch(&request.node.packages, progress).await?))
+        let software = async {
+            let packages = &request.node.packages;
+            let prefix = if packages.is_empty() { None } else { Some(programs::fetch(packages, progress).await?) };
+            Software::find(&request.node, prefix.as_deref(), &request.base)
         };
-        let (programs, packages) = tokio::try_join!(programs::control_plane(version, progress), packages)?;
+        let folder = |name: &str| std::env::temp_dir().canonicalize().map(|all| all.join(name));
+        if let Some(name) = &request.context {
+            return Self::join(request, folder(name)?, &software.await?);
+        }
+        let programs = async { Ok(programs::control_plane(request.kubernetes_version.as_deref(), progress).await?) };
+        let (programs, software) = tokio::try_join!(programs, software)?;
         let orders = Orders {
-            folder: std::env::temp_dir().canonicalize()?.join(format!("shakedown-cluster-{:08x}", fastrand::u32(..))),
+            folder: folder(&format!("{NAME}{:08x}", fastrand::u32(..)))?,
             programs,
             audit_policy: audit::POLICY.to_owned(),
             crds: request.crds.clone(),
-            software: Software::find(&request.node, packages.as_deref(), &request.base)?,
+            software,
         };
 
         let (host, mut reports) = Host::spawn(&orders)?;
@@ -57,31 +62,55 @@ impl Local {
             Some(Report::Lost(cause)) => return Err(Error::Start(cause)),
             None => return Err(Error::Start(KILLED.to_owned())),
         };
-        let namespaces = cluster.namespaces.iter().map(|path| Namespace::open(path)).collect::<Result<_, _>>()?;
-        let (lost, loss) = watch::channel(None);
-        let host = Arc::new(host);
+        let note = Note { pid: host.pid, cluster, recipe: kept::recipe(&orders.crds, &orders.software) };
+        Self::new(request, host, note, move || match reports.blocking_recv() {
+            Some(Report::Lost(cause)) => Some(cause),
+            _ => None,
+        })
+    }
+
+    fn join(request: &Request, folder: PathBuf, software: &Software) -> Result<Self, Error> {
+        let connect = || kept::socket(&folder, UnixStream::connect);
+        let found = Note::read(&folder).and_then(|note| Ok((note, connect()?, connect()?)));
+        let (note, input, mut lifeline) = found.map_err(|cause| Error::NotKept { path: folder.clone(), cause })?;
+        if note.recipe != kept::recipe(&request.crds, software) {
+            return Err(Error::Unlike(note.pid));
+        }
+        let host = Host { pid: note.pid, hold: Mutex::new(Some(Hold { input, process: None })), folder };
+        Self::new(request, host, note, move || {
+            let _ = io::copy(&mut lifeline, &mut io::sink());
+            Some("the kept cluster has ended".to_owned())
+        })
+    }
+
+    /// `end` blocks until the host has ended, and gives the cause if it knows one.
+    fn new(
+        request: &Request,
+        host: Host,
+        note: Note,
+        end: impl FnOnce() -> Option<String> + Send + 'static,
+    ) -> Result<Self, Error> {
+        let namespaces = note.cluster.namespaces.iter().map(|path| Namespace::open(path)).collect::<Result<_, _>>()?;
+        let ((lost, loss), host) = (watch::channel(None), Arc::new(host));
         let still_wanted = Arc::downgrade(&host);
+        let killed = move || still_wanted.upgrade().is_some_and(|host| host.hold().is_some()).then(|| KILLED.into());
         // A thread, since the cluster may outlive the runtime that started it.
-        std::thread::spawn(move || match reports.blocking_recv() {
-            Some(Report::Lost(cause)) => drop(lost.send(Some(cause))),
-            _ if still_wanted.upgrade().is_some_and(|host| host.is_held()) => drop(lost.send(Some(KILLED.to_owned()))),
-            _ => {}
-        });
-        Ok(Self { host, cluster, namespaces, loss, keep: request.keep })
+        std::thread::spawn(move || lost.send(end().or_else(killed)).ok());
+        Ok(Self { host, note, namespaces, loss, keep: request.keep })
     }
 
     /// A kubeconfig, with its credentials inline, for the administrator `shakedown`.
     pub fn kubeconfig(&self) -> &Path {
-        &self.cluster.kubeconfig
+        &self.note.cluster.kubeconfig
     }
 
     pub fn audit_log(&self) -> &Path {
-        &self.cluster.audit_log
+        &self.note.cluster.audit_log
     }
 
     /// The API server's URL. It is the same for us and for a process of [`Self::command`].
     pub fn server(&self) -> &str {
-        &self.cluster.server
+        &self.note.cluster.server
     }
 
     pub fn isolated(&self) -> bool {
@@ -151,12 +180,11 @@ impl Local {
 
     /// Returns once every process and the folder are gone. A kept cluster stays, and the text says how to use it.
     pub async fn stop(&self) -> Result<Option<String>, Error> {
-        if self.keep
-            && self.loss.borrow().is_none()
-            && let Some(pid) = self.host.release()
-        {
-            let kubeconfig = self.kubeconfig().display();
-            return Ok(Some(format!("kubeconfig: {kubeconfig}\nremove with: kill {pid}")));
+        if self.keep && self.loss.borrow().is_none() {
+            self.note.write(&self.host.folder)?;
+            if self.host.release() {
+                return Ok(Some(self.note.advice(&self.host.folder)));
+            }
         }
         let host = self.host.clone();
         tokio::task::spawn_blocking(move || host.end()).await.map_err(io::Error::other)?.map(|()| None)
@@ -165,10 +193,17 @@ impl Local {
 
 const KILLED: &str = "the local cluster's process was killed";
 
-/// The host process, which lives for as long as we hold its standard input.
+/// The host process.
 struct Host {
-    process: Mutex<Option<(Child, UnixStream)>>,
+    pid: u32,
+    hold: Mutex<Option<Hold>>,
     folder: PathBuf,
+}
+
+struct Hold {
+    input: UnixStream,
+    /// Present if we started it. It then lives for as long as we hold its input.
+    process: Option<Child>,
 }
 
 impl Host {
@@ -177,7 +212,8 @@ impl Host {
         let mut process = host::command().stdin(OwnedFd::from(theirs)).spawn()?;
         let output = BufReader::new(process.stdout.take().expect("the host's output is piped"));
         let sent = input.write_all(&orders.line()?);
-        let host = Self { process: Mutex::new(Some((process, input))), folder: orders.folder.clone() };
+        let (pid, hold) = (process.id(), Mutex::new(Some(Hold { input, process: Some(process) })));
+        let host = Self { pid, hold, folder: orders.folder.clone() };
         sent?;
         let (sender, reports) = mpsc::unbounded_channel();
         std::thread::spawn(move || {
@@ -187,27 +223,21 @@ impl Host {
         Ok((host, reports))
     }
 
+    fn hold(&self) -> MutexGuard<'_, Option<Hold>> {
+        self.hold.lock().expect("no holder panics")
+    }
+
     fn wish(&self, wish: &Wish) -> io::Result<Answer> {
-        let held = self.process.lock().expect("no holder panics");
-        wish.make(&held.as_ref().ok_or(io::ErrorKind::NotConnected)?.1)
+        wish.make(&self.hold().as_ref().ok_or(io::ErrorKind::NotConnected)?.input)
     }
 
-    fn take(&self) -> Option<(Child, UnixStream)> {
-        self.process.lock().expect("no holder panics").take()
-    }
-
-    fn is_held(&self) -> bool {
-        self.process.lock().expect("no holder panics").is_some()
-    }
-
-    /// Lets the host outlive us, and returns its process id.
-    fn release(&self) -> Option<u32> {
-        self.wish(&Wish::Keep).ok()?;
-        self.take().map(|(process, _)| process.id())
+    /// Lets the host outlive us. Returns false if it is gone.
+    fn release(&self) -> bool {
+        self.wish(&Wish::Keep).is_ok() && self.hold().take().is_some()
     }
 
     fn end(&self) -> Result<(), Error> {
-        let Some((mut process, input)) = self.take() else { return Ok(()) };
+        let Some(Hold { input, process: Some(mut process) }) = self.hold().take() else { return Ok(()) };
         // The end of its input is the host's cue.
         drop(input);
         process.wait()?;

@@ -11,6 +11,9 @@ pub use affliction::{Affliction, Pods};
 pub use errand::{Errand, Outcome};
 pub use plan::NodePlan;
 
+/// The start of a local cluster's name.
+pub const NAME: &str = "shakedown-cluster-";
+
 cfg_select! {
     target_os = "linux" => {
         mod child;
@@ -18,6 +21,7 @@ cfg_select! {
         mod handle;
         mod host;
         mod isolation;
+        mod kept;
         mod network;
         mod node;
         mod software;
@@ -47,6 +51,15 @@ pub enum Error {
     Host(#[from] std::io::Error),
     #[error("the local cluster did not start: {0}")]
     Start(String),
+    #[error(
+        "no cluster is kept in {path}: {cause}\n  cure: drop --context, add --keep, and use the name that this prints"
+    )]
+    NotKept { path: std::path::PathBuf, cause: std::io::Error },
+    #[error(
+        "the kept cluster has other CRDs or another `local` section than the profile, or another version of Shakedown \
+         started it\n  cure: remove it with `kill {0}`, and keep a new one"
+    )]
+    Unlike(u32),
     #[error("cannot remove the local cluster's folder {path}: {cause}")]
     Remove { path: std::path::PathBuf, cause: std::io::Error },
 }

@@ -11,22 +11,26 @@ mod wishes;
 use std::convert::Infallible;
 use std::io::{self, Write};
 use std::net::TcpListener;
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixListener;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use futures::future::OptionFuture;
 use serde::{Deserialize, Serialize};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::control_plane::{self, ControlPlane, Credentials};
-use super::isolation;
+use super::{isolation, kept};
 use super::network::{self, Network};
 use super::node::{self, Errands, Faults, Node};
 use super::software::Software;
 use crate::programs;
 
 pub use keeper::remove;
+use wishes::Granter;
 pub use wishes::{Answer, Wish};
 
 const DIVERT: &str = "SHAKEDOWN_INTERNAL_HOST";
@@ -54,7 +58,7 @@ pub enum Report {
     Lost(String),
 }
 
-#[derive(Deserialize, Serialize)]
+#[derive(Clone, Deserialize, Serialize)]
 pub struct Ready {
     pub kubeconfig: PathBuf,
     pub audit_log: PathBuf,
@@ -81,6 +85,8 @@ enum Error {
          apparmor=unconfined`. Or use `--cluster kind`."
     )]
     Isolation(io::Error),
+    #[error("the disk that holds the cluster's folder, {0}, is full\n  cure: make room, or set TMPDIR to a folder that has some")]
+    Full(PathBuf),
     #[error(transparent)]
     ControlPlane(#[from] control_plane::Error),
     #[error(transparent)]
@@ -111,6 +117,8 @@ fn work(orders: Orders, door: Option<TcpListener>) -> Result<(), Error> {
     tracing_subscriber::fmt().with_env_filter("warn,kube_client=off").with_writer(io::stderr).with_ansi(false).init();
     // A program that links this library may bring a second provider, and then rustls picks none.
     let _ = (*programs::cryptography()).clone().install_default();
+    let input = io::stdin().as_fd().try_clone_to_owned().map_err(|cause| Error::Io("read wishes", cause))?;
+    let guests = kept::socket(&orders.folder, UnixListener::bind).map_err(|cause| Error::Io("make a socket", cause))?;
     let network = door.as_ref().map_or_else(Network::loopback, Network::behind);
     let network = network.map_err(|cause| Error::Io("reserve addresses", cause))?;
     let namespaces = door.as_ref().map_or(Ok(Vec::new()), |_| isolation::furnish(&orders.folder, network.node()));
@@ -120,18 +128,19 @@ fn work(orders: Orders, door: Option<TcpListener>) -> Result<(), Error> {
 
     let (unwanted, input_ended) = tokio::sync::oneshot::channel();
     let (faults, (sender, errands)) = (Faults::default(), tokio::sync::mpsc::unbounded_channel());
-    let (node, wished) = (network.node(), faults.clone());
-    std::thread::spawn(move || {
-        if !wishes::grant(node, &wished, |errand, socket| _ = sender.send((errand, socket))) {
-            let _ = unwanted.send(());
-        }
+    let granter = Granter { node: network.node(), faults: faults.clone(), errands: sender };
+    std::thread::spawn(move || match granter.attend(&input.into()) {
+        true => granter.welcome(&guests),
+        false => _ = unwanted.send(()),
     });
+    let folder = orders.folder.clone();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     runtime.map_err(|cause| Error::Io("start a runtime", cause))?.block_on(async {
         let mut orphaned = signal(SignalKind::terminate()).map_err(|cause| Error::Io("await signals", cause))?;
         tokio::select! {
             Err(error) = serve(orders, network, paths, faults, errands) => Err(error),
             Some(Err(cause)) = OptionFuture::from(door.map(network::admit)) => Err(Error::Io("accept a client", cause)),
+            error = full_disk(&folder) => Err(error),
             Ok(()) = input_ended => Ok(()),
             _ = orphaned.recv() => Ok(()),
         }
@@ -162,6 +171,20 @@ async fn serve(orders: Orders, network: Network, namespaces: Vec<PathBuf>, fault
     tokio::select! {
         Err(error) = control => Err(error.into()),
         Err(error) = node.run(credentials.kubelet_tls(), errands, registered) => Err(error.into()),
+    }
+}
+
+/// Resolves when nothing more can be written. Pods would then fail, and the operator be blamed for it.
+async fn full_disk(folder: &Path) -> Error {
+    const PAUSE: Duration = Duration::from_millis(250);
+    // The count of free blocks knows neither of quotas nor of what is reserved for root.
+    let trial = folder.join("room");
+    loop {
+        let written = std::fs::write(&trial, [1; 16 << 10]).and_then(|()| std::fs::remove_file(&trial));
+        match written.map_err(|error| error.kind()) {
+            Err(io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded) => return Error::Full(folder.to_owned()),
+            _ => tokio::time::sleep(PAUSE).await,
+        }
     }
 }
 

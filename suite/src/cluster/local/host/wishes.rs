@@ -1,12 +1,13 @@
 //! What the harness asks of a running cluster. The host's input is a socket, so answers go back the same way.
 
-use std::io::{self, IoSlice, IoSliceMut, Write};
+use std::io::{self, BufRead, BufReader, IoSlice, IoSliceMut, Write};
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
-use std::os::unix::net::UnixStream;
+use std::os::unix::net::{UnixListener, UnixStream};
 
 use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, sendmsg};
 use serde::{Deserialize, Serialize};
+use tokio::sync::mpsc::UnboundedSender;
 
 use crate::cluster::local::{Affliction, Errand};
 use crate::cluster::local::node::Faults;
@@ -28,31 +29,53 @@ pub enum Wish {
 /// A count, and perhaps a socket.
 pub type Answer = (u8, Option<OwnedFd>);
 
-/// Grants wishes until the input ends, and then returns false, or until one says to keep the cluster.
-pub fn grant(node: Ipv4Addr, faults: &Faults, run: impl Fn(Errand, UnixStream)) -> bool {
-    for wish in io::stdin().lines().map_while(Result::ok).filter_map(|line| serde_json::from_str(&line).ok()) {
-        let (mut count, mut socket, keep) = (0, None::<OwnedFd>, matches!(wish, Wish::Keep));
-        match wish {
-            Wish::Keep => {}
-            Wish::Listen => socket = TcpListener::bind((node, 0)).ok().map(OwnedFd::from),
-            Wish::Run(errand) => {
-                if let Ok((ours, theirs)) = UnixStream::pair() {
-                    run(errand, ours);
-                    socket = Some(theirs.into());
-                }
+/// The host's side.
+#[derive(Clone)]
+pub struct Granter {
+    pub node: Ipv4Addr,
+    pub faults: Faults,
+    pub errands: UnboundedSender<(Errand, UnixStream)>,
+}
+
+impl Granter {
+    /// Grants wishes until the harness leaves, and then returns false, or until one says to keep the cluster.
+    pub fn attend(&self, harness: &UnixStream) -> bool {
+        for wish in BufReader::new(harness).lines().map_while(|line| serde_json::from_str(&line.ok()?).ok()) {
+            let keep = matches!(wish, Wish::Keep);
+            let (count, socket) = self.grant(wish);
+            let sockets = Vec::from_iter(socket.as_ref().map(AsRawFd::as_raw_fd));
+            let rights = Vec::from_iter(socket.is_some().then_some(ControlMessage::ScmRights(&sockets)));
+            let _ = sendmsg::<()>(harness.as_raw_fd(), &[IoSlice::new(&[count])], &rights, MsgFlags::empty(), None);
+            if keep {
+                return true;
             }
-            Wish::Afflict(affliction) => faults.add(affliction),
-            Wish::Idle(namespace) => count = faults.idle(&namespace).try_into().unwrap_or(u8::MAX),
-            Wish::Cure(namespace) => faults.cure(&namespace),
         }
-        let sockets = Vec::from_iter(socket.as_ref().map(AsRawFd::as_raw_fd));
-        let rights = Vec::from_iter(socket.is_some().then_some(ControlMessage::ScmRights(&sockets)));
-        let _ = sendmsg::<()>(io::stdin().as_raw_fd(), &[IoSlice::new(&[count])], &rights, MsgFlags::empty(), None);
-        if keep {
-            return true;
+        false
+    }
+
+    /// Attends to the later runs that come to a kept cluster.
+    pub fn welcome(&self, guests: &UnixListener) {
+        for guest in guests.incoming().map_while(Result::ok) {
+            let granter = self.clone();
+            std::thread::spawn(move || granter.attend(&guest));
         }
     }
-    false
+
+    fn grant(&self, wish: Wish) -> Answer {
+        match wish {
+            Wish::Keep => {}
+            Wish::Listen => return (0, TcpListener::bind((self.node, 0)).ok().map(OwnedFd::from)),
+            Wish::Run(errand) => {
+                let Ok((ours, theirs)) = UnixStream::pair() else { return (0, None) };
+                let _ = self.errands.send((errand, ours));
+                return (0, Some(theirs.into()));
+            }
+            Wish::Afflict(affliction) => self.faults.add(affliction),
+            Wish::Idle(namespace) => return (self.faults.idle(&namespace).try_into().unwrap_or(u8::MAX), None),
+            Wish::Cure(namespace) => self.faults.cure(&namespace),
+        }
+        (0, None)
+    }
 }
 
 impl Wish {
