@@ -9,6 +9,8 @@ mod cli;
 mod cluster;
 mod doctor;
 mod explore;
+#[cfg(test)]
+mod fuzz;
 mod history;
 mod init;
 mod input;

@@ -3,6 +3,8 @@
 mod catalogue;
 mod fault;
 mod plan;
+#[cfg(test)]
+mod properties;
 mod script;
 mod sweep;
 mod syntax;

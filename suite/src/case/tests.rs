@@ -6,7 +6,7 @@ use serde_json::json;
 use super::*;
 use crate::checks::story::Story;
 use crate::history::{Call, Event};
-use crate::profile::{Loaded, REFERENCE};
+use crate::profile::tests::profile;
 
 /// `patch` is YAML that is merged into the profile.
 fn planned(patch: &str, case: &Case) -> Planned {
@@ -14,13 +14,7 @@ fn planned(patch: &str, case: &Case) -> Planned {
 }
 
 fn attempt(patch: &str, case: &Case, limits: &Limits) -> Result<Planned, Error> {
-    let folder = tempfile::tempdir().unwrap();
-    REFERENCE.extract(folder.path()).unwrap();
-    let file = folder.path().join("profile.yaml");
-    let mut profile = Document::parse(Source::read(&file).unwrap()).unwrap().value;
-    json_patch::merge(&mut profile, &Document::parse(Source::new("patch", patch)).unwrap().value);
-    std::fs::write(&file, profile.to_string()).unwrap();
-    plan_within(case, &Loaded::read(&file, &[]).unwrap(), "space", limits)
+    plan_within(case, &profile(patch), "space", limits)
 }
 
 fn built_in(name: &str) -> Case {

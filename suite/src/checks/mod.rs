@@ -17,6 +17,8 @@ mod no_restart;
 mod no_runaway;
 mod one_leader;
 mod operator_alive;
+#[cfg(test)]
+mod properties;
 mod quiet;
 mod same_as_fresh;
 #[cfg(test)]

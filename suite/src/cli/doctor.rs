@@ -13,7 +13,7 @@ use crate::run::interruptions;
 use crate::runner::{Session, Settings, Stop};
 
 #[derive(Args)]
-#[command(mut_args(super::hide_reporting))]
+#[command(mut_args(super::hide(&["report_dir", "evidence", "jobs"])))]
 #[command(mut_arg("profile", |arg| arg.help("The same as PROFILE")))]
 pub struct Arguments {
     /// The profile to prove [default: only the machine is checked]

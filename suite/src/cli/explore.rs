@@ -10,7 +10,7 @@ use crate::input::{Duration, Error};
 use crate::runner::{Opening, Settings};
 
 #[derive(Args)]
-#[command(mut_args(super::hide_for_shrinking))]
+#[command(mut_args(super::hide(&["evidence", "keep"])))]
 pub struct Arguments {
     /// Fixes the sequences that are generated first [default: a random one]
     #[arg(long, env = "SHAKEDOWN_SEED", value_name = "N")]

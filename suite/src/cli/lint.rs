@@ -11,7 +11,7 @@ use crate::input::{Document, Error, Source};
 use crate::runner::{Session, Settings};
 
 #[derive(Args)]
-#[command(mut_args(super::hide_reporting), mut_arg("keep", |arg| arg.hide(true)))]
+#[command(mut_args(super::hide(&["report_dir", "evidence", "jobs", "keep"])))]
 pub struct Arguments {
     /// A profile, and cases to check against it [default: the catalogue]
     #[arg(value_name = "PROFILE|CASE|FILE|DIR")]

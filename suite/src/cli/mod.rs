@@ -100,16 +100,9 @@ async fn dispatch(command: Command) -> Result<u8, Error> {
     }
 }
 
-/// For a command that takes the settings of `run`, so that one set of variables serves both, but reports no case.
-fn hide_reporting(argument: clap::Arg) -> clap::Arg {
-    let unused = ["report_dir", "evidence", "jobs"].contains(&argument.get_id().as_str());
-    if unused { argument.hide(true) } else { argument }
-}
-
-/// For a command that runs a great many cases, and reports few.
-fn hide_for_shrinking(argument: clap::Arg) -> clap::Arg {
-    let unused = ["evidence", "keep"].contains(&argument.get_id().as_str());
-    if unused { argument.hide(true) } else { argument }
+/// Every command takes all the settings of `run`, so that one set of variables serves them. This hides the `unused`.
+fn hide(unused: &[&str]) -> impl Fn(clap::Arg) -> clap::Arg {
+    |argument| if unused.contains(&argument.get_id().as_str()) { argument.hide(true) } else { argument }
 }
 
 /// Prints a command's whole result. A reader that has left, such as `head`, is no error.

@@ -16,7 +16,7 @@ use crate::run::Run;
 use crate::runner::{Record, Settings};
 
 #[derive(Args)]
-#[command(mut_args(super::hide_for_shrinking))]
+#[command(mut_args(super::hide(&["evidence", "keep"])))]
 pub struct Arguments {
     /// A built-in case, a case file, a case's folder, or the bundle.tar.gz in it
     #[arg(value_name = "CASE|BUNDLE")]

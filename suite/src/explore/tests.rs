@@ -14,18 +14,8 @@ use super::steady::steadied;
 use crate::case::{Case, Planned, Script, catalogue, plan};
 use crate::checks::story::Story;
 use crate::input::{Document, Source};
-use crate::profile::{Loaded, REFERENCE};
-
-/// The reference profile, with the YAML `patch` merged into it.
-fn profile(patch: &str) -> Loaded {
-    let folder = tempfile::tempdir().unwrap();
-    REFERENCE.extract(folder.path()).unwrap();
-    let file = folder.path().join("profile.yaml");
-    let mut profile = Document::parse(Source::read(&file).unwrap()).unwrap().value;
-    json_patch::merge(&mut profile, &yaml(patch));
-    std::fs::write(&file, profile.to_string()).unwrap();
-    Loaded::read(&file, &[]).unwrap()
-}
+use crate::profile::Loaded;
+use crate::profile::tests::profile;
 
 fn yaml(text: &str) -> Value {
     Document::parse(Source::new("test", text)).unwrap().value

@@ -3,21 +3,26 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, LazyLock};
 
-use cel::common::ast::{EntryExpr, Expr, IdedExpr};
+use cel::common::ast::{Expr, IdedExpr};
 use cel::{Context, Env, ExecutionError, Program, extensions};
 use regex::{Captures, Regex};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::Value;
 
+use super::cost::{RANGE, cost, parts};
 use super::{Error, nearest};
 
 const NAMESPACE: &str = "__namespace__";
 const LONGEST: usize = 4096;
 /// Loops within loops multiply an expression's cost.
 const DEEPEST_LOOPS: usize = 4;
+const COSTLIEST: f64 = 1e6;
+/// For all calls of `lists.range` in one evaluation.
+const LONGEST_RANGES: i64 = 10_000;
 /// The parser's own limit lies beyond the end of a thread's stack.
 const DEEPEST_BRACKETS: isize = 16;
 const TYPE_NAMES: [&str; 10] = ["int", "uint", "double", "bool", "string", "bytes", "list", "map", "type", "null_type"];
@@ -64,13 +69,16 @@ impl Expression {
         if source.chars().try_fold(0, nest).is_none() {
             return Err(format!("an expression may nest at most {DEEPEST_BRACKETS} brackets; split it"));
         }
-        let program = ENV.compile(&escape_namespace(source)).map_err(|errors| {
+        let program = ENV.compile(&rename(source)).map_err(|errors| {
             let why = errors.errors.first().map_or("", |error| error.msg.split(" expecting ").next().unwrap_or(""));
             format!("`{source}` is not valid CEL ({why}); check its operators, quotes and brackets")
         })?;
         let mut free = Vec::new();
         if scan(program.expression(), &[], &mut free) > DEEPEST_LOOPS {
             return Err(format!("`{source}` nests more than {DEEPEST_LOOPS} loops; split it"));
+        }
+        if cost(program.expression()) > COSTLIEST {
+            return Err(format!("`{source}` could handle more than {COSTLIEST} characters and items; simplify it"));
         }
         Ok(Self { source: source.to_owned(), program: Arc::new(program), free })
     }
@@ -116,6 +124,16 @@ impl Expression {
         for name in &self.free {
             context.add_variable_from_value(if name == "namespace" { NAMESPACE } else { name }, to_cel(&vars.0[name]));
         }
+        let numbered = AtomicI64::new(0);
+        let range = move |length: i64| match numbered.fetch_add(length.clamp(0, LONGEST_RANGES + 1), Ordering::Relaxed)
+        {
+            before if (0..=LONGEST_RANGES - before).contains(&length) => Ok(Vec::from_iter(0..length).into()),
+            _ => Err::<cel::Value, _>(ExecutionError::function_error(
+                "lists.range",
+                format!("all ranges together may have from 0 to {LONGEST_RANGES} items"),
+            )),
+        };
+        context.add_function(RANGE, range).expect("no function has that name");
         match self.program.execute(&context) {
             Ok(value) => value.json().map(Ok).map_err(|error| self.error(error).cure("make it give plain data")),
             Err(ExecutionError::NoSuchKey(key)) => Ok(Err(key.to_string())),
@@ -128,12 +146,14 @@ impl Expression {
     }
 }
 
-/// CEL reserves the word `namespace`, but it is the one that people expect. So it goes by another name inside.
-fn escape_namespace(source: &str) -> Cow<'_, str> {
+/// CEL reserves the word `namespace`, but it is the one that people expect. So it goes by another name inside, as
+/// does `lists.range`.
+fn rename(source: &str) -> Cow<'_, str> {
     static TOKEN: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r#""(\\.|[^"])*"|'(\\.|[^'])*'|[.?\w]+"#).expect("the pattern is valid"));
     TOKEN.replace_all(source, |token: &Captures<'_>| match token[0].strip_prefix("namespace") {
         Some(rest) if rest.is_empty() || rest.starts_with(['.', '?']) => format!("{NAMESPACE}{rest}"),
+        _ if token[0].trim_start_matches('.') == "lists.range" => RANGE.to_owned(),
         _ => token[0].to_owned(),
     })
 }
@@ -175,14 +195,7 @@ fn scan(node: &IdedExpr, bound: &[&str], free: &mut Vec<String>) -> usize {
         Expr::Call(call) => call.target.as_deref().into_iter().chain(&call.args).collect(),
         Expr::List(list) => list.elements.iter().collect(),
         Expr::Select(select) => vec![&select.operand],
-        Expr::Map(map) => map
-            .entries
-            .iter()
-            .flat_map(|entry| match &entry.expr {
-                EntryExpr::MapEntry(entry) => vec![&entry.key, &entry.value],
-                EntryExpr::StructField(field) => vec![&field.value],
-            })
-            .collect(),
+        Expr::Map(map) => map.entries.iter().flat_map(|entry| parts(&entry.expr)).collect(),
         _ => vec![],
     };
     children.into_iter().map(|child| scan(child, bound, free)).max().unwrap_or(0)
@@ -247,5 +260,23 @@ mod tests {
         assert!(error.to_string().contains("did you mean `resource`?"), "{error}");
         assert!(Expression::parse("size").unwrap().holds(&vars()).is_err());
         assert!(Expression::parse("size +").unwrap_err().contains("not valid CEL"));
+    }
+
+    #[test]
+    fn an_expression_cannot_make_much_of_little() {
+        let evaluate = |source: &str| Expression::parse(source)?.evaluate(&vars()).map_err(|error| error.to_string());
+        let hundred = format!("[{}]", "0,".repeat(100));
+        for costly in [
+            "lists.range(9999).map(a, lists.range(9999))".to_owned(),
+            "lists . range(size)".to_owned(),
+            format!("'aa'{}", ".replace('a', 'aa')".repeat(25)),
+            format!("['aa']{}", ".map(a, a + a)".repeat(25)),
+            format!("{hundred}.all(a, {hundred}.all(b, {hundred}.all(c, {hundred}.all(d, true))))"),
+        ] {
+            assert!(evaluate(&costly).unwrap_err().contains("simplify it"), "{costly}");
+        }
+        assert!(evaluate("lists.range(size * 99).map(a, lists.range(a))").unwrap_err().contains("10000 items"));
+        let hosts = "lists.range(size).map(it, 'db-' + string(it) + '.db.svc.cluster.local:6379').join(',')";
+        assert_eq!(evaluate(&format!("{hosts}.replace('.db.svc.cluster.local:6379', '')")).unwrap(), "db-0,db-1,db-2");
     }
 }

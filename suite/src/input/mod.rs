@@ -1,11 +1,14 @@
 //! Files as people write them: YAML, CEL expressions and durations, with errors that name the file, the line and the cure.
 
+mod cost;
 mod duration;
 mod error;
 mod expression;
 mod manifests;
 mod scalar;
 mod source;
+#[cfg(test)]
+mod tests;
 mod text;
 mod typed;
 mod yaml;

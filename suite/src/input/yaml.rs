@@ -184,20 +184,29 @@ impl<'a> Reader<'a> {
 
 /// `value` as YAML that kubectl reads back unchanged.
 pub fn to_yaml<T: Serialize + ?Sized>(value: &T) -> String {
-    // serde_yaml writes YAML 1.2 and leaves `on` or `1_000` bare. A marked string is one that it must quote.
-    const MARK: &str = "%\u{e000}";
-    fn mark(value: Value) -> Value {
-        let text =
-            |text: String| if Dialect::Kubectl.resolve(&text).is_string() { text } else { format!("{MARK}{text}") };
+    fn marked(value: Value, mark: &str) -> Value {
+        let text = |text: String| match () {
+            // Only YAML 1.1 takes these for line ends. In double quotes they are spelt out.
+            () if text.contains(['\u{85}', '\u{2028}', '\u{2029}']) => format!("\x07{mark}{text}"),
+            () if Dialect::Kubectl.resolve(&text).is_string() => text,
+            // serde_yaml leaves `on` or `1_000` bare.
+            () => format!("%{mark}{text}"),
+        };
         match value {
             Value::String(string) => text(string).into(),
-            Value::Array(items) => items.into_iter().map(mark).collect(),
-            Value::Object(map) => map.into_iter().map(|(key, value)| (text(key), mark(value))).collect(),
+            Value::Array(items) => items.into_iter().map(|item| marked(item, mark)).collect(),
+            Value::Object(map) => map.into_iter().map(|(key, value)| (text(key), marked(value, mark))).collect(),
             other => other,
         }
     }
     let value = serde_json::to_value(value).expect("our types are JSON data");
-    serde_yaml::to_string(&mark(value)).expect("JSON data is YAML data").replace(&format!("'{MARK}"), "'")
+    // A string gets the quotes that its first character demands, and then loses that character and the mark.
+    let (json, mut mark) = (value.to_string(), '\u{e000}'.to_string());
+    while json.contains(&mark) {
+        mark = mark.repeat(2);
+    }
+    let yaml = serde_yaml::to_string(&marked(value, &mark)).expect("JSON data is YAML data");
+    yaml.replace(&format!("'%{mark}"), "'").replace(&format!("\"\\a{mark}"), "\"")
 }
 
 #[cfg(test)]

@@ -7,6 +7,8 @@ mod load;
 mod probes;
 mod promises;
 mod selector;
+#[cfg(test)]
+pub mod tests;
 mod timing;
 mod values;
 

@@ -127,6 +127,7 @@ mod tests {
     use rstest::rstest;
 
     use super::*;
+    use crate::fuzz::{damage, runs};
 
     fn parse(line: &str, body: &[u8]) -> Option<Parsed> {
         let (method, uri) = line.split_once(' ').unwrap();
@@ -158,5 +159,20 @@ mod tests {
         assert!(spared("PUT /apis/coordination.k8s.io/v1/namespaces/a/leases/b", b""));
         assert!(spared("PUT /api/v1/namespaces/a/configmaps/b", Object::LEADER_RECORD.as_bytes()));
         assert!(!spared("PUT /api/v1/namespaces/a/configmaps/b", b"{}"));
+    }
+
+    proptest::proptest! {
+        #![proptest_config(runs(256))]
+
+        #[test]
+        fn fuzz_a_request_has_no_name_that_it_does_not_hold(in_path in damage(), in_body in damage()) {
+            let path = in_path.text("/apis/apps/v1/namespaces/a/statefulsets?watch=0");
+            let body = in_body.bytes(b"k8s\0\x0a\x02v1\x12\x06\x0a\x04\x0a\x02db");
+            for path in [&path, "/api/v1/pods"] {
+                let Ok(request) = http::Request::post(path).body(()) else { continue };
+                let name = Parsed::new(&request.into_parts().0, &body).map(|it| it.call.name).unwrap_or_default();
+                assert!(path.contains(&name) || holds(&body, name.as_bytes()));
+            }
+        }
     }
 }

@@ -109,3 +109,24 @@ fn properties(summary: &Summary) -> Vec<(&'static str, String)> {
     }
     properties
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fuzz::{hostile, runs};
+
+    proptest::proptest! {
+        #![proptest_config(runs(256))]
+
+        #[test]
+        fn any_text_stays_text_in_xml(content in hostile()) {
+            let xml = format!("<![CDATA[{}]]>", cdata(&content));
+            let (mut reader, mut read) = (Reader::from_str(&xml), Vec::new());
+            while let Event::CData(part) = reader.read_event().unwrap() {
+                read.extend_from_slice(&part);
+            }
+            assert_eq!(String::from_utf8(read).unwrap(), text(&content));
+            assert!(xml.chars().all(|c| matches!(c, '\t' | '\n' | ' '..='\u{fffd}' | '\u{10000}'..)));
+        }
+    }
+}

@@ -68,7 +68,10 @@ pub fn row<S: AsRef<str>>(cells: impl IntoIterator<Item = S>) -> String {
 mod tests {
     use rstest::rstest;
 
+    use pulldown_cmark::{Event, Options, Parser};
+
     use super::*;
+    use crate::fuzz::{hostile, runs};
 
     #[rstest]
     #[case("pod db-0 (ready), 3/3", "pod db-0 (ready), 3/3")]
@@ -84,5 +87,25 @@ mod tests {
     #[test]
     fn a_block_outlasts_the_fences_inside_it() {
         assert_eq!(block("text", "````\n ::error::\x1b[31mx\0"), "`````text\n````\n : :error::x \n`````");
+    }
+
+    proptest::proptest! {
+        #![proptest_config(runs(256))]
+
+        #[test]
+        fn any_text_stays_text_in_markdown(text in hostile()) {
+            let page = format!("a {}\n\n{}\n\n|a|\n|-|\n{}\n", prose(&text), block("", &text), row([code(&text)]));
+            let markup = Parser::new_ext(&page, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH)
+                .filter(|event| !matches!(event, Event::Text(_) | Event::Code(_) | Event::End(_)));
+            // The paragraph, the block, and the table with its two rows of one cell.
+            assert_eq!(markup.count(), 7, "{page}");
+        }
+
+        #[test]
+        fn no_text_steers_a_terminal_or_a_ci_system(text in hostile()) {
+            for line in tame(&text).split('\n') {
+                assert!(!line.contains(char::is_control) && !line.contains("##[") && !line.trim_start().starts_with("::"));
+            }
+        }
     }
 }

@@ -208,3 +208,25 @@ fn entries(files: &Files, count: usize, script: &Script) -> Result<Vec<Entry>, E
     };
     lines().enumerate().map(entry).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fuzz::{damage, runs};
+
+    proptest::proptest! {
+        #![proptest_config(runs(16))]
+
+        #[test]
+        fn fuzz_a_bundle_is_judged_or_has_a_cure(damage in damage(), in_history: bool) {
+            let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("suite/tests/bundles/reference/scale-down-up.tar.gz");
+            let mut files = from_archive(&stored).unwrap();
+            let file = files.get_mut(if in_history { HISTORY } else { MANIFEST }).unwrap();
+            *file = damage.bytes(file.clone());
+            match Bundle::parse(&files) {
+                Ok(bundle) => bundle.history.iter().for_each(|history| drop(crate::checks::judge(history))),
+                Err(error) => assert!(error.to_string().contains("cure: ")),
+            }
+        }
+    }
+}

@@ -95,6 +95,7 @@ pub fn inert_json(json: &str) -> Html {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::fuzz::{hostile, runs};
 
     #[test]
     fn text_cannot_leave_its_element_or_attribute() {
@@ -116,6 +117,18 @@ mod tests {
             ("//host/../a b", "./host/a%20b"),
         ] {
             assert_eq!(file_link(path, "x").0, format!(r#"<a class="file" href="{href}">x</a>"#));
+        }
+    }
+
+    proptest::proptest! {
+        #![proptest_config(runs(64))]
+
+        #[test]
+        fn any_text_stays_text_in_html(text in hostile()) {
+            let html = markup!("{}", text).0;
+            let entity = |found: &regex::Captures<'_>| char::from(found[1].parse::<u8>().unwrap()).to_string();
+            assert_eq!(regex::Regex::new("&#([0-9]+);").unwrap().replace_all(&html, entity), visible(&text));
+            assert!(!html.contains(['<', '>', '"', '\'']) && html.matches('&').count() == html.matches("&#").count());
         }
     }
 }

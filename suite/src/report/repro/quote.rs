@@ -99,3 +99,21 @@ pub fn comment(lead: &str, text: &str) -> String {
 pub fn plain(name: &str) -> String {
     name.replace(|c: char| !c.is_ascii_alphanumeric() && !"-_".contains(c), "_")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fuzz::{hostile, runs};
+
+    proptest::proptest! {
+        #![proptest_config(runs(64))]
+
+        #[test]
+        fn any_text_stays_one_word_or_a_comment_in_bash(text in hostile()) {
+            let script = format!("{}printf '<%s>' {}", comment("# ", &text), Quoter::new("").word(&text));
+            let ran = std::process::Command::new("bash").args(["-c", &script]).output().unwrap();
+            assert_eq!(String::from_utf8_lossy(&ran.stdout), format!("<{}>", text.replace('\0', "\u{fffd}")));
+            assert!(ran.stderr.is_empty());
+        }
+    }
+}

@@ -148,6 +148,7 @@ fn dictionary() -> Vec<u8> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::fuzz::{damage, runs};
 
     #[test]
     fn the_dictionary_has_the_checksum_that_clients_announce() {
@@ -166,6 +167,21 @@ mod tests {
             carrier.await;
             let header = streams.recv().await.map(|stream| stream.header("k").to_owned());
             assert_eq!(header.as_deref(), (length == whole.len()).then_some("v"), "{length} bytes");
+        }
+    }
+
+    proptest::proptest! {
+        #![proptest_config(runs(256))]
+
+        #[test]
+        fn fuzz_frames_end_with_their_connection(damage in damage()) {
+            let open = b"\x80\x03\0\x01\0\0\0\x23\0\0\0\x01\0\0\0\0\0\0\0\0\0\0\0\0\0\x0e\0\xf1\xff\0\0\0\x01\0\0\0\x01K\0\0\0\x01v";
+            let rest = b"\0\0\0\x01\x01\0\0\x02hi\x80\x03\0\x06\0\0\0\x04\0\0\0\x01\x80\x03\0\x03\0\0\0\x04\0\0\0\x01";
+            let frames = [&open[..], &damage.bytes([&rest[..], open].concat())].concat();
+            for (bytes, opens) in [(&frames[..], true), (&frames[open.len()..], false)] {
+                let (streams, carrier) = carry(tokio::io::join(bytes, tokio::io::sink()));
+                assert!(futures::FutureExt::now_or_never(carrier).is_some() && !(opens && streams.is_empty()));
+            }
         }
     }
 }

@@ -51,3 +51,23 @@ pub fn carry(connection: impl AsyncRead + AsyncWrite + Unpin, channels: u8) -> (
     };
     (streams, carrier)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fuzz::{damage, runs};
+
+    proptest::proptest! {
+        #![proptest_config(runs(256))]
+
+        #[test]
+        fn fuzz_messages_end_with_their_connection(damage in damage()) {
+            let (data, close) = (b"\x82\x83\0\0\0\0\0hi", b"\x82\x82\0\0\0\0\xff\0");
+            let messages = [&data[..], &damage.bytes([&data[..], close, data].concat())].concat();
+            let (mut streams, carrier) = carry(tokio::io::join(&messages[..], tokio::io::sink()), 1);
+            let mut input = Vec::new();
+            let both = futures::future::join(carrier, streams.remove(0).reader.copy_to(&mut input));
+            assert!(futures::FutureExt::now_or_never(both).is_some() && input.starts_with(b"hi"));
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! How much work and memory an expression can make of its own text. The CEL library sets no limit to that.
+
+use std::collections::HashMap;
+
+use cel::common::ast::{CallExpr, EntryExpr, Expr, IdedExpr, LiteralValue};
+
+/// What `lists.range` is called inside. It has a limit of its own, for a length that is computed.
+pub const RANGE: &str = "__range__";
+const COMPUTED_RANGE: f64 = 100.0;
+
+/// The most that a value can have. One from outside counts as a single item.
+#[derive(Clone, Copy)]
+struct Bound {
+    /// Its characters, or its items.
+    length: f64,
+    /// Those of all that it holds.
+    size: f64,
+}
+
+const ONE: Bound = Bound { length: 1.0, size: 1.0 };
+
+/// The characters and items that `expression` may come to handle.
+pub fn cost(expression: &IdedExpr) -> f64 {
+    let mut estimate = Estimate { cost: 0.0, times: 1.0, loop_variables: HashMap::new() };
+    estimate.of(expression);
+    estimate.cost
+}
+
+struct Estimate<'a> {
+    cost: f64,
+    /// How often the present node is evaluated.
+    times: f64,
+    loop_variables: HashMap<&'a str, Bound>,
+}
+
+impl<'a> Estimate<'a> {
+    fn of(&mut self, node: &'a IdedExpr) -> Bound {
+        let bound = match &node.expr {
+            Expr::Literal(LiteralValue::String(text)) => flat(text.inner().len() as f64),
+            Expr::Literal(LiteralValue::Bytes(bytes)) => flat(bytes.inner().len() as f64),
+            Expr::Ident(name) => self.loop_variables.get(name.as_str()).copied().unwrap_or(ONE),
+            Expr::Select(select) => flat(self.of(&select.operand).size),
+            Expr::List(list) => self.collection(list.elements.len(), &list.elements),
+            Expr::Map(map) => self.collection(map.entries.len(), map.entries.iter().flat_map(|it| parts(&it.expr))),
+            Expr::Call(call) => self.call(call),
+            Expr::Comprehension(each) => {
+                let (range, start) = (self.of(&each.iter_range), self.of(&each.accu_init));
+                let (times, outer) = (self.times, self.loop_variables.clone());
+                let item = flat(range.size / range.length);
+                let names = [&each.iter_var].into_iter().chain(&each.iter_var2);
+                self.loop_variables.extend(names.map(|name| (name.as_str(), item)));
+                self.loop_variables.remove(each.accu_var.as_str());
+                self.times *= range.length;
+                let step = self.of(&each.loop_step);
+                self.times = times;
+                let gathered = match &each.accu_init.expr {
+                    Expr::Literal(_) => ONE,
+                    _ => Bound { length: range.length.max(start.length), size: start.size + range.length * step.size },
+                };
+                self.loop_variables.insert(&each.accu_var, gathered);
+                let result = self.of(&each.result);
+                self.loop_variables = outer;
+                result
+            }
+            _ => ONE,
+        };
+        self.cost += self.times * bound.size;
+        bound
+    }
+
+    fn collection(&mut self, length: usize, parts: impl IntoIterator<Item = &'a IdedExpr>) -> Bound {
+        let size: f64 = parts.into_iter().map(|part| self.of(part).size).sum();
+        Bound { length: (length as f64).max(1.0), size: size.max(1.0) }
+    }
+
+    fn call(&mut self, call: &'a CallExpr) -> Bound {
+        let operands: Vec<_> = call.target.as_deref().into_iter().chain(&call.args).map(|it| self.of(it)).collect();
+        let size: f64 = operands.iter().map(|it| it.size).sum();
+        match (call.func_name.as_str(), &operands[..]) {
+            (RANGE, [_]) => match call.args.first().map(|length| &length.expr) {
+                Some(Expr::Literal(LiteralValue::Int(length))) => flat(*length.inner() as f64),
+                _ => flat(COMPUTED_RANGE),
+            },
+            // Spelt with spaces, it has escaped its own limit.
+            ("range", _) => flat(f64::MAX),
+            ("replace", [text, old, new, ..]) => {
+                let known = matches!(call.args[0].expr, Expr::Literal(_));
+                flat(text.size * (new.size / if known { old.size } else { 1.0 }).max(1.0))
+            }
+            ("join", [list, separator]) => flat(list.size + list.length * separator.size),
+            ("_+_", [left, right]) => Bound { length: left.length + right.length, size },
+            ("_==_" | "_!=_" | "_<_" | "_<=_" | "_>_" | "_>=_" | "_&&_" | "_||_" | "!_" | "@in" | "size", _) => ONE,
+            _ => flat(size),
+        }
+    }
+}
+
+fn flat(size: f64) -> Bound {
+    Bound { length: size.max(1.0), size: size.max(1.0) }
+}
+
+pub fn parts(entry: &EntryExpr) -> Vec<&IdedExpr> {
+    match entry {
+        EntryExpr::MapEntry(entry) => vec![&entry.key, &entry.value],
+        EntryExpr::StructField(field) => vec![&field.value],
+    }
+}

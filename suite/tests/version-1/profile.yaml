@@ -1,0 +1,102 @@
+# A profile as it was stored with format 1. It is never rewritten.
+apiVersion: shakedown/v1
+kind: Profile
+name: stored
+values:
+  defect:
+    default: none
+    oneOf: [none, count-as-index]
+  image: valkey/valkey:9.1
+  baseImage: debian:13-slim
+operator:
+  version: "0.1.0${{ values.defect == 'none' ? '' : ' with the defect ' + values.defect }}"
+  scope: namespace
+  crds: [../../../manifests/reference/crd.yaml]
+  run:
+    command: [shakedown-reference-operator, "--namespace=${{ namespace }}", "--defect=${{ values.defect }}"]
+    rbac: [../../../manifests/reference/rbac.yaml]
+  deploy:
+    manifests: [../../../manifests/reference/rbac.yaml, ../../../manifests/reference/deployment.yaml]
+    images:
+      - name: shakedown-reference-operator:dev
+        dockerfile: ../../../manifests/reference/Dockerfile
+        files: [shakedown-reference-operator]
+        args: {BASE: "${{ values.baseImage }}"}
+local:
+  packages:
+    linux-64:
+      valkey-server-9.1.0-h519b1b1_0.conda: 0246587170f378baf8f72175e680b049abe39cf5ce412b6f1635fa12f93a1806
+      openssl-3.6.5-h781a0a9_0.conda: 9c1533f1cf784f0e250919c0c9762d0b0e6bc727a79290ffb7cea1ceca1d038c
+  images:
+    - {match: "${{ values.image }}", command: [valkey-server]}
+resources: [../../../manifests/reference/sample.yaml]
+groups:
+  - {name: rep0, role: leader, size: "spec.leaders[0].replicas", pods: "reference.shakedown.test/group=rep0,app.kubernetes.io/instance=${{ name }}"}
+  - {name: rep1, role: leader, size: "spec.leaders[1].replicas", pods: "reference.shakedown.test/group=rep1,app.kubernetes.io/instance=${{ name }}"}
+  - {name: rep2, role: leader, size: "spec.leaders[2].replicas", pods: "reference.shakedown.test/group=rep2,app.kubernetes.io/instance=${{ name }}"}
+  - {name: follower, role: follower, size: spec.followers, min: 0, pods: "reference.shakedown.test/group=follower,app.kubernetes.io/instance=${{ name }}"}
+changes:
+  template: {spec: {env: [{name: REVISION, value: "${{ revision }}"}]}}
+  storage: spec.volumes.size
+  stop: {patch: {spec: {stopped: true}}, resume: {spec: {stopped: false}}}
+promises:
+  rollout: rolling
+  volumesOnScaleDown: delete
+  volumesOnDelete: retain
+  maxUnavailable: 1
+  leavesFirst: true
+  failsOver: true
+  survivesVolumeLoss: true
+options:
+  rollout:
+    recreate: {spec: {rollout: Recreate}}
+  volumesOnScaleDown:
+    retain: {spec: {volumes: {onScaleDown: Retain}}}
+  volumesOnDelete:
+    delete: {spec: {volumes: {onDelete: Delete}}}
+ready: >
+  resource.status.observedGeneration == resource.metadata.generation
+  && resource.status.conditions.exists(c, c.type == "Ready" && c.status == "True")
+probes:
+  members:
+    exec: [valkey-cli, -e, -h, "${{ pod.ip }}", info, replication]
+    ask: each
+    find:
+      - {role: leader, match: "^role:master"}
+      - {role: follower, match: "^role:slave"}
+      - {role: follower, match: "^slave[0-9]+:ip=([^,]+),.*state=online"}
+  leaders:
+    exec:
+      - valkey-cli
+      - -e
+      - -h
+      - "${{ pod.ip }}"
+      - eval
+      - >-
+        local info = redis.call('info', 'server', 'replication')
+        local writes = info:find('role:master') and redis.acl_check_cmd('set', 'key', 'value')
+        return (writes and 'leads ' or 'holds ') .. info:match('availability_zone:(%S*)')
+      - "0"
+    on: all
+    find: [{role: leader, match: "^leads (.+)"}, {match: "^holds (.+)"}]
+  # Followers are asked too, since one may be standing in for its leader. A mere copy counts for nothing.
+  write:
+    exec: [valkey-cli, -e, -h, "${{ pod.ip }}", set, "${{ key }}", stored]
+    on: all
+    expect: ^OK
+  read:
+    exec:
+      - valkey-cli
+      - -e
+      - -h
+      - "${{ pod.ip }}"
+      - eval
+      - return redis.call('info', 'replication'):find('role:master') and redis.call('keys', '*')
+      - "0"
+    on: all
+    ask: each
+timing: {resync: 1s, hold: 200ms, deadline: 3m}
+refusals:
+  - {of: metadata, event: ^Never}
+knownFailures:
+  - {case: idle, check: quiet, link: "https://example.org/1"}
