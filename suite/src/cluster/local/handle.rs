@@ -13,12 +13,12 @@ use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 use tokio::sync::{mpsc, watch};
 
-use super::{Affliction, Errand, Error, NAME, Outcome};
 use super::host::{self, Answer, Orders, Report, Wish};
 use super::isolation::{self, Namespace};
 use super::kept::{self, Note};
 use super::network::KUBERNETES_SERVICE;
 use super::software::Software;
+use super::{Affliction, Errand, Error, NAME, Outcome};
 use crate::cluster::{Request, audit};
 use crate::programs;
 

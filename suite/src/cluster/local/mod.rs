@@ -4,38 +4,41 @@
 //! and is the `node`.
 
 mod affliction;
+#[cfg(target_os = "linux")]
+mod child;
+#[cfg(target_os = "linux")]
+mod control_plane;
 mod errand;
+#[cfg(target_os = "linux")]
+mod handle;
+#[cfg(target_os = "linux")]
+mod host;
+#[cfg(target_os = "linux")]
+mod isolation;
+#[cfg(target_os = "linux")]
+mod kept;
+#[cfg(target_os = "linux")]
+mod network;
+#[cfg(target_os = "linux")]
+mod node;
 mod plan;
+#[cfg(target_os = "linux")]
+mod software;
+#[cfg(all(test, target_os = "linux"))]
+mod tests;
+#[cfg(not(target_os = "linux"))]
+mod unsupported;
 
 pub use affliction::{Affliction, Pods};
 pub use errand::{Errand, Outcome};
+#[cfg(target_os = "linux")]
+pub use handle::Local;
 pub use plan::NodePlan;
+#[cfg(not(target_os = "linux"))]
+pub use unsupported::Local;
 
 /// The start of a local cluster's name.
 pub const NAME: &str = "shakedown-cluster-";
-
-cfg_select! {
-    target_os = "linux" => {
-        mod child;
-        mod control_plane;
-        mod handle;
-        mod host;
-        mod isolation;
-        mod kept;
-        mod network;
-        mod node;
-        mod software;
-        #[cfg(test)]
-        mod tests;
-
-        pub use handle::Local;
-    }
-    _ => {
-        mod unsupported;
-
-        pub use unsupported::Local;
-    }
-}
 
 /// Why a local cluster did not start or stop.
 #[derive(Debug, thiserror::Error)]

@@ -98,4 +98,3 @@ impl Credentials {
         connect.await.map_err(Error::Credentials)
     }
 }
-

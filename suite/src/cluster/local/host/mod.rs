@@ -23,10 +23,10 @@ use serde::{Deserialize, Serialize};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::control_plane::{self, ControlPlane, Credentials};
-use super::{isolation, kept};
 use super::network::{self, Network};
 use super::node::{self, Errands, Faults, Node};
 use super::software::Software;
+use super::{isolation, kept};
 use crate::programs;
 
 pub use keeper::remove;
@@ -85,7 +85,9 @@ enum Error {
          apparmor=unconfined`. Or use `--cluster kind`."
     )]
     Isolation(io::Error),
-    #[error("the disk that holds the cluster's folder, {0}, is full\n  cure: make room, or set TMPDIR to a folder that has some")]
+    #[error(
+        "the disk that holds the cluster's folder, {0}, is full\n  cure: make room, or set TMPDIR to a folder that has some"
+    )]
     Full(PathBuf),
     #[error(transparent)]
     ControlPlane(#[from] control_plane::Error),
@@ -147,7 +149,13 @@ fn work(orders: Orders, door: Option<TcpListener>) -> Result<(), Error> {
     })
 }
 
-async fn serve(orders: Orders, network: Network, namespaces: Vec<PathBuf>, faults: Faults, errands: Errands) -> Result<Infallible, Error> {
+async fn serve(
+    orders: Orders,
+    network: Network,
+    namespaces: Vec<PathBuf>,
+    faults: Faults,
+    errands: Errands,
+) -> Result<Infallible, Error> {
     let credentials = Credentials::issue(&orders.folder, &network)?;
     let mut control_plane = ControlPlane::new(&orders, &network);
     let administrator = credentials.client(control_plane::ADMINISTRATOR).await?;

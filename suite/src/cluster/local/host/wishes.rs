@@ -9,8 +9,8 @@ use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, s
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc::UnboundedSender;
 
-use crate::cluster::local::{Affliction, Errand};
 use crate::cluster::local::node::Faults;
+use crate::cluster::local::{Affliction, Errand};
 
 #[derive(Deserialize, Serialize)]
 pub enum Wish {
@@ -94,7 +94,9 @@ impl Wish {
             (0, _) => Err(io::ErrorKind::UnexpectedEof.into()),
             // SAFETY: the kernel has just made this descriptor for us, and nothing else knows of it.
             #[allow(unsafe_code)]
-            (_, Some(ControlMessageOwned::ScmRights(sent))) => Ok((count[0], sent.first().map(|fd| unsafe { OwnedFd::from_raw_fd(*fd) }))),
+            (_, Some(ControlMessageOwned::ScmRights(sent))) => {
+                Ok((count[0], sent.first().map(|fd| unsafe { OwnedFd::from_raw_fd(*fd) })))
+            }
             _ => Ok((count[0], None)),
         }
     }

@@ -31,10 +31,12 @@ pub async fn serve(node: &Arc<Node>, mut errands: Errands) {
 }
 
 async fn run(node: &Node, errand: &Errand) -> io::Result<Outcome> {
-    let tenant = node.tenant(&errand.namespace, &errand.pod).ok_or_else(|| io::Error::other("the pod is not on the node"))?;
+    let tenant =
+        node.tenant(&errand.namespace, &errand.pod).ok_or_else(|| io::Error::other("the pod is not on the node"))?;
     let mut command = tenant.running(&errand.container)?.command(&errand.command)?;
     let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-    let (output, errors) = tokio::try_join!(read(child.stdout.take(), errand.most), read(child.stderr.take(), errand.most))?;
+    let (output, errors) =
+        tokio::try_join!(read(child.stdout.take(), errand.most), read(child.stderr.take(), errand.most))?;
     Ok(Outcome { code: exit_code(child.wait().await?), output, errors })
 }
 

@@ -24,7 +24,11 @@ impl Faults {
 
     /// How many of the namespace's faults have had no effect.
     pub fn idle(&self, namespace: &str) -> usize {
-        self.0.borrow().iter().filter(|(it, struck)| it.namespace == namespace && !struck.load(Ordering::Relaxed)).count()
+        self.0
+            .borrow()
+            .iter()
+            .filter(|(it, struck)| it.namespace == namespace && !struck.load(Ordering::Relaxed))
+            .count()
     }
 
     pub fn cure(&self, namespace: &str) {
@@ -42,7 +46,9 @@ fn means(pods: &Pods, pod: &Pod) -> bool {
         Pods::These(uids) => pod.uid().is_some_and(|uid| uids.contains(&uid)),
         Pods::Others { names, selectors } => {
             let helper = pod.owner_references().iter().any(|owner| owner.kind == "Job");
-            !helper && !names.contains(&pod.name_any()) && selectors.iter().any(|selector| selector.matches(pod.labels()))
+            !helper
+                && !names.contains(&pod.name_any())
+                && selectors.iter().any(|selector| selector.matches(pod.labels()))
         }
         Pods::Called(text) => pod.name_any().contains(text),
         Pods::Abandoned => true,
@@ -55,11 +61,19 @@ impl Tenant {
     pub fn has(&self, ailments: &[Ailment]) -> bool {
         let standing = self.node.faults.0.borrow();
         let ours = standing.iter().filter(|(it, _)| it.namespace == self.namespace && ailments.contains(&it.ailment));
-        ours.filter(|(it, _)| means(&it.pods, &self.pod())).inspect(|(_, struck)| struck.store(true, Ordering::Relaxed)).count() > 0
+        ours.filter(|(it, _)| means(&it.pods, &self.pod()))
+            .inspect(|(_, struck)| struck.store(true, Ordering::Relaxed))
+            .count()
+            > 0
     }
 
     pub fn is_abandoned(&self) -> bool {
-        self.node.faults.0.borrow().iter().any(|(it, _)| it.namespace == self.namespace && matches!(it.pods, Pods::Abandoned))
+        self.node
+            .faults
+            .0
+            .borrow()
+            .iter()
+            .any(|(it, _)| it.namespace == self.namespace && matches!(it.pods, Pods::Abandoned))
     }
 
     /// Resolves when the pod has one of these ailments, or, with `wanted` false, none.

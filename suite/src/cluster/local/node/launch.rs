@@ -152,7 +152,8 @@ impl Launch {
     pub fn command(&self, argv: &[String]) -> io::Result<Command> {
         self.build(argv, |program| {
             let found = self.variables.get("PATH").filter(|_| self.namespaces.is_empty() && !program.contains('/'));
-            let found = found.and_then(|path| which::which_in(&program, Some(self.rewrite(path)), &self.directory).ok());
+            let found =
+                found.and_then(|path| which::which_in(&program, Some(self.rewrite(path)), &self.directory).ok());
             child::visitor(found.unwrap_or_else(|| program.into()))
         })
     }
