@@ -4,8 +4,9 @@ use std::collections::HashMap;
 
 use cel::common::ast::{CallExpr, EntryExpr, Expr, IdedExpr, LiteralValue};
 
-/// What `lists.range` is called inside. It has a limit of its own, for a length that is computed.
-pub const RANGE: &str = "__range__";
+use super::range::RANGE;
+
+/// The guess for a range whose length is computed. It has a limit of its own.
 const COMPUTED_RANGE: f64 = 100.0;
 
 /// The most that a value can have. One from outside counts as a single item.
@@ -81,8 +82,6 @@ impl<'a> Estimate<'a> {
                 Some(Expr::Literal(LiteralValue::Int(length))) => flat(*length.inner() as f64),
                 _ => flat(COMPUTED_RANGE),
             },
-            // Spelt with spaces, it has escaped its own limit.
-            ("range", _) => flat(f64::MAX),
             ("replace", [text, old, new, ..]) => {
                 let known = matches!(call.args[0].expr, Expr::Literal(_));
                 flat(text.size * (new.size / if known { old.size } else { 1.0 }).max(1.0))

@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, LazyLock};
 
 use cel::common::ast::{Expr, IdedExpr};
@@ -13,16 +12,14 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::Value;
 
-use super::cost::{RANGE, cost, parts};
-use super::{Error, nearest};
+use super::cost::{cost, parts};
+use super::{Error, nearest, range};
 
 const NAMESPACE: &str = "__namespace__";
 const LONGEST: usize = 4096;
 /// Loops within loops multiply an expression's cost.
 const DEEPEST_LOOPS: usize = 4;
 const COSTLIEST: f64 = 1e6;
-/// For all calls of `lists.range` in one evaluation.
-const LONGEST_RANGES: i64 = 10_000;
 /// The parser's own limit lies beyond the end of a thread's stack.
 const DEEPEST_BRACKETS: isize = 16;
 const TYPE_NAMES: [&str; 10] = ["int", "uint", "double", "bool", "string", "bytes", "list", "map", "type", "null_type"];
@@ -33,6 +30,7 @@ static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
     for extension in [extensions::strings, extensions::lists, extensions::math] {
         env.add_extension(extension).expect("the stock extensions do not clash");
     }
+    env.add_macro(range::renaming()).expect("no macro has that name");
     Arc::new(env)
 });
 
@@ -124,16 +122,7 @@ impl Expression {
         for name in &self.free {
             context.add_variable_from_value(if name == "namespace" { NAMESPACE } else { name }, to_cel(&vars.0[name]));
         }
-        let numbered = AtomicI64::new(0);
-        let range = move |length: i64| match numbered.fetch_add(length.clamp(0, LONGEST_RANGES + 1), Ordering::Relaxed)
-        {
-            before if (0..=LONGEST_RANGES - before).contains(&length) => Ok(Vec::from_iter(0..length).into()),
-            _ => Err::<cel::Value, _>(ExecutionError::function_error(
-                "lists.range",
-                format!("all ranges together may have from 0 to {LONGEST_RANGES} items"),
-            )),
-        };
-        context.add_function(RANGE, range).expect("no function has that name");
+        range::define(&mut context);
         match self.program.execute(&context) {
             Ok(value) => value.json().map(Ok).map_err(|error| self.error(error).cure("make it give plain data")),
             Err(ExecutionError::NoSuchKey(key)) => Ok(Err(key.to_string())),
@@ -146,14 +135,12 @@ impl Expression {
     }
 }
 
-/// CEL reserves the word `namespace`, but it is the one that people expect. So it goes by another name inside, as
-/// does `lists.range`.
+/// CEL reserves the word `namespace`, but it is the one that people expect. So it goes by another name inside.
 fn rename(source: &str) -> Cow<'_, str> {
     static TOKEN: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r#""(\\.|[^"])*"|'(\\.|[^'])*'|[.?\w]+"#).expect("the pattern is valid"));
     TOKEN.replace_all(source, |token: &Captures<'_>| match token[0].strip_prefix("namespace") {
         Some(rest) if rest.is_empty() || rest.starts_with(['.', '?']) => format!("{NAMESPACE}{rest}"),
-        _ if token[0].trim_start_matches('.') == "lists.range" => RANGE.to_owned(),
         _ => token[0].to_owned(),
     })
 }
@@ -263,12 +250,21 @@ mod tests {
     }
 
     #[test]
+    fn a_range_works_and_is_limited_however_it_is_spelt() {
+        for range in ["lists.range", "lists . range", "lists\n  .range", ".lists.range", "(lists).range"] {
+            let evaluate = |length: &str| Expression::parse(&format!("{range}({length})")).unwrap().evaluate(&vars());
+            assert_eq!(evaluate("3").unwrap(), json!([0, 1, 2]), "{range}");
+            assert!(evaluate("size * 9999").unwrap_err().to_string().contains("10000 items"), "{range}");
+        }
+    }
+
+    #[test]
     fn an_expression_cannot_make_much_of_little() {
         let evaluate = |source: &str| Expression::parse(source)?.evaluate(&vars()).map_err(|error| error.to_string());
         let hundred = format!("[{}]", "0,".repeat(100));
         for costly in [
             "lists.range(9999).map(a, lists.range(9999))".to_owned(),
-            "lists . range(size)".to_owned(),
+            "lists . range(9999).map(a, (lists).range(9999))".to_owned(),
             format!("'aa'{}", ".replace('a', 'aa')".repeat(25)),
             format!("['aa']{}", ".map(a, a + a)".repeat(25)),
             format!("{hundred}.all(a, {hundred}.all(b, {hundred}.all(c, {hundred}.all(d, true))))"),

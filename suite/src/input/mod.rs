@@ -5,6 +5,7 @@ mod duration;
 mod error;
 mod expression;
 mod manifests;
+mod range;
 mod scalar;
 mod source;
 #[cfg(test)]
