@@ -199,10 +199,18 @@ pub fn to_yaml<T: Serialize + ?Sized>(value: &T) -> String {
             other => other,
         }
     }
+    fn holds(value: &Value, mark: &str) -> bool {
+        match value {
+            Value::String(text) => text.contains(mark),
+            Value::Array(items) => items.iter().any(|item| holds(item, mark)),
+            Value::Object(map) => map.iter().any(|(key, value)| key.contains(mark) || holds(value, mark)),
+            _ => false,
+        }
+    }
     let value = serde_json::to_value(value).expect("our types are JSON data");
     // A string gets the quotes that its first character demands, and then loses that character and the mark.
-    let (json, mut mark) = (value.to_string(), '\u{e000}'.to_string());
-    while json.contains(&mark) {
+    let mut mark = '\u{e000}'.to_string();
+    while holds(&value, &mark) {
         mark = mark.repeat(2);
     }
     let yaml = serde_yaml::to_string(&marked(value, &mark)).expect("JSON data is YAML data");
