@@ -56,13 +56,14 @@ impl Local {
             software,
         };
 
-        let (host, mut reports) = Host::spawn(&orders)?;
+        let (host, pid, mut reports) = Host::spawn(&orders)?;
         let cluster = match reports.recv().await {
             Some(Report::Ready(cluster)) => cluster,
             Some(Report::Lost(cause)) => return Err(Error::Start(cause)),
             None => return Err(Error::Start(KILLED.to_owned())),
         };
-        let note = Note { pid: host.pid, cluster, recipe: kept::recipe(&orders.crds, &orders.software) };
+        let recipe = request.keep.then(|| kept::recipe(&orders.crds, &orders.software));
+        let note = Note { pid, cluster, recipe };
         Self::new(request, host, note, move || match reports.blocking_recv() {
             Some(Report::Lost(cause)) => Some(cause),
             _ => None,
@@ -73,10 +74,10 @@ impl Local {
         let connect = || kept::socket(&folder, UnixStream::connect);
         let found = Note::read(&folder).and_then(|note| Ok((note, connect()?, connect()?)));
         let (note, input, mut lifeline) = found.map_err(|cause| Error::NotKept { path: folder.clone(), cause })?;
-        if note.recipe != kept::recipe(&request.crds, software) {
+        if note.recipe != Some(kept::recipe(&request.crds, software)) {
             return Err(Error::Unlike(note.pid));
         }
-        let host = Host { pid: note.pid, hold: Mutex::new(Some(Hold { input, process: None })), folder };
+        let host = Host { hold: Mutex::new(Some(Hold { input, process: None })), folder };
         Self::new(request, host, note, move || {
             let _ = io::copy(&mut lifeline, &mut io::sink());
             Some("the kept cluster has ended".to_owned())
@@ -195,7 +196,6 @@ const KILLED: &str = "the local cluster's process was killed";
 
 /// The host process.
 struct Host {
-    pid: u32,
     hold: Mutex<Option<Hold>>,
     folder: PathBuf,
 }
@@ -207,20 +207,21 @@ struct Hold {
 }
 
 impl Host {
-    fn spawn(orders: &Orders) -> io::Result<(Self, mpsc::UnboundedReceiver<Report>)> {
+    /// Also returns its process id and its reports.
+    fn spawn(orders: &Orders) -> io::Result<(Self, u32, mpsc::UnboundedReceiver<Report>)> {
         let (mut input, theirs) = UnixStream::pair()?;
         let mut process = host::command().stdin(OwnedFd::from(theirs)).spawn()?;
         let output = BufReader::new(process.stdout.take().expect("the host's output is piped"));
         let sent = input.write_all(&orders.line()?);
         let (pid, hold) = (process.id(), Mutex::new(Some(Hold { input, process: Some(process) })));
-        let host = Self { pid, hold, folder: orders.folder.clone() };
+        let host = Self { hold, folder: orders.folder.clone() };
         sent?;
         let (sender, reports) = mpsc::unbounded_channel();
         std::thread::spawn(move || {
             let mut reports = output.lines().map_while(Result::ok).filter_map(|line| serde_json::from_str(&line).ok());
             reports.try_for_each(|report| sender.send(report)).ok()
         });
-        Ok((host, reports))
+        Ok((host, pid, reports))
     }
 
     fn hold(&self) -> MutexGuard<'_, Option<Hold>> {

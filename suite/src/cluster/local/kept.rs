@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::host::Ready;
 use super::software::Software;
+use crate::cluster::audit;
 
 const NOTE: &str = "kept.json";
 
@@ -19,12 +20,13 @@ const NOTE: &str = "kept.json";
 pub struct Note {
     pub pid: u32,
     pub cluster: Ready,
-    pub recipe: Value,
+    /// Made only for a cluster that is to be kept.
+    pub recipe: Option<Value>,
 }
 
 /// What is fixed once a cluster has started, and so must be the same for every run in it.
 pub fn recipe(crds: &[Value], software: &Software) -> Value {
-    json!([env!("CARGO_PKG_VERSION"), crds, software.plan])
+    json!([env!("CARGO_PKG_VERSION"), audit::POLICY, crds, software.plan])
 }
 
 /// Opens the socket on which the cluster takes wishes. The folder's own path may be too long for an address.

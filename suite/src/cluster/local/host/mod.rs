@@ -58,7 +58,7 @@ pub enum Report {
     Lost(String),
 }
 
-#[derive(Clone, Deserialize, Serialize)]
+#[derive(Deserialize, Serialize)]
 pub struct Ready {
     pub kubeconfig: PathBuf,
     pub audit_log: PathBuf,
