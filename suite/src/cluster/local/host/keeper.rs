@@ -6,11 +6,10 @@
 
 #![allow(unsafe_code)]
 
-use std::fs::{self, DirBuilder, File, Permissions};
+use std::fs::{self, DirBuilder, File};
 use std::io;
 use std::net::{Ipv4Addr, TcpListener};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
-use std::path::Path;
+use std::os::unix::fs::DirBuilderExt;
 
 use nix::libc;
 use nix::sys::prctl;
@@ -18,7 +17,7 @@ use nix::sys::signal::{self, SigHandler, SigSet, Signal};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{self, ForkResult, Pid};
 
-use super::{Error, Orders, Report, isolation};
+use super::{Error, Orders, Report, isolation, remove};
 
 pub fn run() -> ! {
     // SAFETY: ignoring a signal installs no handler. `main` would have done this for us.
@@ -135,22 +134,6 @@ fn children() -> impl Iterator<Item = Pid> {
         let parent = String::from_utf8_lossy(&stat).rsplit_once(") ")?.1.split(' ').nth(1)?.to_owned();
         (parent == us).then(|| Pid::from_raw(pid))
     })
-}
-
-/// Removes a folder if it exists, even where a pod has taken away our permission to.
-pub fn remove(folder: &Path) -> io::Result<()> {
-    fn unlock(folder: &Path) {
-        let _ = fs::set_permissions(folder, Permissions::from_mode(0o700));
-        let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-        entries
-            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
-            .for_each(|entry| unlock(&entry.path()));
-    }
-    let removed = fs::remove_dir_all(folder).or_else(|_| {
-        unlock(folder);
-        fs::remove_dir_all(folder)
-    });
-    removed.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }
 
 fn exit(outcome: Result<(), Error>) -> ! {

@@ -5,6 +5,7 @@
 //! [`Report`]s, a line each, to its standard output.
 //! When its input ends, however that comes about, it removes the cluster.
 
+mod disk;
 mod keeper;
 mod wishes;
 
@@ -14,9 +15,8 @@ use std::net::TcpListener;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixListener;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
-use std::time::Duration;
 
 use futures::future::OptionFuture;
 use serde::{Deserialize, Serialize};
@@ -29,7 +29,7 @@ use super::software::Software;
 use super::{isolation, kept};
 use crate::programs;
 
-pub use keeper::remove;
+pub use disk::remove;
 use wishes::Granter;
 pub use wishes::{Answer, Wish};
 
@@ -142,7 +142,7 @@ fn work(orders: Orders, door: Option<TcpListener>) -> Result<(), Error> {
         tokio::select! {
             Err(error) = serve(orders, network, paths, faults, errands) => Err(error),
             Some(Err(cause)) = OptionFuture::from(door.map(network::admit)) => Err(Error::Io("accept a client", cause)),
-            error = full_disk(&folder) => Err(error),
+            () = disk::full(&folder) => Err(Error::Full(folder.clone())),
             Ok(()) = input_ended => Ok(()),
             _ = orphaned.recv() => Ok(()),
         }
@@ -179,20 +179,6 @@ async fn serve(
     tokio::select! {
         Err(error) = control => Err(error.into()),
         Err(error) = node.run(credentials.kubelet_tls(), errands, registered) => Err(error.into()),
-    }
-}
-
-/// Resolves when nothing more can be written. Pods would then fail, and the operator be blamed for it.
-async fn full_disk(folder: &Path) -> Error {
-    const PAUSE: Duration = Duration::from_millis(250);
-    // The count of free blocks knows neither of quotas nor of what is reserved for root.
-    let trial = folder.join("room");
-    loop {
-        let written = std::fs::write(&trial, [1; 16 << 10]).and_then(|()| std::fs::remove_file(&trial));
-        match written.map_err(|error| error.kind()) {
-            Err(io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded) => return Error::Full(folder.to_owned()),
-            _ => tokio::time::sleep(PAUSE).await,
-        }
     }
 }
 
