@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::{Api, Patch};
@@ -113,16 +113,8 @@ fn a_full_disk_is_inconclusive_and_leaves_whole_reports() {
         .case("full", &["run: [sh, -c, 'cat /dev/zero > tmp/filler; true']", "scale: {group: first, by: 1}", "settle"]);
     let script =
         "mount -t tmpfs -o size=300m small tmp || exit; \"$@\"; code=$?; mv tmp/reports .; ls tmp > left; exit $code";
-    let inner = place.command(&[]);
-    let mut command = Command::new("unshare");
-    command.args(["--map-root-user", "--mount", "sh", "-c", script, "sh"]).arg(inner.get_program());
-    command.args(["run", "full.yaml", "--report-dir=tmp/reports"]).current_dir(place.path(""));
-    for (name, value) in inner.get_envs() {
-        match value {
-            Some(value) => command.env(name, value),
-            None => command.env_remove(name),
-        };
-    }
+    let unshare = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh"];
+    let mut command = place.command_under(&unshare, &["run", "full.yaml", "--report-dir=tmp/reports"]);
     Ran::of(&mut command).exits(2).says(&["INCONCLUSIVE full", "is full", "set TMPDIR"]);
     assert!(place.summary().is_object() && place.read("reports/junit.xml").trim_end().ends_with("</testsuites>"));
     assert_eq!((place.read("left").as_str(), place.leftovers()), ("filler\n", vec![]));

@@ -79,8 +79,14 @@ impl Place {
 
     /// The command, for the local cluster.
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_shakedown"));
-        command.args(arguments).current_dir(self.path("")).env("TMPDIR", self.path("tmp")).stdin(Stdio::null());
+        self.command_under(&[], arguments)
+    }
+
+    /// The same, as the last arguments of the command line `wrapper`.
+    pub fn command_under(&self, wrapper: &[&str], arguments: &[&str]) -> Command {
+        let words = [wrapper, &[env!("CARGO_BIN_EXE_shakedown")], arguments].concat();
+        let mut command = Command::new(words[0]);
+        command.args(&words[1..]).current_dir(self.path("")).env("TMPDIR", self.path("tmp")).stdin(Stdio::null());
         for (name, _) in std::env::vars() {
             // With Cargo's variables, the command would take itself for `cargo run` and build the operator.
             let foreign = ["SHAKEDOWN_", "GITHUB_", "CARGO"].iter().any(|prefix| name.starts_with(prefix));
