@@ -1,9 +1,20 @@
-//! Certificate authorities for our own servers and clients.
+//! Cryptography and certificate authorities for our own servers and clients.
+
+use std::sync::Arc;
 
 use rcgen::{
     BasicConstraints, Certificate, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
     KeyUsagePurpose,
 };
+
+/// ring, which kube uses too. Naming it keeps us independent of the default of a program that links this library.
+#[allow(deprecated, reason = "only for its lack of post-quantum key exchange")]
+pub fn cryptography() -> Arc<rustls::crypto::CryptoProvider> {
+    let mut provider = rustls::crypto::ring::default_provider();
+    // The default's first choice, P-384, is by far the slowest.
+    provider.kx_groups.sort_by_key(|group| group.name() != rustls::NamedGroup::X25519);
+    Arc::new(provider)
+}
 
 /// Each exec costs two handshakes, and P-256 is many times quicker than rcgen's default, P-384.
 pub fn key_pair() -> Result<KeyPair, rcgen::Error> {
@@ -26,7 +37,13 @@ impl Authority {
     }
 
     pub fn server(&self, names: Vec<String>) -> Result<(Certificate, KeyPair), rcgen::Error> {
-        self.sign(CertificateParams::new(names)?, ExtendedKeyUsagePurpose::ServerAuth)
+        self.sign(CertificateParams::new(names)?, vec![ExtendedKeyUsagePurpose::ServerAuth])
+    }
+
+    /// A server that may show the same certificate as a client.
+    pub fn peer(&self, names: Vec<String>) -> Result<(Certificate, KeyPair), rcgen::Error> {
+        let purposes = vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
+        self.sign(CertificateParams::new(names)?, purposes)
     }
 
     /// Every component is in `system:masters`, so none has to wait for the built-in roles to be written.
@@ -34,15 +51,15 @@ impl Authority {
         let mut params = CertificateParams::default();
         params.distinguished_name.push(DnType::CommonName, user);
         params.distinguished_name.push(DnType::OrganizationName, "system:masters");
-        self.sign(params, ExtendedKeyUsagePurpose::ClientAuth)
+        self.sign(params, vec![ExtendedKeyUsagePurpose::ClientAuth])
     }
 
     fn sign(
         &self,
         mut params: CertificateParams,
-        purpose: ExtendedKeyUsagePurpose,
+        purposes: Vec<ExtendedKeyUsagePurpose>,
     ) -> Result<(Certificate, KeyPair), rcgen::Error> {
-        params.extended_key_usages = vec![purpose];
+        params.extended_key_usages = purposes;
         // Strict verifiers, such as Python's, demand it.
         params.use_authority_key_identifier_extension = true;
         let key = key_pair()?;

@@ -2,46 +2,32 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use rcgen::{
-    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
-    KeyUsagePurpose,
-};
 use serde_json::{Value, json};
 
 use super::Error;
 use super::object::{annotation, group, kind, name, webhook_clients};
 use super::placement::INJECT_CA;
+use crate::pki;
 
 pub const CERT_MANAGER: &str = "cert-manager.io";
 
 /// Signs every certificate of one run.
-pub struct Authority(CertifiedIssuer<'static, KeyPair>);
+pub struct Authority(pki::Authority);
 
 impl Authority {
     pub fn new() -> Result<Self, rcgen::Error> {
-        let mut parameters = CertificateParams::default();
-        parameters.distinguished_name.push(DnType::CommonName, "Shakedown webhook authority");
-        parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        parameters.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-        CertifiedIssuer::self_signed(parameters, KeyPair::generate()?).map(Self)
+        pki::Authority::new("Shakedown webhook authority").map(Self)
     }
 
     /// The value for a `caBundle`.
     pub fn bundle(&self) -> Value {
-        STANDARD.encode(self.0.pem()).into()
+        STANDARD.encode(self.0.certificate().pem()).into()
     }
 
     /// The names and contents of the files that a server for `hosts` needs.
     pub fn issue(&self, hosts: Vec<String>) -> Result<[(&'static str, String); 3], Error> {
-        let issue = || {
-            let mut parameters = CertificateParams::new(hosts)?;
-            parameters.extended_key_usages =
-                vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
-            let key = KeyPair::generate()?;
-            let certificate = parameters.signed_by(&key, &self.0)?;
-            Ok([("tls.crt", certificate.pem()), ("tls.key", key.serialize_pem()), ("ca.crt", self.0.pem())])
-        };
-        issue().map_err(Error::Certificate)
+        let (certificate, key) = self.0.peer(hosts).map_err(Error::Certificate)?;
+        Ok([("tls.crt", certificate.pem()), ("tls.key", key.serialize_pem()), ("ca.crt", self.0.certificate().pem())])
     }
 
     /// `objects` as cert-manager would leave them: a Secret for each Certificate, and each `caBundle` filled in.
@@ -103,9 +89,7 @@ mod tests {
             |text: &Value| CertificateDer::from_pem_slice(&STANDARD.decode(text.as_str().unwrap()).unwrap()).unwrap();
         let mut roots = rustls::RootCertStore::empty();
         roots.add(der(&crd["spec"]["conversion"]["webhook"]["clientConfig"]["caBundle"])).unwrap();
-        #[allow(deprecated, reason = "the provider that kube is built on")]
-        let provider = rustls::crypto::ring::default_provider().into();
-        let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), provider).build().unwrap();
+        let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), pki::cryptography()).build().unwrap();
         let trusts = |host: &'static str| {
             let leaf = der(&secret["data"]["tls.crt"]);
             verifier.verify_server_cert(&leaf, &[], &host.try_into().unwrap(), &[], UnixTime::now()).is_ok()

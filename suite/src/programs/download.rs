@@ -3,7 +3,6 @@
 use std::fs::File;
 use std::io::{Read, Seek, Write};
 use std::path::Path;
-use std::sync::Arc;
 use std::time::Duration;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
@@ -12,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 use ureq::tls::{RootCerts, TlsConfig};
 
 use super::Error;
+use crate::pki::cryptography;
 
 /// How long a server may say nothing.
 const SILENCE: Duration = Duration::from_secs(60);
@@ -77,15 +77,6 @@ impl Download<'_> {
         bar.set_message(self.file.to_owned());
         bar
     }
-}
-
-/// ring, which kube uses too. Naming it keeps us independent of the default of a program that links this library.
-#[allow(deprecated, reason = "only for its lack of post-quantum key exchange")]
-pub fn cryptography() -> Arc<rustls::crypto::CryptoProvider> {
-    let mut provider = rustls::crypto::ring::default_provider();
-    // The default's first choice, P-384, is by far the slowest.
-    provider.kx_groups.sort_by_key(|group| group.name() != rustls::NamedGroup::X25519);
-    Arc::new(provider)
 }
 
 fn agent() -> ureq::Agent {

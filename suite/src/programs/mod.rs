@@ -15,7 +15,6 @@ use std::path::PathBuf;
 use indicatif::MultiProgress;
 
 use cache::Cache;
-pub use download::cryptography;
 use pins::PINS;
 
 /// For each conda platform, such as `linux-64`: package file names and their SHA-256.

@@ -218,7 +218,7 @@ fn certify(address: SocketAddr) -> Result<(String, TlsAcceptor), Box<dyn std::er
     let authority = crate::pki::Authority::new("shakedown-proxy")?;
     let (certificate, key) = authority.server(vec![address.ip().to_string()])?;
     let key = rustls::pki_types::PrivateKeyDer::Pkcs8(key.serialize_der().into());
-    let tls = rustls::ServerConfig::builder_with_provider(crate::programs::cryptography())
+    let tls = rustls::ServerConfig::builder_with_provider(crate::pki::cryptography())
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
         .with_single_cert(vec![certificate.der().clone()], key)?;

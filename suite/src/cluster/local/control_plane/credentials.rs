@@ -69,7 +69,7 @@ impl Credentials {
         write_pair("kubelet-client", &callers.client("kube-apiserver")?)?;
         let mut roots = RootCertStore::empty();
         roots.add(callers.certificate().der().clone())?;
-        let provider = crate::programs::cryptography();
+        let provider = crate::pki::cryptography();
         let (certificate, key) = cluster.server(vec![network.node().to_string()])?;
         let kubelet_tls = ServerConfig::builder_with_provider(provider.clone())
             .with_safe_default_protocol_versions()?

@@ -27,7 +27,7 @@ use super::network::{self, Network};
 use super::node::{self, Errands, Faults, Node};
 use super::software::Software;
 use super::{isolation, kept};
-use crate::programs;
+use crate::{pki, programs};
 
 pub use disk::remove;
 use wishes::Granter;
@@ -118,7 +118,7 @@ fn work(orders: Orders, door: Option<TcpListener>) -> Result<(), Error> {
     // The client logs each failed request as an error, and polling a server that is starting makes many.
     tracing_subscriber::fmt().with_env_filter("warn,kube_client=off").with_writer(io::stderr).with_ansi(false).init();
     // A program that links this library may bring a second provider, and then rustls picks none.
-    let _ = (*programs::cryptography()).clone().install_default();
+    let _ = (*pki::cryptography()).clone().install_default();
     let input = io::stdin().as_fd().try_clone_to_owned().map_err(|cause| Error::Io("read wishes", cause))?;
     let guests = kept::socket(&orders.folder, UnixListener::bind).map_err(|cause| Error::Io("make a socket", cause))?;
     let network = door.as_ref().map_or_else(Network::loopback, Network::behind);

@@ -164,7 +164,7 @@ impl<'a> Prober<'a> {
         let request = request.body(()).ok()?;
         let tls = ureq::tls::TlsConfig::builder()
             .disable_verification(true)
-            .unversioned_rustls_crypto_provider(crate::programs::cryptography());
+            .unversioned_rustls_crypto_provider(crate::pki::cryptography());
         let config = ureq::Agent::config_builder().tls_config(tls.build()).proxy(None).max_redirects(0);
         let agent = config.timeout_global(Some(Duration::from_secs(60))).build().new_agent();
         tokio::task::spawn_blocking(move || agent.run(request).ok().map(drop)).await.ok()?
