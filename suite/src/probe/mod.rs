@@ -13,13 +13,14 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
 use serde_json::json;
 use sha2::{Digest, Sha256};
-use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::io::AsyncRead;
 
 pub use command::run;
 
 use crate::cluster::Cluster;
 use crate::history::{Found, Object, Share, State};
 use crate::input::{Text, Vars};
+use crate::process::read_at_most;
 use crate::profile::{Ask, Pattern, Probe, Role, choose};
 
 /// More than this is a flood, not an answer.
@@ -188,12 +189,5 @@ fn excerpt(answer: &str) -> String {
 }
 
 async fn collect(pipe: Option<impl AsyncRead + Unpin>) -> Result<String, String> {
-    let mut bytes = Vec::new();
-    if let Some(pipe) = pipe {
-        pipe.take(LONGEST_ANSWER + 1).read_to_end(&mut bytes).await.map_err(|error| error.to_string())?;
-    }
-    if bytes.len() as u64 > LONGEST_ANSWER {
-        return Err(format!("it printed more than {} MB", LONGEST_ANSWER >> 20));
-    }
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
+    read_at_most(pipe, LONGEST_ANSWER).await.map_err(|error| error.to_string())
 }

@@ -11,7 +11,7 @@ mod tests;
 use std::io;
 use std::process::ExitStatus;
 
-pub use child::{Child, describe, output, pasteable};
+pub use child::{Child, describe, output, pasteable, read_at_most};
 pub use find::find;
 pub use janitor::Chore;
 pub use scratch::Scratch;
