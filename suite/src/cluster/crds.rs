@@ -28,7 +28,7 @@ pub fn home(run: &str) -> String {
 }
 
 /// The `apiVersion` and `kind` under which `crd` stores its objects.
-pub fn stored_kind(crd: &Value) -> (String, &str) {
+fn stored_kind(crd: &Value) -> (String, &str) {
     let spec = &crd["spec"];
     let versions = || spec["versions"].as_array().into_iter().flatten().filter(|version| version["served"] == true);
     let stored = versions().find(|version| version["storage"] == true).or_else(|| versions().next());

@@ -1,6 +1,6 @@
 //! The cluster that cases run in: local, kind, or one that exists.
 
-pub mod audit;
+mod audit;
 mod connection;
 mod crds;
 mod error;

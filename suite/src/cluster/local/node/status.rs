@@ -93,7 +93,7 @@ impl Life {
         matches!(self.state, State::Running { .. })
     }
 
-    pub fn has_run(&self) -> bool {
+    fn has_run(&self) -> bool {
         !matches!(self.state, State::Waiting { .. }) || self.previous.is_some()
     }
 
