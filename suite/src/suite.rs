@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{LazyLock, Mutex, OnceLock, PoisonError, RwLock};
+use std::sync::{LazyLock, Mutex, OnceLock, RwLock};
 
 use clap::Parser;
 use tokio::runtime::Runtime;
@@ -13,7 +13,7 @@ use crate::case::{self, Case};
 use crate::input::{Error, Source};
 use crate::report::account;
 use crate::run::{Run, interruptions};
-use crate::runner::{Opening, Settings, Stop};
+use crate::runner::{Opening, Settings, Stop, lock};
 
 /// Tests come and go with their threads, but the cluster and its watches must stay.
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
@@ -113,7 +113,7 @@ impl Suite {
         let subject = &mut settings.subject;
         subject.profile = subject.profile.take().or(self.profile.map(Into::into));
         subject.defaults = self.values.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())).collect();
-        let mut runs = RUNS.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut runs = lock(&RUNS);
         settings.opening = Opening::BesideOthers;
         let run = Box::leak(Box::new(RUNTIME.block_on(Run::prepare(&settings, &[]))?));
         runs.push(run);
@@ -124,7 +124,7 @@ impl Suite {
 /// How often a case of this name has been started in this run, this time included.
 fn repeat(run: &'static Run, name: &str) -> u32 {
     static STARTED: Mutex<Vec<(&'static Run, String)>> = Mutex::new(Vec::new());
-    let mut started = STARTED.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut started = lock(&STARTED);
     started.push((run, name.to_owned()));
     started.iter().filter(|(other, case)| std::ptr::eq(*other, run) && case == name).count() as u32
 }
@@ -132,7 +132,7 @@ fn repeat(run: &'static Run, name: &str) -> u32 {
 async fn end_on_signal() {
     let Ok(mut interruption) = interruptions() else { return };
     interruption().await;
-    RUNS.lock().unwrap_or_else(PoisonError::into_inner).iter().for_each(|run| run.session.stop(Stop::Interrupted));
+    lock(&RUNS).iter().for_each(|run| run.session.stop(Stop::Interrupted));
     let _no_more_tests = UNDER_WAY.write();
     std::process::exit(2);
 }

@@ -1,7 +1,7 @@
 //! The sample under a live operator: edit it, and see what comes of that.
 
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
@@ -15,7 +15,7 @@ use super::readiness;
 use crate::cluster::{Cluster, Reference, explain};
 use crate::history::{Log, Object};
 use crate::operator::Running;
-use crate::runner::Session;
+use crate::runner::{Session, lock};
 
 const POLL: Duration = Duration::from_millis(100);
 /// Whatever still moves after this long is taken as it is.
@@ -67,7 +67,7 @@ impl<'a> Live<'a> {
         let namespace = cluster.namespace("init").await.map_err(|error| error.to_string())?;
         let log = Arc::new(Mutex::new(Log::new(LOG_ROOM)));
         let shared = log.clone();
-        let sink = move |bytes: &[u8]| shared.lock().unwrap_or_else(PoisonError::into_inner).push(0, bytes);
+        let sink = move |bytes: &[u8]| lock(&shared).push(0, bytes);
         let operator = session.operator.start(cluster, &session.profile.vars, &namespace, Arc::new(sink)).await;
         let mut operator = operator.map_err(|error| error.to_string())?;
         let (exits, longest_pause) = (operator.exits(), Duration::ZERO);
@@ -151,7 +151,7 @@ impl<'a> Live<'a> {
 
     /// The last lines of the operator's log, indented for a message.
     pub fn log_end(&self) -> String {
-        let lines = self.log.lock().unwrap_or_else(PoisonError::into_inner).lines();
+        let lines = lock(&self.log).lines();
         let lines = lines[lines.len().saturating_sub(LOG_LINES)..].iter();
         let text: String = lines.map(|(_, line)| format!("\n    {line:.300}")).collect();
         self.operator.secrets().iter().fold(text, |text, secret| text.replace(secret, "REDACTED"))

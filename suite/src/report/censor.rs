@@ -1,7 +1,7 @@
 //! The one way from a record to any output. Secrets do not pass it.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -16,7 +16,7 @@ use crate::cluster::Facts;
 use crate::history::{Entry, Event, History, Log, Object};
 use crate::input::{self, Error, to_yaml};
 use crate::profile::Loaded;
-use crate::runner::{Keep, Record, Session, Settings, Subject};
+use crate::runner::{Keep, Record, Session, Settings, Subject, lock};
 
 /// How much of the operator's log each case has in `junit.xml`.
 const LOG_LINES: usize = 200;
@@ -91,7 +91,7 @@ impl Censor {
     }
 
     fn remembered(&self) -> MutexGuard<'_, VecDeque<Vec<u8>>> {
-        self.remembered.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.remembered)
     }
 
     fn secrets_of(&self, case: Option<&Case>) -> Secrets {

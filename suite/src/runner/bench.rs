@@ -1,7 +1,7 @@
 //! Sets a case up with a namespace and an operator of its own, records it, and gathers its evidence.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use kube::Api;
@@ -12,7 +12,7 @@ use super::pod_logs::PodLogs;
 use super::recorder::Recorder;
 use super::trial::Trial;
 use super::watch::Watches;
-use super::{OPERATOR_LOG_ROOM, Record, Session, cast};
+use super::{OPERATOR_LOG_ROOM, Record, Session, cast, lock};
 use crate::case::{Action, Ailment, Case, Planned, Script, plan_within};
 use crate::checks::{Judgement, Verdict};
 use crate::cluster::local::{Affliction, Pods};
@@ -63,7 +63,7 @@ impl Bench {
             history.cluster.pods = cast::describe(&history.entries, node).unwrap_or(cluster.facts().pods.clone());
         }
         record.cluster = Some(record.history.as_ref().map_or(cluster.facts(), |history| &history.cluster).clone());
-        record.operator_log = log.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        record.operator_log = lock(&log).clone();
         record.operator_version = self.operator.as_ref().map(Running::version);
         record.secrets.extend(self.operator.iter().flat_map(Running::secrets).map(String::into_bytes));
         if let Some(namespace) = self.namespace.as_ref().filter(|_| record.judgement.verdict != Verdict::Pass) {
@@ -112,9 +112,7 @@ impl Bench {
                 }
             }
         }
-        let sink = move |bytes: &[u8]| {
-            log.lock().unwrap_or_else(PoisonError::into_inner).push(began.elapsed().as_millis() as u64, bytes)
-        };
+        let sink = move |bytes: &[u8]| lock(&log).push(began.elapsed().as_millis() as u64, bytes);
         let operator = session
             .operator
             .start_behind(self.proxy.clone(), cluster, &session.profile.vars, namespace, Arc::new(sink))

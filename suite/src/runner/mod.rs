@@ -20,13 +20,15 @@ mod wait;
 mod watch;
 mod writes;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use control::{label_list, strays};
 pub use pod_logs::PodLog;
 pub use series::Swept;
-pub use session::{Session, Stop, lock};
+pub use session::{Session, Stop};
 pub use settings::{Keep, Opening, Settings, Subject, pair};
 
 use crate::case::Case;
@@ -36,6 +38,11 @@ use crate::history::{History, Log};
 
 /// How much of an operator's log is kept.
 const OPERATOR_LOG_ROOM: usize = 8 << 20;
+
+/// Takes the lock even if a holder has panicked, so that reports and clean-up still get their turn.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// All that one run of a case leaves. Nothing in it is redacted yet.
 pub struct Record {

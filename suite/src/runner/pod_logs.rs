@@ -1,7 +1,7 @@
 //! Follows the logs of a case's pods, since those of a deleted pod cannot be had afterwards.
 
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use futures::AsyncReadExt;
 use k8s_openapi::api::core::v1::Pod;
@@ -10,6 +10,7 @@ use kube::api::LogParams;
 use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::lock;
 use super::recorder::Recorder;
 use crate::history::{Event, Log, Object};
 
@@ -47,7 +48,7 @@ impl PodLogs {
     }
 
     pub fn finish(self) -> Vec<PodLog> {
-        self.logs.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        lock(&self.logs).clone()
     }
 }
 
@@ -67,7 +68,7 @@ async fn attend(api: Api<Pod>, recorder: Arc<Recorder>, logs: Arc<Mutex<Vec<PodL
         };
         for log in pods.iter().flat_map(|pod| containers(pod)) {
             if followed.insert((log.uid.clone(), log.container.clone(), log.restarts)) {
-                let mut all = logs.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut all = lock(&logs);
                 tasks.spawn(copy(api.clone(), recorder.clone(), logs.clone(), all.len(), log.clone()));
                 all.push(log);
             }
@@ -97,8 +98,7 @@ fn containers(pod: &Object) -> Vec<PodLog> {
 }
 
 async fn copy(api: Api<Pod>, recorder: Arc<Recorder>, logs: Arc<Mutex<Vec<PodLog>>>, index: usize, of: PodLog) {
-    let push =
-        |bytes: &[u8]| logs.lock().unwrap_or_else(PoisonError::into_inner)[index].log.push(recorder.now(), bytes);
+    let push = |bytes: &[u8]| lock(&logs)[index].log.push(recorder.now(), bytes);
     let parameters = LogParams { container: Some(of.container), follow: true, ..LogParams::default() };
     match api.log_stream(&of.pod, &parameters).await {
         Ok(stream) => {

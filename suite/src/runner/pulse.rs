@@ -1,9 +1,11 @@
 //! Notices when this machine is too busy for a silence to mean anything.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use tokio_util::task::AbortOnDropHandle;
+
+use super::lock;
 
 const BEAT: Duration = Duration::from_millis(100);
 /// A timer that is this late was kept from the processor, and so, we assume, was the operator.
@@ -22,7 +24,7 @@ impl Pulse {
         let task = tokio::spawn(async move {
             loop {
                 tokio::time::sleep(BEAT).await;
-                let mut beats = shared.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut beats = lock(&shared);
                 let now = Instant::now();
                 *beats = (now, if now - beats.0 > BEAT + LATE { Some(now) } else { beats.1 });
             }
@@ -32,7 +34,7 @@ impl Pulse {
 
     /// Whether the machine was starved at any time within the last `span`.
     pub fn starved_within(&self, span: Duration) -> bool {
-        let (last, late) = *self.beats.lock().unwrap_or_else(PoisonError::into_inner);
+        let (last, late) = *lock(&self.beats);
         last.elapsed() > BEAT + LATE || late.is_some_and(|late| late.elapsed() < span)
     }
 }

@@ -1,11 +1,12 @@
 //! Appends to a case's history, and lets the judge see each entry as it comes.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Instant;
 
 use tokio::sync::watch;
 
+use super::lock;
 use crate::case::Script;
 use crate::checks::Judge;
 use crate::cluster::Facts;
@@ -48,7 +49,7 @@ impl Recorder {
     }
 
     pub fn tape(&self) -> MutexGuard<'_, Tape> {
-        self.tape.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.tape)
     }
 
     /// The position that the next entry will have.

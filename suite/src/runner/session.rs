@@ -1,7 +1,7 @@
 //! One run: a profile, its clusters, and any number of cases.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use indicatif::MultiProgress;
 use serde_json::Value;
@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::bench::Bench;
 use super::pulse::Pulse;
-use super::{Record, Settings};
+use super::{Record, Settings, lock};
 use crate::case::{Case, Limits, Planned, plan_within};
 use crate::checks::{self, Judgement, Verdict};
 use crate::cluster::{Cluster, Kind, Request};
@@ -79,10 +79,6 @@ pub struct Session {
     remarks: Mutex<Vec<Result<String, String>>>,
     stop: watch::Sender<Option<Stop>>,
     _bundled: Option<Scratch>,
-}
-
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Session {

@@ -1,11 +1,12 @@
 //! One case under way: its steps, from the first to the verdict.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
 use tokio::sync::mpsc::UnboundedReceiver;
 
+use super::lock;
 use super::pulse::Pulse;
 use super::recorder::Recorder;
 use super::victims::victims;
@@ -47,11 +48,11 @@ pub struct Trial<'a> {
 impl Trial<'_> {
     /// The objects that the case has created.
     pub fn made(&self) -> MutexGuard<'_, Vec<Reference>> {
-        self.made.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.made)
     }
 
     pub fn written_mut(&self) -> MutexGuard<'_, Vec<String>> {
-        self.written.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.written)
     }
 
     /// The keys that the application has acknowledged.
