@@ -3,6 +3,7 @@
 mod act;
 mod bench;
 mod cast;
+mod clusters;
 mod control;
 mod deletions;
 mod faults;
@@ -25,6 +26,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use clusters::images;
 pub use control::{label_list, strays};
 pub use pod_logs::PodLog;
 pub use series::Swept;

@@ -1,16 +1,15 @@
 //! One run: a profile, its clusters, and any number of cases.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use indicatif::MultiProgress;
-use serde_json::Value;
-use tokio::sync::{OnceCell, Semaphore, watch};
+use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::bench::Bench;
+use super::clusters::{Clusters, Shared};
 use super::pulse::Pulse;
-use super::{Record, Settings, lock};
+use super::{Record, Settings};
 use crate::case::{Case, Limits, Planned, plan_within};
 use crate::checks::{self, Judgement, Verdict};
 use crate::cluster::{Cluster, Kind, Request};
@@ -25,14 +24,6 @@ use crate::profile::Loaded;
 const MOST_ABANDONED: usize = 80;
 /// A search never runs out of cases, so it gains nothing by waiting that long, and its memory stays lower.
 const MOST_ABANDONED_BY_A_SEARCH: usize = 40;
-
-/// The cluster that cases share, from when the first needs it.
-#[derive(Default)]
-struct Shared {
-    cluster: OnceCell<Result<Arc<Cluster>, String>>,
-    /// How many cases have left their objects in it.
-    abandoned: AtomicUsize,
-}
 
 /// Why cases end early.
 #[derive(Clone, Copy, Debug)]
@@ -64,19 +55,13 @@ pub struct Session {
     pub profile: Loaded,
     pub operator: Plan,
     pub(super) pulse: Pulse,
-    request: Request,
-    progress: MultiProgress,
+    clusters: Clusters,
     pub jobs: usize,
     pub(super) slots: Semaphore,
     /// The most runs that one sweep may take.
     pub(super) sweep_runs: usize,
     /// Why volumes cannot grow, once a cluster has shown that.
     pub(super) fixed_volumes: OnceLock<String>,
-    shared: Mutex<Arc<Shared>>,
-    /// Finished cases. They are cleared only when another needs the room: most clusters go as a whole before that.
-    idle: Mutex<Vec<Bench>>,
-    /// What the user must hear at the end.
-    remarks: Mutex<Vec<Result<String, String>>>,
     stop: watch::Sender<Option<Stop>>,
     _bundled: Option<Scratch>,
 }
@@ -126,18 +111,14 @@ impl Session {
             (false, _) => 1,
         };
         Ok(Self {
+            clusters: Clusters::new(request, progress.clone(), operator.confined()),
             profile,
             operator,
-            request,
             pulse: Pulse::start(),
-            progress: progress.clone(),
             jobs,
             sweep_runs: settings.sweep_runs.map_or(usize::MAX, usize::from),
             slots: Semaphore::new(jobs.min(Semaphore::MAX_PERMITS)),
-            shared: Mutex::default(),
             fixed_volumes: OnceLock::new(),
-            idle: Mutex::default(),
-            remarks: Mutex::default(),
             stop: watch::Sender::new(None),
             _bundled: bundled,
         })
@@ -145,7 +126,7 @@ impl Session {
 
     /// What this run's kind of cluster, and its way to start the operator, rule out.
     pub(super) fn limits(&self) -> Limits {
-        let kind = self.request.kind;
+        let kind = self.clusters.kind();
         Limits {
             proxy: self.operator.beyond_proxy(kind).map(|why| format!("it needs the API proxy, but {why}")),
             node: (kind != Kind::Local)
@@ -196,18 +177,9 @@ impl Session {
         most_abandoned: usize,
         say: &(dyn Fn(String) + Sync),
     ) -> Record {
-        let shared = lock(&self.shared).clone();
+        let shared = self.clusters.share();
         let record = self.run_in(&shared, case, unwanted, say).await;
-        if shared.abandoned.load(Ordering::Relaxed) > most_abandoned {
-            let mut current = lock(&self.shared);
-            if Arc::ptr_eq(&current, &shared) {
-                *current = Arc::default();
-            }
-        }
-        // A cluster that has been replaced goes with its last case.
-        if let Some(Ok(cluster)) = Arc::into_inner(shared).and_then(|shared| shared.cluster.into_inner()) {
-            self.leave(&cluster).await;
-        }
+        self.clusters.release(shared, most_abandoned).await;
         record
     }
 
@@ -229,81 +201,18 @@ impl Session {
         };
         let record = bench.run(self, case, say).await;
         say("cleaning up".into());
-        if self.own_clusters() {
-            let cluster = bench.cluster().clone();
-            drop(bench);
-            self.leave(&cluster).await;
-        } else if self.request.keep || (bench.cluster().throwaway() && self.request.context.is_none()) {
-            let done = !self.request.keep && self.operator.confined();
-            if done {
-                self.remark(bench.stop_operator(true).await, bench.cluster());
-            }
-            if done && bench.abandon() {
-                shared.abandoned.fetch_add(1, Ordering::Relaxed);
-            } else {
-                lock(&self.idle).push(bench);
-            }
-        } else {
-            self.clear(bench).await;
-        }
+        self.clusters.put_away(shared, bench).await;
         record
     }
 
-    /// An operator that watches every namespace gets a cluster for each case, where clusters are cheap.
-    fn own_clusters(&self) -> bool {
-        !self.operator.confined() && self.request.kind == Kind::Local
-    }
-
     async fn cluster(&self, shared: &Shared, say: &(dyn Fn(String) + Sync)) -> Result<Arc<Cluster>, String> {
-        say(format!("waiting for the {} cluster", self.request.kind));
-        if self.own_clusters() {
-            return self.start_cluster().await;
-        }
-        let cluster = shared.cluster.get_or_init(|| self.start_cluster()).await.clone()?;
-        if !(self.request.keep && self.operator.confined()) {
-            let idle = std::mem::take(&mut *lock(&self.idle));
-            futures::future::join_all(idle.into_iter().map(|bench| self.clear(bench))).await;
-        }
-        Ok(cluster)
+        say(format!("waiting for the {} cluster", self.clusters.kind()));
+        self.clusters.for_case(shared, &self.operator, &self.profile).await
     }
 
     /// A cluster that is ready for the operator. Whoever asks for it must stop it.
     pub async fn start_cluster(&self) -> Result<Arc<Cluster>, String> {
-        let cluster = Cluster::start(&self.request, &self.progress)
-            .await
-            .map_err(|error| format!("the cluster did not start: {error}"))?;
-        let prepared = async {
-            self.operator.prepare(&cluster).await.map_err(|error| error.to_string())?;
-            let objects = self.profile.objects(Loaded::ANY_NAMESPACE).map_err(|error| error.to_string())?;
-            for image in objects.iter().flat_map(images) {
-                cluster.load_image(image).await.map_err(|error| error.to_string())?;
-            }
-            Ok(())
-        };
-        if let Err(why) = prepared.await {
-            self.leave(&cluster).await;
-            return Err(why);
-        }
-        Ok(Arc::new(cluster))
-    }
-
-    async fn clear(&self, bench: Bench) {
-        let cluster = bench.cluster().clone();
-        self.remark(bench.clear(self.operator.confined()).await, &cluster);
-    }
-
-    /// What could not be removed matters only in a cluster that stays.
-    fn remark(&self, cleared: Result<(), String>, cluster: &Cluster) {
-        match cleared {
-            Err(why) if cluster.throwaway() => tracing::warn!("clean-up: {why}"),
-            Err(why) => lock(&self.remarks).push(Err(why)),
-            Ok(()) => {}
-        }
-    }
-
-    async fn leave(&self, cluster: &Cluster) {
-        let left = cluster.stop().await.map_err(|error| error.to_string());
-        lock(&self.remarks).extend(left.transpose());
+        self.clusters.start(&self.operator, &self.profile).await
     }
 
     /// Ends the running cases, and starts no more.
@@ -325,25 +234,6 @@ impl Session {
 
     /// Removes the cluster. Returns how to reach whatever was kept, and, as errors, what could not be removed.
     pub async fn finish(&self) -> Vec<Result<String, String>> {
-        lock(&self.idle).clear();
-        let shared = lock(&self.shared).clone();
-        if let Some(Ok(cluster)) = shared.cluster.get() {
-            self.leave(cluster).await;
-        }
-        std::mem::take(&mut *lock(&self.remarks))
-    }
-}
-
-/// The texts under keys such as `image` and `sidecarImage`.
-fn images(value: &Value) -> Vec<&str> {
-    match value {
-        Value::Array(items) => items.iter().flat_map(images).collect(),
-        Value::Object(map) => {
-            let named = |(key, value): (&String, &'_ Value)| key.to_lowercase().ends_with("image") && value.is_string();
-            map.iter()
-                .flat_map(|entry| if named(entry) { entry.1.as_str().into_iter().collect() } else { images(entry.1) })
-                .collect()
-        }
-        _ => vec![],
+        self.clusters.finish().await
     }
 }

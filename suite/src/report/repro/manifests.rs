@@ -7,6 +7,7 @@ use super::library::Parts;
 use crate::case::Action;
 use crate::input::{self, to_yaml};
 use crate::profile::Loaded;
+use crate::runner::images;
 
 const FOLDER: &str = "manifests";
 
@@ -104,19 +105,4 @@ fn setup_length(profile: &Loaded, install: &[Value]) -> usize {
     let files = paths.flat_map(|path| input::yaml_files(&profile.base.join(path)).unwrap_or_default());
     let objects = files.flat_map(|file| input::manifests(&file).unwrap_or_default());
     objects.filter(|object| object["kind"] != "CustomResourceDefinition").count().min(install.len())
-}
-
-/// The texts under keys such as `image` and `sidecarImage`.
-fn images(value: &Value) -> Vec<&str> {
-    match value {
-        Value::Array(items) => items.iter().flat_map(images).collect(),
-        Value::Object(map) => map
-            .iter()
-            .flat_map(|(key, value)| match value.as_str() {
-                Some(name) if key.to_lowercase().ends_with("image") => vec![name],
-                _ => images(value),
-            })
-            .collect(),
-        _ => vec![],
-    }
 }
