@@ -73,7 +73,7 @@ impl Trial<'_> {
             if tokio::time::timeout(patience / 16, self.proxy()?.fired()).await.is_ok() {
                 break;
             }
-            if self.cluster.longest_exec(self.prober.namespace) >= patience / 4 || self.pulse.starved_within(patience) {
+            if self.is_executing(patience) || self.pulse.starved_within(patience) {
                 at_work = Instant::now();
             }
         }

@@ -80,6 +80,11 @@ impl Trial<'_> {
             .map_err(|_| format!("the deadline of {deadline} passed in waiting for {what}"))
     }
 
+    /// Whether the operator waits for a command in a pod. Short ones do not count: it may well repeat one for ever.
+    pub fn is_executing(&self, patience: Duration) -> bool {
+        self.cluster.longest_exec(self.prober.namespace) >= patience / 4
+    }
+
     /// Ends the case, through nobody's fault.
     pub fn skip(&self, why: &str) {
         self.recorder.record(Event::Skipped { why: why.to_owned() });

@@ -26,9 +26,7 @@ impl Wait<'_> {
         self.hopeless = hopeless.as_ref().map(|_| self.hopeless.unwrap_or(now));
         let quiet = Duration::from_millis(self.trial.recorder.now().saturating_sub(look.progressed_at));
         let starved = self.trial.pulse.starved_within(patience);
-        // Short commands do not count: a stuck operator may well repeat one for ever.
-        let executing = self.trial.cluster.longest_exec(self.trial.prober.namespace) >= patience / 4;
-        if look.waiting.is_some() || executing {
+        if look.waiting.is_some() || self.trial.is_executing(patience) {
             self.turn = now;
         }
         let out_of_patience = quiet.min(now - self.turn) >= patience && !starved;
