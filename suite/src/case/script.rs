@@ -36,6 +36,15 @@ impl Script {
         self.steps.iter().map(|step| &step.action)
     }
 
+    /// The objects of its `create` step.
+    pub fn created(&self) -> &[Value] {
+        let created = self.actions().find_map(|action| match action {
+            Action::Create { objects } => Some(objects.as_slice()),
+            _ => None,
+        });
+        created.unwrap_or_default()
+    }
+
     /// Whether a `settle` at `index` gives the operator its last chance, and so must span a resync.
     pub fn concludes(&self, index: usize) -> bool {
         self.steps.get(index + 1).is_none_or(|next| matches!(next.action, Action::Portray))

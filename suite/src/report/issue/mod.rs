@@ -9,6 +9,7 @@ use super::Evidence;
 use super::bundle::{ARCHIVE, HISTORY};
 use super::case_folder::{OPERATOR_LOG, clock};
 use super::redact::MARK;
+use super::repro::SCRIPT;
 use super::text::{block, clip, code, prose, row};
 use crate::case::Action;
 use crate::checks::{Row, Verdict, Violation};
@@ -29,7 +30,7 @@ pub fn markdown(evidence: &Evidence, files: &[(String, String)]) -> String {
     let judgement = &evidence.case.judgement;
     let (history, first) = (evidence.history.as_ref(), judgement.violations.first());
     let moments = history.map(|history| moments::choose(history, first)).unwrap_or_default();
-    let script = files.iter().any(|(name, _)| name == "repro.sh");
+    let script = files.iter().any(|(name, _)| name == SCRIPT);
     let sections = [
         ("", Some(opening(evidence, &moments.shown, script))),
         ("Steps", history.map(|history| steps(history, first))),

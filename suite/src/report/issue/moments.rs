@@ -104,9 +104,7 @@ impl Teller {
     fn tell(&self, entry: &Entry, proof: bool) -> Option<String> {
         Some(match &entry.event {
             Event::Changed(object) => return self.changed(object, proof),
-            Event::Gone(object)
-                if proof || object.replicas().is_some() || !matches!(object.detail, Detail::Notice { .. }) =>
-            {
+            Event::Gone(object) if proof || !matches!(object.detail, Detail::Notice { .. }) => {
                 format!("{} is gone", self.name(object))
             }
             Event::Step { index, targets } => {

@@ -6,7 +6,7 @@ use super::markup::{Html, file_link, markup, prose};
 use crate::checks::{Status, Verdict};
 use crate::report::{CaseSummary, Summary};
 
-/// Such as "1 failed, 4 passed".
+/// Such as "1 failed, 4 passed". Unlike [`Summary::counts`] it is a headline, and so starts with the worst.
 pub fn outcome(summary: &Summary) -> String {
     let words = [
         (Verdict::Fail, "failed"),
@@ -20,10 +20,9 @@ pub fn outcome(summary: &Summary) -> String {
 }
 
 pub fn header(summary: &Summary) -> Html {
-    let operator = format!("{} {}", summary.operator.name, summary.operator.version.as_deref().unwrap_or_default());
     let cluster = summary.cluster.as_ref();
     let facts = [
-        ("Operator", Some(operator)),
+        ("Operator", Some(summary.operator.to_string())),
         ("Kubernetes", cluster.map(|cluster| cluster.kubernetes_version.clone())),
         ("Cluster", Some(cluster.map_or("none started".into(), |cluster| cluster.kind.to_string()))),
         ("Pods", cluster.map(|cluster| cluster.pods.clone())),

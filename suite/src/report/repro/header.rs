@@ -5,6 +5,7 @@ use super::manifests::Manifests;
 use super::quote::{comment, literal, one_line};
 use super::symptoms::Symptoms;
 use super::{INSTEAD, Input};
+use crate::report::redact::MARK;
 
 const QUOTE: &str = "#   > ";
 const NOTE: &str = "#   - ";
@@ -74,11 +75,7 @@ pub fn text(input: &Input<'_>, manifests: &Manifests, symptoms: &Symptoms<'_>, p
 
 fn notes(input: &Input<'_>, symptoms: &Symptoms<'_>, parts: &Parts) -> Vec<String> {
     let (script, pods) = (&input.history.script, &input.history.cluster.pods);
-    let created = script.steps.iter().flat_map(|step| match &step.action {
-        crate::case::Action::Create { objects } => objects.as_slice(),
-        _ => &[],
-    });
-    let objects = || input.install.iter().chain(created.clone());
+    let objects = || input.install.iter().chain(script.created());
     let notes = [
         (!pods.starts_with("real containers"), format!("The pods of the recorded run were: {pods}.")),
         (
@@ -90,7 +87,7 @@ fn notes(input: &Input<'_>, symptoms: &Symptoms<'_>, parts: &Parts) -> Vec<Strin
             "It does not wait for members to join: that probe cannot be put in shell.".into(),
         ),
         (
-            objects().any(|it| it.to_string().contains("REDACTED") || it["kind"] == "Secret"),
+            objects().any(|it| it.to_string().contains(MARK) || it["kind"] == "Secret"),
             "Secret values were removed from manifests/. Put in values of your own first.".into(),
         ),
         (

@@ -4,7 +4,6 @@ use serde_json::Value;
 
 use super::Input;
 use super::library::Parts;
-use crate::case::Action;
 use crate::input::{self, to_yaml};
 use crate::profile::Loaded;
 use crate::runner::images;
@@ -48,11 +47,7 @@ impl Manifests {
                 }
             }
         }
-        let created = script.steps.iter().find_map(|step| match &step.action {
-            Action::Create { objects } => Some(objects.as_slice()),
-            _ => None,
-        });
-        let created = created.unwrap_or_default();
+        let created = script.created();
 
         let mut manifests = Self { crds: !input.crds.is_empty(), ..Self::default() };
         manifests.add("crds", input.crds);

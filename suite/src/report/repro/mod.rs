@@ -23,7 +23,7 @@ use probes::Probes;
 use quote::Quoter;
 use symptoms::Symptoms;
 
-const SCRIPT: &str = "repro.sh";
+pub const SCRIPT: &str = "repro.sh";
 /// What the script says where kubectl cannot judge.
 const INSTEAD: &str = "Run this in the script's folder instead: shakedown replay --live .";
 
