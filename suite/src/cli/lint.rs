@@ -8,6 +8,7 @@ use indicatif::{MultiProgress, ProgressDrawTarget};
 use super::print;
 use crate::case;
 use crate::input::{Document, Error, Source};
+use crate::report::Censor;
 use crate::runner::{Session, Settings};
 
 #[derive(Args)]
@@ -30,10 +31,12 @@ pub async fn main(Arguments { files, mut settings }: Arguments) -> Result<u8, Er
     }
     settings.subject.profile = profiles.pop().map(Into::into).or(settings.subject.profile);
     let cases = case::select(&cases, &[])?;
-    let session = Session::prepare(&settings, &MultiProgress::with_draw_target(ProgressDrawTarget::hidden())).await?;
+    let censored = |error: Error| Censor::error(&settings.subject, &error);
+    let progress = MultiProgress::with_draw_target(ProgressDrawTarget::hidden());
+    let session = Session::prepare(&settings, &progress).await.map_err(censored)?;
     let mut lines = vec![format!("ok    {}", session.profile.document.source.name)];
     for case in &cases {
-        lines.push(match session.check(case)? {
+        lines.push(match session.check(case).map_err(censored)? {
             None => format!("ok    {}", case.name()),
             Some(why) => format!("skip  {}: {why}", case.name()),
         });

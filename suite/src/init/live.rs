@@ -153,8 +153,10 @@ impl<'a> Live<'a> {
     pub fn log_end(&self) -> String {
         let lines = lock(&self.log).lines();
         let lines = lines[lines.len().saturating_sub(LOG_LINES)..].iter();
-        let text: String = lines.map(|(_, line)| format!("\n    {line:.300}")).collect();
-        self.operator.secrets().iter().fold(text, |text, secret| text.replace(secret, "REDACTED"))
+        // Secrets go first, since a part of one could not be recognised.
+        let secrets = self.operator.secrets();
+        let clean = |line: &str| secrets.iter().fold(line.to_owned(), |line, secret| line.replace(secret, "REDACTED"));
+        lines.map(|(_, line)| format!("\n    {:.300}", clean(line))).collect()
     }
 
     /// In a cluster that stays, the sample goes first, while the operator can still finalize it.
