@@ -119,6 +119,7 @@ impl Subject {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::fuzz::{damage, runs};
 
     #[test]
     fn the_variable_takes_commas_or_spaces() {
@@ -126,5 +127,17 @@ mod tests {
         assert_eq!(pairs("a=x,y z,b=c=d\n e=").unwrap(), wanted);
         assert_eq!(pairs("").unwrap(), []);
         assert!(pairs("defect").is_err());
+    }
+
+    proptest::proptest! {
+        #![proptest_config(runs(256))]
+
+        #[test]
+        fn fuzz_the_variable_gives_only_what_stands_in_it(damage in damage()) {
+            let text = damage.text("image=db:1, note=x,y z mode=a=b");
+            for (key, value) in pairs(&text).unwrap_or_default() {
+                assert!(!key.is_empty() && text.contains(&format!("{key}={value}")), "{text:?}");
+            }
+        }
     }
 }

@@ -3,6 +3,7 @@ use rstest::rstest;
 use serde_json::json;
 
 use super::*;
+use crate::fuzz::{damage, hostile, runs};
 
 const SECRET: &str = "t0p/\"s3cr3t?>& é~~~pl4nted";
 
@@ -103,4 +104,20 @@ fn objects_lose_their_passwords_and_stay_usable() {
     secrets.learn(value.clone());
     assert!(secrets.redactor().value(&mut value, &mut HashMap::new()));
     assert_eq!(value, objects(MARK, MARK.into(), MARK, MARK));
+}
+
+const LOG: &str = "password: pw1 é\n{\"token\":\"a \\\"b\"} cache://u:pw2@host Bearer 0123456789abcdefgh\n\
+    -----BEGIN PRIVATE KEY-----\nAAA\n-----END PRIVATE KEY-----\n--password pw3";
+
+proptest::proptest! {
+    #![proptest_config(runs(128))]
+
+    #[test]
+    fn fuzz_a_log_loses_its_secret_and_keeps_its_lines(damage in damage(), other in hostile()) {
+        let (secret, log) = ("Zx81kQw7LmN4pR2vB9sT", damage.text(LOG));
+        let text = format!("{log}{secret}{other}{log}");
+        let clean = knowing(&[secret, other.as_str()]).text(&text);
+        assert!(!clean.contains(secret), "{clean:?}");
+        assert_eq!(clean.matches('\n').count(), text.matches('\n').count(), "{clean:?}");
+    }
 }

@@ -118,3 +118,32 @@ fn bracket(class: &Class) -> Option<String> {
         }
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use proptest::sample::select;
+
+    use super::*;
+    use crate::fuzz::{damage, runs};
+
+    const SOURCES: &[&str] =
+        &[r"^slave[0-9]+:ip=([^,]+),.*online$", r"(?i)(?:role|x):([\]^a-z-]+)\b", r#""node":\s*"(\S+)?@([\w.-]*)"|$"#];
+
+    proptest::proptest! {
+        #![proptest_config(runs(128))]
+
+        #[test]
+        fn fuzz_a_pattern_is_refused_or_bash_takes_it(source in select(SOURCES), damage in damage()) {
+            if let Some(posix) = extended(&damage.text(source)) {
+                let text = posix.text.replace(&hole("edge"), r"\b");
+                assert!(posix.capture <= posix.groups && !text.contains(['\n', '\r', '\0']), "{text:?}");
+                // The status is 2 for a pattern that is not well formed.
+                let mut bash = Command::new("bash");
+                bash.args(["-c", "[[ a =~ $PATTERN ]]"]).env("LC_ALL", "C").env("PATTERN", &text);
+                assert!(matches!(bash.output().unwrap().status.code(), Some(0 | 1)), "{text:?}");
+            }
+        }
+    }
+}
