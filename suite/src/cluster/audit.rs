@@ -235,6 +235,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::fuzz::{damage, runs};
 
     fn event(changes: Value) -> Value {
         let mut event = json!({
@@ -288,5 +289,21 @@ mod tests {
         std::fs::write(&path, line("n", "third")).unwrap();
         assert_eq!(seen.recv().await.unwrap().name, "second");
         assert_eq!(seen.recv().await.unwrap().name, "third");
+    }
+
+    proptest::proptest! {
+        #![proptest_config(runs(256))]
+
+        #[test]
+        fn fuzz_a_damaged_line_does_not_cost_the_next(damage in damage()) {
+            let routes = Routes { prefix: MARK.to_owned(), ..Routes::default() };
+            let (sender, mut receiver) = unbounded_channel();
+            routes.listeners().insert("n".to_owned(), vec![sender]);
+            let line = event(json!({"responseObject": {"metadata": {"uid": "1"}}})).to_string();
+            routes.route(&damage.bytes(line));
+            routes.route(event(json!({"objectRef": {"name": "next"}})).to_string().as_bytes());
+            let seen: Vec<Deletion> = std::iter::from_fn(|| receiver.try_recv().ok()).collect();
+            assert!(matches!(&seen[..], [last] | [_, last] if last.name == "next"), "{seen:?}");
+        }
     }
 }

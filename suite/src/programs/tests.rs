@@ -9,6 +9,7 @@ use rstest::rstest;
 use sha2::{Digest, Sha256};
 
 use super::*;
+use crate::fuzz::{damage, runs};
 
 /// A channel on loopback that gives one answer to every request, and an empty cache that uses it.
 struct Mirror {
@@ -124,5 +125,15 @@ fn versions_are_chosen_by_minor_or_in_full() {
     assert!(file(None).starts_with("kubernetes-server-1.34."));
     for unknown in ["1.2", "1", "1.21.9", ""] {
         assert!(pins::kubernetes(Some(unknown)).unwrap_err().to_string().contains("1.21.2, 1.22.4"));
+    }
+}
+
+proptest::proptest! {
+    #![proptest_config(runs(256))]
+
+    #[test]
+    fn fuzz_a_binary_keeps_its_length(damage in damage()) {
+        let binary = damage.bytes(b"a\0/built/lib:/built/x\xff\0b/built");
+        assert_eq!(unpack::relocate(&binary, "/built", b"/new", true).unwrap().len(), binary.len());
     }
 }

@@ -126,14 +126,17 @@ fn kill_descendants() {
 }
 
 fn children() -> impl Iterator<Item = Pid> {
-    let us = unistd::getpid().to_string();
+    let us = unistd::getpid();
     fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(move |entry| {
         let pid = entry.file_name().to_str()?.parse().ok()?;
         let stat = fs::read(entry.path().join("stat")).ok()?;
-        // The fields after the name, which may hold anything, are the state and the parent.
-        let parent = String::from_utf8_lossy(&stat).rsplit_once(") ")?.1.split(' ').nth(1)?.to_owned();
-        (parent == us).then(|| Pid::from_raw(pid))
+        (parent_in(&stat)? == us).then(|| Pid::from_raw(pid))
     })
+}
+
+/// The fields after the name, which may hold anything, are the state and the parent.
+fn parent_in(stat: &[u8]) -> Option<Pid> {
+    String::from_utf8_lossy(stat).rsplit_once(") ")?.1.split(' ').nth(1)?.parse().ok().map(Pid::from_raw)
 }
 
 fn exit(outcome: Result<(), Error>) -> ! {
@@ -142,4 +145,20 @@ fn exit(outcome: Result<(), Error>) -> ! {
     }
     // SAFETY: `_exit` has no preconditions. It skips the exit handlers of a program whose `main` never ran.
     unsafe { libc::_exit(outcome.is_err().into()) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fuzz::{damage, runs};
+
+    proptest::proptest! {
+        #![proptest_config(runs(256))]
+
+        #[test]
+        fn fuzz_no_name_hides_a_parent(damage in damage()) {
+            let stat = [b"12 (".to_vec(), damage.bytes("a) R 1 (b"), b") S 7 12 12 0".to_vec()].concat();
+            assert_eq!(parent_in(&stat), Some(Pid::from_raw(7)));
+        }
+    }
 }

@@ -67,14 +67,18 @@ impl Netlink {
         self.0.write_all(
             &[&length.to_ne_bytes()[..], &kind.to_ne_bytes(), &flags.to_ne_bytes(), &[0; 8], &body].concat(),
         )?;
-        // The answer is a header and an error number. The rest of the datagram, our own request, is discarded.
-        let mut answer = [0; HEADER + 4];
-        self.0.read_exact(&mut answer)?;
-        let [.., a, b, c, d] = answer;
-        match i32::from_ne_bytes([a, b, c, d]) {
-            0 => Ok(()),
-            code => Err(io::Error::other(format!("cannot {purpose}: {}", io::Error::from_raw_os_error(-code)))),
-        }
+        read_answer(&self.0, purpose)
+    }
+}
+
+/// The answer is a header and an error number. The rest of the datagram, our own request, is discarded.
+fn read_answer(mut socket: impl Read, purpose: &str) -> io::Result<()> {
+    let mut answer = [0; HEADER + 4];
+    socket.read_exact(&mut answer)?;
+    let [.., a, b, c, d] = answer;
+    match i32::from_ne_bytes([a, b, c, d]).wrapping_neg() {
+        0 => Ok(()),
+        code => Err(io::Error::other(format!("cannot {purpose}: {}", io::Error::from_raw_os_error(code)))),
     }
 }
 
@@ -91,4 +95,22 @@ fn attribute(kind: u16, value: &[u8]) -> Vec<u8> {
     let mut bytes = [&(value.len() as u16 + 4).to_ne_bytes()[..], &kind.to_ne_bytes(), value].concat();
     bytes.resize(bytes.len().next_multiple_of(4), 0);
     bytes
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fuzz::{damage, runs};
+
+    proptest::proptest! {
+        #![proptest_config(runs(256))]
+
+        #[test]
+        fn fuzz_only_a_whole_answer_with_no_error_is_a_success(damage in damage(), refused: bool) {
+            let code = if refused { -nix::libc::EPERM } else { 0 };
+            let answer = damage.bytes([vec![1; HEADER], code.to_ne_bytes().to_vec(), named("eth0")].concat());
+            let granted = answer.get(HEADER..).is_some_and(|rest| rest.starts_with(&[0; 4]));
+            assert_eq!(read_answer(&answer[..], "test").is_ok(), granted);
+        }
+    }
 }

@@ -144,6 +144,7 @@ mod tests {
     use rstest::rstest;
 
     use super::*;
+    use crate::fuzz::{damage, runs};
 
     #[rstest]
     #[case("$(A)-$(A)", "1-1")]
@@ -164,5 +165,19 @@ mod tests {
     #[case("1x", None)]
     fn quantities(#[case] quantity: &str, #[case] expected: Option<u128>) {
         assert_eq!(thousandths(quantity), expected);
+    }
+
+    proptest::proptest! {
+        #![proptest_config(runs(256))]
+
+        #[test]
+        fn fuzz_a_quantity_is_its_number_times_its_unit(damage in damage()) {
+            for quantity in ["250m", "128Mi", "3E", "1e3"].map(|whole| damage.text(whole)) {
+                let unit = quantity.trim_start_matches(|c: char| c.is_ascii_digit());
+                let number = quantity[..quantity.len() - unit.len()].parse::<u128>().ok();
+                let product = number.and_then(|number| number.checked_mul(thousandths(&format!("1{unit}"))?));
+                assert_eq!(thousandths(&quantity), product, "{quantity}");
+            }
+        }
     }
 }

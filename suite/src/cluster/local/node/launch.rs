@@ -243,6 +243,7 @@ mod tests {
 
     use super::super::object;
     use super::*;
+    use crate::fuzz::{damage, runs};
 
     #[rstest]
     #[case("/data", "/v/1")]
@@ -273,5 +274,16 @@ mod tests {
             namespaces: Vec::new(),
         };
         assert_eq!(launch.command_line(&object(container), &object(image)).join(" "), line);
+    }
+
+    proptest::proptest! {
+        #![proptest_config(runs(256))]
+
+        #[test]
+        fn fuzz_only_mount_paths_are_rewritten(damage in damage()) {
+            let text = damage.text("cp /data/a '/data'; ls /database http://data/");
+            let mount = Mount { source: "/elsewhere".into(), target: "/data".to_owned() };
+            assert_eq!(rewrite(&text, &[mount]).replace("/elsewhere", "/data"), text);
+        }
     }
 }

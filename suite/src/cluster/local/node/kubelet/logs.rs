@@ -100,6 +100,7 @@ mod tests {
     use rstest::rstest;
 
     use super::*;
+    use crate::fuzz::{damage, runs};
 
     #[rstest]
     #[case("a\nb\nc\n", 2, 2)]
@@ -112,5 +113,18 @@ mod tests {
         let mut file = tempfile::tempfile().unwrap();
         file.write_all(log.as_bytes()).unwrap();
         assert_eq!(start_of_tail(&file, lines).unwrap(), expected);
+    }
+
+    proptest::proptest! {
+        #![proptest_config(runs(256))]
+
+        #[test]
+        fn fuzz_a_tail_is_the_last_lines(damage in damage(), lines in 0..5_usize) {
+            let log = damage.bytes("one\ntwo\n\nfour\n");
+            let mut file = tempfile::tempfile().unwrap();
+            file.write_all(&log).unwrap();
+            let tail: usize = log.split_inclusive(|&byte| byte == b'\n').rev().take(lines).map(<[u8]>::len).sum();
+            assert_eq!(start_of_tail(&file, lines as u64).unwrap(), (log.len() - tail) as u64);
+        }
     }
 }

@@ -84,6 +84,7 @@ mod tests {
     use simple_dns::{Question, TYPE};
 
     use super::*;
+    use crate::fuzz::{damage, runs};
 
     #[rstest]
     #[case::found("10-0-0-1.N.pod.cluster.local", TYPE::A, 512, (RCODE::NoError, 1, false))]
@@ -96,5 +97,16 @@ mod tests {
         let reply = answer(&Directory::default(), &query.build_bytes_vec().unwrap(), longest).unwrap();
         let reply = Packet::parse(&reply).unwrap();
         assert_eq!((reply.rcode(), reply.answers.len(), reply.has_flags(PacketFlag::TRUNCATION)), expected);
+    }
+
+    proptest::proptest! {
+        #![proptest_config(runs(256))]
+
+        #[test]
+        fn fuzz_a_reply_bears_the_id_of_its_query(damage in damage()) {
+            let query = damage.bytes(b"\0\x07\x01\0\0\x01\0\0\0\0\0\0\x0810-0-0-1\x01n\x03pod\x07cluster\x05local\0\0\x01\0\x01");
+            let reply = answer(&Directory::default(), &query, LONGEST_DATAGRAM);
+            assert!(reply.is_none_or(|reply| reply[..2] == query[..2]));
+        }
     }
 }
