@@ -36,6 +36,14 @@ impl Run {
         Ok(Self { session, terminal, censor, reports, unwritten: Mutex::default() })
     }
 
+    /// Refuses a case that was not known to [`prepare`](Self::prepare).
+    pub fn check(&self, case: &Case) -> Result<(), Error> {
+        self.session
+            .check(case)
+            .map(drop)
+            .map_err(|error| Error::new(self.censor.remarks(Some(case))(&error.to_string())))
+    }
+
     pub fn reports(&self) -> MutexGuard<'_, Reports> {
         lock(&self.reports)
     }
@@ -59,6 +67,11 @@ impl Run {
     /// See [`Reports::checkpoint`].
     pub fn checkpoint(&self, searched: Searched, journal: &str, content: &[u8]) {
         self.note(self.reports().checkpoint(searched, journal, content));
+    }
+
+    /// See [`Reports::withdraw`].
+    pub fn withdraw(&self, finding: &str) {
+        self.note(self.reports().withdraw(finding));
     }
 
     fn note(&self, written: std::io::Result<()>) {

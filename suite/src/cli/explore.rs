@@ -24,7 +24,7 @@ pub struct Arguments {
     /// How often a finding is run again for its rate
     #[arg(long, env = "SHAKEDOWN_REPEAT", value_name = "N", default_value = "10")]
     repeat: NonZeroU32,
-    /// Stops at the first finding
+    /// Stops at the first finding that fails reliably
     #[arg(long, env = "SHAKEDOWN_FAIL_FAST", value_parser = BoolishValueParser::new())]
     fail_fast: bool,
     /// For the benchmark: leaves every choice to chance

@@ -21,6 +21,10 @@ const STRICT: u32 = 3;
 /// Most failures need only their last phase or two, so to try more endings at once would mostly be waste.
 const ENDINGS_AT_ONCE: usize = 2;
 
+pub fn is_reliable(rate: Rate) -> bool {
+    f64::from(rate.failed) >= RELIABLE * f64::from(rate.runs)
+}
+
 /// The steps, the members summed over them, and the length of the text.
 type Weight = (usize, u32, usize);
 
@@ -97,7 +101,7 @@ impl<'a> Shrinker<'a> {
             let (rate, again) = shrinker.rate(&finish(&least.case, &least.script), runs).await;
             rated.insert(least.key(), rate.runs);
             // Between two cases that both fail only now and then, the smaller is the better.
-            if f64::from(rate.failed) >= RELIABLE * f64::from(runs) {
+            if is_reliable(Rate { runs, ..rate }) {
                 return again.unwrap_or(failed);
             }
             best = best.or(again);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Read, Write};
+use std::io::{self, Read, Seek, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 
@@ -78,6 +78,7 @@ impl Folder {
     /// Each file of the ledger that exists, and whether it is as we wrote it.
     fn listed(&mut self) -> io::Result<Vec<(String, bool)>> {
         let mut ledger = Vec::new();
+        self.ledger.rewind()?;
         self.ledger.read_to_end(&mut ledger)?;
         let ledger = String::from_utf8_lossy(&ledger);
         let listed: HashSet<_> = ledger.lines().filter_map(|line| line.split_once(' ')).collect();
@@ -88,18 +89,27 @@ impl Folder {
         Ok(listed.iter().map(|(_, name)| *name).collect::<BTreeSet<_>>().into_iter().filter_map(check).collect())
     }
 
-    fn sweep(&mut self) -> io::Result<()> {
-        for (name, intact) in self.listed()? {
-            if !intact {
-                self.move_aside(name)?;
-                continue;
-            }
-            fs::remove_file(self.path.join(&name))?;
-            // This fails for a folder with anything else in it, as it should.
-            for parent in Path::new(&name).ancestors().skip(1).filter(|parent| *parent != "") {
-                fs::remove_dir(self.path.join(parent)).ok();
-            }
+    /// Removes these files of ours, but for those that have been edited.
+    pub fn remove(&mut self, names: &[String]) -> io::Result<()> {
+        self.written.retain(|name| !names.contains(name));
+        let mut listed = self.listed()?.into_iter().filter(|(name, _)| names.contains(name));
+        listed.try_for_each(|(name, intact)| self.discard(&name, intact))
+    }
+
+    fn discard(&mut self, name: &str, intact: bool) -> io::Result<()> {
+        if !intact {
+            return self.move_aside(name);
         }
+        fs::remove_file(self.path.join(name))?;
+        // This fails for a folder with anything else in it, as it should.
+        for parent in Path::new(name).ancestors().skip(1).filter(|parent| *parent != "") {
+            fs::remove_dir(self.path.join(parent)).ok();
+        }
+        Ok(())
+    }
+
+    fn sweep(&mut self) -> io::Result<()> {
+        self.listed()?.into_iter().try_for_each(|(name, intact)| self.discard(&name, intact))?;
         for entry in fs::read_dir(&self.path)?.flatten() {
             let (inner, suite) = (entry.path(), entry.file_name().to_string_lossy().starts_with(SUITE));
             // One that cannot be opened belongs to a run that is under way.

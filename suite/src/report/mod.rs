@@ -151,6 +151,13 @@ impl Reports {
             .for_each(|it| it.also.push(also.clone()));
     }
 
+    /// Takes a finding and its files out again.
+    pub fn withdraw(&mut self, finding: &str) -> io::Result<()> {
+        let gone = self.summary.cases.extract_if(.., |case| case.name == finding);
+        let files: Vec<_> = gone.flat_map(|case| case.details.files).collect();
+        self.write_verdicts().and_then(|()| self.folder.remove(&files))
+    }
+
     /// Writes every file of a search as it stands, so that even one that is killed can be resumed.
     pub fn checkpoint(&mut self, searched: Searched, journal: &str, content: &[u8]) -> io::Result<()> {
         (self.summary.seconds, self.summary.search) = (searched.seconds, Some(searched));

@@ -7,6 +7,7 @@ use crate::checks::Violation;
 use crate::explore::cause::Cause;
 use crate::explore::file::{self, Head};
 use crate::explore::journal::Known;
+use crate::explore::shrink::is_reliable;
 use crate::explore::{Shrinker, digest, masked};
 use crate::runner::Record;
 
@@ -17,6 +18,10 @@ fn symptom(violation: &Violation) -> Symptom {
 /// What the run did until it broke that check.
 fn outline(record: &Record, violation: &Violation) -> Option<Cause> {
     Some(Cause::outline(&record.case, &record.history.as_ref()?.script, violation.step))
+}
+
+fn also(check: &str, cause: &Cause) -> String {
+    format!("{check} after: {}", cause.words().join(", "))
 }
 
 impl Search<'_> {
@@ -70,7 +75,7 @@ impl Search<'_> {
     }
 
     fn add_to(&self, finding: &str, check: &str, cause: &Cause) {
-        let also = format!("{check} after: {}", cause.words().join(", "));
+        let also = also(check, cause);
         self.run.terminal.note(&format!("{finding} also breaks {also}"));
         self.run.reports().amend(finding, also);
     }
@@ -100,7 +105,9 @@ impl Search<'_> {
                 || known.cause.overlaps(&cause)
         };
         let twin = self.journal.borrow().known.iter().find(same).map(|known| known.finding.clone());
+        let reliable = record.rate.is_some_and(is_reliable);
         let finding = match twin {
+            Some(twin) if reliable && self.is_a_race(&twin) => self.replace(&twin, record).await,
             Some(twin) => {
                 self.add_to(&twin, check, &cause);
                 twin
@@ -112,8 +119,27 @@ impl Search<'_> {
             let known = Known { finding: finding.clone(), check, symptom, cause: cause.clone() };
             self.journal.borrow_mut().known.push(known);
         }
-        self.over.set(self.manner.fail_fast);
+        self.over.set(self.manner.fail_fast && reliable);
         None
+    }
+
+    fn is_a_race(&self, finding: &str) -> bool {
+        self.run.reports().summary().cases.iter().any(|it| it.name == finding && !it.rate.is_some_and(is_reliable))
+    }
+
+    /// Reports a surer way to a finding in place of the old one. Returns its name.
+    async fn replace(&self, old: &str, record: Record) -> String {
+        let earlier = self.run.reports().summary().cases.iter().find(|case| case.name == old).cloned();
+        let (found_after, mut others) = earlier.map(|case| (case.found_after, case.also)).unwrap_or_default();
+        let new = self.report(Record { case: self.unique(&record.case), found_after, ..record }).await;
+        for known in self.journal.borrow_mut().known.iter_mut().filter(|known| known.finding == old) {
+            known.finding.clone_from(&new);
+            others.extend(Some(also(&known.check, &known.cause)).filter(|also| !others.contains(also)));
+        }
+        others.into_iter().for_each(|also| self.run.reports().amend(&new, also));
+        self.run.withdraw(old);
+        self.run.terminal.note(&format!("{new} takes the place of {old}, which fails only now and then"));
+        new
     }
 
     /// The case, with a number after its name if another finding has that.

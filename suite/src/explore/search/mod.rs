@@ -30,7 +30,7 @@ pub struct Manner {
     pub budget: Duration,
     /// How often a finding is run for its rate.
     pub runs: u32,
-    /// The first finding ends the search.
+    /// The first finding that fails reliably ends the search.
     pub fail_fast: bool,
     pub guided: bool,
 }
