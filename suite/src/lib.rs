@@ -27,6 +27,7 @@ mod report;
 mod run;
 mod runner;
 mod suite;
+mod sweep;
 
 pub use checks::Verdict;
 #[doc(hidden)]

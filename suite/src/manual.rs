@@ -118,3 +118,32 @@ fn the_table_of_cases_is_that_of_the_files() {
         None => assert_eq!(written, table, "run `UPDATE_MANUAL=1 cargo test manual`"),
     }
 }
+
+#[test]
+fn imports_follow_the_architecture() {
+    let page = std::fs::read_to_string(project("docs/architecture.md")).unwrap();
+    let rows = page.lines().filter_map(|line| line.strip_prefix("| `")?.split_once(" |"));
+    let layers: Vec<_> = rows.flat_map(|(names, _)| names.split(", ")).map(|name| name.trim_matches('`')).collect();
+    let rank = |name: &str| layers.iter().position(|it| *it == name).unwrap_or_else(|| panic!("{name} is not listed"));
+    let (root, import) = (project("suite/src"), regex::Regex::new(r"\bcrate::([a-z]\w*)").unwrap());
+    let mut paths = vec![root.clone()];
+    while let Some(path) = paths.pop() {
+        let name = path.file_stem().unwrap().to_str().unwrap();
+        if ["tests", "story", "properties", "fuzz", "manual", "lib", "main"].contains(&name) {
+            continue;
+        } else if path.is_dir() {
+            paths.extend(path.read_dir().unwrap().map(|entry| entry.unwrap().path()));
+        } else if path.extension().is_some_and(|it| it == "rs") {
+            let module = path.strip_prefix(&root).unwrap().iter().next().unwrap().to_str().unwrap();
+            let text = std::fs::read_to_string(&path).unwrap();
+            for found in import.captures_iter(text.split("\nmod tests {").next().unwrap()) {
+                assert!(
+                    rank(&found[1]) >= rank(module.trim_end_matches(".rs")),
+                    "{} uses {}",
+                    path.display(),
+                    &found[1]
+                );
+            }
+        }
+    }
+}

@@ -92,7 +92,7 @@ impl Suite {
         let attempt = || {
             let _under_way = UNDER_WAY.read();
             let (case, run) = (case?, self.run.get_or_init(|| self.prepare()).clone()?);
-            run.session.check(&case)?;
+            run.check(&case)?;
             let catalogue = case::catalogue();
             let order = catalogue.iter().position(|built_in| built_in.name() == case.name());
             let order = order.unwrap_or_else(|| catalogue.len() + OWN_CASES.fetch_add(1, Ordering::Relaxed));

@@ -165,20 +165,6 @@ pub enum Hitch {
     Expire,
 }
 
-/// What a node does to a pod, until `heal`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Ailment {
-    /// It runs, and is not ready.
-    Unready,
-    /// It is killed, and does not start again; nor does a new pod of its name.
-    Crash,
-    /// Once deleted, it runs on for two seconds.
-    StopSlowly,
-    /// It is killed and its node falls silent: the object turns unready after three seconds, and stays even if deleted.
-    Vanish,
-}
-
 /// What to do to the operator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]

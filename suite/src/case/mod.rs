@@ -6,21 +6,20 @@ mod plan;
 #[cfg(test)]
 mod properties;
 mod script;
-mod sweep;
-mod syntax;
+pub mod syntax;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use crate::cluster::local::Ailment;
 pub use catalogue::{catalogue, select};
-pub use fault::{Ailment, Control, Hitch, Mishap, OnRequest, OnWatch, Verb};
+pub use fault::{Control, Hitch, Mishap, OnRequest, OnWatch, Verb};
 pub use plan::{Limits, Planned, plan, plan_within};
 pub use script::{Action, Assertion, Course, Edit, Group, Patch, Patients, Script, Seat, Step, Target};
-pub use sweep::{Point, Sweep};
 
 use crate::input::{Document, Error, Source, to_yaml};
 
@@ -99,7 +98,7 @@ impl Case {
     }
 
     /// The case with its file changed by `edit`, which must leave it valid.
-    fn rewritten(&self, edit: impl FnOnce(&mut serde_json::Value)) -> Self {
+    pub fn rewritten(&self, edit: impl FnOnce(&mut serde_json::Value)) -> Self {
         let mut value = self.document.value.clone();
         edit(&mut value);
         Self::parse(Source::new(&self.document.source.name, &to_yaml(&value))).expect("the edit keeps a case valid")

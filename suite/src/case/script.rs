@@ -5,8 +5,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Ailment, Control, OnRequest, OnWatch};
+use crate::input::Selector;
 use crate::input::{Duration, Expression, Vars};
-use crate::profile::{Change, KnownFailure, Promises, Refusal, Role, Selector};
+use crate::profile::{Change, KnownFailure, Promises, Refusal, Role};
 
 /// What a case will do, and by which promises it is judged.
 #[derive(Clone, Debug, Deserialize, Serialize)]

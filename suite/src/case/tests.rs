@@ -4,8 +4,6 @@ use rstest::rstest;
 use serde_json::json;
 
 use super::*;
-use crate::checks::story::Story;
-use crate::history::{Call, Event};
 use crate::profile::tests::profile;
 
 /// `patch` is YAML that is merged into the profile.
@@ -70,13 +68,13 @@ fn a_skip_names_the_line_that_would_enable_the_case(#[case] case: &str, #[case] 
 }
 
 /// `steps` is YAML, and follows `create` and `settle`.
-fn own(steps: &str) -> Case {
+pub fn own(steps: &str) -> Case {
     let text =
         format!("{{apiVersion: shakedown/v1, kind: Case, name: a, description: '', steps: [create, settle, {steps}]}}");
     Case::parse(Source::new("case", &text)).unwrap()
 }
 
-fn steps(patch: &str, case: &Case, limits: &Limits) -> Vec<Step> {
+pub fn steps(patch: &str, case: &Case, limits: &Limits) -> Vec<Step> {
     let Ok(Planned::Ready(script)) = attempt(patch, case, limits) else { panic!("{} cannot run", case.name()) };
     script.steps
 }
@@ -135,45 +133,4 @@ fn edits_come_to_these_patches() {
     assert_eq!([&patch("expand-volume", 3)[0]["value"], &patch("expand-volume", 6)[0]["value"]], ["128Mi", "256Mi"]);
     let both = patch("scale-and-rollout", 4);
     assert_eq!([&both[0]["path"], &both[1]["path"]], ["/spec/leaders/0/replicas", "/spec/env"]);
-}
-
-#[test]
-fn a_sweep_drops_equivalent_points_and_gives_a_run_one_for_each_phase() {
-    let case = own("{sweep: [kill, conflict]}, {write: 1}, settle, {write: 1}, settle, {write: 1}, settle, {write: 1}");
-    let mut story = Story::created(1, "");
-    std::sync::Arc::make_mut(&mut story.history.script).steps = steps("{}", &case, &Limits::default());
-    let mut step = |index: usize, calls: &[(Verb, &str, u16)]| {
-        story.add(Event::Step { index, targets: vec![] });
-        for &(verb, name, code) in calls {
-            story.add(Event::Asked(Call {
-                verb,
-                resource: "sets".into(),
-                name: name.into(),
-                conditional: verb == Verb::Update,
-                code,
-            }));
-        }
-    };
-    step(1, &[(Verb::Create, "control", 201)]);
-    step(
-        3,
-        &[(Verb::Get, "a", 200), (Verb::Create, "db-r0", 201), (Verb::Create, "db-r1", 201), (Verb::Delete, "b", 404)],
-    );
-    step(6, &[(Verb::Update, "db-r0", 200), (Verb::Update, "db-r1", 200), (Verb::Update, "db-r0", 200)]);
-    let sweep = Sweep::of(&case).unwrap();
-    let runs = sweep.pack(&sweep.points(&story.history));
-    let words = |run: &Vec<Point>| run.iter().map(|point| point.fault.to_string()).collect::<Vec<_>>().join("; ");
-    assert_eq!(
-        runs.iter().map(words).collect::<Vec<_>>(),
-        [
-            "kill the operator after the next `create sets db-*`; kill the operator after the next `update sets db-*`",
-            "kill the operator after `update sets db-*` number 3",
-            "have the next `update sets db-*` meet a conflict",
-        ]
-    );
-    let first = steps("{}", &sweep.case(&runs[0]), &Limits::default());
-    let first: Vec<_> = first.iter().map(|step| step.action.word()).collect();
-    assert_eq!(first.join(" "), "create settle onRequest write settle onRequest write settle write settle");
-    story.add(Event::Fault { step: 5, what: String::new() });
-    assert_eq!(sweep.fired(&runs[0], &story.history), runs[0][1..]);
 }

@@ -81,8 +81,7 @@ pub fn trusted_case(path: &Path, bundle: Bundle, yes: bool, settings: &mut Setti
                 "pass your profile for this operator with --profile; the bundle's profile.yaml shows what was used",
             )
         })?;
-        let plain = |value: serde_json::Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        settings.subject.defaults = values.into_iter().map(|(key, value)| (key, plain(value))).collect();
+        settings.subject.defaults = values.into_iter().map(|(key, value)| (key, crate::input::plain(&value))).collect();
         risks.extend(risky_values(&settings.subject)?);
     }
     if !risks.is_empty() && !yes {

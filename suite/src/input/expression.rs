@@ -138,10 +138,9 @@ impl Expression {
 /// CEL reserves the word `namespace`, but it is the one that people expect. So it goes by another name inside.
 fn rename(source: &str) -> Cow<'_, str> {
     static TOKEN: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#""(\\.|[^"])*"|'(\\.|[^'])*'|[.?\w]+"#).expect("the pattern is valid"));
-    TOKEN.replace_all(source, |token: &Captures<'_>| match token[0].strip_prefix("namespace") {
-        Some(rest) if rest.is_empty() || rest.starts_with(['.', '?']) => format!("{NAMESPACE}{rest}"),
-        _ => token[0].to_owned(),
+        LazyLock::new(|| Regex::new(r#""(\\.|[^"])*"|'(\\.|[^'])*'|(\.[?\s]*)?\w+"#).expect("the pattern is valid"));
+    TOKEN.replace_all(source, |token: &Captures<'_>| {
+        if &token[0] == "namespace" { NAMESPACE } else { &token[0] }.to_owned()
     })
 }
 
@@ -238,6 +237,8 @@ mod tests {
         let vars = Vars::default().with("namespace", "a").with("pod", json!({"namespace": "b"}));
         let expression = Expression::parse("namespace + pod.namespace + ' namespace'").unwrap();
         assert_eq!(expression.evaluate(&vars).unwrap(), "ab namespace");
+        assert_eq!(Expression::parse("true?namespace:pod. namespace").unwrap().evaluate(&vars).unwrap(), "a");
+        assert!(Expression::parse("pod.\n  namespace == 'b'").unwrap().holds(&vars).unwrap());
     }
 
     #[test]

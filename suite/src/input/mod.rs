@@ -7,6 +7,7 @@ mod expression;
 mod manifests;
 mod range;
 mod scalar;
+mod selector;
 mod source;
 #[cfg(test)]
 mod tests;
@@ -18,7 +19,8 @@ pub use duration::Duration;
 pub use error::{Error, Place, nearest};
 pub use expression::{Expression, Vars};
 pub use manifests::{manifests, parse_manifests};
+pub use selector::Selector;
 pub use source::{Source, yaml_files};
-pub use text::{Text, render};
+pub use text::{Text, plain, render};
 pub use typed::{API_VERSION, Document};
 pub use yaml::to_yaml;

@@ -134,6 +134,11 @@ impl JsonSchema for Text {
     }
 }
 
+/// A string as it is, and any other value as JSON.
+pub fn plain(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;

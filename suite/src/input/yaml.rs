@@ -158,7 +158,7 @@ impl<'a> Reader<'a> {
                     return Err(Error::new("a key must be text").at(&self.place(span)).cure(cure));
                 }
             };
-            let key = key.as_str().map_or_else(|| key.to_string(), str::to_owned);
+            let key = super::plain(&key);
             let event = self.next()?;
             match self.child(key.clone(), span, event, path)? {
                 Value::Array(maps) if merge => merged.extend(maps.into_iter().map(|map| (map, span))),

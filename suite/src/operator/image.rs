@@ -8,10 +8,11 @@ use tokio::process::Command;
 use tokio::sync::OnceCell;
 
 use super::object::{is_workload, items};
-use super::{Error, source, spec};
+use super::{Error, source};
 use crate::cluster;
 use crate::input::{self, Vars};
 use crate::process::{self, Chore, Scratch};
+use crate::profile::operator as spec;
 
 /// An entry of `deploy.images`, with its files found.
 pub struct Image {

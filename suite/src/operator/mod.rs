@@ -16,7 +16,6 @@ mod rollout;
 mod run;
 mod running;
 mod source;
-mod spec;
 mod supervisor;
 #[cfg(test)]
 mod tests;
@@ -28,7 +27,6 @@ use std::sync::Arc;
 pub use error::Error;
 pub use plan::Plan;
 pub use running::Running;
-pub use spec::Spec;
 
 /// Takes the operator's log, a line at a time. A very long line comes in pieces.
 pub type Sink = Arc<dyn Fn(&[u8]) + Send + Sync>;

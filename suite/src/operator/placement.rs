@@ -6,7 +6,7 @@ use json_patch::merge;
 use serde_json::{Value, json};
 
 use super::object::{is_admission, is_binding, items, kind, name, webhook_clients};
-use super::spec::Scope;
+use crate::profile::operator::Scope;
 
 /// Cluster-scoped kinds of which each confined operator gets a copy of its own.
 const COPIED: [&str; 4] =

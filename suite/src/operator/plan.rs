@@ -9,11 +9,11 @@ use super::certificates::Authority;
 use super::object::{converts_by_webhook, images, is_admission, is_crd, name, webhook_clients};
 use super::run::Run;
 use super::source::{Files, Source};
-use super::spec::{Scope, Spec};
 use super::way::{Way, choose, deployment, mistake};
 use super::{Error, install, placement};
 use crate::cluster::{Cluster, Kind, NodePlan};
 use crate::input::{self, Vars};
+use crate::profile::operator::{Scope, Spec};
 
 /// Stands for a case's namespace and resource while the files are checked.
 const EXAMPLE: &str = "shakedown";

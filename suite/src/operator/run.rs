@@ -13,10 +13,11 @@ use tokio::process::Command;
 use super::certificates::Authority;
 use super::object::{is_admission, webhook_clients};
 use super::source::Files;
-use super::{Error, detour, identity, spec};
+use super::{Error, detour, identity};
 use crate::cluster::Cluster;
 use crate::input::{self, Text, Vars};
 use crate::process::{self, Scratch};
+use crate::profile::operator as spec;
 use crate::proxy::Proxy;
 
 /// Where controller-runtime looks by default, below TMPDIR.

@@ -6,9 +6,9 @@ use serde_json::Value;
 use tokio::process::Command;
 
 use super::object::{annotation, is_crd};
-use super::spec::{Deploy, Helm};
 use crate::input::{self, Error, Text, Vars};
 use crate::process;
+use crate::profile::operator::{Deploy, Helm};
 use crate::programs::{self, Tool};
 
 /// What a chart is told before there is a cluster. Helm's own default can be too old for it.

@@ -7,9 +7,9 @@ use serde_json::Value;
 use super::image::Image;
 use super::object::{images, is_server};
 use super::run::Run;
-use super::spec::{Scope, Spec};
 use crate::cluster::Kind;
 use crate::input::{self, Vars};
+use crate::profile::operator::{Scope, Spec};
 
 /// The way in which the operator is started on this kind of cluster.
 pub enum Way {

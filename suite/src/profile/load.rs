@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use include_dir::{Dir, include_dir};
 use serde_json::{Value, json};
 
-use super::{Group, Probe, Profile, Role, Selector, choose, values};
+use super::{Group, Probe, Profile, Role, choose, values};
 use crate::cluster::NodePlan;
+use crate::input::Selector;
 use crate::input::{self, Document, Error, Source, Text, Vars, nearest};
 
 /// The profile that runs when the user names none, with its manifests.

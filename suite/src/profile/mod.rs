@@ -4,9 +4,9 @@ mod crds;
 mod field;
 mod group;
 mod load;
+pub mod operator;
 mod probes;
 mod promises;
-mod selector;
 #[cfg(test)]
 pub mod tests;
 mod timing;
@@ -22,11 +22,10 @@ pub use group::{Group, Role, choose};
 pub use load::{Loaded, REFERENCE};
 pub use probes::{Ask, Http, Pattern, Probe, Probes};
 pub use promises::{Change, KnownFailure, Options, Promises, Refusal, Rollout, Volumes};
-pub use selector::Selector;
 pub use timing::Timing;
 
+use crate::cluster;
 use crate::input::{Duration, Expression, Text};
-use crate::{cluster, operator};
 
 /// Tells Shakedown how to start one operator, resize its resource and see the result.
 #[derive(Clone, Deserialize, Serialize, JsonSchema)]

@@ -2,8 +2,9 @@
 
 use proptest::prelude::*;
 
-use super::{Field, Loaded, REFERENCE, Selector};
+use super::{Field, Loaded, REFERENCE};
 use crate::fuzz::{damage, runs};
+use crate::input::Selector;
 use crate::input::{Document, Error, Source};
 
 fn edited(edit: impl FnOnce(Source) -> String) -> Result<Loaded, Error> {

@@ -16,7 +16,7 @@ pub struct Timing {
     pub resync: Duration,
     /// How long the wanted topology must stand before a case goes on.
     pub hold: Duration,
-    /// How long nothing may move before a case fails. Default: two resyncs, or two nudges, and at least 5 s.
+    /// How long nothing may move before a case fails. Default: 5 s. It is never shorter than two resyncs, or two nudges.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub patience: Option<Duration>,
     /// How long one step may take to reach the wanted topology. It is never shorter than twice the patience.

@@ -7,7 +7,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::Value;
 
-use crate::input::{Document, Error, nearest};
+use crate::input::{Document, Error, nearest, plain};
 
 /// A value's declaration. A bare scalar is short for its `default`.
 #[derive(Clone, Debug, Serialize)]
@@ -102,7 +102,6 @@ impl Rules {
         if self.one_of.is_empty() || self.one_of.contains(&value) {
             return Ok(value);
         }
-        let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         Err(Error::new(format!("`{}` is no choice for `{key}`", plain(&value)))
             .cure(nearest(&plain(&value), self.one_of.iter().map(plain))))
     }

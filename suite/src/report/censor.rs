@@ -64,7 +64,7 @@ impl Censor {
     pub fn new(settings: &Settings, session: &Session) -> Self {
         let (profile, mut secrets) = (session.profile.clone(), of_subject(&settings.subject));
         for (name, value) in profile.values().as_object().into_iter().flatten() {
-            secrets.learn_variable(name, &value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+            secrets.learn_variable(name, &crate::input::plain(value));
         }
         secrets.learn(resolve(&profile, Loaded::ANY_NAMESPACE));
         secrets.learn(profile.objects(Loaded::ANY_NAMESPACE).unwrap_or_default().into());

@@ -10,8 +10,9 @@ use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use super::{Record, Session, lock};
-use crate::case::{Case, Point, Sweep};
+use crate::case::Case;
 use crate::checks::{Judgement, Verdict};
+use crate::sweep::{Point, Sweep};
 
 type Say<'a> = &'a (dyn Fn(String) + Sync);
 

@@ -44,7 +44,13 @@ pub fn victims(action: &Action, state: &State) -> Result<Vec<Arc<Object>>, Strin
         }
         Action::DeleteResource { .. } => vec![resource()?],
         Action::Recreate { keep_volumes: false, .. } => {
-            state.objects().filter(|claim| claim.is_claim() && claim.born > state.created).collect()
+            let neighbour = state.script.actions().find_map(|action| match action {
+                Action::CreateNeighbour { objects, apart: false } => objects[0]["metadata"]["name"].as_str(),
+                _ => None,
+            });
+            let is_own =
+                |claim: &Tracked| claim.born > state.created && neighbour.is_none_or(|name| !claim.name.contains(name));
+            state.objects().filter(|claim| claim.is_claim() && is_own(claim)).collect()
         }
         _ => vec![],
     };

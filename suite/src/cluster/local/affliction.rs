@@ -1,8 +1,23 @@
 //! Faults that the local node inflicts on pods.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::case::Ailment;
+use crate::input::Selector;
+
+/// What a node does to a pod, until `heal`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Ailment {
+    /// It runs, and is not ready.
+    Unready,
+    /// It is killed, and does not start again; nor does a new pod of its name.
+    Crash,
+    /// Once deleted, it runs on for two seconds.
+    StopSlowly,
+    /// It is killed and its node falls silent: the object turns unready after three seconds, and stays even if deleted.
+    Vanish,
+}
 
 /// One fault, for some pods of one namespace.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -20,7 +35,7 @@ pub enum Pods {
     /// Those with these UIDs.
     These(Vec<String>),
     /// Those of any other name that one of these selectors matches.
-    Others { names: Vec<String>, selectors: Vec<crate::profile::Selector> },
+    Others { names: Vec<String>, selectors: Vec<Selector> },
     /// Those whose name holds this text.
     Called(String),
     /// Those that hold this text anywhere.

@@ -112,8 +112,8 @@ impl<'a> ControlPlane<'a> {
         let folder = &self.orders.folder;
         let spawned = File::create(folder.join(format!("{name}.log"))).and_then(|log| {
             let mut command = child::command(program);
-            // Collecting garbage less often trades memory for a quicker start.
-            command.env("GOGC", "200");
+            // Collecting garbage less often trades memory for speed.
+            command.env("GOGC", "400");
             // The others wait for the API server, and with more threads would only spend its cores on waking them.
             command.envs((name != "kube-apiserver").then_some(("GOMAXPROCS", "1")));
             command.args(flags).current_dir(folder).stdout(log.try_clone()?).stderr(log).spawn()

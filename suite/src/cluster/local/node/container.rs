@@ -17,8 +17,8 @@ use super::launch::Launch;
 use super::pod::Tenant;
 use super::probes::Prober;
 use super::status::{Exit, Life, Progress, Role, State, now};
-use crate::case::Ailment;
 use crate::cluster::NodePlan;
+use crate::cluster::local::Ailment;
 use crate::cluster::local::plan::Image;
 
 /// Restarts back off as under a kubelet, but from 1 s and not 10 s.

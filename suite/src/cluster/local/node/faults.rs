@@ -8,7 +8,7 @@ use kube::ResourceExt;
 use tokio::sync::watch;
 
 use super::pod::Tenant;
-use crate::case::Ailment;
+use crate::cluster::local::Ailment;
 use crate::cluster::local::{Affliction, Pods};
 
 /// Each affliction, and whether it has had an effect.

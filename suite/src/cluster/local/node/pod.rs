@@ -18,7 +18,7 @@ use tokio::time::Instant;
 use super::container::{Instance, Supervisor};
 use super::status::Progress;
 use super::{Node, persist, volumes};
-use crate::case::Ailment;
+use crate::cluster::local::Ailment;
 use crate::cluster::local::host;
 use crate::cluster::local::network::Attachment;
 

@@ -1,12 +1,15 @@
 //! A sweep's points: learnt from one clean run, thinned out, and packed into as few runs as can tell them apart.
 
+#[cfg(test)]
+mod tests;
+
 use std::num::NonZeroU32;
 
 use indexmap::IndexMap;
 use serde_json::json;
 
-use super::syntax::Step;
-use super::{Action, Case, Mishap, OnRequest, Verb};
+use crate::case::syntax::Step;
+use crate::case::{Action, Case, Mishap, OnRequest, Verb};
 use crate::history::{Call, Event, History};
 
 /// A case that has a `sweep` step.
