@@ -1,0 +1,9 @@
+apiVersion: reference.shakedown.test/v1
+kind: ValkeyCluster
+metadata:
+  name: demo
+(status.observedGeneration == metadata.generation): true
+status:
+  (conditions[?type == 'Ready']): [{status: "True"}]
+  (leaders == sum($sizes[:3]) && readyLeaders == leaders): true
+  (followers == $sizes[3] && readyFollowers == followers): true
