@@ -5,5 +5,7 @@ metadata:
 (status.observedGeneration == metadata.generation): true
 status:
   (conditions[?type == 'Ready']): [{status: "True"}]
-  (leaders == sum($sizes[:3]) && readyLeaders == leaders): true
-  (followers == $sizes[3] && readyFollowers == followers): true
+  leaders: (sum($sizes[:3]))
+  readyLeaders: (sum($sizes[:3]))
+  followers: ($sizes[3])
+  readyFollowers: ($sizes[3])
