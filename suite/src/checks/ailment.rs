@@ -113,17 +113,10 @@ mod tests {
         story.add(Event::Members { since, answer: Err("500".into()) })
     }
 
-    #[track_caller]
-    fn assert_inconclusive(story: &Story, reason: &str) {
-        let judgement = story.judgement();
-        let told = judgement.reason.as_ref().is_some_and(|told| told.contains(reason));
-        assert!(told && judgement.verdict == Verdict::Inconclusive, "{judgement:#?}");
-    }
-
     #[test]
     fn a_stand_in_that_crashes_ends_the_case_but_an_application_may_restart() {
         let crashed = |image| healthy(image).edit("db-1", status(image, true, 1)).settle().finish().clone();
-        assert_inconclusive(&crashed(STAND_IN), "the stand-in in pod db-1 crashed");
+        crashed(STAND_IN).assert_inconclusive("the stand-in in pod db-1 crashed");
         assert_eq!(crashed(REAL).judgement().verdict, Verdict::Pass);
     }
 
@@ -136,15 +129,15 @@ mod tests {
             .blame("db-1", crate::cluster::Actor::Kubernetes);
         story.remove("db-1").pod("db-1").edit("db-1", status(STAND_IN, false, 2)).assert_unbroken();
         story.clone().edit("db-1", status(STAND_IN, true, 2)).edit("db-1", status(STAND_IN, true, 2)).assert_unbroken();
-        assert_inconclusive(story.edit("db-1", status(STAND_IN, false, 3)), "crashed");
+        story.edit("db-1", status(STAND_IN, false, 3)).assert_inconclusive("crashed");
     }
 
     #[test]
     fn a_stall_counts_only_while_the_application_works() {
         for image in [REAL, STAND_IN] {
             healthy(image).scale(3).stall().assert_breaks("converges", "2 of 3 pods");
-            assert_inconclusive(mute(healthy(image).scale(3)).stall(), "the `members` probe failed: 500");
-            assert_inconclusive(healthy(image).scale(3).edit("db-0", status(image, false, 0)).stall(), "pod db-0");
+            mute(healthy(image).scale(3)).stall().assert_inconclusive("the `members` probe failed: 500");
+            healthy(image).scale(3).edit("db-0", status(image, false, 0)).stall().assert_inconclusive("pod db-0");
         }
     }
 
@@ -152,10 +145,11 @@ mod tests {
     fn the_operator_answers_for_an_application_that_fails_after_losing_members_or_on_a_new_template() {
         let mut shrunk = healthy(REAL);
         shrunk.scale(1).set("db", 1).remove("db-1").edit("db-0", status(REAL, false, 0));
-        assert_inconclusive(
-            shrunk.clone().edit("db-0", status(REAL, false, 3)).stall(),
-            "db-0 was healthy and went down",
-        );
+        shrunk
+            .clone()
+            .edit("db-0", status(REAL, false, 3))
+            .stall()
+            .assert_inconclusive("db-0 was healthy and went down");
         mute(&mut shrunk).stall().assert_breaks("converges", "not ready: db-0");
         healthy(REAL).roll().edit("db-0", status(REAL, false, 4)).stall().assert_breaks("converges", "old template");
     }
@@ -166,7 +160,7 @@ mod tests {
             healthy(image).scale(3).set("db", 3).pod("db-2").edit("db-2", status(image, false, 0)).stall().clone()
         };
         grown(REAL).assert_breaks("converges", "not ready: db-2");
-        assert_inconclusive(&grown(STAND_IN), "the stand-in in pod db-2 is not ready");
+        grown(STAND_IN).assert_inconclusive("the stand-in in pod db-2 is not ready");
     }
 
     #[test]
@@ -175,5 +169,47 @@ mod tests {
             .destroy("data-db-0")
             .edit("db-0", status(STAND_IN, false, 1))
             .assert_breaks("no-destroy", "data-db-0");
+    }
+
+    #[test]
+    fn the_exit_that_a_fault_causes_is_no_crash() {
+        let exit = |story: &mut Story, pod, exits| story.edit(pod, status(STAND_IN, false, exits)).clone();
+        exit(healthy(STAND_IN).strike("db-1"), "db-1", 1).assert_unbroken();
+        exit(healthy(STAND_IN).strike("db-1"), "db-1", 2).assert_inconclusive("db-1 crashed");
+        exit(healthy(STAND_IN).strike("db-1"), "db-0", 1).assert_inconclusive("db-0 crashed");
+        exit(healthy(STAND_IN).doom("db-1"), "db-1", 1).assert_inconclusive("db-1 crashed");
+    }
+
+    #[test]
+    fn a_member_that_a_fault_struck_did_not_go_down_by_itself() {
+        let down = |pod| healthy(REAL).strike("db-1").edit(pod, status(REAL, false, 1)).stall().clone();
+        down("db-1").assert_breaks("converges", "not ready: db-1");
+        down("db-0").assert_inconclusive("db-0 was healthy and went down");
+    }
+
+    #[test]
+    fn a_restart_from_before_the_resource_settled_is_no_crash() {
+        let mut story = healthy(REAL);
+        story.edit("db-0", status(REAL, true, 2)).settle().scale(1).set("db", 1).remove("db-1");
+        story.edit("db-0", status(REAL, false, 2)).stall().assert_breaks("converges", "not ready: db-0");
+    }
+
+    #[test]
+    fn a_mute_application_excuses_the_operator_only_if_it_was_left_alone_or_is_a_stand_in() {
+        let touches: [fn(&mut Story) -> &mut Story; 5] =
+            [Story::roll, Story::run, Story::lapse, |story| story.doom("db-0"), |story| story.roll().terminate("db-0")];
+        for touch in touches {
+            mute(touch(&mut healthy(REAL)).scale(3)).stall().assert_breaks("converges", "2 of 3 pods");
+            mute(touch(&mut healthy(STAND_IN)).scale(3)).stall().assert_inconclusive("probe failed");
+        }
+    }
+
+    #[test]
+    fn a_stand_in_may_be_unready_once_it_is_struck_stopping_or_done() {
+        let unready = |story: &mut Story| story.scale(3).edit("db-1", status(STAND_IN, false, 0)).stall().clone();
+        let done = json!({"status": {"phase": "Succeeded"}});
+        unready(healthy(STAND_IN).strike("db-1")).assert_breaks("converges", "2 of 3 pods");
+        unready(healthy(STAND_IN).roll().terminate("db-1")).assert_breaks("converges", "2 of 3 pods");
+        unready(healthy(STAND_IN).roll().edit("db-1", done)).assert_breaks("converges", "1 of 3 pods");
     }
 }

@@ -120,6 +120,8 @@ impl Check for Assertions {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::super::Verdict;
     use super::super::story::Story;
     use super::*;
@@ -158,5 +160,39 @@ mod tests {
             asserting(Assertion::Always, "pods.sighs() > 0").settle().finish().judgement().verdict,
             Verdict::Inconclusive
         );
+    }
+
+    #[test]
+    fn each_variable_holds_the_objects_of_its_kind() {
+        let mut story = Story::settled(1, "");
+        story.edit("door", json!({"apiVersion": "v1", "kind": "Service"}));
+        let state = story.edit("settings", json!({"apiVersion": "v1", "kind": "ConfigMap"})).state();
+        let names = ["[resource]", "workloads", "pods", "claims", "services", "configMaps"];
+        for (variable, name) in names.into_iter().zip(["demo", "db", "db-0", "data-db-0", "door", "settings"]) {
+            let statement = Expression::parse(&format!("{variable}.map(it, it.metadata.name) == ['{name}']")).unwrap();
+            assert_eq!(holds(&state, &statement), Ok(true), "{variable}");
+        }
+    }
+
+    #[test]
+    fn a_mix_of_kinds_must_be_false_before_a_drain_began_and_after_it() {
+        let mut story = asserting(Assertion::Always, "claims.size() >= pods.size()");
+        assert!(!story.scale(1).judge().suspects());
+        let suspect = story.destroy("data-db-1").len() - 2;
+        assert!(story.judge().suspects());
+        story.clone().add(Event::Drained { since: suspect }).assert_unbroken();
+        story.add(Event::Drained { since: suspect + 1 });
+        story.assert_breaks("assertion", "became false").assert_cites(&["assert", "data-db-1", "Drained"]);
+    }
+
+    #[test]
+    fn only_an_eventually_that_is_false_is_waited_for() {
+        let judge = |statement| asserting(Assertion::Eventually, statement).scale(2).clone().judge();
+        assert_eq!(judge("pods.sighs() > 0").unevaluable(), None);
+        let judge = |statement| asserting(Assertion::Eventually, statement).judge();
+        assert!(judge("pods.size() == 2").lacking().is_empty());
+        assert_eq!(judge("pods.size() == 9").lacking(), ["`pods.size() == 9` never became true"]);
+        assert_eq!(judge("pods.size() == 9").unevaluable(), None);
+        assert!(judge("pods.sighs() > 0").unevaluable().unwrap().contains("sighs"));
     }
 }

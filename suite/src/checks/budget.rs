@@ -55,6 +55,7 @@ impl Check for Budget {
 #[cfg(test)]
 mod tests {
     use crate::checks::story::Story;
+    use crate::history::Event;
 
     const ONE: &str = "promises: {maxUnavailable: 1}";
 
@@ -75,5 +76,27 @@ mod tests {
     fn members_that_are_not_wanted_or_that_a_step_took_do_not_count() {
         Story::settled(3, ONE).scale(1).terminate("db-2").terminate("db-1").assert_unbroken();
         Story::settled(3, ONE).delete_workload("db").terminate("db-2").terminate("db-1").assert_unbroken();
+    }
+
+    #[test]
+    fn it_names_those_that_are_down_and_no_others() {
+        let mut story = Story::settled(4, "promises: {maxUnavailable: 2}");
+        story.roll().terminate("db-3").terminate("db-2").assert_unbroken();
+        story.terminate("db-1").assert_breaks("budget", "beside db-2, db-3: that is 3 members down at once, and 2 is");
+        story.assert_cites(&["db-3", "db-2", "db-1"]);
+    }
+
+    #[test]
+    fn a_pod_that_has_never_been_ready_is_down_and_may_go() {
+        let mut story = Story::settled(3, ONE);
+        let last = story.roll().remove("db-2").pod("db-2").unready("db-2").len() - 1;
+        story.history.entries[last - 1].event = Event::Nudged;
+        story.clone().terminate("db-1").assert_breaks("budget", "beside db-2");
+    }
+
+    #[test]
+    fn it_does_not_bind_after_a_command_or_a_stop() {
+        Story::settled(3, ONE).run().terminate("db-2").terminate("db-1").assert_unbroken();
+        Story::settled(3, ONE).lapse().terminate("db-2").terminate("db-1").assert_unbroken();
     }
 }

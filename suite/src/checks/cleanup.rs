@@ -86,6 +86,9 @@ impl Check for Cleanup {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
+    use crate::history::Object;
     use serde_json::json;
 
     use crate::case::Action;
@@ -130,6 +133,59 @@ mod tests {
         story.terminate("demo");
         (0..3).for_each(|_| _ = story.remove("db").set("db", 1));
         story.assert_unbroken();
-        story.remove("db").set("db", 1).assert_breaks("cleanup", "4 times over");
+        story
+            .remove("db")
+            .set("db", 1)
+            .assert_breaks("cleanup", "4 times over")
+            .assert_cites(&["delete", "db", "db", "db", "db"]);
+    }
+
+    #[test]
+    fn what_it_owned_and_what_has_its_labels_must_go() {
+        let mut story = deleting("retain");
+        story.edit("key", json!({"apiVersion": "v1", "kind": "Secret", "metadata": story.owner("demo")}));
+        story.edit("db-0", json!({"metadata": {"ownerReferences": null}})).remove("demo").remove("db").stall();
+        story.assert_breaks("cleanup", "these remain: pod db-0, Secret key");
+    }
+
+    #[test]
+    fn a_lock_and_what_is_older_or_another_s_or_the_case_s_may_stay() {
+        let service = json!({"apiVersion": "v1", "kind": "Service"});
+        let lock = json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {Object::LEADER_RECORD: "me"}});
+        deleted("retain").edit("demo-lock", lock).settle().assert_passes();
+        deleted("retain").edit("demo-key", json!({"apiVersion": "v1", "kind": "Secret"})).settle().assert_passes();
+        let mut foreign = service.clone();
+        foreign["metadata"] = json!({"ownerReferences": [{"kind": "Mesh", "uid": "mesh"}]});
+        deleted("retain").edit("demo-mesh", foreign).settle().assert_passes();
+        let mut older = deleted("retain");
+        let last = older.edit("demo-old", service.clone()).len() - 1;
+        older.history.entries.swap(0, last);
+        older.settle().assert_passes();
+        let listing = |kind, name| {
+            let mut story = deleted("retain");
+            let objects = vec![json!({"kind": kind, "metadata": {"name": name}})];
+            Arc::make_mut(&mut story.history.script).steps[0].action = Action::Create { objects };
+            story.edit("demo-client", service.clone()).clone()
+        };
+        listing("Service", "demo-client").settle().assert_passes();
+        listing("ConfigMap", "demo-client").stall().assert_breaks("cleanup", "Service demo-client");
+        listing("Service", "other").stall().assert_breaks("cleanup", "Service demo-client");
+    }
+
+    #[test]
+    fn a_claim_that_is_on_its_way_out_is_waited_for_if_it_was_a_member_s() {
+        let claim = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim"});
+        deleted("delete").remove("data-db-0").edit("other", claim).settle().assert_passes();
+        deleted("null").terminate("data-db-0").stall().assert_breaks("cleanup", "claim data-db-0");
+        let mut owned = deleting("null");
+        owned.edit("data-db-0", json!({"metadata": owned.owner("demo")})).remove("demo").remove("db").remove("db-0");
+        owned.stall().assert_breaks("cleanup", "claim data-db-0");
+    }
+
+    #[test]
+    fn changing_an_object_again_and_again_is_no_rebirth() {
+        let mut story = deleting("retain");
+        (0..5).for_each(|_| _ = story.set("db", 1).remove("db-0").pod("db-0"));
+        story.assert_unbroken();
     }
 }

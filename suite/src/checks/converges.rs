@@ -192,6 +192,9 @@ fn cause(state: &State, group: usize) -> (String, Vec<usize>) {
 
 #[cfg(test)]
 mod tests {
+    use crate::case::{Action, Course, Edit};
+    use crate::cluster::NodePlan;
+    use crate::profile::Change;
     use serde_json::json;
 
     use super::super::story::Story;
@@ -296,5 +299,97 @@ mod tests {
             .bare_pod("db-7")
             .settle()
             .assert_passes();
+    }
+
+    #[test]
+    fn a_resource_that_goes_unasked_is_missed() {
+        Story::settled(1, "").run().terminate("demo").stall().assert_breaks("converges", "Database demo is gone");
+    }
+
+    #[test]
+    fn a_wait_for_removed_pods_is_about_their_number_alone() {
+        let mut story = Story::settled(3, "");
+        story.scale(2).step(Action::WaitForRemovedPods, &[]);
+        assert_eq!(story.judge().lacking(), ["group db has 3 pods, not 2: StatefulSet db stays at 3"]);
+        assert!(story.remove("db-2").unready("db-0").judge().lacking().is_empty());
+        assert!(story.remove("db-1").judge().lacking().is_empty());
+    }
+
+    #[test]
+    fn a_wait_for_new_pods_needs_a_member_that_was_born_after_the_edit() {
+        let waits = |story: &mut Story| story.clone().step(Action::WaitForNewPods, &[]).judge().lacking();
+        let pending = |why| json!({"status": {"containerStatuses": [{"state": {"waiting": {"message": why}}}]}});
+        let mut story = Story::settled(1, "");
+        assert_eq!(waits(story.scale(2).job_pod("join")), ["the edit brought no new pod"]);
+        assert!(waits(story.pod("db-1").edit("db-1", pending("creating"))).is_empty());
+        // Behind a fault at the node, the pod must have got there.
+        assert_eq!(waits(story.strike("db-0")).len(), 1);
+        assert!(waits(story.edit("db-1", pending(NodePlan::HELD))).is_empty());
+        assert!(waits(story.pod("db-1")).is_empty());
+    }
+
+    #[test]
+    fn volumes_that_were_to_grow_must_have_another_size() {
+        let size = |size| json!({"status": {"capacity": {"storage": size}}});
+        let mut story = Story::settled(2, "");
+        story.edit("data-db-0", size("1Gi")).edit("data-db-1", size("1Gi")).change(Change::Storage);
+        story.edit("data-db-0", size("2Gi")).clone().stall().assert_breaks("converges", "volumes never grew of db-1");
+        story.unready("db-0").step(Action::WaitForVolumes, &[]);
+        assert_eq!(story.judge().lacking(), ["the volumes never grew of db-1"]);
+        story.edit("data-db-1", size("2Gi")).pod("db-0").settle().assert_passes();
+    }
+
+    #[test]
+    fn a_deleted_service_must_come_back_by_its_kind_and_name() {
+        let object = |kind| json!({"apiVersion": "v1", "kind": kind});
+        let mut story = Story::settled(1, "");
+        story.edit("door", object("Service")).step(Action::DeleteChildren, &["door"]);
+        let missed = |story: &mut Story| _ = story.stall().assert_breaks("converges", "never came back: Service door");
+        missed(&mut story.clone());
+        missed(story.remove("door").clone().edit("door", object("ConfigMap")));
+        missed(story.clone().edit("gate", object("Service")));
+        story.edit("door", object("Service")).settle().assert_passes();
+    }
+
+    #[test]
+    fn the_pods_of_an_orphaned_workload_need_a_new_one() {
+        let mut story = Story::settled(1, "");
+        story.step(Action::Orphan { group: 0 }, &["db"]).edit("db-0", json!({"metadata": {"ownerReferences": null}}));
+        story.remove("db").clone().stall().assert_breaks("converges", "with no workload: db-0");
+        story.set("db", 1).pod("db-0").settle().assert_passes();
+    }
+
+    #[test]
+    fn no_pod_may_stay_on_a_template_that_was_taken_back() {
+        let mut story = Story::settled(1, "");
+        story.roll().remove("db-0").pod("db-0").edit("db-0", json!({"spec": {"env": Story::REVISION}}));
+        story.step(Action::Edit(Edit { course: Course::Reverted, ..Edit::new(Change::Template, vec![]) }), &[]);
+        story.clone().stall().assert_breaks("converges", "old template: db-0");
+        story.remove("db-0").pod("db-0").settle().assert_passes();
+    }
+
+    #[test]
+    fn a_stopped_resource_need_not_call_itself_ready() {
+        let mut story = Story::settled(1, "ready: resource.status.up");
+        story.change(Change::Stop).edit("demo", json!({"status": {"up": false}}));
+        story.clone().stall().assert_breaks("converges", "1 pods, not 0");
+        story.set("db", 0).remove("db-0").settle().assert_passes();
+    }
+
+    #[test]
+    fn a_wrong_number_of_pods_is_traced_to_its_step() {
+        let mut story = Story::settled(1, "");
+        story
+            .clone()
+            .disown("db")
+            .scale(2)
+            .stall()
+            .assert_breaks("converges", "db, which lost its owner reference, stays");
+        story.clone().disown("db").scale(2).stall().assert_cites(&["disown", "db", "scale", "Stalled"]);
+        story.delete_workload("db").remove("db-0").stall().assert_cites(&["delete", "db", "Stalled"]);
+        let mut bare = Story::created(1, "");
+        let message =
+            bare.bare_pod("a").settle().doom("a").remove("a").stall().judgement().violations.remove(0).message;
+        assert_eq!(message, "group db has 0 of 1 pods");
     }
 }

@@ -89,6 +89,7 @@ impl Check for Data {
 mod tests {
     use super::super::Verdict;
     use super::super::story::Story;
+    use crate::case::{Action, Seat};
     use crate::history::Event;
 
     #[test]
@@ -124,5 +125,57 @@ mod tests {
             story.add(Event::Read { since, answer: Err("timed out".into()) }).stall().judgement().verdict,
             Verdict::Inconclusive
         );
+    }
+
+    const TAIL: &str = "promises: {losesLastWrites: 1s}";
+
+    /// Whether a key that was written just before `deed` must still be there.
+    fn is_owed(script: &str, deed: impl Fn(&mut Story) -> &mut Story) -> bool {
+        let mut story = Story::settled(1, script);
+        story.job_pod("job").write(&["a"]);
+        deed(&mut story).read(&[]).judge().lacking().iter().any(|lack| lack.contains("writes are lost"))
+    }
+
+    #[test]
+    fn the_tail_is_let_off_only_when_a_member_goes_down() {
+        assert!(!is_owed(TAIL, |story| story.doom("db-0")));
+        assert!(!is_owed(TAIL, |story| story.unready("db-0").pod("db-0")));
+        assert!(!is_owed(TAIL, |story| story.remove("db-0").pod("db-0")));
+        assert!(is_owed("", |story| story.remove("db-0").pod("db-0")));
+        assert!(is_owed(TAIL, |story| story.pod("db-0").remove("job")));
+        assert!(is_owed(TAIL, |story| story.run().remove("db").set("db", 1).pod("db-0")));
+    }
+
+    #[test]
+    fn the_tail_is_as_long_as_promised() {
+        // Each entry takes 10 ms.
+        assert!(!is_owed(TAIL, |story| story.wait(990).unready("db-0").pod("db-0")));
+        assert!(is_owed(TAIL, |story| story.wait(991).unready("db-0").pod("db-0")));
+    }
+
+    #[test]
+    fn keys_go_with_their_volumes_unless_the_profile_promises_more() {
+        let lose =
+            |script| is_owed(script, |story| story.step(Action::DeleteVolume(Seat { group: 0, last: true }), &[]));
+        assert_eq!([lose(""), lose("promises: {survivesVolumeLoss: true}")], [false, true]);
+        for (policy, keep_volumes, owed) in [("retain", true, true), ("retain", false, false), ("delete", true, false)]
+        {
+            let script = format!("promises: {{volumesOnDelete: {policy}}}");
+            assert_eq!(
+                is_owed(&script, |story| story.step(Action::Recreate { objects: vec![], keep_volumes }, &[])),
+                owed
+            );
+        }
+    }
+
+    #[test]
+    fn a_reading_answers_only_for_keys_from_before_it_began_and_once_the_pods_are_right() {
+        let mut story = Story::settled(1, "");
+        let since = story.step(Action::KeepWriting, &[]).settling().len();
+        story.add(Event::Wrote { key: "a".into() }).add(Event::Read { since, answer: Ok(vec![]) });
+        story.clone().settle().assert_passes();
+        story.clone().read(&[]).stall().assert_breaks("data", "lost: a").assert_cites(&["Wrote", "Read", "Stalled"]);
+        story.scale(2).read(&[]).stall().assert_breaks("converges", "1 of 2 pods");
+        Story::settled(1, "").write(&[]).assert_not_checked("data", "no `write` probe");
     }
 }

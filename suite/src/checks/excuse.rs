@@ -134,4 +134,33 @@ mod tests {
         script.steps.iter_mut().for_each(|step| step.sizes.push(step.sizes[0] - 1));
         assert_eq!(verdict(&mut story), Verdict::Pass);
     }
+
+    #[test]
+    fn only_an_event_about_the_resource_excuses_and_only_a_warning_declines() {
+        let told = |story: &mut Story| excuse(&story.state()).is_some();
+        assert!(told(Story::settled(3, REFUSALS).scale(2).notice("Normal", "demo", "TooSmall", "no")));
+        assert!(!told(Story::settled(3, REFUSALS).scale(2).notice("Warning", "db", "TooSmall", "no")));
+        assert!(!told(Story::settled(3, "").disown("db").scale(2).notice(
+            "Normal",
+            "demo",
+            "Foreign",
+            "db is not owned"
+        )));
+        assert!(!told(Story::settled(3, "").disown("db").scale(2).warn("Foreign", "the Service is not owned")));
+    }
+
+    #[test]
+    fn an_edit_is_excused_once_and_only_until_the_resource_settles() {
+        let mut story = Story::settled(3, REFUSALS);
+        story.scale(2).warn("TooSmall", "no");
+        assert!(excuse(&story.clone().settle().state()).is_none());
+        assert!(excuse(&story.add(Event::Refused { how: String::new() }).state()).is_none());
+    }
+
+    #[test]
+    fn a_denial_counts_only_for_its_change_and_its_words() {
+        let state = Story::settled(3, REFUSALS).state();
+        assert!(denial(&state, Change::ScaleUp, "the webhook denied it").is_none());
+        assert!(denial(&state, Change::ScaleDown, "over quota").is_none());
+    }
 }

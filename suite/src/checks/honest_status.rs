@@ -104,6 +104,8 @@ impl Check for HonestStatus {
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+    use crate::case::Target;
     use serde_json::json;
 
     use crate::checks::story::Story;
@@ -135,5 +137,70 @@ mod tests {
         let last = claim(story.pod("db-1")).len() - 1;
         story.history.entries.swap(last - 1, last);
         story.drain().assert_unbroken();
+    }
+
+    const DATED: &str = "ready: resource.status.up || resource.status.observedGeneration > 0";
+
+    fn patching(change: Change, name: &str, body: Value) -> Edit {
+        let target = Target { api_version: "example.org/v1".into(), kind: "Database".into(), name: name.into() };
+        Edit::new(change, vec![Patch { target, body }])
+    }
+
+    #[test]
+    fn only_an_edit_of_its_own_spec_that_asks_for_pods_is_judged() {
+        let script = |more: &str| Story::created(1, more).history.script;
+        let grow = |name, body| patching(Change::ScaleUp, name, body);
+        let roll = |course| Edit { revision: Some("two".into()), course, ..Edit::new(Change::Template, vec![]) };
+        for edit in [grow("demo", json!([])), grow("demo", json!({"spec": {}})), roll(Course::Ordinary)] {
+            assert!(is_judged(&edit, &script("refusals: [{of: scale-down, event: TooSmall}]")), "{edit:?}");
+        }
+        let shrink = patching(Change::ScaleDown, "demo", json!([]));
+        for edit in [grow("other", json!([])), grow("demo", json!({"metadata": {}})), roll(Course::Reverted), shrink] {
+            assert!(!is_judged(&edit, &script("")), "{edit:?}");
+        }
+        assert!(!is_judged(&grow("demo", json!([])), &script("refusals: [{of: scale-up, event: TooLarge}]")));
+        Story::settled(2, DATED).scale(1).assert_not_checked("honest-status", "asks for pods");
+    }
+
+    #[test]
+    fn a_version_without_the_edit_claims_nothing() {
+        let version = |spec| {
+            Object::new(
+                json!({"metadata": {"generation": 2}, "spec": spec, "status": {"conditions": [{"observedGeneration": 2}]}}),
+            )
+        };
+        let grow = patching(Change::ScaleUp, "demo", json!([{"op": "add", "path": "/spec/size", "value": 2}]));
+        let roll = Edit { revision: Some("two".into()), ..grow.clone() };
+        assert_eq!([1, 2].map(|size| speaks_of(&grow, &version(json!({"size": size})))), [false, true]);
+        assert_eq!(["one", "two"].map(|mark| speaks_of(&roll, &version(json!({"env": mark})))), [false, true]);
+    }
+
+    #[test]
+    fn a_claim_counts_once_a_later_drain_has_shown_no_pods() {
+        let mut story = growing();
+        assert!(!story.judge().suspects());
+        let claimed = claim(&mut story).len() - 1;
+        assert!(story.judge().suspects());
+        story.add(Event::Drained { since: claimed }).assert_unbroken();
+        story.drain().assert_cites(&["scale", "demo", "Drained"]);
+    }
+
+    #[test]
+    fn ready_pods_of_the_old_template_or_unready_new_ones_do_not_bear_out_a_claim() {
+        let mut story = Story::settled(1, DATED);
+        story.roll().edit("demo", json!({"metadata": {"generation": 2}, "spec": {"env": Story::REVISION}}));
+        claim(story.clone().pod("db-0")).drain().assert_breaks("honest-status", "before its pods were");
+        claim(story.remove("db-0").pod("db-0")).drain().assert_unbroken();
+    }
+
+    #[test]
+    fn pods_that_were_there_once_bear_out_a_claim() {
+        claim(growing().pod("db-1").unready("db-0").pod("db-1")).drain().assert_unbroken();
+        let mut story = Story::settled(2, DATED);
+        claim(story.scale(1).scale(2).edit("demo", json!({"metadata": {"generation": 2}}))).drain().assert_unbroken();
+        let mut story = growing();
+        story.history.cluster.one_etcd = false;
+        claim(&mut story).pod("db-1").drain().assert_unbroken();
+        claim(growing().step(Action::DeleteResource { foreground: false }, &[])).drain().assert_unbroken();
     }
 }

@@ -53,8 +53,12 @@ impl Check for Isolation {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use crate::case::Action;
     use crate::checks::story::Story;
+    use crate::cluster::Actor;
+    use crate::profile::Change;
 
     fn shared() -> Story {
         let mut story = Story::settled(1, "");
@@ -74,5 +78,25 @@ mod tests {
         shared().scale(2).stall().assert_breaks("converges", "1 of 2 pods");
         let judgement = shared().step(Action::BreakNeighbour, &[]).scale(2).stall().judgement();
         assert_eq!(judgement.violations.iter().map(|it| &it.check).collect::<Vec<_>>(), ["converges", "isolation"]);
+    }
+
+    #[test]
+    fn a_member_s_pod_workload_and_claim_are_not_the_neighbour_s_to_delete() {
+        for name in ["db-0", "db", "data-db-0"] {
+            shared().blame(name, Actor::Other).assert_breaks("isolation", "the operator deleted");
+            shared().blame(name, Actor::Kubernetes).assert_unbroken();
+        }
+        shared().job_pod("job").blame("job", Actor::Other).assert_unbroken();
+    }
+
+    #[test]
+    fn other_objects_and_other_reasons_are_left_aside() {
+        let mut story = shared();
+        let foreign = json!({"apiVersion": "apps/v1", "kind": "Deployment"});
+        story.edit("web", foreign).edit("web", json!({"spec": {"replicas": 3}}));
+        story.edit("db-0", json!({"spec": {"nodeName": "one"}})).assert_unbroken();
+        shared().change(Change::Metadata).set("db", 2).assert_unbroken();
+        shared().doom("db-0").set("db", 2).assert_unbroken();
+        shared().step(Action::BreakNeighbour, &[]).settle().assert_passes();
     }
 }

@@ -271,13 +271,12 @@ mod tests {
 
     #[test]
     fn a_known_failure_is_skipped_a_new_one_counts_and_a_cured_one_is_pointed_out() {
-        let known = "knownFailures: [{case: story, check: no-runaway, link: 'https://example.org/1'}]";
-        let mut story = Story::settled(2, known);
+        let mut story = Story::settled(2, KNOWN);
         let skipped = story.pod("db-2").judgement();
         assert_eq!((skipped.verdict, skipped.violations.len()), (Verdict::Skipped, 1));
         let failed = story.add(Event::OperatorExited { how: "exited".into() }).judgement();
         assert_eq!((failed.verdict, failed.violations[0].check.as_str()), (Verdict::Fail, "operator-alive"));
-        assert!(Story::settled(2, known).finish().judgement().reason.unwrap().contains("did not occur"));
+        assert!(Story::settled(2, KNOWN).finish().judgement().reason.unwrap().contains("did not occur"));
     }
 
     #[test]
@@ -288,5 +287,71 @@ mod tests {
             [status("converges"), status("membership"), status("data")],
             [Status::Held, Status::NotChecked, Status::NotChecked]
         );
+    }
+
+    const KNOWN: &str = "knownFailures: [{case: story, check: no-runaway, link: 'https://example.org/1'}]";
+
+    #[test]
+    fn a_case_goes_on_until_its_verdict_is_certain() {
+        let decided = |story: &mut Story| story.judge().decided();
+        assert!(!decided(&mut Story::settled(1, "")));
+        assert!(!decided(Story::settled(1, KNOWN).pod("db-1")));
+        assert!(decided(Story::settled(1, "").pod("db-1")));
+        assert!(decided(Story::settled(1, "").stall()));
+        assert!(decided(Story::settled(1, "").add(Event::Trouble { why: "etcd died".into() })));
+    }
+
+    #[test]
+    fn a_violation_tells_its_step_and_joins_only_what_showed_at_once() {
+        let violations = Story::settled(1, "").roll().pod("db-1").pod("db-2").judgement().violations;
+        let told = Vec::from_iter(violations.iter().map(|it| (it.step, &*it.action, it.message.contains("3 pods"))));
+        assert_eq!(told, [(3, "change", false)]);
+        let mut story = Story::settled(1, "asksMembers: true");
+        story.members(&["ghost"], crate::profile::Role::Leader).stall();
+        story.assert_breaks("membership", "never joined: db-0; the application lists members that have no pod: ghost");
+        story.assert_cites(&["db-0", "Members", "Stalled"]);
+    }
+
+    #[test]
+    fn a_skip_and_a_remark_reach_the_verdict() {
+        let skipped = Story::settled(1, "").add(Event::Skipped { why: "no node".into() }).judgement();
+        assert_eq!((skipped.verdict, skipped.reason.as_deref()), (Verdict::Skipped, Some("no node")));
+        let declined = Story::settled(1, "").add(Event::Declined { how: "not mine".into() }).finish().judgement();
+        assert!(declined.verdict == Verdict::Pass && declined.reason.unwrap().ends_with("not mine"));
+    }
+
+    #[test]
+    fn each_check_tells_how_far_it_got() {
+        let statuses = |story: &mut Story| {
+            let checks = story.judgement().checks;
+            let status = |name| checks.iter().find(|it| it.check == name).map(|it| it.status.to_string());
+            ["converges", "membership", "no-runaway", "data", "assertion"]
+                .map(status)
+                .into_iter()
+                .flatten()
+                .collect::<Vec<_>>()
+        };
+        let story = || Story::settled(1, "asksMembers: true");
+        assert_eq!(statuses(story().finish()), ["held", "sampled", "held", "not checked"]);
+        assert_eq!(statuses(story().pod("db-1")), ["unknown", "unknown", "broken", "not checked"]);
+        let gap = Event::Gap { kind: "pods".into() };
+        assert_eq!(statuses(story().add(gap).finish()), ["held", "sampled", "unknown", "not checked"]);
+    }
+
+    #[test]
+    fn a_wait_asks_only_its_own_check_unless_the_edit_was_excused() {
+        let lacking = |action| Story::settled(1, "").scale(2).unready("db-0").step(action, &[]).clone();
+        let statement = crate::input::Expression::parse("true").unwrap();
+        for action in
+            [Action::Assert(Assertion::Eventually(statement)), Action::WaitForFailover, Action::WaitForVolumes]
+        {
+            let mut story = lacking(action);
+            assert!(story.judge().lacking().is_empty());
+            let lacking = story.add(Event::Refused { how: String::new() }).judge().lacking();
+            assert_eq!(lacking, ["group db has pods not ready: db-0"]);
+        }
+        let mut story = Story::settled(1, "ready: resource.status.up");
+        story.edit("demo", serde_json::json!({"status": {"up": false}})).step(Action::WaitForRemovedPods, &[]);
+        assert!(story.judge().lacking().is_empty());
     }
 }

@@ -65,7 +65,9 @@ impl Check for LeaveFirst {
 
 #[cfg(test)]
 mod tests {
+    use crate::case::{Action, Seat};
     use crate::checks::story::Story;
+    use crate::history::{Event, Found};
     use crate::profile::Role::Leader;
 
     fn shrinking() -> Story {
@@ -99,5 +101,26 @@ mod tests {
             .pod("db-1")
             .members(&both, Leader)
             .assert_unbroken();
+    }
+
+    #[test]
+    fn only_a_reading_that_began_after_the_loss_counts() {
+        let mut story = shrinking();
+        assert!(!story.judge().wants_members());
+        let since = story.set("db", 1).remove("db-1").len() - 1;
+        story
+            .add(Event::Members { since, answer: Ok(vec![Found { id: "db-1".into(), role: None }]) })
+            .assert_unbroken();
+        assert!(story.judge().wants_members());
+        story.members(&["db-1"], Leader).assert_cites(&["db-1", "Members"]);
+    }
+
+    #[test]
+    fn a_claim_may_go_if_a_step_deletes_it_and_a_group_that_does_not_shrink_is_left_aside() {
+        let both = ["db-0", "db-1"];
+        let lose = Action::DeleteVolume(Seat { group: 0, last: true });
+        shrinking().step(lose, &["data-db-1"]).remove("data-db-1").members(&both, Leader).assert_unbroken();
+        let mut story = shrinking();
+        story.scale(2).settle().roll().set("db", 1).remove("data-db-1").members(&both, Leader).assert_unbroken();
     }
 }

@@ -131,4 +131,19 @@ mod tests {
         let stale = grown().add(Event::Members { since: 1, answer: Ok(vec![]) }).stall().judgement();
         assert_eq!(stale.verdict, Verdict::Inconclusive);
     }
+
+    #[test]
+    fn roles_are_counted_only_where_both_sides_know_them() {
+        let answer = Ok(["db-0", "db-1"].map(|id| Found { id: id.into(), role: None }).to_vec());
+        let mut story = grown();
+        let since = story.settling().len();
+        story.add(Event::Members { since, answer }).settle().assert_passes();
+        let mut story = Story::settled(1, "{asksMembers: true, groups: [{name: db, pods: app=db, rolls: true}]}");
+        story.members(&["db-0"], Role::Follower).settle().assert_passes();
+    }
+
+    #[test]
+    fn nothing_is_asked_of_the_application_while_the_pods_are_wrong() {
+        grown().scale(3).members(&["db-0"], Role::Leader).stall().assert_breaks("converges", "2 of 3 pods");
+    }
 }

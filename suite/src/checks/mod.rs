@@ -140,3 +140,22 @@ fn list<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
         _ => names.join(", "),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_list_names_five_and_counts_the_rest() {
+        assert_eq!(list(["a", "b", "c", "d", "e"]), "a, b, c, d, e");
+        assert_eq!(list(["a", "b", "c", "d", "e", "f", "g"]), "a, b, c, d, e and 2 more");
+    }
+
+    #[test]
+    fn the_manual_has_each_check() {
+        let manual = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/checks.md")).unwrap();
+        let rows = manual.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next());
+        // The last two belong to steps, and are described with those.
+        assert_eq!(Vec::from_iter(rows.take(15).chain(["same-as-fresh", "assertion"])), names());
+    }
+}

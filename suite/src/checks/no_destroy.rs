@@ -286,4 +286,91 @@ mod tests {
         assert_eq!(judgement.verdict, Verdict::Inconclusive);
         assert!(judgement.reason.unwrap().contains("no audit log tells by whom"));
     }
+
+    #[test]
+    fn a_pod_may_be_restarted_for_any_one_reason() {
+        let reasons: [fn(&mut Story) -> &mut Story; 5] = [
+            |story| story.scale(3),
+            Story::run,
+            Story::lapse,
+            |story| story.doom("db-0"),
+            |story| story.unready("db-1").pod("db-1"),
+        ];
+        for reason in reasons {
+            reason(&mut Story::settled(2, "")).destroy("db-1").assert_unbroken();
+        }
+        let mut story = Story::settled(2, "");
+        story.unready("db-1").pod("db-1").settle().pod("db-1").destroy("db-1").assert_breaks("no-destroy", "pod db-1");
+    }
+
+    #[test]
+    fn a_workload_may_be_scaled_below_the_spec_for_a_restart() {
+        let reasons: [fn(&mut Story) -> &mut Story; 4] =
+            [Story::roll, Story::run, Story::lapse, |story| story.doom("db-0")];
+        for reason in reasons {
+            reason(&mut Story::settled(2, "")).set("db", 0).assert_unbroken();
+        }
+        let mut story = Story::settled(2, "");
+        story.roll().set("db", 1).add(Event::Settled);
+        assert!(story.set("db", 1).judgement().violations.iter().all(|it| it.check != "no-destroy"));
+    }
+
+    #[test]
+    fn nothing_is_wanted_that_a_step_aims_at_or_of_a_resource_that_is_going() {
+        let lose = crate::case::Action::DeleteVolume(crate::case::Seat { group: 0, last: true });
+        Story::settled(2, "").step(lose, &["data-db-1"]).destroy("data-db-1").assert_unbroken();
+        Story::settled(2, "").terminate("demo").destroy("data-db-1").assert_unbroken();
+        Story::settled(2, "").lapse().destroy("db").assert_unbroken();
+        Story::settled(2, "promises: {rollout: recreate}").run().destroy("data-db-1").assert_unbroken();
+        Story::settled(2, "").run().destroy("data-db-1").assert_breaks("no-destroy", "data-db-1");
+    }
+
+    #[test]
+    fn a_member_has_failed_if_a_step_took_its_pod_and_not_if_it_merely_went() {
+        let story = || Story::settled(2, "promises: {replacesFailedMembers: true}");
+        story().doom("db-1").remove("db-1").destroy("data-db-1").assert_unbroken();
+        story().roll().terminate("db-1").remove("db-1").destroy("data-db-1").assert_breaks("no-destroy", "data-db-1");
+    }
+
+    #[test]
+    fn a_pod_of_a_workload_may_go_without_a_culprit_and_a_bare_one_may_not() {
+        Story::settled(1, "").remove("db-0").pod("db-0").settle().assert_passes();
+        let bare = || Story::created(1, "").bare_pod("a").settle().clone();
+        bare().remove("a").bare_pod("a").settle().finish().assert_inconclusive("no audit log tells by whom");
+        bare().blame("a", Actor::Kubernetes).remove("a").bare_pod("a").settle().assert_passes();
+    }
+
+    #[test]
+    fn a_claim_that_went_after_a_step_needs_an_owner_that_went_too() {
+        let lost = |owned: bool, reason: fn(&mut Story) -> &mut Story| {
+            let mut story = Story::settled(1, "");
+            story.edit("data-db-0", json!({"metadata": if owned { story.owner("db-0") } else { json!({}) }}));
+            reason(&mut story).remove("db-0").remove("data-db-0").pod("db-0").settle().finish().judgement().verdict
+        };
+        assert_eq!([true, false].map(|owned| lost(owned, Story::run)), [Verdict::Pass, Verdict::Inconclusive]);
+        assert_eq!(lost(true, |story| story.doom("db-0")), Verdict::Pass);
+    }
+
+    #[test]
+    fn a_set_with_gaps_in_its_ordinals_may_give_up_any_member() {
+        let mut story = Story::created(2, "");
+        story.set("db", 2).pod("db-0").pod("db-2").settle().scale(1).destroy("data-db-0").assert_unbroken();
+    }
+
+    #[test]
+    fn a_ready_newcomer_frees_one_member() {
+        let mut story = Story::created(2, "promises: {surge: 1}");
+        story.bare_pod("a").bare_pod("b").settle().roll().bare_pod("c");
+        story.clone().unready("c").destroy("data-a").assert_breaks("no-destroy", "data-a");
+        story.destroy("data-a").assert_unbroken();
+        story.destroy("data-b").assert_breaks("no-destroy", "data-b");
+    }
+
+    #[test]
+    fn a_workload_whose_pods_were_released_first_may_be_recreated() {
+        let mut story = Story::settled(1, "promises: {recreatesWorkloads: true}");
+        story.edit("db-0", json!({"metadata": {"ownerReferences": null}}));
+        story.clone().destroy("data-db-0").assert_breaks("no-destroy", "data-db-0");
+        story.destroy("db").assert_unbroken();
+    }
 }

@@ -72,6 +72,7 @@ impl Check for NoRestart {
 
 #[cfg(test)]
 mod tests {
+    use crate::cluster::Actor;
     use serde_json::json;
 
     use crate::case::{Action, Control, Edit};
@@ -108,5 +109,27 @@ mod tests {
     fn a_rollout_in_the_same_stretch_is_a_reason() {
         let mut story = Story::settled(2, "");
         retemplate(story.roll().step(Action::Operator(Control::Restart), &[])).terminate("db-1").assert_unbroken();
+    }
+
+    #[test]
+    fn the_operator_s_hand_must_show() {
+        let mut story = Story::settled(2, "");
+        story.step(Action::Operator(Control::Restart), &[]).unready("db-1");
+        story.clone().blame("db-1", Actor::Kubernetes).terminate("db-1").assert_unbroken();
+        story.clone().job_pod("job").destroy("job").assert_unbroken();
+        story.clone().destroy("db-1").assert_breaks("no-restart", "deleted it").assert_cites(&["db-1", "Deleted"]);
+        retemplate(&mut story).set("db", 2).terminate("db-1").assert_cites(&["db", "db-1"]);
+    }
+
+    #[test]
+    fn the_promise_about_labels_excuses_no_other_step() {
+        let promised = || Story::settled(2, "promises: {restartsOnMetadata: true}");
+        promised().change(Change::Metadata).assert_not_checked("no-restart", "restartsOnMetadata");
+        let mut story = promised();
+        story.step(Action::Operator(Control::Restart), &[]);
+        retemplate(&mut story.clone()).terminate("db-1").assert_breaks("no-restart", "pod db-1");
+        retemplate(story.change(Change::Metadata).settle().step(Action::DeleteChildren, &[]))
+            .terminate("db-1")
+            .assert_unbroken();
     }
 }

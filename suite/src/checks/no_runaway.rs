@@ -120,4 +120,9 @@ mod tests {
         Story::settled(2, "promises: {surge: 1}").roll().pod("db-2").assert_unbroken();
         Story::settled(2, "").roll().terminate("db-0").pod("db-2").assert_unbroken();
     }
+
+    #[test]
+    fn an_old_set_may_stay_as_it_is_and_a_new_one_may_grow() {
+        Story::settled(2, RECREATE).roll().set("new", 1).set("db", 2).set("new", 2).assert_unbroken();
+    }
 }

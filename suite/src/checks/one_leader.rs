@@ -90,9 +90,11 @@ impl Check for OneLeader {
 
 #[cfg(test)]
 mod tests {
+    use super::awaits_leaders;
     use crate::case::Action;
     use crate::checks::story::Story;
     use crate::history::{Event, Share};
+    use crate::profile::Change;
 
     /// A reading in which these pods take writes, and `db-2` follows.
     fn read<'a>(story: &'a mut Story, leaders: &[&str]) -> &'a mut Story {
@@ -122,5 +124,49 @@ mod tests {
         story.remove("db-0").step(Action::WaitForFailover, &[]);
         read(&mut story.clone(), &["db-1"]).add(Event::Stalled { millis: 1 }).assert_unbroken();
         read(&mut story, &[]).add(Event::Stalled { millis: 1 }).assert_breaks("one-leader", "has no leader");
+    }
+
+    #[test]
+    fn readings_that_overlap_count_as_one() {
+        let mut story = settled();
+        let last = read(&mut story, &["db-0", "db-1"]).len() - 1;
+        story.add(story.history.entries[last].event.clone()).assert_unbroken();
+        let Event::Leaders { answer, .. } = story.history.entries[last].event.clone() else { unreachable!() };
+        story.add(Event::Leaders { since: last + 1, answer }).assert_unbroken();
+        read(&mut story, &["db-0", "db-1"]).assert_cites(&["Leaders", "Leaders"]);
+    }
+
+    #[test]
+    fn a_failover_needs_a_healthy_leader_for_each_shard_that_there_was() {
+        let mut story = settled();
+        story.strike("db-0").step(Action::WaitForFailover, &[]);
+        assert_eq!(read(&mut story, &["db-0"]).judge().lacking(), ["shard a has no leader"]);
+        let silence = Event::Leaders { since: story.len(), answer: Ok(vec![]) };
+        assert_eq!(story.add(silence).judge().lacking(), ["shard a has no leader"]);
+    }
+
+    #[test]
+    fn leaders_are_counted_once_the_pods_are_right_and_the_probe_answers() {
+        read(&mut settled(), &["db-0", "db-1"]).stall().assert_breaks("one-leader", "has 2 leaders: db-0, db-1");
+        read(settled().scale(4).settling(), &[]).stall().assert_breaks("converges", "3 of 4 pods");
+        let mut story = settled();
+        let failure = Event::Leaders { since: story.len(), answer: Err("refused".into()) };
+        story.add(failure).stall().assert_inconclusive("the `leaders` probe failed: refused");
+    }
+
+    #[test]
+    fn a_reading_is_awaited_at_the_end_and_throughout_a_case_that_strikes_members() {
+        // Whether one is awaited in the first `settle`, and in the last.
+        let awaited = |script, deed: fn(&mut Story) -> &mut Story| {
+            let mut story = Story::settled(1, script);
+            let first = story.len();
+            let last = awaits_leaders(&deed(&mut story).settling().state());
+            story.history.entries.truncate(first);
+            [awaits_leaders(&story.state()), last]
+        };
+        assert_eq!(awaited("asksLeaders: true", Story::roll), [false, true]);
+        assert_eq!(awaited("asksLeaders: true", |story| story.doom("db-0")), [true, true]);
+        assert_eq!(awaited("asksLeaders: true", |story| story.change(Change::Stop)), [false, false]);
+        assert_eq!(awaited("", Story::roll), [false, false]);
     }
 }

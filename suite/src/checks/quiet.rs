@@ -89,6 +89,7 @@ impl Check for Quiet {
 
 #[cfg(test)]
 mod tests {
+    use super::*;
     use serde_json::json;
 
     use crate::case::Action;
@@ -110,7 +111,9 @@ mod tests {
         idle([5, 5], "").assert_unbroken();
         idle([20, 1], "").assert_unbroken();
         idle([6, 6], "promises: {heartbeats: ^Database/}").assert_unbroken();
-        idle([6, 6], "").assert_breaks("quiet", "Database demo changed 6 times in one resync of 1s");
+        idle([6, 6], "")
+            .assert_breaks("quiet", "Database demo changed 6 times in one resync of 1s")
+            .assert_cites(&["demo"; 4]);
     }
 
     #[test]
@@ -127,5 +130,42 @@ mod tests {
         held(&[100, 100, 100, 1000, 100, 100]).assert_passes();
         held(&[1000; 8]).assert_passes();
         held(&[900, 800, 600, 600, 600, 600, 600]).assert_breaks("quiet", "and went on");
+    }
+
+    #[test]
+    fn a_run_of_changes_is_restless_from_six_that_span_two_resyncs_without_a_rest() {
+        let restless =
+            |times: &[u64]| is_restless(&Vec::from_iter(times.iter().map(|at| (10_000 + at, 0))), 10_000, 1000);
+        // A rest is 750 ms. The hold's start counts as a change if none came first, and so does the rest that may follow.
+        assert!(restless(&[749, 800, 900, 1000, 1100, 1250]));
+        assert!(!restless(&[749, 800, 900, 1000, 1100, 1249]));
+        assert!(!restless(&[750, 800, 900, 1000, 1100, 1250]));
+        assert!(!restless(&[749, 900, 1000, 1100, 1250]));
+        assert!(restless(&[0, 1, 2, 751, 1000, 1250]));
+        assert!(!restless(&[0, 1, 2, 752, 1000, 1250]));
+        assert_eq!([rest(400), rest(60_000)], [300, REST]);
+    }
+
+    #[test]
+    fn only_a_hold_of_two_resyncs_after_a_settle_is_judged() {
+        let hold = |resyncs| Action::Hold { resyncs, resync: Duration::from_millis(1000) };
+        Story::settled(1, "").step(hold(1), &[]).assert_not_checked("quiet", "never holds");
+        let mut story = idle([0, 0], "");
+        story.roll().step(hold(2), &[]);
+        (0..40).for_each(|beat| _ = story.wait(90).edit("demo", json!({"status": {"beat": beat}})));
+        story.assert_unbroken();
+    }
+
+    #[test]
+    fn events_and_locks_may_change_all_the_time() {
+        let mut story = idle([0, 0], "");
+        for beat in 0..40 {
+            let lock = json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {Object::LEADER_RECORD: beat}});
+            story.wait(80).warn("Waiting", "still").edit("lock", lock);
+        }
+        story.assert_unbroken();
+        assert_eq!(story.judge().stirred_at(), None);
+        let at = story.edit("demo", json!({})).history.entries.last().unwrap().at;
+        assert_eq!(story.judge().stirred_at(), Some(at));
     }
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{Judgement, Verdict, judge};
-use crate::case::{Action, Edit, Step};
+use super::{Judge, Judgement, Status, Verdict, judge};
+use crate::case::{Action, Ailment, Edit, Patients, Seat, Step};
 use crate::cluster::{Actor, Deletion, Facts, Kind};
 use crate::history::{Entry, Event, Found, History, Object, State};
 use crate::input::{Document, Source};
@@ -106,7 +106,32 @@ impl Story {
     pub fn scale(&mut self, size: u32) -> &mut Self {
         let change = if size < self.size { Change::ScaleDown } else { Change::ScaleUp };
         self.size = size;
+        self.change(change)
+    }
+
+    pub fn change(&mut self, change: Change) -> &mut Self {
         self.step(Action::Edit(Edit::new(change, vec![])), &[])
+    }
+
+    /// A command of the case's own, which may mean anything.
+    pub fn run(&mut self) -> &mut Self {
+        self.step(Action::Run { command: vec![] }, &[])
+    }
+
+    /// For a moment no member is wanted.
+    pub fn lapse(&mut self) -> &mut Self {
+        self.change(Change::Stop).change(Change::Resume)
+    }
+
+    /// A fault at the node is about to keep this pod down.
+    pub fn strike(&mut self, pod: &str) -> &mut Self {
+        let patients = Patients::One(Seat { group: 0, last: false });
+        self.step(Action::OnPods { patients, ailment: Ailment::Crash }, &[pod])
+    }
+
+    /// A step is about to delete this pod.
+    pub fn doom(&mut self, pod: &str) -> &mut Self {
+        self.step(Action::DeletePod { group: 0 }, &[pod]).blame(pod, Actor::Shakedown)
     }
 
     pub fn roll(&mut self) -> &mut Self {
@@ -209,8 +234,12 @@ impl Story {
     }
 
     pub fn warn(&mut self, reason: &str, message: &str) -> &mut Self {
-        let about = json!({"uid": self.uid("demo")});
-        self.edit(reason, json!({"apiVersion": "v1", "kind": "Event", "type": "Warning", "involvedObject": about, "reason": reason, "message": message}))
+        self.notice("Warning", "demo", reason, message)
+    }
+
+    pub fn notice(&mut self, kind: &str, about: &str, reason: &str, message: &str) -> &mut Self {
+        let about = json!({"uid": self.uid(about)});
+        self.edit(reason, json!({"apiVersion": "v1", "kind": "Event", "type": kind, "involvedObject": about, "reason": reason, "message": message}))
     }
 
     pub fn terminate(&mut self, name: &str) -> &mut Self {
@@ -255,6 +284,13 @@ impl Story {
         state
     }
 
+    /// The judge of a live run that has come this far.
+    pub fn judge(&self) -> Judge {
+        let mut judge = Judge::new(self.history.script.clone(), self.history.cluster.clone());
+        self.history.entries.iter().for_each(|entry| judge.observe(entry));
+        judge
+    }
+
     pub fn judgement(&self) -> Judgement {
         judge(&self.history)
     }
@@ -275,12 +311,38 @@ impl Story {
         );
     }
 
+    #[track_caller]
+    pub fn assert_inconclusive(&self, reason: &str) {
+        let judgement = self.judgement();
+        let told = judgement.reason.as_ref().is_some_and(|told| told.contains(reason));
+        assert!(told && judgement.verdict == Verdict::Inconclusive, "{judgement:#?}");
+    }
+
     /// Asserts that this check, and no other, is broken.
     #[track_caller]
-    pub fn assert_breaks(&self, check: &str, message: &str) {
+    pub fn assert_breaks(&self, check: &str, message: &str) -> &Self {
         let judgement = self.judgement();
         let found =
             matches!(&judgement.violations[..], [only] if only.check == check && only.message.contains(message));
         assert!(found && judgement.verdict == Verdict::Fail, "{judgement:#?}");
+        self
+    }
+
+    /// Asserts the evidence of the first violation. An entry is given by its object, its step or its kind.
+    #[track_caller]
+    pub fn assert_cites(&self, evidence: &[&str]) {
+        let title = |entry: &usize| match &self.history.entries[*entry].event {
+            Event::Changed(object) | Event::Gone(object) => object.name.clone(),
+            Event::Step { index, .. } => self.history.script.steps[*index].action.word().into(),
+            other => format!("{other:?}").chars().take_while(char::is_ascii_alphabetic).collect(),
+        };
+        assert_eq!(Vec::from_iter(self.judgement().violations[0].evidence.iter().map(title)), evidence);
+    }
+
+    #[track_caller]
+    pub fn assert_not_checked(&self, check: &str, why: &str) {
+        let checks = self.judgement().checks;
+        let standing = checks.iter().find(|standing| standing.check == check).unwrap();
+        assert!(standing.status == Status::NotChecked && standing.why.as_ref().unwrap().contains(why), "{standing:?}");
     }
 }

@@ -57,3 +57,20 @@ pub fn table(rows: &[Row]) -> Vec<String> {
     let heading = (!rows.is_empty()).then(|| format!("{:width$}  wanted  pods ready  joined", "group"));
     heading.into_iter().chain(rows.iter().map(line)).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::story::Story;
+    use super::*;
+
+    #[test]
+    fn the_table_tells_who_is_not_ready_and_who_never_joined() {
+        let mut story = Story::settled(3, "asksMembers: true");
+        let heading = "group     wanted  pods ready  joined";
+        assert_eq!(table(&rows(&story.state())), [heading, "db             3           3       -"]);
+        story.scale(4).unready("db-2").members(&["db-0"], crate::profile::Role::Leader);
+        let line = "db             4      2 of 3       1   not ready: db-2; never joined: db-1";
+        assert_eq!(table(&rows(&story.state())), [heading, line]);
+        assert!(table(&[]).is_empty());
+    }
+}

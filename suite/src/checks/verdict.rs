@@ -100,3 +100,15 @@ impl fmt::Display for Status {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_verdict_is_printed_as_it_is_stored() {
+        for verdict in [Verdict::Skipped, Verdict::Pass, Verdict::Inconclusive, Verdict::Fail] {
+            assert_eq!(serde_json::json!(verdict), verdict.to_string());
+        }
+    }
+}

@@ -125,6 +125,7 @@ impl Check for Volumes {
 
 #[cfg(test)]
 mod tests {
+    use crate::history::Event;
     use serde_json::json;
 
     use super::super::story::Story;
@@ -220,5 +221,40 @@ mod tests {
             .destroy("data-db-2")
             .settle()
             .assert_passes();
+    }
+
+    #[test]
+    fn a_reuse_is_suspected_at_once_and_certain_after_a_later_drain() {
+        let mut story = shrunk("delete");
+        assert!(!story.scale(3).set("db", 3).judge().suspects());
+        let started = story.pod("db-2").len() - 1;
+        assert!(story.judge().suspects());
+        story.add(Event::Drained { since: started }).assert_unbroken();
+        story.drain().assert_cites(&["data-db-2", "db-2", "db-2", "Drained"]);
+    }
+
+    #[test]
+    fn a_pod_that_has_not_started_has_mounted_nothing() {
+        let mut story = shrunk("delete");
+        let pending = json!({"status": {"containerStatuses": null}});
+        let last = story.scale(3).set("db", 3).pod("db-2").edit("db-2", pending).len() - 1;
+        story.history.entries[last - 1].event = Event::Nudged;
+        story.drain().assert_unbroken();
+    }
+
+    #[test]
+    fn a_wait_for_removed_pods_leaves_no_doubt_if_it_is_clear_who_left_or_nobody_has() {
+        let mut story = shrunk("delete");
+        story.step(Action::WaitForRemovedPods, &[]).destroy("data-db-2").settle().assert_passes();
+        let mut story = Story::settled(2, "promises: {volumesOnScaleDown: delete}");
+        story.scale(1).step(Action::WaitForRemovedPods, &[]).scale(2).settle();
+        story.roll().remove("db-1").step(Action::WaitForRemovedPods, &[]).settling();
+        story.pod("db-1").remove("db-0").pod("db-0").settle().assert_passes();
+    }
+
+    #[test]
+    fn leftovers_count_once_the_pods_are_right() {
+        shrunk("delete").unready("db-0").stall().assert_breaks("converges", "not ready: db-0");
+        shrunk("retain").terminate("data-db-2").drain().assert_breaks("volumes", "to be retained");
     }
 }

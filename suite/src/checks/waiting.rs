@@ -94,6 +94,8 @@ fn workload(state: &State, object: &Tracked, replicas: u32, seen_by_controller: 
 
 #[cfg(test)]
 mod tests {
+    use crate::case::Action;
+    use crate::history::Event;
     use serde_json::json;
 
     use super::super::story::Story;
@@ -119,5 +121,94 @@ mod tests {
         assert!(matches!(pending("ContainerCreating"), Some(Waiting::Cluster(_))));
         assert!(matches!(pending("ImagePullBackOff"), Some(Waiting::Image(_))));
         assert_eq!(waiting(&Story::settled(2, "").unready("db-1").state()), Some(Waiting::Application));
+    }
+
+    /// Whose turn it is, in words.
+    fn turn(story: &mut Story) -> String {
+        match waiting(&story.state()) {
+            None => "operator".into(),
+            Some(Waiting::Application) => "application".into(),
+            Some(Waiting::Cluster(why) | Waiting::Image(why)) => why,
+        }
+    }
+
+    fn held_by(finalizer: &str) -> serde_json::Value {
+        json!({"metadata": {"deletionTimestamp": "now", "finalizers": [finalizer]}})
+    }
+
+    #[test]
+    fn a_pod_that_a_fault_keeps_down_is_waited_for_only_until_it_is_missed() {
+        let mut story = Story::settled(1, "");
+        assert_eq!(turn(story.strike("db-0")), "Kubernetes has not missed pod db-0");
+        assert_eq!(turn(story.unready("db-0")), "operator");
+        story.step(Action::DeleteResource { foreground: false }, &[]);
+        assert_eq!(turn(story.clone().edit("demo", held_by("example.org/last"))), "operator");
+        assert_eq!(turn(&mut story), "the garbage collector has not deleted pod db-0");
+    }
+
+    #[test]
+    fn a_deletion_is_up_to_kubernetes_unless_a_finalizer_of_the_operator_s_is_in_the_way() {
+        let deleting = |finalizer| {
+            let mut story = Story::created(0, "");
+            turn(story.step(Action::DeleteResource { foreground: true }, &[]).edit("demo", held_by(finalizer)))
+        };
+        for finalizer in ["foregroundDeletion", "kubernetes.io/any"] {
+            assert_eq!(deleting(finalizer), "the garbage collector has not deleted Database demo");
+        }
+        assert_eq!(deleting("example.org/last"), "operator");
+        assert_eq!(turn(Story::settled(1, "").edit("db-0", held_by("example.org/last"))), "operator");
+    }
+
+    #[test]
+    fn kubernetes_releases_a_claim_once_no_pod_and_no_other_finalizer_holds_it() {
+        let shrunk = || Story::settled(2, "").scale(1).set("db", 1).remove("db-1").clone();
+        let protected = held_by("kubernetes.io/pvc-protection");
+        assert_eq!(turn(&mut shrunk()), "operator");
+        assert_eq!(turn(shrunk().edit("data-db-1", protected.clone())), "Kubernetes has not released claim data-db-1");
+        assert_eq!(turn(shrunk().edit("data-db-1", held_by("example.org/last"))), "operator");
+        assert_eq!(turn(shrunk().edit("data-db-0", protected)), "operator");
+    }
+
+    #[test]
+    fn a_pod_that_cannot_start_without_its_claim_is_the_operator_s_to_mend() {
+        let pending = json!({"status": {"conditions": [], "containerStatuses": []}});
+        assert_eq!(turn(Story::settled(1, "").edit("db-0", pending).terminate("data-db-0")), "operator");
+        assert_eq!(turn(Story::settled(1, "").unready("db-0").terminate("data-db-0")), "application");
+    }
+
+    #[test]
+    fn a_member_whose_containers_work_waits_for_nobody_else() {
+        let status = |conditions, state| json!({"status": {"conditions": conditions, "containerStatuses": [state]}});
+        let gated = status(json!([{"type": "ContainersReady", "status": "True"}]), json!({"state": {"running": {}}}));
+        assert_eq!(turn(Story::settled(1, "").edit("db-0", gated)), "operator");
+        let pulling = json!({"state": {"waiting": {"reason": "ErrImagePull"}}, "lastState": {"running": {}}});
+        let told = turn(Story::settled(1, "").edit("db-0", status(json!([]), pulling)));
+        assert_eq!(told, "pod db-0 waits for the cluster: ErrImagePull");
+    }
+
+    #[test]
+    fn a_job_at_work_and_a_stopped_operator_are_waited_for_and_strangers_are_not() {
+        let mut story = Story::settled(1, "");
+        assert_eq!(turn(story.job_pod("join")), "application");
+        assert_eq!(turn(story.edit("join", json!({"status": {"phase": "Succeeded"}}))), "operator");
+        story.edit("stranger", json!({"apiVersion": "v1", "kind": "Pod"}));
+        assert_eq!(turn(story.edit("web", json!({"apiVersion": "apps/v1", "kind": "Deployment"}))), "operator");
+        assert_eq!(turn(story.add(Event::OperatorStopped)), "the operator has not started again");
+    }
+
+    #[test]
+    fn a_controller_s_latest_warning_tells_why_it_lags_or_that_it_cannot_go_on() {
+        let mut story = Story::settled(1, "");
+        story.notice("Warning", "db", "Old", "is invalid").scale(2).set("db", 2);
+        story.notice("Normal", "db", "Fine", "is invalid").warn("Other", "is invalid");
+        assert_eq!(turn(&mut story), "Kubernetes has not brought StatefulSet db to 2 pods: it reports nothing");
+        assert_eq!(turn(story.clone().unready("db-0")), "application");
+        assert!(
+            turn(story.notice("Warning", "db", "FailedCreate", "over quota")).ends_with("FailedCreate: over quota")
+        );
+        assert_eq!(turn(story.notice("Warning", "db", "FailedCreate", "the pod is invalid")), "operator");
+        assert!(
+            turn(story.edit("db", json!({"metadata": {"generation": 2}}))).starts_with("Kubernetes has not brought")
+        );
     }
 }
