@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
 use kube::api::AttachParams;
 
-use super::{LONGEST_ANSWER, Prober, collect, excerpt};
+use super::{LONGEST_ANSWER, Place, Prober, collect, excerpt};
 use crate::cluster::explain;
 use crate::cluster::local::{Errand, Outcome};
 use crate::history::Object;
@@ -17,17 +17,19 @@ pub async fn ask(
 ) -> Result<String, String> {
     let first = || pod.value()["spec"]["containers"][0]["name"].as_str().unwrap_or_default().to_owned();
     let (container, program) = (container.map_or_else(first, str::to_owned), command[0].clone());
-    let Some(local) = prober.cluster.local() else {
-        return through_api(&Api::namespaced(prober.cluster.client(), prober.namespace), pod, container, command).await;
+    let outcome = if let Some(local) = prober.cluster.local() {
+        let (namespace, pod) = (prober.namespace.to_owned(), pod.name.clone());
+        let errand = Errand { namespace, pod, container, command, most: LONGEST_ANSWER };
+        local.run(errand).await.map_err(|error| format!("`{program}`: {error}"))?
+    } else {
+        let api = Api::namespaced(prober.cluster.client(), prober.namespace);
+        let place = Place { pod: pod.name.clone(), uid: pod.uid.clone(), container };
+        match prober.shells.run(&api, &place, &command).await {
+            Some(outcome) => outcome,
+            None => return own_exec(&api, place, command).await,
+        }
     };
-    let errand = Errand {
-        namespace: prober.namespace.to_owned(),
-        pod: pod.name.clone(),
-        container,
-        command,
-        most: LONGEST_ANSWER,
-    };
-    match local.run(errand).await.map_err(|error| format!("`{program}`: {error}"))? {
+    match outcome {
         Outcome { code: 0, output, .. } => Ok(output),
         Outcome { code, output, errors } => {
             Err(format!("`{program}`: exit code {code}: {}", excerpt(&format!("{errors}\n{output}"))))
@@ -35,10 +37,10 @@ pub async fn ask(
     }
 }
 
-async fn through_api(api: &Api<Pod>, pod: &Object, container: String, command: Vec<String>) -> Result<String, String> {
-    let parameters = AttachParams::default().container(container);
+async fn own_exec(api: &Api<Pod>, place: Place, command: Vec<String>) -> Result<String, String> {
+    let parameters = AttachParams::default().container(place.container);
     let mut process = api
-        .exec(&pod.name, &command, &parameters)
+        .exec(&place.pod, &command, &parameters)
         .await
         .map_err(|error| format!("exec failed: {}", explain(&error)))?;
     let status = process.take_status();

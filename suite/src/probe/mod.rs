@@ -3,6 +3,7 @@
 mod command;
 mod exec;
 mod http;
+mod shell;
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -16,6 +17,7 @@ use sha2::{Digest, Sha256};
 use tokio::io::AsyncRead;
 
 pub use command::run;
+pub use shell::{Place, Shells};
 
 use crate::cluster::Cluster;
 use crate::history::{Found, Object, Share, State};
@@ -38,6 +40,7 @@ pub struct Prober<'a> {
     /// The profile's folder.
     pub base: &'a Path,
     pub vars: &'a Vars,
+    pub shells: Shells,
 }
 
 /// Every pod of the groups that a probe asks.

@@ -38,6 +38,7 @@ async fn scenarios(version: Option<&str>, isolated: bool) {
         volumes_outlive_pods(&bench),
         configuration_reaches_the_process(&bench),
         exec_carries_streams_and_exit_codes(&bench),
+        probes_share_a_shell_while_its_pod_lasts(&bench),
         crashes_restart_and_keep_their_log(&bench),
         a_failed_liveness_probe_restarts(&bench),
         stopping_is_polite_then_firm(&bench),
@@ -161,6 +162,25 @@ async fn exec_carries_streams_and_exit_codes(bench: &Bench) {
         bench.delete("idle").await;
     });
     assert_eq!(running.status["details"]["causes"][0]["message"], "137");
+}
+
+async fn probes_share_a_shell_while_its_pod_lasts(bench: &Bench) {
+    bench.apply("v1", "Pod", "asked", json!({"spec": {"containers": [shell("main", IDLE, json!({}))]}})).await;
+    bench.ready("asked").await;
+    let place = crate::probe::Place { pod: "asked".into(), uid: "one".into(), container: "main".into() };
+    let shells = crate::probe::Shells::default();
+    let parent = async |place| {
+        let command = ["sh", "-c", "echo $PPID"].map(String::from);
+        shells.run(&bench.pods, place, &command).await.map(|outcome| outcome.output)
+    };
+    let first = parent(&place).await;
+    assert!(first.is_some() && parent(&place).await == first);
+    let (one, other) = tokio::join!(parent(&place), parent(&place));
+    assert!(one.is_some() && other.is_some() && one != other);
+    let successor = crate::probe::Place { uid: "two".into(), ..place.clone() };
+    assert!(![None, one, other].contains(&parent(&successor).await));
+    bench.delete("asked").await;
+    assert_eq!(parent(&place).await, None);
 }
 
 async fn crashes_restart_and_keep_their_log(bench: &Bench) {

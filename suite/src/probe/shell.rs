@@ -1,0 +1,175 @@
+//! Shells that stay open in containers. A new exec costs a container runtime far more than a probe's command does.
+
+use std::collections::HashSet;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use k8s_openapi::api::core::v1::Pod;
+use kube::Api;
+use kube::api::{AttachParams, AttachedProcess};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use super::LONGEST_ANSWER;
+use crate::cluster::local::Outcome;
+use crate::cluster::random_id;
+
+/// Each shell takes a socket, and macOS allows a process 256.
+static SOCKETS: Semaphore = Semaphore::const_new(160);
+/// A load balancer may drop an idle connection without a word.
+const LONGEST_REST: Duration = Duration::from_secs(30);
+
+/// A container of one pod, not of its successor.
+#[derive(Clone, PartialEq)]
+pub struct Place {
+    pub pod: String,
+    pub uid: String,
+    pub container: String,
+}
+
+/// Those of one case. A shell takes one command at a time, so a probe that hangs holds up no other.
+#[derive(Default)]
+pub struct Shells {
+    idle: Mutex<Vec<Shell>>,
+    /// The UIDs of the pods in which none would start.
+    barren: Mutex<HashSet<String>>,
+}
+
+struct Shell {
+    place: Place,
+    pipes: Pipes,
+    used: Instant,
+    _hold: (AttachedProcess, SemaphorePermit<'static>),
+}
+
+struct Pipes {
+    input: Box<dyn AsyncWrite + Send + Unpin>,
+    output: Box<dyn AsyncRead + Send + Unpin>,
+    errors: Box<dyn AsyncRead + Send + Unpin>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Shells {
+    /// What the command gave, if a shell saw it to its end. Otherwise it needs an exec of its own, which tells what is wrong.
+    pub async fn run(&self, api: &Api<Pod>, place: &Place, command: &[String]) -> Option<Outcome> {
+        let (mut shell, is_new) = match self.take(place) {
+            Some(shell) => (shell, false),
+            None if lock(&self.barren).contains(&place.uid) => return None,
+            None => (Shell::open(api, place).await?, true),
+        };
+        let outcome = shell.pipes.run(command).await;
+        if outcome.is_some() {
+            lock(&self.idle).push(Shell { used: Instant::now(), ..shell });
+        } else if is_new {
+            lock(&self.barren).insert(place.uid.clone());
+        }
+        outcome
+    }
+
+    fn take(&self, place: &Place) -> Option<Shell> {
+        let mut idle = lock(&self.idle);
+        idle.retain(|shell| shell.used.elapsed() < LONGEST_REST);
+        let index = idle.iter().rposition(|shell| shell.place == *place)?;
+        Some(idle.remove(index))
+    }
+}
+
+impl Shell {
+    async fn open(api: &Api<Pod>, place: &Place) -> Option<Self> {
+        let socket = SOCKETS.try_acquire().ok()?;
+        let parameters = AttachParams::default().container(&place.container).stdin(true);
+        let mut process = api.exec(&place.pod, ["sh"], &parameters).await.ok()?;
+        let pipes = Pipes {
+            input: Box::new(process.stdin()?),
+            output: Box::new(process.stdout()?),
+            errors: Box::new(process.stderr()?),
+        };
+        Some(Self { place: place.clone(), pipes, used: Instant::now(), _hold: (process, socket) })
+    }
+}
+
+impl Pipes {
+    async fn run(&mut self, command: &[String]) -> Option<Outcome> {
+        let (words, mark) = (shlex::try_join(command.iter().map(String::as_str)).ok()?, random_id() + &random_id());
+        // With `exec`, the first word is a program and never one of the shell's own commands.
+        let line = format!("(exec {words}) </dev/null; echo \"{mark}$?\"; echo {mark} >&2\n");
+        // A shell that never started reads nothing, and only the end of its output tells.
+        let sent = async { self.input.write_all(line.as_bytes()).await.map_err(drop) };
+        let output = async { read_to_mark(&mut self.output, &mark).await.ok_or(()) };
+        let errors = async { read_to_mark(&mut self.errors, &mark).await.ok_or(()) };
+        let ((), (output, code), (errors, _)) = tokio::try_join!(sent, output, errors).ok()?;
+        Some(Outcome { code: code.parse().ok()?, output, errors })
+    }
+}
+
+/// What comes before the mark, and the rest of the mark's line.
+async fn read_to_mark(pipe: &mut (impl AsyncRead + Unpin), mark: &str) -> Option<(String, String)> {
+    let mut bytes = Vec::new();
+    while bytes.len() as u64 <= LONGEST_ANSWER && pipe.read_buf(&mut bytes).await.ok()? > 0 {
+        let Some(line) = bytes.strip_suffix(b"\n") else { continue };
+        let digits = line.iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
+        let (rest, code) = line.split_at(line.len() - digits);
+        if let Some(text) = rest.strip_suffix(mark.as_bytes()) {
+            return Some([text, code].map(|part| String::from_utf8_lossy(part).into_owned()).into());
+        }
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Stdio;
+
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::fuzz::{hostile, runs};
+
+    /// What one shell gives for each of the commands in turn.
+    fn answers(commands: &[&[&str]]) -> Vec<Option<(i32, String, String)>> {
+        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
+            let mut sh = tokio::process::Command::new("sh");
+            sh.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+            let mut sh = sh.kill_on_drop(true).spawn().unwrap();
+            let mut pipes = Pipes {
+                input: Box::new(sh.stdin.take().unwrap()),
+                output: Box::new(sh.stdout.take().unwrap()),
+                errors: Box::new(sh.stderr.take().unwrap()),
+            };
+            let mut answers = Vec::new();
+            for command in commands {
+                let outcome = pipes.run(&Vec::from_iter(command.iter().map(|word| word.to_string()))).await;
+                answers.push(outcome.map(|it| (it.code, it.output, it.errors)));
+            }
+            answers
+        })
+    }
+
+    #[test]
+    fn each_command_has_its_own_streams_and_exit_code() {
+        let answers = answers(&[&["sh", "-c", "printf 12; echo oh >&2; exit 3"], &["cat"], &["exit"], &["echo", "on"]]);
+        assert_eq!(answers[0], Some((3, "12".into(), "oh\n".into())));
+        assert_eq!(answers[1], Some((0, String::new(), String::new())));
+        assert_eq!(answers[2].as_ref().unwrap().0, 127);
+        assert_eq!(answers[3], Some((0, "on\n".into(), String::new())));
+    }
+
+    #[test]
+    fn a_flood_and_the_end_of_the_shell_are_no_answer() {
+        assert_eq!(answers(&[&["yes"]]), [None]);
+        assert_eq!(answers(&[&["sh", "-c", "echo part; kill -9 $PPID"], &["true"]]), [None, None]);
+    }
+
+    proptest! {
+        #![proptest_config(runs(64))]
+
+        #[test]
+        fn fuzz_any_text_passes_through_as_it_is(text in hostile()) {
+            let wanted = (!text.contains('\0')).then(|| (0, text.clone(), String::new()));
+            prop_assert_eq!(answers(&[&["printf", "%s", &text], &["printf", "%s", &text]]), [wanted.clone(), wanted]);
+        }
+    }
+}
