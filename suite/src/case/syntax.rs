@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{Ailment, Assertion, Control, Mishap, OnRequest, OnWatch};
 use crate::input::{Expression, Text};
-use crate::profile::{Options, Rollout, Volumes};
+use crate::profile::{Options, Remains, Rollout, Volumes};
 
 /// The steps that may stand as a bare word.
 const BARE: [&str; 6] = ["create", "settle", "keepWriting", "recreate", "heal", "compareFresh"];
@@ -161,7 +161,7 @@ pub struct With {
     pub volumes_on_scale_down: Option<Volumes>,
     /// The policy for deletion.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub volumes_on_delete: Option<Volumes>,
+    pub volumes_on_delete: Option<Remains>,
 }
 
 impl With {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::{Check, Finding, View, list};
 use crate::case::{Action, Script};
 use crate::history::{Deleted, Detail, Entry, Event, State, Tracked};
-use crate::profile::Volumes;
+use crate::profile::Remains;
 
 /// An operator whose cache lags may make an object again once or twice before it learns of the deletion.
 const REBIRTHS: usize = 3;
@@ -51,7 +51,7 @@ impl Check for Cleanup {
         };
         if let Some(claim) = state.leaving(&entry.event).filter(|claim| deleted.claims.contains(&claim.uid)) {
             let message = format!("{} was deleted with the resource, though volumes are to be retained", claim.now);
-            return (state.script.promises.volumes_on_delete == Some(Volumes::Retain))
+            return (state.script.promises.volumes_on_delete == Some(Remains::Retain))
                 .then(|| Finding::new(message, [deleted.entry]));
         }
         let Event::Changed(object) = &entry.event else { return None };
@@ -70,7 +70,7 @@ impl Check for Cleanup {
                 format!("{} is still there, with the finalizers {}", resource.now, list(&resource.finalizers));
             return vec![Finding::new(message, [deleted.entry, resource.entry])];
         }
-        let deletes = state.script.promises.volumes_on_delete == Some(Volumes::Delete);
+        let deletes = state.script.promises.volumes_on_delete == Some(Remains::Delete);
         let doomed = |claim: &Tracked| {
             deleted.claims.contains(&claim.uid) && (deletes || claim.terminating || state.descends(claim, &deleted.uid))
         };

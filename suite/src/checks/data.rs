@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::{Check, Finding, View, converges, list};
 use crate::case::{Action, Script};
 use crate::history::{Entry, Event, State};
-use crate::profile::Volumes;
+use crate::profile::Remains;
 
 #[derive(Default)]
 pub struct Data {
@@ -48,7 +48,7 @@ impl Check for Data {
                 self.acknowledged.clear()
             }
             (Event::Step { .. }, Action::Recreate { keep_volumes, .. })
-                if !keep_volumes || promises.volumes_on_delete != Some(Volumes::Retain) =>
+                if !keep_volumes || promises.volumes_on_delete != Some(Remains::Retain) =>
             {
                 self.acknowledged.clear();
             }

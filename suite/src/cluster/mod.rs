@@ -37,7 +37,7 @@ pub use kind::docker;
 use local::Local;
 pub use local::NodePlan;
 pub use namespace::random_id;
-pub use objects::{Objects, RUN_LABEL, Reference};
+pub use objects::{Objects, RUN_LABEL, Reference, patch};
 pub use request::{Facts, Kind, Request};
 use tenancy::Tenancy;
 

@@ -48,6 +48,16 @@ impl Reference {
     }
 }
 
+/// Sends a list as a JSON patch, and all else as a merge patch. The outer error is ours; the inner one is the API server's.
+pub async fn patch(api: &Api<DynamicObject>, name: &str, body: &Value) -> Result<kube::Result<()>, String> {
+    let patch = match body {
+        Value::Array(_) => Patch::Json(serde_json::from_value(body.clone()).map_err(|error| error.to_string())?),
+        _ => Patch::Merge(body),
+    };
+    // Otherwise a misspelt field would be dropped, and the operator blamed for ignoring it.
+    Ok(api.patch(name, &PatchParams::default().validation_strict(), &patch).await.map(drop))
+}
+
 impl fmt::Display for Reference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.namespace {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::case::{Action, Ailment, Control, Course, Edit, Hitch, Mishap, OnRequest, OnWatch, Patients, Script, Step};
-use crate::profile::{Change, Role, Volumes};
+use crate::profile::{Change, Remains, Role};
 
 /// What is unfair about the script.
 pub fn objections(script: &Script) -> BTreeSet<&'static str> {
@@ -111,7 +111,7 @@ impl Place<'_> {
                 (any(phase, |it| edits(it) && !only_grows(it)), "two volume policies may apply"),
             ],
             Action::Recreate { keep_volumes: true, .. } => {
-                vec![(self.script.promises.volumes_on_delete != Some(Volumes::Retain), "no volumes are retained")]
+                vec![(self.script.promises.volumes_on_delete != Some(Remains::Retain), "no volumes are retained")]
             }
             Action::Operator(Control::RestartStale) => {
                 // To obey an older template or a larger size for a while does no lasting harm.

@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
 use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
-use kube::api::{ApiResource, DynamicObject, ListParams, Patch, PatchParams};
+use kube::api::{ApiResource, DynamicObject, ListParams};
 use serde_json::{Value, json};
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::readiness;
-use crate::cluster::{Cluster, Reference, explain};
+use crate::cluster::{Cluster, Reference, explain, patch};
 use crate::history::{Log, Object};
 use crate::operator::Running;
 use crate::runner::{Session, lock};
@@ -85,13 +85,8 @@ impl<'a> Live<'a> {
 
     /// Edits one of the created objects. A list is a JSON patch. The error is the API server's objection.
     pub async fn patch(&self, object: usize, body: &Value) -> Result<(), String> {
-        let patch = match body {
-            Value::Array(_) => Patch::Json(serde_json::from_value(body.clone()).map_err(|error| error.to_string())?),
-            _ => Patch::Merge(body),
-        };
-        let (target, parameters) = (&self.made[object], PatchParams::default().validation_strict());
-        let patched = target.api(&self.cluster.client()).patch(&target.name, &parameters, &patch).await;
-        patched.map(drop).map_err(|error| explain(&error))
+        let target = &self.made[object];
+        patch(&target.api(&self.cluster.client()), &target.name, body).await?.map_err(|error| explain(&error))
     }
 
     /// One of the created objects, as it is now.

@@ -21,7 +21,7 @@ pub use field::Field;
 pub use group::{Group, Role, choose};
 pub use load::{Loaded, REFERENCE};
 pub use probes::{Ask, Http, Pattern, Probe, Probes};
-pub use promises::{Change, KnownFailure, Options, Promises, Refusal, Rollout, Volumes};
+pub use promises::{Change, KnownFailure, Options, Promises, Refusal, Remains, Rollout, Volumes};
 pub use timing::Timing;
 
 use crate::cluster;

@@ -28,7 +28,7 @@ pub struct Promises {
     pub volumes_on_scale_down: Option<Volumes>,
     /// What happens to the volumes when the resource is deleted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub volumes_on_delete: Option<Volumes>,
+    pub volumes_on_delete: Option<Remains>,
     /// It may replace a member that has failed, volumes included.
     #[serde(default)]
     pub replaces_failed_members: bool,
@@ -93,6 +93,16 @@ pub enum Volumes {
     Replace,
 }
 
+/// What happens to the volumes of a deleted resource.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Remains {
+    /// Their claims are deleted.
+    Delete,
+    /// Their claims stay.
+    Retain,
+}
+
 /// For each promise that the resource can change, the merge patch that does so.
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase", default)]
@@ -102,7 +112,7 @@ pub struct Options {
     /// Other policies for a scale-down.
     pub volumes_on_scale_down: BTreeMap<Volumes, Value>,
     /// Other policies for deletion.
-    pub volumes_on_delete: BTreeMap<Volumes, Value>,
+    pub volumes_on_delete: BTreeMap<Remains, Value>,
 }
 
 /// A kind of change that an operator may refuse.

@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use kube::Api;
+use kube::api::DynamicObject;
 use kube::api::PropagationPolicy::{Background, Foreground, Orphan};
-use kube::api::{DynamicObject, Patch, PatchParams};
 use serde_json::{Value, json};
 
 use super::trial::Trial;
 use super::wait::{self, Goal};
 use crate::case::{Action, Assertion, Course, Edit, Target};
 use crate::checks::denial;
-use crate::cluster::explain;
+use crate::cluster::{self, explain};
 use crate::history::{Event, Object};
 use crate::input;
 use crate::probe;
@@ -95,13 +95,7 @@ impl Trial<'_> {
 
     /// The outer error is ours; the inner one is the API server's answer.
     async fn patch(&self, target: &Target, body: &Value) -> Result<kube::Result<()>, String> {
-        let patch = match body {
-            Value::Array(_) => Patch::Json(serde_json::from_value(body.clone()).map_err(|error| error.to_string())?),
-            _ => Patch::Merge(body),
-        };
-        // Otherwise a misspelt field would be dropped, and the operator blamed for ignoring it.
-        let parameters = PatchParams::default().validation_strict();
-        Ok(self.api(target).await?.patch(&target.name, &parameters, &patch).await.map(drop))
+        cluster::patch(&self.api(target).await?, &target.name, body).await
     }
 
     async fn edit(&self, edit: &Edit) -> Result<(), String> {

@@ -1,6 +1,6 @@
 //! Watches that feed the history, and the drain that tells when they have caught up.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -38,6 +38,35 @@ struct Watch {
     recorder: Arc<Recorder>,
 }
 
+/// Each kind to watch, once, and whether it is drained.
+fn kinds(own: Vec<ApiResource>, everything: bool) -> Result<Vec<(ApiResource, bool)>, String> {
+    let mut kinds = vec![
+        (ApiResource::erase::<Pod>(&()), true),
+        (ApiResource::erase::<PersistentVolumeClaim>(&()), true),
+        (ApiResource::erase::<StatefulSet>(&()), true),
+        (ApiResource::erase::<Deployment>(&()), true),
+        (ApiResource::erase::<ReplicaSet>(&()), true),
+        (ApiResource::erase::<Service>(&()), everything),
+        (ApiResource::erase::<ConfigMap>(&()), everything),
+        (ApiResource::erase::<Notice>(&()), false),
+        (ApiResource::erase::<Secret>(&()), false),
+    ];
+    for new in own {
+        match kinds.iter().find(|(known, _)| known.kind == new.kind) {
+            None => kinds.push((new, true)),
+            Some((known, _)) if known.group == new.group => {}
+            // The history knows a kind by its name alone, so each watch would take the other's objects for deleted.
+            Some((known, _)) => {
+                return Err(format!(
+                    "the {} of {} cannot be told from that of {}; leave it out of the profile's `resources`",
+                    new.kind, new.api_version, known.api_version
+                ));
+            }
+        }
+    }
+    Ok(kinds)
+}
+
 impl Watches {
     /// Watches `own` kinds and the built-in ones. Services and ConfigMaps are drained only with `everything`.
     pub async fn start(
@@ -47,22 +76,7 @@ impl Watches {
         everything: bool,
         recorder: &Arc<Recorder>,
     ) -> Result<Self, String> {
-        let topology = [
-            ApiResource::erase::<Pod>(&()),
-            ApiResource::erase::<PersistentVolumeClaim>(&()),
-            ApiResource::erase::<StatefulSet>(&()),
-            ApiResource::erase::<Deployment>(&()),
-            ApiResource::erase::<ReplicaSet>(&()),
-        ];
-        let asserted = [ApiResource::erase::<Service>(&()), ApiResource::erase::<ConfigMap>(&())];
-        let aside = [ApiResource::erase::<Notice>(&()), ApiResource::erase::<Secret>(&())];
-        let kinds = (topology.map(|kind| (kind, true)).into_iter())
-            .chain(asserted.map(|kind| (kind, everything)))
-            .chain(aside.map(|kind| (kind, false)))
-            .chain(own.into_iter().map(|kind| (kind, true)));
-        let mut seen = HashSet::new();
-        let watches: Vec<_> = kinds
-            .filter(|(resource, _)| seen.insert((resource.group.clone(), resource.kind.clone())))
+        let watches: Vec<_> = (kinds(own, everything)?.into_iter())
             .map(|(resource, judged)| {
                 (
                     Watch { client: client.clone(), resource, namespace: namespace.into(), recorder: recorder.clone() },
@@ -197,7 +211,7 @@ impl Watch {
         };
         let listed = listed.map_err(|error| self.failed(&error))?;
         let revision = |text: Option<String>| text.and_then(|text| text.parse::<u64>().ok()).unwrap_or_default();
-        let listed: std::collections::HashMap<_, _> = listed
+        let listed: HashMap<_, _> = listed
             .items
             .into_iter()
             .map(|item| (item.metadata.uid.unwrap_or_default(), revision(item.metadata.resource_version)))
@@ -218,5 +232,23 @@ impl Watch {
             growth.changed().await.ok();
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kube::api::GroupVersionKind;
+
+    use super::*;
+
+    #[test]
+    fn a_kind_is_watched_once_and_its_namesake_is_refused() {
+        let own = |group| vec![ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", "StatefulSet"))];
+        assert_eq!(kinds(own("apps"), false), kinds(vec![], false));
+        let refusal = kinds(own("example.org"), false).unwrap_err();
+        assert!(
+            refusal.starts_with("the StatefulSet of example.org/v1 cannot be told from that of apps/v1"),
+            "{refusal}"
+        );
     }
 }
