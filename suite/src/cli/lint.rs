@@ -22,8 +22,12 @@ pub struct Arguments {
 }
 
 pub async fn main(Arguments { files, mut settings }: Arguments) -> Result<u8, Error> {
+    // Only a profile has groups, so one with a misspelt `kind` is not told to become a case.
     let is_profile = |file: &String| {
-        Source::read(Path::new(file)).and_then(Document::parse).is_ok_and(|it| it.value["kind"] == "Profile")
+        let document = Source::read(Path::new(file)).and_then(Document::parse);
+        document.is_ok_and(|it| {
+            it.value["kind"] == "Profile" || it.value.get("groups").is_some() && it.value["kind"] != "Case"
+        })
     };
     let (mut profiles, cases): (Vec<_>, Vec<_>) = files.into_iter().partition(is_profile);
     if profiles.len() > 1 {

@@ -63,8 +63,13 @@ impl<'a> Reader<'a> {
 
     fn syntax(&self, error: &ScanError) -> Error {
         let place = self.source.place(error.marker().line(), error.marker().col() + 1);
+        let before = self.source.place(place.line.saturating_sub(1), 1);
         let cure = if place.excerpt.contains('\t') || error.info().contains("tab") {
             "indent with spaces; YAML allows no tabs there"
+        } else if place.excerpt.contains('\u{a0}') || before.excerpt.contains('\u{a0}') {
+            "this line or the one before has a no-break space, as copied from a web page; type a plain one"
+        } else if place.excerpt.starts_with("```") {
+            "remove the lines of the Markdown fence"
         } else if place.excerpt.contains("${{") {
             "put quotes around text that holds `${{ }}`"
         } else {
@@ -237,6 +242,10 @@ mod tests {
     #[test]
     fn mistakes_name_the_line_and_the_cure() {
         assert!(read("a: 1\nb: 2\na: 3\n").unwrap_err().starts_with("f.yaml:3:1: the key `a` stands twice"));
+        for (text, cause) in [("a:\u{a0}1\nb: 2\n", "no-break space"), ("```yaml\na: 1\n```\n", "Markdown fence")] {
+            let error = read(text).unwrap_err().to_string();
+            assert!(error.contains(cause), "{error}");
+        }
         let tab = read("a:\n\tb: 1\n").unwrap_err();
         assert!(tab.starts_with("f.yaml:2:") && tab.contains("indent with spaces"), "{tab}");
     }

@@ -238,7 +238,7 @@ impl Loaded {
             if group.size.set(&mut objects[holder], group.min).is_none() {
                 let message =
                     format!("`{}` is no place for a number in {}", group.size, self.file_of(holder).display());
-                return refuse("size", message, "correct the path, or add its list item to the sample");
+                return refuse("size", message, "correct the path, or give the sample a number there, without quotes");
             }
         }
         Ok(())

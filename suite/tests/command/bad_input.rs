@@ -53,6 +53,13 @@ fn profiles(#[case] right: &str, #[case] wrong: &str, #[case] cure: &str) {
     assert_refused(&place, &["run", "--profile", "profile.yaml"], &[&format!("profile.yaml:{line}:"), cure]);
 }
 
+#[test]
+fn lint_knows_a_profile_whose_kind_is_misspelt() {
+    let place = Place::with_reference();
+    place.edit("profile.yaml", "kind: Profile", "kind: profile");
+    place.run(&["lint", "profile.yaml"]).exits(2).says(&["write `kind: Profile`"]);
+}
+
 #[rstest]
 #[case::step("setle", "`settle`")]
 #[case::key("scale: {group: first, bye: 1}", "`by`")]

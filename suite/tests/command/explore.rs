@@ -41,21 +41,22 @@ fn a_search_shrinks_its_finding_and_keeps_it_when_resumed_and_interrupted() {
     assert_eq!((place.verdicts(), next(), place.leftovers()), (vec!["fail".into()], first + 1, vec![]));
     assert_eq!(place.read(&format!("reports/{finding}/issue.md")), issue);
     assert!(place.read("reports/junit.xml").contains(&format!("<testcase name=\"{finding}\"")));
+
+    a_reliable_case_takes_the_place_of_a_race(&place, finding);
 }
 
-/// The first search is made to look as if it had found a race, by other steps, and left a failure unshrunk.
-#[test]
-fn a_reliable_case_takes_the_place_of_a_race() {
-    let (place, race) = (Place::new(), "budget-after-template");
-    let search = ["explore", DEFECT, "--seed=1", "--jobs=1", "--repeat=1", "--fail-fast"];
-    place.run(&search).exits(1);
+/// The search so far is made to look as if it had found a race, by other steps, and left a failure unshrunk.
+fn a_reliable_case_takes_the_place_of_a_race(place: &Place, race: &str) {
     let mut journal: Value = serde_json::from_str(&place.read("reports/search.json")).unwrap();
     journal["suspects"] = json!([rollout()]);
     journal["known"].as_array_mut().unwrap().iter_mut().for_each(|it| it["cause"]["phases"] = json!([["orphan"]]));
-    place.write("reports/search.json", journal.to_string()).edit("reports/summary.json", "\"runs\": 1", "\"runs\": 2");
+    place.write("reports/search.json", journal.to_string()).edit("reports/summary.json", "\"runs\": 2", "\"runs\": 3");
     place.write(&format!("reports/{race}/issue.md"), "edited");
 
-    place.run(&[&search[..], &["--resume"]].concat()).exits(1).says(&[&format!("takes the place of {race},")]);
+    place
+        .run(&["explore", DEFECT, "--resume", "--jobs=1", "--repeat=1", "--fail-fast"])
+        .exits(1)
+        .says(&[&format!("takes the place of {race},")]);
     let [finding] = &place.summary()["cases"].as_array().unwrap().clone()[..] else { panic!("not one finding") };
     assert_eq!((&finding["name"], &finding["also"]), (&json!(format!("{race}-2")), &json!(["budget after: orphan"])));
     assert!(!place.path(&format!("reports/{race}/case.yaml")).exists());
