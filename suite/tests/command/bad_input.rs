@@ -37,7 +37,7 @@ fn flags(#[case] arguments: &[&str], #[case] phrases: &[&str]) {
 #[case::inner_key("min: 0", "minimum: 0", "cure:")]
 #[case::version("shakedown/v1", "shakedown/v9", "shakedown/v1")]
 #[case::syntax("resources: [sample.yaml]", "resources: [sample.yaml]]", "cure:")]
-#[case::promise("volumesOnDelete: retain", "volumesOnDelete: replace", "`retain`")]
+#[case::promise("volumesOnDelete: retain", "volumesOnDelete: replace", "use one of: delete, retain")]
 #[case::duration("resync: 1s", "resync: soon", "cure:")]
 #[case::expression("--namespace=${{ namespace }}", "--namespace=${{ namespace + }}", "cure:")]
 #[case::variable("--namespace=${{ namespace }}", "--namespace=${{ namspace }}", "`namespace`")]
