@@ -54,7 +54,7 @@ impl Trial<'_> {
         self.delete(claims, PropagationPolicy::Background).await?;
         self.delete(pod, PropagationPolicy::Background).await?;
         self.await_gone(targets).await?;
-        self.watches.drain().await?;
+        self.drain().await?;
         let stranded: Vec<_> = self.state(|state| {
             let claims = state.claims();
             let lacks = |name: &String| !claims.contains_key(name.as_str());

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::sync::mpsc::UnboundedReceiver;
 
@@ -85,6 +85,15 @@ impl Trial<'_> {
         self.cluster.longest_exec(self.prober.namespace) >= patience / 4
     }
 
+    /// Drains the watches. How long that took is a measure of the API server.
+    pub async fn drain(&self) -> Result<Duration, String> {
+        let asked = Instant::now();
+        self.watches.drain().await?;
+        let took = asked.elapsed();
+        self.pulse.answered(took);
+        Ok(took)
+    }
+
     /// Ends the case, through nobody's fault.
     pub fn skip(&self, why: &str) {
         self.recorder.record(Event::Skipped { why: why.to_owned() });
@@ -102,7 +111,7 @@ impl Trial<'_> {
         let mourn = async {
             while let Some(how) = exits.recv().await {
                 // An operator may rightly exit when it loses the API server.
-                self.watches.drain().await?;
+                self.drain().await?;
                 if !self.recorder.tape().judge.state().controlled {
                     return Err(self.operator.early_exit(&how).to_string());
                 }
@@ -136,7 +145,7 @@ impl Trial<'_> {
             say(format!("step {} of {}: {}", index + 1, steps.len(), step.title));
             // What came before a step must stand before it in the history. Settling ends with a drain of its own.
             if index > 0 && !matches!(steps[index - 1].action, Action::Settle { .. }) {
-                self.watches.drain().await?;
+                self.drain().await?;
             }
             let chosen = match self.state(|state| victims(&step.action, state)) {
                 Ok(chosen) => chosen,

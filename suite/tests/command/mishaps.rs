@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Stdio};
+use std::time::Duration;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::{Api, Patch};
@@ -14,10 +15,12 @@ use rstest::rstest;
 
 use crate::shakedown::{Place, Ran, eventually};
 
+const WAIT: &str = "run: [sh, -c, 'touch waiting; until [ -e go ]; do sleep 0.1; done']";
+
 /// A run whose first case has passed, and whose second has its pods and waits for the file `go`.
 fn in_mid_run(place: &Place) -> Child {
     place.case("first", &[]);
-    place.case("second", &["run: [sh, -c, 'touch waiting; until [ -e go ]; do sleep 0.1; done']"]);
+    place.case("second", &[WAIT]);
     let mut command = place.command(&["run", "first.yaml", "second.yaml"]);
     command.env("SHAKEDOWN_LOG", "shakedown::runner::watch=info");
     let child = command.process_group(0).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
@@ -26,6 +29,11 @@ fn in_mid_run(place: &Place) -> Child {
         assert!(place.processes().iter().any(|(_, line)| line.contains(program)), "{program} is not seen");
     }
     child
+}
+
+fn process(place: &Place, program: &str) -> Pid {
+    let is_it = |line: &str| line.split(' ').next().unwrap().ends_with(program);
+    Pid::from_raw(place.processes().into_iter().find(|(_, line)| is_it(line)).unwrap().0)
 }
 
 fn end(child: Child) -> Ran {
@@ -59,11 +67,27 @@ fn sigkill_leaves_nothing() {
 fn a_control_plane_that_dies_is_inconclusive(#[values("etcd", "kube-apiserver")] program: &str) {
     let place = Place::new();
     let child = in_mid_run(&place);
-    let is_it = |line: &str| line.split(' ').next().unwrap().ends_with(program);
-    let (id, _) = place.processes().into_iter().find(|(_, line)| is_it(line)).unwrap();
-    kill(Pid::from_raw(id), Signal::SIGKILL).unwrap();
+    kill(process(&place, program), Signal::SIGKILL).unwrap();
     end(child).exits(2).says(&["INCONCLUSIVE second", &format!("{program} was killed by SIGKILL")]);
     assert_eq!(place.leftovers(), [""; 0]);
+}
+
+/// The operator is silent for longer than the patience of 5 s, but for less than a few answers of that API server.
+#[test]
+fn a_silence_is_no_stall_while_the_api_server_is_slow() {
+    let place = Place::new();
+    place.case("slow", &[WAIT, "scale: {group: first, by: 1}", "settle"]);
+    let child = place.command(&["run", "slow.yaml"]).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    eventually("the middle of the run", || place.path("waiting").exists());
+    let frozen =
+        [("kube-apiserver", 3), ("shakedown-reference-operator", 9)].map(|(it, span)| (process(&place, it), span));
+    frozen.iter().for_each(|(id, _)| kill(*id, Signal::SIGSTOP).unwrap());
+    place.write("go", "");
+    for (id, seconds) in frozen {
+        std::thread::sleep(Duration::from_secs(seconds));
+        kill(id, Signal::SIGCONT).ok();
+    }
+    end(child).exits(0);
 }
 
 /// A new version of a CRD gets a new cache in the API server, which knows no revision from before.

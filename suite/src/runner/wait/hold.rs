@@ -29,9 +29,7 @@ impl Wait<'_> {
     /// Whether an idle resource has lately changed while requests were so slow that a loop would look like a resync.
     async fn might_hide_a_loop(&mut self, look: &Look, resync: Duration) -> Result<bool, String> {
         if std::mem::replace(&mut self.timed.0, look.stirred_at) != look.stirred_at {
-            let asked = Instant::now();
-            self.trial.watches.drain().await?;
-            self.timed.1 = (asked.elapsed() > resync / 10).then(Instant::now).or(self.timed.1);
+            self.timed.1 = (self.trial.drain().await? > resync / 10).then(Instant::now).or(self.timed.1);
         }
         Ok(self.timed.1.is_some_and(|slow| slow.elapsed() < resync * 2))
     }
@@ -59,7 +57,7 @@ impl Wait<'_> {
             }
             trial.disarm()?;
         }
-        trial.watches.drain().await?;
+        trial.drain().await?;
         let still = |judge: &Judge| {
             self.look(judge).is_ok_and(|again| again.reached && !again.suspects && again.moved == look.moved)
         };

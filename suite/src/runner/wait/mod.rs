@@ -90,7 +90,7 @@ pub async fn until(trial: &Trial<'_>, goal: Goal) -> Result<(), String> {
             }
         }
         if look.suspects {
-            trial.watches.drain().await?;
+            trial.drain().await?;
         }
         if (look.wants_members || look.wants_leaders)
             && sampled.is_none_or(|at| at.elapsed() >= SAMPLE * look.members.max(4))

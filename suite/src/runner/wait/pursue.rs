@@ -29,7 +29,7 @@ impl Wait<'_> {
         if look.waiting.is_some() || self.trial.is_executing(patience) {
             self.turn = now;
         }
-        let out_of_patience = quiet.min(now - self.turn) >= patience && !starved;
+        let out_of_patience = quiet.min(now - self.turn) >= patience && !starved && !self.is_explained(quiet);
         if let Some(why) = hopeless
             .filter(|_| out_of_patience || self.hopeless.is_some_and(|since| (now - since).min(quiet) >= CERTAIN))
         {
@@ -65,6 +65,11 @@ impl Wait<'_> {
         }
     }
 
+    /// Whether the API server, in this silence or shortly before it, was so slow that the operator may be waiting for it.
+    fn is_explained(&self, quiet: Duration) -> bool {
+        quiet < self.trial.pulse.explains(quiet + self.timing.patience().0)
+    }
+
     /// Asks the application when it is time to: at once after a change, and ever more rarely after that.
     async fn poll(&mut self, look: &Look) {
         let (at, moved, pause) = self.polled;
@@ -94,10 +99,11 @@ impl Wait<'_> {
     /// Looks once more, with fresh readings and drained watches. Then it takes the operator's excuse, or ends the case.
     async fn give_up(&mut self, before: &Look, quiet: Duration) -> Result<bool, String> {
         self.trial.read().await;
-        let asked = Instant::now();
-        self.trial.watches.drain().await?;
-        if asked.elapsed() > SLUGGISH {
+        if self.trial.drain().await? > SLUGGISH {
             self.turn = Instant::now();
+            return Ok(false);
+        }
+        if self.is_explained(quiet) {
             return Ok(false);
         }
         let mut excused = false;
