@@ -121,10 +121,9 @@ mod tests {
     fn a_failed_read_loses_nothing() {
         let mut story = Story::settled(1, "");
         let since = story.write(&["a"]).len();
-        assert_eq!(
-            story.add(Event::Read { since, answer: Err("timed out".into()) }).stall().judgement().verdict,
-            Verdict::Inconclusive
-        );
+        let judgement = story.add(Event::Read { since, answer: Err("timed out".into()) }).stall().judgement();
+        assert_eq!(judgement.verdict, Verdict::Inconclusive);
+        assert!(judgement.reason.unwrap().contains("the `read` probe failed: timed out"));
     }
 
     const TAIL: &str = "promises: {losesLastWrites: 1s}";
