@@ -120,7 +120,7 @@ mod tests {
     #[test]
     fn a_failed_read_loses_nothing() {
         let mut story = Story::settled(1, "");
-        let since = story.write(&["a"]).len();
+        let since = story.write(&["a"]).settling().len();
         let judgement = story.add(Event::Read { since, answer: Err("timed out".into()) }).stall().judgement();
         assert_eq!(judgement.verdict, Verdict::Inconclusive);
         assert!(judgement.reason.unwrap().contains("the `read` probe failed: timed out"));
