@@ -23,6 +23,7 @@ pub enum Action {
     ExpandClaim(Id),
     RetireClaim { claim: Id, late: bool },
     ReinstateClaim(Id),
+    NoteUnused(Id),
     OwnClaim(Id),
     DisownClaim(Id),
     DeleteClaim(Id),
@@ -40,6 +41,7 @@ impl Action {
             Self::OwnClaim(_)
             | Self::DisownClaim(_)
             | Self::NoteCopy { .. }
+            | Self::NoteUnused(_)
             | Self::Appoint { .. }
             | Self::Dismiss(_) => 0,
             Self::Fence(_) | Self::Lead { .. } | Self::Follow { .. } => 1,
@@ -74,6 +76,7 @@ impl fmt::Display for Action {
             Self::DeleteSet(set) => write!(f, "delete the drained StatefulSet {set}"),
             Self::RetireClaim { claim, .. } => write!(f, "mark claim {claim} as retired"),
             Self::ReinstateClaim(claim) => write!(f, "take the retired claim {claim} back into use"),
+            Self::NoteUnused(claim) => write!(f, "note that no pod uses claim {claim}"),
             Self::OwnClaim(claim) => write!(f, "have claim {claim} deleted with the resource"),
             Self::DisownClaim(claim) => write!(f, "have claim {claim} outlive the resource"),
             Self::DeleteClaim(claim) => write!(f, "delete the retired claim {claim}"),

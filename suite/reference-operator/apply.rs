@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::action::Action;
-use crate::objects::{self, COPIES, DEPUTY, RETIRED, SERVED};
+use crate::objects::{self, COPIES, DEPUTY, RETIRED, SERVED, UNUSED};
 use crate::observe::Snapshot;
 use crate::valkey::{self, Member};
 use crate::world::{Address, Id};
@@ -119,10 +119,11 @@ impl Applier<'_> {
             Action::DeleteSet(set) => self.delete::<StatefulSet>(set).await,
             Action::RetireClaim { claim, .. } => {
                 // Its keys have been handed over. If it is retained, its next member may leave without ever answering.
-                let annotations = json!({RETIRED: Timestamp::now(), SERVED: null});
+                let annotations = json!({RETIRED: Timestamp::now(), SERVED: null, UNUSED: null});
                 self.merge::<Claim>(claim, json!({"metadata": {"annotations": annotations}})).await
             }
             Action::ReinstateClaim(claim) => self.merge::<Claim>(claim, annotate(RETIRED, Value::Null)).await,
+            Action::NoteUnused(claim) => self.merge::<Claim>(claim, annotate(UNUSED, json!(Timestamp::now()))).await,
             Action::OwnClaim(claim) => self.patch::<Claim>(claim, set_owner(json!(objects::owner(cluster)))).await,
             Action::DisownClaim(claim) => {
                 self.patch::<Claim>(claim, set_owner(json!({"$patch": "delete", "uid": cluster.uid()}))).await

@@ -21,6 +21,7 @@ pub const SET: &str = "reference.shakedown.test/set";
 pub const TEMPLATE: &str = "reference.shakedown.test/template";
 pub const SERVED: &str = "reference.shakedown.test/served";
 pub const RETIRED: &str = "reference.shakedown.test/retired";
+pub const UNUSED: &str = "reference.shakedown.test/unused";
 pub const COPIES: &str = "reference.shakedown.test/copies";
 pub const DEPUTY: &str = "reference.shakedown.test/deputy-of";
 

@@ -10,7 +10,7 @@ use kube::api::{ListParams, ObjectMeta};
 use kube::{Api, Client, ResourceExt};
 
 use crate::objects::{
-    self, COPIES, DEPUTY, GROUP, INSTANCE, MANAGED_BY, OPERATOR, PASSWORD, RETIRED, SERVED, SET, TEMPLATE,
+    self, COPIES, DEPUTY, GROUP, INSTANCE, MANAGED_BY, OPERATOR, PASSWORD, RETIRED, SERVED, SET, TEMPLATE, UNUSED,
 };
 use crate::resource::ValkeyCluster;
 use crate::valkey::{self, Member};
@@ -146,6 +146,7 @@ impl Snapshot {
             deputy_of: annotation(&claim.metadata, DEPUTY).map(str::to_owned),
             terminating: claim.metadata.deletion_timestamp.is_some(),
             retired: annotation(&claim.metadata, RETIRED).and_then(|time| time.parse().ok()),
+            unused: annotation(&claim.metadata, UNUSED).and_then(|time| time.parse().ok()),
         })
     }
 

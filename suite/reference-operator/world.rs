@@ -205,6 +205,8 @@ pub struct Claim {
     /// When we released its member. This mark, and not the set's size, tells a removed member's claim from the claim
     /// of a set that someone deleted.
     pub retired: Option<Timestamp>,
+    /// When its retired member's pod was first seen to be gone. Only `late-volume-cleanup` notes that.
+    pub unused: Option<Timestamp>,
 }
 
 impl Claim {

@@ -8,7 +8,7 @@ use crate::defect::Defect;
 use crate::resource::Policy;
 use crate::world::{Claim, Owner};
 
-/// How late the defect `late-volume-cleanup` is.
+/// How long the defect `late-volume-cleanup` leaves a claim that no pod uses, however long that pod took to go.
 const LATE: SignedDuration = SignedDuration::from_secs(10);
 
 impl Planner<'_> {
@@ -54,7 +54,10 @@ impl Planner<'_> {
             && set.is_none_or(|set| set.observed && claim.ordinal >= set.replicas);
         let due = if self.defect == Defect::LateVolumeCleanup {
             let wanted = set.is_some() && claim.ordinal < world.wanted(claim.group).unwrap_or(0);
-            !wanted && claim.retired.is_some_and(|retired| world.now.duration_since(retired) >= LATE)
+            if unused && !wanted && claim.unused.is_none() && !claim.terminating {
+                self.act(Action::NoteUnused(claim.id.clone()));
+            }
+            !wanted && claim.unused.is_some_and(|since| world.now.duration_since(since) >= LATE)
         } else {
             self.wait(format!("claim {} is still there", claim.id));
             true

@@ -117,9 +117,12 @@ impl Simulation {
             Action::ResizeSet { set, to, .. } => self.set(set).replicas = *to,
             Action::DeleteSet(id) => self.world.sets.retain(|set| set.id != *id),
             Action::RetireClaim { claim, .. } => {
-                (self.claim(claim).retired, self.claim(claim).served) = (Some(self.world.now), false)
+                let now = self.world.now;
+                let claim = self.claim(claim);
+                (claim.retired, claim.unused, claim.served) = (Some(now), None, false)
             }
             Action::ReinstateClaim(claim) => self.claim(claim).retired = None,
+            Action::NoteUnused(claim) => self.claim(claim).unused = Some(self.world.now),
             Action::OwnClaim(claim) => self.claim(claim).owner = Owner::Us,
             Action::DisownClaim(claim) => self.claim(claim).owner = Owner::Nobody,
             Action::DeleteClaim(claim) => self.claim(claim).terminating = true,
@@ -213,6 +216,7 @@ impl Simulation {
                 deputy_of: None,
                 terminating: false,
                 retired: None,
+                unused: None,
             };
             self.world.claims.push(claim);
         }

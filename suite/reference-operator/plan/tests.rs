@@ -151,6 +151,18 @@ fn late_volume_cleanup_is_only_late() {
     assert_eq!(sim.world.claims.len(), 1);
 }
 
+#[test]
+fn late_volume_cleanup_is_as_late_after_a_slow_scale_down() {
+    let mut sim = Simulation::new(&[3], 0, Defect::LateVolumeCleanup);
+    sim.world.spec.leaders[0].replicas = 1;
+    while !sim.did("as retired") {
+        sim.step(1);
+    }
+    sim.pass_time(60);
+    assert!(sim.settle());
+    assert_eq!(sim.world.claims.len(), 3);
+}
+
 #[rstest]
 fn a_scale_down_is_called_off_after_any_action(#[values(1, 2, 3, 4, 5, 6, 7, 8, 9)] actions: usize) {
     let mut sim = Simulation::new(&[3], 0, Defect::None);
