@@ -5,7 +5,10 @@ use std::collections::HashMap;
 use super::{Check, Finding, View, converges, list};
 use crate::case::{Action, Script};
 use crate::history::{Entry, Event, Member, State, Tracked};
-use crate::profile;
+use crate::profile::{self, Change};
+
+/// In milliseconds, how soon after the removed pods a scale-up must come to get ahead of a late clean-up.
+const PROMPT: u64 = 3000;
 
 #[derive(Default)]
 pub struct Volumes {
@@ -13,6 +16,10 @@ pub struct Volumes {
     started: HashMap<String, (usize, u64)>,
     /// The removed pods went, and the roster could not tell whose claims that left.
     blind: bool,
+    /// When a member's pod last went, since the last scale-down.
+    went: Option<u64>,
+    /// By how many milliseconds a scale-up followed the removed pods, if it was to come at once and did not.
+    tardy: Option<u64>,
 }
 
 /// Each claim of a removed member, with that member and the entry of its removal.
@@ -24,6 +31,17 @@ fn retired(state: &State) -> impl Iterator<Item = (&Tracked, &Member, usize)> {
 }
 
 impl Volumes {
+    /// Times our own scale-up in a scale-down, a wait for its pods and a scale-up, as the step at `index` begins.
+    fn time_return(&mut self, script: &Script, index: usize, now: u64) {
+        let action = |back: usize| Some(&script.steps.get(index.checked_sub(back)?)?.action);
+        let is = |back, change| matches!(action(back), Some(Action::Edit(edit)) if edit.change == change);
+        let waited = matches!(action(2), Some(Action::WaitForRemovedPods));
+        if is(3, Change::ScaleDown) && waited && is(1, Change::ScaleUp) {
+            self.tardy = self.tardy.or(self.went.map(|went| now.saturating_sub(went)).filter(|took| *took > PROMPT));
+        }
+        self.went = self.went.filter(|_| !is(0, Change::ScaleDown));
+    }
+
     /// Pods that have run since a member was removed and name one of its claims: the claim, the pod, and when it ran.
     fn candidates<'a>(
         &'a self,
@@ -55,7 +73,12 @@ impl Check for Volumes {
                 self.started.entry(pod.uid.clone()).or_insert((state.len - 1, pod.revision));
                 return None;
             }
+            Event::Gone(pod) if pod.pod().is_some() && state.known(&pod.uid)?.group.is_some() => {
+                self.went = Some(entry.at);
+                return None;
+            }
             Event::Step { index, .. } => {
+                self.time_return(&state.script, *index, entry.at);
                 let waited =
                     matches!(state.script.steps.get(index.checked_sub(1)?)?.action, Action::WaitForRemovedPods);
                 let shrank = |member: &Member| state.epoch.low[member.group] < state.epoch.high[member.group];
@@ -96,8 +119,17 @@ impl Check for Volumes {
         ))
     }
 
-    fn doubt(&self, _: &State) -> Option<String> {
-        self.blind.then(|| "when the removed pods had gone, it was unclear which members had left".into())
+    fn doubt(&self, state: &State) -> Option<String> {
+        if self.blind {
+            return Some("when the removed pods had gone, it was unclear which members had left".into());
+        }
+        let took =
+            self.tardy.filter(|_| state.script.promises.volumes_on_scale_down != Some(profile::Volumes::Retain))?;
+        Some(format!(
+            "this machine or the API server was so slow that the scale-up came {} s after the removed pods had gone, \
+             which may have hidden a late clean-up",
+            took / 1000
+        ))
     }
 
     fn suspects(&self, state: &State) -> bool {
@@ -188,6 +220,37 @@ mod tests {
             .step(Action::WaitForRemovedPods, &[]);
         let judgement = story.scale(2).bare_pod("a").bare_pod("b").settle().finish().judgement();
         assert!(judgement.reason.unwrap().contains("unclear which members had left"));
+    }
+
+    #[test]
+    fn a_scale_up_that_came_late_proves_nothing_but_a_reuse() {
+        let returned = |policy: &str, pause: u64| {
+            let mut story = Story::settled(3, &format!("promises: {{volumesOnScaleDown: {policy}}}"));
+            story.scale(2).step(Action::WaitForRemovedPods, &[]).wait(60_000).set("db", 2).remove("db-2");
+            story.wait(pause).job_pod("job").remove("job").scale(3).settling();
+            story
+        };
+        returned("delete", 2000).destroy("data-db-2").set("db", 3).pod("db-2").settle().assert_passes();
+        let mut late = returned("delete", 4000);
+        late.clone().set("db", 3).pod("db-2").drain().assert_breaks("volumes", "mounted the stale");
+        late.destroy("data-db-2").set("db", 3).pod("db-2").settle().finish().assert_inconclusive("came 4 s after");
+        returned("retain", 4000).set("db", 3).pod("db-2").settle().assert_passes();
+    }
+
+    #[test]
+    fn a_scale_up_is_late_only_if_it_was_to_follow_the_pods_of_the_last_scale_down() {
+        let mut story = shrunk("replace");
+        story
+            .settle()
+            .wait(60_000)
+            .clone()
+            .scale(3)
+            .destroy("data-db-2")
+            .set("db", 3)
+            .pod("db-2")
+            .settle()
+            .assert_passes();
+        story.scale(1).step(Action::WaitForRemovedPods, &[]).scale(2).settle().assert_passes();
     }
 
     #[test]
