@@ -133,6 +133,16 @@ mod tests {
     }
 
     #[test]
+    fn a_failed_probe_leaves_a_doubt_though_the_application_was_touched() {
+        let mut story = grown();
+        let since = story.run().settling().len();
+        story
+            .add(Event::Members { since, answer: Err("refused".into()) })
+            .stall()
+            .assert_inconclusive("failed: refused");
+    }
+
+    #[test]
     fn roles_are_counted_only_where_both_sides_know_them() {
         let answer = Ok(["db-0", "db-1"].map(|id| Found { id: id.into(), role: None }).to_vec());
         let mut story = grown();

@@ -170,6 +170,14 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_member_that_was_replaced_before_the_first_settling_is_no_loss() {
+        let mut story = Story::created(1, "");
+        story.set("db", 1).pod("db-0").drain().destroy("db-0").destroy("data-db-0").pod("db-0").settle();
+        story.clone().pod("db-0").settle().assert_passes();
+        story.destroy("db-0").assert_breaks("no-destroy", "deleted pod db-0");
+    }
+
+    #[test]
     fn rejects_a_wanted_claim_workload_or_pod_even_if_it_comes_back() {
         Story::settled(2, "").destroy("data-db-0").pod("db-0").assert_breaks("no-destroy", "deleted claim data-db-0");
         Story::settled(2, "").scale(3).destroy("db").set("db", 3).assert_breaks("no-destroy", "deleted StatefulSet db");

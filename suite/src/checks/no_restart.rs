@@ -118,7 +118,7 @@ mod tests {
         story.clone().blame("db-1", Actor::Kubernetes).terminate("db-1").assert_unbroken();
         story.clone().job_pod("job").destroy("job").assert_unbroken();
         story.clone().destroy("db-1").assert_breaks("no-restart", "deleted it").assert_cites(&["db-1", "Deleted"]);
-        retemplate(&mut story).set("db", 2).terminate("db-1").assert_cites(&["db", "db-1"]);
+        retemplate(&mut story).drain().drain().set("db", 2).terminate("db-1").assert_cites(&["db", "db-1"]);
     }
 
     #[test]

@@ -122,11 +122,11 @@ mod tests {
             let mut story = Story::settled(1, "");
             story.step(Action::Hold { resyncs: 2, resync: crate::input::Duration::from_millis(1000) }, &[]);
             for pause in pauses {
-                story.wait(*pause).edit("demo", serde_json::json!({"status": {"pass": pause}}));
+                story.wait(*pause - 20).drain().drain().edit("demo", serde_json::json!({"status": {"pass": pause}}));
             }
             story
         };
-        held(&[300; 6]).assert_breaks("quiet", "changed 3 times in one resync");
+        held(&[300; 6]).assert_breaks("quiet", "changed 3 times in one resync").assert_cites(&["demo"; 4]);
         held(&[100, 100, 100, 1000, 100, 100]).assert_passes();
         held(&[1000; 8]).assert_passes();
         held(&[900, 800, 600, 600, 600, 600, 600]).assert_breaks("quiet", "and went on");

@@ -227,13 +227,15 @@ mod tests {
         let returned = |policy: &str, pause: u64| {
             let mut story = Story::settled(3, &format!("promises: {{volumesOnScaleDown: {policy}}}"));
             story.scale(2).step(Action::WaitForRemovedPods, &[]).wait(60_000).set("db", 2).remove("db-2");
-            story.wait(pause).job_pod("job").remove("job").scale(3).settling();
+            let went = story.history.entries.last().unwrap().at;
+            story.wait(1000).job_pod("job").remove("job").scale(3).settling();
+            story.history.entries.last_mut().unwrap().at = went + pause;
             story
         };
-        returned("delete", 2000).destroy("data-db-2").set("db", 3).pod("db-2").settle().assert_passes();
-        let mut late = returned("delete", 4000);
+        returned("delete", 3000).destroy("data-db-2").set("db", 3).pod("db-2").settle().assert_passes();
+        let mut late = returned("delete", 3001);
         late.clone().set("db", 3).pod("db-2").drain().assert_breaks("volumes", "mounted the stale");
-        late.destroy("data-db-2").set("db", 3).pod("db-2").settle().finish().assert_inconclusive("came 4 s after");
+        late.destroy("data-db-2").set("db", 3).pod("db-2").settle().finish().assert_inconclusive("came 3 s after");
         returned("retain", 4000).set("db", 3).pod("db-2").settle().assert_passes();
     }
 

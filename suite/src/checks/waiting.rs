@@ -24,7 +24,6 @@ pub fn waiting(state: &State) -> Option<Waiting> {
         _ if state.ails(object) && object.serves() => {
             Some(Waiting::Cluster(format!("Kubernetes has not missed {}", object.now)))
         }
-        _ if state.ails(object) && state.deleted.is_none() => None,
         // No finalizer of the operator's is in the way, so the rest is up to the garbage collector.
         _ if collectable.is_some_and(|deleted| object.uid == deleted.uid || state.descends(object, &deleted.uid)) => {
             Some(Waiting::Cluster(format!("the garbage collector has not deleted {}", object.now)))
@@ -36,9 +35,7 @@ pub fn waiting(state: &State) -> Option<Waiting> {
             if stranded { None } else { member(state, object, pod) }
         }
         Detail::Pod(pod) if object.owned_by("Job") && !pod.finished => Some(Waiting::Application),
-        Detail::Workload { replicas, seen_by_controller } if object.group.is_some() => {
-            workload(state, object, *replicas, *seen_by_controller)
-        }
+        Detail::Workload { replicas, seen_by_controller } => workload(state, object, *replicas, *seen_by_controller),
         Detail::Claim { .. }
             if object.terminating
                 && !in_use(object)
