@@ -242,16 +242,8 @@ mod tests {
     #[test]
     fn a_scale_up_is_late_only_if_it_was_to_follow_the_pods_of_the_last_scale_down() {
         let mut story = shrunk("replace");
-        story
-            .settle()
-            .wait(60_000)
-            .clone()
-            .scale(3)
-            .destroy("data-db-2")
-            .set("db", 3)
-            .pod("db-2")
-            .settle()
-            .assert_passes();
+        story.settle().wait(60_000);
+        story.clone().scale(3).destroy("data-db-2").set("db", 3).pod("db-2").settle().assert_passes();
         story.scale(1).step(Action::WaitForRemovedPods, &[]).scale(2).settle().assert_passes();
     }
 

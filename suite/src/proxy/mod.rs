@@ -139,6 +139,11 @@ impl Proxy {
         self.shared.session.borrow().read.contains(plural)
     }
 
+    /// Whether the operator works on this plural through us, and has never been elected.
+    pub fn works_without_lease(&self, plural: &str) -> bool {
+        self.has_served(plural) && self.shared.session.borrow().locks.is_empty()
+    }
+
     /// Whether the operator watches one of these plurals, or is trying to.
     pub fn watches(&self, plurals: &[String]) -> bool {
         let session = self.shared.session.borrow();

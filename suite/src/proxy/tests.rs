@@ -17,7 +17,7 @@ use super::Proxy;
 use crate::case::Hitch;
 use crate::cluster::wait::{Look, until};
 use crate::cluster::{self, Cluster, Kind, Request};
-use crate::history::Event;
+use crate::history::{Event, Object};
 
 const JSON: &str = "application/json";
 const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
@@ -314,6 +314,13 @@ async fn assert_watches_suffer(rig: &Rig) {
     assert_eq!(next_event(&mut watch).await["object"]["data"]["a"], "6");
 }
 
+async fn assert_an_election_shows(rig: &Rig) {
+    assert!(rig.proxy.works_without_lease("configmaps") && !rig.proxy.works_without_lease("pods"));
+    let lock = json!({"metadata": {"name": "lock", "annotations": {Object::LEADER_RECORD: "{}"}}});
+    assert_eq!(rig.ask(&rig.proxied, "POST", "", JSON, lock.to_string().as_bytes()).await.0, 201);
+    assert!(!rig.proxy.works_without_lease("configmaps"));
+}
+
 #[cfg(target_os = "linux")]
 #[tokio::test(flavor = "multi_thread")]
 async fn it_changes_nothing_but_what_a_fault_asks_for() {
@@ -328,6 +335,7 @@ async fn it_changes_nothing_but_what_a_fault_asks_for() {
         assert_eq!(rig.fired(), [""; 0]);
         assert_requests_fail(&rig).await;
         assert_watches_suffer(&rig).await;
+        assert_an_election_shows(&rig).await;
     };
     tokio::time::timeout(PATIENCE, all).await.unwrap();
 }

@@ -115,7 +115,8 @@ impl Trial<'_> {
                 if !self.recorder.tape().judge.state().controlled {
                     return Err(self.operator.early_exit(&how).to_string());
                 }
-                if self.pulse.starved_within(LEASE) {
+                let may_hold_lease = !self.proxy.is_some_and(|proxy| proxy.works_without_lease(self.plural));
+                if may_hold_lease && self.pulse.starved_within(LEASE) {
                     return Err(format!("the operator {how}, while this machine was starved of processor time"));
                 }
                 self.recorder.record(Event::OperatorExited { how });
