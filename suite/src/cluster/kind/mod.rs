@@ -4,6 +4,7 @@ mod ready;
 #[cfg(test)]
 mod tests;
 
+use std::fs::{File, TryLockError};
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -207,6 +208,12 @@ impl KindCluster {
         // An image named by digest has no such name once it has been saved and imported.
         if name.contains('@') || output(inspect, None).await.is_err() {
             return Ok(());
+        }
+        // containerd refuses an import while another makes the same image, so runs that share a cluster take turns.
+        // The lock is on the kind program, which they have in common, and so leaves no file behind.
+        let turn = File::open(&self.kind).ok();
+        while turn.as_ref().is_some_and(|turn| matches!(turn.try_lock(), Err(TryLockError::WouldBlock))) {
+            tokio::time::sleep(std::time::Duration::from_millis(100)).await;
         }
         Ok(output(self.kind(&["load", "docker-image", "--name", &self.name, "--", name]), None).await.map(drop)?)
     }
