@@ -18,3 +18,15 @@ rules:
     resources:
       - {group: "", resources: [pods/exec]}
   - level: None
+    users: [shakedown, "system:kube-controller-manager", "system:kube-scheduler", "system:apiserver"]
+  - level: None
+    userGroups: ["system:nodes"]
+  - level: None
+    resources:
+      - {group: "", resources: [events]}
+      - {group: events.k8s.io}
+      - {group: coordination.k8s.io}
+  # The operator's writes tell which kinds it uses, and show a loop that changes nothing. No body is kept.
+  - level: Metadata
+    verbs: [create, update, patch, delete]
+  - level: None

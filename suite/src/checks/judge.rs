@@ -27,6 +27,8 @@ pub struct Judge {
     skipped: Option<String>,
     remark: Option<String>,
     gap: Option<String>,
+    help: Vec<String>,
+    nudges: usize,
     finished: bool,
     /// The case ended in a wait that was given up.
     stalled: bool,
@@ -45,6 +47,8 @@ impl Judge {
             skipped: None,
             remark: None,
             gap: None,
+            help: vec![],
+            nudges: 0,
             finished: false,
             stalled: false,
         }
@@ -58,7 +62,8 @@ impl Judge {
         // What is lacking must be read before the state takes a settled resource as the new start.
         let lacking =
             if matches!(entry.event, Event::Settled | Event::Stalled { .. }) { self.findings() } else { vec![] };
-        let judged = self.state.controlled;
+        // An operator that dies of a valid resource has failed, though nothing has settled yet.
+        let judged = self.state.controlled || matches!(entry.event, Event::OperatorExited { .. });
         self.state.apply(entry);
         let state = &self.state;
         let mut found: Vec<_> =
@@ -74,6 +79,8 @@ impl Judge {
             Event::Declined { how } => {
                 self.remark = Some(format!("the operator declined to adopt the workload, and said so: {how}"))
             }
+            Event::Helped { what } => self.help.push(what.clone()),
+            Event::Nudged => self.nudges += 1,
             Event::Finished => self.finished = true,
             _ => {}
         }
@@ -91,8 +98,8 @@ impl Judge {
         if judged && self.trouble.is_none() {
             self.charge(found);
         } else if !self.state.controlled {
-            // Before that, only a dead operator or a stall ends the case: it is too early to know what is normal.
-            found.retain(|_| matches!(entry.event, Event::Stalled { .. } | Event::OperatorExited { .. }));
+            // Before that, only a stall ends the case: it is too early to know what is normal.
+            found.retain(|_| matches!(entry.event, Event::Stalled { .. }));
             let symptoms: Vec<_> = found.into_iter().map(|(_, finding)| finding.message).collect();
             let why = format!(
                 "the untouched resource did not settle: {}\n  cure: check the profile with `shakedown doctor`",
@@ -211,7 +218,13 @@ impl Judge {
                 (Verdict::Pass, cured.or_else(|| self.remark.clone()))
             }
         };
-        Judgement { verdict, reason, violations, checks, topology: topology::rows(&self.state) }
+        let nudged = match self.nudges {
+            0 => None,
+            1 => Some("nudged the operator once".to_owned()),
+            count => Some(format!("nudged the operator {count} times")),
+        };
+        let help = self.help.iter().cloned().chain(nudged).collect();
+        Judgement { verdict, reason, violations, checks, topology: topology::rows(&self.state), help }
     }
 
     fn standing(&self, blank: &dyn Check) -> Option<Standing> {
@@ -228,8 +241,11 @@ impl Judge {
                 .or(self.gap.clone().filter(|_| view == View::Always))
             {
                 Some(doubt) => (Status::Unknown, Some(doubt)),
-                None if view == View::Sampled => (Status::Sampled, None),
-                None => (Status::Held, None),
+                None => match check.and_then(|check| check.unchecked(&self.state)) {
+                    Some(why) => (Status::NotChecked, Some(why)),
+                    None if view == View::Sampled => (Status::Sampled, None),
+                    None => (Status::Held, None),
+                },
             },
         };
         Some(Standing { check: name.to_owned(), status, why })

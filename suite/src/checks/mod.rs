@@ -100,6 +100,11 @@ trait Check: Send {
         None
     }
 
+    /// Why it has had nothing to judge, once the case is over. It is then reported as not checked.
+    fn unchecked(&self, _state: &State) -> Option<String> {
+        None
+    }
+
     /// Why it cannot say that it holds, though it has found nothing.
     fn doubt(&self, _state: &State) -> Option<String> {
         None

@@ -260,6 +260,7 @@ impl Story {
             uid: Some(self.uid(name)),
             user: "someone".into(),
             actor,
+            received: String::new(),
         }))
     }
 

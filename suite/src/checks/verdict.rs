@@ -43,12 +43,16 @@ pub struct Judgement {
     pub checks: Vec<Standing>,
     /// The final topology, wanted beside seen.
     pub topology: Vec<Row>,
+    /// What Shakedown did for the operator, each in the past tense, such as `deleted the stuck pod db-1`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub help: Vec<String>,
 }
 
 impl Judgement {
     /// For a case that has no history.
     pub fn unjudged(verdict: Verdict, reason: impl fmt::Display) -> Self {
-        Self { verdict, reason: Some(reason.to_string()), violations: vec![], checks: vec![], topology: vec![] }
+        let reason = Some(reason.to_string());
+        Self { verdict, reason, violations: vec![], checks: vec![], topology: vec![], help: vec![] }
     }
 }
 

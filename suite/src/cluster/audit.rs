@@ -1,4 +1,4 @@
-//! Who deleted what, and whether the operator waits for an exec, from the API server's audit log.
+//! Who deleted what, what the operator writes, and whether the operator waits for an exec, from the API server's audit log.
 
 use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
@@ -18,7 +18,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::execs::Execs;
 use super::wait::{Look, until};
-use super::{Error, error};
+use super::{Error, Write, error};
 use crate::process::Child;
 
 /// The policy that the API server needs for this module to work.
@@ -44,6 +44,9 @@ pub struct Deletion {
     pub uid: Option<String>,
     pub user: String,
     pub actor: Actor,
+    /// When the API server received it, in a form that sorts. Its line is logged only after the answer.
+    #[serde(default)]
+    pub received: String,
 }
 
 /// Who sent a request.
@@ -78,16 +81,31 @@ impl Actor {
 fn deletions(event: &Value) -> Vec<Deletion> {
     let text = |value: &Value| value.as_str().map(str::to_owned);
     let (target, request, response) = (&event["objectRef"], &event["requestObject"], &event["responseObject"]);
-    let options = if target["subresource"] == "eviction" { &request["deleteOptions"] } else { request };
+    let evicts = target["subresource"] == "eviction";
+    let options = if evicts { &request["deleteOptions"] } else { request };
+    // Other requests are logged without their bodies, and so without a UID.
+    let deletes = evicts || ["delete", "deletecollection"].iter().any(|verb| event["verb"] == *verb);
     let query = event["requestURI"].as_str().and_then(|uri| uri.split_once('?')).unwrap_or_default().1;
     let dry_run = options["dryRun"][0].is_string() || query.split('&').any(|pair| pair == "dryRun=All");
-    if dry_run || !matches!(event["responseStatus"]["code"].as_u64(), Some(200..300)) {
+    if !deletes
+        || event["level"] == "Metadata"
+        || dry_run
+        || !matches!(event["responseStatus"]["code"].as_u64(), Some(200..300))
+    {
         return Vec::new();
     }
     let user = text(&event["user"]["username"]).unwrap_or_default();
     let actor = Actor::of(&user, event["userAgent"].as_str().unwrap_or_default());
     let deletion = |name: &Value, uid| {
-        Some(Deletion { resource: text(&target["resource"])?, name: text(name)?, uid, user: user.clone(), actor })
+        let (resource, received) = (text(&target["resource"])?, text(&event["requestReceivedTimestamp"]));
+        Some(Deletion {
+            resource,
+            name: text(name)?,
+            uid,
+            user: user.clone(),
+            actor,
+            received: received.unwrap_or_default(),
+        })
     };
     if event["verb"] == "deletecollection" {
         let items = response["items"].as_array().into_iter().flatten().map(|item| &item["metadata"]);
@@ -108,6 +126,8 @@ pub enum Source {
 #[derive(Default)]
 struct Routes {
     listeners: Mutex<HashMap<String, Vec<UnboundedSender<Deletion>>>>,
+    /// Those who listen to the operator's writes, each with its namespace.
+    writers: Mutex<Vec<(String, UnboundedSender<Write>)>>,
     execs: Mutex<Execs>,
     /// The highest number among our marks that has been read.
     mark: watch::Sender<u64>,
@@ -120,6 +140,10 @@ impl Routes {
         self.listeners.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    fn writers(&self) -> MutexGuard<'_, Vec<(String, UnboundedSender<Write>)>> {
+        self.writers.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn execs(&self) -> MutexGuard<'_, Execs> {
         self.execs.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -128,17 +152,28 @@ impl Routes {
         let Ok(event) = serde_json::from_slice::<Value>(line) else { return };
         let [namespace, name] = ["namespace", "name"].map(|key| event["objectRef"][key].as_str().unwrap_or_default());
         if let Some(number) = name.strip_prefix(&self.prefix).and_then(|number| number.parse().ok()) {
-            self.mark.send_modify(|mark| *mark = u64::max(*mark, number));
-        } else if event["objectRef"]["subresource"] == "exec" {
-            let [user, agent] =
-                [&event["user"]["username"], &event["userAgent"]].map(|it| it.as_str().unwrap_or_default());
-            if Actor::of(user, agent) == Actor::Other {
-                self.execs().note(&event);
-            }
-        } else if let Some(listeners) = self.listeners().get_mut(namespace) {
+            return self.mark.send_modify(|mark| *mark = u64::max(*mark, number));
+        }
+        let [user, agent, verb, uri] =
+            [&event["user"]["username"], &event["userAgent"], &event["verb"], &event["requestURI"]]
+                .map(|it| it.as_str().unwrap_or_default());
+        let by_operator = Actor::of(user, agent) == Actor::Other;
+        if by_operator && event["objectRef"]["subresource"] == "exec" {
+            self.execs().note(&event);
+        }
+        if let Some(listeners) = self.listeners().get_mut(namespace) {
             for deletion in deletions(&event) {
                 listeners.retain(|listener| listener.send(deletion.clone()).is_ok());
             }
+        }
+        let code = event["responseStatus"]["code"].as_u64().and_then(|code| code.try_into().ok()).unwrap_or(u16::MAX);
+        if let Some(write) = Write::new(verb, uri, name, code).filter(|_| by_operator) {
+            // An object of the whole cluster is a case's if its name, or that of whoever wrote it, says so.
+            let concerns = |case: &str| match &write.namespace {
+                Some(namespace) => namespace == case,
+                None => name.contains(case) || user.contains(case),
+            };
+            self.writers().retain(|(case, listener)| !concerns(case) || listener.send(write.clone()).is_ok());
         }
     }
 
@@ -200,6 +235,14 @@ impl Audit {
         receiver
     }
 
+    pub fn writes(&self, namespace: &str) -> UnboundedReceiver<Write> {
+        let (sender, receiver) = unbounded_channel();
+        let mut writers = self.routes.writers();
+        writers.retain(|(_, listener)| !listener.is_closed());
+        writers.push((namespace.to_owned(), sender));
+        receiver
+    }
+
     pub fn longest_exec(&self, namespace: &str) -> Duration {
         self.routes.execs().longest(namespace)
     }
@@ -253,6 +296,7 @@ mod tests {
         "responseStatus": {"code": 201}}), "p=")]
     #[case::collection(json!({"verb": "deletecollection", "objectRef": {"name": null}, "responseObject":
         {"items": [{"metadata": {"name": "a", "uid": "3"}}, {"metadata": {"name": "b", "uid": "4"}}]}}), "a=3 b=4")]
+    #[case::update(json!({"verb": "update"}), "")]
     #[case::refused(json!({"responseStatus": {"code": 409}}), "")]
     #[case::dry_body(json!({"requestObject": {"dryRun": ["All"]}}), "")]
     #[case::dry_query(json!({"requestURI": "/api/v1/namespaces/n/pods/p?a=b&dryRun=All"}), "")]
@@ -270,6 +314,26 @@ mod tests {
     #[case("kubernetes-admin", "manager/v1", Actor::Other)]
     fn blame(#[case] user: &str, #[case] agent: &str, #[case] actor: Actor) {
         assert_eq!(Actor::of(user, agent), actor);
+    }
+
+    #[test]
+    fn a_case_hears_the_operator_s_writes_in_its_namespace_and_in_its_name() {
+        let (routes, (sender, mut receiver)) =
+            (Routes { prefix: MARK.into(), ..Routes::default() }, unbounded_channel());
+        routes.writers().push(("case-1".into(), sender));
+        for (user, place, name) in [
+            ("operator", "namespaces/case-1/roles", "own"),
+            ("operator", "namespaces/case-2/roles", "another's"),
+            (USER, "namespaces/case-1/roles", "ours"),
+            ("operator", "clusterroles", "case-1-demo"),
+            ("system:serviceaccount:case-1:operator", "clusterroles", "demo"),
+            ("system:serviceaccount:case-2:operator", "clusterroles", "other"),
+        ] {
+            let write = json!({"verb": "create", "requestURI": format!("/apis/rbac/v1/{place}"), "user": {"username": user}, "objectRef": {"name": name}});
+            routes.route(event(write).to_string().as_bytes());
+        }
+        let heard: Vec<_> = std::iter::from_fn(|| Some(receiver.try_recv().ok()?.name)).collect();
+        assert_eq!(heard, ["own", "case-1-demo", "demo"]);
     }
 
     #[tokio::test]

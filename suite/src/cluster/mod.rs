@@ -14,6 +14,7 @@ mod removal;
 mod request;
 mod tenancy;
 pub mod wait;
+mod write;
 
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::Path;
@@ -40,6 +41,7 @@ pub use namespace::random_id;
 pub use objects::{Objects, RUN_LABEL, Reference, patch};
 pub use request::{Facts, Kind, Request};
 use tenancy::Tenancy;
+pub use write::Write;
 
 const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
 
@@ -249,6 +251,11 @@ impl Cluster {
     /// The deletions in `namespace` from now on. Closed at once if there is no audit log, and later if it is lost.
     pub fn deletions(&self, namespace: &str) -> UnboundedReceiver<Deletion> {
         self.audit.as_ref().map_or_else(|| unbounded_channel().1, |audit| audit.listen(namespace))
+    }
+
+    /// The operator's writes for `namespace` from now on. Closed at once if there is no audit log.
+    pub fn writes(&self, namespace: &str) -> UnboundedReceiver<Write> {
+        self.audit.as_ref().map_or_else(|| unbounded_channel().1, |audit| audit.writes(namespace))
     }
 
     /// For how long the operator has been running a command in a pod of `namespace`. Zero if there is no audit log.

@@ -71,6 +71,10 @@ pub enum Event {
     Leaders { since: usize, answer: Result<Vec<Share>, String> },
     /// The proxy passed on a request of the operator's.
     Asked(Call),
+    /// The operator sent a write, whether or not that changed anything.
+    Written(Written),
+    /// We did something for the operator that a user would otherwise have had to do.
+    Helped { what: String },
     /// The fault that this step asked for had its effect.
     Fault { step: usize, what: String },
     /// We took the operator away.
@@ -125,6 +129,15 @@ pub struct Call {
     pub conditional: bool,
     /// The status of the answer.
     pub code: u16,
+}
+
+/// A request of the operator's to create, change or delete an object.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub struct Written {
+    pub kind: String,
+    pub name: String,
+    /// The object was deleted or evicted.
+    pub deleted: bool,
 }
 
 impl Call {

@@ -32,7 +32,7 @@ pub struct Promises {
     /// It may replace a member that has failed, volumes included.
     #[serde(default)]
     pub replaces_failed_members: bool,
-    /// It may delete a workload and leave the pods running, in order to create it anew.
+    /// It may delete a workload and leave the pods running, in order to create it anew after an edit.
     #[serde(default)]
     pub recreates_workloads: bool,
     /// A pod that never turned ready on an earlier template must be deleted by hand. Shakedown then does that.
@@ -62,6 +62,10 @@ pub struct Promises {
     /// A pattern for the fields that depend on the resource's past by design, as `same-as-fresh` names them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub remembers: Option<Pattern>,
+    /// A pattern for `Kind/name` of the objects that it creates and then leaves to the user, such as a password.
+    /// No case deletes them, and they may outlive the resource.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unmanaged: Option<Pattern>,
 }
 
 impl Default for Promises {

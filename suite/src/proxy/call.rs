@@ -14,6 +14,8 @@ pub struct Parsed {
     pub plural: String,
     /// The path of the object, with no subresource.
     pub object: String,
+    /// The path and the query.
+    pub uri: String,
     /// It is part of a leader election.
     pub elects: bool,
 }
@@ -50,6 +52,7 @@ impl Parsed {
         let resource = below.map_or_else(|| plural.to_owned(), |below| format!("{plural}/{below}"));
         Some(Self {
             object: format!("/{}/{name}", parts[..=at].join("/")),
+            uri: request.uri.path_and_query().map(ToString::to_string).unwrap_or_default(),
             elects: plural == "leases" || holds(body, Object::LEADER_RECORD.as_bytes()),
             plural: plural.to_owned(),
             call: Call { verb, resource, name, conditional, code: 0 },

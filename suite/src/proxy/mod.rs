@@ -18,12 +18,14 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::watch;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::case::{Hitch, OnRequest};
+use crate::cluster::Write;
 use crate::history::Event;
 use faults::{Armed, Faults, Hold, Older};
 use relay::Upstream;
@@ -44,6 +46,7 @@ struct Shared {
     faults: watch::Sender<Faults>,
     session: watch::Sender<Session>,
     listener: OnceLock<Listener>,
+    writes: OnceLock<UnboundedSender<Write>>,
 }
 
 /// What the proxy knows of the operator.
@@ -90,6 +93,7 @@ impl Proxy {
                 faults: watch::Sender::default(),
                 session: watch::Sender::default(),
                 listener: OnceLock::new(),
+                writes: OnceLock::new(),
             });
             let server = AbortOnDropHandle::new(tokio::spawn(serve(listener, tls, shared.clone())));
             Ok(Self { address, authority, shared, _server: server })
@@ -113,6 +117,13 @@ impl Proxy {
 
     pub fn tell_to(&self, listener: impl Fn(Event) + Send + Sync + 'static) {
         self.shared.listener.get_or_init(|| Box::new(listener));
+    }
+
+    /// Every write of the operator's from now on, for a cluster that has no audit log to tell them.
+    pub fn writes(&self) -> UnboundedReceiver<Write> {
+        let (sender, receiver) = unbounded_channel();
+        self.shared.writes.get_or_init(|| sender);
+        receiver
     }
 
     /// Records repeated requests afresh.

@@ -209,6 +209,10 @@ fn record(shared: &Shared, parsed: &Parsed, any_version: bool) {
     if is_news {
         shared.tell(Event::Asked(call.clone()));
     }
+    if let Some(listener) = shared.writes.get() {
+        crate::cluster::Write::new(&call.verb.to_string(), &parsed.uri, &call.name, call.code)
+            .map(|it| listener.send(it));
+    }
 }
 
 fn plain(body: Incoming) -> Body {

@@ -236,10 +236,11 @@ impl Cleaner {
     }
 
     fn judgement(&self, mut judgement: Judgement) -> Judgement {
-        let Judgement { verdict: _, reason, violations, checks, topology } = &mut judgement;
+        let Judgement { verdict: _, reason, violations, checks, topology, help } = &mut judgement;
         let texts = (reason.iter_mut())
             .chain(violations.iter_mut().flat_map(|it| it.known.iter_mut().chain([&mut it.message])))
             .chain(checks.iter_mut().flat_map(|check| &mut check.why))
+            .chain(help)
             .chain(topology.iter_mut().map(|row| &mut row.note));
         texts.for_each(|text| *text = self.redactor.text(text));
         judgement

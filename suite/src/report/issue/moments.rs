@@ -136,6 +136,10 @@ impl Teller {
             }
             Event::Unwritten { .. } => "no member takes a write".into(),
             Event::Fault { what, .. } => format!("the fault fires: {what}"),
+            Event::Helped { what } => format!("Shakedown {what}"),
+            Event::Written(it) if proof => {
+                format!("the operator {} {} {}", if it.deleted { "deletes" } else { "writes" }, it.kind, it.name)
+            }
             Event::OperatorStarted => "the operator is at work again".into(),
             Event::Wrote { key } if proof => format!("the application acknowledges the key {key}"),
             Event::Drained { .. } if proof => {

@@ -120,7 +120,8 @@ impl Survey {
             Event::Gap { kind } => {
                 told(CASE, Shape::Warning, format!("the watch on {kind} expired, so changes may be missing"))
             }
-            Event::Progress { .. } | Event::Asked(_) => return None,
+            Event::Progress { .. } | Event::Asked(_) | Event::Written(_) => return None,
+            Event::Helped { what } => told(CASE, Shape::Warning, format!("Shakedown {what}")),
             Event::Leaders { answer, .. } => Mark { lane: LEADERS, ..readings::leaders(answer) },
             Event::Unwritten { why } => Mark { lane: DATA, ..readings::outage(why) },
             Event::Fault { what, .. } => told(CASE, Shape::Warning, format!("fault: {what}")),
