@@ -11,7 +11,7 @@ use crate::input::Selector;
 pub enum Ailment {
     /// It runs, and is not ready.
     Unready,
-    /// It is killed, and does not start again; nor does a new pod of its name.
+    /// Its containers are killed, and exit whenever they are started; so do those of a new pod of its name.
     Crash,
     /// Once deleted, it runs on for two seconds.
     StopSlowly,
@@ -27,6 +27,13 @@ pub struct Affliction {
     pub ailment: Ailment,
 }
 
+/// Pods of one namespace that are members of an application, and so are meant to keep running.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Members {
+    pub namespace: String,
+    pub pods: Pods,
+}
+
 /// Which pods.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub enum Pods {
@@ -38,7 +45,7 @@ pub enum Pods {
     Others { names: Vec<String>, selectors: Vec<Selector> },
     /// Those whose name holds this text.
     Called(String),
-    /// Those that hold this text anywhere.
+    /// Those that hold this text in their metadata or their spec.
     Marked(String),
     /// All, and nobody looks at them any more.
     Abandoned,

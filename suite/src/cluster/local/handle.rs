@@ -18,7 +18,7 @@ use super::isolation::{self, Namespace};
 use super::kept::{self, Note};
 use super::network::KUBERNETES_SERVICE;
 use super::software::Software;
-use super::{Affliction, Errand, Error, NAME, Outcome};
+use super::{Affliction, Errand, Error, Members, NAME, Outcome};
 use crate::cluster::{Request, audit};
 use crate::programs;
 
@@ -159,6 +159,11 @@ impl Local {
 
     pub fn afflict(&self, affliction: Affliction) -> Result<(), Error> {
         Ok(self.host.wish(&Wish::Afflict(affliction)).map(drop)?)
+    }
+
+    /// Lets the node tell a simulated member from a one-off pod, which it completes.
+    pub fn declare(&self, members: Members) -> Result<(), Error> {
+        Ok(self.host.wish(&Wish::Declare(members)).map(drop)?)
     }
 
     /// How many afflictions of this namespace have met no pod.

@@ -29,7 +29,7 @@ mod tests;
 #[cfg(not(target_os = "linux"))]
 mod unsupported;
 
-pub use affliction::{Affliction, Ailment, Pods};
+pub use affliction::{Affliction, Ailment, Members, Pods};
 pub use errand::{Errand, Outcome};
 #[cfg(target_os = "linux")]
 pub use handle::Local;

@@ -97,8 +97,10 @@ pub struct Simulated {
 impl NodePlan {
     /// Starts the `imageID` of a container that runs a stand-in, so that a history can be judged without the profile.
     pub const STAND_IN: &str = "stand-in://";
-    /// The message of a container that a fault keeps from starting.
+    /// The message of a container that a fault keeps from running.
     pub const HELD: &str = "a fault of the case keeps it down";
+    /// Ends a `containerID`, before the number of restarts that neither a fault nor an edit of the pod caused.
+    pub const CRASHES: &str = "-crashes-";
 
     /// What the pods are, for reports.
     pub fn pods(&self) -> &'static str {

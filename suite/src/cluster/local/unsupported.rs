@@ -6,7 +6,7 @@ use std::path::Path;
 use indicatif::MultiProgress;
 use tokio::process::Command;
 
-use super::{Affliction, Errand, Error, Outcome};
+use super::{Affliction, Errand, Error, Members, Outcome};
 use crate::cluster::Request;
 
 /// A cluster that never starts.
@@ -50,6 +50,10 @@ impl Local {
     }
 
     pub fn afflict(&self, _affliction: Affliction) -> Result<(), Error> {
+        match self.0 {}
+    }
+
+    pub fn declare(&self, _members: Members) -> Result<(), Error> {
         match self.0 {}
     }
 

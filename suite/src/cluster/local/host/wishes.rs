@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc::UnboundedSender;
 
 use crate::cluster::local::node::Faults;
-use crate::cluster::local::{Affliction, Errand};
+use crate::cluster::local::{Affliction, Errand, Members};
 
 #[derive(Deserialize, Serialize)]
 pub enum Wish {
@@ -21,6 +21,7 @@ pub enum Wish {
     /// Hand over a socket, on which the outcome will come.
     Run(Errand),
     Afflict(Affliction),
+    Declare(Members),
     /// Count the faults of this namespace that have had no effect.
     Idle(String),
     Cure(String),
@@ -71,6 +72,7 @@ impl Granter {
                 return (0, Some(theirs.into()));
             }
             Wish::Afflict(affliction) => self.faults.add(affliction),
+            Wish::Declare(members) => self.faults.declare(members),
             Wish::Idle(namespace) => return (self.faults.idle(&namespace).try_into().unwrap_or(u8::MAX), None),
             Wish::Cure(namespace) => self.faults.cure(&namespace),
         }

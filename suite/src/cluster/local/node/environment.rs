@@ -38,11 +38,19 @@ pub async fn declared(tenant: &Tenant, container: &Container, mut variables: Var
     Ok(variables)
 }
 
+/// Fails while a ConfigMap, a Secret or a key is missing that the container's variables need.
+pub async fn require_sources(tenant: &Tenant, container: &Container) -> Result<(), Error> {
+    let mut container = container.clone();
+    let has_source = |source: &EnvVarSource| source.config_map_key_ref.is_some() || source.secret_key_ref.is_some();
+    container.env.iter_mut().for_each(|env| env.retain(|it| it.value_from.as_ref().is_some_and(has_source)));
+    declared(tenant, &container, Variables::new()).await.map(drop)
+}
+
 async fn value_from(tenant: &Tenant, container: &Container, source: &EnvVarSource) -> Result<Option<String>, Error> {
-    let (data, name, key, optional) = if let Some(it) = &source.config_map_key_ref {
-        (config_map(tenant, &it.name, it.optional).await?, &it.name, &it.key, it.optional)
+    let (data, kind, name, key, optional) = if let Some(it) = &source.config_map_key_ref {
+        (config_map(tenant, &it.name, it.optional).await?, "ConfigMap", &it.name, &it.key, it.optional)
     } else if let Some(it) = &source.secret_key_ref {
-        (secret(tenant, &it.name, it.optional).await?, &it.name, &it.key, it.optional)
+        (secret(tenant, &it.name, it.optional).await?, "Secret", &it.name, &it.key, it.optional)
     } else if let Some(selector) = &source.field_ref {
         return field(tenant, &selector.field_path).map(Some);
     } else if let Some(selector) = &source.resource_field_ref {
@@ -50,12 +58,12 @@ async fn value_from(tenant: &Tenant, container: &Container, source: &EnvVarSourc
     } else {
         return Err(Error::Unsupported("this kind of `valueFrom`".to_owned()));
     };
-    Ok(entry(&data, name, key, optional)?.map(text))
+    Ok(entry(&data, &format!("{kind} {}/{name}", tenant.namespace), key, optional)?.map(text))
 }
 
 pub fn entry<'a>(data: &'a Data, name: &str, key: &str, optional: Option<bool>) -> Result<Option<&'a [u8]>, Error> {
     match data.get(key) {
-        None if optional != Some(true) => Err(Error::Missing(format!("key {key:?} of {name:?}"))),
+        None if optional != Some(true) => Err(Error::MissingKey { key: key.to_owned(), name: name.to_owned() }),
         value => Ok(value.map(Vec::as_slice)),
     }
 }
@@ -100,7 +108,8 @@ pub fn field(tenant: &Tenant, path: &str) -> Result<String, Error> {
 
 /// A request or a limit, in units of the divisor. A limit that is not set is the node's capacity.
 pub fn resource(tenant: &Tenant, own: Option<&Container>, selector: &ResourceFieldSelector) -> Result<String, Error> {
-    let mut containers = tenant.spec.containers.iter().chain(tenant.spec.init_containers.iter().flatten());
+    let pod = tenant.pod();
+    let mut containers = pod.spec.iter().flat_map(super::pod::containers);
     let container = containers.find(|it| Some(&it.name) == selector.container_name.as_ref()).or(own);
     let resources = json!(container.and_then(|container| container.resources.as_ref()));
     let (bound, name) = selector.resource.split_once('.').unwrap_or_default();

@@ -1,30 +1,36 @@
-//! The faults that stand, and what they mean for one pod.
+//! The faults that stand and the members that were declared, and what they mean for one pod.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use tokio::sync::watch;
 
 use super::pod::Tenant;
-use crate::cluster::local::Ailment;
-use crate::cluster::local::{Affliction, Pods};
+use crate::cluster::local::{Affliction, Ailment, Members, Pods};
 
 /// Each affliction, and whether it has had an effect.
 type Standing = Vec<(Affliction, AtomicBool)>;
 
 #[derive(Clone, Default)]
-pub struct Faults(Arc<watch::Sender<Standing>>);
+pub struct Faults {
+    standing: Arc<watch::Sender<Standing>>,
+    members: Arc<Mutex<Vec<Members>>>,
+}
 
 impl Faults {
+    pub fn declare(&self, members: Members) {
+        self.members.lock().expect("no holder panics").push(members);
+    }
+
     pub fn add(&self, affliction: Affliction) {
-        self.0.send_modify(|standing| standing.push((affliction, false.into())));
+        self.standing.send_modify(|standing| standing.push((affliction, false.into())));
     }
 
     /// How many of the namespace's faults have had no effect.
     pub fn idle(&self, namespace: &str) -> usize {
-        self.0
+        self.standing
             .borrow()
             .iter()
             .filter(|(it, struck)| it.namespace == namespace && !struck.load(Ordering::Relaxed))
@@ -32,11 +38,11 @@ impl Faults {
     }
 
     pub fn cure(&self, namespace: &str) {
-        self.0.send_modify(|standing| standing.retain(|(it, _)| it.namespace != namespace));
+        self.standing.send_modify(|standing| standing.retain(|(it, _)| it.namespace != namespace));
     }
 
     pub fn changes(&self) -> watch::Receiver<Standing> {
-        self.0.subscribe()
+        self.standing.subscribe()
     }
 }
 
@@ -52,14 +58,27 @@ fn means(pods: &Pods, pod: &Pod) -> bool {
         }
         Pods::Called(text) => pod.name_any().contains(text),
         Pods::Abandoned => true,
-        Pods::Marked(text) => serde_json::to_string(pod).is_ok_and(|json| json.contains(text)),
+        Pods::Marked(text) => serde_json::to_string(&(&pod.metadata, &pod.spec)).is_ok_and(|json| json.contains(text)),
     }
 }
 
+/// Whether the pod is there to finish a task. Its restart policy cannot tell, since members too may have `Never`.
+fn is_task(pod: &Pod, declared: &[Members]) -> bool {
+    let mut containers = pod.spec.iter().flat_map(|spec| &spec.containers);
+    let serves = containers.any(|it| it.ports.is_some() || it.readiness_probe.is_some() || it.liveness_probe.is_some());
+    let mut members = declared.iter().filter(|it| pod.metadata.namespace.as_ref() == Some(&it.namespace)).peekable();
+    let is_stranger = members.peek().is_some() && !members.any(|it| means(&it.pods, pod));
+    pod.owner_references().iter().any(|owner| owner.kind == "Job") || (is_stranger && !serves)
+}
+
 impl Tenant {
+    pub fn is_task(&self) -> bool {
+        is_task(&self.pod(), &self.node.faults.members.lock().expect("no holder panics"))
+    }
+
     /// Whether the pod has one of these ailments now. Whoever asks acts on it, so the fault counts as having struck.
     pub fn has(&self, ailments: &[Ailment]) -> bool {
-        let standing = self.node.faults.0.borrow();
+        let standing = self.node.faults.standing.borrow();
         let ours = standing.iter().filter(|(it, _)| it.namespace == self.namespace && ailments.contains(&it.ailment));
         ours.filter(|(it, _)| means(&it.pods, &self.pod()))
             .inspect(|(_, struck)| struck.store(true, Ordering::Relaxed))
@@ -70,7 +89,7 @@ impl Tenant {
     pub fn is_abandoned(&self) -> bool {
         self.node
             .faults
-            .0
+            .standing
             .borrow()
             .iter()
             .any(|(it, _)| it.namespace == self.namespace && matches!(it.pods, Pods::Abandoned))
@@ -78,9 +97,35 @@ impl Tenant {
 
     /// Resolves when the pod has one of these ailments, or, with `wanted` false, none.
     pub async fn until_it_has(&self, ailments: &[Ailment], wanted: bool) {
-        let mut changes = self.node.faults.changes();
+        let (mut changes, mut object) = (self.node.faults.changes(), self.object.clone());
         while self.has(ailments) != wanted {
-            let _ = changes.changed().await;
+            // An edit in place can bring a broken template, or take it away.
+            tokio::select! {
+                _ = changes.changed() => {}
+                Ok(()) = object.changed() => {}
+            }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+    use serde_json::{Value, json};
+
+    use super::super::object;
+    use super::*;
+
+    #[rstest]
+    #[case::member(json!({"metadata": {"name": "db-1"}}), false)]
+    #[case::one_off(json!({}), true)]
+    #[case::server(json!({"spec": {"containers": [{"name": "main", "ports": [{"containerPort": 80}]}]}}), false)]
+    #[case::nothing_declared(json!({"metadata": {"namespace": "other"}}), false)]
+    #[case::job(json!({"metadata": {"name": "db-init", "ownerReferences": [{"kind": "Job"}]}}), true)]
+    fn only_jobs_and_silent_strangers_are_tasks(#[case] more: Value, #[case] expected: bool) {
+        let mut pod = json!({"metadata": {"name": "backup", "namespace": "case"}});
+        json_patch::merge(&mut pod, &more);
+        let declared = [Members { namespace: "case".into(), pods: Pods::Called("db-".into()) }];
+        assert_eq!(is_task(&object(pod), &declared), expected);
     }
 }

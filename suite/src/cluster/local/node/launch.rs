@@ -21,6 +21,8 @@ const HOME: &str = "/.home";
 pub enum Error {
     #[error("{0} not found")]
     Missing(String),
+    #[error("couldn't find key {key} in {name}")]
+    MissingKey { key: String, name: String },
     #[error("the local node does not support {0}")]
     Unsupported(String),
     #[error("neither the container nor its entry in `local.images` has a command")]
@@ -41,7 +43,7 @@ impl Error {
     /// The word that a kubelet has for it.
     pub fn reason(&self) -> &'static str {
         match self {
-            Self::Missing(_) | Self::Unsupported(_) => "CreateContainerConfigError",
+            Self::Missing(_) | Self::MissingKey { .. } | Self::Unsupported(_) => "CreateContainerConfigError",
             Self::NoCommand | Self::Files(_) => "CreateContainerError",
             Self::Api(_) => "ContainerCreating",
         }
@@ -61,7 +63,12 @@ pub struct Launch {
 }
 
 impl Launch {
-    pub async fn prepare(tenant: &Tenant, container: &Container, image: &Image) -> Result<Self, Error> {
+    pub async fn prepare(
+        tenant: &Tenant,
+        container: &Container,
+        image: &Image,
+        is_restart: bool,
+    ) -> Result<Self, Error> {
         let own = tenant.folder.join("containers").join(&container.name);
         // As in a real container, only volumes outlast a restart.
         host::remove(&own)?;
@@ -88,7 +95,7 @@ impl Launch {
         let path = &tenant.node.software.path;
         variables.entry("PATH".to_owned()).and_modify(|own| *own = format!("{path}:{own}")).or_insert(path.clone());
 
-        let mounts = volumes::mounts(tenant, container, &variables).await?;
+        let mounts = volumes::mounts(tenant, container, &variables, &own, is_restart).await?;
         let mut launch =
             Self { argv: Vec::new(), variables, our_variables, directory: home, mounts, namespaces: Vec::new() };
         launch.argv = launch.command_line(container, image);

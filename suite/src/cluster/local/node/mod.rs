@@ -1,6 +1,8 @@
 //! Our node: what a kubelet and a volume provisioner do, with processes for containers and folders for volumes.
 
+mod atomic_writer;
 mod container;
+mod definition;
 mod environment;
 mod errands;
 mod faults;

@@ -6,13 +6,12 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use futures::FutureExt;
 use futures::future::join_all;
-use k8s_openapi::api::core::v1::{Pod, PodSpec};
+use k8s_openapi::api::core::v1::{Container, Pod, PodSpec};
 use kube::ResourceExt;
 use kube::api::{Api, DeleteParams, Patch, PatchParams, Preconditions};
 use serde_json::{Value, json};
-use tokio::sync::watch;
+use tokio::sync::{OnceCell, watch};
 use tokio::time::Instant;
 
 use super::container::{Instance, Supervisor};
@@ -39,12 +38,14 @@ pub struct Tenant {
     pub folder: PathBuf,
     pub network: Attachment,
     pub progress: watch::Sender<Progress>,
+    /// Set once all of its volumes are there.
+    pub mounted: OnceCell<()>,
     /// The processes that run now, by container.
     pub instances: Mutex<HashMap<String, Arc<Instance>>>,
 }
 
-/// Runs the pod until `object` closes. A pod that is deleted by force is killed at once.
-pub async fn run(node: Arc<Node>, mut object: watch::Receiver<Arc<Pod>>) {
+/// Runs the pod until `object` closes and its containers have ended. After a deletion by force, that takes a while.
+pub async fn run(node: Arc<Node>, object: watch::Receiver<Arc<Pod>>) {
     let pod = object.borrow().clone();
     let name = pod.name_any();
     let spec = pod.spec.clone().unwrap_or_default();
@@ -62,6 +63,7 @@ pub async fn run(node: Arc<Node>, mut object: watch::Receiver<Arc<Pod>>) {
         folder: node.folder.join("pods").join(pod.uid().unwrap_or_default()),
         network,
         progress: watch::Sender::new(Progress::new(&spec)),
+        mounted: OnceCell::new(),
         instances: Mutex::default(),
         spec,
         node: node.clone(),
@@ -69,8 +71,8 @@ pub async fn run(node: Arc<Node>, mut object: watch::Receiver<Arc<Pod>>) {
     node.tenants.lock().expect("no holder panics").push(tenant.clone());
 
     tokio::select! {
-        _ = object.wait_for(|_| false).map(drop) => {}
-        _ = async { tokio::join!(tenant.live(), volumes::refresh(&tenant)) } => {}
+        () = tenant.live() => {}
+        () = volumes::refresh(&tenant) => {}
     }
     // Those who follow a log learn of the end from this.
     tenant.progress.send_modify(Progress::abandon);
@@ -78,6 +80,11 @@ pub async fn run(node: Arc<Node>, mut object: watch::Receiver<Arc<Pod>>) {
     if let Err(error) = host::remove(&tenant.folder) {
         tracing::warn!("removing the folder of {}: {error}", tenant.name);
     }
+}
+
+/// In the order of [`Progress`].
+pub fn containers(spec: &PodSpec) -> impl Iterator<Item = &Container> {
+    spec.init_containers.iter().flatten().chain(&spec.containers)
 }
 
 impl Tenant {
@@ -109,7 +116,7 @@ impl Tenant {
     }
 
     async fn live(&self) {
-        let containers = self.spec.init_containers.iter().flatten().chain(&self.spec.containers).enumerate();
+        let containers = containers(&self.spec).enumerate();
         let supervisors = containers.map(|(index, container)| Supervisor { tenant: self, container, index }.run());
         let mut written = Value::Null;
         let (mut progress, mut object) = (self.progress.subscribe(), self.object.clone());
@@ -142,7 +149,13 @@ impl Tenant {
                 }
             }
         };
-        tokio::join!(join_all(supervisors), reporter);
+        let until_gone = async {
+            tokio::select! {
+                () = self.gone() => {}
+                () = reporter => self.gone().await,
+            }
+        };
+        tokio::join!(join_all(supervisors), until_gone);
     }
 
     /// Reports nothing until the pod is cured, but for what the control plane would write once it misses the node.
@@ -172,6 +185,15 @@ impl Tenant {
         }
     }
 
+    /// Resolves once the API server no longer has the pod.
+    async fn gone(&self) {
+        let _ = self.object.clone().wait_for(|_| false).await;
+    }
+
+    pub fn is_deleting(&self) -> bool {
+        self.object.has_changed().is_err() || self.pod().metadata.deletion_timestamp.is_some()
+    }
+
     /// Resolves once the pod is being deleted.
     pub async fn deleting(&self) {
         let _ = self.object.clone().wait_for(|pod| pod.metadata.deletion_timestamp.is_some()).await;
@@ -182,10 +204,11 @@ impl Tenant {
         let (start, mut object) = (Instant::now(), self.object.clone());
         loop {
             let asked = object.borrow_and_update().metadata.deletion_grace_period_seconds;
-            let seconds = asked.or(self.spec.termination_grace_period_seconds).unwrap_or(30);
+            let is_gone = object.has_changed().is_err();
+            let seconds = if is_gone { 0 } else { asked.or(self.spec.termination_grace_period_seconds).unwrap_or(30) };
             tokio::select! {
                 () = tokio::time::sleep(Duration::from_secs(seconds.max(1) as u64).saturating_sub(start.elapsed())) => return,
-                Ok(()) = object.changed() => {}
+                _ = object.changed(), if !is_gone => {}
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use std::net::Ipv4Addr;
 
-use k8s_openapi::api::core::v1::{Container, Pod, PodSpec};
+use k8s_openapi::api::core::v1::{Container, Pod, PodSpec, ResourceRequirements};
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -42,12 +42,16 @@ pub struct Exit {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Life {
     pub name: String,
+    /// The image and the resources that are in force, which lag behind an edit of the pod.
     pub image: String,
+    pub resources: Option<ResourceRequirements>,
     pub stand_in: bool,
     pub role: Role,
     pub state: State,
     pub previous: Option<Exit>,
     pub restarts: i32,
+    /// Those restarts that neither a fault nor an edit of the pod caused.
+    pub crashes: i32,
     /// It has passed its startup probe.
     pub started: bool,
     pub ready: bool,
@@ -104,9 +108,11 @@ impl Life {
             State::Ended(exit) => exit.status(),
         };
         let scheme = if self.stand_in { NodePlan::STAND_IN } else { "" };
+        let id = format!("process://{uid}-{}-{}{}{}", self.name, self.restarts, NodePlan::CRASHES, self.crashes);
         json!({
             "name": self.name, "image": self.image, "imageID": format!("{scheme}{}", self.image),
-            "containerID": self.has_run().then(|| format!("process://{uid}-{}-{}", self.name, self.restarts)),
+            "containerID": self.has_run().then_some(id),
+            "resources": self.resources, "allocatedResources": self.resources.as_ref().map(|it| &it.requests),
             "state": state, "lastState": self.previous.as_ref().map_or(json!({}), Exit::status),
             "restartCount": self.restarts, "started": self.started,
             "ready": self.ready || (self.role == Role::Init && self.exit_code() == Some(0)),
@@ -121,11 +127,13 @@ impl Progress {
         let life = |container: &Container, role| Life {
             name: container.name.clone(),
             image: container.image.clone().unwrap_or_default(),
+            resources: container.resources.clone(),
             stand_in: false,
             role,
             state: State::Waiting { reason, message: String::new() },
             previous: None,
             restarts: 0,
+            crashes: 0,
             started: false,
             ready: false,
         };
@@ -199,6 +207,7 @@ impl Progress {
         };
         json!({
             "phase": self.phase(), "startTime": self.since, "conditions": conditions.collect::<Vec<_>>(),
+            "observedGeneration": pod.metadata.generation,
             "hostIP": node, "podIP": address, "podIPs": [{"ip": address}],
             "initContainerStatuses": statuses(false), "containerStatuses": statuses(true),
         })

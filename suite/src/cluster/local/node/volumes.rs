@@ -1,77 +1,149 @@
 //! A pod's volumes as folders, and the files that ConfigMaps, Secrets and the downward API put in them.
 
-use std::collections::BTreeMap;
-use std::fs::{self, Permissions};
-use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::collections::HashSet;
+use std::fs;
 use std::path::{Component, Path, PathBuf};
+use std::time::Duration;
 
+use futures::future::{OptionFuture, try_join_all};
 use k8s_openapi::api::authentication::v1::TokenRequest;
 use k8s_openapi::api::core::v1::{
-    Container, KeyToPath, PersistentVolumeClaim, ProjectedVolumeSource, ServiceAccount, ServiceAccountTokenProjection,
-    Volume,
+    Container, Event, KeyToPath, PersistentVolumeClaim, ProjectedVolumeSource, ServiceAccount,
+    ServiceAccountTokenProjection, Volume,
 };
-use kube::ResourceExt;
 use kube::api::PostParams;
+use kube::{Resource, ResourceExt};
 use serde_json::json;
+use sha2::{Digest, Sha256};
+use tokio::time::{Instant, sleep, sleep_until};
 
+use super::atomic_writer::{self, Files};
+use super::container::SYNC;
 use super::environment::{self, Data, Variables};
 use super::launch::Error;
-use super::pod::Tenant;
+use super::pod::{self, Tenant};
+use super::status::now;
 use super::{object, storage};
+use crate::cluster::local::Ailment;
 use crate::cluster::local::isolation::Mount;
 
-/// Contents and modes, by path within a volume.
-type Files = BTreeMap<String, (Vec<u8>, Option<i32>)>;
+/// How long a mounted ConfigMap or Secret lags behind. Under a kubelet it is a minute or more.
+const PROPAGATION: Duration = Duration::from_secs(2);
 
-/// Fills the volumes that the container mounts.
-pub async fn mounts(tenant: &Tenant, container: &Container, variables: &Variables) -> Result<Vec<Mount>, Error> {
+/// Resolves once every volume that a container mounts is there. Until then no container starts, simulated or not.
+pub async fn mount_all(tenant: &Tenant) {
+    let plan = &tenant.node.software.plan;
+    let is_real = |it: &Container| plan.container(&it.name, it.image.as_deref().unwrap_or_default()).is_some();
+    let mount = async |volume: &Volume| {
+        let uses = |it: &&Container| it.volume_mounts.iter().flatten().any(|mount| mount.name == volume.name);
+        let users: Vec<_> = pod::containers(&tenant.spec).filter(uses).collect();
+        let mounted = match projection(volume) {
+            Some(_) if users.iter().copied().any(is_real) => fill(tenant, volume).await,
+            Some(mut projection) if !users.is_empty() => {
+                // Nobody will read the files, so only what can be missing is asked for.
+                let sources = projection.sources.iter_mut();
+                sources.for_each(|all| all.retain(|it| it.config_map.is_some() || it.secret.is_some()));
+                project(tenant, &projection, &own_folder(tenant, volume)).await.map(drop)
+            }
+            _ => Ok(()),
+        };
+        mounted.map_err(|error| format!("MountVolume.SetUp failed for volume {:?} : {error}", volume.name))
+    };
+    let (mut pause, mut told) = (Duration::from_millis(20), HashSet::new());
+    while let Err(message) = try_join_all(tenant.spec.volumes.iter().flatten().map(&mount)).await {
+        // A kubelet is too slow to miss what is created just after the pod.
+        if pause == SYNC && told.insert(message.clone()) {
+            warn(tenant, "FailedMount", &message).await;
+        }
+        sleep(pause).await;
+        pause = (pause * 2).min(SYNC);
+        tenant.until_it_has(&[Ailment::Vanish], false).await;
+    }
+}
+
+async fn warn(tenant: &Tenant, reason: &str, message: &str) {
+    let event: Event = object(json!({
+        "metadata": {"generateName": format!("{:.200}-", tenant.name.replace('.', "-"))},
+        "involvedObject": tenant.pod().object_ref(&()), "source": {"component": "kubelet", "host": tenant.spec.node_name},
+        "type": "Warning", "reason": reason, "message": message, "count": 1, "firstTimestamp": now(), "lastTimestamp": now(),
+    }));
+    if let Err(error) = tenant.api::<Event>().create(&PostParams::default(), &event).await {
+        tracing::warn!("writing an event about {}: {error}", tenant.name);
+    }
+}
+
+/// The container's volumes. What it mounts of a ConfigMap or a Secret by `subPath` is a copy, in its `own` folder.
+pub async fn mounts(
+    tenant: &Tenant,
+    container: &Container,
+    variables: &Variables,
+    own: &Path,
+    is_restart: bool,
+) -> Result<Vec<Mount>, Error> {
     let mut mounts = Vec::new();
     for mount in container.volume_mounts.iter().flatten() {
         let volume = tenant.spec.volumes.iter().flatten().find(|volume| volume.name == mount.name);
-        let mut source =
-            fill(tenant, volume.ok_or_else(|| Error::Missing(format!("volume {:?}", mount.name)))?).await?;
+        let volume = volume.ok_or_else(|| Error::Missing(format!("volume {:?}", mount.name)))?;
+        let (folder, is_projected) = (folder(tenant, volume).await?, projection(volume).is_some());
+        if !atomic_writer::is_written(&folder) {
+            fill(tenant, volume).await?;
+        } else if is_restart {
+            // A volume stays mounted when its source is deleted.
+            let _ = fill(tenant, volume).await;
+        }
         let expanded = mount.sub_path_expr.as_ref().map(|path| environment::expand(path, variables));
-        if let Some(path) = expanded.as_ref().or(mount.sub_path.as_ref()) {
-            if !Path::new(path).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
+        let source = match expanded.as_ref().or(mount.sub_path.as_ref()) {
+            None => folder,
+            Some(path) if !stays_within(&folder, Path::new(path)) => {
                 return Err(Error::Unsupported(format!("the subPath {path:?}, which leaves its volume")));
             }
-            source.push(path);
-            if !source.exists() {
-                fs::create_dir_all(&source)?;
+            Some(path) if is_projected => {
+                let copy = own.join("subpaths").join(mounts.len().to_string()).join(path);
+                atomic_writer::snapshot(&folder.join(path), &copy).map(|()| copy)?
             }
-        }
+            Some(path) if folder.join(path).exists() => folder.join(path),
+            Some(path) => fs::create_dir_all(folder.join(path)).map(|()| folder.join(path))?,
+        };
         mounts.push(Mount { source, target: format!("/{}", mount.mount_path.trim_matches('/')) });
     }
     Ok(mounts)
 }
 
-/// Writes projected files again when their source changes, for ever.
+/// Whether `path` leads to a place in `folder`, whatever links a pod has left there.
+pub fn stays_within(folder: &Path, path: &Path) -> bool {
+    let whole = folder.join(path);
+    let nearest = whole.ancestors().find(|it| it.symlink_metadata().is_ok()).and_then(|it| it.canonicalize().ok());
+    path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
+        && nearest.is_some_and(|it| it.starts_with(folder))
+}
+
+/// Writes projected files again, for ever: a while after their source changes, and at once when the pod is relabelled.
 pub async fn refresh(tenant: &Tenant) {
     let (mut changes, mut object) = (tenant.node.config_changes.subscribe(), tenant.object.clone());
-    let volumes = tenant.spec.volumes.iter().flatten();
-    let projected: Vec<_> = volumes.filter_map(|volume| Some((volume, projection(volume)?.sources?))).collect();
-    let mut seen = tenant.pod();
+    let volumes = || tenant.spec.volumes.iter().flatten();
+    let sources = volumes().filter_map(|volume| projection(volume)?.sources).flatten();
+    let names: HashSet<_> =
+        sources.filter_map(|it| it.config_map.map(|it| it.name).or(it.secret.map(|it| it.name))).collect();
+    let (mut seen, mut due) = (tenant.pod(), None);
     loop {
-        // With no name, because the pod was relabelled or we lagged, anything may have changed.
-        let changed = tokio::select! {
-            change = changes.recv() => match change {
-                Ok((namespace, _)) if namespace != tenant.namespace => continue,
-                change => change.ok().map(|(_, name)| name),
-            },
+        tokio::select! {
+            change = changes.recv() => {
+                // If we lagged, anything may have changed.
+                if change.ok().is_none_or(|(namespace, name)| namespace == tenant.namespace && names.contains(&name)) {
+                    due = due.or(Some(Instant::now() + PROPAGATION));
+                }
+                continue;
+            }
             Ok(()) = object.changed() => {
                 let before = std::mem::replace(&mut seen, tenant.pod());
                 if (before.labels(), before.annotations()) == (seen.labels(), seen.annotations()) {
                     continue;
                 }
-                None
             }
-        };
-        for (volume, sources) in &projected {
-            let maps = sources.iter().filter_map(|source| Some(&source.config_map.as_ref()?.name));
-            let mut names = maps.chain(sources.iter().filter_map(|source| Some(&source.secret.as_ref()?.name)));
-            if changed.as_ref().is_none_or(|changed| names.any(|name| name == changed))
-                && own_folder(tenant, volume).exists()
+            Some(()) = OptionFuture::from(due.map(sleep_until)) => due = None,
+        }
+        for volume in volumes() {
+            if atomic_writer::is_written(&own_folder(tenant, volume))
                 && let Err(error) = fill(tenant, volume).await
             {
                 tracing::warn!("refreshing the volume {} of {}: {error}", volume.name, tenant.name);
@@ -84,22 +156,33 @@ fn own_folder(tenant: &Tenant, volume: &Volume) -> PathBuf {
     tenant.folder.join("volumes").join(&volume.name)
 }
 
-/// Any other kind of volume, `hostPath` included, is an empty folder: a pod is given none of the user's files.
-async fn fill(tenant: &Tenant, volume: &Volume) -> Result<PathBuf, Error> {
+/// Every volume starts empty, since a pod is given none of the user's files. `hostPath` and `nfs` outlast the pod.
+async fn folder(tenant: &Tenant, volume: &Volume) -> Result<PathBuf, Error> {
     let generated = volume.ephemeral.as_ref().map(|_| format!("{}-{}", tenant.name, volume.name));
-    let folder = match volume.persistent_volume_claim.as_ref().map(|it| &it.claim_name).or(generated.as_ref()) {
-        Some(name) => {
-            let claim = tenant.api::<PersistentVolumeClaim>().get_opt(name).await?;
-            let bound = claim.and_then(|claim| claim.spec?.volume_name);
-            storage::folder(&tenant.node, &bound.ok_or_else(|| Error::Missing(format!("bound claim {name:?}")))?)
-        }
-        None => own_folder(tenant, volume),
+    let claim = volume.persistent_volume_claim.as_ref().map(|it| &it.claim_name).or(generated.as_ref());
+    let on_host = volume.host_path.as_ref().map(|it| json!([tenant.spec.node_name, it.path]));
+    let shared = on_host.or(volume.nfs.as_ref().map(|it| json!([it.server, it.path])));
+    let folder = if let Some(name) = claim {
+        let claim = tenant.api::<PersistentVolumeClaim>().get_opt(name).await?;
+        let bound = claim.and_then(|claim| claim.spec?.volume_name);
+        storage::folder(&tenant.node, &bound.ok_or_else(|| Error::Missing(format!("bound claim {name:?}")))?)
+    } else if let Some(place) = shared {
+        // Cases share the node, and must not meet each other's files.
+        let digest = Sha256::digest(format!("{} {place}", tenant.namespace));
+        tenant.node.folder.join("shared").join(hex::encode(&digest[..8]))
+    } else {
+        own_folder(tenant, volume)
     };
     fs::create_dir_all(&folder)?;
-    if let Some(projection) = projection(volume) {
-        write(&folder, &project(tenant, &projection, &folder).await?, projection.default_mode.unwrap_or(0o644))?;
-    }
     Ok(folder)
+}
+
+/// Writes the volume's files, if it is of a kind that has any.
+async fn fill(tenant: &Tenant, volume: &Volume) -> Result<(), Error> {
+    let Some(projection) = projection(volume) else { return Ok(()) };
+    let folder = own_folder(tenant, volume);
+    let files = project(tenant, &projection, &folder).await?;
+    Ok(atomic_writer::write(&folder, &files, projection.default_mode.unwrap_or(0o644))?)
 }
 
 /// The volume as a projected one, of which the three older kinds are special cases.
@@ -122,11 +205,21 @@ async fn project(tenant: &Tenant, projection: &ProjectedVolumeSource, folder: &P
     for source in projection.sources.iter().flatten() {
         if let Some(it) = &source.config_map {
             let data = environment::config_map(tenant, &it.name, it.optional).await?;
-            files.extend(select(data, &it.name, it.items.as_deref(), it.optional)?);
+            files.extend(select(
+                data,
+                &format!("ConfigMap {}/{}", tenant.namespace, it.name),
+                it.items.as_deref(),
+                it.optional,
+            )?);
         }
         if let Some(it) = &source.secret {
             let data = environment::secret(tenant, &it.name, it.optional).await?;
-            files.extend(select(data, &it.name, it.items.as_deref(), it.optional)?);
+            files.extend(select(
+                data,
+                &format!("Secret {}/{}", tenant.namespace, it.name),
+                it.items.as_deref(),
+                it.optional,
+            )?);
         }
         for item in source.downward_api.iter().flat_map(|it| it.items.iter().flatten()) {
             let text = match (&item.field_ref, &item.resource_field_ref) {
@@ -169,29 +262,4 @@ async fn token(tenant: &Tenant, wanted: &ServiceAccountTokenProjection) -> Resul
     let issued: serde_json::Value =
         accounts.create_subresource("token", account, &PostParams::default(), &request).await?;
     Ok(issued["status"]["token"].as_str().unwrap_or_default().to_owned())
-}
-
-/// Makes the folder's files those given. A reader sees each file whole, old or new.
-fn write(folder: &Path, files: &Files, default_mode: i32) -> io::Result<()> {
-    for entry in fs::read_dir(folder)? {
-        let entry = entry?;
-        let is_wanted = files.keys().any(|path| folder.join(path) == entry.path());
-        // An empty file may be where another volume is mounted.
-        if !is_wanted && entry.metadata().is_ok_and(|file| file.is_file() && file.len() > 0) {
-            fs::remove_file(entry.path())?;
-        }
-    }
-    for (path, (content, mode)) in files {
-        let path = folder.join(path);
-        if fs::read(&path).is_ok_and(|present| present == *content) {
-            continue;
-        }
-        fs::create_dir_all(path.parent().unwrap_or(folder))?;
-        let mut file = tempfile::NamedTempFile::new_in(folder.parent().unwrap_or(folder))?;
-        file.write_all(content)?;
-        // The pod runs as the file's owner, whichever user the mode was meant for.
-        file.as_file().set_permissions(Permissions::from_mode(mode.unwrap_or(default_mode) as u32 | 0o400))?;
-        file.persist(path)?;
-    }
-    Ok(())
 }

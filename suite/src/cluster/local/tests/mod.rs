@@ -1,6 +1,7 @@
 //! Real clusters, whose pods are shell scripts.
 
 mod isolated;
+mod lifecycle;
 mod lifetime;
 mod pods;
 
@@ -130,6 +131,14 @@ impl Bench {
             condition(pod, "Ready") == "True" && pod["metadata"]["deletionTimestamp"].is_null()
         })
         .await
+    }
+
+    /// Waits for the event which says that the pod lacks a volume.
+    async fn failed_mount(&self, name: &str, cause: &str) {
+        let events = self.api("v1", "Event").await;
+        let about = kube::api::ListParams::default().fields(&format!("involvedObject.name={name},reason=FailedMount"));
+        let tells = |event: &DynamicObject| event.data["message"].as_str().unwrap().ends_with(cause);
+        eventually(cause, async || events.list(&about).await.unwrap().iter().any(tells).then_some(())).await;
     }
 
     /// Deletes the pod, and waits until it is gone or replaced.

@@ -48,6 +48,7 @@ async fn scenarios(version: Option<&str>, isolated: bool) {
         custom_owners_are_collected(&bench),
         pods_that_shun_each_other_get_a_node_each(&bench),
         a_mapping_can_be_for_one_container(&bench),
+        lifecycle::scenarios(&bench, version.is_none()),
     );
     assert_eq!(bench.local.stop().await.unwrap(), None);
 }
@@ -130,8 +131,7 @@ async fn configuration_reaches_the_process(bench: &Bench) {
             {"name": "word", "secret": {"secretName": "word"}},
         ],
     }})).await;
-    let message = |pod: &Value| pod["status"]["containerStatuses"][0]["state"]["waiting"]["message"].clone();
-    bench.pod("configured", "waiting for its Secret", |pod| message(pod) == "secret \"word\" not found").await;
+    bench.failed_mount("configured", "secret \"word\" not found").await;
     bench.apply("v1", "Secret", "word", json!({"stringData": {"word": "open"}})).await;
 
     let address = bench.ready("configured").await["status"]["podIP"].as_str().unwrap().to_owned();
