@@ -53,6 +53,7 @@ promises:
   leavesFirst: true
   failsOver: true
   survivesVolumeLoss: true
+  unmanaged: ^Secret/ # The members' password, of which there is no other copy.
 options:
   rollout:
     recreate: {spec: {rollout: Recreate}}

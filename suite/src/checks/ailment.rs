@@ -20,7 +20,12 @@ impl Ailments {
     /// Why, from this entry on, nothing can be held against the operator.
     pub fn observe(&mut self, state: &State, entry: &Entry) -> Option<String> {
         match &entry.event {
-            Event::Changed(object) => self.crash(object, object.pod()?),
+            Event::Changed(object) => {
+                // Nor is the restart for a new image a crash.
+                let edited = self.have_worked.get_mut(&object.uid).filter(|_| state.restarting(&entry.event).is_some());
+                edited.into_iter().for_each(|exits| *exits += 1);
+                self.crash(object, object.pod()?)
+            }
             Event::Step { targets, .. } if matches!(state.action(), Some(Action::OnPods { .. })) => {
                 // The exit that the fault causes is no crash of the stand-in's own.
                 let struck = self.have_worked.iter_mut().filter(|(uid, _)| targets.contains(uid));
@@ -32,7 +37,9 @@ impl Ailments {
                 self.settled = working_members(state).map(|pod| (pod.uid.clone(), restarts(pod))).collect();
                 None
             }
-            Event::Stalled { .. } => unready_stand_in(state).or_else(|| self.sick_application(state)),
+            Event::Stalled { .. } => {
+                new_password(state).or_else(|| unready_stand_in(state)).or_else(|| self.sick_application(state))
+            }
             _ => None,
         }
     }
@@ -74,6 +81,18 @@ fn restarts(pod: &Object) -> u64 {
 fn working_members(state: &State) -> impl Iterator<Item = &Object> {
     let members = (0..state.sizes.len()).flat_map(|group| state.pods(group));
     members.map(|pod| &*pod.now).filter(|pod| pod.pod().is_some_and(|pod| pod.containers_ready))
+}
+
+/// We took the only copy of a Secret, and the operator did what it could.
+fn new_password(state: &State) -> Option<String> {
+    let secret = state.lost_secrets.iter().find(|it| it.regenerated)?;
+    super::converges::missing_children(state).is_none().then(|| {
+        format!(
+            "the deleted Secret {0} came back with other values, which the application may not know\n  \
+             cure: if it cannot be replaced, declare `promises.unmanaged: ^Secret/{0}$`",
+            secret.name
+        )
+    })
 }
 
 fn unready_stand_in(state: &State) -> Option<String> {

@@ -1,4 +1,5 @@
-//! `budget`: the operator keeps no more members down than it promises. A terminating pod is down.
+//! `budget`: the operator keeps no more members down than it promises. A pod is down once it terminates, or once its
+//! image is edited.
 
 use std::collections::HashSet;
 
@@ -24,10 +25,12 @@ impl Check for Budget {
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
         if let Event::Changed(pod) = &entry.event
             && pod.serves()
+            && state.live(&pod.uid).is_some_and(|pod| pod.updating.is_none())
         {
             self.came_up.insert(pod.uid.clone());
         }
-        let pod = state.leaving(&entry.event).filter(|pod| self.came_up.contains(&pod.uid))?;
+        let restarting = state.restarting(&entry.event).filter(|pod| self.came_up.remove(&pod.uid));
+        let pod = restarting.or(state.leaving(&entry.event).filter(|pod| self.came_up.contains(&pod.uid)))?;
         let (epoch, allowed) = (&state.epoch, state.script.promises.max_unavailable?);
         if epoch.lapsed || epoch.opaque || !epoch.disturbed.is_empty() {
             return None;
@@ -98,5 +101,12 @@ mod tests {
     fn it_does_not_bind_after_a_command_or_a_stop() {
         Story::settled(3, ONE).run().terminate("db-2").terminate("db-1").assert_unbroken();
         Story::settled(3, ONE).lapse().terminate("db-2").terminate("db-1").assert_unbroken();
+    }
+
+    #[test]
+    fn a_pod_that_is_updated_in_place_is_down_until_it_has_restarted() {
+        let mut story = Story::settled(2, "promises: {maxUnavailable: 1}");
+        story.roll().image("db-1", "new").clone().restart("db-1").image("db-0", "new").assert_unbroken();
+        story.image("db-0", "new").assert_breaks("budget", "2 members down at once");
     }
 }

@@ -18,20 +18,12 @@ pub struct Cleanup {
 
 /// Whether the object was made for the deleted resource. Claims aside, since they have a policy.
 fn belongs(state: &State, deleted: &Deleted, object: &Tracked) -> bool {
-    let unowned_fixture =
-        object.is_fixture() && !object.is_lock() && object.owner.is_none() && object.born > deleted.born;
-    let listed = |action: &Action| match action {
-        Action::Create { objects } => {
-            objects.iter().any(|it| it["kind"] == object.kind && it["metadata"]["name"] == object.name)
-        }
-        _ => false,
-    };
+    let name = &state.script.resource.name;
+    let bears_name = object.name.contains(name) || object.labels.values().any(|value| value == name);
+    let unowned = object.owner.is_none() && object.born > deleted.born && bears_name && state.is_managed(object);
     !matches!(object.detail, Detail::Claim { .. } | Detail::Notice { .. })
-        && (object.group.is_some()
-            || state.descends(object, &deleted.uid)
-            || (unowned_fixture
-                && object.name.contains(&state.script.resource.name)
-                && !state.script.actions().any(listed)))
+        && !state.is_resource(object)
+        && (object.group.is_some() || state.descends(object, &deleted.uid) || unowned)
 }
 
 impl Check for Cleanup {
@@ -153,7 +145,6 @@ mod tests {
         let service = json!({"apiVersion": "v1", "kind": "Service"});
         let lock = json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {Object::LEADER_RECORD: "me"}});
         deleted("retain").edit("demo-lock", lock).settle().assert_passes();
-        deleted("retain").edit("demo-key", json!({"apiVersion": "v1", "kind": "Secret"})).settle().assert_passes();
         let mut foreign = service.clone();
         foreign["metadata"] = json!({"ownerReferences": [{"kind": "Mesh", "uid": "mesh"}]});
         deleted("retain").edit("demo-mesh", foreign).settle().assert_passes();
@@ -187,5 +178,26 @@ mod tests {
         let mut story = deleting("retain");
         (0..5).for_each(|_| _ = story.set("db", 1).remove("db-0").pod("db-0"));
         story.assert_unbroken();
+    }
+
+    #[test]
+    fn an_unowned_object_of_any_kind_must_go_unless_it_is_left_to_the_user() {
+        for kind in ["Secret", "PodDisruptionBudget", "Role", "ClusterRoleBinding"] {
+            let object = json!({"apiVersion": "v1", "kind": kind});
+            deleted("retain")
+                .edit("demo-x", object.clone())
+                .stall()
+                .assert_breaks("cleanup", &format!("{kind} demo-x"));
+            deleted(&format!("retain, unmanaged: ^{kind}/demo-x")).edit("demo-x", object).settle().assert_passes();
+        }
+        let labelled = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"labels": {"instance": "demo"}}});
+        deleted("retain").edit("password", labelled).stall().assert_breaks("cleanup", "Secret password");
+    }
+
+    #[test]
+    fn what_was_there_before_the_resource_may_stay_though_its_kind_was_learnt_later() {
+        let mut story = deleted("retain");
+        let role = json!({"kind": "Role", "metadata": {"name": "demo-operator", "uid": "r", "resourceVersion": "1"}});
+        story.add(crate::history::Event::Changed(Arc::new(Object::new(role)))).settle().assert_passes();
     }
 }

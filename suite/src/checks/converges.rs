@@ -35,7 +35,7 @@ impl Check for Converges {
             Some(Action::WaitForVolumes) => groups.filter_map(|group| small_volumes(state, group)).collect(),
             _ => {
                 let groups = groups.filter_map(|group| lack(state, group).or_else(|| small_volumes(state, group)));
-                groups.chain(missing_fixtures(state)).collect()
+                groups.chain(missing_children(state)).chain(super::metadata::stale(state)).collect()
             }
         }
     }
@@ -50,7 +50,12 @@ fn no_new_pod(state: &State) -> Option<Finding> {
     // Where a fault lies in wait for the pod, that must have reached the node.
     let awaited = state.script.actions().take(state.step.unwrap_or(0)).any(Action::needs_node);
     let arrived = |pod: &Pod| !awaited || pod.is_held() || pod.started;
-    let there = state.objects().any(|pod| pod.group.is_some() && pod.pod().is_some_and(arrived) && pod.born > edit);
+    let in_place = |pod: &Tracked| {
+        let edited = state.template.as_ref().is_some_and(|it| it.entry == edit && it.is_in_place_on(pod));
+        edited && (!awaited || state.ails(pod) || pod.updating.is_none())
+    };
+    let is_new = |pod: &Tracked| pod.pod().is_some_and(arrived) && (pod.born > edit || in_place(pod));
+    let there = state.objects().any(|pod| pod.group.is_some() && is_new(pod));
     (!there).then(|| Finding::new("the edit brought no new pod", [edit]))
 }
 
@@ -68,10 +73,13 @@ fn small_volumes(state: &State, group: usize) -> Option<Finding> {
     (!pods.is_empty()).then(|| Finding::new(message, state.last_edit.iter().map(|edit| edit.0)))
 }
 
-fn missing_fixtures(state: &State) -> Option<Finding> {
+pub(super) fn missing_children(state: &State) -> Option<Finding> {
     let deleted = state.targets.keys().filter(|uid| matches!(state.acted_on(uid), Some(Action::DeleteChildren)));
-    let is_back =
-        |old: &Tracked| state.objects().any(|it| it.kind == old.kind && it.name == old.name && it.uid != old.uid);
+    let is_back = |old: &Tracked| {
+        let prefix = |it: &Tracked| it.value()["metadata"]["generateName"].as_str().map(str::to_owned);
+        let mut others = state.objects().filter(|it| it.kind == old.kind && it.uid != old.uid);
+        others.any(|it| it.name == old.name || prefix(old).is_some_and(|wanted| prefix(it) == Some(wanted)))
+    };
     let missing: Vec<_> = deleted.filter_map(|uid| state.known(uid)).filter(|old| !is_back(old)).collect();
     let message =
         format!("these were deleted, and never came back: {}", list(missing.iter().map(|it| it.now.to_string())));
@@ -103,7 +111,8 @@ pub fn outdated(state: &State, group: usize) -> Vec<&Tracked> {
     // The mark may never reach a pod, for instance if it goes into a config file. Then being new has to do.
     let marked = |object: &Tracked| object.json().contains(&template.revision);
     let shows = pods.iter().chain(&state.workloads(group)).any(|object| marked(object));
-    pods.retain(|pod| revoked(pod) || pod.born < template.entry || state.superseded(pod) || (shows && !marked(pod)));
+    let old = |pod: &Tracked| pod.born < template.entry && !(template.is_in_place_on(pod) && pod.updating.is_none());
+    pods.retain(|pod| revoked(pod) || old(pod) || state.superseded(pod) || (shows && !marked(pod)));
     pods
 }
 
@@ -139,6 +148,7 @@ fn lack(state: &State, group: usize) -> Option<Finding> {
             "on a claim that is being deleted or is missing",
             those(&|pod| pod.pod().is_some_and(|pod| pod.claims.iter().any(doomed))),
         ),
+        ("that have yet to restart on their new image", those(&|pod| pod.updating.is_some())),
         ("not ready", those(&|pod| !pod.serves())),
     ];
     if let Some((fault, odd)) = faults.into_iter().find(|(_, odd)| !odd.is_empty()) {
@@ -391,5 +401,34 @@ mod tests {
         let message =
             bare.bare_pod("a").settle().doom("a").remove("a").stall().judgement().violations.remove(0).message;
         assert_eq!(message, "group db has 0 of 1 pods");
+    }
+
+    #[test]
+    fn a_pod_may_be_updated_in_place() {
+        let mut story = Story::settled(1, "");
+        story.roll().image("db-0", Story::REVISION).clone().stall().assert_breaks("converges", "old template: db-0");
+        story.restart("db-0").settle().assert_passes();
+
+        let annotated = |key: &str| {
+            let target = crate::case::Target::of(&json!({}));
+            let body = json!({"spec": {"podAnnotations": {"example.org/roll": Story::REVISION}}});
+            let edit = Edit::new(Change::Template, vec![crate::case::Patch { target, body }]);
+            let mut story = Story::settled(1, "");
+            story.step(Action::Edit(Edit { revision: Some(Story::REVISION.into()), ..edit }), &[]);
+            story.edit("db-0", json!({"metadata": {"annotations": {key: Story::REVISION}}})).clone()
+        };
+        annotated("example.org/roll").settle().assert_passes();
+        annotated("wanted-spec").stall().assert_breaks("converges", "old template: db-0");
+    }
+
+    #[test]
+    fn a_secret_must_come_back_and_a_new_password_excuses_what_follows() {
+        let secret = |hash| json!({"apiVersion": "v1", "kind": "Secret", "data": {"password": hash}});
+        let mut story = Story::settled(1, "");
+        story.edit("key", secret("one")).step(Action::DeleteChildren, &["key"]).remove("key");
+        story.clone().stall().assert_breaks("converges", "never came back: Secret key");
+        story.clone().edit("key", secret("one")).unready("db-0").destroy("db-0").assert_breaks("no-restart", "db-0");
+        story.edit("key", secret("two")).destroy("db-0").clone().pod("db-0").settle().assert_passes();
+        story.stall().assert_inconclusive("Secret key came back with other values");
     }
 }

@@ -1,5 +1,6 @@
 //! What an operator may say instead of making a change.
 
+use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -10,11 +11,28 @@ use crate::history::{Detail, Event, State};
 use crate::input::Vars;
 use crate::profile::{Change, Refusal};
 
-/// Healthy operators warn of many things. Only a word about ownership explains why a workload is left alone.
+/// Healthy operators warn of many things. Only a word about ownership explains why a workload is left alone:
+/// "already exists" is what an operator says that has lost sight of it.
 static OWNERSHIP: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i)\b(own(s|ed|er\w*)|(un|not)owned|adopt\w*|already ?exists|(controlled|managed) by)\b")
+    Regex::new(r"(?i)\b(own(s|ed|er\w*)|(un|not)owned|adopt\w*|(controlled|managed) by)\b")
         .expect("the pattern is valid")
 });
+
+/// client-go's recorder sends this many events about one object, and then only one every five minutes.
+const EVENT_BURST: u64 = 25;
+
+/// That a refusal by event may have been dropped before it was sent.
+fn unheard(state: &State, resource: &str) -> Option<String> {
+    let mut sent = HashMap::<String, u64>::new();
+    for event in state.objects().filter(|it| matches!(&it.detail, Detail::Notice { about, .. } if about == resource)) {
+        let event = event.value();
+        let count = sent.entry(event["source"].to_string()).or_default();
+        *count = count.saturating_add(event["count"].as_u64().unwrap_or(1));
+    }
+    sent.values().any(|count| *count >= EVENT_BURST).then(|| {
+        format!("the declared event is presumed, as client-go drops an object's events after the first {EVENT_BURST}")
+    })
+}
 
 fn declared(state: &State, change: Change) -> impl Iterator<Item = &Refusal> {
     state.script.refusals.iter().filter(move |refusal| refusal.of == change)
@@ -53,6 +71,8 @@ pub fn excuse(state: &State) -> Option<Event> {
             .then(|| format!("`{}` is true", status.source())),
         _ => None,
     });
+    let by_event = declared(state, change).any(|refusal| refusal.event.is_some());
+    let refused = refused.or_else(|| unheard(state, &resource.uid).filter(|_| by_event));
     let declined = || {
         let (_, disowned) = state.disowned()?;
         let stale = conditions(&state.before_disowning.as_ref()?.value());
@@ -162,5 +182,24 @@ mod tests {
         let state = Story::settled(3, REFUSALS).state();
         assert!(denial(&state, Change::ScaleUp, "the webhook denied it").is_none());
         assert!(denial(&state, Change::ScaleDown, "over quota").is_none());
+    }
+
+    #[test]
+    fn a_declared_event_is_presumed_once_client_go_would_drop_it() {
+        let after = |script, count: u32| {
+            let mut story = Story::settled(3, script);
+            verdict(story.notice("Normal", "demo", "Synced", "").edit("Synced", json!({"count": count})).scale(2))
+        };
+        assert_eq!(
+            [after(REFUSALS, 24), after(REFUSALS, 25), after("", 25)],
+            [Verdict::Fail, Verdict::Skipped, Verdict::Fail]
+        );
+    }
+
+    #[test]
+    fn that_a_workload_already_exists_is_the_symptom_and_no_excuse() {
+        let mut story = Story::settled(1, "");
+        story.disown("db").scale(2).warn("FailedCreate", "statefulsets.apps \"db\" already exists");
+        assert_eq!(verdict(&mut story), Verdict::Fail);
     }
 }

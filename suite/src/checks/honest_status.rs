@@ -1,14 +1,24 @@
-//! `honest-status`: the resource does not claim to be ready for a generation that it has not reached.
+//! `honest-status`: the resource does not claim to be ready for a generation that it has not reached, nor stay ready
+//! while no pod is up.
 
 use serde_json::Value;
 
 use super::{Check, Finding, View, outdated};
-use crate::case::{Action, Course, Edit, Patch, Script};
+use crate::case::{Action, Control, Course, Edit, Patch, Script};
 use crate::history::{Entry, Event, Object, State};
 use crate::profile::Change;
 
 #[derive(Default)]
 pub struct HonestStatus {
+    pending: Pending,
+    /// A fault may keep the operator from seeing the pods, or from saying what it sees.
+    hindered: bool,
+    /// There has been an edit or an outage to judge.
+    judged: bool,
+}
+
+#[derive(Default)]
+struct Pending {
     /// The latest edit, while it asks for pods that have not all been ready, and its entry.
     edit: Option<(Edit, usize)>,
     /// The revision at which they first were.
@@ -50,29 +60,32 @@ fn is_judged(edit: &Edit, script: &Script) -> bool {
     asks && edit.patches.iter().all(of_spec) && script.refusals.iter().all(|refusal| refusal.of != edit.change)
 }
 
+fn is_dated(script: &Script) -> bool {
+    script.ready.as_ref().is_some_and(|ready| ready.source().contains("observedGeneration"))
+}
+
 impl HonestStatus {
-    fn is_early(&self, state: &State) -> bool {
-        self.claim
-            .is_some_and(|(_, claimed)| self.reached.is_none_or(|reached| state.cluster.one_etcd && claimed < reached))
+    /// Whether the case waits in a `hold` with no member up, and the operator is free to notice that.
+    fn sees_outage(&self, state: &State) -> bool {
+        matches!(state.action(), Some(Action::Hold { .. }))
+            && state.runs()
+            && !(self.hindered || state.operator_stopped)
+            && state.sizes.iter().any(|size| *size > 0)
+            && !state.objects().any(|pod| pod.group.is_some() && pod.serves())
     }
 }
 
-impl Check for HonestStatus {
-    fn name(&self) -> &'static str {
-        "honest-status"
-    }
-
-    fn view(&self, script: &Script) -> Result<View, &'static str> {
-        let dated = script.ready.as_ref().is_some_and(|ready| ready.source().contains("observedGeneration"));
-        dated.then_some(()).ok_or("the profile's `ready` reads no `observedGeneration`")?;
-        let edits = script.actions().any(|action| matches!(action, Action::Edit(edit) if is_judged(edit, script)));
-        edits.then_some(View::Always).ok_or("no edit of the resource's own spec asks for pods")
+impl Pending {
+    fn is_early(&self, state: &State) -> bool {
+        self.claim
+            .is_some_and(|(_, claimed)| self.reached.is_none_or(|reached| state.cluster.one_etcd && claimed < reached))
     }
 
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
         match (&entry.event, state.action()?) {
             (Event::Step { .. }, Action::Edit(edit)) => {
-                let judged = is_judged(edit, &state.script) && state.runs() && !is_reached(state);
+                let judged =
+                    is_dated(&state.script) && is_judged(edit, &state.script) && state.runs() && !is_reached(state);
                 *self = Self { edit: judged.then(|| (edit.clone(), state.len - 1)), ..Self::default() };
             }
             (Event::Settled, _) | (Event::Step { .. }, Action::DeleteResource { .. }) => *self = Self::default(),
@@ -96,9 +109,54 @@ impl Check for HonestStatus {
         }
         None
     }
+}
+
+impl Check for HonestStatus {
+    fn name(&self) -> &'static str {
+        "honest-status"
+    }
+
+    fn view(&self, script: &Script) -> Result<View, &'static str> {
+        script.ready.as_ref().ok_or("the profile has no `ready`")?;
+        let mut after_fault = script.actions().skip_while(|action| !action.strikes_members() && !action.needs_node());
+        if after_fault.any(|action| matches!(action, Action::Hold { .. })) {
+            return Ok(View::Always);
+        }
+        is_dated(script).then_some(()).ok_or("the profile's `ready` reads no `observedGeneration`")?;
+        let edits = script.actions().any(|action| matches!(action, Action::Edit(edit) if is_judged(edit, script)));
+        edits.then_some(View::Always).ok_or("no edit of the resource's own spec asks for pods")
+    }
+
+    fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
+        match (&entry.event, state.action()?) {
+            (
+                Event::Step { .. },
+                Action::OnWatch(_) | Action::OnRequest(_) | Action::Operator(Control::RestartStale),
+            ) => {
+                self.hindered = true;
+            }
+            (Event::Step { .. }, Action::Heal) => self.hindered = false,
+            _ => {}
+        }
+        let finding = self.pending.observe(state, entry);
+        self.judged |= self.pending.edit.is_some() || self.sees_outage(state);
+        finding
+    }
+
+    fn lacks(&self, state: &State) -> Vec<Finding> {
+        let lies = state.ready == Ok(true) && self.sees_outage(state);
+        let (Some(resource), Some(ready), true) = (state.resource(), &state.script.ready, lies) else { return vec![] };
+        let message = format!("no pod is up, but {} stays ready: `{}` is true", resource.now, ready.source().trim());
+        let pods = state.objects().filter(|it| it.group.is_some() && it.pod().is_some()).take(3);
+        vec![Finding::new(message, pods.map(|pod| pod.entry).chain([resource.entry]))]
+    }
 
     fn suspects(&self, state: &State) -> bool {
-        self.is_early(state)
+        self.pending.is_early(state)
+    }
+
+    fn unchecked(&self, _: &State) -> Option<String> {
+        (!self.judged).then(|| "some pod was always up, and no edit could be dated by `observedGeneration`".into())
     }
 }
 
@@ -202,5 +260,31 @@ mod tests {
         story.history.cluster.one_etcd = false;
         claim(&mut story).pod("db-1").drain().assert_unbroken();
         claim(growing().step(Action::DeleteResource { foreground: false }, &[])).drain().assert_unbroken();
+    }
+
+    #[test]
+    fn a_resource_must_not_stay_ready_with_no_pod_up() {
+        let hold = || Action::Hold { resyncs: 1, resync: crate::input::Duration::from_millis(1000) };
+        let down = |size| Story::settled(size, "ready: resource.status.up").strike("db-0").unready("db-0").clone();
+        let stalled = Event::Stalled { millis: 5000 };
+        down(1)
+            .step(hold(), &[])
+            .add(stalled)
+            .assert_breaks("honest-status", "no pod is up, but Database demo stays ready");
+        let status = |story: &mut Story| {
+            assert!(story.judge().lacking().is_empty());
+            story
+                .finish()
+                .judgement()
+                .checks
+                .into_iter()
+                .find(|it| it.check == "honest-status")
+                .unwrap()
+                .status
+                .to_string()
+        };
+        assert_eq!(status(down(1).step(hold(), &[]).edit("demo", json!({"status": {"up": false}}))), "held");
+        assert_eq!(status(down(2).step(hold(), &[])), "not checked");
+        assert_eq!(status(down(1).add(Event::OperatorStopped).step(hold(), &[])), "not checked");
     }
 }

@@ -145,6 +145,7 @@ impl Judge {
             _ if self.state.excused => true,
             Some(Action::Assert(_)) => check == "assertion",
             Some(Action::WaitForRemovedPods | Action::WaitForNewPods | Action::WaitForVolumes) => check == "converges",
+            Some(Action::Hold { .. }) => check == "honest-status",
             Some(Action::WaitForFailover) => check == "one-leader",
             _ => true,
         };
@@ -369,5 +370,27 @@ mod tests {
         let mut story = Story::settled(1, "ready: resource.status.up");
         story.edit("demo", serde_json::json!({"status": {"up": false}})).step(Action::WaitForRemovedPods, &[]);
         assert!(story.judge().lacking().is_empty());
+    }
+
+    #[test]
+    fn an_operator_that_dies_of_the_untouched_resource_has_failed() {
+        let exited = Event::OperatorExited { how: "panicked".into() };
+        Story::created(1, "").add(exited).assert_breaks("operator-alive", "panicked");
+    }
+
+    #[test]
+    fn help_is_stated_beside_the_verdict() {
+        let mut story = Story::settled(1, "");
+        story.add(Event::Nudged).add(Event::Helped { what: "deleted a pod".into() }).add(Event::Nudged);
+        assert_eq!(story.finish().judgement().help, ["deleted a pod", "nudged the operator 2 times"]);
+    }
+
+    #[test]
+    fn an_answer_that_was_given_in_an_earlier_step_is_no_progress() {
+        let mut story = Story::settled(1, "asksMembers: true");
+        let role = crate::profile::Role::Leader;
+        let began = story.members(&["db-0"], role).settle().run().settling().state().progressed_at;
+        assert_eq!(story.wait(9000).members(&["db-0"], role).state().progressed_at, began);
+        assert!(story.members(&[], role).state().progressed_at > began + 9000);
     }
 }

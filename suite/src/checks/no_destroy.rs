@@ -5,10 +5,10 @@
 use std::collections::HashSet;
 
 use super::{Check, Finding, View};
-use crate::case::Script;
+use crate::case::{Action, Edit, Script};
 use crate::cluster::Actor;
 use crate::history::{Detail, Entry, Event, Member, State, Tracked};
-use crate::profile::Rollout;
+use crate::profile::{Change, Rollout};
 
 #[derive(Default)]
 pub struct NoDestroy {
@@ -19,6 +19,8 @@ pub struct NoDestroy {
     /// Since the resource settled: the members that a shrinking group has given up, and those that have failed.
     given_up: HashSet<String>,
     failed: HashSet<String>,
+    /// The entry of the last step that asked for larger volumes.
+    expanded: usize,
 }
 
 impl Check for NoDestroy {
@@ -33,7 +35,12 @@ impl Check for NoDestroy {
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
         match &entry.event {
             Event::Settled => (self.given_up, self.failed) = Default::default(),
-            Event::Deleted(_) => {}
+            Event::Step { .. }
+                if matches!(state.action(), Some(Action::Edit(Edit { change: Change::Storage, .. }))) =>
+            {
+                self.expanded = state.step_entry;
+            }
+            Event::Deleted(_) | Event::Written(_) => {}
             Event::Changed(object) | Event::Gone(object) if state.controlled => {
                 let object = state.known(&object.uid)?;
                 let going = object.terminating || state.live(&object.uid).is_none();
@@ -45,6 +52,13 @@ impl Check for NoDestroy {
                 }
                 if state.previous.as_ref().is_some_and(|before| !before.terminating) && self.wanted(state, object) {
                     self.lost.push((object.uid.clone(), object.entry));
+                    if let Some(workload) = scaled_away(state, object).filter(|_| !state.epoch.opaque) {
+                        let message = format!(
+                            "the operator scaled {} down under `whenScaled: Delete`, which deleted {}, which the spec still wants",
+                            workload.now, object.now
+                        );
+                        return Some(Finding::new(message, [workload.entry, object.entry]));
+                    }
                     let calm = state.epoch.disturbed.is_empty() && !state.epoch.opaque && object.pod().is_none();
                     self.unprovoked.extend(calm.then(|| object.uid.clone()));
                 }
@@ -68,10 +82,10 @@ impl Check for NoDestroy {
     }
 
     fn doubt(&self, state: &State) -> Option<String> {
-        // Kubernetes collects what has lost its owner, and replaces the pods of a workload.
+        // Kubernetes collects what has lost its owner. An audit log would have named whoever else took a workload's pod.
         let explained = |object: &Tracked| {
             object.owner.as_ref().is_some_and(|owner| state.gone(&owner.uid).is_some())
-                || (object.pod().is_some() && state.workload_of(object).is_some())
+                || (state.cluster.audited && object.pod().is_some() && state.workload_of(object).is_some())
         };
         let mut lost = self.lost.iter().filter_map(|(uid, _)| state.known(uid));
         let object = lost.find(|object| self.unprovoked.contains(&object.uid) || !explained(object))?;
@@ -101,12 +115,17 @@ impl NoDestroy {
                 let calm = !(state.epoch.edited
                     || state.epoch.opaque
                     || state.epoch.lapsed
+                    || !state.lost_secrets.is_empty()
                     || state.epoch.disturbed.contains(&member.group));
                 member.pod == object.uid && calm && !self.failed.contains(&member.name)
             }
         };
         let members: Vec<&Member> = state.roster.members().filter(concerns).collect();
-        if promises.recreates_workloads && object.replicas().is_some() && orphans(state, object, &members) {
+        // The volumes may have grown, and the resource settled, before the operator gets to the claim template.
+        let called_for = state.epoch.edited || state.epoch.opaque || object.born < self.expanded;
+        let called_for = called_for || state.disowned().is_some_and(|(workload, _)| workload.uid == object.uid);
+        if promises.recreates_workloads && called_for && object.replicas().is_some() && orphans(state, object, &members)
+        {
             return false;
         }
         members.into_iter().any(|member| self.member_wanted(state, member))
@@ -141,6 +160,14 @@ impl NoDestroy {
     }
 }
 
+/// The StatefulSet that has handed this claim to its pod, which it does only to have it deleted in a scale-down.
+fn scaled_away<'a>(state: &'a State, claim: &Tracked) -> Option<&'a Tracked> {
+    let pod = state.known(&claim.owner.as_ref().filter(|_| claim.is_claim() && claim.owned_by("Pod"))?.uid)?;
+    let deletes =
+        |set: &&Tracked| set.value()["spec"]["persistentVolumeClaimRetentionPolicy"]["whenScaled"] == "Delete";
+    state.workload_of(pod).filter(deletes)
+}
+
 /// Whether a workload's deletion leaves its pods running.
 fn orphans(state: &State, workload: &Tracked, members: &[&Member]) -> bool {
     let released = |member: &&Member| state.live(&member.pod).is_some_and(|pod| pod.owner.is_none());
@@ -154,6 +181,7 @@ fn undersized(state: &State, workload: &Tracked) -> Option<Finding> {
         state.workloads(group).iter().filter_map(|workload| workload.replicas()).fold(0, u32::saturating_add);
     let (fewest, epoch) = (state.epoch.low[group], &state.epoch);
     let restarts = epoch.rollouts > 0 || epoch.opaque || epoch.lapsed || epoch.disturbed.contains(&group);
+    let restarts = restarts || !state.lost_secrets.is_empty();
     let message = format!(
         "the operator scaled {} from {before} to {after}, though the spec wants {fewest} members",
         workload.now
@@ -262,10 +290,12 @@ mod tests {
         replace("promises: {replacesFailedMembers: true}").assert_unbroken();
         replace("").assert_breaks("no-destroy", "data-db-1");
         let orphaning = json!({"metadata": {"deletionTimestamp": "now", "finalizers": ["orphan"]}});
-        let recreate = |promises| Story::settled(2, promises).edit("db", orphaning.clone()).destroy("db").clone();
+        let recreate =
+            |promises| Story::settled(2, promises).roll().edit("db", orphaning.clone()).destroy("db").clone();
         recreate("promises: {recreatesWorkloads: true}").assert_unbroken();
         recreate("").assert_breaks("no-destroy", "StatefulSet db");
         Story::settled(2, "promises: {recreatesWorkloads: true}")
+            .roll()
             .destroy("db")
             .assert_breaks("no-destroy", "StatefulSet db");
     }
@@ -377,8 +407,43 @@ mod tests {
     #[test]
     fn a_workload_whose_pods_were_released_first_may_be_recreated() {
         let mut story = Story::settled(1, "promises: {recreatesWorkloads: true}");
-        story.edit("db-0", json!({"metadata": {"ownerReferences": null}}));
+        story.change(Change::Storage).edit("db-0", json!({"metadata": {"ownerReferences": null}}));
         story.clone().destroy("data-db-0").assert_breaks("no-destroy", "data-db-0");
         story.destroy("db").assert_unbroken();
+    }
+
+    #[test]
+    fn a_workload_may_be_recreated_only_for_an_edit() {
+        let recreate = |story: &mut Story| {
+            let orphaning = json!({"metadata": {"deletionTimestamp": "now", "finalizers": ["orphan"]}});
+            story.edit("db", orphaning).destroy("db").set("db", 1).pod("db-0").clone()
+        };
+        let mut story = Story::settled(1, "promises: {recreatesWorkloads: true}");
+        recreate(&mut story.clone()).assert_breaks("no-destroy", "StatefulSet db");
+        recreate(story.change(Change::Storage).settle()).assert_unbroken();
+        recreate(story.settle()).assert_breaks("no-destroy", "StatefulSet db");
+    }
+
+    #[test]
+    fn a_stop_that_has_kubernetes_delete_the_claims_is_the_operator_s() {
+        let mut story = Story::settled(2, "");
+        story.edit("db", json!({"spec": {"persistentVolumeClaimRetentionPolicy": {"whenScaled": "Delete"}}}));
+        let collect = |story: &mut Story| {
+            let handed_over = json!({"metadata": story.owner("db-1")});
+            story.set("db", 1).edit("data-db-1", handed_over);
+            story.blame("db-1", Actor::Kubernetes).remove("db-1").remove("data-db-1").clone()
+        };
+        collect(story.clone().scale(1)).settle().assert_passes();
+        collect(story.change(Change::Stop))
+            .assert_breaks("no-destroy", "`whenScaled: Delete`, which deleted claim data-db-1");
+    }
+
+    #[test]
+    fn with_no_audit_log_the_proxy_tells_who_deleted_a_pod_or_nobody_does() {
+        let mut story = Story::settled(1, "");
+        story.history.cluster.audited = false;
+        story.clone().written("Pod", "db-0", true).remove("db-0").assert_breaks("no-destroy", "deleted pod db-0");
+        story.remove("db-0").clone().written("Pod", "db-0", true).assert_breaks("no-destroy", "deleted pod db-0");
+        story.pod("db-0").settle().finish().assert_inconclusive("no audit log tells by whom");
     }
 }

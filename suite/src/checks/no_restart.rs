@@ -18,6 +18,8 @@ pub struct NoRestart {
     gone: Vec<(String, usize)>,
     /// The operator restarts pods for a label, and may be doing so at any time from then on.
     excused: bool,
+    /// For a time, nothing called for a restart.
+    judged: bool,
 }
 
 fn relabels(action: &Action) -> bool {
@@ -41,7 +43,12 @@ impl Check for NoRestart {
 
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
         self.excused |= state.script.promises.restarts_on_metadata && state.action().is_some_and(relabels);
-        let needless = state.controlled && state.epoch.benign && !state.epoch.moves_pods() && !self.excused;
+        let needless = state.controlled && state.epoch.benign && !state.may_restart() && !self.excused;
+        self.judged |= needless;
+        if let Some(pod) = state.restarting(&entry.event).filter(|pod| needless && pod.group.is_some()) {
+            let message = format!("{} was restarted, though no change needed that: its image was edited", pod.now);
+            return Some(Finding::new(message, [pod.entry]));
+        }
         if let Event::Changed(workload) = &entry.event
             && workload.replicas().is_some()
         {
@@ -67,6 +74,18 @@ impl Check for NoRestart {
                 [*entry, cause],
             ))
         })
+    }
+
+    fn doubt(&self, state: &State) -> Option<String> {
+        let (uid, _) = self.gone.iter().find(|(uid, _)| !state.blame.contains_key(uid))?;
+        Some(format!(
+            "{} was replaced, though no change needed that, and no audit log tells by whom",
+            state.known(uid)?.now
+        ))
+    }
+
+    fn unchecked(&self, _: &State) -> Option<String> {
+        (!self.judged).then(|| "at each step, something may have called for a restart".into())
     }
 }
 
@@ -131,5 +150,28 @@ mod tests {
         retemplate(story.change(Change::Metadata).settle().step(Action::DeleteChildren, &[]))
             .terminate("db-1")
             .assert_unbroken();
+    }
+
+    #[test]
+    fn a_pod_that_went_with_nobody_to_blame_is_no_pass() {
+        let mut story = Story::settled(1, "");
+        story.step(Action::Operator(Control::Restart), &[]).remove("db-0").pod("db-0").settle().finish();
+        story.assert_inconclusive("no-restart cannot be judged: pod db-0 was replaced");
+    }
+
+    #[test]
+    fn a_restart_in_place_is_one_too() {
+        let mut story = Story::settled(1, "");
+        story
+            .step(Action::Operator(Control::Restart), &[])
+            .image("db-0", "other")
+            .assert_breaks("no-restart", "its image");
+    }
+
+    #[test]
+    fn it_is_not_checked_if_a_restart_was_always_allowed() {
+        let mut story = Story::settled(1, "");
+        story.run().step(Action::Operator(Control::Restart), &[]).settle().finish();
+        story.assert_not_checked("no-restart", "called for a restart");
     }
 }

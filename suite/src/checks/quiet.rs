@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use super::{Check, Finding, View};
 use crate::case::{Action, Script};
-use crate::history::{Detail, Entry, Event, Object, State};
+use crate::history::{Detail, Entry, Event, Object, State, Written};
+use crate::input::Duration;
 
 /// A healthy operator may change an object a few times in each pass.
 const CHANGES_PER_RESYNC: usize = 5;
@@ -17,6 +18,10 @@ pub struct Quiet {
     began: Option<u64>,
     /// For each object's kind and name: the time and the entry of each change since then.
     changes: HashMap<String, Vec<(u64, usize)>>,
+    /// The same for each of the operator's writes, whether or not it changed anything.
+    writes: HashMap<String, Vec<(u64, usize)>>,
+    /// The last write that may be part of a loop.
+    written_at: Option<u64>,
 }
 
 /// The longest pause of a loop, in milliseconds.
@@ -24,9 +29,14 @@ fn rest(resync: u64) -> u64 {
     REST.min(resync * 3 / 4)
 }
 
+/// The changes since the last rest.
+fn last_run(changes: &[(u64, usize)], resync: u64) -> &[(u64, usize)] {
+    changes.chunk_by(|(one, _), (next, _)| next - one < rest(resync)).next_back().unwrap_or_default()
+}
+
 /// Whether the last of the changes ends two resyncs without a rest, which hold more than one pass would make.
 fn is_restless(changes: &[(u64, usize)], began: u64, resync: u64) -> bool {
-    let run = changes.chunk_by(|(one, _), (next, _)| next - one < rest(resync)).next_back().unwrap_or_default();
+    let run = last_run(changes, resync);
     let (Some((first, _)), Some((last, _))) = (run.first(), run.last()) else { return false };
     let start = if first - began < rest(resync) { began } else { *first };
     run.len() > CHANGES_PER_RESYNC && last + rest(resync) >= start + 2 * resync
@@ -36,15 +46,41 @@ fn idles(before: &Action, action: &Action) -> bool {
     matches!((before, action), (Action::Settle { .. }, Action::Hold { resyncs: 2.., .. }))
 }
 
+fn is_heartbeat(state: &State, kind: &str, name: &str) -> bool {
+    state.script.promises.heartbeats.as_ref().is_some_and(|it| it.is_match(&format!("{kind}/{name}")))
+}
+
 /// Whether the object is meant to change all the time.
 fn beats(state: &State, object: &Object) -> bool {
-    let declared = state
-        .script
-        .promises
-        .heartbeats
-        .as_ref()
-        .is_some_and(|it| it.is_match(&format!("{}/{}", object.kind, object.name)));
-    declared || object.is_lock() || matches!(object.detail, Detail::Notice { .. })
+    is_heartbeat(state, &object.kind, &object.name)
+        || object.is_lock()
+        || matches!(object.detail, Detail::Notice { .. })
+}
+
+impl Quiet {
+    /// Many operators write each object in every pass, and often more than once. So only one that never rests loops.
+    fn write(
+        &mut self,
+        state: &State,
+        Written { kind, name, .. }: &Written,
+        at: u64,
+        resync: Duration,
+    ) -> Option<Finding> {
+        let began = self.began?;
+        let elects = state.objects().any(|it| it.kind == *kind && it.name == *name && it.is_lock());
+        if elects || is_heartbeat(state, kind, name) {
+            return None;
+        }
+        let writes = self.writes.entry(format!("{kind} {name}")).or_default();
+        writes.push((at.max(writes.last().map_or(began, |(at, _)| *at)), state.len - 1));
+        let run = last_run(writes, resync.millis());
+        self.written_at = if run.len() > CHANGES_PER_RESYNC { Some(at) } else { self.written_at };
+        let message = format!(
+            "nothing was asked for, but the operator wrote {kind} {name} {} times without a rest, for two resyncs of {resync}",
+            run.len()
+        );
+        is_restless(writes, began, resync.millis()).then(|| Finding::new(message, run.iter().take(3).map(|it| it.1)))
+    }
 }
 
 impl Check for Quiet {
@@ -78,12 +114,18 @@ impl Check for Quiet {
                 );
                 loops.then(|| Finding::new(message, before.take(3)))
             }
+            (Event::Written(write), Action::Hold { resync, .. }) => self.write(state, write, entry.at, *resync),
             _ => None,
         }
     }
 
     fn stirred_at(&self) -> Option<u64> {
-        self.changes.values().filter_map(|changes| Some(changes.last()?.0)).max()
+        self.changes.values().filter_map(|changes| Some(changes.last()?.0)).chain(self.written_at).max()
+    }
+
+    fn unchecked(&self, state: &State) -> Option<String> {
+        let why = "nothing changed in a loop, but only an audit log or the API proxy shows writes that change nothing";
+        (!state.sees_writes).then(|| why.into())
     }
 }
 
@@ -94,7 +136,6 @@ mod tests {
 
     use crate::case::Action;
     use crate::checks::story::Story;
-    use crate::input::Duration;
 
     fn idle(changes: [u32; 2], script: &str) -> Story {
         let mut story = Story::settled(1, script);
@@ -167,5 +208,21 @@ mod tests {
         assert_eq!(story.judge().stirred_at(), None);
         let at = story.edit("demo", json!({})).history.entries.last().unwrap().at;
         assert_eq!(story.judge().stirred_at(), Some(at));
+    }
+
+    #[test]
+    fn writes_that_change_nothing_are_a_loop_if_they_never_rest() {
+        let held = |script, burst: u64, pause| {
+            let mut story = Story::settled(1, script);
+            story.step(Action::Hold { resyncs: 2, resync: Duration::from_millis(1000) }, &[]);
+            for _ in 0..3000 / pause {
+                (0..burst).fold(story.wait(pause), |story, _| story.written("Role", "demo", false));
+            }
+            story
+        };
+        held("", 1, 100).assert_breaks("quiet", "wrote Role demo");
+        held("", 8, 1000).assert_passes();
+        held("promises: {heartbeats: ^Role/}", 1, 100).assert_passes();
+        held("", 0, 1000).finish().assert_not_checked("quiet", "writes that change nothing");
     }
 }

@@ -31,11 +31,19 @@ impl Check for SameAsFresh {
         // An object that two fresh resources name differently cannot be paired with one of the first.
         let kind = |field: &str| field.split(' ').next().map(str::to_owned);
         let unpaired: Vec<_> = chance.iter().copied().filter(is_whole).map(kind).collect();
+        // Nor can the items of a list in which they name one differently.
+        let is_lone = |field: &&str| fresh.values(field).next().is_none() || twin.values(field).next().is_none();
+        let list_of = |field: &str| field.rsplit_once('[').map(|(list, _)| list.to_owned());
+        let shuffled: Vec<_> = chance.iter().copied().filter(is_lone).filter_map(list_of).collect();
+        let is_unpaired = |field: &str| {
+            let lone = aged.values(field).next().is_none() || fresh.values(field).next().is_none();
+            lone && list_of(field).is_some_and(|list| shuffled.contains(&list))
+        };
         let mut fields = aged.differences(fresh);
         let one_sided: Vec<_> = fields.iter().copied().filter(is_whole).map(object).collect();
         fields.retain(|field| match one_sided.contains(&object(field)) {
             true => is_whole(field) && !unpaired.contains(&kind(field)),
-            false => !chance.contains(field),
+            false => !chance.contains(field) && !is_unpaired(field),
         });
         let words = |field: &&str| match (is_whole(field), aged.values(field).next()) {
             (true, Some(_)) => format!("{} is left over", object(field)),

@@ -233,6 +233,21 @@ impl Story {
         self.edit(pod, json!({"status": {"conditions": [{"type": "Ready", "status": "False"}]}}))
     }
 
+    /// The operator edits the image of a running pod.
+    pub fn image(&mut self, pod: &str, image: &str) -> &mut Self {
+        self.edit(pod, json!({"spec": {"containers": [{"image": image}]}}))
+    }
+
+    /// The kubelet restarts its container.
+    pub fn restart(&mut self, pod: &str) -> &mut Self {
+        let count = self.live[pod]["status"]["containerStatuses"][0]["restartCount"].as_u64().unwrap_or_default() + 1;
+        self.edit(pod, json!({"status": {"containerStatuses": [{"state": {"running": {}}, "restartCount": count}]}}))
+    }
+
+    pub fn written(&mut self, kind: &str, name: &str, deleted: bool) -> &mut Self {
+        self.add(Event::Written(crate::history::Written { kind: kind.into(), name: name.into(), deleted }))
+    }
+
     pub fn warn(&mut self, reason: &str, message: &str) -> &mut Self {
         self.notice("Warning", "demo", reason, message)
     }

@@ -1,5 +1,9 @@
 //! Whose turn it is when nothing moves. The operator is charged with a stall only when it is nobody else's.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 use crate::history::{Detail, Pod, State, Tracked};
 
 /// What a case waits for, other than the operator. A later one outranks an earlier one.
@@ -59,14 +63,33 @@ fn member(state: &State, object: &Tracked, pod: &Pod) -> Option<Waiting> {
         () if state.workload_of(object).is_some_and(|workload| state.gone(&workload.uid).is_some()) => {
             Some(Waiting::Cluster(format!("the garbage collector has not deleted {name}")))
         }
+        () if object.updating.is_some() && !is(&["ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"]) => {
+            Some(Waiting::Cluster(format!("the node has not restarted {name} on its new image")))
+        }
         () if pod.ready || pod.containers_ready => None,
         () if is(&["ImagePullBackOff", "ErrImageNeverPull"]) => {
             Some(Waiting::Image(format!("{name} cannot get its image: {why}")))
         }
         () if is(&["CreateContainerConfigError", "InvalidImageName"]) => None,
+        () if lacks_a_mount(state, object) => None,
         () if pod.started && !is(&["ErrImagePull"]) => Some(Waiting::Application),
         () => Some(Waiting::Cluster(format!("{name} waits for the cluster: {why}"))),
     }
+}
+
+/// Whether the kubelet waits for a ConfigMap or a Secret that nobody has created.
+fn lacks_a_mount(state: &State, pod: &Tracked) -> bool {
+    static NOT_FOUND: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"^FailedMount: .*\b(configmap|secret) "([^"]+)" not found"#).expect("the pattern is valid")
+    });
+    let exists =
+        |kind: &str, name: &str| state.objects().any(|it| it.kind.eq_ignore_ascii_case(kind) && it.name == name);
+    state.objects().any(|event| match &event.detail {
+        Detail::Notice { about, text, .. } if *about == pod.uid => {
+            NOT_FOUND.captures(text).is_some_and(|found| !exists(&found[1], &found[2]))
+        }
+        _ => false,
+    })
 }
 
 fn workload(state: &State, object: &Tracked, replicas: u32, seen_by_controller: bool) -> Option<Waiting> {
@@ -207,5 +230,22 @@ mod tests {
         assert!(
             turn(story.edit("db", json!({"metadata": {"generation": 2}}))).starts_with("Kubernetes has not brought")
         );
+    }
+
+    #[test]
+    fn a_pod_that_waits_for_a_missing_secret_waits_for_the_operator() {
+        let mut story = Story::settled(1, "");
+        let creating =
+            json!({"status": {"containerStatuses": [{"state": {"waiting": {"reason": "ContainerCreating"}}}]}});
+        story.unready("db-0").edit("db-0", creating);
+        story.notice(
+            "Warning",
+            "db-0",
+            "FailedMount",
+            "MountVolume.SetUp failed for volume \"v\" : secret \"key\" not found",
+        );
+        assert_eq!(waiting(&story.state()), None);
+        story.edit("key", json!({"apiVersion": "v1", "kind": "Secret"}));
+        assert!(matches!(waiting(&story.state()), Some(Waiting::Cluster(_))));
     }
 }

@@ -60,6 +60,8 @@ pub struct Template {
     pub revision: String,
     /// The entry of its step: whatever was born before is of an earlier template.
     pub entry: usize,
+    /// Its patches, as JSON.
+    pub patches: String,
     /// The UIDs of the earlier workloads that took it while they were empty, and so had no need of a successor.
     pub renewed: HashSet<String>,
     /// The UID and the group of each workload that has borne its mark.
@@ -75,6 +77,22 @@ impl Template {
         if workload.replicas() == Some(0) || before.and_then(Object::replicas) == Some(0) {
             self.renewed.insert(workload.uid.clone());
         }
+    }
+
+    /// Whether a pod from before the edit has been given this template where it stands. Of a running pod, only images,
+    /// labels and annotations can change. An annotation that merely quotes the wanted spec does not count.
+    pub fn is_in_place_on(&self, pod: &Tracked) -> bool {
+        let asked = |key: &str| {
+            [format!("\"{key}\""), format!("/{}\"", key.replace('/', "~1"))].iter().any(|it| self.patches.contains(it))
+        };
+        let in_metadata = || {
+            let metadata = &pod.value()["metadata"];
+            let mut pairs =
+                ["labels", "annotations"].into_iter().filter_map(|part| metadata[part].as_object()).flatten();
+            pairs.any(|(key, value)| asked(key) && value.as_str().is_some_and(|it| it.contains(&self.revision)))
+        };
+        let in_image = pod.pod().is_some_and(|pod| pod.images.iter().any(|image| image.contains(&self.revision)));
+        in_image || (pod.json().contains(&self.revision) && in_metadata())
     }
 
     /// Whether this workload, or this pod that has none, is of an earlier template.
@@ -114,6 +132,7 @@ impl State {
                 (self.roster, self.template, self.old_volumes) = Default::default();
             }
             Action::Recreate { .. } => (self.deleted, self.older_view) = (None, self.view),
+            Action::DeleteChildren => self.lose_secrets(targets),
             Action::KeepWriting => self.writing = true,
             Action::Heal => self.ailing.clear(),
             Action::BreakNeighbour | Action::DeleteNeighbour => {
@@ -149,6 +168,7 @@ impl State {
         (self.epoch.edited, self.older_view) = (true, self.view);
         match edit.change {
             Change::Patch => self.epoch.opaque = true,
+            Change::Metadata => _ = self.relabelled.get_or_insert(entry),
             Change::Stop | Change::Resume => self.stopped = edit.change == Change::Stop,
             Change::Storage => {
                 let pods = (0..self.sizes.len()).flat_map(|group| self.pods(group));
@@ -166,7 +186,9 @@ impl State {
                 earlier.and_then(|(_, _, template)| template).filter(|it| Some(&it.revision) != self.revoked.as_ref());
         }
         if let Some(revision) = edit.revision.clone() {
-            self.template = Some(Template { revision, entry, renewed: HashSet::new(), marked: HashMap::new() });
+            let patches = edit.patches.iter().map(|patch| patch.body.to_string()).collect();
+            self.template =
+                Some(Template { revision, entry, patches, renewed: HashSet::new(), marked: HashMap::new() });
             self.epoch.rollouts += 1;
         }
     }

@@ -1,5 +1,6 @@
 //! The history: one ordered record of all that happened in a case, and the state that it adds up to.
 
+mod children;
 mod epoch;
 mod log;
 mod object;

@@ -12,9 +12,12 @@ use crate::cluster::NodePlan;
 /// A version of an object. It is stored as its JSON alone.
 #[derive(Debug)]
 pub struct Object {
+    pub api_version: String,
     pub kind: String,
     pub name: String,
     pub uid: String,
+    /// Its creation timestamp.
+    pub created: String,
     /// Its resource version.
     pub revision: u64,
     /// Its controller, or else its first owner.
@@ -71,6 +74,8 @@ pub struct Pod {
     pub waiting: Option<String>,
     /// The names of its claims.
     pub claims: Vec<String>,
+    /// The images that its spec asks for, init containers aside.
+    pub images: Vec<String>,
 }
 
 fn text(value: &Value) -> String {
@@ -119,6 +124,8 @@ impl Object {
         let labelled =
             if matches!(detail, Detail::Workload { .. }) { &value["spec"]["template"]["metadata"] } else { metadata };
         Self {
+            api_version: text(&value["apiVersion"]),
+            created: text(&metadata["creationTimestamp"]),
             kind: text(&value["kind"]),
             name: text(&metadata["name"]),
             uid: text(&metadata["uid"]),
@@ -158,14 +165,18 @@ impl Object {
         matches!(self.detail, Detail::Claim { .. })
     }
 
-    /// Whether it is a Service or a ConfigMap.
-    pub fn is_fixture(&self) -> bool {
-        ["Service", "ConfigMap"].contains(&self.kind.as_str())
+    pub fn is_secret(&self) -> bool {
+        self.kind == "Secret" && self.api_version == "v1"
     }
 
-    /// Whether it is the ConfigMap by which an operator is elected.
+    /// Whether it is the ConfigMap or the Endpoints by which an operator is elected.
     pub fn is_lock(&self) -> bool {
-        self.kind == "ConfigMap" && self.json().contains(Self::LEADER_RECORD)
+        ["ConfigMap", "Endpoints"].contains(&self.kind.as_str()) && self.json().contains(Self::LEADER_RECORD)
+    }
+
+    /// Whether it records something that happened once, and so is neither restored nor brought up to date.
+    pub fn is_record(&self) -> bool {
+        ["Event", "Job", "ControllerRevision"].contains(&self.kind.as_str())
     }
 
     pub fn owned_by(&self, kind: &str) -> bool {
@@ -213,6 +224,7 @@ impl Pod {
                 .fold(0, u64::saturating_add),
             waiting: unscheduled.or(waiting).map(reason),
             claims: items(&value["spec"]["volumes"]).filter_map(claim).collect(),
+            images: items(&value["spec"]["containers"]).map(|container| text(&container["image"])).collect(),
         }
     }
 }

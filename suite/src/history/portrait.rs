@@ -1,49 +1,64 @@
 //! What a settled resource consists of, in a form that leaves out what any past may rightly change.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
+use regex::Regex;
 use serde_json::Value;
 
 use super::{Object, State};
+use crate::case::Action;
 
 /// Keys that tell where an object came from or went to, and not what it is.
-const INCIDENTAL: [&str; 6] = ["annotations", "ownerReferences", "nodeName", "volumeName", "clusterIP", "clusterIPs"];
+const INCIDENTAL: [&str; 5] = ["ownerReferences", "nodeName", "volumeName", "clusterIP", "clusterIPs"];
+/// Kubernetes gives each pod a volume for its token, under this name and a random ending.
+const TOKEN_VOLUME: &str = "kube-api-access-";
+
+/// Annotations, as `KEY=VALUE`, that are there to record the past: Kubernetes' own, our nudge, and any with a time.
+static BOOKKEEPING: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r"^(deployment|kubectl|endpoints|pv|volume(\.beta)?)\.kubernetes\.io/|nudge-\d|\d{4}-\d\d-\d\d[T ]\d\d:|=1\d{9,18}$";
+    Regex::new(pattern).expect("the pattern is valid")
+});
 
 /// The objects of a settled resource.
 #[derive(Clone, Debug)]
 pub struct Sitting {
     /// Each with the name of its group, if it has one.
     objects: Vec<(Option<String>, Arc<Object>)>,
-    /// The name of each workload, and of its group.
+    /// The name of each workload and of each pod that has none, and that of its group.
     workloads: Vec<(String, String)>,
+    /// For each group, the numbers that end those names.
+    serials: Vec<BTreeSet<String>>,
     entry: usize,
 }
 
 impl Sitting {
     pub(super) fn of(state: &State) -> Self {
         let (mut objects, mut names, claims) = (Vec::new(), Vec::new(), state.claims());
+        let mut serials = Vec::new();
         for (index, group) in state.script.groups.iter().enumerate() {
             let (pods, mut workloads) = (state.pods(index), state.workloads(index));
             names.extend(workloads.iter().map(|workload| (workload.name.clone(), group.name.clone())));
             // A rollout may leave an empty workload behind.
             workloads.retain(|workload| workload.replicas() != Some(0));
             let bare = pods.iter().copied().filter(|pod| state.workload_of(pod).is_none());
+            names.extend(bare.clone().map(|pod| (pod.name.clone(), group.name.clone())));
+            let serial = |it: &super::Tracked| Some(it.name.rsplit_once('-')?.1.parse::<u32>().ok()?.to_string());
+            serials.push(workloads.iter().copied().chain(bare.clone()).filter_map(serial).collect());
             let mounted = pods.iter().filter_map(|pod| pod.pod()).flat_map(|pod| &pod.claims);
             let own =
                 workloads.into_iter().chain(bare).chain(mounted.filter_map(|it| claims.get(it.as_str()).copied()));
             objects.extend(own.map(|object| (Some(group.name.clone()), object.now.clone())));
         }
-        let resource = state.resource().map_or("", |resource| &resource.uid);
-        let fixtures = state.objects().filter(|it| it.is_fixture() && !it.is_lock() && state.descends(it, resource));
-        objects.extend(fixtures.map(|fixture| (None, fixture.now.clone())));
-        Self { objects, workloads: names, entry: state.len - 1 }
+        objects.extend(state.children().map(|child| (None, child.now.clone())));
+        Self { objects, workloads: names, serials, entry: state.len - 1 }
     }
 }
 
 /// The values of each field. Its name starts with the object's, and the members of a group count as one object.
 pub struct Portrait {
     fields: BTreeMap<String, BTreeSet<String>>,
+    serials: Vec<BTreeSet<String>>,
     /// The entry at which it was taken.
     pub entry: usize,
 }
@@ -54,14 +69,18 @@ impl Portrait {
         let mut aliases: Vec<_> = state.sittings.iter().flat_map(|sitting| &sitting.workloads).collect();
         aliases.sort_by_key(|(name, _)| std::cmp::Reverse(name.len()));
         let remembered = |field: &str| state.script.promises.remembers.as_ref().is_some_and(|it| it.is_match(field));
+        let given: String = (state.script.actions())
+            .filter(|action| matches!(action, Action::Create { .. } | Action::Edit(_)))
+            .map(|action| serde_json::json!(action).to_string().replace("~1", "/"))
+            .collect();
         let paint = |sitting: &Sitting| {
-            let mut painter = Painter { fields: BTreeMap::new(), aliases: &aliases };
+            let mut painter = Painter { fields: BTreeMap::new(), aliases: &aliases, given: &given };
             for (group, object) in &sitting.objects {
                 let title = group.as_ref().map(|group| format!("{} of group {group}", object.kind));
                 painter.object(&title.unwrap_or_else(|| painter.aliased(&object.to_string())), object);
             }
             painter.fields.retain(|field, _| !remembered(field));
-            Self { fields: painter.fields, entry: sitting.entry }
+            Self { fields: painter.fields, serials: sitting.serials.clone(), entry: sitting.entry }
         };
         state.sittings.iter().map(paint).collect()
     }
@@ -69,7 +88,13 @@ impl Portrait {
     /// The fields that are not the same in both.
     pub fn differences<'a>(&'a self, other: &'a Self) -> BTreeSet<&'a str> {
         let fields = self.fields.keys().chain(other.fields.keys());
-        fields.filter(|field| self.fields.get(*field) != other.fields.get(*field)).map(String::as_str).collect()
+        let differs = |field: &&String| {
+            let values = (self.fields.get(*field), other.fields.get(*field));
+            // Where serials only rise, the same members may bear other numbers.
+            let mut serials = self.serials.iter().zip(&other.serials);
+            values.0 != values.1 && !serials.any(|(ours, theirs)| values == (Some(ours), Some(theirs)))
+        };
+        fields.filter(differs).map(String::as_str).collect()
     }
 
     pub fn values(&self, field: &str) -> impl Iterator<Item = &String> {
@@ -81,6 +106,8 @@ struct Painter<'a> {
     fields: BTreeMap<String, BTreeSet<String>>,
     /// The longest first.
     aliases: &'a [&'a (String, String)],
+    /// All that the case has put into the resource, as JSON.
+    given: &'a str,
 }
 
 impl Painter<'_> {
@@ -99,13 +126,29 @@ impl Painter<'_> {
         let mut value = object.value();
         // Kubernetes lets nobody change these, so the claims themselves are compared.
         value["spec"].as_object_mut().map(|spec| spec.shift_remove("volumeClaimTemplates"));
-        self.field(format!("{title}: kind"), &value["kind"]);
-        for part in ["spec", "data", "binaryData"] {
-            self.field(format!("{title}: {part}"), &value[part]);
+        for (part, content) in value.as_object().into_iter().flatten() {
+            // Up to Kubernetes 1.23, a ServiceAccount's `secrets` name its token.
+            if !["apiVersion", "metadata", "status", "secrets"].contains(&part.as_str()) {
+                self.field(format!("{title}: {part}"), content);
+            }
         }
-        // A pod's labels often tell its role, and a claim keeps those of its birth.
+        // A pod's labels often tell its role, and a claim keeps the labels and annotations of its birth.
         if object.pod().is_none() && !object.is_claim() {
             self.field(format!("{title}: metadata.labels"), &value["metadata"]["labels"]);
+        }
+        if !object.is_claim() {
+            self.annotations(&format!("{title}: metadata.annotations"), &value["metadata"]["annotations"]);
+        }
+    }
+
+    /// The operator's own annotations often hold a counter or a copy of the object, so only their keys are compared.
+    fn annotations(&mut self, name: &str, annotations: &Value) {
+        for (key, value) in annotations.as_object().into_iter().flatten() {
+            let given = self.given.contains(&format!("{key}\""));
+            if given || !BOOKKEEPING.is_match(&format!("{key}={}", value.as_str().unwrap_or_default())) {
+                let value = if given { value.clone() } else { "a value".into() };
+                self.field(format!("{name}.{}", self.aliased(key)), &value);
+            }
         }
     }
 
@@ -114,14 +157,18 @@ impl Painter<'_> {
             Value::Null => return,
             Value::Object(map) => {
                 for (key, value) in map.iter().filter(|(key, _)| !INCIDENTAL.contains(&key.as_str())) {
-                    self.field(format!("{name}.{}", self.aliased(key)), value);
+                    match key.as_str() {
+                        "annotations" => self.annotations(&format!("{name}.annotations"), value),
+                        _ => self.field(format!("{name}.{}", self.aliased(key)), value),
+                    }
                 }
                 return;
             }
             // Order is left out, of items and of lines: two fresh resources may well share a random one.
             Value::Array(items) => {
-                for item in items {
-                    self.field(format!("{name}[{}]", self.aliased(item["name"].as_str().unwrap_or_default())), item);
+                let named = items.iter().map(|item| (item["name"].as_str().unwrap_or_default(), item));
+                for (key, item) in named.filter(|(key, _)| !key.starts_with(TOKEN_VOLUME)) {
+                    self.field(format!("{name}[{}]", self.aliased(key)), item);
                 }
                 return;
             }

@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
+use super::children::LostSecret;
 use super::epoch::{Deleted, Epoch, Template};
 use super::portrait::Sitting;
 use super::roster::Roster;
-use super::{Detail, Entry, Event, Found, Object, Share};
+use super::{Detail, Entry, Event, Found, Object, Share, Written};
 use crate::case::{Action, Script, Step};
 use crate::cluster::{Actor, Facts};
 use crate::input::Vars;
@@ -19,11 +20,13 @@ use crate::profile::Rollout;
 #[derive(Clone, Debug)]
 pub struct Tracked {
     pub now: Arc<Object>,
-    /// The entries of its first and its latest version.
+    /// The entries of its first and its latest version. One that is older than the resource was born at 0.
     pub born: usize,
     pub entry: usize,
     /// The group that it is a member or a workload of.
     pub group: Option<usize>,
+    /// For a pod whose image was edited, until a container restarts: its version before the edit.
+    pub updating: Option<Arc<Object>>,
 }
 
 impl std::ops::Deref for Tracked {
@@ -84,6 +87,11 @@ pub struct State {
     pub ailing: HashSet<String>,
     pub neighbour_broken: bool,
     pub operator_stopped: bool,
+    pub lost_secrets: Vec<LostSecret>,
+    /// The entry of the first edit of the resource's labels and annotations.
+    pub relabelled: Option<usize>,
+    /// The operator's writes can be seen, since one has been.
+    pub sees_writes: bool,
     /// The background writer has been started.
     pub writing: bool,
     /// Those of a `compareFresh` step so far.
@@ -97,6 +105,10 @@ pub struct State {
     /// When something last happened that this step had not seen before.
     pub progressed_at: u64,
     pub(super) seen: HashSet<u64>,
+    /// By probe, a hash of its last answer.
+    answers: HashMap<&'static str, u64>,
+    /// The first version of the resource.
+    origin: Option<Arc<Object>>,
     live: IndexMap<String, Tracked>,
     gone: HashMap<String, Tracked>,
 }
@@ -141,6 +153,11 @@ impl State {
             ailing: HashSet::new(),
             neighbour_broken: false,
             operator_stopped: false,
+            lost_secrets: Vec::new(),
+            relabelled: None,
+            sees_writes: false,
+            answers: HashMap::new(),
+            origin: None,
             writing: false,
             sittings: Vec::new(),
             view: None,
@@ -162,18 +179,18 @@ impl State {
             Event::Step { index: step, targets } => self.begin(*step, targets),
             Event::Members { since, answer } => {
                 self.members = (*since > self.moved).then(|| (index, answer.clone()));
-                Some(hash(answer.as_ref().ok()))
+                self.answered("members", answer.as_ref().ok())
             }
             Event::Read { since, answer } => {
                 (self.keys, self.keys_since) = ((*since > self.moved).then(|| (index, answer.clone())), *since);
                 // What our own writer adds is no progress.
-                (!self.writing).then(|| hash(("keys", answer.as_ref().ok())))
+                self.answered("keys", answer.as_ref().ok()).filter(|_| !self.writing)
             }
-            Event::Progress { digest } => Some(hash(digest)),
+            Event::Progress { digest } => self.answered("progress", digest),
             Event::Leaders { since, answer } => {
                 self.leaders = (*since > self.moved).then(|| (index, answer.clone()));
                 answer.iter().for_each(|shares| self.shares.clone_from(shares));
-                Some(hash(("leaders", answer.as_ref().ok())))
+                self.answered("leaders", answer.as_ref().ok())
             }
             Event::Deleted(deletion) => {
                 // An eviction names no UID, and its pod may have gone by now.
@@ -187,6 +204,12 @@ impl State {
                 });
                 let uid = deletion.uid.clone().or_else(|| Some(named?.uid.clone()));
                 uid.into_iter().for_each(|uid| _ = self.blame.entry(uid).or_insert((deletion.actor, index)));
+                None
+            }
+            Event::Written(write) => {
+                self.sees_writes = true;
+                let uid = self.deleted_by(write).map(|object| object.uid.clone());
+                uid.into_iter().for_each(|uid| _ = self.blame.entry(uid).or_insert((Actor::Other, index)));
                 None
             }
             Event::Fault { .. } | Event::OperatorStopped | Event::OperatorStarted => {
@@ -218,6 +241,29 @@ impl State {
         }
     }
 
+    /// An answer that the probe gave last time too is no progress, even if that was in an earlier step.
+    fn answered(&mut self, probe: &'static str, answer: impl Hash) -> Option<u64> {
+        let answer = hash((probe, answer));
+        if self.answers.insert(probe, answer) == Some(answer) {
+            self.seen.insert(answer);
+        }
+        Some(answer)
+    }
+
+    /// What this write deleted, unless the audit log tells that by UID.
+    fn deleted_by(&self, write: &Written) -> Option<&Tracked> {
+        let named = |it: &&Tracked| write.deleted && it.kind == write.kind && it.name == write.name;
+        let object =
+            self.objects().find(named).or_else(|| self.gone.values().filter(named).max_by_key(|it| it.entry))?;
+        (!self.cluster.audited || matches!(object.detail, Detail::Other)).then_some(object)
+    }
+
+    /// Whether an object whose kind is watched only from now on was there before the resource.
+    fn predates_resource(&self, object: &Object) -> bool {
+        let older = |origin: &Arc<Object>| object.revision < origin.revision || object.created < origin.created;
+        matches!(object.detail, Detail::Other) && self.origin.as_ref().is_some_and(older)
+    }
+
     pub(super) fn unsettle(&mut self) {
         (self.moved, self.members, self.keys, self.leaders) = (self.len - 1, None, None, None);
     }
@@ -226,8 +272,12 @@ impl State {
         let entry = self.len - 1;
         let before = self.live.get(&object.uid).cloned();
         self.previous = before.as_ref().map(|before| before.now.clone());
-        let born = before.as_ref().map_or(entry, |before| before.born);
-        let tracked = Tracked { now: object.clone(), born, entry, group: self.group_of(object) };
+        let born = before.as_ref().map_or(if self.predates_resource(object) { 0 } else { entry }, |before| before.born);
+        let updating = before.as_ref().and_then(|before| updating(before, object));
+        let tracked = Tracked { now: object.clone(), born, entry, group: self.group_of(object), updating };
+        if object.is_secret() {
+            self.meet_secret(object);
+        }
         let (shape, shape_before) = (shape(&tracked), before.as_ref().and_then(shape));
         self.template.iter_mut().for_each(|template| template.meet(&tracked, self.previous.as_deref()));
         if gone {
@@ -237,6 +287,7 @@ impl State {
             self.live.insert(object.uid.clone(), tracked);
         }
         if self.is_resource(object) {
+            self.origin.get_or_insert_with(|| object.clone());
             if !gone && self.previous.as_ref().is_none_or(|before| !before.terminating) {
                 self.view = Some(object.revision);
             }
@@ -246,7 +297,8 @@ impl State {
             self.unsettle();
         }
         // One more restart, or one more address, moves the topology but is no progress.
-        shape.map(|(lasting, _)| hash((&object.kind, &object.name, lasting, gone)))
+        let marked = || self.template.as_ref().is_some_and(|template| object.json().contains(&template.revision));
+        shape.map(|(lasting, _)| hash((&object.kind, &object.name, lasting, gone, marked())))
     }
 
     fn read_resource(&mut self, object: &Object, gone: bool) -> u64 {
@@ -277,7 +329,8 @@ impl State {
     }
 
     pub fn is_resource(&self, object: &Object) -> bool {
-        object.kind == self.script.resource.kind && object.name == self.script.resource.name
+        let resource = &self.script.resource;
+        object.kind == resource.kind && object.name == resource.name && object.api_version == resource.api_version
     }
 
     /// Whether members are wanted now.
@@ -299,6 +352,18 @@ impl State {
         let (Event::Changed(object) | Event::Gone(object)) = event else { return None };
         let going = object.terminating || matches!(event, Event::Gone(_));
         self.known(&object.uid).filter(|_| going && self.previous.as_ref().is_some_and(|before| !before.terminating))
+    }
+
+    /// The pod of the latest entry, if its image has just been edited, which restarts its container.
+    pub fn restarting(&self, event: &Event) -> Option<&Tracked> {
+        let Event::Changed(object) = event else { return None };
+        let edited = self.previous.as_ref()?.pod()?.images != object.pod()?.images;
+        self.live(&object.uid).filter(|pod| edited && pod.updating.is_some())
+    }
+
+    /// Whether the steps have given any reason to restart a pod. A new password is one.
+    pub fn may_restart(&self) -> bool {
+        self.epoch.moves_pods() || !self.lost_secrets.is_empty()
     }
 
     /// Whether a chain of owners leads from this object to the one with this UID.
@@ -391,11 +456,19 @@ impl State {
     }
 }
 
+/// The version of a pod from before an edit of its image, if the kubelet has yet to act on that edit.
+fn updating(before: &Tracked, now: &Object) -> Option<Arc<Object>> {
+    let unedited = before.updating.as_ref().unwrap_or(&before.now);
+    let (old, new) = (unedited.pod()?, now.pod()?);
+    (old.started && old.images != new.images && old.restarts == new.restarts).then(|| unedited.clone())
+}
+
 /// An object's part in the topology: what counts as progress when it changes, and what does not.
 fn shape(object: &Tracked) -> Option<(u64, u64)> {
     let (lasting, passing) = match &object.detail {
         Detail::Pod(pod) if object.group.is_some() || object.owned_by("Job") => {
-            (hash((pod.ready, pod.started, pod.finished, pod.ip.is_some())), hash((pod.restarts, &pod.ip)))
+            let images = (&pod.images, object.updating.is_some());
+            (hash((pod.ready, pod.started, pod.finished, pod.ip.is_some(), images)), hash((pod.restarts, &pod.ip)))
         }
         Detail::Workload { replicas, .. } if object.group.is_some() => (hash(replicas), 0),
         Detail::Claim { bound, capacity } => (hash((bound, capacity)), 0),

@@ -38,7 +38,10 @@ impl Trial<'_> {
                 wait::until(self, Goal::Moment { nudge: true }).await
             }
             Action::Hold { resyncs, resync } => {
-                wait::until(self, Goal::Time { resyncs: *resyncs, resync: resync.0 }).await
+                wait::until(self, Goal::Time { resyncs: *resyncs, resync: resync.0 }).await?;
+                // A status that is still untrue gets the usual patience.
+                let content = self.recorder.tape().judge.lacking().is_empty();
+                if content { Ok(()) } else { wait::until(self, Goal::Moment { nudge: true }).await }
             }
             Action::Assert(Assertion::Always(_)) | Action::Omitted | Action::Sweep => Ok(()),
             Action::KeepWriting | Action::Portray => Ok(()),
@@ -133,6 +136,7 @@ impl Trial<'_> {
         let vars = self.prober.vars.with("revision", format!("nudge-{}", self.recorder.next()));
         let body = input::render(&nudge.patch, &vars).map_err(|error| error.to_string())?;
         self.recorder.record(Event::Nudged);
+        self.nudges.nudging(std::time::Instant::now());
         let patched = self.patch(&self.script.resource, &body).await?;
         match patched.map_err(|error| explain(&error)) {
             // A resource that is being deleted may have gone by now, or be closed to edits.

@@ -8,10 +8,12 @@ use kube::Api;
 use kube::config::Kubeconfig;
 use tokio_util::sync::CancellationToken;
 
+use super::nudge::NudgeMonitor;
 use super::pod_logs::PodLogs;
 use super::recorder::Recorder;
+use super::requests::{Follower, Requests};
 use super::trial::Trial;
-use super::watch::Watches;
+use super::watches::Watches;
 use super::{OPERATOR_LOG_ROOM, Record, Session, cast, lock};
 use crate::case::{Action, Ailment, Case, Planned, Script, plan_within};
 use crate::checks::{Judgement, Verdict};
@@ -22,6 +24,7 @@ use crate::input::to_yaml;
 use crate::operator::Running;
 use crate::probe::Prober;
 use crate::process::Scratch;
+use crate::profile::Change;
 use crate::proxy::Proxy;
 
 /// How long an operator that was stopped when its case ended may take to come back for the clean-up.
@@ -34,12 +37,21 @@ pub struct Bench {
     operator: Option<Running>,
     proxy: Option<Arc<Proxy>>,
     resources: Vec<Reference>,
+    nudges: Arc<NudgeMonitor>,
     unwanted: CancellationToken,
 }
 
 impl Bench {
     pub fn new(cluster: Arc<Cluster>, unwanted: CancellationToken) -> Self {
-        Self { cluster, namespace: None, operator: None, proxy: None, resources: vec![], unwanted }
+        Self {
+            cluster,
+            namespace: None,
+            operator: None,
+            proxy: None,
+            resources: vec![],
+            nudges: Arc::default(),
+            unwanted,
+        }
     }
 
     /// Runs the case. All evidence is in the record before anything is cleaned up.
@@ -97,12 +109,15 @@ impl Bench {
             Planned::Ready(script) => script,
             Planned::Skipped(why) => return Ok(Err(Judgement::unjudged(Verdict::Skipped, why))),
         };
-        if script.actions().any(Action::needs_proxy) {
+        // With no audit log, only the proxy tells what the operator writes and deletes.
+        let needs_proxy = script.actions().any(Action::needs_proxy);
+        if needs_proxy || (!cluster.facts().audited && session.limits().proxy.is_none()) {
             let listener = cluster.listen(session.operator.is_deployed()).await.map_err(|error| error.to_string());
             let direct =
                 cluster.config().proxy_url.is_none().then_some(()).ok_or("the cluster is behind another".to_owned());
             match direct.and(listener) {
                 Ok(listener) => self.proxy = Some(Proxy::start(listener, cluster.config(), cluster.client())?.into()),
+                Err(_) if !needs_proxy => {}
                 Err(why) if cluster.local().is_some() => return Err(why),
                 Err(why) => {
                     return Ok(Err(Judgement::unjudged(
@@ -112,7 +127,11 @@ impl Bench {
                 }
             }
         }
-        let sink = move |bytes: &[u8]| lock(&log).push(began.elapsed().as_millis() as u64, bytes);
+        let nudges = self.nudges.clone();
+        let sink = move |bytes: &[u8]| {
+            nudges.saw_activity(Instant::now());
+            lock(&log).push(began.elapsed().as_millis() as u64, bytes);
+        };
         let operator = session
             .operator
             .start_behind(self.proxy.clone(), cluster, &session.profile.vars, namespace, Arc::new(sink))
@@ -163,11 +182,25 @@ impl Bench {
             own.extend(found.namespace.map(|_| found.resource));
         }
         let plural = own.first().map(|resource| resource.plural.clone()).unwrap_or_default();
-        let reads_fixtures = |action: &Action| {
-            matches!(action, Action::Assert(_) | Action::DeleteChildren | Action::DeleteResource { .. })
+        let reads_children = |action: &Action| match action {
+            Action::Edit(edit) => edit.change == Change::Metadata,
+            Action::Hold { resyncs, .. } => *resyncs > 1,
+            _ => matches!(action, Action::Assert(_) | Action::DeleteChildren | Action::DeleteResource { .. }),
         };
         let watches =
-            Watches::start(&cluster.client(), namespace, own, script.actions().any(reads_fixtures), recorder).await?;
+            Watches::start(&cluster.client(), namespace, own, script.actions().any(reads_children), recorder).await?;
+        let watches = Arc::new(watches);
+        let requests = Requests::follow(Follower {
+            cluster: self.cluster.clone(),
+            watches: watches.clone(),
+            recorder: recorder.clone(),
+            nudges: self.nudges.clone(),
+            deletions: cluster.deletions(namespace),
+            writes: match &self.proxy {
+                Some(proxy) if !cluster.facts().audited => proxy.writes(),
+                _ => cluster.writes(namespace),
+            },
+        });
         if let Some(proxy) = &self.proxy {
             let recorder = Arc::downgrade(recorder);
             proxy.tell_to(move |event| _ = recorder.upgrade().map(|recorder| recorder.record(event)));
@@ -200,7 +233,9 @@ impl Bench {
             pulse: &session.pulse,
             made: Mutex::default(),
             written: Mutex::default(),
-            deletions: cluster.deletions(namespace).into(),
+            requests: &requests,
+            nudges: &self.nudges,
+            nudge_works: &session.nudge_works,
         };
         let result = tokio::select! {
             biased;

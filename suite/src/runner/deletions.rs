@@ -8,24 +8,22 @@ use kube::api::{DeleteParams, Preconditions, PropagationPolicy};
 use super::trial::Trial;
 use crate::case::Target;
 use crate::cluster::explain;
-use crate::history::Object;
+use crate::history::{Detail, Event, Object};
 
 const NOT_FOUND: u16 = 404;
 const CONFLICT: u16 = 409;
 
 impl Trial<'_> {
-    /// Deletes them all at once. A pod may have gone, or been replaced, since it was chosen.
+    /// Deletes them all at once. A pod or a child may have gone, or been replaced, since it was chosen.
     pub async fn delete(&self, objects: &[Arc<Object>], propagation: PropagationPolicy) -> Result<(), String> {
         let delete = |object: Arc<Object>| {
             let parameters = DeleteParams { propagation_policy: Some(propagation.clone()), ..DeleteParams::default() }
                 .preconditions(Preconditions { uid: Some(object.uid.clone()), resource_version: None });
             async move {
+                let fleeting =
+                    object.pod().is_some() || (object.owner.is_some() && matches!(object.detail, Detail::Other));
                 match self.api(&Target::of(&object.value())).await?.delete(&object.name, &parameters).await {
-                    Err(kube::Error::Api(status))
-                        if [NOT_FOUND, CONFLICT].contains(&status.code) && object.pod().is_some() =>
-                    {
-                        Ok(())
-                    }
+                    Err(kube::Error::Api(status)) if [NOT_FOUND, CONFLICT].contains(&status.code) && fleeting => Ok(()),
                     Err(error) if self.is_for_stopped_webhook(&explain(&error)) => {
                         self.skip("while the operator is stopped, its webhook lets no deletion through");
                         Ok(())
@@ -64,6 +62,12 @@ impl Trial<'_> {
                 .map(|it| it.now.clone())
                 .collect()
         });
-        self.delete(&stranded, PropagationPolicy::Background).await
+        self.unstick(&stranded).await
+    }
+
+    /// Deletes pods that would wait for ever, and says so beside the verdict.
+    pub(super) async fn unstick(&self, pods: &[Arc<Object>]) -> Result<(), String> {
+        pods.iter().for_each(|pod| self.recorder.record(Event::Helped { what: format!("deleted the stuck {pod}") }));
+        self.delete(pods, PropagationPolicy::Background).await
     }
 }

@@ -1,9 +1,12 @@
 //! Appends to a case's history, and lets the judge see each entry as it comes.
 
 use std::collections::BTreeSet;
+use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Instant;
 
+use base64::Engine;
+use serde_json::Value;
 use tokio::sync::watch;
 
 use super::lock;
@@ -19,6 +22,8 @@ pub struct Recorder {
     began: Instant,
     tape: Mutex<Tape>,
     grown: watch::Sender<()>,
+    /// SipHash with a random key that is never stored, so that nobody can test a guess against a hash.
+    hasher: RandomState,
 }
 
 /// The history so far. While it is held, nothing else is recorded.
@@ -40,7 +45,7 @@ impl Recorder {
             weight: 0,
             ended: false,
         };
-        Self { began, tape: Mutex::new(tape), grown: watch::Sender::new(()) }
+        Self { began, tape: Mutex::new(tape), grown: watch::Sender::new(()), hasher: RandomState::new() }
     }
 
     /// Milliseconds since the case began.
@@ -50,6 +55,21 @@ impl Recorder {
 
     pub fn tape(&self) -> MutexGuard<'_, Tape> {
         lock(&self.tape)
+    }
+
+    /// Replaces a Secret's values with keyed hashes, and remembers them so that reports can hide them elsewhere.
+    /// Its annotations are hashed too, since one may hold a copy of it.
+    pub fn conceal(&self, secret: &mut Value) {
+        let values = secret["data"].as_object().into_iter().flat_map(|data| data.values());
+        let decode = |value: &Value| base64::engine::general_purpose::STANDARD.decode(value.as_str()?).ok();
+        self.tape().secrets.extend(values.filter_map(decode));
+        for part in ["/data", "/metadata/annotations"] {
+            for value in
+                secret.pointer_mut(part).and_then(Value::as_object_mut).into_iter().flat_map(|it| it.values_mut())
+            {
+                *value = format!("hash:{:016x}", self.hasher.hash_one(value.as_str())).into();
+            }
+        }
     }
 
     /// The position that the next entry will have.
@@ -96,5 +116,29 @@ impl Recorder {
         } {
             growth.changed().await.ok();
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::checks::story::Story;
+
+    #[test]
+    fn a_secret_is_kept_as_hashes_that_only_its_own_case_can_compare() {
+        let History { script, cluster, .. } = Story::created(1, "").history;
+        let [one, other] = [(); 2].map(|()| Recorder::new(script.clone(), cluster.clone(), Instant::now()));
+        let conceal = |recorder: &Recorder, password: &str| {
+            let mut secret = json!({"data": {"password": password}, "metadata": {"annotations": {"copy": password}}});
+            recorder.conceal(&mut secret);
+            assert!(!secret.to_string().contains(password));
+            secret
+        };
+        assert_eq!(conceal(&one, "dGlnZXI="), conceal(&one, "dGlnZXI="));
+        assert_ne!(conceal(&one, "dGlnZXI="), conceal(&one, "bGlvbg=="));
+        assert_ne!(conceal(&one, "dGlnZXI="), conceal(&other, "dGlnZXI="));
+        assert!(one.tape().secrets.contains(b"tiger".as_slice()));
     }
 }

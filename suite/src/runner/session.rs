@@ -62,6 +62,8 @@ pub struct Session {
     pub(super) sweep_runs: usize,
     /// Why volumes cannot grow, once a cluster has shown that.
     pub(super) fixed_volumes: OnceLock<String>,
+    /// Some case has seen the nudge make the operator reconcile.
+    pub(super) nudge_works: OnceLock<()>,
     stop: watch::Sender<Option<Stop>>,
     _bundled: Option<Scratch>,
 }
@@ -119,6 +121,7 @@ impl Session {
             sweep_runs: settings.sweep_runs.map_or(usize::MAX, usize::from),
             slots: Semaphore::new(jobs.min(Semaphore::MAX_PERMITS)),
             fixed_volumes: OnceLock::new(),
+            nudge_works: OnceLock::new(),
             stop: watch::Sender::new(None),
             _bundled: bundled,
         })

@@ -7,13 +7,15 @@ use std::time::{Duration, Instant};
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::lock;
+use super::nudge::NudgeMonitor;
 use super::pulse::Pulse;
 use super::recorder::Recorder;
+use super::requests::Requests;
 use super::victims::victims;
 use super::wait::{self, Goal};
-use super::watch::Watches;
+use super::watches::Watches;
 use crate::case::{Action, Script};
-use crate::cluster::{Cluster, Deletion, Reference};
+use crate::cluster::{Cluster, Reference};
 use crate::history::{Event, Portrait, State};
 use crate::operator::{Plan, Running};
 use crate::probe::Prober;
@@ -42,7 +44,10 @@ pub struct Trial<'a> {
     pub plural: &'a str,
     pub neighbour: OnceLock<Reference>,
     pub written: Mutex<Vec<String>>,
-    pub deletions: tokio::sync::Mutex<UnboundedReceiver<Deletion>>,
+    pub requests: &'a Requests,
+    pub nudges: &'a NudgeMonitor,
+    /// Set once any case of the run has seen that.
+    pub nudge_works: &'a OnceLock<()>,
 }
 
 impl Trial<'_> {
@@ -94,6 +99,25 @@ impl Trial<'_> {
         Ok(took)
     }
 
+    /// Returns once every kind that the operator has used so far is watched, if the case judges children.
+    pub async fn learn_kinds(&self) -> Result<(), String> {
+        if self.watches.reads_children {
+            self.cluster.drain_deletions().await.map_err(|error| error.to_string())?;
+        }
+        self.requests.flush().await;
+        if self.watches.reads_children && !self.state(|state| state.sees_writes) {
+            self.watches.survey().await?;
+        }
+        Ok(())
+    }
+
+    pub fn nudge_works(&self) -> bool {
+        if self.nudges.works() {
+            self.nudge_works.get_or_init(|| ());
+        }
+        self.nudge_works.get().is_some()
+    }
+
     /// Ends the case, through nobody's fault.
     pub fn skip(&self, why: &str) {
         self.recorder.record(Event::Skipped { why: why.to_owned() });
@@ -101,13 +125,6 @@ impl Trial<'_> {
 
     /// Takes the steps until the verdict is certain. `say` hears of each as it begins.
     pub async fn run(&self, mut exits: UnboundedReceiver<String>, say: &(dyn Fn(String) + Sync)) -> Result<(), String> {
-        let blame = async {
-            let mut deletions = self.deletions.lock().await;
-            while let Some(deletion) = deletions.recv().await {
-                self.recorder.record(Event::Deleted(deletion));
-            }
-            std::future::pending().await
-        };
         let mourn = async {
             while let Some(how) = exits.recv().await {
                 // An operator may rightly exit when it loses the API server.
@@ -130,12 +147,9 @@ impl Trial<'_> {
             result = mourn => return result,
             why = self.reap() => return Err(why),
             never = self.keep_writing() => match never {},
-            () = blame => {}
         }
         self.cluster.drain_deletions().await.map_err(|error| error.to_string())?;
-        let mut deletions = self.deletions.lock().await;
-        std::iter::from_fn(|| deletions.try_recv().ok())
-            .for_each(|deletion| self.recorder.record(Event::Deleted(deletion)));
+        self.requests.flush().await;
         self.recorder.record(exits.try_recv().map_or(Event::Finished, |how| Event::OperatorExited { how }));
         Ok(())
     }

@@ -38,18 +38,13 @@ pub fn victims(action: &Action, state: &State) -> Result<Vec<Arc<Object>>, Strin
             (!own.is_empty()).then(|| [own, vec![pod]].concat()).ok_or_else(|| lack(seat.group, "claim"))?
         }
         Action::DeleteChildren => {
-            let uid = &resource()?.uid;
-            let children: Vec<_> = state.objects().filter(|it| it.is_fixture() && state.descends(it, uid)).collect();
-            (!children.is_empty()).then_some(children).ok_or("the resource owns no Service and no ConfigMap")?
+            let children: Vec<_> = state.children().filter(|it| !it.terminating && !state.bears_members(it)).collect();
+            let none = "the resource owns nothing but pods, claims and their workloads";
+            (!children.is_empty()).then_some(children).ok_or(none)?
         }
         Action::DeleteResource { .. } => vec![resource()?],
         Action::Recreate { keep_volumes: false, .. } => {
-            let neighbour = state.script.actions().find_map(|action| match action {
-                Action::CreateNeighbour { objects, apart: false } => objects[0]["metadata"]["name"].as_str(),
-                _ => None,
-            });
-            let is_own =
-                |claim: &Tracked| claim.born > state.created && neighbour.is_none_or(|name| !claim.name.contains(name));
+            let is_own = |claim: &Tracked| claim.born > state.created && !state.is_neighbours(claim);
             state.objects().filter(|claim| claim.is_claim() && is_own(claim)).collect()
         }
         _ => vec![],

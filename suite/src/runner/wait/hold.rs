@@ -56,6 +56,7 @@ impl Wait<'_> {
                 trial.read().await;
             }
             trial.disarm()?;
+            trial.learn_kinds().await?;
         }
         trial.drain().await?;
         let still = |judge: &Judge| {

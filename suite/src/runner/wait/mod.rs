@@ -4,11 +4,13 @@ mod hold;
 mod look;
 mod pursue;
 
+use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use futures::future::OptionFuture;
 use tokio::time::sleep;
 
+use super::nudge::PROOF;
 use super::trial::Trial;
 use crate::profile::{Nudge, Timing};
 
@@ -54,6 +56,8 @@ struct Wait<'a> {
     hopeless: Option<Instant>,
     /// The last change of an idle resource at which the API server was timed, and when that was last slow.
     timed: (Option<u64>, Option<Instant>),
+    /// The UIDs of the stuck pods that have been deleted.
+    unstuck: HashSet<String>,
 }
 
 /// Returns when the goal is reached. If it is not, the history says why, and the error is trouble of our own.
@@ -65,11 +69,12 @@ pub async fn until(trial: &Trial<'_>, goal: Goal) -> Result<(), String> {
         .nudge
         .as_ref()
         .filter(|_| !matches!(goal, Goal::Settled { nudge: false, .. } | Goal::Moment { nudge: false }));
-    let (timing, now) = (trial.profile.spec.timing.nudged(nudge.map(|nudge| nudge.every)), Instant::now());
+    let timing = || trial.profile.spec.timing.nudged(nudge.filter(|_| trial.nudge_works()).map(|nudge| nudge.every));
+    let now = Instant::now();
     let mut wait = Wait {
         trial,
         goal,
-        timing,
+        timing: timing(),
         began: now,
         turn: now,
         holding: None,
@@ -79,8 +84,9 @@ pub async fn until(trial: &Trial<'_>, goal: Goal) -> Result<(), String> {
         reached: None,
         hopeless: None,
         timed: (None, None),
+        unstuck: HashSet::new(),
     };
-    let (mut growth, mut hold_was_nudged, mut sampled) = (trial.recorder.growth(), false, None::<Instant>);
+    let (mut growth, mut nudges_in_hold, mut sampled) = (trial.recorder.growth(), 0, None::<Instant>);
     let (mut look, mut looked_at) = (wait.look(&trial.recorder.tape().judge)?, 0);
     loop {
         {
@@ -103,16 +109,18 @@ pub async fn until(trial: &Trial<'_>, goal: Goal) -> Result<(), String> {
             continue;
         }
         // A nudge may make the resource unready for a moment, so with one in every hold no hold would end.
+        let allowed = if trial.nudge_works() { 1 } else { PROOF * 2 };
         let due = |nudge: &&Nudge| {
-            look.nudgeable && wait.nudged.elapsed() >= nudge.every.0 && !(look.reached && hold_was_nudged)
+            look.nudgeable && wait.nudged.elapsed() >= nudge.every.0 && !(look.reached && nudges_in_hold >= allowed)
         };
         if let Some(nudge) = nudge.filter(due) {
-            hold_was_nudged |= look.reached;
+            nudges_in_hold += u8::from(look.reached);
             trial.nudge(nudge).await?;
             wait.nudged = Instant::now();
         }
+        wait.timing = timing();
         let done = match goal {
-            Goal::Time { resyncs, resync } => wait.linger(&look, resyncs, resync).await?,
+            Goal::Time { resyncs, resync } => wait.linger(&look, resyncs, resync.max(wait.timing.resync.0)).await?,
             _ if look.reached => wait.hold(&look).await?,
             _ => wait.pursue(&look).await?,
         };

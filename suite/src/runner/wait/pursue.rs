@@ -2,11 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use kube::api::PropagationPolicy;
-
 use super::look::Look;
 use super::{CERTAIN, Goal, POLL, Wait};
-use crate::checks::{Waiting, excuse, outdated};
+use crate::checks::{Waiting, excuse, stuck_pods};
 use crate::history::Event;
 
 /// An API server that takes this long to answer may have kept the operator waiting too.
@@ -36,8 +34,8 @@ impl Wait<'_> {
             return Err(why);
         }
         // Giving up takes a reading. If that were the first, it would count as progress and double the wait.
-        let settles = matches!(self.goal, Goal::Settled { .. });
-        if settles && !look.wants_reading && quiet >= patience / 5 && self.surveyed != look.moved {
+        let part = if matches!(self.goal, Goal::Settled { .. }) { 5 } else { 2 };
+        if !look.wants_reading && quiet >= patience / part && self.surveyed != look.moved {
             self.surveyed = look.moved;
             self.trial.read().await;
             return Ok(false);
@@ -55,10 +53,12 @@ impl Wait<'_> {
             _ if self.reached.is_some_and(|at| now - at < patience) => {
                 Err(format!("{deadline}, and the topology was reached but did not stand still"))
             }
-            _ if quiet < patience => {
+            _ if quiet < patience && quiet + self.timing.deadline().0 < self.began.elapsed() => {
                 Err(format!("{deadline} while there was progress\n  cure: raise `timing.deadline`"))
             }
-            _ if self.began.elapsed() > self.timing.deadline().0 + patience => {
+            // A silence that began before the deadline may yet prove to be a stall.
+            _ if quiet < patience => Ok(false),
+            _ if self.began.elapsed() > self.timing.deadline().0 + patience * 2 => {
                 Err(format!("{deadline}, and the API server answers slowly"))
             }
             _ => self.give_up(look, quiet).await,
@@ -84,16 +84,10 @@ impl Wait<'_> {
     }
 
     /// Deletes pods that are stuck on an earlier template, where the profile says that a user must.
-    async fn unstick(&self) -> Result<(), String> {
-        let stuck: Vec<_> = {
-            let tape = self.trial.recorder.tape();
-            let state = tape.judge.state();
-            let outdated = (0..state.sizes.len())
-                .filter(|_| state.script.promises.leaves_stuck_pods)
-                .flat_map(|group| outdated(state, group));
-            outdated.filter(|pod| !pod.serves() && !pod.terminating).map(|pod| pod.now.clone()).collect()
-        };
-        self.trial.delete(&stuck, PropagationPolicy::Background).await
+    async fn unstick(&mut self) -> Result<(), String> {
+        let mut stuck: Vec<_> = self.trial.state(|state| stuck_pods(state).iter().map(|pod| pod.now.clone()).collect());
+        stuck.retain(|pod| self.unstuck.insert(pod.uid.clone()));
+        self.trial.unstick(&stuck).await
     }
 
     /// Looks once more, with fresh readings and drained watches. Then it takes the operator's excuse, or ends the case.

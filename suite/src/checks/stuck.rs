@@ -1,0 +1,48 @@
+//! The pods that a user must delete, where the profile promises `leavesStuckPods`.
+
+use super::outdated;
+use crate::history::{State, Tracked};
+
+/// Unready pods of an earlier template, if a successor would have another. Deleting any other would only start a loop.
+pub fn stuck_pods(state: &State) -> Vec<&Tracked> {
+    let edit = state.last_edit.as_ref().map_or(0, |edit| edit.0);
+    let would_differ = |pod: &Tracked| match state.workload_of(pod) {
+        Some(workload) => {
+            let has = |object: &Tracked, mark: &String| object.json().contains(mark);
+            let marks = state.revoked.iter().chain(state.template.iter().map(|template| &template.revision));
+            let mut shown = marks.filter(|mark| has(workload, mark) || has(pod, mark)).peekable();
+            if shown.peek().is_none() {
+                pod.born < edit
+            } else {
+                shown.any(|mark| has(workload, mark) != has(pod, mark))
+            }
+        }
+        None => pod.born < edit,
+    };
+    let groups = (0..state.sizes.len()).filter(|_| state.script.promises.leaves_stuck_pods);
+    let mut pods: Vec<_> = groups.flat_map(|group| outdated(state, group)).collect();
+    pods.retain(|pod| !pod.serves() && !pod.terminating && would_differ(pod));
+    pods
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::case::{Action, Course, Edit};
+    use crate::checks::story::Story;
+    use crate::profile::Change;
+
+    #[test]
+    fn a_stuck_pod_is_deleted_only_once_its_template_has_been_taken_back() {
+        let stuck = |story: &mut Story| stuck_pods(&story.state()).len();
+        let (mut story, broken) =
+            (Story::settled(1, "promises: {leavesStuckPods: true}"), json!({"spec": {"env": Story::REVISION}}));
+        story.roll().edit("db", broken.clone()).remove("db-0").pod("db-0").edit("db-0", broken).unready("db-0");
+        story.step(Action::Edit(Edit { course: Course::Reverted, ..Edit::new(Change::Template, vec![]) }), &[]);
+        assert_eq!(stuck(&mut story), 0);
+        story.clone().stall().assert_breaks("converges", "old template: db-0");
+        assert_eq!(stuck(story.edit("db", json!({"spec": {"env": null}}))), 1);
+    }
+}

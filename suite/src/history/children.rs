@@ -1,0 +1,73 @@
+//! The resource's children of any kind, other than its pods, claims and workloads.
+
+use super::{Detail, Object, State, Tracked};
+use crate::case::Action;
+
+/// A Secret that a step deleted, and that has not come back with the same values.
+#[derive(Clone, Debug)]
+pub struct LostSecret {
+    pub name: String,
+    pub(super) uid: String,
+    pub(super) data: serde_json::Value,
+    /// It has come back with other values.
+    pub regenerated: bool,
+}
+
+impl State {
+    /// The objects that the resource owns and that the operator must keep as they are wanted.
+    pub fn children(&self) -> impl Iterator<Item = &Tracked> {
+        let resource = self.resource();
+        self.objects().filter(move |object| {
+            matches!(object.detail, Detail::Other)
+                && resource.is_some_and(|resource| self.descends(object, &resource.uid))
+                && !object.is_record()
+                && self.is_managed(object)
+        })
+    }
+
+    /// Whether an object that was made for the resource is the operator's to keep up, as far as can be known.
+    pub fn is_managed(&self, object: &Tracked) -> bool {
+        let title = format!("{}/{}", object.kind, object.name);
+        let declared = self.script.promises.unmanaged.as_ref().is_some_and(|pattern| pattern.is_match(&title));
+        let listed =
+            self.script.created().iter().any(|it| it["kind"] == object.kind && it["metadata"]["name"] == object.name);
+        object.born > self.created && !declared && !listed && !object.is_lock() && !self.is_neighbours(object)
+    }
+
+    /// Whether the object is named after a neighbour that shares the namespace.
+    pub fn is_neighbours(&self, object: &Object) -> bool {
+        self.script.actions().any(|action| match action {
+            Action::CreateNeighbour { objects, apart: false } => objects
+                .first()
+                .and_then(|it| it["metadata"]["name"].as_str())
+                .is_some_and(|it| object.name.contains(it)),
+            _ => false,
+        })
+    }
+
+    /// Whether pods, claims or workloads would go with this object.
+    pub fn bears_members(&self, object: &Object) -> bool {
+        self.objects().any(|it| (it.group.is_some() || it.is_claim()) && self.descends(it, &object.uid))
+    }
+
+    /// Takes note of the Secrets among the objects that a step is about to delete.
+    pub(super) fn lose_secrets(&mut self, uids: &[String]) {
+        let secrets = uids.iter().filter_map(|uid| self.known(uid)).filter(|it| it.is_secret());
+        let lost = |it: &Tracked| LostSecret {
+            name: it.name.clone(),
+            uid: it.uid.clone(),
+            data: it.value()["data"].take(),
+            regenerated: false,
+        };
+        let lost: Vec<_> = secrets.map(lost).collect();
+        self.lost_secrets.extend(lost);
+    }
+
+    pub(super) fn meet_secret(&mut self, secret: &Object) {
+        self.lost_secrets.retain_mut(|lost| {
+            let succeeds = lost.name == secret.name && lost.uid != secret.uid;
+            lost.regenerated |= succeeds;
+            !succeeds || lost.data != secret.value()["data"]
+        });
+    }
+}

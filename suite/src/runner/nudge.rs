@@ -1,0 +1,76 @@
+//! Whether the profile's nudge makes the operator reconcile. Until that has been seen, a wait spans a whole resync.
+
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use super::lock;
+
+/// So many nudges in a row must each break a silence. One might by chance.
+pub const PROOF: u8 = 3;
+/// The operator's answer must come within this long, and within a third of the silence before the nudge.
+const PROMPT: Duration = Duration::from_secs(2);
+/// After a shorter silence, a nudge tells nothing either way.
+const SHORTEST_SILENCE: Duration = Duration::from_millis(300);
+
+/// Compares the times of one operator's writes and log lines with those of its nudges.
+#[derive(Default)]
+pub struct NudgeMonitor(Mutex<Seen>);
+
+#[derive(Default)]
+struct Seen {
+    active: Option<Instant>,
+    /// By when the last nudge must be answered, until it is.
+    due: Option<Instant>,
+    answered: u8,
+}
+
+impl NudgeMonitor {
+    pub fn saw_activity(&self, now: Instant) {
+        let mut seen = lock(&self.0);
+        seen.active = Some(now);
+        if let Some(due) = seen.due.take().filter(|_| seen.answered < PROOF) {
+            seen.answered = if now <= due { seen.answered + 1 } else { 0 };
+        }
+    }
+
+    pub fn nudging(&self, now: Instant) {
+        let mut seen = lock(&self.0);
+        if seen.due.is_some() && seen.answered < PROOF {
+            seen.answered = 0;
+        }
+        let silence = seen.active.map_or(Duration::MAX, |active| now - active);
+        seen.due = (silence >= SHORTEST_SILENCE).then(|| now + PROMPT.min(silence / 3));
+    }
+
+    pub fn works(&self) -> bool {
+        lock(&self.0).answered >= PROOF
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Nudges every 5 s for two minutes, beside an operator that is active at these milliseconds.
+    fn works(activity: impl Iterator<Item = u64>) -> bool {
+        let (monitor, start) = (NudgeMonitor::default(), Instant::now());
+        let mut events: Vec<_> =
+            (1..24).map(|turn| (turn * 5000, true)).chain(activity.map(|at| (at, false))).collect();
+        events.sort_unstable();
+        for (at, is_nudge) in events {
+            let now = start + Duration::from_millis(at);
+            if is_nudge { monitor.nudging(now) } else { monitor.saw_activity(now) }
+        }
+        monitor.works()
+    }
+
+    #[test]
+    fn only_an_operator_that_answers_nudge_after_nudge_is_trusted() {
+        assert!(works((1..4).flat_map(|turn| [turn * 5000 + 40, turn * 5000 + 900])));
+        assert!(!works((1..3).map(|turn| turn * 5000 + 40)));
+        assert!(!works(std::iter::empty()));
+        for period in [100, 700, 2000, 7000, 10_000, 30_000] {
+            assert!(!works((40..120_000).step_by(period)), "an operator that logs every {period} ms");
+        }
+    }
+}
