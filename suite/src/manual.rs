@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::case::{Case, Planned, catalogue, plan};
 use crate::cluster::NodePlan;
 use crate::input::{self, Document, Error, Source, Vars};
-use crate::profile::{Loaded, Profile};
+use crate::profile::{Loaded, Profile, Promises};
 
 fn project(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
@@ -43,10 +43,12 @@ fn load(name: &str, example: &str) -> Result<(), Error> {
     let mut profile = json!({"apiVersion": "shakedown/v1", "kind": "Profile", "name": "a", "operator": {}, "resources": [], "groups": []});
     json_patch::merge(&mut profile, &value);
     let document = Document::parse(Source::new(name, &profile.to_string()))?;
-    let local = document.typed::<Profile>("Profile")?.local.unwrap_or(json!({}));
+    let local = Profile::read(&document)?.local.unwrap_or(json!({}));
     let values: Value =
         profile["values"].as_object().into_iter().flatten().map(|(key, _)| (key.clone(), "a")).collect();
-    document.section::<NodePlan>("local", &input::render(&local, &Vars::default().with("values", values))?).map(drop)
+    let vars = Vars::default().with("values", values);
+    Promises::read(&document, &vars)?;
+    document.section::<NodePlan>("local", &input::render(&local, &vars)?).map(drop)
 }
 
 #[test]

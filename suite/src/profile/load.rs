@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use include_dir::{Dir, include_dir};
 use serde_json::{Value, json};
 
-use super::{Group, Probe, Profile, Role, choose, values};
+use super::{Group, Probe, Profile, Promises, Role, choose, values};
 use crate::cluster::NodePlan;
 use crate::input::Selector;
 use crate::input::{self, Document, Error, Source, Text, Vars, nearest};
@@ -45,8 +45,9 @@ impl Loaded {
     }
 
     fn new(document: Document, base: PathBuf, set: &[(String, String)]) -> Result<Self, Error> {
-        let spec: Profile = document.typed("Profile")?;
+        let mut spec = Profile::read(&document)?;
         let vars = Vars::default().with("values", values::resolve(&spec.values, set, &document)?);
+        spec.promises = Promises::read(&document, &vars)?;
         let node = document.section("local", &input::render(spec.local.as_ref().unwrap_or(&json!({})), &vars)?)?;
         let mut resources = Vec::new();
         for (index, name) in spec.resources.iter().enumerate() {

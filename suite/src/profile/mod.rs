@@ -25,7 +25,7 @@ pub use promises::{Change, KnownFailure, Options, Promises, Refusal, Remains, Ro
 pub use timing::Timing;
 
 use crate::cluster;
-use crate::input::{Duration, Expression, Text};
+use crate::input::{Document, Duration, Error, Expression, Text};
 
 /// Tells Shakedown how to start one operator, resize its resource and see the result.
 #[derive(Clone, Deserialize, Serialize, JsonSchema)]
@@ -78,6 +78,15 @@ pub struct Profile {
 }
 
 impl Profile {
+    /// All but the promises, which [`Promises::read`] gives once the values are known.
+    pub fn read(document: &Document) -> Result<Self, Error> {
+        let mut document = document.clone();
+        if let Some(keys) = document.value.as_object_mut() {
+            keys.shift_remove("promises");
+        }
+        document.typed("Profile")
+    }
+
     /// How long the operator may take to look at the resource again, by itself or nudged.
     pub fn resync(&self) -> Duration {
         self.timing.nudged(self.changes.nudge.as_ref().map(|nudge| nudge.every)).resync

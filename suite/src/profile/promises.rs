@@ -2,17 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Pattern;
 use super::group::yes;
-use crate::input::{Duration, Expression};
+use crate::input::{self, Document, Duration, Error, Expression, Vars};
 
-/// What the operator does by design.
+/// What the operator does by design. Each promise may be a `${{ }}` of `values`, and `null` is as if it were left out.
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[schemars(transform = allow_expressions)]
 pub struct Promises {
     /// How a template change reaches the pods.
     #[serde(default)]
@@ -71,6 +72,33 @@ pub struct Promises {
 impl Default for Promises {
     fn default() -> Self {
         serde_json::from_str("{}").expect("every promise has a default")
+    }
+}
+
+impl Promises {
+    /// Those of a profile, with their expressions filled in.
+    pub fn read(document: &Document, vars: &Vars) -> Result<Self, Error> {
+        let Some(mut promises) = document.value.get("promises").cloned() else { return Ok(Self::default()) };
+        let defaults = json!(Self::default());
+        for (key, promise) in promises.as_object_mut().into_iter().flatten() {
+            let place = document.place(&format!("promises/{key}"));
+            // The key stays, so that a misspelt one is refused whatever the values are.
+            *promise = match input::render(promise, vars).map_err(|error| error.at(&place))? {
+                Value::Null => defaults[key].clone(),
+                rendered => rendered,
+            };
+        }
+        document.section("promises", &promises)
+    }
+}
+
+/// Has the schema take what [`Promises::read`] takes.
+fn allow_expressions(schema: &mut Schema) {
+    let promises = schema.get_mut("properties").and_then(Value::as_object_mut);
+    for promise in promises.into_iter().flat_map(|promises| promises.values_mut()) {
+        let description = promise.as_object_mut().and_then(|promise| promise.remove("description"));
+        let expression = json!({"type": ["string", "null"], "pattern": r"\$\{\{"});
+        *promise = json!({"description": description, "anyOf": [promise.take(), expression]});
     }
 }
 
@@ -175,5 +203,62 @@ impl KnownFailure {
 
     pub fn covers(&self, case: &str) -> bool {
         self.case == case || self.case == Self::ANY_CASE
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+    use crate::input::Source;
+
+    fn read(promises: &str, careful: bool) -> Result<Promises, String> {
+        let document =
+            Document::parse(Source::new("profile.yaml", &format!("name: a\npromises:\n{promises}"))).unwrap();
+        let vars = Vars::default().with("values", json!({"careful": careful, "surge": 2, "policy": "retain"}));
+        Promises::read(&document, &vars).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn expressions_give_booleans_numbers_and_words_and_null_leaves_a_promise_unmade() {
+        let promises = r#"
+  leavesFirst: ${{ values.careful }}
+  surge: ${{ values.surge + 1 }}
+  volumesOnDelete: ${{ values.policy }}
+  losesLastWrites: ${{ values.surge }}s
+  maxUnavailable: "${{ values.careful ? 1 : null }}"
+  scaleDown: "${{ values.careful ? false : null }}""#;
+        let made = read(promises, true).unwrap();
+        assert_eq!((made.leaves_first, made.surge, made.volumes_on_delete), (true, 3, Some(Remains::Retain)));
+        assert_eq!(made.loses_last_writes, Some(Duration::from_millis(2000)));
+        assert_eq!((made.max_unavailable, made.scale_down), (Some(1), false));
+        let unmade = read(promises, false).unwrap();
+        assert_eq!((unmade.leaves_first, unmade.max_unavailable, unmade.scale_down), (false, None, true));
+    }
+
+    #[rstest]
+    #[case("maxUnavailible: null", "maxUnavailable")]
+    #[case("surge: ${{ values.policy }}", "a whole number")]
+    #[case("surge: ${{ values.surg }}", "no key `surg`")]
+    #[case("surge: ${{ name }}", "no variable `name`")]
+    #[case("rollout: ${{ values.policy }}", "unknown word `retain`")]
+    fn a_mistake_is_named_with_its_line(#[case] promise: &str, #[case] words: &str) {
+        let error = read(&format!("  {promise}"), true).unwrap_err();
+        assert!(error.contains("profile.yaml:3") && error.contains(words), "{error}");
+    }
+
+    #[test]
+    fn the_schema_takes_an_expression_or_null_for_every_promise() {
+        let schema = schemars::schema_for!(Promises);
+        let promises = schema.as_value()["properties"].as_object().unwrap();
+        assert_eq!(promises["surge"]["anyOf"][0]["type"], "integer");
+        for (key, promise) in promises {
+            let pattern = regex::Regex::new(promise["anyOf"][1]["pattern"].as_str().unwrap()).unwrap();
+            assert!(
+                pattern.is_match("${{ values.a }}") && !pattern.is_match("yes") && promise["description"].is_string()
+            );
+            assert_eq!(json!(read(&format!("  {key}: null"), true).unwrap()), json!(Promises::default()));
+        }
     }
 }
