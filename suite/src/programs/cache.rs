@@ -1,9 +1,10 @@
-//! The user's cache: one folder, a prefix, for each set of packages. A prefix exists whole or not at all.
+//! The user's cache: one folder, a prefix, for each set of packages. A damaged one is fetched again.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::{io, thread};
+use std::thread;
 
 use etcetera::BaseStrategy;
 use indicatif::MultiProgress;
@@ -11,6 +12,7 @@ use rattler_conda_types::{Channel, ChannelConfig};
 use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
 
+use super::contents::{self, Condition};
 use super::download::Download;
 use super::{Error, platform, setting, unpack};
 
@@ -38,12 +40,9 @@ impl Cache {
         Ok(Self { folder, channel: (!offline).then_some(channel) })
     }
 
-    /// The prefix that holds `files`, which is filled first if need be.
+    /// The prefix that holds `files`, which is filled or mended first if need be.
     pub async fn prefix(&self, files: &Files, progress: &MultiProgress) -> Result<PathBuf, Error> {
         let prefix = self.folder.join(name(files)?);
-        if prefix.is_dir() {
-            return Ok(prefix);
-        }
         // A plain thread, since a runtime that shuts down would wait for a blocking task and so for the network.
         let cancel = CancellationToken::new();
         let _cancel_on_drop = cancel.clone().drop_guard();
@@ -60,16 +59,26 @@ impl Cache {
         progress: &MultiProgress,
         cancel: &CancellationToken,
     ) -> Result<(), Error> {
-        let Some(channel) = &self.channel else {
-            let files = files.keys().map(String::as_str).collect::<Vec<_>>().join(" with ");
-            return Err(Error::Offline { files, path: self.folder.clone() });
+        let channel = match (contents::condition(prefix), &self.channel) {
+            (Condition::Intact, _) | (Condition::Unlisted, None) => return Ok(()),
+            (_, Some(channel)) => channel,
+            (Condition::Damaged(file), None) => return Err(Error::Damaged(prefix.join(file))),
+            (Condition::Missing, None) => {
+                let files = files.keys().map(String::as_str).collect::<Vec<_>>().join(" with ");
+                return Err(Error::Offline { files, path: self.folder.clone() });
+            }
         };
         let unwritable = |cause: io::Error| Error::Cache { path: self.folder.clone(), cause };
         fs::create_dir_all(&self.folder).map_err(unwritable)?;
         let lock = File::create(prefix.with_added_extension("lock")).map_err(unwritable)?;
         lock.lock().map_err(unwritable)?;
-        if prefix.is_dir() {
-            return Ok(());
+        match contents::condition(prefix) {
+            Condition::Intact => return Ok(()),
+            Condition::Damaged(file) => progress.suspend(|| {
+                let path = prefix.join(file);
+                let _ = writeln!(io::stderr(), "the cache is damaged at {}, so that is fetched again", path.display());
+            }),
+            Condition::Missing | Condition::Unlisted => {}
         }
 
         let archives = thread::scope(|scope| {
@@ -93,9 +102,9 @@ impl Cache {
             unpack::package(file, archive, &partial, prefix)
                 .map_err(|cause| Error::Unpack { file: file.clone(), cause })
         });
-        unpacked.and_then(|()| fs::rename(&partial, prefix).map_err(unwritable)).inspect_err(|_| {
-            let _ = fs::remove_dir_all(&partial);
-        })
+        let installed = unpacked.and_then(|()| contents::install(&partial, prefix).map_err(unwritable));
+        let _ = fs::remove_dir_all(&partial);
+        installed
     }
 }
 

@@ -1,6 +1,7 @@
 //! Programs that the machine lacks: fetched once from conda-forge, pinned by checksum, into the user's cache.
 
 mod cache;
+mod contents;
 mod download;
 mod pins;
 #[cfg(test)]
@@ -35,6 +36,8 @@ pub enum Error {
     Cache { path: PathBuf, cause: io::Error },
     #[error("{files} is not in the cache {path}, and SHAKEDOWN_OFFLINE forbids downloads; run once without it")]
     Offline { files: String, path: PathBuf },
+    #[error("the cache is damaged at {0}, and SHAKEDOWN_OFFLINE forbids downloads; run once without it")]
+    Damaged(PathBuf),
     #[error("cannot download {url}: {cause}; check the network, or set SHAKEDOWN_CHANNEL to a mirror of conda-forge")]
     Download { url: String, cause: String },
     #[error("the download of {url} is corrupt: its SHA-256 is {seen}, but {pinned} is pinned; nothing was kept")]

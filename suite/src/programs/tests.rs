@@ -1,6 +1,8 @@
 use std::fs;
 use std::io::{BufRead, BufReader, Cursor, Write};
 use std::net::TcpListener;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -81,6 +83,62 @@ async fn two_runs_at_once_fetch_once(#[values("hello-1-0.conda", "hello-1-0.tar.
 
     mirror.cache.channel = None;
     assert_eq!(mirror.kept(), [mirror.fetch(file, &archive).await.unwrap()]);
+}
+
+/// Puts another file in the place of a read-only program, with a time that it cannot have had.
+fn replace(program: &Path, change: fn(&mut Vec<u8>)) {
+    let mut content = fs::read(program).unwrap();
+    change(&mut content);
+    fs::remove_file(program).unwrap();
+    let mut file = fs::File::create(program).unwrap();
+    file.write_all(&content).unwrap();
+    file.set_permissions(fs::Permissions::from_mode(0o555)).unwrap();
+    file.set_modified(std::time::UNIX_EPOCH).unwrap();
+}
+
+#[rstest]
+#[case::cut_short(|program: &Path| replace(program, |content| content.truncate(3)))]
+#[case::altered(|program: &Path| replace(program, |content| content[0] = 0))]
+#[case::deleted(|program: &Path| fs::remove_dir_all(program.parent().unwrap()).unwrap())]
+#[case::not_executable(|program: &Path| fs::set_permissions(program, fs::Permissions::from_mode(0o444)).unwrap())]
+#[case::list(|program: &Path| fs::write(program.with_file_name("..").join(contents::LIST), "{").unwrap())]
+#[tokio::test]
+async fn a_damaged_cache_is_fetched_again(#[case] damage: fn(&Path)) {
+    let (file, archive) = ("hello-1-0.conda", package("hello-1-0.conda"));
+    let mut mirror = Mirror::answering(200, archive.len(), archive.clone());
+    let prefix = mirror.fetch(file, &archive).await.unwrap();
+    let (program, channel) = (prefix.join("bin/hello"), mirror.cache.channel.take());
+    let content = fs::read(&program).unwrap();
+    damage(&program);
+    assert!(matches!(mirror.fetch(file, &archive).await, Err(Error::Damaged(path)) if path.starts_with(&prefix)));
+
+    mirror.cache.channel = channel;
+    tokio::try_join!(mirror.fetch(file, &archive), mirror.fetch(file, &archive)).unwrap();
+    assert_eq!((fs::read(&program).unwrap(), mirror.requests.load(Ordering::SeqCst)), (content, 2));
+    assert_eq!((mirror.kept(), contents::condition(&prefix)), (vec![prefix], contents::Condition::Intact));
+}
+
+#[tokio::test]
+async fn a_copied_cache_is_read_once_and_an_unlisted_one_is_fetched_unless_offline() {
+    let (file, archive) = ("hello-1-0.conda", package("hello-1-0.conda"));
+    let mut mirror = Mirror::answering(200, archive.len(), archive.clone());
+    let prefix = mirror.fetch(file, &archive).await.unwrap();
+    let list = prefix.join(contents::LIST);
+    replace(&prefix.join("bin/hello"), |_| {});
+    mirror.fetch(file, &archive).await.unwrap();
+    // With a wrong checksum in the list, a second reading would show.
+    let mut listed: serde_json::Value = serde_json::from_slice(&fs::read(&list).unwrap()).unwrap();
+    listed["bin/hello"]["sha256"] = "wrong".into();
+    fs::write(&list, listed.to_string()).unwrap();
+    mirror.fetch(file, &archive).await.unwrap();
+    assert_eq!(mirror.requests.load(Ordering::SeqCst), 1);
+
+    fs::remove_file(&list).unwrap();
+    let channel = mirror.cache.channel.take();
+    mirror.fetch(file, &archive).await.unwrap();
+    mirror.cache.channel = channel;
+    mirror.fetch(file, &archive).await.unwrap();
+    assert_eq!(mirror.requests.load(Ordering::SeqCst), 2);
 }
 
 #[rstest]
