@@ -6,7 +6,7 @@ inputs:
     description: run, doctor, lint or merge
     default: run
   profile:
-    description: The operator's profile. Without one, the bundled reference operator is tested.
+    description: The operator's profile. The default is shakedown.yaml if there is one, or else the bundled reference operator.
     default: ""
   set:
     description: The profile's values, one KEY=VALUE on each line

@@ -13,6 +13,8 @@ use crate::runner::{Opening, Record, Session, Settings, lock};
 pub struct Run {
     pub session: Session,
     pub terminal: Terminal,
+    /// What is under test, as the first line of the output.
+    pub heading: String,
     censor: Arc<Censor>,
     reports: Arc<Mutex<Reports>>,
     /// The reports, as last written, are not whole.
@@ -33,7 +35,8 @@ impl Run {
             Opening::Resumed => Reports::resume(folder)?,
         }));
         let censor = Arc::new(Censor::new(settings, &session));
-        Ok(Self { session, terminal, censor, reports, unwritten: Mutex::default() })
+        let heading = format!("Testing {}", settings.subject.describe(&session.profile));
+        Ok(Self { session, terminal, heading, censor, reports, unwritten: Mutex::default() })
     }
 
     /// Refuses a case that was not known to [`prepare`](Self::prepare).
@@ -46,6 +49,17 @@ impl Run {
 
     pub fn reports(&self) -> MutexGuard<'_, Reports> {
         lock(&self.reports)
+    }
+
+    /// See [`Reports::expect`].
+    pub fn expect(&self, case: &Case, order: usize, repeat: u32) {
+        self.note(self.reports().expect([CaseSummary::unfinished(case, order, repeat)], true));
+    }
+
+    /// The same for all that the run will do: these cases, each with its position, so many times.
+    pub fn expect_only(&self, cases: &[(usize, Case)], repeats: u32) {
+        let round = |repeat| cases.iter().map(move |(order, case)| CaseSummary::unfinished(case, *order, repeat));
+        self.note(self.reports().expect((1..=repeats).flat_map(round), false));
     }
 
     /// Runs one case and adds it to the reports, at the place that `order` and `repeat` give.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::path::Path;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{LazyLock, Mutex, OnceLock, RwLock};
 
 use clap::Parser;
@@ -13,7 +13,7 @@ use crate::case::{self, Case};
 use crate::input::{Error, Source};
 use crate::report::account;
 use crate::run::{Run, interruptions};
-use crate::runner::{Opening, Settings, Stop, lock};
+use crate::runner::{Opening, Settings, Stop, check_variables, lock};
 
 /// Tests come and go with their threads, but the cluster and its watches must stay.
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
@@ -24,6 +24,10 @@ static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
 static RUNS: Mutex<Vec<&'static Run>> = Mutex::new(Vec::new());
 /// Held for reading by each test whose case is not yet in the reports.
 static UNDER_WAY: RwLock<()> = RwLock::new(());
+/// Whether a test has passed on the strength of a skipped case.
+static SKIP_PASSED: AtomicBool = AtomicBool::new(false);
+/// The exit code of the test harness when a test has failed.
+const TESTS_FAILED: i32 = 101;
 
 /// The cases of one operator, sharing one cluster and one set of reports.
 ///
@@ -96,7 +100,9 @@ impl Suite {
             let catalogue = case::catalogue();
             let order = catalogue.iter().position(|built_in| built_in.name() == case.name());
             let order = order.unwrap_or_else(|| catalogue.len() + OWN_CASES.fetch_add(1, Ordering::Relaxed));
-            let summary = RUNTIME.block_on(run.case(&case, order, repeat(run, case.name()), &|_| {}));
+            let repeat = repeat(run, case.name());
+            run.expect(&case, order, repeat);
+            let summary = RUNTIME.block_on(run.case(&case, order, repeat, &|_| {}));
             let account = account(&summary, Some(run.reports().folder()));
             Ok(Outcome { verdict: summary.judgement.verdict, account })
         };
@@ -107,15 +113,18 @@ impl Suite {
     }
 
     fn prepare(&self) -> Result<&'static Run, Error> {
+        check_variables()?;
         let Environment { mut settings } = Environment::try_parse_from(["shakedown"]).map_err(|error| {
             Error::new(error.to_string().trim()).cure("correct the SHAKEDOWN_* variable of that flag")
         })?;
         let subject = &mut settings.subject;
         subject.profile = subject.profile.take().or(self.profile.map(Into::into));
+        subject.prefers_reference = true;
         subject.defaults = self.values.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())).collect();
         let mut runs = lock(&RUNS);
         settings.opening = Opening::BesideOthers;
-        let run = Box::leak(Box::new(RUNTIME.block_on(Run::prepare(&settings, &[]))?));
+        let run: &Run = Box::leak(Box::new(RUNTIME.block_on(Run::prepare(&settings, &[]))?));
+        run.terminal.warn(&format!("\n{}", run.heading));
         runs.push(run);
         Ok(run)
     }
@@ -142,11 +151,27 @@ async fn end_on_signal() {
 #[dtor::dtor(unsafe, method = at_binary_exit)]
 fn end_runs() {
     let runs = RUNS.try_lock().map(|mut runs| std::mem::take(&mut *runs)).unwrap_or_default();
-    if !runs.is_empty() {
-        // The exiting thread has lost its thread-local storage, which the runtime needs.
-        let finish = move || RUNTIME.block_on(futures::future::join_all(runs.into_iter().map(Run::finish)));
-        std::thread::spawn(finish).join().ok();
+    let finish = |runs: Vec<&'static Run>| {
+        RUNTIME.block_on(futures::future::join_all(runs.iter().map(|run| run.finish())));
+        let hollow = passed_by_skips_alone(&runs);
+        if hollow {
+            runs[0].terminal.warn("error: every case was skipped, so nothing is known about the operator");
+        }
+        hollow
+    };
+    // The exiting thread has lost its thread-local storage, which the runtime needs.
+    if !runs.is_empty() && std::thread::spawn(move || finish(runs)).join().unwrap_or(false) {
+        // SAFETY: unlike `exit`, this may be called from an exit handler.
+        unsafe { nix::libc::_exit(TESTS_FAILED) }
     }
+}
+
+fn passed_by_skips_alone(runs: &[&Run]) -> bool {
+    // There each test has a process of its own, which knows nothing of the others.
+    let one_of_many = std::env::var_os("NEXTEST").is_some();
+    SKIP_PASSED.load(Ordering::Relaxed)
+        && !one_of_many
+        && runs.iter().all(|run| run.reports().summary().proves_nothing())
 }
 
 /// What became of a case. It displays as the note that `shakedown run` prints.
@@ -163,7 +188,7 @@ impl Outcome {
         self.verdict
     }
 
-    /// Fails the test unless the case passed or was skipped.
+    /// Fails the test unless the case passed or was skipped. If every case is skipped, the process fails at its end.
     ///
     /// # Panics
     ///
@@ -174,7 +199,10 @@ impl Outcome {
         match self.verdict {
             Verdict::Pass => println!("{self}"),
             // The harness would call it `ok` and hide what it printed, so this goes round the harness.
-            Verdict::Skipped => drop(writeln!(std::io::stderr(), "\n{self}")),
+            Verdict::Skipped => {
+                SKIP_PASSED.store(true, Ordering::Relaxed);
+                writeln!(std::io::stderr(), "\n{self}").ok();
+            }
             Verdict::Fail | Verdict::Inconclusive => panic!("\n{self}\n"),
         }
     }
@@ -183,5 +211,96 @@ impl Outcome {
 impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.account)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::{Command, Output, Stdio};
+
+    use super::*;
+
+    const ROLE: &str = "SHAKEDOWN_TEST_SUITE";
+    const PROFILE: &str = "{apiVersion: shakedown/v1, kind: Profile, name: toy, operator: {run: {command: ['true']}},
+        resources: [sample.yaml], groups: [{name: db, size: spec.replicas, pods: app=demo}]}";
+
+    fn case(name: &str, step: &str) -> String {
+        format!(
+            "{{apiVersion: shakedown/v1, kind: Case, name: {name}, description: A, steps: [create, settle, {step}]}}"
+        )
+    }
+
+    #[test]
+    #[ignore = "the other tests run it, as a user's test program"]
+    fn users_test() {
+        static SUITE: Suite = Suite::new("profile.yaml");
+        let Ok(role) = std::env::var(ROLE) else { return };
+        let skipped = SUITE.run_yaml(&case("skipped", "scale: {group: first, to: 0}"));
+        match role.as_str() {
+            "expects-a-skip" => assert_eq!(skipped.verdict(), Verdict::Skipped),
+            "is-killed-between-cases" => nix::sys::signal::raise(nix::sys::signal::SIGKILL).unwrap(),
+            "waits-in-a-case" => SUITE.run_yaml(&case("waits", "settle")).assert(),
+            _ => skipped.assert(),
+        }
+    }
+
+    fn user(role: &str) -> (Command, tempfile::TempDir) {
+        let folder = tempfile::tempdir().unwrap();
+        let sample = "{apiVersion: toy.test/v1, kind: Toy, metadata: {name: demo}, spec: {replicas: 1}}";
+        for (name, text) in [("profile.yaml", PROFILE), ("sample.yaml", sample), ("shakedown.yaml", "unread")] {
+            std::fs::write(folder.path().join(name), text).unwrap();
+        }
+        let mut command = Command::new(std::env::current_exe().unwrap());
+        command.args(["--exact", "suite::tests::users_test", "--ignored"]).current_dir(&folder).env_clear();
+        command.env("PATH", std::env::var_os("PATH").unwrap()).env("TMPDIR", folder.path()).env(ROLE, role);
+        (command, folder)
+    }
+
+    fn said(output: &Output) -> String {
+        String::from_utf8_lossy(&[&output.stdout[..], &output.stderr].concat()).into_owned()
+    }
+
+    fn junit(folder: &tempfile::TempDir) -> String {
+        std::fs::read_to_string(folder.path().join("reports/junit.xml")).unwrap_or_default()
+    }
+
+    #[test]
+    fn skips_alone_are_not_green_unless_the_test_asks_for_one() {
+        let (mut command, folder) = user("asserts");
+        let output = command.output().unwrap();
+        assert_eq!(output.status.code(), Some(TESTS_FAILED), "{}", said(&output));
+        for phrase in ["Testing the operator toy, from profile.yaml", "1 passed", "every case was skipped"] {
+            assert!(said(&output).contains(phrase), "{}", said(&output));
+        }
+        assert!(junit(&folder).contains("tests=\"1\" errors=\"0\""), "{}", junit(&folder));
+        let output = command.env(ROLE, "expects-a-skip").output().unwrap();
+        assert!(output.status.success(), "{}", said(&output));
+    }
+
+    #[test]
+    fn a_misspelt_variable_fails_the_test() {
+        let (mut command, _folder) = user("asserts");
+        let output = command.env(concat!("SHAKEDOWN", "_CLUSTR"), "kind").output().unwrap();
+        assert!(!output.status.success() && said(&output).contains("`SHAKEDOWN_CLUSTER`?"), "{}", said(&output));
+    }
+
+    #[test]
+    fn a_killed_test_program_leaves_an_error_in_junit() {
+        let (mut command, folder) = user("is-killed-between-cases");
+        assert_eq!(command.output().unwrap().status.code(), None);
+        assert!(junit(&folder).contains("tests=\"2\" errors=\"1\""), "{}", junit(&folder));
+
+        // The case waits for its programs, from a mirror that never answers.
+        let mirror = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        command.env(ROLE, "waits-in-a-case").env("SHAKEDOWN_CACHE_DIR", folder.path().join("cache"));
+        command.env("SHAKEDOWN_CHANNEL", format!("http://{}", mirror.local_addr().unwrap()));
+        let mut child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        while !junit(&folder).contains("name=\"waits\"") && child.try_wait().unwrap().is_none() {
+            std::thread::sleep(std::time::Duration::from_millis(20));
+        }
+        child.kill().unwrap();
+        assert_eq!(child.wait().unwrap().code(), None);
+        let junit = junit(&folder);
+        assert!(junit.contains("tests=\"2\" errors=\"1\"") && junit.contains("did not finish"), "{junit}");
     }
 }

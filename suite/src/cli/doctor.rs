@@ -16,7 +16,7 @@ use crate::runner::{Session, Settings, Stop};
 #[command(mut_args(super::hide(&["report_dir", "evidence", "jobs"])))]
 #[command(mut_arg("profile", |arg| arg.help("The same as PROFILE")))]
 pub struct Arguments {
-    /// The profile to prove [default: only the machine is checked]
+    /// The profile to prove [default: shakedown.yaml; with none, only the machine is checked]
     #[arg(value_name = "PROFILE")]
     file: Option<PathBuf>,
     #[command(flatten)]
@@ -40,10 +40,16 @@ pub async fn main(Arguments { file, mut settings }: Arguments) -> Result<u8, Err
         looked = look(&settings, &terminal) => looked,
         () = interruption() => return Ok(UNUSABLE),
     };
+    if let Some(Ok(session)) = &session {
+        terminal.note(&format!("Checking {}", settings.subject.describe(&session.profile)));
+    }
     let fit = machine.iter().all(|part| part.outcome != Outcome::Wrong);
     machine.into_iter().for_each(&mut hear);
     match session {
-        None => hear(Part::noted("profile", "none was named, so only the machine was checked")),
+        None => hear(Part::noted(
+            "profile",
+            "none was named, and there is no shakedown.yaml, so only the machine was checked",
+        )),
         Some(Err(error)) => hear(Part::wrong("profile", Censor::error(&settings.subject, &error))),
         Some(Ok(_)) if !fit => hear(Part::noted("profile", "it is valid, but cannot be tried on this machine")),
         Some(Ok(mut session)) => {
@@ -78,7 +84,7 @@ pub async fn main(Arguments { file, mut settings }: Arguments) -> Result<u8, Err
 
 /// The profile comes first, since it decides what the machine must have.
 async fn look(settings: &Settings, terminal: &Terminal) -> (Option<Result<Session, Error>>, Vec<Part>) {
-    let session = match settings.subject.profile {
+    let session = match settings.subject.file() {
         Some(_) => Some(Session::prepare(settings, &terminal.progress).await),
         None => None,
     };

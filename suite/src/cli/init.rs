@@ -17,7 +17,7 @@ pub struct Arguments {
     /// A file with a sample of the custom resource
     sample: PathBuf,
     /// The profile to write, which must not exist
-    #[arg(long, short, value_name = "FILE", default_value = "shakedown.yaml")]
+    #[arg(long, short, value_name = "FILE", default_value = Subject::USUAL_FILE)]
     output: PathBuf,
     /// Declares one of the profile's values, with its default; may be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]

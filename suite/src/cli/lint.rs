@@ -8,13 +8,13 @@ use indicatif::{MultiProgress, ProgressDrawTarget};
 use super::print;
 use crate::case;
 use crate::input::{Document, Error, Source};
-use crate::report::Censor;
+use crate::report::{Censor, tame_line};
 use crate::runner::{Session, Settings};
 
 #[derive(Args)]
 #[command(mut_args(super::hide(&["report_dir", "evidence", "jobs", "keep"])))]
 pub struct Arguments {
-    /// A profile, and cases to check against it [default: the catalogue]
+    /// A profile, and cases to check against it [default: the profile of `run`, and the catalogue]
     #[arg(value_name = "PROFILE|CASE|FILE|DIR")]
     files: Vec<String>,
     #[command(flatten)]
@@ -38,7 +38,8 @@ pub async fn main(Arguments { files, mut settings }: Arguments) -> Result<u8, Er
     let censored = |error: Error| Censor::error(&settings.subject, &error);
     let progress = MultiProgress::with_draw_target(ProgressDrawTarget::hidden());
     let session = Session::prepare(&settings, &progress).await.map_err(censored)?;
-    let mut lines = vec![format!("ok    {}", session.profile.document.source.name)];
+    let (source, spec) = (&session.profile.document.source, &session.profile.spec);
+    let mut lines = vec![tame_line(&format!("ok    {}: the operator {}", source.name, spec.name))];
     for case in &cases {
         lines.push(match session.check(case).map_err(censored)? {
             None => format!("ok    {}", case.name()),

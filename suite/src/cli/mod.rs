@@ -81,6 +81,10 @@ pub fn main() -> ExitCode {
 }
 
 async fn dispatch(command: Command) -> Result<u8, Error> {
+    // A shell asks for its completions whenever it starts.
+    if !matches!(command, Command::Completions { .. }) {
+        crate::runner::check_variables()?;
+    }
     match command {
         Command::Run(arguments) => run::main(arguments).await,
         Command::Explore(arguments) => explore::main(arguments).await,

@@ -75,7 +75,8 @@ pub fn trusted_case(path: &Path, bundle: Bundle, yes: bool, settings: &mut Setti
     let lacking = || Error::new(format!("{} holds no case.yaml", path.display())).cure("get the whole bundle");
     let case = Case::parse(bundle.case.ok_or_else(lacking)?).map_err(quoted)?;
     let mut risks = risky_steps(&case);
-    if settings.subject.profile.is_none() {
+    settings.subject.prefers_reference = bundle.manifest.reference_values.is_some();
+    if settings.subject.file().is_none() {
         let values = bundle.manifest.reference_values.ok_or_else(|| {
             Error::new(format!("{} was made with a profile of its own, which is never run", path.display())).cure(
                 "pass your profile for this operator with --profile; the bundle's profile.yaml shows what was used",

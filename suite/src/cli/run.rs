@@ -98,6 +98,7 @@ pub async fn execute(settings: &Settings, cases: &[(usize, Case)], manner: Manne
     let Manner { repeats, fail_fast, selection } = manner;
     let all: Vec<Case> = cases.iter().map(|(_, case)| case.clone()).collect();
     conduct(settings, &all, async |run| {
+        run.expect_only(cases, repeats);
         selection.into_iter().for_each(|selection| run.reports().select(selection));
         let one = async |repeat: u32, (order, case): &(usize, Case)| {
             let summary = run.case(case, *order, repeat, &run.terminal.doing(case.name().to_owned())).await;
@@ -119,6 +120,7 @@ pub async fn conduct(settings: &Settings, cases: &[Case], work: impl AsyncFnOnce
         run = Run::prepare(settings, cases) => run?,
         () = interruption() => return Ok(UNUSABLE),
     };
+    run.terminal.note(&run.heading);
     let work = async {
         work(run).await;
         run.finish().await

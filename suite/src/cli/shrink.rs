@@ -39,6 +39,7 @@ pub async fn main(Arguments { case, repeat, yes, settings }: Arguments) -> Resul
     };
     spare(path, &mut settings, "shrink");
     let work = async |run: &Run| {
+        run.expect_only(&[(0, case.clone())], 1);
         let summary = run.report(shrunk(run, &case, repeat.get()).await, 0, 1).await;
         run.terminal.case(&summary, &settings.report_dir);
     };

@@ -1,22 +1,50 @@
 //! The operator's log on its way to the sink.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
+use regex::bytes::Regex;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
 
-use super::Sink;
+use super::{Sink, crash};
 
 /// A longer line is handed on in pieces.
 const LONGEST_LINE: u64 = 64 << 10;
-pub const SHOWN_LINES: usize = 15;
+/// How many lines are searched for the cause of a crash. Go may print the stack of every goroutine after it.
+pub const SEARCHED_LINES: usize = 10_000;
+const SEARCHED_BYTES: usize = 2 << 20;
+const SHOWN_LINES: usize = 15;
+/// Enough for the frames that tell where it crashed.
+const SHOWN_AFTER_CAUSE: usize = 12;
 const SHOWN_WIDTH: usize = 400;
 
-/// Hands whole lines to the sink, so that several containers can share it, and remembers the last few.
+/// What the API server, client-go and the system say when the set-up is at fault, each with its cure.
+const SET_UP_FAULTS: [(&str, &str); 4] = [
+    (
+        r#"is forbidden: User |attempting to grant RBAC|\(403\)|\bForbidden\b.* 403|403.* Forbidden\b"#,
+        "grant it the rights that its log names",
+    ),
+    (
+        "no matches for kind|could not find the requested resource|(?i:failed to wait for .*caches to sync)",
+        "list every CRD that it needs under `operator.crds`, and let it list and watch them",
+    ),
+    (
+        "(?i)leader ?election lost|failed to renew lease",
+        "turn its leader election off, or use a machine that is less busy",
+    ),
+    ("(?i)address already in use", "turn its fixed ports off, or give it `${{ port }}`"),
+];
+
+fn pattern(source: &str) -> Regex {
+    Regex::new(&format!("(?-u){source}")).expect("the pattern is valid")
+}
+
+/// Hands whole lines to the sink, so that several containers can share it, and remembers the last ones.
 #[derive(Clone)]
 pub struct Log {
     sink: Sink,
-    last: Arc<Mutex<VecDeque<Vec<u8>>>>,
+    /// The lines, and their length in all.
+    last: Arc<Mutex<(VecDeque<Vec<u8>>, usize)>>,
 }
 
 impl Log {
@@ -28,19 +56,52 @@ impl Log {
         let mut line = Vec::new();
         while (&mut stream).take(LONGEST_LINE).read_until(b'\n', &mut line).await.is_ok_and(|length| length > 0) {
             (self.sink)(&line);
-            let mut last = self.last.lock().unwrap_or_else(PoisonError::into_inner);
-            last.push_back(line);
-            line = if last.len() > SHOWN_LINES { last.pop_front().unwrap_or_default() } else { Vec::new() };
-            line.clear();
+            let (lines, bytes) = &mut *self.last.lock().unwrap_or_else(PoisonError::into_inner);
+            *bytes += line.len();
+            lines.push_back(std::mem::take(&mut line));
+            while lines.len() > SEARCHED_LINES || *bytes > SEARCHED_BYTES {
+                *bytes -= lines.pop_front().map_or(0, |oldest| oldest.len());
+            }
         }
     }
 
-    /// The last lines, fit for a message and without `secrets`.
-    pub fn end(&self, secrets: &[String]) -> String {
-        let bytes = self.last.lock().unwrap_or_else(PoisonError::into_inner).make_contiguous().concat();
+    fn text(&self, secrets: &[String]) -> String {
+        let bytes = self.last.lock().unwrap_or_else(PoisonError::into_inner).0.make_contiguous().concat();
         let text = String::from_utf8_lossy(&bytes).into_owned();
-        excerpt(&secrets.iter().fold(text, |text, secret| text.replace(secret, "[redacted]")))
+        secrets.iter().fold(text, |text, secret| text.replace(secret, "[redacted]"))
     }
+
+    /// The last lines and the cause of any crash, fit for a message and without `secrets`.
+    pub fn end(&self, secrets: &[String]) -> String {
+        end_of(&self.text(secrets))
+    }
+
+    /// In one line, the cause of the crash with which it ends.
+    pub fn crash(&self, secrets: &[String]) -> Option<String> {
+        let text = self.text(secrets);
+        let lines: Vec<_> = text.lines().collect();
+        crash::fatal_causes(&lines).into_iter().map(|cause| excerpt(lines[cause])).reduce(|all, one| all + " " + &one)
+    }
+
+    /// The cure, if its last lines, stack traces aside, say that the set-up is at fault.
+    pub fn set_up_fault(&self) -> Option<&'static str> {
+        let text = self.text(&[]);
+        let lines: Vec<_> = text.lines().collect();
+        let last = (0..lines.len()).rev().filter(|index| !crash::is_trace(&lines, *index)).take(SHOWN_LINES);
+        let last = last.chain(crash::fatal_causes(&lines)).map(|index| lines[index]).collect::<Vec<_>>().join("\n");
+        let shows = |source: &str| pattern(source).is_match(last.as_bytes());
+        SET_UP_FAULTS.into_iter().find(|(source, _)| shows(source)).map(|(_, cure)| cure)
+    }
+
+    pub fn tells_of_election(&self) -> bool {
+        static ELECTION: LazyLock<Regex> = LazyLock::new(|| pattern("(?i)leader.?(election|lease)"));
+        ELECTION.is_match(self.text(&[]).as_bytes())
+    }
+}
+
+/// The last lines of `log` and the cause of any crash, fit for a message.
+pub fn end_of(log: &str) -> String {
+    excerpt(&crash::end_with_causes(&log.lines().collect::<Vec<_>>(), SHOWN_LINES, SHOWN_AFTER_CAUSE).join("\n"))
 }
 
 /// `text` with its lines cut short and its control characters gone.
@@ -63,5 +124,21 @@ mod tests {
         assert_eq!(*all.lock().unwrap(), text.as_bytes());
         let end = log.end(&["hunter2".to_owned()]);
         assert_eq!(end, format!("{}token [redacted] \nno newline", "filler\n".repeat(SHOWN_LINES - 2)));
+    }
+
+    #[rstest::rstest]
+    #[case("reconciling\npanic: nil map", None)]
+    #[case("pods is forbidden: User \"a\" cannot list\npanic: nil map", Some("rights"))]
+    #[case("panic: no matches for kind \"Route\"", Some("CRD"))]
+    #[case("F0101 10:00:00 main.go:1] leaderelection lost", Some("election"))]
+    #[case("Pod is invalid: spec: Forbidden: may not change\npanic: nil map", None)]
+    #[tokio::test]
+    async fn a_crash_is_quoted_and_told_from_a_wrong_set_up(#[case] words: &str, #[case] cure: Option<&str>) {
+        let log = Log::new(Arc::new(|_| {}));
+        log.copy(format!("{words}\n{}", "main.f(0x1, 0x2)\n\t/f.go:1\n".repeat(500)).as_bytes()).await;
+        let cause = words.lines().last().unwrap();
+        assert!(log.end(&[]).starts_with(cause) && log.crash(&[]).as_deref() == Some(cause), "{}", log.end(&[]));
+        let found = log.set_up_fault();
+        assert_eq!(found.map(|found| found.contains(cure.unwrap_or("?"))), cure.map(|_| true), "{found:?}");
     }
 }

@@ -1,6 +1,7 @@
 //! The operator under test: run as a command, deployed into the cluster, or installed there already.
 
 mod certificates;
+pub mod crash;
 mod detour;
 mod error;
 mod identity;

@@ -113,6 +113,10 @@ impl Plan {
         matches!(self.way, Way::Deploy { .. })
     }
 
+    pub fn is_installed(&self) -> bool {
+        matches!(self.way, Way::Installed { .. })
+    }
+
     /// Why it cannot be sent through the API proxy on this kind of cluster, if it cannot.
     pub fn beyond_proxy(&self, cluster: Kind) -> Option<&'static str> {
         match self.way {

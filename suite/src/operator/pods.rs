@@ -1,6 +1,6 @@
 //! Following the pods of an operator that runs in the cluster: their logs and their exits.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus, Pod};
@@ -8,11 +8,11 @@ use kube::api::LogParams;
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, ResourceExt};
 use tokio::sync::mpsc::UnboundedSender;
-use tokio::task::JoinSet;
 use tokio_util::compat::FuturesAsyncReadCompatExt;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::log::Log;
+use super::supervisor::LOG_PATIENCE;
 
 /// One life of one container: the pod's UID, the container's name, and how many lives came before.
 type Life = (String, String, i32);
@@ -81,22 +81,27 @@ pub fn follow(
     }
     let pods = watcher(api.clone(), watcher::Config::default().labels(selector)).default_backoff().applied_objects();
     AbortOnDropHandle::new(tokio::spawn(async move {
-        let (mut pods, mut followed, mut copies) = (std::pin::pin!(pods), HashSet::<Life>::new(), JoinSet::new());
+        let (mut pods, mut copies) = (std::pin::pin!(pods), HashMap::<Life, AbortOnDropHandle<()>>::new());
         while let Some(seen) = pods.next().await {
             let Ok(pod) = seen else { continue };
             for container in containers(&pod) {
                 let this = life(&pod, &container.name, container.restart_count);
-                if container.state.as_ref().is_some_and(|state| state.waiting.is_none())
-                    && followed.insert(this.clone())
+                if container.state.as_ref().is_some_and(|state| state.waiting.is_none()) && !copies.contains_key(&this)
                 {
                     let tail_lines = old.contains(&this).then_some(0);
                     let wanted =
-                        LogParams { container: Some(this.1), follow: true, tail_lines, ..LogParams::default() };
-                    copies.spawn(copy(api.clone(), pod.name_any(), wanted, log.clone()));
+                        LogParams { container: Some(this.1.clone()), follow: true, tail_lines, ..LogParams::default() };
+                    let copy = tokio::spawn(copy(api.clone(), pod.name_any(), wanted, log.clone()));
+                    copies.insert(this, AbortOnDropHandle::new(copy));
                 }
             }
             for exit in exits(&pod) {
-                if reported.insert(life(&pod, &exit.container, exit.life)) {
+                let ended = life(&pod, &exit.container, exit.life);
+                if reported.insert(ended.clone()) {
+                    // Whoever hears of the exit looks for its cause in the log.
+                    if let Some(copy) = copies.get_mut(&ended) {
+                        let _ = tokio::time::timeout(LOG_PATIENCE, copy).await;
+                    }
                     let _ = report.send(format!(
                         "{} in container {} of pod {}",
                         exit.cause,

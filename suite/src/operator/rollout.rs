@@ -8,7 +8,7 @@ use kube::api::{ListParams, LogParams};
 use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 
-use super::log::{SHOWN_LINES, excerpt};
+use super::log::{SEARCHED_LINES, end_of};
 use super::{Error, pods};
 use crate::cluster::wait::{Look, until};
 use crate::cluster::{self, Reference};
@@ -138,6 +138,6 @@ async fn obstacle(client: &Client, workload: &Reference, pod: &Pod) -> Result<Op
 }
 
 async fn end_of_log(api: &Api<Pod>, pod: &Pod, container: Option<String>, previous: bool) -> String {
-    let wanted = LogParams { container, previous, tail_lines: Some(SHOWN_LINES as i64), ..LogParams::default() };
-    excerpt(&api.logs(&pod.name_any(), &wanted).await.unwrap_or_default())
+    let wanted = LogParams { container, previous, tail_lines: Some(SEARCHED_LINES as i64), ..LogParams::default() };
+    end_of(&api.logs(&pod.name_any(), &wanted).await.unwrap_or_default())
 }

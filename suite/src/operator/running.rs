@@ -195,10 +195,10 @@ impl Running {
         if let Some(proxy) = &self.proxy {
             installer.install(detour::accounts(&objects), &mut Vec::new()).await?;
             self.tokens = detour::reroute(&mut objects, installer.cluster, proxy).await?;
-            for server in objects.iter().filter(|object| is_server(object)) {
-                let size = server["spec"].get("replicas").cloned().unwrap_or(1.into());
-                self.servers.push((self.objects.locate(server, &self.namespace).await?, size));
-            }
+        }
+        for server in objects.iter().filter(|object| is_server(object)) {
+            let size = server["spec"].get("replicas").cloned().unwrap_or(1.into());
+            self.servers.push((self.objects.locate(server, &self.namespace).await?, size));
         }
         for home in &self.homes {
             let pods = Api::namespaced(self.client.clone(), home);
@@ -252,7 +252,7 @@ impl Running {
                 cluster::Error::Timeout { .. } => Error::start(
                     format!("the cluster serves no kind {kind} in {api_version}, and the operator has not created it"),
                     "list its CRD under `operator.crds`, or correct `apiVersion` and `kind`",
-                    self.log.end(&self.secrets()),
+                    self.quoted_log(),
                 ),
                 other => other.into(),
             }),
@@ -275,7 +275,29 @@ impl Running {
             Some(_) => "correct `operator.run`: its arguments, `env` or `rbac`",
             None => "correct its arguments, environment or RBAC in the manifests",
         };
-        Error::start(format!("at its start, the operator {exit}"), cure, self.log.end(&self.secrets()))
+        Error::start(format!("at its start, the operator {exit}"), cure, self.quoted_log())
+    }
+
+    /// The same for an `exit` that its log blames on its rights, its CRDs, its lease or its ports.
+    pub fn exit_by_set_up(&self, exit: &str) -> Option<Error> {
+        let cure = self.log.set_up_fault()?;
+        Some(Error::start(format!("before the resource had settled, the operator {exit}"), cure, self.quoted_log()))
+    }
+
+    /// The log of one that is installed tells of its other tenants too.
+    fn quoted_log(&self) -> String {
+        let ours = self.launch.is_some() || !self.homes.is_empty();
+        if ours { self.log.end(&self.secrets()) } else { self.crash().unwrap_or_default() }
+    }
+
+    /// The cause of the crash with which its log ends.
+    pub fn crash(&self) -> Option<String> {
+        self.log.crash(&self.secrets())
+    }
+
+    /// Whether it may wait for the lease of its earlier life when it starts again.
+    pub fn elects_leader(&self) -> bool {
+        self.log.tells_of_election()
     }
 
     /// Each end of the operator that we did not cause, such as "exited with status 1". Only the first call gets them.

@@ -16,7 +16,7 @@ use super::log::Log;
 use crate::process::{self, Child};
 
 /// A descendant that has left the process group could hold the log open for ever.
-const LOG_PATIENCE: Duration = Duration::from_secs(2);
+pub const LOG_PATIENCE: Duration = Duration::from_secs(2);
 
 /// The running command. Dropping it kills it.
 pub struct Process {

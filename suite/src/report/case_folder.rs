@@ -27,7 +27,8 @@ pub fn files(evidence: &Evidence) -> io::Result<Vec<(String, Vec<u8>)>> {
     }
     if evidence.case.needs_attention() {
         let (judgement, Evidence { profile, crds, install, .. }) = (&evidence.case.judgement, evidence);
-        let input = evidence.history.iter().map(|history| repro::Input { history, judgement, profile, crds, install });
+        let input = evidence.history.iter().zip(profile);
+        let input = input.map(|(history, profile)| repro::Input { history, judgement, profile, crds, install });
         let files = input.flat_map(|input| repro::files(&input));
         texts.extend(files.map(|(name, text)| (name, evidence.redactor.code(&text))));
         texts.push((ISSUE.to_owned(), issue::markdown(evidence, &texts)));

@@ -7,19 +7,22 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::omit::{self, Digests};
 use super::redact::{Redactor, Secrets};
 use super::summary::{CaseSummary, Details, Operator};
 use super::text::{clip, tame, tame_line};
 use crate::case::{Case, Planned, plan};
 use crate::checks::Judgement;
 use crate::cluster::Facts;
-use crate::history::{Entry, Event, History, Log, Object};
+use crate::history::{Entry, Event, History, Object};
 use crate::input::{self, Error, to_yaml};
+use crate::operator::crash;
 use crate::profile::Loaded;
 use crate::runner::{Keep, Record, Session, Settings, Subject, lock};
 
-/// How much of the operator's log each case has in `junit.xml`.
+/// How much of the operator's log a case that needs attention has in `junit.xml`.
 const LOG_LINES: usize = 200;
+const LOG_FRAMES: usize = 30;
 const LOG_WIDTH: usize = 2000;
 /// An operator that outlives a case may log that case's secrets in the next.
 const REMEMBERED: usize = 256;
@@ -44,7 +47,8 @@ pub struct Evidence {
     pub(super) resolved_profile: Value,
     /// Whether that is the bundled reference profile.
     pub(super) reference: bool,
-    pub(super) profile: Loaded,
+    /// Missing if it is no profile any more without its secrets.
+    pub(super) profile: Option<Loaded>,
     pub(super) crds: Vec<Value>,
     pub(super) install: Vec<Value>,
     pub(super) redactor: Redactor,
@@ -57,20 +61,42 @@ pub struct Censor {
     profile: Loaded,
     crds: Vec<Value>,
     reference: bool,
+    /// Whether the operator serves others too.
+    shared: bool,
     keep: Keep,
+    digests: Digests,
 }
 
 impl Censor {
     pub fn new(settings: &Settings, session: &Session) -> Self {
         let (profile, mut secrets) = (session.profile.clone(), of_subject(&settings.subject));
         for (name, value) in profile.values().as_object().into_iter().flatten() {
-            secrets.learn_variable(name, &crate::input::plain(value));
+            secrets.learn_variable(name, &input::plain(value));
+            secrets.guess(&input::plain(value));
         }
-        secrets.learn(resolve(&profile, Loaded::ANY_NAMESPACE));
+        let resolved = resolve(&profile, Loaded::ANY_NAMESPACE);
+        let probes = resolved["probes"].as_object().into_iter().flat_map(|probes| probes.values());
+        let passed = probes.flat_map(|probe| ["exec", "command", "http"].map(|way| &probe[way]));
+        passed.chain([&resolved["operator"]["run"]["env"]]).for_each(|words| secrets.guess_words(words));
+        let choices = profile.document.value["values"].as_object().into_iter().flat_map(|values| values.values());
+        let choices: Vec<_> = choices.map(|value| &value["oneOf"]).collect();
+        // Every report states the version, and a choice is written in the profile for all to see.
+        secrets.learn(json!({"name": [&resolved["operator"]["version"], choices]}));
+        secrets.learn(resolved);
         secrets.learn(profile.objects(Loaded::ANY_NAMESPACE).unwrap_or_default().into());
         secrets.learn(session.operator.listed(&profile.vars_in(Loaded::ANY_NAMESPACE)).into());
-        let (crds, reference) = (session.operator.crds(), settings.subject.profile.is_none());
-        Self { secrets, remembered: Mutex::default(), profile, crds, reference, keep: settings.evidence }
+        let (crds, reference) = (session.operator.crds(), settings.subject.file().is_none());
+        let (shared, keep) = (session.operator.is_installed(), settings.evidence);
+        Self {
+            secrets,
+            remembered: Mutex::default(),
+            profile,
+            crds,
+            reference,
+            shared,
+            keep,
+            digests: Digests::default(),
+        }
     }
 
     /// An error about input, which may quote that input.
@@ -120,6 +146,7 @@ impl Censor {
             rate: record.rate,
             found_after: record.found_after,
             also: vec![],
+            unfinished: false,
             details: Details {
                 order,
                 outages: record.history.as_ref().and_then(super::outages::describe),
@@ -127,25 +154,35 @@ impl Censor {
             },
         };
         let kept = case.needs_attention() || (self.keep == Keep::All && record.history.is_some());
-        let operator_log = cleaner.log(&record.operator_log, if kept { usize::MAX } else { LOG_LINES });
-        let end = operator_log[operator_log.len().saturating_sub(LOG_LINES)..].iter();
-        case.details.operator_log = end.map(|(_, line)| clip(line, LOG_WIDTH)).collect::<Vec<_>>().join("\n");
+        let namespace = record.history.as_ref().map(|history| history.script.namespace.as_str());
+        let mut operator_log = if kept { record.operator_log.lines() } else { vec![] };
+        if self.shared {
+            operator_log = omit::other_tenants(operator_log, namespace);
+        }
+        let operator_log = cleaner.log(operator_log);
+        if case.needs_attention() {
+            let lines: Vec<_> = operator_log.iter().map(|(_, line)| line.as_str()).collect();
+            let end = crash::end_with_causes(&lines, LOG_LINES, LOG_FRAMES);
+            case.details.operator_log = end.iter().map(|line| clip(line, LOG_WIDTH)).collect::<Vec<_>>().join("\n");
+        }
 
-        let namespace = record.history.as_ref().map_or(Loaded::ANY_NAMESPACE, |history| &history.script.namespace);
-        let resolved_profile = cleaner.value(resolve(&self.profile, namespace));
-        let mut profile = self.profile.clone();
-        profile.vars = profile.vars.with("values", &resolved_profile["values"]);
-        profile.spec = cleaner.typed(&profile.spec).unwrap_or(profile.spec);
+        let resolved = resolve(&self.profile, namespace.unwrap_or(Loaded::ANY_NAMESPACE));
+        let resolved_profile = cleaner.value(omit::from_profile(resolved));
+        let profile = cleaner.typed(&self.profile.spec).map(|spec| {
+            let mut profile = self.profile.clone();
+            (profile.spec, profile.vars) = (spec, profile.vars.with("values", &resolved_profile["values"]));
+            profile
+        });
         let pod_logs = record.pod_logs.iter().filter(|_| kept);
         let version = record.operator_version.map(|version| cleaner.redactor.text(&version));
         Evidence {
             case,
             kept,
-            operator: Operator { name: profile.spec.name.clone(), version },
+            operator: Operator { name: self.profile.spec.name.clone(), version },
             cluster: record.cluster,
-            history: record.history.and_then(|history| cleaner.history(history)),
+            history: record.history.and_then(|history| cleaner.history(self.digests.history(history, kept))),
             operator_log,
-            pod_logs: pod_logs.map(|pod| (pod.file_name(), cleaner.log(&pod.log, usize::MAX))).collect(),
+            pod_logs: pod_logs.map(|pod| (pod.file_name(), cleaner.log(pod.log.lines()))).collect(),
             case_file: cleaner.case(&record.case),
             resolved_profile,
             reference: self.reference,
@@ -171,6 +208,10 @@ impl Censor {
             secrets.learn(json!(history.script));
             for entry in &history.entries {
                 secrets.learn(match &entry.event {
+                    // Its values are in the record, and here are only their hashes.
+                    Event::Changed(object) | Event::Gone(object) if object.kind == "Secret" => {
+                        json!({"metadata": object.value()["metadata"]})
+                    }
                     Event::Changed(object) | Event::Gone(object) => object.value(),
                     _ => json!(entry),
                 });
@@ -182,7 +223,10 @@ impl Censor {
 
 fn of_subject(subject: &Subject) -> Secrets {
     let mut secrets = Secrets::of_environment();
-    subject.defaults.iter().chain(&subject.set).for_each(|(name, value)| secrets.learn_variable(name, value));
+    for (name, value) in subject.defaults.iter().chain(&subject.set) {
+        secrets.learn_variable(name, value);
+        secrets.guess(value);
+    }
     secrets
 }
 
@@ -246,11 +290,10 @@ impl Cleaner {
         judgement
     }
 
-    /// The `last` lines of a log. They are searched as one text, since a secret may span several.
-    fn log(&self, log: &Log, last: usize) -> Lines {
-        let (mut times, mut text, lines) = (Vec::new(), String::new(), log.lines());
-        let first = lines.len().saturating_sub(last);
-        for (at, line) in lines.into_iter().skip(first) {
+    /// The lines are searched as one text, since a secret may span several.
+    fn log(&self, lines: Lines) -> Lines {
+        let (mut times, mut text) = (Vec::new(), String::new());
+        for (at, line) in lines {
             times.push(at);
             // Colour codes could stand between a name and its value.
             text += &if line.contains('\x1b') { console::strip_ansi_codes(&line) } else { line.as_str().into() };

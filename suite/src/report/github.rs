@@ -41,7 +41,8 @@ fn markdown(summary: &Summary) -> String {
     parts.extend(summary.cases.iter().map(|case| {
         let judgement = &case.judgement;
         let why = judgement.violations.first().map(|first| format!("`{}`: {}", first.check, first.message));
-        let why = prose(&clip(&judgement.reason.clone().or(why).unwrap_or_default(), 300));
+        let why: Vec<_> = judgement.reason.clone().or(why).into_iter().chain(case.help()).collect();
+        let why = prose(&why.iter().map(|part| clip(part, 300)).collect::<Vec<_>>().join("; "));
         let weight = if judgement.verdict > Verdict::Pass { "**" } else { "" };
         row([
             code(&case.title()),

@@ -96,6 +96,9 @@ fn check_shards(runs: &[Run]) -> Result<(), Error> {
 fn check_cases(runs: &[Run]) -> Result<(), Error> {
     let mut seen = HashMap::new();
     for (from, case) in runs.iter().flat_map(|(from, run)| run.cases.iter().map(move |case| (from, case))) {
+        if case.unfinished {
+            return Err(Error::new(format!("the run in {} was cut short", from.display())).cure("run it again"));
+        }
         if let Some(other) = seen.insert(case.title(), from) {
             let message = format!("{} ran in both {} and {}", case.title(), other.display(), from.display());
             return Err(Error::new(tame_line(&message)).cure("leave one out"));

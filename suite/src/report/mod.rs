@@ -11,12 +11,15 @@ pub mod github;
 mod issue;
 mod junit;
 mod merge;
+mod omit;
 mod outages;
 mod page;
 mod redact;
 mod repro;
 mod summary;
 mod terminal;
+#[cfg(test)]
+mod tests;
 mod text;
 
 use std::io::{self, Read};
@@ -37,7 +40,11 @@ use page::Timeline;
 pub struct Reports {
     folder: Folder,
     began: Instant,
+    /// The cases that have ended.
     summary: Summary,
+    unfinished: Vec<CaseSummary>,
+    /// Cases may yet come that are not among the `unfinished`.
+    open_ended: bool,
 }
 
 fn busy(folder: &Path) -> Error {
@@ -72,7 +79,7 @@ impl Reports {
         open: fn(&Path) -> io::Result<Folder>,
     ) -> Result<Option<Self>, Error> {
         let opened = open(path).and_then(|folder| {
-            let mut reports = Self { folder, began: Instant::now(), summary };
+            let mut reports = Self { folder, began: Instant::now(), summary, unfinished: vec![], open_ended: true };
             reports.write_verdicts().map(|()| reports)
         });
         match opened {
@@ -81,6 +88,13 @@ impl Reports {
             Err(error) => Err(Error::new(format!("cannot write reports to {}: {error}", path.display()))
                 .cure("name another folder with --report-dir")),
         }
+    }
+
+    /// Lists these cases as unfinished, each until it is added. With `open_ended`, others may follow.
+    pub fn expect(&mut self, cases: impl IntoIterator<Item = CaseSummary>, open_ended: bool) -> io::Result<()> {
+        self.unfinished.extend(cases);
+        self.open_ended = open_ended;
+        self.write_verdicts()
     }
 
     /// Adds a case, with its folder if its evidence is kept, and rewrites the verdicts.
@@ -93,6 +107,7 @@ impl Reports {
 
         let kept = if evidence.kept { self.keep(&evidence, &mut case) } else { Ok(()) };
         self.summary.seconds = self.began.elapsed().as_millis() as f64 / 1000.0;
+        self.unfinished.retain(|other| other.place() != case.place());
         self.insert(evidence.operator, evidence.cluster, [case.clone()]);
         (case, self.write_verdicts().and(kept))
     }
@@ -133,7 +148,7 @@ impl Reports {
         summary.cluster = summary.cluster.take().or(cluster);
         summary.operator.version = summary.operator.version.take().or(operator.version);
         summary.cases.extend(cases);
-        summary.cases.sort_by_key(|case| (case.details.order, case.repeat));
+        summary.cases.sort_by_key(CaseSummary::place);
     }
 
     /// Says which cases the run was given, so that `merge` can tell whether its shards are complete.
@@ -161,11 +176,17 @@ impl Reports {
     /// Writes every file of a search as it stands, so that even one that is killed can be resumed.
     pub fn checkpoint(&mut self, searched: Searched, journal: &str, content: &[u8]) -> io::Result<()> {
         (self.summary.seconds, self.summary.search) = (searched.seconds, Some(searched));
-        self.write_verdicts().and_then(|()| self.close()).and_then(|()| self.folder.write(journal, content))
+        self.write_verdicts().and_then(|()| self.write_whole()).and_then(|()| self.folder.write(journal, content))
+    }
+
+    /// Writes every file, for a run that takes no more cases.
+    pub fn close(&mut self) -> io::Result<()> {
+        self.open_ended = false;
+        self.write_verdicts().and_then(|()| self.write_whole())
     }
 
     /// Writes the files that tell of the whole run.
-    pub fn close(&mut self) -> io::Result<()> {
+    fn write_whole(&mut self) -> io::Result<()> {
         self.folder.write("conformance.yaml", conformance::yaml(&self.summary).as_bytes())?;
         self.folder.write("index.html", page::html(&self.summary).as_bytes())?;
         self.folder.write(summary::DETAILS, &self.summary.details()?)
@@ -188,7 +209,13 @@ impl Reports {
     }
 
     fn write_verdicts(&mut self) -> io::Result<()> {
-        self.folder.write(summary::SUMMARY, &serde_json::to_vec_pretty(&self.summary)?)?;
-        self.folder.write("junit.xml", &junit::xml(&self.summary)?)
+        // They are among the others only while the files are made, which spares a copy of every timeline.
+        self.summary.cases.extend(self.unfinished.iter().cloned());
+        self.summary.cases.extend((self.open_ended && self.unfinished.is_empty()).then(CaseSummary::unfinished_run));
+        self.summary.cases.sort_by_key(CaseSummary::place);
+        let (json, xml) = (serde_json::to_vec_pretty(&self.summary), junit::xml(&self.summary));
+        self.summary.cases.retain(|case| !case.unfinished);
+        self.folder.write(summary::SUMMARY, &json?)?;
+        self.folder.write("junit.xml", &xml?)
     }
 }

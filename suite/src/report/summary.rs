@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::page::Timeline;
+use crate::case::Case;
 use crate::checks::{Judgement, Verdict};
 use crate::cluster::Facts;
 use crate::input::Error;
@@ -107,6 +108,9 @@ pub struct CaseSummary {
     /// For a finding, the other failures that were taken to have its cause.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub also: Vec<String>,
+    /// It stands in for a case that has not ended, so that a run which is killed leaves no green report.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unfinished: bool,
     #[serde(skip)]
     pub details: Details,
 }
@@ -128,6 +132,38 @@ pub struct Details {
 }
 
 impl CaseSummary {
+    /// What the reports say of a case until it ends.
+    pub fn unfinished(case: &Case, order: usize, repeat: u32) -> Self {
+        let (name, tags) = (case.name().to_owned(), case.spec.tags.clone());
+        Self { name, repeat, tags, details: Details { order, ..Details::default() }, ..Self::unfinished_run() }
+    }
+
+    /// The same for a run whose further cases are not known.
+    pub(super) fn unfinished_run() -> Self {
+        Self {
+            name: "unfinished-run".into(),
+            repeat: 1,
+            tags: vec![],
+            seconds: 0.0,
+            judgement: Judgement::unjudged(
+                Verdict::Inconclusive,
+                "it did not finish: the run was killed, or still goes on",
+            ),
+            reproducer: None,
+            sweep: None,
+            rate: None,
+            found_after: None,
+            also: vec![],
+            unfinished: true,
+            details: Details { order: usize::MAX, ..Details::default() },
+        }
+    }
+
+    /// Where it stands in the reports.
+    pub(super) fn place(&self) -> (usize, u32) {
+        (self.details.order, self.repeat)
+    }
+
     /// Its name, made unique among repeats.
     pub fn title(&self) -> String {
         if self.repeat > 1 { format!("{}#{}", self.name, self.repeat) } else { self.name.clone() }
@@ -136,6 +172,12 @@ impl CaseSummary {
     /// The name of its folder. No case has a dot in its own name.
     pub fn folder(&self) -> String {
         self.title().replace('#', ".")
+    }
+
+    /// What Shakedown did for the operator, in one sentence.
+    pub fn help(&self) -> Option<String> {
+        let help = &self.judgement.help;
+        (!help.is_empty()).then(|| format!("Shakedown {}", help.join("; ")))
     }
 
     /// How often it fails, what its sweep tried, and when the application was unavailable, a line each.
@@ -173,11 +215,12 @@ impl Summary {
         let mut summary: Self = stored(folder, SUMMARY, FORMAT, "name the report folder of a run")?;
         let unfinished = "its run did not end, so run it again; or copy the whole report folder";
         let details: Stored<Vec<Details>> = stored(folder, DETAILS, FORMAT, unfinished)?;
-        if details.cases.len() != summary.cases.len() {
+        let finished: Vec<_> = summary.cases.iter_mut().filter(|case| !case.unfinished).collect();
+        if details.cases.len() != finished.len() {
             let message = format!("{DETAILS} and {SUMMARY} in {} are of different runs", folder.display());
             return Err(Error::new(message).cure(unfinished));
         }
-        summary.cases.iter_mut().zip(details.cases).for_each(|(case, details)| case.details = details);
+        finished.into_iter().zip(details.cases).for_each(|(case, details)| case.details = details);
         Ok(summary)
     }
 
@@ -213,6 +256,11 @@ impl Summary {
             .as_ref()
             .map(|it| format!(" on Kubernetes {} ({} cluster, pods: {})", it.kubernetes_version, it.kind, it.pods));
         format!("{}{}", self.operator, cluster.unwrap_or_default())
+    }
+
+    /// Whether every case was skipped before any check had looked at the operator.
+    pub fn proves_nothing(&self) -> bool {
+        self.count(Verdict::Skipped) == self.cases.len() && self.exit_code() != 0
     }
 
     /// 1 if a case failed. Otherwise 2 if one was inconclusive, or if none ran. Otherwise 0.

@@ -36,6 +36,9 @@ pub fn account(case: &CaseSummary, folder: Option<&Path>) -> String {
         None if case.seconds > 0.0 => heading += &format!("  {:.1} s", case.seconds),
         None => {}
     }
+    if !judgement.help.is_empty() && judgement.violations.is_empty() {
+        heading += ", with help";
+    }
     let mut lines: Vec<String> = judgement.reason.iter().cloned().collect();
     for (index, violation) in judgement.violations.iter().enumerate() {
         lines.push(if index == 0 {
@@ -44,6 +47,7 @@ pub fn account(case: &CaseSummary, folder: Option<&Path>) -> String {
             format!("also {}: {}", violation.check, violation.message)
         });
     }
+    lines.extend(case.help().map(|help| format!("help: {help}")));
     lines.extend(case.remarks());
     lines.extend(table(&judgement.topology));
     if judgement.verdict == Verdict::Pass {

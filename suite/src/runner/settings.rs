@@ -1,7 +1,7 @@
 //! What a run is told, by flags or by `SHAKEDOWN_*` variables.
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use clap::Args;
@@ -18,7 +18,7 @@ const SET_VARIABLE: &str = "SHAKEDOWN_SET";
 /// The operator under test.
 #[derive(Args, Clone, Debug, Default)]
 pub struct Subject {
-    /// The operator's profile [default: the bundled reference operator]
+    /// The operator's profile [default: shakedown.yaml if there is one, or else the bundled reference operator]
     #[arg(long, env = "SHAKEDOWN_PROFILE", value_name = "FILE")]
     pub profile: Option<PathBuf>,
     /// Sets one of the profile's values; may be repeated [env: SHAKEDOWN_SET="KEY=VALUE KEY=VALUE"]
@@ -27,6 +27,9 @@ pub struct Subject {
     /// Values that the variable and the flag override.
     #[arg(skip)]
     pub defaults: Vec<(String, String)>,
+    /// Unless a profile is named, the bundled one is meant, whatever the working folder holds.
+    #[arg(skip)]
+    pub prefers_reference: bool,
 }
 
 /// Whose evidence is kept.
@@ -98,13 +101,30 @@ fn pairs(text: &str) -> Result<Vec<(String, String)>, String> {
 }
 
 impl Subject {
+    /// The profile that `init` writes, and that every other command looks for in the working folder.
+    pub const USUAL_FILE: &str = "shakedown.yaml";
+
+    /// The profile's file, unless it is the bundled one. A broken link counts, so that it is refused.
+    pub fn file(&self) -> Option<&Path> {
+        let usual = Path::new(Self::USUAL_FILE);
+        self.profile.as_deref().or((!self.prefers_reference && usual.symlink_metadata().is_ok()).then_some(usual))
+    }
+
+    /// Such as `the operator store, from shakedown.yaml`.
+    pub fn describe(&self, profile: &Loaded) -> String {
+        match self.file() {
+            Some(file) => format!("the operator {}, from {}", profile.spec.name, file.display()),
+            None => format!("the operator {}, from the bundled profile", profile.spec.name),
+        }
+    }
+
     /// The profile, and the folder that holds it if it is the bundled one.
     pub fn load(&self) -> Result<(Loaded, Option<Scratch>), Error> {
         let variable = std::env::var(SET_VARIABLE).unwrap_or_default();
         let from_variable =
             pairs(&variable).map_err(|cure| Error::new(format!("{SET_VARIABLE} is `{variable}`")).cure(cure))?;
         let set = [self.defaults.clone(), from_variable, self.set.clone()].concat();
-        if let Some(profile) = &self.profile {
+        if let Some(profile) = self.file() {
             return Ok((Loaded::read(profile, &set)?, None));
         }
         let folder =

@@ -22,9 +22,6 @@ use crate::probe::Prober;
 use crate::profile::Loaded;
 use crate::proxy::Proxy;
 
-/// An operator that cannot renew its lease exits within about this long.
-const LEASE: Duration = Duration::from_secs(30);
-
 pub struct Trial<'a> {
     pub cluster: &'a Cluster,
     pub profile: &'a Loaded,
@@ -125,32 +122,20 @@ impl Trial<'_> {
 
     /// Takes the steps until the verdict is certain. `say` hears of each as it begins.
     pub async fn run(&self, mut exits: UnboundedReceiver<String>, say: &(dyn Fn(String) + Sync)) -> Result<(), String> {
-        let mourn = async {
-            while let Some(how) = exits.recv().await {
-                // An operator may rightly exit when it loses the API server.
-                self.drain().await?;
-                if !self.recorder.tape().judge.state().controlled {
-                    return Err(self.operator.early_exit(&how).to_string());
-                }
-                let may_hold_lease = !self.proxy.is_some_and(|proxy| proxy.works_without_lease(self.plural));
-                if may_hold_lease && self.pulse.starved_within(LEASE) {
-                    return Err(format!("the operator {how}, while this machine was starved of processor time"));
-                }
-                self.recorder.record(Event::OperatorExited { how });
-            }
-            std::future::pending().await
-        };
         tokio::select! {
             biased;
             () = self.recorder.decided() => return Ok(()),
             result = self.steps(say) => result?,
-            result = mourn => return result,
+            how = self.watch_exits(&mut exits) => return self.judge_early_exit(&how?, &mut exits).await,
             why = self.reap() => return Err(why),
             never = self.keep_writing() => match never {},
         }
         self.cluster.drain_deletions().await.map_err(|error| error.to_string())?;
         self.requests.flush().await;
-        self.recorder.record(exits.try_recv().map_or(Event::Finished, |how| Event::OperatorExited { how }));
+        match exits.try_recv() {
+            Ok(how) => self.record_exit(&how),
+            Err(_) => self.recorder.record(Event::Finished),
+        }
         Ok(())
     }
 

@@ -38,6 +38,7 @@ fn plant() -> Place {
         ),
         format!("{} {SET} {AMBIENT} {VARIABLE}", encoded.join(" ")),
         format!("-----BEGIN PRIVATE KEY-----\n{KEY}\n-----END PRIVATE KEY-----"),
+        "as bob with lily".into(),
         format!("cut short: {}", &STORED[..11]),
         format!("{HOSTILE}\n"),
     ];
@@ -45,8 +46,7 @@ fn plant() -> Place {
     let operator = env!("CARGO_BIN_EXE_shakedown-reference-operator");
     let log = r#"cat spill; echo "w4tchedPl4nt${1#*=}"; echo "sent $(cat "$(dirname "$KUBECONFIG")/token")""#;
     place.write("operator.sh", format!("while :; do {log}; sleep 1; done &\nexec '{operator}' \"$@\"\n"));
-    let data =
-        json!({"a": STORED, "b": "w4tchedPl4nt${{ namespace }}", "c": "default", "d": "demo-rep0-0", "e": "Ready"});
+    let data = json!({"a": STORED, "b": "w4tchedPl4nt${{ namespace }}", "c": "default", "d": "demo-rep0-0", "e": "Ready", "f": "lily"});
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "planted"}, "stringData": data});
     let env = json!([{"name": "DB_PASSWORD", "value": VARIABLE}, {"name": "A", "value": "${{ values.adminPassword }}"},
                      {"name": "B", "value": HOSTILE}]);
@@ -56,6 +56,7 @@ fn plant() -> Place {
         .edit("profile.yaml", "  crds: [crd.yaml]", "  crds: [crd.yaml]\n  setup: [secret.json]")
         .edit("profile.yaml", "values:\n", "values:\n  adminPassword: unset\n")
         .edit("sample.yaml", "  followers: 0", &format!("  followers: 0\n  env: {env}"));
+    plant_forms(&place);
     let patch = format!("patch: {}", json!({"metadata": {"annotations": {"note": format!("{STORED} {HOSTILE}")}}}));
     place
         .case("fails", &[&patch, "disown: first", "scale: {group: first, by: 1}"])
@@ -63,6 +64,23 @@ fn plant() -> Place {
         .case("stops", &[&format!("run: [sh, -c, 'cat spill >&2; exit 1', {SET}]")])
         .case("passes", &[]);
     place
+}
+
+/// Secrets that no Secret and no telling name gives away.
+fn plant_forms(place: &Place) {
+    let data = json!({
+        "dsn": "bob:dsnPl4nt@tcp(db:3306)/app", "url": "pg://bob:url/Pl4nt@db/app", "xml": "<password>xmlPl4nt</password>",
+        "sql": "CREATE USER bob PASSWORD 'sqlPl4nt';", "pw": "${{ values.pw }}", "other": "${{ values.other }}",
+    });
+    let settings =
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "lily-settings"}, "data": data});
+    place.write("sample.yaml", format!("{}---\n{settings}\n", place.read("sample.yaml")));
+    let probe = "exec: [sh, -c, 'shift 4; exec \"$@\"', cli, -a, aPl4nt, -pPl4nt, '-u bob:uPl4nt', valkey-cli, -e, -h, \"${{ pod.ip }}\", info";
+    place.edit("profile.yaml", "values:\n", "values:\n  pw: unset\n  other: unset\n").edit(
+        "profile.yaml",
+        "exec: [valkey-cli, -e, -h, \"${{ pod.ip }}\", info",
+        probe,
+    );
 }
 
 /// Every file below `folder`, and every file of each archive.
@@ -109,7 +127,7 @@ fn outside_code(markdown: &str) -> String {
 fn assert_no_secret(outputs: &BTreeMap<String, String>) {
     let encoded = ["", "u:", "us:"].map(|start| STANDARD.encode(format!("{start}{STORED}"))[8..20].to_owned());
     for (name, text) in outputs {
-        for trace in encoded.iter().map(String::as_str).chain(["Pl4nt", "eyJhbGci"]) {
+        for trace in encoded.iter().map(String::as_str).chain(["Pl4nt", "eyJhbGci", "with lily"]) {
             let line = text.lines().find(|line| line.contains(trace));
             assert_eq!(line.map(|line| format!("{line:.2000}")), None, "{name} has `{trace}`");
         }
@@ -122,6 +140,9 @@ fn assert_no_secret(outputs: &BTreeMap<String, String>) {
         assert!(outputs[&name].contains("REDACTED"), "{name} has nothing redacted");
     }
     assert!(outputs["passes/operator.log"].contains("sent REDACTED"));
+    assert!(!outputs["junit.xml"].split("<testcase ").nth(3).unwrap().contains("sent "), "a pass has a log in JUnit");
+    let objects = &outputs["fails/objects.yaml"];
+    assert!(objects.contains("name: lily-settings") && objects.contains("dsn: REDACTED-"), "{objects}");
 }
 
 fn assert_text_stays_text(outputs: &BTreeMap<String, String>) {
@@ -158,6 +179,7 @@ fn no_output_has_a_secret_or_obeys_hostile_text() {
     let (place, set) = (plant(), format!("adminPassword={SET}"));
     place.write("reports/fails/notes.txt", "mine");
     let mut command = place.command(&["run", "--profile", "profile.yaml", "--set", "defect=exists-means-done"]);
+    command.args(["--set", "pw=pwPl4nt", "--set", "other=0therPl4nt"]);
     command.args(["--set", &set, "--evidence", "all"]).args(CASES.map(|case| format!("{case}.yaml")));
     command.env("DEPLOY_TOKEN", AMBIENT).env("GITHUB_ACTIONS", "true").env("GITHUB_STEP_SUMMARY", place.path("job.md"));
     let ran = Ran::of(&mut command).exits(1);

@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod browser;
+mod crashes;
 mod declared;
 mod defects;
 mod evidence;
@@ -15,6 +16,7 @@ mod onboarding;
 mod page;
 mod replay;
 mod script;
+mod settings;
 mod shakedown;
 mod shards;
 mod starts;

@@ -24,7 +24,7 @@ fn in_mid_run(place: &Place) -> Child {
     let mut command = place.command(&["run", "first.yaml", "second.yaml"]);
     command.env("SHAKEDOWN_LOG", "shakedown::runner::watch=info");
     let child = command.process_group(0).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    eventually("the middle of the run", || place.path("waiting").exists() && place.verdicts() == ["pass"]);
+    eventually("the middle of the run", || place.path("waiting").exists() && place.verdicts()[0] == "pass");
     for program in ["etcd", "valkey-server", "shakedown-reference-operator"] {
         assert!(place.processes().iter().any(|(_, line)| line.contains(program)), "{program} is not seen");
     }
@@ -55,12 +55,17 @@ fn an_interruption_writes_the_reports_and_leaves_nothing(#[case] send: fn(Pid) -
 }
 
 #[test]
-fn sigkill_leaves_nothing() {
+fn sigkill_leaves_the_unfinished_case_as_an_error_and_nothing_else() {
     let place = Place::new();
     let mut child = in_mid_run(&place);
     child.kill().unwrap();
     child.wait().unwrap();
     eventually("every process and temporary file to go", || place.leftovers().is_empty());
+    assert_eq!(place.verdicts(), ["pass", "inconclusive"]);
+    assert_eq!(place.summary()["cases"][1]["unfinished"], true);
+    let junit = place.read("reports/junit.xml");
+    assert!(junit.contains("tests=\"2\" errors=\"1\"") && junit.contains("did not finish"), "{junit}");
+    place.run(&["merge", "reports", "--report-dir=merged"]).exits(2).says(&["did not end"]);
 }
 
 #[rstest]

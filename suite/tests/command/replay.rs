@@ -103,7 +103,7 @@ fn the_verdict_comes_from_the_history_and_not_from_the_record() {
 }
 
 #[rstest]
-#[case("/format", json!(3), "upgrade Shakedown")]
+#[case("/format", json!(4), "upgrade Shakedown")]
 #[case("/history/entries", json!(1_000_000), "is truncated: history.jsonl has")]
 #[case("/history/entries", json!(1), "lines, not 1")]
 #[case("/history/script/groups", json!([]), "the script has 0 groups")]

@@ -19,9 +19,9 @@ use super::{Evidence, folder};
 use crate::case::Script;
 use crate::cluster::Facts;
 
-/// The version of the bundle's format: of [`MANIFEST`] and [`HISTORY`]. Format 1 is a part of it, with fewer kinds of
-/// step and of event.
-const FORMAT: u32 = 2;
+/// The version of the bundle's format: of [`MANIFEST`] and [`HISTORY`]. Each earlier one is a part of it, with fewer
+/// kinds of step and of event.
+const FORMAT: u32 = 3;
 
 const MANIFEST: &str = "bundle.json";
 pub(super) const HISTORY: &str = "history.jsonl";

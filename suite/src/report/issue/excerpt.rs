@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use regex::bytes::Regex;
 
 use super::moments::Moments;
+use crate::operator::crash;
 use crate::report::case_folder::{OPERATOR_LOG, clock};
 use crate::report::text::{block, clip};
 
@@ -14,6 +15,8 @@ use crate::report::text::{block, clip};
 const FIRST_LINES: usize = 15;
 const LAST_LINES: usize = 20;
 const TELLING_LINES: usize = 15;
+/// The lines that are shown after the cause of a crash.
+const FRAMES: usize = 12;
 const WIDTH: usize = 400;
 /// A log arrives later than the change that it tells of.
 const LAG_MILLIS: u64 = 500;
@@ -55,14 +58,20 @@ pub fn of(log: &[(u64, String)], moments: &Moments) -> String {
         ));
         window = window.end.saturating_sub(5)..log.len().min(window.end + 5);
     }
-    let folded = fold(&log[window.clone()]);
-    let lines = shorten(&folded, moments);
+    let lines = shorten(&fold(&log[window.clone()]), moments);
     notes.push(match (window.start, log.len() - window.end) {
         (0, 0) => format!("From `{OPERATOR_LOG}`:"),
         (before, 0) => format!("From `{OPERATOR_LOG}`, with {before} earlier lines cut:"),
         (before, after) => format!("From `{OPERATOR_LOG}`, with {before} earlier and {after} later lines cut:"),
     });
-    format!("{}\n\n{}", notes.join(" "), block("text", &lines.join("\n")))
+    format!("{}{}\n\n{}", crashes(log).unwrap_or_default(), notes.join(" "), block("text", &lines.join("\n")))
+}
+
+/// The cause of each of the last crashes, with its first frames. The excerpt may cut or fold them.
+fn crashes(log: &[(u64, String)]) -> Option<String> {
+    let lines: Vec<_> = log.iter().map(|(_, line)| line.as_str()).collect();
+    let shown: Vec<_> = crash::end_with_causes(&lines, 0, FRAMES).iter().map(|line| clip(line, WIDTH)).collect();
+    (!shown.is_empty()).then(|| format!("It logged a crash:\n\n{}\n\n", block("text", &shown.join("\n"))))
 }
 
 /// Of too many lines: the first, the last, and between them those that sound an alarm or name what the check named.
@@ -109,6 +118,13 @@ fn show(folded: &Folded<'_>) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_cause_of_a_crash_is_never_cut() {
+        let mut log: Vec<_> = (0..300).map(|line| (1, format!("error {line}"))).collect();
+        log[150].1 = "Caused by: a.B: no size".into();
+        assert!(of(&log, &Moments::default()).contains("Caused by: a.B: no size\nerror 151\n"));
+    }
 
     #[test]
     fn a_loop_is_folded_and_a_flood_is_cut() {

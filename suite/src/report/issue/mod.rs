@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use super::Evidence;
 use super::bundle::{ARCHIVE, HISTORY};
 use super::case_folder::{OPERATOR_LOG, clock};
+use super::omit;
 use super::redact::MARK;
 use super::repro::SCRIPT;
 use super::text::{block, clip, code, prose, row};
@@ -80,6 +81,7 @@ fn opening(evidence: &Evidence, moments: &[Moment], script: bool) -> String {
         let caveat = if judgement.violations.is_empty() { " This is no finding against the operator." } else { "" };
         points.push(("Inconclusive", format!("{}.{caveat}", sentence(why.trim_end_matches(['.', ':'])))));
     }
+    points.extend(evidence.case.help().map(|help| ("Help", format!("{}.", sentence(&help)))));
     points.push(("Where to look", where_to_look(moments, script)));
     let cluster = history.map(|history| &history.cluster).or(evidence.cluster.as_ref());
     let versions = format!(
@@ -201,6 +203,7 @@ fn resource(history: &History) -> Option<String> {
     let Action::Create { objects } = &history.script.steps.first()?.action else { return None };
     let yaml = objects.iter().cloned().map(|mut object| {
         object.get_mut("metadata").and_then(|metadata| metadata.as_object_mut()?.shift_remove("namespace"));
+        omit::from_manifest(&mut object);
         to_yaml(&object)
     });
     let created = block("yaml", &clip(&yaml.collect::<Vec<_>>().join("---\n"), LONGEST_RESOURCE));
@@ -221,7 +224,10 @@ fn reproduce(evidence: &Evidence, files: &[(String, String)], script: bool) -> S
          change of every object (`{HISTORY}`), the final objects, the events, `{OPERATOR_LOG}` and the pods' logs."
     );
     if files.iter().any(|(_, text)| text.contains(MARK)) {
-        text += &format!(" Secret values are replaced by `{MARK}`.");
+        text += &format!(" Secrets, and content that the verdict does not need, are replaced by `{MARK}`.");
+    }
+    if evidence.profile.is_none() {
+        text += " There is no `repro.sh`, since the profile does not work without its secrets.";
     }
     let mut commands = Vec::new();
     if script {

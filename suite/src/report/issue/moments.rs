@@ -213,7 +213,8 @@ impl Teller {
             news.push(match (object.replicas(), object.pod()) {
                 (Some(replicas), _) => format!("has `replicas: {replicas}`, and does not change again"),
                 (_, Some(_)) => if object.serves() { "is ready" } else { "is not ready" }.into(),
-                _ => "exists".into(),
+                _ if !matches!(object.detail, Detail::Other) => "exists".into(),
+                _ => if before.is_some() { "is changed" } else { "is created" }.into(),
             });
         }
         (!news.is_empty()).then(|| format!("{} {}", self.name(object), news.join(" and ")))

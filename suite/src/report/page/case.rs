@@ -69,6 +69,7 @@ fn finding(case: &CaseSummary) -> Html {
         parts.push(markup!("<h3>{}</h3>", heading));
     }
     parts.extend(judgement.reason.iter().map(|reason| markup!(r#"<p class="message">{}</p>"#, prose(reason))));
+    parts.extend(case.help().map(|help| markup!(r#"<p class="message"><b>With help:</b> {}</p>"#, prose(&help))));
     if judgement.verdict == Verdict::Pass {
         parts.extend([Status::Held, Status::Sampled, Status::NotChecked].into_iter().filter_map(|status| {
             let checks = judgement.checks.iter().filter(|standing| standing.status == status);

@@ -85,6 +85,7 @@ pub fn table(summary: &Summary) -> Html {
 fn row(index: usize, case: &CaseSummary, checks: &IndexSet<&str>) -> Html {
     let judgement = &case.judgement;
     let gist = judgement.reason.as_deref().or(judgement.violations.first().map(|violation| violation.message.as_str()));
+    let gist: Vec<_> = gist.map(str::to_owned).into_iter().chain(case.help()).collect();
     let cell = |check: &&str| match judgement.checks.iter().find(|standing| standing.check == *check) {
         Some(standing) => {
             let why = standing.why.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
@@ -98,7 +99,7 @@ fn row(index: usize, case: &CaseSummary, checks: &IndexSet<&str>) -> Html {
         badge(judgement.verdict),
         index + 1,
         case.title(),
-        prose(gist.unwrap_or_default()),
+        prose(&gist.join("; ")),
         checks.iter().map(cell).collect::<Html>(),
         format!("{:.1}", case.seconds),
         case.reproducer.iter().map(|path| file_link(path, "issue.md")).collect::<Html>()

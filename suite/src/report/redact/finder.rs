@@ -91,7 +91,7 @@ fn extend(form: &Form, offset: usize, text: &str, at: usize, public: &dyn Fn(&st
     (counts && !text.get(range.clone()).is_some_and(public)).then_some(range)
 }
 
-fn stands_alone(text: &[u8], range: &Range<usize>) -> bool {
+pub fn stands_alone(text: &[u8], range: &Range<usize>) -> bool {
     let starts = match text[..range.start] {
         [.., b'\\', _] | [.., b'%', _, _] | [] => true,
         // The end of a colour code.

@@ -28,7 +28,7 @@ pub fn pieces(value: &[u8]) -> Vec<&[u8]> {
         };
         let words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"+/_-".contains(c)).filter(random);
         pieces.extend(lines.chain(words).map(str::as_bytes));
-        pieces.extend(shapes::find(text).into_iter().map(|range| &value[range]));
+        pieces.extend(shapes::find(text).into_iter().map(|(range, _)| &value[range]));
     }
     pieces.retain(|piece| piece.trim_ascii().len() >= SHORTEST);
     pieces

@@ -1,5 +1,6 @@
 //! Which names announce a secret.
 
+use super::MARK;
 use super::tree::Sort;
 
 const PASSWORDS: [&str; 5] = ["password", "passwd", "passphrase", "requirepass", "masterauth"];
@@ -29,7 +30,7 @@ fn ending(words: &[String]) -> Option<Sort> {
         last.strip_suffix("key").is_some_and(|kind| KEY_KINDS.contains(&if kind.is_empty() { before } else { kind }));
     match last.as_str() {
         word if PASSWORDS.iter().any(|password| word.ends_with(password)) => Some(Sort::Password),
-        "pass" | "pwd" if !before.is_empty() && before != "proxy" => Some(Sort::Password),
+        "pass" | "pwd" | "pw" if !before.is_empty() && before != "proxy" => Some(Sort::Password),
         "token" | "cookie" | "authorization" => Some(Sort::Credential),
         "secret" if before == "client" => Some(Sort::Credential),
         "data" if before == "key" => Some(Sort::Credential),
@@ -37,26 +38,41 @@ fn ending(words: &[String]) -> Option<Sort> {
     }
 }
 
+/// Whether the whole name is short for "password". The shell's `PWD` is not.
+fn is_abbreviation(name: &str) -> bool {
+    let word = name.trim_start_matches('-');
+    name != "PWD" && ["pw", "pwd", "pass"].iter().any(|short| word.eq_ignore_ascii_case(short))
+}
+
 /// What an environment variable of this name holds, if that is secret.
 pub fn variable(name: &str) -> Option<Sort> {
+    if is_abbreviation(name) {
+        return Some(Sort::Password);
+    }
     let words = words(name);
     if words.last().is_none_or(|last| ABOUT.split(' ').any(|word| word == last)) {
         return None;
     }
-    let secret = words.iter().any(|word| ["secret", "credential", "credentials"].contains(&word.as_str()))
+    let secret = words.iter().any(|word| ["secret", "credential", "credentials", "creds"].contains(&word.as_str()))
         || words.last().is_some_and(|word| word == "auth");
     (1..=words.len()).find_map(|end| ending(&words[..end])).or(secret.then_some(Sort::Credential))
 }
 
 /// The same for a field or a flag. There `secret` and `credentials` name a Secret far more often than they hold one.
 pub fn field(name: &str) -> Option<Sort> {
-    if !name.bytes().any(|b| b.is_ascii_lowercase()) {
+    if is_abbreviation(name) || !name.bytes().any(|b| b.is_ascii_lowercase()) {
         return variable(name);
     }
     // This is asked of every field of every object, and its last letters rule nearly all of them out.
     let endings = [b"ord", b"swd", b"ase", b"ass", b"uth", b"pwd", b"ken", b"kie", b"ion", b"ret", b"ata", b"key"];
     let last = name.trim_end_matches(|c: char| !c.is_ascii_alphabetic()).as_bytes().last_chunk::<3>()?;
-    endings.contains(&&last.map(|b| b.to_ascii_lowercase())).then(|| ending(&words(name))).flatten()
+    let last = last.map(|b| b.to_ascii_lowercase());
+    (endings.contains(&&last) || last.ends_with(b"pw")).then(|| ending(&words(name))).flatten()
+}
+
+/// Whether it stands for text that was left out.
+pub fn is_digest(value: &str) -> bool {
+    value.strip_prefix(MARK).is_some_and(|rest| rest.starts_with('-'))
 }
 
 /// Whether this is a value, and not a switch or a reference to one.
@@ -66,5 +82,5 @@ pub fn is_literal(value: &str) -> bool {
         (rest.starts_with(['(', '{']) && rest.len() > 1) || rest.bytes().all(|b| b.is_ascii_uppercase() || b == b'_')
     });
     let file = [".key", ".pem", ".crt", ".txt"].iter().any(|end| value.ends_with(end));
-    !(variable || file || switch.iter().any(|word| value.trim().eq_ignore_ascii_case(word)))
+    !(variable || file || is_digest(value) || switch.iter().any(|word| value.trim().eq_ignore_ascii_case(word)))
 }

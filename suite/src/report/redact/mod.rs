@@ -3,9 +3,11 @@
 //! [`Secrets`] learns which values are secret and which are public. The [`Redactor`] that it makes replaces the secret
 //! ones in any of their forms, and whatever has the shape of a credential.
 
+mod arguments;
 mod finder;
 mod forms;
 mod keys;
+mod public;
 mod shapes;
 #[cfg(test)]
 mod tests;
@@ -18,19 +20,20 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
 
-use finder::Finder;
+use finder::{Finder, stands_alone};
+use public::Public;
 use tree::Sort;
 
 /// Stands for a secret. It is valid in a label, a URL, YAML and a shell, so manifests that hold it still apply.
 pub const MARK: &str = "REDACTED";
 
-/// What every cluster says, whatever its Secrets hold.
-const COMMONPLACE: &str = "default.svc.cluster.local localhost true false null none https";
-
 #[derive(Clone, Default)]
 pub struct Secrets {
     values: BTreeSet<Vec<u8>>,
+    /// Secret unless they are part of a name, as the hash in an image's tag is.
+    guesses: BTreeSet<String>,
     public: HashSet<String>,
+    software: HashSet<String>,
     /// The versions of an object repeat most of its strings.
     searched: HashSet<String>,
 }
@@ -57,29 +60,52 @@ impl Secrets {
         self.learn_text(value);
     }
 
+    /// Takes a value that the user gave for a password if it looks like one, whatever it is called.
+    pub fn guess(&mut self, value: &str) {
+        self.guesses.extend(arguments::looks_random(value).then(|| value.to_owned()));
+    }
+
+    /// The same for each word of each text in `value`.
+    pub fn guess_words(&mut self, value: &Value) {
+        match value {
+            Value::String(text) => {
+                text.split(|c: char| c.is_whitespace() || "\"'=,;()".contains(c)).for_each(|word| self.guess(word))
+            }
+            Value::Array(items) => items.iter().for_each(|item| self.guess_words(item)),
+            Value::Object(map) => map.values().for_each(|item| self.guess_words(item)),
+            _ => {}
+        }
+    }
+
     /// Learns the passwords and the names in an object, a profile or a case.
     pub fn learn(&mut self, mut value: Value) {
         tree::visit(&mut value, &mut |sort, text| match sort {
             Sort::Name if !self.public.contains(text) => drop(self.public.insert(text.clone())),
-            Sort::Name => {}
-            Sort::Text => self.learn_text(text),
+            Sort::Software if !self.software.contains(text) => drop(self.software.insert(text.clone())),
+            Sort::Name | Sort::Software => {}
+            Sort::Text | Sort::Label => self.learn_text(text),
             Sort::Password | Sort::Credential => self.add(text.as_str()),
-            Sort::Encoded => self.add(decoded(text)),
+            Sort::Encoded { .. } => self.add(decoded(text)),
         });
     }
 
     fn learn_text(&mut self, text: &str) {
         if !self.searched.contains(text) {
             self.searched.insert(text.to_owned());
-            self.values.extend(shapes::find(text).into_iter().map(|range| text[range].into()));
+            self.values.extend(shapes::find(text).into_iter().map(|(range, _)| text[range].into()));
         }
     }
 
     pub fn redactor(&self) -> Redactor {
-        let public = Public(self.public.iter().fold(COMMONPLACE.to_owned(), |all, name| all + "\n" + name));
-        let pieces: BTreeSet<&[u8]> = self.values.iter().flat_map(|value| forms::pieces(value)).collect();
-        let secret = pieces.into_iter().filter(|piece| !str::from_utf8(piece).is_ok_and(|text| public.has(text)));
-        Redactor { finder: Finder::new(secret.flat_map(forms::of)), public }
+        let public = Public::new(&self.public, &self.software);
+        let guesses = self.guesses.iter().filter(|guess| !public.has(guess)).map(String::as_bytes);
+        let values = self.values.iter().map(Vec::as_slice).chain(guesses);
+        let mut pieces: BTreeSet<&[u8]> = values.flat_map(forms::pieces).collect();
+        pieces.retain(|piece| !str::from_utf8(piece).is_ok_and(|text| public.is(text)));
+        let (in_names, others): (Vec<_>, Vec<_>) =
+            pieces.into_iter().partition(|piece| str::from_utf8(piece).is_ok_and(|text| public.has(text)));
+        let finder = |pieces: Vec<&[u8]>| Finder::new(pieces.into_iter().flat_map(forms::of));
+        Redactor { finder: finder(others), in_names: (!in_names.is_empty()).then(|| finder(in_names)), public }
     }
 }
 
@@ -87,28 +113,33 @@ fn decoded(text: &str) -> Vec<u8> {
     STANDARD.decode(text.split_whitespace().collect::<String>()).unwrap_or_else(|_| text.into())
 }
 
-/// The names that any listing of the namespace shows. Checks need them, and a Secret that repeats one hides nothing.
-struct Public(String);
-
-impl Public {
-    fn has(&self, text: &str) -> bool {
-        let known = |part: &str| self.0.contains(part) || (part.len() <= 5 && part.bytes().all(|b| b.is_ascii_digit()));
-        let address = text.len() >= 12 && text.contains('.');
-        known(text) || (address && text.split(['.', ':', '/', '@', ',']).all(known))
-    }
-}
-
 pub struct Redactor {
     finder: Finder,
+    /// For the secrets that are also part of a name, in which they must stay.
+    in_names: Option<Finder>,
     public: Public,
 }
 
 impl Redactor {
     /// `text` without secrets, in as many lines as before.
     pub fn text(&self, text: &str) -> String {
-        let mut found = self.finder.find(text, &|part| self.public.has(part));
-        found.extend(shapes::find(text).into_iter().filter(|range| !self.public.0.contains(&text[range.clone()])));
+        let mut found = self.find(text);
+        let is_apart = |range: &Range<usize>| match text.get(range.clone()).is_some_and(|it| self.public.has(it)) {
+            true => stands_alone(text.as_bytes(), range) && !self.public.surrounds(text, range),
+            // It is encoded.
+            false => true,
+        };
+        found.extend(self.in_names.iter().flat_map(|it| it.find(text, &|part| self.public.has(part))).filter(is_apart));
         replace(text, found)
+    }
+
+    /// Where the secrets are, but for those that are part of a name.
+    fn find(&self, text: &str) -> Vec<Range<usize>> {
+        let mut found = self.finder.find(text, &|part| self.public.has(part));
+        let is_secret =
+            |(range, sort): &shapes::Found| *sort == Sort::Password || !self.public.is(&text[range.clone()]);
+        found.extend(shapes::find(text).into_iter().filter(is_secret).map(|(range, _)| range));
+        found
     }
 
     /// For a script or a schema, which a guess could break: removes only what is known and too long to be a word of it.
@@ -122,13 +153,17 @@ impl Redactor {
     pub fn value(&self, value: &mut Value, seen: &mut HashMap<String, String>) -> bool {
         let mut changed = false;
         tree::visit(value, &mut |sort, text| {
-            let public = |bytes: &[u8]| str::from_utf8(bytes).is_ok_and(|text| self.public.has(text.trim()));
+            let public = |bytes: &[u8]| str::from_utf8(bytes).is_ok_and(|text| self.public.is(text.trim()));
             let clean = match sort {
-                Sort::Name => return,
+                Sort::Name | Sort::Software => return,
                 Sort::Credential if public(text.as_bytes()) => return,
-                Sort::Encoded if public(&decoded(text)) => return,
-                Sort::Encoded => STANDARD.encode(MARK),
+                Sort::Encoded { password: false } if public(&decoded(text)) => return,
+                Sort::Encoded { .. } => STANDARD.encode(MARK),
                 Sort::Password | Sort::Credential => MARK.to_owned(),
+                Sort::Label => {
+                    let anywhere = seen.entry(text.clone()).or_insert_with(|| self.text(text));
+                    if anywhere == text { return } else { replace(text, self.find(text)) }
+                }
                 Sort::Text => seen.entry(text.clone()).or_insert_with(|| self.text(text)).clone(),
             };
             changed |= clean != *text;

@@ -76,6 +76,24 @@ fn public_values_stay_and_short_ones_go_only_as_words() {
 #[case("-----BEGIN PRIVATE KEY-----\nAAA\n[cut]", "-----BEGIN PRIVATE KEY-----\nREDACTED\n[cut]")]
 #[case("[cut]\nBBB\n-----END PRIVATE KEY-----", "[cut]\nREDACTED\n-----END PRIVATE KEY-----")]
 #[case(&STANDARD.encode("-----BEGIN RSA PRIVATE KEY-----\nAAAABBBBCCCC"), "REDACTED")]
+#[case("dsn bob:pw1@tcp(db:3306)/app bob:pw2@db:1/app", "dsn bob:REDACTED@tcp(db:3306)/app bob:REDACTED@db:1/app")]
+#[case("jdbc:oracle:thin:bob/pw1@db Uid=bob;Pwd=pw2;", "jdbc:oracle:thin:bob/REDACTED@db Uid=bob;Pwd=REDACTED;")]
+#[case("pg://bob:p/w@1@db/app,pg://bob:12/pw@db", "pg://bob:REDACTED@db/app,pg://bob:REDACTED@db")]
+#[case("<a><password>p w</password><user>u</user></a>", "<a><password>REDACTED</password><user>u</user></a>")]
+#[case(
+    "<secret_key a=\"b\">\n <![CDATA[p<w]]>\n</secret_key>",
+    "<secret_key a=\"b\">\n <![CDATA[REDACTED]]>\n</secret_key>"
+)]
+#[case("<name>db.password</name>\n<value>pw1</value>", "<name>db.password</name>\n<value>REDACTED</value>")]
+#[case(r#"<p name="password" value="p w"/>"#, r#"<p name="password" value="REDACTED"/>"#)]
+#[case("- name: DB_PW\n  value: pw1", "- name: DB_PW\n  value: REDACTED")]
+#[case("ALTER ROLE u PASSWORD 'p''w';", "ALTER ROLE u PASSWORD 'REDACTED';")]
+#[case("create user u identified with x by 'pw1'", "create user u identified with x by 'REDACTED'")]
+#[case("user bob on >pw1 ~*\ntls-key-file-pass pw2", "user bob on >REDACTED ~*\ntls-key-file-pass REDACTED")]
+#[case("mkdir -p data; cli -p 6379 -a 'a pw' ping", "mkdir -p data; cli -p 6379 -a 'REDACTED' ping")]
+#[case("cli -a word --pass pw1 -pPw12 -u bob:pw3", "cli -a REDACTED --pass REDACTED -pREDACTED -u bob:REDACTED")]
+#[case("kubectl exec db -- mysql -pword", "kubectl exec db -- mysql -pREDACTED")]
+#[case("exec: [cli, -p, word]", "exec: [cli, -p, REDACTED]")]
 fn a_credential_is_known_by_its_shape(#[case] text: &str, #[case] wanted: &str) {
     assert_eq!(knowing(&[]).text(text), wanted);
 }
@@ -85,6 +103,9 @@ fn a_credential_is_known_by_its_shape(#[case] text: &str, #[case] wanted: &str) 
 #[case("secret=shop/auth secretName: tls tokenFile=/run/token PWD=/home")]
 #[case("resource.spec.password == 'x' && password=$(PASSWORD) ALLOW_EMPTY_PASSWORD=yes")]
 #[case("https://example.org:8443/a@b")]
+#[case("docker-pullable://registry:5000/db@sha256:12ab db:1.2@sha256:12ab mailto:a@b.test node@db:25672")]
+#[case("cp -a conf /etc && cli -a $PW -p 6379 -u bob --no-password status -pprof -a 10.0.0.1:80")]
+#[case("<user>bob</user> <passwordFile>/run/a</passwordFile> the pod is identified by its name")]
 fn talk_of_secrets_stays(#[case] text: &str) {
     assert_eq!(knowing(&[]).text(text), text);
 }
@@ -106,8 +127,55 @@ fn objects_lose_their_passwords_and_stay_usable() {
     assert_eq!(value, objects(MARK, MARK.into(), MARK, MARK));
 }
 
+#[test]
+fn a_secret_that_is_part_of_a_name_stays_only_in_that_name() {
+    let objects = |secret: &str| {
+        json!([{"kind": "Secret", "metadata": {"name": "lily-settings"}, "stringData": {"a": secret, "user": "store"}},
+               {"image": "store:1", "labels": {"app": "lily"}, "note": format!("store: {secret} in lily-settings-0")}])
+    };
+    let (mut value, mut secrets) = (objects("lily"), Secrets::default());
+    secrets.learn(value.clone());
+    let redactor = secrets.redactor();
+    redactor.value(&mut value, &mut HashMap::new());
+    assert_eq!(value, objects(MARK));
+    let log = format!("as bob with lily, or {}; password=lily-settings", STANDARD.encode("lily"));
+    assert_eq!(redactor.text(&log), "as bob with REDACTED, or REDACTED; password=REDACTED");
+}
+
+#[test]
+fn the_arguments_of_a_command_and_the_values_of_the_user_lose_their_passwords() {
+    let command = |[a, p, u, pin]: [&str; 4]| {
+        json!([
+            "cli",
+            "-a",
+            a,
+            format!("-p{p}"),
+            "-u",
+            format!("bob:{u}"),
+            "-p",
+            6379,
+            "-u",
+            "bob:${{ values.x }}",
+            "--pw",
+            pin
+        ])
+    };
+    let (mut value, mut secrets) = (command(["first", "2nd-pw", "third", "pin"]), Secrets::default());
+    secrets.learn(value.clone());
+    secrets.learn_variable("pw", "fourth");
+    secrets.learn(json!({"image": "db:0a1b2c3d4e5f"}));
+    ["Fifth555x", "0a1b2c3d4e5f", "premium-rwo2", "/tmp/Ab12Cd34"].iter().for_each(|value| secrets.guess(value));
+    secrets.guess_words(&json!(["sh", "-c", "login 'Sixth666x' | sha256sum"]));
+    let redactor = secrets.redactor();
+    redactor.value(&mut value, &mut HashMap::new());
+    assert_eq!(value, command([MARK; 4]));
+    let public = "0a1b2c3d4e5f premium-rwo2 /tmp/Ab12Cd34 sha256sum";
+    let clean = redactor.text(&format!("first 2nd-pw third fourth Fifth555x Sixth666x {public}"));
+    assert_eq!(clean, format!("{}{public}", "REDACTED ".repeat(6)));
+}
+
 const LOG: &str = "password: pw1 é\n{\"token\":\"a \\\"b\"} cache://u:pw2@host Bearer 0123456789abcdefgh\n\
-    -----BEGIN PRIVATE KEY-----\nAAA\n-----END PRIVATE KEY-----\n--password pw3";
+    -----BEGIN PRIVATE KEY-----\nAAA\n-----END PRIVATE KEY-----\n--password pw3 -a 'pw é' -pPw4é\n<pwd>\né</pwd> u:é/@tcp(h)";
 
 proptest::proptest! {
     #![proptest_config(runs(128))]

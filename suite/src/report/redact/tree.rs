@@ -2,25 +2,30 @@
 
 use serde_json::{Map, Value};
 
-use super::keys;
+use super::{arguments, keys};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sort {
     /// Public, and needed as it is to judge the history.
     Name,
+    /// The same, of an image or a kind.
+    Software,
+    /// A key or a label, which must go on matching others.
+    Label,
     /// Anything may stand in it.
     Text,
     Password,
     /// Secret, unless it merely repeats a name.
     Credential,
-    /// A credential in base64.
-    Encoded,
+    /// One of those two in base64.
+    Encoded {
+        password: bool,
+    },
 }
 
-const NAMES: [&str; 16] = [
+const SOFTWARE: [&str; 3] = ["apiVersion", "kind", "image"];
+const NAMES: [&str; 13] = [
     "revision",
-    "apiVersion",
-    "kind",
     "name",
     "namespace",
     "uid",
@@ -30,7 +35,6 @@ const NAMES: [&str; 16] = [
     "secretName",
     "serviceName",
     "finalizers",
-    "image",
     "podIP",
     "pods",
     "case",
@@ -53,41 +57,58 @@ const WORDS: [&str; 13] = [
 ];
 /// Under these, keys mean whatever their author likes.
 const FREE: [&str; 6] = ["data", "stringData", "binaryData", "annotations", "labels", "env"];
+const LABELS: [&str; 4] = ["labels", "matchLabels", "selector", "nodeSelector"];
 
 type Visitor<'a> = dyn FnMut(Sort, &mut String) + 'a;
 
 /// Shows every key and string to `visitor`, which may change it.
 pub fn visit(value: &mut Value, visitor: &mut Visitor<'_>) {
-    descend(value, "", false, visitor);
+    descend(value, "", "", visitor);
 }
 
 fn is_word(text: &str) -> bool {
     text.len() <= 32 && text.bytes().all(|b| b.is_ascii_alphabetic() || b == b'-')
 }
 
-fn descend(value: &mut Value, key: &str, free: bool, visitor: &mut Visitor<'_>) {
+fn descend(value: &mut Value, key: &str, parent: &str, visitor: &mut Visitor<'_>) {
     match value {
         Value::String(text) => {
-            let name = !free && (NAMES.contains(&key) || (WORDS.contains(&key) && is_word(text)));
-            visitor(if name { Sort::Name } else { Sort::Text }, text);
+            let sort = match () {
+                () if FREE.contains(&parent) && !LABELS.contains(&parent) => Sort::Text,
+                () if LABELS.contains(&parent) => Sort::Label,
+                () if SOFTWARE.contains(&key) => Sort::Software,
+                () if NAMES.contains(&key) || (WORDS.contains(&key) && is_word(text)) => Sort::Name,
+                () => Sort::Text,
+            };
+            visitor(sort, text);
         }
         Value::Array(items) => {
-            let mut announced = None;
-            for item in items {
-                let flag = item.as_str().filter(|word| word.starts_with('-') && !word.contains(['=', ' ']));
-                let next = flag.and_then(keys::field);
-                if flag.is_some() || !secret(item, announced, visitor) {
-                    descend(item, key, false, visitor);
-                }
-                announced = next;
+            if items.iter().any(|item| item.as_str().is_some_and(|word| word.starts_with('-'))) {
+                command(items, visitor);
             }
+            items.iter_mut().for_each(|item| descend(item, key, "", visitor));
         }
-        Value::Object(map) => object(map, FREE.contains(&key), visitor),
+        Value::Object(map) => object(map, key, visitor),
         _ => {}
     }
 }
 
-fn object(map: &mut Map<String, Value>, free: bool, visitor: &mut Visitor<'_>) {
+/// Visits the secrets among the words of a command line.
+fn command(items: &mut [Value], visitor: &mut Visitor<'_>) {
+    let words: Vec<_> = items.iter().map(crate::input::plain).collect();
+    for (index, range, sort) in arguments::secrets(&words.iter().map(String::as_str).collect::<Vec<_>>()) {
+        let (word, mut secret) = (&words[index], words[index][range.clone()].to_owned());
+        if items[index].is_string() || items[index].is_number() {
+            visitor(sort, &mut secret);
+            if secret != word[range.clone()] {
+                items[index] = [&word[..range.start], &secret, &word[range.end..]].concat().into();
+            }
+        }
+    }
+}
+
+/// `own_key` is the one under which the object stands.
+fn object(map: &mut Map<String, Value>, own_key: &str, visitor: &mut Visitor<'_>) {
     let is_secret = map.get("kind").is_some_and(|kind| kind == "Secret");
     // An environment variable, or an operation of a JSON patch.
     let label = |key: &str| map.get("value").and(map.get(key)).and_then(Value::as_str);
@@ -96,10 +117,13 @@ fn object(map: &mut Map<String, Value>, free: bool, visitor: &mut Visitor<'_>) {
     for (key, value) in map.iter_mut() {
         match (key.as_str(), &mut *value) {
             ("data" | "stringData", Value::Object(data)) if is_secret => {
-                let sort = if key == "data" { Sort::Encoded } else { Sort::Credential };
-                for value in data.values_mut() {
-                    if let Value::String(text) = value {
-                        visitor(sort, text);
+                for (name, value) in data {
+                    let password = keys::variable(name) == Some(Sort::Password);
+                    let plain = if password { Sort::Password } else { Sort::Credential };
+                    if let Value::String(text) = value
+                        && !keys::is_digest(text)
+                    {
+                        visitor(if key == "data" { Sort::Encoded { password } } else { plain }, text);
                     }
                 }
             }
@@ -107,12 +131,12 @@ fn object(map: &mut Map<String, Value>, free: bool, visitor: &mut Visitor<'_>) {
                 let scalar = value.is_string() || value.is_number();
                 let sort = if key == "value" { variable } else { scalar.then(|| keys::field(key)).flatten() };
                 if !secret(value, sort, visitor) {
-                    descend(value, key, free, visitor);
+                    descend(value, key, own_key, visitor);
                 }
             }
         }
         let mut shown = key.clone();
-        visitor(if !free && is_word(key) { Sort::Name } else { Sort::Text }, &mut shown);
+        visitor(if !FREE.contains(&own_key) && is_word(key) { Sort::Name } else { Sort::Label }, &mut shown);
         if shown != *key {
             renamed.push((key.clone(), shown));
         }

@@ -31,6 +31,7 @@ const FILES: &[(&str, &str)] = files![
     "notices" for "disown refusal",
     "probe" for "members write",
     "members" for "members",
+    "progress" for "progress",
     "write" for "write",
     "http" for "http",
     "within" for "within",

@@ -94,7 +94,11 @@ impl Translator<'_> {
             }
             text += "}\n";
         }
-        Ok(Shell { text, parts: ["within"].into_iter().chain(part).collect() })
+        let progress = probe.progress.as_ref().and_then(|progress| self.pattern(progress).ok()).map(|(_, pattern)| {
+            text += &format!("progress_in_answer() {{ grep -Eo -- {pattern} \"$work/answer\"; }}\n");
+            "progress"
+        });
+        Ok(Shell { text, parts: ["within"].into_iter().chain(part).chain(progress).collect() })
     }
 
     fn command(&self, probe: &Probe) -> Result<(String, Option<&'static str>), String> {

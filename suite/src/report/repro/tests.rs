@@ -49,7 +49,7 @@ fn written(check: &str, message: &str, rich: bool) -> TempDir {
             "promises": {"volumesOnScaleDown": "delete", "leavesStuckPods": true, "losesLastWrites": "1s"},
             "refusals": [{"of": "scale-down", "event": r"\bNo\b"}, {"of": "template", "status": "resource.no"}],
             "probes": {
-                "members": {"http": {"port": 80, "path": "/", "headers": {"A": HOSTILE}}, "find": [{"match": r"'(\w+)`\$"}]},
+                "members": {"http": {"port": 80, "path": "/", "headers": {"A": HOSTILE}}, "progress": r"moved \d+", "find": [{"match": r"'(\w+)`\$"}]},
                 "write": {"exec": ["set", "${{ key }}@${{ pod.ip }}", HOSTILE], "expect": "^OK"},
                 "read": {"command": ["get", "${{ keys.join(' ') }}"]},
             },
@@ -135,6 +135,18 @@ fn rows(rows: &[&str]) -> String {
 
 const SETTLED: [&str; 5] =
     ["ADDED db-0 p0 1", "ADDED db-1 p1 2", "ADDED db db 3 2", "ADDED data-db-0 c0 4", "ADDED data-db-1 c1 5"];
+
+#[test]
+fn only_what_the_progress_pattern_matches_is_progress() {
+    let script = std::fs::read_to_string(written("membership", "", true).path().join("repro.sh")).unwrap();
+    let pattern = script.lines().find(|line| line.starts_with("progress_in_answer()")).unwrap();
+    assert!(script.contains("\n  state+=$(progress)\n"));
+    let code = format!(
+        "{pattern}\ncandidates() {{ echo db-0 uid ip c; }}; members_on=(db) members_asked=p; members_probe() {{ echo \"$says\"; }}
+        for says in 'moved 1, up 1s' 'moved 1, up 2s' 'moved 2, up 3s' 'up 4s'; do progress; done | uniq | wc -l"
+    );
+    assert_eq!(with_library(&["members", "progress"], &[], &code).trim(), "3");
+}
 
 #[test]
 fn any_text_is_one_word() {

@@ -56,7 +56,10 @@ operator_state() {
 
 check_operator() {
   local state how=''
-  if [ -n "$operator_pid" ] && ! kill -0 "$operator_pid" 2>/dev/null; then how=$(tail -n 10 "$work/operator.log"; echo "(it exited)"); fi # if: program
+  if [ -n "$operator_pid" ] && ! kill -0 "$operator_pid" 2>/dev/null; then # if: program
+    how=$(grep -aE -A 1 '^(panic: |fatal error: |Exception in thread |thread .* panicked at )' "$work/operator.log" | tail -n 4 || true) # if: program
+    how+=${how:+$'\n[the log ends:]\n'}$(tail -n 10 "$work/operator.log"; echo "(it exited)") # if: program
+  fi # if: program
   if ((settled)) && [ -s "$work/operator-pods" ]; then
     state=$(operator_state)
     [ "$(cut -d : -f 1 <<<"$state")" = "$(cut -d : -f 1 <<<"$operator_was")" ] || give_up "the operator's pod was replaced"

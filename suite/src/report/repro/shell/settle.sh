@@ -51,6 +51,7 @@ wait_on() {
   local state missing symptom
   state=$(kubectl get "${resource[@]}" --ignore-not-found --request-timeout=60s \
     -o jsonpath='{.status.phase} {.status.conditions..status} {.status.conditions..reason}')
+  state+=$(progress) # if: progress
   state=$({ shape && echo "$state" && sed '/^probe:/d' "$work/lacks"; } | cksum)
   case $seen in
     *"<$state>"*) still_looks=$((still_looks + 1)) ;;
