@@ -6,55 +6,59 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
-use nix::sys::signal::{Signal, kill};
+use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 
 use super::Error;
-use super::janitor::Group;
+#[cfg(not(target_os = "linux"))]
+use super::janitor::Group as Tree;
+#[cfg(target_os = "linux")]
+use super::reaper::Reaper as Tree;
 
 /// How many lines of a failed command's output its error shows.
 const SHOWN_LINES: usize = 30;
 
-/// A process in a group of its own. The whole group is killed on drop, and when we are killed.
+/// A process in a group of its own. It and all its descendants are killed on drop, and when we are killed.
 ///
-/// It dereferences to Tokio's child, for `id`, `stdin`, `stdout` and `stderr`.
+/// It dereferences to Tokio's child, for `stdin`, `stdout` and `stderr`.
 ///
 /// # Caveats
 ///
-/// A descendant that leaves the group, as a daemon does with `setsid`, is out of reach.
+/// On macOS a descendant that leaves the group, as a daemon does with `setsid`, is out of reach.
 #[derive(Debug)]
 pub struct Child {
     process: tokio::process::Child,
-    group: Group,
+    tree: Tree,
 }
 
 impl Child {
     /// The group is in the background, so give `command` a standard input other than the terminal.
     pub fn spawn(mut command: Command) -> Result<Self, Error> {
-        let spawned = Group::new().and_then(|group| {
-            let process = command.process_group(group.id()).spawn()?;
-            Ok(Self { process, group })
-        });
-        spawned.map_err(|cause| Error::Spawn { command: pasteable(command.as_std()), cause })
+        let spawned = Tree::adopt(&mut command).map(|tree| (command.spawn(), tree));
+        // The command holds the other end of the tree's socket, which must close before a failed tree is dropped.
+        let line = pasteable(command.as_std());
+        drop(command);
+        let child = spawned.and_then(|(process, tree)| Ok(Self { process: process?, tree }));
+        child.map_err(|cause| Error::Spawn { command: line, cause })
     }
 
     /// Waits for the process to end, then kills what it left behind, which would hold its pipes open. Cancel-safe.
     pub async fn wait(&mut self) -> io::Result<ExitStatus> {
         let status = self.process.wait().await?;
-        self.group.kill();
+        self.tree.kill();
         Ok(status)
     }
 
     /// Signals the process alone. Does nothing once it has been reaped, since its id may then be reused.
     pub fn signal(&self, signal: Signal) {
         if let Some(id) = self.process.id() {
-            let _ = kill(Pid::from_raw(id.cast_signed()), signal);
+            self.tree.signal(Pid::from_raw(id.cast_signed()), signal);
         }
     }
 
-    /// Sends SIGTERM, and after `grace` kills the whole group.
+    /// Sends SIGTERM, and after `grace` kills it and its descendants.
     pub async fn terminate(&mut self, grace: Duration) -> io::Result<ExitStatus> {
         self.signal(Signal::SIGTERM);
         if let Ok(status) = tokio::time::timeout(grace, self.wait()).await {
@@ -67,7 +71,7 @@ impl Child {
 
 impl Drop for Child {
     fn drop(&mut self) {
-        // The group's own drop would miss a process that has left it.
+        // A group's own drop would miss a process that has left it.
         self.signal(Signal::SIGKILL);
     }
 }

@@ -15,7 +15,7 @@ use nix::unistd::Pid;
 struct Lifelines {
     /// Ends when we do.
     us: (PipeReader, PipeWriter),
-    /// Ends when every [`Group`] has been killed too, so that no child refills what a [`Chore`] removes.
+    /// Ends when our children have been killed too, so that no child refills what a [`Chore`] removes.
     groups: (PipeReader, PipeWriter),
 }
 
@@ -26,6 +26,11 @@ fn lifelines() -> io::Result<&'static Lifelines> {
     }
     let fresh = Lifelines { us: io::pipe()?, groups: io::pipe()? };
     Ok(LIFELINES.get_or_init(|| fresh))
+}
+
+/// No [`Chore`] runs while a process holds this.
+pub(super) fn delay_chores() -> io::Result<&'static PipeWriter> {
+    Ok(&lifelines()?.groups.1)
 }
 
 /// A shell that runs `script` when `lifeline` ends. It leads its own process group, so Ctrl-C does not reach it.
@@ -64,6 +69,18 @@ impl Group {
 
     pub(super) fn kill(&self) {
         let _ = killpg(Pid::from_raw(self.id), Signal::SIGKILL);
+    }
+}
+
+/// Where there are no subreapers, a group is all that keeps a child and its descendants together.
+#[cfg(not(target_os = "linux"))]
+impl Group {
+    pub(super) fn adopt(command: &mut tokio::process::Command) -> io::Result<Self> {
+        Self::new().inspect(|group| _ = command.process_group(group.id))
+    }
+
+    pub(super) fn signal(&self, spawned: Pid, signal: Signal) {
+        let _ = nix::sys::signal::kill(spawned, signal);
     }
 }
 

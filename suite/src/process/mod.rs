@@ -2,8 +2,12 @@
 
 mod cargo;
 mod child;
+#[cfg(target_os = "linux")]
+pub mod descendants;
 mod find;
 mod janitor;
+#[cfg(target_os = "linux")]
+mod reaper;
 mod scratch;
 #[cfg(test)]
 mod tests;

@@ -43,11 +43,31 @@ async fn assert_all_ended(mut pipe: BufReader<ChildStdout>) {
     tokio::time::timeout(PATIENCE, pipe.read_to_end(&mut Vec::new())).await.expect("a process is left").unwrap();
 }
 
+/// Leaves an orphan that says "started", on Linux from a session of its own.
+const DAEMON: &str = if cfg!(target_os = "linux") {
+    "(setsid sh -c 'echo started; exec sleep 600' &)"
+} else {
+    "(sh -c 'echo started; exec sleep 600' &)"
+};
+
 #[tokio::test]
-async fn drop_kills_grandchildren() {
-    let (child, pipe) = started(sh("sleep 600 & echo started; wait")).await;
+async fn drop_kills_daemons() {
+    let (child, pipe) = started(sh(&format!("{DAEMON}; sleep 600"))).await;
     drop(child);
     assert_all_ended(pipe).await;
+}
+
+#[tokio::test]
+async fn a_polite_end_kills_daemons_too() {
+    let (mut child, pipe) = started(sh(&format!("trap 'exit 3' TERM; sleep 600 & {DAEMON}; wait"))).await;
+    assert_eq!(describe(child.terminate(PATIENCE).await.unwrap()), "exited with status 3");
+    assert_all_ended(pipe).await;
+}
+
+#[tokio::test]
+async fn a_program_that_cannot_start_is_an_error() {
+    let error = Child::spawn(Command::new("/no/such/program")).unwrap_err().to_string();
+    assert!(error.starts_with("could not run `/no/such/program`: No such file"), "{error}");
 }
 
 #[tokio::test]
@@ -65,7 +85,7 @@ async fn victim() {
     }
     let scratch = Scratch::new().unwrap();
     println!("folder {}", scratch.path().display());
-    let mut command = sh("mkdir locked; : >locked/file; chmod 500 locked; sleep 600 & echo started; wait");
+    let mut command = sh(&format!("mkdir locked; : >locked/file; chmod 500 locked; {DAEMON}; sleep 600"));
     command.current_dir(scratch.path());
     Child::spawn(command).unwrap().wait().await.unwrap();
 }
@@ -78,13 +98,14 @@ async fn nothing_outlives_us(#[case] signal: Signal) {
     let mut command = Command::new(std::env::current_exe().unwrap());
     command.args(["--exact", "process::tests::victim", "--ignored", "--nocapture"]).env("SHAKEDOWN_TEST_VICTIM", "1");
     command.stdin(Stdio::null()).stdout(Stdio::piped());
-    let mut victim = Child::spawn(command).unwrap();
+    // As a `Child`, it would be cleaned up after by us.
+    let mut victim = command.kill_on_drop(true).spawn().unwrap();
     let mut pipe = BufReader::new(victim.stdout.take().unwrap());
     let folder = PathBuf::from(line_after("folder ", &mut pipe).await);
     line_after("started", &mut pipe).await;
     assert!(folder.join("locked/file").exists());
 
-    victim.signal(signal);
+    nix::sys::signal::kill(nix::unistd::Pid::from_raw(victim.id().unwrap().cast_signed()), signal).unwrap();
     assert_eq!(victim.wait().await.unwrap().signal(), Some(signal as i32));
     assert_all_ended(pipe).await;
     let removed = async {

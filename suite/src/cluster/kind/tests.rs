@@ -2,7 +2,6 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use indicatif::MultiProgress;
-use nix::sys::signal::Signal;
 use rstest::rstest;
 
 use super::*;
@@ -64,9 +63,10 @@ async fn kind_is_deleted_when_we_are_killed() {
     let (run, temporary) = (random_id(), Scratch::new().unwrap());
     let mut victim = this_binary("victim");
     victim.env(RUN, &run).env("TMPDIR", temporary.path());
-    let victim = Child::spawn(victim).unwrap();
+    // As a `Child`, it would be killed together with the shells that clean up after it.
+    let mut victim = victim.kill_on_drop(true).spawn().unwrap();
     eventually("the node to exist", || has_node(&run)).await;
-    victim.signal(Signal::SIGKILL);
+    victim.kill().await.unwrap();
     eventually("the node to go", || async { !has_node(&run).await }).await;
     eventually("the folder to go", || async { temporary.path().read_dir().unwrap().count() == 0 }).await;
 }

@@ -14,15 +14,9 @@ use tokio::process::Command;
 /// Spawn it on the host's main thread: the kernel kills it when the spawning thread ends.
 #[allow(unsafe_code)]
 pub fn command(program: impl AsRef<OsStr>) -> Command {
-    let mut command = visitor(program);
-    // SAFETY: the closure makes one system call and allocates nothing.
-    unsafe { command.pre_exec(|| Ok(prctl::set_pdeathsig(Signal::SIGKILL)?)) };
-    command
-}
-
-/// Like [`command`], for one that visits a container and so ends with that. Given a path, it starts with no `fork`.
-pub fn visitor(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
     command.env_clear().stdin(Stdio::null()).kill_on_drop(true);
+    // SAFETY: the closure makes one system call and allocates nothing.
+    unsafe { command.pre_exec(|| Ok(prctl::set_pdeathsig(Signal::SIGKILL)?)) };
     command
 }

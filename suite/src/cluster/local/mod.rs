@@ -23,6 +23,8 @@ mod network;
 mod node;
 mod plan;
 #[cfg(target_os = "linux")]
+mod runtime;
+#[cfg(target_os = "linux")]
 mod software;
 #[cfg(all(test, target_os = "linux"))]
 mod tests;

@@ -15,6 +15,9 @@ pub struct NodePlan {
     /// Puts the cluster in Linux namespaces of its own, which gives ordinary pod addresses, Services, cluster names,
     /// webhooks and volumes at their mount paths.
     pub isolated: bool,
+    /// Lets pods change your files and signal your processes. For a machine with neither user namespaces nor Landlock.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unconfined: bool,
     /// conda-forge packages for the pods' PATH: for each platform (`linux-64`), file names and their SHA-256.
     pub packages: Packages,
     /// Folders, relative to the profile, that lead the pods' PATH: for programs that an operator expects in its image.

@@ -6,7 +6,7 @@
 
 #![allow(unsafe_code)]
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{DirBuilder, File};
 use std::io;
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::fs::DirBuilderExt;
@@ -18,6 +18,7 @@ use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{self, ForkResult, Pid};
 
 use super::{Error, Orders, Report, isolation, remove};
+use crate::process::descendants;
 
 pub fn run() -> ! {
     // SAFETY: ignoring a signal installs no handler. `main` would have done this for us.
@@ -51,7 +52,7 @@ fn keep() -> Result<(), Error> {
     let created = DirBuilder::new().mode(0o700).create(&folder);
     created.map_err(|cause| Error::Io("create a temporary folder", cause))?;
     let outcome = fork_worker(orders, &signals).map(|worker| await_end(worker, &signals));
-    kill_descendants();
+    descendants::kill_all(|_, _| {});
     let _ = remove(&folder);
     outcome
 }
@@ -112,53 +113,10 @@ fn await_end(worker: Pid, signals: &SigSet) {
     }
 }
 
-/// Kills our children, then theirs as they fall to us, until there are none. Leaving a process group is no escape.
-fn kill_descendants() {
-    loop {
-        for child in children() {
-            let _ = signal::kill(child, Signal::SIGKILL);
-        }
-        if waitpid(None, None).is_err() {
-            return;
-        }
-        while waitpid(None, Some(WaitPidFlag::WNOHANG)).is_ok_and(|status| status != WaitStatus::StillAlive) {}
-    }
-}
-
-fn children() -> impl Iterator<Item = Pid> {
-    let us = unistd::getpid();
-    fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(move |entry| {
-        let pid = entry.file_name().to_str()?.parse().ok()?;
-        let stat = fs::read(entry.path().join("stat")).ok()?;
-        (parent_in(&stat)? == us).then(|| Pid::from_raw(pid))
-    })
-}
-
-/// The fields after the name, which may hold anything, are the state and the parent.
-fn parent_in(stat: &[u8]) -> Option<Pid> {
-    String::from_utf8_lossy(stat).rsplit_once(") ")?.1.split(' ').nth(1)?.parse().ok().map(Pid::from_raw)
-}
-
 fn exit(outcome: Result<(), Error>) -> ! {
     if let Err(error) = &outcome {
         Report::Lost(error.to_string()).send();
     }
     // SAFETY: `_exit` has no preconditions. It skips the exit handlers of a program whose `main` never ran.
     unsafe { libc::_exit(outcome.is_err().into()) }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::fuzz::{damage, runs};
-
-    proptest::proptest! {
-        #![proptest_config(runs(256))]
-
-        #[test]
-        fn fuzz_no_name_hides_a_parent(damage in damage()) {
-            let stat = [b"12 (".to_vec(), damage.bytes("a) R 1 (b"), b") S 7 12 12 0".to_vec()].concat();
-            assert_eq!(parent_in(&stat), Some(Pid::from_raw(7)));
-        }
-    }
 }

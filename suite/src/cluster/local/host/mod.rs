@@ -25,6 +25,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::control_plane::{self, ControlPlane, Credentials};
 use super::network::{self, Network};
 use super::node::{self, Errands, Faults, Node};
+use super::runtime::{self, Confinement};
 use super::software::Software;
 use super::{isolation, kept};
 use crate::{pki, programs};
@@ -93,6 +94,8 @@ enum Error {
     ControlPlane(#[from] control_plane::Error),
     #[error(transparent)]
     Node(#[from] node::Error),
+    #[error(transparent)]
+    Runtime(#[from] runtime::Error),
 }
 
 /// The command that becomes a host. It has a process group of its own, so Ctrl-C reaches only the harness.
@@ -156,6 +159,7 @@ async fn serve(
     faults: Faults,
     errands: Errands,
 ) -> Result<Infallible, Error> {
+    let confinement = Confinement::choose(&orders.software.plan, &orders.folder).await?;
     let credentials = Credentials::issue(&orders.folder, &network)?;
     let mut control_plane = ControlPlane::new(&orders, &network);
     let administrator = credentials.client(control_plane::ADMINISTRATOR).await?;
@@ -168,7 +172,7 @@ async fn serve(
         namespaces,
     };
     let client = credentials.client(control_plane::NODE).await?;
-    let node = Node::new(client, orders.software.clone(), orders.folder.clone(), network.clone(), faults);
+    let node = Node::new(client, orders.software.clone(), confinement, orders.folder.clone(), network.clone(), faults);
     let (registered, has_node) = tokio::sync::oneshot::channel();
     let control = async {
         control_plane.start_controllers(&administrator, minor).await?;

@@ -30,6 +30,18 @@ const BRIDGE: &str = "cluster";
 pub struct Mount {
     pub source: PathBuf,
     pub target: String,
+    /// Whether a container may change it.
+    pub writable: bool,
+}
+
+impl Mount {
+    pub fn read_only(source: PathBuf, target: impl Into<String>) -> Self {
+        Self { source, target: target.into(), writable: false }
+    }
+
+    pub fn writable(source: PathBuf, target: impl Into<String>) -> Self {
+        Self { source, target: target.into(), writable: true }
+    }
 }
 
 /// A namespace, which lasts for as long as somebody holds it or is in it.
@@ -66,12 +78,17 @@ impl Namespace {
 
 /// Makes the calling process root of a new user and network namespace. Its next child is a new process 1.
 pub fn leave_the_host() -> io::Result<()> {
-    let (user, group) = (geteuid(), getegid());
+    become_user(0, 0)?;
+    Ok(unshare(CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWPID)?)
+}
+
+/// Moves the calling process into a new user namespace, in which it has these IDs.
+pub fn become_user(user: u32, group: u32) -> io::Result<()> {
+    let outside = (geteuid(), getegid());
     unshare(CloneFlags::CLONE_NEWUSER)?;
     fs::write("/proc/self/setgroups", "deny")?;
-    fs::write("/proc/self/uid_map", format!("0 {user} 1"))?;
-    fs::write("/proc/self/gid_map", format!("0 {group} 1"))?;
-    Ok(unshare(CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWPID)?)
+    fs::write("/proc/self/uid_map", format!("{user} {} 1", outside.0))?;
+    fs::write("/proc/self/gid_map", format!("{group} {} 1", outside.1))
 }
 
 /// Sets up the bridge and the cluster's own view of files, in which names resolve through the cluster.
@@ -88,9 +105,9 @@ pub fn furnish(folder: &Path, node: Ipv4Addr) -> io::Result<Vec<Namespace>> {
     let sources = fs::read_to_string("/etc/nsswitch.conf").unwrap_or_default();
     let sources = sources.lines().filter(|line| !line.starts_with("hosts")).chain(["hosts: files dns\n"]);
     fs::write(etc.join("nsswitch.conf"), sources.collect::<Vec<_>>().join("\n"))?;
-    mounts.push(Mount { source: etc.join("nsswitch.conf"), target: "/etc/nsswitch.conf".to_owned() });
+    mounts.push(Mount::read_only(etc.join("nsswitch.conf"), "/etc/nsswitch.conf"));
     fs::create_dir(&empty)?;
-    mounts.extend([IDENTITY, "/var/run/nscd"].map(|target| Mount { source: empty.clone(), target: target.to_owned() }));
+    mounts.extend([IDENTITY, "/var/run/nscd"].map(|target| Mount::read_only(empty.clone(), target)));
     let files = root::enter(folder, &mounts)?;
     Ok(vec![Namespace::current("user")?, Namespace::current("net")?, files])
 }
@@ -102,7 +119,7 @@ pub fn name_files(folder: &Path, host: &str, domain: &str) -> io::Result<Vec<Mou
         format!("nameserver {SERVICE_HOST}\nsearch {domain} svc.cluster.local cluster.local\noptions ndots:5\n");
     fs::create_dir_all(folder)?;
     let write = |(name, text): (&str, String)| {
-        fs::write(folder.join(name), text).map(|()| Mount { source: folder.join(name), target: format!("/etc/{name}") })
+        fs::write(folder.join(name), text).map(|()| Mount::writable(folder.join(name), format!("/etc/{name}")))
     };
     [("hosts", hosts), ("resolv.conf", resolver)].into_iter().map(write).collect()
 }
@@ -146,14 +163,7 @@ fn configure(netlink: &mut Netlink, interface: &str, address: Ipv4Addr) -> io::R
 
 /// A container's view of files: the machine's, with `mounts` on top.
 pub async fn files(folder: PathBuf, mounts: Vec<Mount>) -> io::Result<Namespace> {
-    aside(move || {
-        let files = root::enter(&folder, &mounts)?;
-        // Refused where parts of /proc are masked, as in Docker. The machine's own then stays.
-        let flags = MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC;
-        let _ = mount(Some("proc"), "/proc", Some("proc"), flags, None::<&str>);
-        Ok(files)
-    })
-    .await
+    aside(move || root::enter(&folder, &mounts)).await
 }
 
 /// Runs `work` on a thread that ends with it, since it moves that thread into other namespaces.

@@ -34,7 +34,9 @@ pub fn enter(folder: &Path, mounts: &[Mount]) -> io::Result<Namespace> {
         let is_nested = target.ancestors().skip(1).any(|above| targets.contains(above));
         !is_nested && !target.symlink_metadata().is_ok_and(|it| !it.is_symlink() && it.is_dir() == source.is_dir())
     };
-    let rebuilt = mounts.iter().filter(lacks_place).flat_map(|(target, _)| target.ancestors().skip(1)).collect();
+    let rebuilt = mounts.iter().filter(lacks_place).flat_map(|(target, _)| target.ancestors().skip(1));
+    // Programs expect to write their PID files and sockets in /run.
+    let rebuilt = rebuilt.chain([Path::new("/run")]).collect();
     Layout { root: &root, targets, rebuilt }.rebuild(Path::new("/"))?;
     for (target, source) in &mounts {
         let bound = bind(source, &within(&root, target));

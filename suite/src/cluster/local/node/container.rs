@@ -2,17 +2,13 @@
 
 use std::fs::File;
 use std::io;
-use std::os::unix::process::ExitStatusExt;
 use std::pin::pin;
-use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::{FusedFuture, FutureExt};
 use k8s_openapi::api::core::v1::Container;
-use nix::sys::signal::{Signal, kill, killpg};
-use nix::unistd::Pid;
-use tokio::process::{Child, Command};
+use nix::sys::signal::Signal;
 use tokio::time::{Instant, sleep};
 
 use super::definition::needs_restart;
@@ -22,8 +18,9 @@ use super::probes::Prober;
 use super::status::{Exit, Life, Progress, Role, State, now};
 use super::{environment, volumes};
 use crate::cluster::NodePlan;
-use crate::cluster::local::Ailment;
 use crate::cluster::local::plan::Image;
+use crate::cluster::local::runtime::{KILLED, Process, Spawner, Stream};
+use crate::cluster::local::{Ailment, host};
 
 /// A run of this length is forgiven its earlier crashes.
 const STEADY: Duration = Duration::from_secs(60);
@@ -33,7 +30,6 @@ const LINGERING: Duration = Duration::from_secs(2);
 const LEAST_GRACE: Duration = Duration::from_secs(2);
 /// The longest pause between two looks for what a container lacks, and the shortest life of a pod under `crash`.
 pub const SYNC: Duration = Duration::from_secs(1);
-const KILLED: i32 = 137;
 
 /// The pause before a restart, after this many in a row. Under a fault it is a kubelet's, and otherwise a tenth.
 fn back_off(restarts: u32, is_held: bool) -> Duration {
@@ -49,25 +45,18 @@ enum Run<'a> {
     Held,
 }
 
-/// A container's running process.
+/// A container that runs as real processes.
 pub struct Instance {
     pub launch: Launch,
-    /// The process, and the group that it leads.
-    pid: Pid,
+    spawner: Spawner,
 }
 
 impl Instance {
-    /// A command in the container. It joins the container's process group, and so ends with the container.
-    pub fn command(&self, argv: &[String]) -> io::Result<Command> {
-        let mut command = self.launch.command(argv)?;
-        command.process_group(self.pid.as_raw());
-        Ok(command)
+    /// Starts a process in the container, which ends with the container. The streams are input, output and errors.
+    pub async fn spawn(&self, argv: &[String], streams: [Stream; 3]) -> io::Result<Process> {
+        let spawned = self.spawner.spawn(&self.launch.request(argv)?, streams).await;
+        spawned.map_err(|error| io::Error::other(format!("cannot run {:?}: {error}", argv[0])))
     }
-}
-
-/// The exit code as a container runtime gives it.
-pub fn exit_code(status: ExitStatus) -> i32 {
-    status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or_default())
 }
 
 #[derive(Clone, Copy)]
@@ -292,12 +281,29 @@ impl Supervisor<'_> {
         image: &Image,
         launch: Launch,
     ) -> io::Result<(i32, Option<String>)> {
-        let log = File::create(self.tenant.log(&self.container.name, self.life().restarts))?;
-        let spawned = launch.main()?.process_group(0).stdout(log.try_clone()?).stderr(log).spawn();
-        let child = spawned.map_err(|error| io::Error::other(format!("cannot start {:?}: {error}", launch.argv[0])))?;
-        let mut process = Process::enrol(self, child, launch);
-        let instance = process.instance.clone();
-        let prober = Prober::new(*self, &instance, image);
+        let path = self.tenant.log(&self.container.name, self.life().restarts);
+        let log = File::create(&path)?;
+        let shim = launch.shim(self.tenant, &path)?;
+        let instance = Arc::new(Instance { launch, spawner: shim.spawner()? });
+        let outcome = self.attend(definition, image, &instance, log).await;
+        if let Err(error) = shim.end().await {
+            // A container that the node failed to set up would be held against the operator.
+            host::give_up(format!("the node cannot confine the pod {}: {error}", self.tenant.name));
+        }
+        outcome
+    }
+
+    async fn attend(
+        &self,
+        definition: &Container,
+        image: &Image,
+        instance: &Arc<Instance>,
+        log: File,
+    ) -> io::Result<(i32, Option<String>)> {
+        let streams = [Stream::Null, Stream::File(log.try_clone()?), Stream::File(log)];
+        let main = instance.spawn(&instance.launch.argv, streams).await?;
+        let _registration = Registration::new(self, instance.clone());
+        let prober = Prober::new(*self, instance, image);
 
         let mut fault = None;
         let stop = async {
@@ -311,44 +317,36 @@ impl Supervisor<'_> {
                 () = prober.before_stop() => {}
                 () = &mut grace => {}
             }
-            let _ = kill(instance.pid, Signal::SIGTERM);
+            main.signal(Signal::SIGTERM);
             sleep(LEAST_GRACE).await;
             if !grace.is_terminated() {
                 grace.await;
             }
         };
-        tokio::select! {
-            _ = process.child.wait() => {}
-            () = stop => {}
-            () = prober.readiness() => {}
-            () = self.struck(definition) => {}
-        }
-        let _ = killpg(instance.pid, Signal::SIGKILL);
-        Ok((exit_code(process.child.wait().await?), fault))
+        let code = tokio::select! {
+            code = main.wait() => code,
+            () = stop => KILLED,
+            () = prober.readiness() => KILLED,
+            () = self.struck(definition) => KILLED,
+        };
+        Ok((code, fault))
     }
 }
 
-/// While this lives, exec can find the container. When it is dropped, all of the container's processes are killed.
-struct Process<'a> {
-    supervisor: &'a Supervisor<'a>,
-    child: Child,
-    instance: Arc<Instance>,
-}
+/// While this lives, exec can find the container.
+struct Registration<'a>(&'a Supervisor<'a>);
 
-impl<'a> Process<'a> {
-    fn enrol(supervisor: &'a Supervisor<'a>, child: Child, launch: Launch) -> Self {
-        let pid = Pid::from_raw(child.id().expect("nobody has waited for it") as i32);
-        let instance = Arc::new(Instance { launch, pid });
+impl<'a> Registration<'a> {
+    fn new(supervisor: &'a Supervisor<'a>, instance: Arc<Instance>) -> Self {
         let name = supervisor.container.name.clone();
-        supervisor.tenant.instances.lock().expect("no holder panics").insert(name, instance.clone());
-        Self { supervisor, child, instance }
+        supervisor.tenant.instances.lock().expect("no holder panics").insert(name, instance);
+        Self(supervisor)
     }
 }
 
-impl Drop for Process<'_> {
+impl Drop for Registration<'_> {
     fn drop(&mut self) {
-        self.supervisor.tenant.instances.lock().expect("no holder panics").remove(&self.supervisor.container.name);
-        let _ = killpg(self.instance.pid, Signal::SIGKILL);
+        self.0.tenant.instances.lock().expect("no holder panics").remove(&self.0.container.name);
     }
 }
 

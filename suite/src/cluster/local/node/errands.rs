@@ -1,7 +1,6 @@
 //! Runs the harness's [`Errand`]s. Each has a socket for its answer, and ends when that is closed.
 
 use std::io;
-use std::process::Stdio;
 use std::sync::Arc;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -9,7 +8,7 @@ use tokio::net::UnixStream;
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::Node;
-use super::container::exit_code;
+use crate::cluster::local::runtime::Stream;
 use crate::cluster::local::{Errand, Outcome};
 use crate::process::read_at_most;
 
@@ -34,11 +33,11 @@ pub async fn serve(node: &Arc<Node>, mut errands: Errands) {
 async fn run(node: &Node, errand: &Errand) -> io::Result<Outcome> {
     let tenant =
         node.tenant(&errand.namespace, &errand.pod).ok_or_else(|| io::Error::other("the pod is not on the node"))?;
-    let mut command = tenant.running(&errand.container)?.command(&errand.command)?;
-    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    let streams = [Stream::Null, Stream::Piped, Stream::Piped];
+    let mut child = tenant.running(&errand.container)?.spawn(&errand.command, streams).await?;
     let (output, errors) = tokio::try_join!(
         read_at_most(child.stdout.take(), errand.most),
         read_at_most(child.stderr.take(), errand.most)
     )?;
-    Ok(Outcome { code: exit_code(child.wait().await?), output, errors })
+    Ok(Outcome { code: child.wait().await, output, errors })
 }

@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use k8s_openapi::api::core::v1::Container;
-use tokio::process::Command;
 
 use super::environment::{self, Variables, expand};
 use super::pod::Tenant;
 use super::volumes;
+use crate::cluster::local::host;
 use crate::cluster::local::isolation::{self, Mount, Namespace};
 use crate::cluster::local::plan::Image;
-use crate::cluster::local::{child, host};
+use crate::cluster::local::runtime::{Config, Request, Shim};
 
 /// A container's home in an isolated cluster.
 const HOME: &str = "/.home";
@@ -58,6 +58,8 @@ pub struct Launch {
     our_variables: Variables,
     directory: PathBuf,
     mounts: Vec<Mount>,
+    /// What its processes may change, by the paths that they see.
+    writable: Vec<PathBuf>,
     /// In an isolated cluster, what its processes join. Otherwise mount paths are rewritten to folders.
     namespaces: Vec<Namespace>,
 }
@@ -72,15 +74,19 @@ impl Launch {
         let own = tenant.folder.join("containers").join(&container.name);
         // As in a real container, only volumes outlast a restart.
         host::remove(&own)?;
-        let home = own.join("home");
+        let (home, temporary) = (own.join("home"), own.join("tmp"));
         fs::create_dir_all(&home)?;
+        fs::create_dir_all(&temporary)?;
         let api_server = tenant.node.network.api_server_for_pods();
-        let given = variables([
+        let mut given = variables([
             ("HOME", if tenant.network.plug.is_some() { HOME.to_owned() } else { home.to_string_lossy().into_owned() }),
             ("HOSTNAME", tenant.hostname.clone()),
             ("KUBERNETES_SERVICE_HOST", api_server.ip().to_string()),
             ("KUBERNETES_SERVICE_PORT", api_server.port().to_string()),
         ]);
+        if tenant.network.plug.is_none() {
+            given.insert("TMPDIR".to_owned(), temporary.to_string_lossy().into_owned());
+        }
         let mut our_variables = variables([
             ("POD_IP", tenant.network.address.to_string()),
             ("POD_NAME", tenant.name.clone()),
@@ -96,8 +102,17 @@ impl Launch {
         variables.entry("PATH".to_owned()).and_modify(|own| *own = format!("{path}:{own}")).or_insert(path.clone());
 
         let mounts = volumes::mounts(tenant, container, &variables, &own, is_restart).await?;
-        let mut launch =
-            Self { argv: Vec::new(), variables, our_variables, directory: home, mounts, namespaces: Vec::new() };
+        let volumes = mounts.iter().filter(|mount| mount.writable).map(|mount| mount.source.clone());
+        let writable = volumes.chain([home.clone(), temporary]).collect();
+        let mut launch = Self {
+            argv: Vec::new(),
+            variables,
+            our_variables,
+            directory: home,
+            mounts,
+            writable,
+            namespaces: Vec::new(),
+        };
         launch.argv = launch.command_line(container, image);
         if launch.argv.is_empty() {
             return Err(Error::NoCommand);
@@ -115,9 +130,11 @@ impl Launch {
             if mounts.iter().any(|mount| directory.starts_with(&mount.target)) {
                 fs::create_dir_all(rewrite(&directory.to_string_lossy(), &mounts))?;
             } else if !directory.exists() {
-                mounts
-                    .push(Mount { source: launch.directory.clone(), target: directory.to_string_lossy().into_owned() });
+                mounts.push(Mount::writable(launch.directory.clone(), directory.to_string_lossy()));
             }
+            // The root itself is the container's own. What it shows of the machine are other mounts.
+            let targets = mounts.iter().filter(|mount| mount.writable).map(|mount| &*mount.target);
+            launch.writable = targets.chain(["/"]).map(PathBuf::from).collect();
             let files = isolation::files(own, mounts).await?;
             (launch.directory, launch.namespaces) = (directory, vec![plug.network.clone(), plug.name.clone(), files]);
         }
@@ -151,31 +168,20 @@ impl Launch {
         words.iter().map(|word| expand(word, &self.our_variables)).collect()
     }
 
-    pub fn main(&self) -> io::Result<Command> {
-        self.build(&self.argv, child::command)
+    /// Starts the container, as yet with no process. Its `log` can be written as `/dev/stdout`.
+    pub fn shim(&self, tenant: &Tenant, log: &Path) -> io::Result<Shim> {
+        let isolated = !self.namespaces.is_empty();
+        let writable = self.writable.iter().cloned().chain((!isolated).then(|| log.to_owned())).collect();
+        Shim::start(&Config { confinement: tenant.node.confinement, isolated, writable }, self.namespaces.clone())
     }
 
-    /// A command that runs beside the main one.
-    pub fn command(&self, argv: &[String]) -> io::Result<Command> {
-        self.build(argv, |program| {
-            let found = self.variables.get("PATH").filter(|_| self.namespaces.is_empty() && !program.contains('/'));
-            let found =
-                found.and_then(|path| which::which_in(&program, Some(self.rewrite(path)), &self.directory).ok());
-            child::visitor(found.unwrap_or_else(|| program.into()))
-        })
-    }
-
-    fn build(&self, argv: &[String], new: impl FnOnce(String) -> Command) -> io::Result<Command> {
+    pub fn request(&self, argv: &[String]) -> io::Result<Request> {
         let (program, args) = argv.split_first().ok_or_else(|| io::Error::other("the command is empty"))?;
-        let mut command = new(self.program(program));
-        if self.namespaces.is_empty() {
-            command.current_dir(&self.directory);
-        } else {
-            isolation::enter(&mut command, self.namespaces.clone(), Some(self.directory.clone()), None);
-        }
-        command.args(args.iter().map(|arg| self.rewrite(arg)));
-        command.envs(self.variables.iter().map(|(name, value)| (name, self.rewrite(value))));
-        Ok(command)
+        Ok(Request {
+            argv: std::iter::once(self.program(program)).chain(args.iter().map(|arg| self.rewrite(arg))).collect(),
+            variables: self.variables.iter().map(|(name, value)| (name.clone(), self.rewrite(value))).collect(),
+            directory: self.directory.clone(),
+        })
     }
 
     /// A path that only the image has, such as `/usr/local/bin/server`, is looked up by name on the PATH.
@@ -192,16 +198,16 @@ impl Launch {
     }
 }
 
-/// All that is mounted in an isolated container: its volumes, its names, and a home and a `/tmp` from its `own` folder.
+/// All that is mounted in an isolated container: its volumes, its names, and scratch folders from its `own` folder.
 fn view(tenant: &Tenant, own: &Path, volumes: &[Mount]) -> io::Result<Vec<Mount>> {
     let (address, hostname) = (tenant.network.address, &tenant.hostname);
     let domain = format!("{}.svc.cluster.local", tenant.namespace);
     let full_name = tenant.spec.subdomain.as_ref().map(|subdomain| format!("{hostname}.{subdomain}.{domain}"));
     let host = format!("{address} {} {hostname}", full_name.unwrap_or_default());
     let mut mounts = isolation::name_files(&own.join("etc"), &host, &domain)?;
-    for (name, target) in [("home", HOME), ("tmp", "/tmp")] {
+    for (name, target) in [("home", HOME), ("tmp", "/tmp"), ("var-tmp", "/var/tmp"), ("shm", "/dev/shm")] {
         fs::create_dir_all(own.join(name))?;
-        mounts.push(Mount { source: own.join(name), target: target.to_owned() });
+        mounts.push(Mount::writable(own.join(name), target));
     }
     mounts.extend_from_slice(volumes);
 
@@ -210,7 +216,7 @@ fn view(tenant: &Tenant, own: &Path, volumes: &[Mount]) -> io::Result<Vec<Mount>
         let is_below = |mount: &Mount| folder.starts_with(&mount.target);
         let is_hidden = mounts.iter().any(|mount| is_below(mount) && *folder != Path::new(&mount.target));
         if is_hidden && !shown.iter().any(is_below) {
-            shown.push(Mount { source: folder.clone(), target: folder.to_string_lossy().into_owned() });
+            shown.push(Mount::read_only(folder.clone(), folder.to_string_lossy()));
         }
     }
     Ok([mounts, shown].concat())
@@ -258,7 +264,7 @@ mod tests {
     #[case("cp /data/conf/a '/data'; ls /data", "cp /v/2/a '/v/1'; ls /v/1")]
     #[case("/database /var/data http://data/ ${HOME}/data", "/database /var/data http://data/ ${HOME}/data")]
     fn mount_paths_become_folders(#[case] text: &str, #[case] expected: &str) {
-        let mount = |target: &str, source: &str| Mount { source: source.into(), target: target.into() };
+        let mount = |target: &str, source: &str| Mount::writable(source.into(), target);
         assert_eq!(rewrite(text, &[mount("/data", "/v/1"), mount("/data/conf", "/v/2")]), expected);
     }
 
@@ -278,6 +284,7 @@ mod tests {
             our_variables,
             directory,
             mounts: Vec::new(),
+            writable: Vec::new(),
             namespaces: Vec::new(),
         };
         assert_eq!(launch.command_line(&object(container), &object(image)).join(" "), line);
@@ -289,7 +296,7 @@ mod tests {
         #[test]
         fn fuzz_only_mount_paths_are_rewritten(damage in damage()) {
             let text = damage.text("cp /data/a '/data'; ls /database http://data/");
-            let mount = Mount { source: "/elsewhere".into(), target: "/data".to_owned() };
+            let mount = Mount::writable("/elsewhere".into(), "/data");
             assert_eq!(rewrite(&text, &[mount]).replace("/elsewhere", "/data"), text);
         }
     }

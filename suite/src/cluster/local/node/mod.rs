@@ -6,6 +6,7 @@ mod definition;
 mod environment;
 mod errands;
 mod faults;
+mod grpc;
 mod kubelet;
 mod launch;
 mod pod;
@@ -36,6 +37,7 @@ use tokio::net::TcpListener;
 use tokio::sync::{broadcast, oneshot, watch};
 
 use super::network::Network;
+use super::runtime::Confinement;
 use super::software::Software;
 pub use errands::Errands;
 pub use faults::Faults;
@@ -59,6 +61,7 @@ pub enum Error {
 pub struct Node {
     client: Client,
     software: Software,
+    confinement: Confinement,
     folder: PathBuf,
     network: Network,
     faults: Faults,
@@ -69,9 +72,16 @@ pub struct Node {
 }
 
 impl Node {
-    pub fn new(client: Client, software: Software, folder: PathBuf, network: Network, faults: Faults) -> Arc<Self> {
+    pub fn new(
+        client: Client,
+        software: Software,
+        confinement: Confinement,
+        folder: PathBuf,
+        network: Network,
+        faults: Faults,
+    ) -> Arc<Self> {
         let (tenants, config_changes) = (Mutex::default(), broadcast::Sender::new(256));
-        Arc::new(Self { client, software, folder, network, faults, tenants, config_changes })
+        Arc::new(Self { client, software, confinement, folder, network, faults, tenants, config_changes })
     }
 
     /// Registers, says so, and serves for ever.

@@ -1,7 +1,6 @@
 //! A container's probes and lifecycle hooks.
 
 use std::borrow::Cow;
-use std::process::Stdio;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{HTTPGetAction, LifecycleHandler, Probe};
@@ -11,9 +10,10 @@ use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::container::{Instance, Supervisor};
-use super::object;
 use super::status::Role;
+use super::{grpc, object};
 use crate::cluster::local::plan::{Image, Readiness};
+use crate::cluster::local::runtime::Stream;
 
 /// Until its first success a probe is repeated this soon, and less often as the container ages.
 const EAGER: Duration = Duration::from_millis(15);
@@ -123,10 +123,12 @@ impl<'a> Prober<'a> {
                 self.exec(&self.instance.launch.expand(exec.command.as_deref()?)).await
             } else if let Some(get) = &probe.http_get {
                 self.get(get).await
+            } else if let Some(call) = &probe.grpc {
+                let address = (self.supervisor.tenant.network.address, call.port.try_into().ok()?);
+                let service = call.service.as_deref().unwrap_or_default();
+                grpc::is_serving(TcpStream::connect(address).await.ok()?, service).await.ok()?.then_some(())
             } else {
-                // A gRPC probe is taken for a TCP one.
-                let grpc = probe.grpc.as_ref().map(|grpc| IntOrString::Int(grpc.port));
-                let port = self.port(probe.tcp_socket.as_ref().map(|tcp| &tcp.port).or(grpc.as_ref())?)?;
+                let port = self.port(&probe.tcp_socket.as_ref()?.port)?;
                 TcpStream::connect((self.supervisor.tenant.network.address, port)).await.ok().map(drop)
             }
         };
@@ -148,8 +150,8 @@ impl<'a> Prober<'a> {
     }
 
     async fn exec(&self, argv: &[String]) -> Option<()> {
-        let status = self.instance.command(argv).ok()?.stdout(Stdio::null()).stderr(Stdio::null()).status().await;
-        status.ok()?.success().then_some(())
+        let process = self.instance.spawn(argv, [Stream::Null, Stream::Null, Stream::Null]).await.ok()?;
+        (process.wait().await == 0).then_some(())
     }
 
     /// Always asks the pod itself, whatever host the probe names. Like a kubelet, it accepts any certificate.

@@ -104,13 +104,20 @@ pub async fn mounts(
             Some(path) if folder.join(path).exists() => folder.join(path),
             Some(path) => fs::create_dir_all(folder.join(path)).map(|()| folder.join(path))?,
         };
-        mounts.push(Mount { source, target: format!("/{}", mount.mount_path.trim_matches('/')) });
+        let is_read_only = is_projected
+            || mount.read_only == Some(true)
+            || volume.persistent_volume_claim.as_ref().is_some_and(|claim| claim.read_only == Some(true));
+        mounts.push(Mount {
+            source,
+            target: format!("/{}", mount.mount_path.trim_matches('/')),
+            writable: !is_read_only,
+        });
     }
     Ok(mounts)
 }
 
 /// Whether `path` leads to a place in `folder`, whatever links a pod has left there.
-pub fn stays_within(folder: &Path, path: &Path) -> bool {
+fn stays_within(folder: &Path, path: &Path) -> bool {
     let whole = folder.join(path);
     let nearest = whole.ancestors().find(|it| it.symlink_metadata().is_ok()).and_then(|it| it.canonicalize().ok());
     path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))

@@ -1,5 +1,6 @@
 //! Real clusters, whose pods are shell scripts.
 
+mod confinement;
 mod isolated;
 mod lifecycle;
 mod lifetime;

@@ -43,13 +43,15 @@ async fn scenarios(version: Option<&str>, isolated: bool) {
         a_failed_liveness_probe_restarts(&bench),
         stopping_is_polite_then_firm(&bench),
         jobs_finish(&bench),
-        ports_are_forwarded(&bench),
+        ports_are_forwarded(&bench, version.is_none()),
         simulated_pods_obey_readiness_gates(&bench),
         custom_owners_are_collected(&bench),
         pods_that_shun_each_other_get_a_node_each(&bench),
         a_mapping_can_be_for_one_container(&bench),
         lifecycle::scenarios(&bench, version.is_none()),
     );
+    // Apart from those, one of which cures all faults.
+    confinement::scenarios(&bench).await;
     assert_eq!(bench.local.stop().await.unwrap(), None);
 }
 
@@ -225,8 +227,12 @@ async fn stopping_is_polite_then_firm(bench: &Bench) {
     assert_eq!(log, "preStop\nterm\n");
 }
 
-async fn ports_are_forwarded(bench: &Bench) {
-    bench.apply("v1", "Pod", "server", json!({"spec": {"containers": [server("http://$(IP):2379", &[])]}})).await;
+async fn ports_are_forwarded(bench: &Bench, has_grpc_probes: bool) {
+    let mut container = server("http://$(IP):2379", &[]);
+    if has_grpc_probes {
+        container["startupProbe"] = json!({"grpc": {"port": 2379}, "failureThreshold": 30});
+    }
+    bench.apply("v1", "Pod", "server", json!({"spec": {"containers": [container]}})).await;
     bench.ready("server").await;
     let mut forwarder = bench.pods.portforward("server", &[2379]).await.unwrap();
     let (mut stream, mut answer) = (forwarder.take_stream(2379).unwrap(), String::new());

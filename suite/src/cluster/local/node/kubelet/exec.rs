@@ -1,16 +1,15 @@
 //! Runs a command in a container. There is no terminal: a client that asks for one gets pipes.
 
 use std::io;
-use std::process::Stdio;
 use std::sync::Arc;
 
 use futures::future::OptionFuture;
 use serde_json::{Value, json};
 
-use super::super::container::exit_code;
 use super::super::pod::Tenant;
 use super::stream::{self, Offer, Stream, Streams};
 use super::{Query, Request, Response};
+use crate::cluster::local::runtime;
 
 /// The streams, as SPDY names them and in the order in which a WebSocket numbers them.
 const STREAMS: [&str; 4] = ["stdin", "stdout", "stderr", "error"];
@@ -31,11 +30,8 @@ pub fn serve(tenant: Arc<Tenant>, container: &str, query: &Query, request: Reque
         let run = async {
             let instance = tenant.running(&container)?;
             let errors = if has_terminal { &output } else { &errors };
-            let pipe = |is_wanted: bool| if is_wanted { Stdio::piped() } else { Stdio::null() };
-            let mut command = instance.command(&argv)?;
-            command.stdin(pipe(input.is_some())).stdout(pipe(output.is_some())).stderr(pipe(errors.is_some()));
-            let mut child =
-                command.spawn().map_err(|error| io::Error::other(format!("cannot run {:?}: {error}", argv[0])))?;
+            let streams = [input.is_some(), output.is_some(), errors.is_some()].map(runtime::Stream::piped_if);
+            let mut child = instance.spawn(&argv, streams).await?;
 
             let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
             // The command may end without reading all of its input, or outlast it.
@@ -51,7 +47,7 @@ pub fn serve(tenant: Arc<Tenant>, container: &str, query: &Query, request: Reque
                 child.wait().await
             };
             tokio::select! {
-                status = drain => status.map(exit_code),
+                code = drain => Ok(code),
                 never = feed => never,
             }
         };
