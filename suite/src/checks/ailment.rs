@@ -20,15 +20,11 @@ impl Ailments {
     /// Why, from this entry on, nothing can be held against the operator.
     pub fn observe(&mut self, state: &State, entry: &Entry) -> Option<String> {
         match &entry.event {
-            Event::Changed(object) => {
-                // Nor is the restart for a new image a crash.
-                let edited = self.have_worked.get_mut(&object.uid).filter(|_| state.restarting(&entry.event).is_some());
-                edited.into_iter().for_each(|exits| *exits += 1);
-                self.crash(object, object.pod()?)
-            }
+            Event::Changed(object) => self.crash(object, object.pod()?),
             Event::Step { targets, .. } if matches!(state.action(), Some(Action::OnPods { .. })) => {
-                // The exit that the fault causes is no crash of the stand-in's own.
-                let struck = self.have_worked.iter_mut().filter(|(uid, _)| targets.contains(uid));
+                // The exit that the fault causes is no crash of the stand-in's own, also where the node does not tell.
+                let tells = |uid: &str| state.known(uid).and_then(|it| it.pod()).is_some_and(|it| it.crashes.is_some());
+                let struck = self.have_worked.iter_mut().filter(|(uid, _)| targets.contains(uid) && !tells(uid));
                 struck.for_each(|(_, exits)| *exits += 1);
                 self.settled.retain(|(uid, _)| !targets.contains(uid));
                 None
@@ -75,7 +71,7 @@ impl Ailments {
 }
 
 fn restarts(pod: &Object) -> u64 {
-    pod.pod().map_or(0, |pod| pod.restarts)
+    pod.pod().map_or(0, |pod| pod.crashes.unwrap_or(pod.restarts))
 }
 
 fn working_members(state: &State) -> impl Iterator<Item = &Object> {
@@ -197,6 +193,18 @@ mod tests {
         exit(healthy(STAND_IN).strike("db-1"), "db-1", 2).assert_inconclusive("db-1 crashed");
         exit(healthy(STAND_IN).strike("db-1"), "db-0", 1).assert_inconclusive("db-0 crashed");
         exit(healthy(STAND_IN).doom("db-1"), "db-1", 1).assert_inconclusive("db-1 crashed");
+    }
+
+    #[test]
+    fn restarts_that_the_node_puts_down_to_a_fault_or_an_edit_are_no_crashes() {
+        let told = |ready, restarts, crashes: u64| {
+            let mut status = status(STAND_IN, ready, restarts);
+            status["status"]["containerStatuses"][0]["containerID"] = format!("process://db-crashes-{crashes}").into();
+            status
+        };
+        let mut story = healthy(STAND_IN);
+        story.edit("db-1", told(true, 1, 0)).strike("db-1").edit("db-1", told(false, 5, 0)).assert_unbroken();
+        story.edit("db-1", told(false, 6, 1)).assert_inconclusive("db-1 crashed");
     }
 
     #[test]

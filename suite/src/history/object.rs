@@ -68,7 +68,9 @@ pub struct Pod {
     pub started: bool,
     pub finished: bool,
     pub restarts: u64,
-    /// If it has run stand-ins, how often they were restarted.
+    /// Those restarts that neither a fault nor an edit of the pod caused. Only the local node tells.
+    pub crashes: Option<u64>,
+    /// If it has run stand-ins, how often they crashed, or else how often they were restarted.
     pub stand_in_exits: Option<u64>,
     /// Why it is not scheduled or a container does not run, as `Reason: message`.
     pub waiting: Option<String>,
@@ -195,7 +197,7 @@ impl Object {
 }
 
 impl Pod {
-    /// Whether a fault at the node keeps a container from starting.
+    /// Whether a fault at the node keeps a container from running.
     pub fn is_held(&self) -> bool {
         self.waiting.as_ref().is_some_and(|why| why.ends_with(NodePlan::HELD))
     }
@@ -206,7 +208,11 @@ impl Pod {
         let holds = |name: &str| condition(name).is_some_and(|condition| condition["status"] == "True");
         let containers = items(&status["initContainerStatuses"]).chain(items(&status["containerStatuses"]));
         let unscheduled = condition("PodScheduled").filter(|condition| condition["status"] == "False");
-        let waiting = containers.clone().find_map(|container| container["state"].get("waiting"));
+        let states = containers.clone().map(|container| &container["state"]);
+        let mut stopped = states.clone().filter_map(|state| state.get("waiting").or(state.get("terminated")));
+        let held = stopped.find(|state| state["message"] == NodePlan::HELD);
+        let waiting = held.or(states.clone().find_map(|state| state.get("waiting")));
+        let crashes = |it: &Value| it["containerID"].as_str()?.rsplit_once(NodePlan::CRASHES)?.1.parse::<u64>().ok();
         let ran = |state: &Value| state["running"].is_object() || state["terminated"]["startedAt"].is_string();
         let claim = |volume: &Value| volume["persistentVolumeClaim"]["claimName"].as_str().map(str::to_owned);
         Self {
@@ -217,8 +223,9 @@ impl Pod {
             finished: status["phase"] == "Succeeded" || status["phase"] == "Failed",
             stand_in_exits: (containers.clone())
                 .filter(|container| text(&container["imageID"]).starts_with(NodePlan::STAND_IN))
-                .filter_map(|container| container["restartCount"].as_u64())
+                .filter_map(|container| crashes(container).or(container["restartCount"].as_u64()))
                 .max(),
+            crashes: containers.clone().filter_map(crashes).reduce(u64::saturating_add),
             restarts: containers
                 .filter_map(|container| container["restartCount"].as_u64())
                 .fold(0, u64::saturating_add),

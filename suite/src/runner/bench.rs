@@ -237,6 +237,8 @@ impl Bench {
             nudges: &self.nudges,
             nudge_works: &session.nudge_works,
         };
+        let selectors = script.groups.iter().map(|group| group.pods.clone()).collect();
+        trial.declare_members(namespace, Pods::Others { names: Vec::new(), selectors })?;
         let result = tokio::select! {
             biased;
             cause = cluster.died() => Err(cause),

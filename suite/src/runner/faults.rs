@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::trial::Trial;
 use crate::case::{Ailment, Control, OnWatch, Patients};
-use crate::cluster::local::{Affliction, Local, Pods};
+use crate::cluster::local::{Affliction, Local, Members, Pods};
 use crate::history::{Event, Object, State};
 use crate::proxy::Proxy;
 
@@ -94,6 +94,12 @@ impl Trial<'_> {
             self.skip(&format!("the operator does not watch {}", plurals.join(" or ")));
         }
         Ok(())
+    }
+
+    /// Tells a local node which pods are members, so that it keeps them running whatever their restart policy.
+    pub(super) fn declare_members(&self, namespace: &str, pods: Pods) -> Result<(), String> {
+        let members = Members { namespace: namespace.to_owned(), pods };
+        self.cluster.local().map_or(Ok(()), |local| local.declare(members)).map_err(|error| error.to_string())
     }
 
     pub(super) fn afflict(&self, namespace: &str, pods: Pods, ailment: Ailment) -> Result<(), String> {

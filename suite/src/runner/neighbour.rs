@@ -23,6 +23,8 @@ impl Trial<'_> {
         }
         let mut objects = objects.to_vec();
         objects.iter_mut().for_each(|object| object["metadata"]["namespace"] = namespace.as_str().into());
+        let name = objects.first().and_then(|object| object["metadata"]["name"].as_str()).unwrap_or_default();
+        self.declare_members(&namespace, Pods::Called(name.to_owned()))?;
         let first = self.made().len();
         self.create(&objects, &namespace).await?;
         self.neighbour.get_or_init(|| self.made()[first].clone());

@@ -3,7 +3,9 @@
 use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 
+use nix::libc;
 use rstest::rstest;
+use serde_json::json;
 use tokio::io::{AsyncBufReadExt, BufReader};
 
 use super::*;
@@ -17,14 +19,7 @@ struct Fixture {
 impl Fixture {
     /// A container that may write in its folder `own`. There is none where the machine lacks the means.
     async fn start(confinement: Confinement) -> Option<Self> {
-        let is_forbidden = match confinement {
-            Confinement::Namespaces => !succeeds("unshare", &["-Urm", "true"]),
-            Confinement::Landlock => landlock_version() < 2,
-            Confinement::None => false,
-        };
-        if is_forbidden {
-            // The test harness captures `eprintln!`, and a skip must be seen.
-            io::Write::write_all(&mut io::stderr(), format!("SKIPPED: no {confinement:?}\n").as_bytes()).unwrap();
+        if skips(confinement) {
             return None;
         }
         let scratch = Scratch::new().unwrap();
@@ -47,14 +42,19 @@ impl Fixture {
     }
 }
 
-fn succeeds(program: &str, arguments: &[&str]) -> bool {
-    std::process::Command::new(program).args(arguments).status().is_ok_and(|status| status.success())
-}
-
+/// Whether this machine lacks the means, by the word of the kernel or of a program that is not ours.
 #[allow(unsafe_code)]
-fn landlock_version() -> nix::libc::c_long {
-    // SAFETY: with this flag the call only gives its version.
-    unsafe { nix::libc::syscall(nix::libc::SYS_landlock_create_ruleset, 0_usize, 0_usize, 1) }
+fn skips(confinement: Confinement) -> bool {
+    let is_lacking = match confinement {
+        Confinement::Namespaces => {
+            !std::process::Command::new("unshare").args(["-Urm", "true"]).status().is_ok_and(|it| it.success())
+        }
+        // SAFETY: with this flag the call only gives its version.
+        Confinement::Landlock => (unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0_usize, 0_usize, 1) }) < 2,
+        Confinement::None => false,
+    };
+    // The test harness captures `eprintln!`, and a skip must be seen.
+    is_lacking && io::Write::write_all(&mut io::stderr(), format!("SKIPPED: no {confinement:?}\n").as_bytes()).is_ok()
 }
 
 #[rstest]
@@ -116,4 +116,43 @@ async fn every_process_ends_with_its_container(
     container.shim.end().await.unwrap();
     // A pipe ends only when every process that inherited it has.
     assert_eq!((main.wait().await, output.next_line().await.unwrap()), (KILLED, None));
+}
+
+/// The choice on a machine that refuses these system calls. The refusal holds for one thread and what that starts.
+#[allow(unsafe_code)]
+fn choice_without(calls: &[libc::c_long], plan: serde_json::Value) -> Result<Confinement, Error> {
+    let instruction = |code: u32, k: u32, jf| libc::sock_filter { code: code as u16, jt: 0, jf, k };
+    let mut filter = vec![instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0)];
+    for &call in calls {
+        filter.push(instruction(libc::BPF_JMP | libc::BPF_JEQ, call as u32, 1));
+        filter.push(instruction(libc::BPF_RET, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32, 0));
+    }
+    filter.push(instruction(libc::BPF_RET, libc::SECCOMP_RET_ALLOW, 0));
+    let choose = move || {
+        nix::sys::prctl::set_no_new_privs().unwrap();
+        let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
+        // SAFETY: the program and its instructions outlive the call.
+        assert_eq!(unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, 0, &program) }, 0);
+        let (plan, folder) = (serde_json::from_value(plan).unwrap(), tempfile::tempdir().unwrap());
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        runtime.block_on(Confinement::choose(&plan, folder.path()))
+    };
+    std::thread::spawn(choose).join().unwrap()
+}
+
+/// Docker refuses a user namespace. Ubuntu's AppArmor grants it, and refuses all that it is good for.
+#[rstest]
+fn landlock_stands_in_for_namespaces(#[values(libc::SYS_unshare, libc::SYS_mount)] refused: libc::c_long) {
+    if !skips(Confinement::Landlock) {
+        assert_eq!(choice_without(&[refused], json!({"images": [{"match": "*"}]})).unwrap(), Confinement::Landlock);
+    }
+}
+
+#[test]
+fn with_neither_real_pods_need_the_profiles_consent() {
+    let choice = |plan| choice_without(&[libc::SYS_unshare, libc::SYS_landlock_create_ruleset], plan);
+    let error = choice(json!({"images": [{"match": "*"}]})).unwrap_err().to_string();
+    assert!(error.contains("`local.unconfined: true`"), "{error}");
+    assert_eq!(choice(json!({"images": [{"match": "*"}], "unconfined": true})).unwrap(), Confinement::None);
+    assert_eq!(choice(json!({})).unwrap(), Confinement::None);
 }
