@@ -43,7 +43,7 @@ impl Check for Data {
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
         let promises = &state.script.promises;
         match (&entry.event, &state.current_step()?.action) {
-            (Event::Wrote { key }, _) => self.acknowledged.push((key.clone(), state.len - 1, entry.at)),
+            (Event::Wrote { key, .. }, _) => self.acknowledged.push((key.clone(), state.len - 1, entry.at)),
             (Event::Step { .. }, Action::DeleteVolume(_)) if !promises.survives_volume_loss => {
                 self.acknowledged.clear()
             }
@@ -171,7 +171,7 @@ mod tests {
     fn a_reading_answers_only_for_keys_from_before_it_began_and_once_the_pods_are_right() {
         let mut story = Story::settled(1, "");
         let since = story.step(Action::KeepWriting, &[]).settling().len();
-        story.add(Event::Wrote { key: "a".into() }).add(Event::Read { since, answer: Ok(vec![]) });
+        story.add(Event::Wrote { key: "a".into(), unready: None }).add(Event::Read { since, answer: Ok(vec![]) });
         story.clone().settle().assert_passes();
         story.clone().read(&[]).stall().assert_breaks("data", "lost: a").assert_cites(&["Wrote", "Read", "Stalled"]);
         story.scale(2).read(&[]).stall().assert_breaks("converges", "1 of 2 pods");

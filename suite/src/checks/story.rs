@@ -151,7 +151,7 @@ impl Story {
 
     pub fn write(&mut self, keys: &[&str]) -> &mut Self {
         self.step(Action::Write { keys: keys.iter().map(|key| key.to_string()).collect() }, &[]);
-        keys.iter().fold(self, |story, key| story.add(Event::Wrote { key: key.to_string() }))
+        keys.iter().fold(self, |story, key| story.add(Event::Wrote { key: key.to_string(), unready: None }))
     }
 
     pub fn read(&mut self, keys: &[&str]) -> &mut Self {

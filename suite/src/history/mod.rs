@@ -64,8 +64,14 @@ pub enum Event {
     Members { since: usize, answer: Result<Vec<Found>, String> },
     /// A digest of what the `members` probe's `progress` matched. A new one shows that the application is at work.
     Progress { digest: String },
-    /// The application acknowledged a key.
-    Wrote { key: String },
+    /// The application acknowledged a key. `unready` names the pod that did, if that was not in service.
+    Wrote {
+        key: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        unready: Option<String>,
+    },
+    /// Whether a probe has been seen to say no. One of which no entry speaks is trusted.
+    Trust { probe: ProbeName, trusted: bool },
     /// No member took a key from the background writer.
     Unwritten { why: String },
     /// Who takes writes, asked from the entry at `since` on.
@@ -100,6 +106,15 @@ pub enum Event {
     Trouble { why: String },
     /// Every step is done.
     Finished,
+}
+
+/// A probe that may earn its trust only in the course of a case.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ProbeName {
+    Members,
+    Leaders,
+    Write,
 }
 
 /// A member as the application names it.

@@ -49,7 +49,7 @@ mod tests {
         story.step(Action::KeepWriting, &[]);
         assert_eq!(describe(&story.history), None);
         let refused = || Event::Unwritten { why: String::new() };
-        story.wait(890).add(refused()).add(refused()).wait(1480).add(Event::Wrote { key: "a".into() });
+        story.wait(890).add(refused()).add(refused()).wait(1480).add(Event::Wrote { key: "a".into(), unready: None });
         assert!(describe(&story.history).unwrap().starts_with("unavailable for 1.5 s: 1.0"));
     }
 }

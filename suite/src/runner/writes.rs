@@ -25,7 +25,7 @@ impl Trial<'_> {
             .enumerate()
             .map(|(turn, key)| async move {
                 self.prober.write(write, pods, turn, key).await?;
-                self.recorder.record(Event::Wrote { key: key.clone() });
+                self.recorder.record(Event::Wrote { key: key.clone(), unready: None });
                 Ok::<_, String>(key.clone())
             })
             .collect();
@@ -67,7 +67,7 @@ impl Trial<'_> {
             match self.prober.write(probe, &self.state(|state| candidates(probe, state)), turn, &key).await {
                 Ok(()) => {
                     self.written_mut().push(key.clone());
-                    self.recorder.record(Event::Wrote { key });
+                    self.recorder.record(Event::Wrote { key, unready: None });
                 }
                 Err(why) => self.recorder.record(Event::Unwritten { why }),
             }

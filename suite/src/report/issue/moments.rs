@@ -141,7 +141,7 @@ impl Teller {
                 format!("the operator {} {} {}", if it.deleted { "deletes" } else { "writes" }, it.kind, it.name)
             }
             Event::OperatorStarted => "the operator is at work again".into(),
-            Event::Wrote { key } if proof => format!("the application acknowledges the key {key}"),
+            Event::Wrote { key, .. } if proof => format!("the application acknowledges the key {key}"),
             Event::Drained { .. } if proof => {
                 "all changes up to here have arrived, so the order above is certain".into()
             }

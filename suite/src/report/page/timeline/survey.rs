@@ -112,7 +112,7 @@ impl Survey {
             }
             Event::Members { answer, .. } => Mark { lane: MEMBERS, ..readings::members(state, answer) },
             Event::Read { answer, .. } => Mark { lane: DATA, ..readings::keys(&self.written, answer) },
-            Event::Wrote { key } => {
+            Event::Wrote { key, .. } => {
                 self.written.insert(key.clone());
                 let bar = state.writing.then(|| (Look::Up, "takes writes".into()));
                 Mark { bar, ..told(DATA, Shape::Change, format!("wrote the key {key}")) }
@@ -120,7 +120,7 @@ impl Survey {
             Event::Gap { kind } => {
                 told(CASE, Shape::Warning, format!("the watch on {kind} expired, so changes may be missing"))
             }
-            Event::Progress { .. } | Event::Asked(_) | Event::Written(_) => return None,
+            Event::Progress { .. } | Event::Trust { .. } | Event::Asked(_) | Event::Written(_) => return None,
             Event::Helped { what } => told(CASE, Shape::Warning, format!("Shakedown {what}")),
             Event::Leaders { answer, .. } => Mark { lane: LEADERS, ..readings::leaders(answer) },
             Event::Unwritten { why } => Mark { lane: DATA, ..readings::outage(why) },
