@@ -31,6 +31,14 @@ fn variable(state: &State, object: &Object) -> Option<&'static str> {
 
 /// Whether a statement is true of what exists now.
 pub fn holds(state: &State, statement: &Expression) -> Result<bool, String> {
+    statement.holds(&variables(state, statement)).map_err(|error| error.message().to_owned())
+}
+
+fn symptom(state: &State, statement: &Expression, what: &str) -> String {
+    format!("`{}` {what}{}", statement.source(), statement.missing_field(&variables(state, statement)))
+}
+
+fn variables(state: &State, statement: &Expression) -> Vars {
     let sizes: indexmap::IndexMap<_, _> =
         state.script.groups.iter().map(|group| &group.name).zip(&state.sizes).collect();
     let mut vars = Vars::default()
@@ -49,7 +57,7 @@ pub fn holds(state: &State, statement: &Expression) -> Result<bool, String> {
             },
         );
     }
-    statement.holds(&vars).map_err(|error| error.message().to_owned())
+    vars
 }
 
 impl Check for Assertions {
@@ -89,7 +97,7 @@ impl Check for Assertions {
                     let kinds = Assertion::OBJECTS.into_iter().filter(|name| statement.reads(name)).count();
                     if kinds <= 1 || suspect.zip(drained).is_some_and(|(suspect, since)| suspect < since) {
                         return Some(Finding::new(
-                            format!("`{}` became false", statement.source()),
+                            symptom(state, statement, "became false"),
                             [*step].into_iter().chain(suspect),
                         ));
                     }
@@ -107,7 +115,7 @@ impl Check for Assertions {
     fn lacks(&self, state: &State) -> Vec<Finding> {
         match state.current_step().map(|step| &step.action) {
             Some(Action::Assert(Assertion::Eventually(statement))) if holds(state, statement) == Ok(false) => {
-                vec![Finding::new(format!("`{}` never became true", statement.source()), [state.step_entry])]
+                vec![Finding::new(symptom(state, statement, "never became true"), [state.step_entry])]
             }
             _ => vec![],
         }
@@ -194,5 +202,14 @@ mod tests {
         assert_eq!(judge("pods.size() == 9").lacking(), ["`pods.size() == 9` never became true"]);
         assert_eq!(judge("pods.size() == 9").unevaluable(), None);
         assert!(judge("pods.sighs() > 0").unevaluable().unwrap().contains("sighs"));
+    }
+
+    #[test]
+    fn a_field_that_is_not_there_is_named() {
+        asserting(Assertion::Always, "resource.status.phase == 'Up'")
+            .assert_breaks("assertion", "became false, as the field `phase` is missing");
+        asserting(Assertion::Eventually, "pods.all(p, p.spec.nodeName != '')")
+            .add(Event::Stalled { millis: 1 })
+            .assert_breaks("assertion", "never became true, as the field `nodeName` is missing");
     }
 }

@@ -3,6 +3,7 @@
 use super::{Check, Finding, View, list};
 use crate::case::{Action, Script};
 use crate::history::{Pod, State, Tracked};
+use crate::input::Vars;
 
 pub struct Converges;
 
@@ -96,9 +97,13 @@ pub fn pods_are_right(state: &State) -> bool {
 /// That the resource does not call itself ready.
 pub(super) fn unready(state: &State) -> Option<Finding> {
     let (ready, resource) = (state.script.ready.as_ref()?, state.resource()?);
-    let message =
-        format!("the pods are as wanted, but {} does not report it: `{}` is false", resource.now, ready.source());
-    (state.ready != Ok(true) && !state.excused && state.runs()).then(|| Finding::new(message, [resource.entry]))
+    (state.ready != Ok(true) && !state.excused && state.runs()).then(|| {
+        let missing = ready.missing_field(&Vars::default().with("resource", resource.value()));
+        let (resource_name, source) = (&resource.now, ready.source());
+        let message =
+            format!("the pods are as wanted, but {resource_name} does not report it: `{source}` is false{missing}");
+        Finding::new(message, [resource.entry])
+    })
 }
 
 /// Those of a group's pods that do not come from the latest template.

@@ -4,13 +4,65 @@ use std::collections::HashSet;
 
 use super::{Check, Finding, View, converges, list};
 use crate::case::{Action, Script};
-use crate::history::{Entry, Event, State};
+use crate::history::{Entry, Event, ProbeName, State};
 use crate::profile::Remains;
 
 #[derive(Default)]
 pub struct Data {
-    /// Each key that must be there, with the entry and the time of its acknowledgement.
-    acknowledged: Vec<(String, usize, u64)>,
+    /// Those that must be there.
+    acknowledged: Vec<Write>,
+    /// The keys that the `read` probe has shown.
+    shown: HashSet<String>,
+    /// The `write` probe has never been seen to fail, so it might succeed whatever the application answers.
+    write_is_unproved: bool,
+    /// The resource has settled with a key that had to be there.
+    judged: bool,
+}
+
+struct Write {
+    key: String,
+    /// The entry and the time of its acknowledgement.
+    entry: usize,
+    at: u64,
+    /// The pod that took it, if that was not in service.
+    unready: Option<String>,
+    /// It is one of the last that this pod took, so a promise lets it off unless the pod takes later ones.
+    in_tail: bool,
+}
+
+impl Data {
+    /// Those that the latest reading answers for.
+    fn owed<'a>(&'a self, state: &'a State) -> impl Iterator<Item = &'a Write> {
+        let is_read = matches!(state.keys, Some((_, Ok(_))));
+        self.acknowledged.iter().filter(move |write| is_read && write.entry < state.keys_since && !write.in_tail)
+    }
+
+    fn lost<'a>(&'a self, state: &'a State) -> Vec<&'a Write> {
+        let Some((_, Ok(read))) = &state.keys else { return vec![] };
+        let read: HashSet<&String> = read.iter().collect();
+        self.owed(state).filter(|write| !read.contains(&write.key)).collect()
+    }
+
+    fn acknowledge(&mut self, state: &State, key: &str, unready: &Option<String>, at: u64) {
+        // Kubernetes does not show when an unready pod stops taking writes, so its tail ends with the last that it took.
+        let tail = state.script.promises.loses_last_writes.filter(|_| unready.is_some()).map(|tail| tail.millis());
+        if let Some(tail) = tail {
+            let earlier = self.acknowledged.iter_mut().filter(|write| write.unready == *unready);
+            earlier.for_each(|write| write.in_tail &= write.at.saturating_add(tail) >= at);
+        }
+        let (key, unready) = (key.to_owned(), unready.clone());
+        // A `write` step ends only once it has read its keys back.
+        if matches!(state.action(), Some(Action::Write { keys }) if keys.contains(&key)) {
+            self.shown.insert(key.clone());
+        }
+        self.acknowledged.push(Write { key, entry: state.len - 1, at, unready, in_tail: tail.is_some() });
+    }
+}
+
+/// The pod that this event brings back into service.
+fn returned<'a>(state: &State, event: &'a Event) -> Option<&'a String> {
+    let Event::Changed(pod) = event else { return None };
+    (pod.serves() && !state.ails(pod)).then_some(&pod.name)
 }
 
 /// Whether a member goes down with this event, or is about to.
@@ -42,8 +94,14 @@ impl Check for Data {
 
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
         let promises = &state.script.promises;
+        if let Some(pod) = returned(state, &entry.event) {
+            self.acknowledged.retain(|write| !write.in_tail || write.unready.as_ref() != Some(pod));
+        }
         match (&entry.event, &state.current_step()?.action) {
-            (Event::Wrote { key, .. }, _) => self.acknowledged.push((key.clone(), state.len - 1, entry.at)),
+            (Event::Wrote { key, unready }, _) => self.acknowledge(state, key, unready, entry.at),
+            (Event::Read { answer: Ok(keys), .. }, _) => self.shown.extend(keys.iter().cloned()),
+            (Event::Trust { probe: ProbeName::Write, trusted }, _) => self.write_is_unproved = !trusted,
+            (Event::Settled, _) => self.judged |= self.owed(state).count() > 0,
             (Event::Step { .. }, Action::DeleteVolume(_)) if !promises.survives_volume_loss => {
                 self.acknowledged.clear()
             }
@@ -54,7 +112,7 @@ impl Check for Data {
             }
             (event, action) if goes_down(state, event, action) => {
                 let tail = promises.loses_last_writes?.millis();
-                self.acknowledged.retain(|(.., at)| at.saturating_add(tail) < entry.at);
+                self.acknowledged.retain(|write| write.at.saturating_add(tail) < entry.at);
             }
             _ => {}
         }
@@ -62,26 +120,43 @@ impl Check for Data {
     }
 
     fn lacks(&self, state: &State) -> Vec<Finding> {
-        let Some((reading, Ok(read))) = &state.keys else { return vec![] };
-        let read: HashSet<&String> = read.iter().collect();
-        let lost: Vec<_> = self
-            .acknowledged
-            .iter()
-            .filter(|(key, entry, _)| *entry < state.keys_since && !read.contains(key))
-            .collect();
-        if lost.is_empty() || !converges::pods_are_right(state) {
+        let lost = self.lost(state);
+        let (Some((reading, _)), Some(first), true) = (&state.keys, lost.first(), converges::pods_are_right(state))
+        else {
             return vec![];
+        };
+        let keys = list(lost.iter().map(|write| &write.key));
+        let mut message = format!("{} of {} acknowledged writes are lost: {keys}", lost.len(), self.acknowledged.len());
+        if let Some((key, pod)) = lost.iter().find_map(|write| Some((&write.key, write.unready.as_ref()?))) {
+            message += &format!("; pod {pod} took {key} while it was out of service");
         }
-        let keys = list(lost.iter().map(|(key, ..)| key));
-        vec![Finding::new(
-            format!("{} of {} acknowledged writes are lost: {keys}", lost.len(), self.acknowledged.len()),
-            [lost[0].1, *reading],
-        )]
+        vec![Finding::new(message, [first.entry, *reading])]
     }
 
     fn doubt(&self, state: &State) -> Option<String> {
-        let (_, answer) = state.keys.as_ref()?;
-        answer.as_ref().err().map(|error| format!("the `read` probe failed: {error}"))
+        if let (_, Err(error)) = state.keys.as_ref()? {
+            return Some(format!("the `read` probe failed: {error}"));
+        }
+        let lost = self.lost(state);
+        if lost.is_empty() || lost.iter().any(|write| self.shown.contains(&write.key)) {
+            return None;
+        }
+        let (why, cure) = if self.shown.is_empty() {
+            (
+                "the `read` probe has never shown a key",
+                "put a `write` step before `keepWriting`, which proves both probes",
+            )
+        } else if self.write_is_unproved {
+            ("the `write` probe has never been seen to fail", "give `probes.write` an `expect` that no error matches")
+        } else {
+            return None;
+        };
+        let keys = list(lost.iter().map(|write| &write.key));
+        Some(format!("the keys {keys} cannot be read, but may never have been stored: {why}\n  cure: {cure}"))
+    }
+
+    fn unchecked(&self, _: &State) -> Option<String> {
+        (!self.judged).then(|| "no key was acknowledged that had to be there when the resource settled".into())
     }
 }
 
@@ -90,7 +165,7 @@ mod tests {
     use super::super::Verdict;
     use super::super::story::Story;
     use crate::case::{Action, Seat};
-    use crate::history::Event;
+    use crate::history::{Event, ProbeName};
 
     #[test]
     fn every_acknowledged_key_must_be_read() {
@@ -170,11 +245,65 @@ mod tests {
     #[test]
     fn a_reading_answers_only_for_keys_from_before_it_began_and_once_the_pods_are_right() {
         let mut story = Story::settled(1, "");
-        let since = story.step(Action::KeepWriting, &[]).settling().len();
-        story.add(Event::Wrote { key: "a".into(), unready: None }).add(Event::Read { since, answer: Ok(vec![]) });
+        let since = story.write(&["s"]).step(Action::KeepWriting, &[]).settling().len();
+        story
+            .add(Event::Wrote { key: "a".into(), unready: None })
+            .add(Event::Read { since, answer: Ok(vec!["s".into()]) });
         story.clone().settle().assert_passes();
-        story.clone().read(&[]).stall().assert_breaks("data", "lost: a").assert_cites(&["Wrote", "Read", "Stalled"]);
+        story.clone().read(&["s"]).stall().assert_breaks("data", "lost: a").assert_cites(&["Wrote", "Read", "Stalled"]);
         story.scale(2).read(&[]).stall().assert_breaks("converges", "1 of 2 pods");
         Story::settled(1, "").write(&[]).assert_not_checked("data", "no `write` probe");
+    }
+
+    /// The key `s` is stored, and the background writer is at work.
+    fn writing(script: &str) -> Story {
+        Story::settled(1, script).write(&["s"]).wait(5_000).step(Action::KeepWriting, &[]).settling().clone()
+    }
+
+    fn wrote(key: &str, unready: Option<&str>) -> Event {
+        Event::Wrote { key: key.into(), unready: unready.map(Into::into) }
+    }
+
+    #[test]
+    fn with_no_key_left_to_judge_it_is_not_checked() {
+        let mut story = Story::settled(1, "");
+        story.write(&["a"]).step(Action::DeleteVolume(Seat { group: 0, last: true }), &[]);
+        story.read(&[]).settle().finish().assert_not_checked("data", "no key was acknowledged");
+        Story::settled(1, "").step(Action::KeepWriting, &[]).settle().finish().assert_not_checked("data", "no key");
+        let checks = writing("").read(&["s"]).settle().finish().judgement().checks;
+        assert_eq!(checks.iter().find(|it| it.check == "data").unwrap().status, super::super::Status::Sampled);
+    }
+
+    #[test]
+    fn a_write_probe_that_never_failed_accuses_only_of_a_key_that_was_once_read() {
+        let trust = |trusted| Event::Trust { probe: ProbeName::Write, trusted };
+        let mut story = writing("");
+        story.add(trust(false)).add(wrote("w", None));
+        story.clone().read(&["s"]).stall().assert_inconclusive("`write` probe has never been seen to fail");
+        story.clone().read(&["w"]).stall().assert_breaks("data", "lost: s");
+        story.clone().read(&["s", "w"]).read(&["s"]).stall().assert_breaks("data", "lost: w");
+        story.add(trust(true)).read(&["s"]).stall().assert_breaks("data", "lost: w");
+    }
+
+    #[test]
+    fn a_read_probe_that_never_showed_a_key_accuses_nobody() {
+        let mut story = Story::settled(1, "");
+        story.step(Action::KeepWriting, &[]).add(wrote("w", None));
+        story.read(&[]).stall().assert_inconclusive("the `read` probe has never shown a key");
+    }
+
+    #[test]
+    fn an_unready_pod_owes_what_it_took_but_for_a_promised_tail() {
+        let deposed = |script| {
+            let mut story = writing(script);
+            story.unready("db-0").add(wrote("early", Some("db-0"))).wait(2_000).add(wrote("last", Some("db-0")));
+            story.wait(9_000).pod("db-0").clone()
+        };
+        let message = "lost: last; pod db-0 took last while it was out of service";
+        deposed("").read(&["s", "early"]).stall().assert_breaks("data", message);
+        deposed(TAIL).read(&["s"]).stall().assert_breaks("data", "lost: early;");
+        let mut again = deposed(TAIL);
+        again.unready("db-0").add(wrote("later", Some("db-0"))).pod("db-0");
+        again.read(&["s", "early"]).settle().assert_passes();
     }
 }

@@ -348,7 +348,8 @@ mod tests {
                 .flatten()
                 .collect::<Vec<_>>()
         };
-        let story = || Story::settled(1, "asksMembers: true");
+        let story =
+            || Story::settled(1, "asksMembers: true").members(&["db-0"], crate::profile::Role::Leader).settle().clone();
         assert_eq!(statuses(story().finish()), ["held", "sampled", "held", "not checked"]);
         assert_eq!(statuses(story().pod("db-1")), ["unknown", "unknown", "broken", "not checked"]);
         let gap = Event::Gap { kind: "pods".into() };

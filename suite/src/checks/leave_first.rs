@@ -2,32 +2,65 @@
 
 use std::sync::Arc;
 
-use super::{Check, Finding, View, means};
-use crate::case::Script;
-use crate::history::{Entry, Event, Member, Object, State};
+use super::{Check, Finding, View, means, membership};
+use crate::case::{Action, Script};
+use crate::history::{Entry, Event, Found, Member, Object, ProbeName, State};
 
 #[derive(Default)]
 pub struct LeaveFirst {
-    /// What has gone since the last reading: the member's pod, the thing itself, and that entry.
-    gone: Vec<(Arc<Object>, Arc<Object>, usize)>,
+    /// Those that are not judged yet.
+    removals: Vec<Removal>,
+    judged: bool,
+    /// The `members` probe might list whatever pod is asked.
+    unproved: bool,
 }
 
-/// The member that this event takes away for good, and what it takes.
-fn removal<'a>(state: &'a State, event: &'a Event) -> Option<(&'a Member, Arc<Object>)> {
+/// A member's pod or claim that has gone.
+struct Removal {
+    pod: Arc<Object>,
+    object: Arc<Object>,
+    entry: usize,
+    /// Otherwise the pod may yet return, and only the roster will tell.
+    for_good: bool,
+    /// Whether the first reading after it had the member, and that entry.
+    listed: Option<(bool, usize)>,
+}
+
+/// The member that this event takes something from, what it takes, and whether that is known to be for good.
+fn removal<'a>(state: &'a State, event: &'a Event) -> Option<(&'a Member, Arc<Object>, bool)> {
     let removed = state.roster.removed.iter().map(|(member, _)| member);
     let mut members =
         state.roster.members().chain(removed).filter(|it| state.epoch.low[it.group] < state.epoch.high[it.group]);
     match event {
         Event::Gone(pod) if pod.pod().is_some() => {
             let member = members.find(|member| member.pod == pod.uid)?;
-            let room = state.live(member.workload.as_ref()?)?.replicas()?.max(state.sizes[member.group]);
-            (member.ordinal? >= room).then(|| (member, pod.clone()))
+            let replicas = member.workload.as_ref().and_then(|uid| state.live(uid)?.replicas());
+            let room = replicas.map(|replicas| replicas.max(state.sizes[member.group]));
+            let for_good = member.ordinal.zip(room).is_some_and(|(ordinal, room)| ordinal >= room);
+            (for_good || !has_other_cause(state, member)).then(|| (member, pod.clone(), for_good))
         }
         _ => {
             let claim = state.leaving(event).filter(|claim| !state.targets.contains_key(&claim.uid))?;
-            Some((members.find(|member| member.claims.contains(&claim.uid))?, claim.now.clone()))
+            Some((members.find(|member| member.claims.contains(&claim.uid))?, claim.now.clone(), true))
         }
     }
+}
+
+/// Whether something other than the scale-down may have taken this member's pod.
+fn has_other_cause(state: &State, member: &Member) -> bool {
+    let deleted = |uid: &String| {
+        state.acted_on(uid).is_some_and(|action| action.strikes_members() && !matches!(action, Action::OnPods { .. }))
+    };
+    let epoch = &state.epoch;
+    epoch.rollouts > 0 || epoch.opaque || epoch.lapsed || epoch.expanding || {
+        deleted(&member.pod) || member.workload.as_ref().is_some_and(deleted)
+    }
+}
+
+fn lists(state: &State, found: &[Found], pod: &Object) -> bool {
+    // A successor may have its name, or its address.
+    let shared = |id: &str| state.objects().any(|it| it.pod().is_some() && it.uid != pod.uid && means(id, it));
+    found.iter().any(|member| means(&member.id, pod) && !shared(&member.id))
 }
 
 impl Check for LeaveFirst {
@@ -42,24 +75,42 @@ impl Check for LeaveFirst {
     }
 
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
-        let Event::Members { since, answer: Ok(found) } = &entry.event else {
-            let (member, object) = removal(state, &entry.event)?;
-            self.gone.push((state.known(&member.pod)?.now.clone(), object, state.len - 1));
-            return None;
-        };
-        let asked: Vec<_> = self.gone.extract_if(.., |(.., entry)| *entry < *since).collect();
-        asked.into_iter().find_map(|(pod, object, entry)| {
-            // A successor may have its name, or its address.
-            let shared = |id: &str| state.objects().any(|it| it.pod().is_some() && it.uid != pod.uid && means(id, it));
-            let listed = found.iter().any(|member| means(&member.id, &pod) && !shared(&member.id));
+        match &entry.event {
+            Event::Members { since, answer: Ok(found) } => {
+                for removal in self.removals.iter_mut().filter(|it| it.entry < *since && it.listed.is_none()) {
+                    removal.listed = Some((lists(state, found, &removal.pod), state.len - 1));
+                }
+            }
+            Event::Drained { .. } => {
+                for removal in &mut self.removals {
+                    removal.for_good |= state.roster.removed.iter().any(|(member, _)| member.pod == removal.pod.uid);
+                }
+            }
+            Event::Settled => self.removals.retain(|removal| removal.for_good),
+            Event::Trust { probe: ProbeName::Members, trusted } => self.unproved = !trusted,
+            event => {
+                let (member, object, for_good) = removal(state, event)?;
+                let pod = state.known(&member.pod)?.now.clone();
+                self.removals.push(Removal { pod, object, entry: state.len - 1, for_good, listed: None });
+            }
+        }
+        let known: Vec<_> = self.removals.extract_if(.., |it| it.for_good && it.listed.is_some()).collect();
+        self.judged |= !known.is_empty();
+        known.into_iter().find_map(|Removal { pod, object, entry, listed, .. }| {
+            let (_, reading) = listed.filter(|(listed, _)| *listed)?;
             let message =
                 format!("{object} was deleted for good while the application still had {} as a member", pod.name);
-            listed.then(|| Finding::new(message, [entry]))
+            Some(Finding::new(message, [entry, reading]))
         })
     }
 
     fn wants_members(&self) -> bool {
-        !self.gone.is_empty()
+        self.removals.iter().any(|removal| removal.listed.is_none())
+    }
+
+    fn unchecked(&self, _: &State) -> Option<String> {
+        let unseen = (!self.judged).then_some("no reading of the members followed a removal");
+        unseen.or(self.unproved.then_some(membership::UNPROVED)).map(Into::into)
     }
 }
 
@@ -122,5 +173,45 @@ mod tests {
         shrinking().step(lose, &["data-db-1"]).remove("data-db-1").members(&both, Leader).assert_unbroken();
         let mut story = shrinking();
         story.scale(2).settle().roll().set("db", 1).remove("data-db-1").members(&both, Leader).assert_unbroken();
+    }
+
+    /// Two members, `a-0` and `b-0`, of which one is to go.
+    fn shrinking_with(member: fn(&mut Story, &str)) -> Story {
+        let mut story = Story::created(2, "{asksMembers: true, promises: {leavesFirst: true}}");
+        ["a", "b"].into_iter().for_each(|name| member(&mut story, name));
+        story.settle().scale(1).settling();
+        story
+    }
+
+    #[test]
+    fn a_bare_pod_or_one_with_its_own_set_is_judged_once_it_is_known_not_to_return() {
+        let designs: [fn(&mut Story, &str); 2] = [
+            |story, name| _ = story.bare_pod(&format!("{name}-0")),
+            |story, name| _ = story.set(name, 1).pod(&format!("{name}-0")),
+        ];
+        for (own_set, design) in [false, true].into_iter().zip(designs) {
+            let mut story = shrinking_with(design);
+            if own_set {
+                story.remove("b");
+            }
+            assert!(story.remove("b-0").judge().wants_members());
+            let mut hasty = story.clone();
+            hasty.members(&["a-0", "b-0"], Leader).members(&["a-0"], Leader).assert_unbroken();
+            hasty.drain().assert_breaks("leave-first", "pod b-0 was deleted for good");
+            let checks = story.members(&["a-0"], Leader).settle().finish().judgement().checks;
+            let standing = checks.iter().find(|it| it.check == "leave-first").unwrap();
+            assert_eq!(standing.status, crate::checks::Status::Sampled);
+        }
+    }
+
+    #[test]
+    fn a_bare_pod_that_returns_or_that_a_step_deleted_is_no_removal() {
+        let (story, both) = (shrinking_with(|story, name| _ = story.bare_pod(&format!("{name}-0"))), ["a-0", "b-0"]);
+        let mut restarted = story.clone();
+        restarted.remove("a-0").members(&both, Leader).bare_pod("a-0").drain();
+        restarted.remove("b-0").members(&["a-0"], Leader).drain().assert_unbroken();
+        let mut doomed = story.clone();
+        doomed.doom("b-0").remove("b-0").members(&both, Leader).members(&["a-0"], Leader).settle();
+        doomed.finish().assert_not_checked("leave-first", "no reading of the members followed a removal");
     }
 }

@@ -2,10 +2,19 @@
 
 use super::{Check, Finding, View, converges, list};
 use crate::case::Script;
-use crate::history::{Found, Object, State};
+use crate::history::{Entry, Event, Found, Object, ProbeName, State};
 use crate::profile::Role;
 
-pub struct Membership;
+#[derive(Default)]
+pub struct Membership {
+    /// The probe might list whatever pod is asked.
+    unproved: bool,
+    /// The resource has settled with a reading.
+    judged: bool,
+}
+
+pub(super) const UNPROVED: &str =
+    "each pod only listed itself, and the `members` probe was never seen to leave one out";
 
 /// Whether `id` is the pod's name, UID or address, perhaps followed by a domain or a port.
 pub fn means(id: &str, pod: &Object) -> bool {
@@ -24,6 +33,20 @@ impl Check for Membership {
 
     fn view(&self, script: &Script) -> Result<View, &'static str> {
         script.asks_members.then_some(View::Sampled).ok_or("the profile has no `members` probe")
+    }
+
+    fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
+        match entry.event {
+            Event::Trust { probe: ProbeName::Members, trusted } => self.unproved = !trusted,
+            Event::Settled => self.judged |= matches!(state.members, Some((_, Ok(_)))),
+            _ => {}
+        }
+        None
+    }
+
+    fn unchecked(&self, _: &State) -> Option<String> {
+        let unread = (!self.judged).then_some("the members were never read");
+        unread.or(self.unproved.then_some(UNPROVED)).map(Into::into)
     }
 
     fn lacks(&self, state: &State) -> Vec<Finding> {
@@ -94,7 +117,6 @@ mod tests {
     use super::super::Verdict;
     use super::super::story::Story;
     use super::*;
-    use crate::history::Event;
 
     fn grown() -> Story {
         let mut story = Story::settled(1, "asksMembers: true");
@@ -155,5 +177,16 @@ mod tests {
     #[test]
     fn nothing_is_asked_of_the_application_while_the_pods_are_wrong() {
         grown().scale(3).members(&["db-0"], Role::Leader).stall().assert_breaks("converges", "2 of 3 pods");
+    }
+
+    #[test]
+    fn without_a_reading_or_with_a_probe_that_never_said_no_it_is_not_checked() {
+        grown().settle().finish().assert_not_checked("membership", "never read");
+        let trust = |trusted| Event::Trust { probe: ProbeName::Members, trusted };
+        let mut story = grown();
+        story.add(trust(false)).members(&["db-0", "db-1"], Role::Leader).settle();
+        story.clone().finish().assert_not_checked("membership", "only listed itself");
+        let checks = story.add(trust(true)).finish().judgement().checks;
+        assert_eq!(checks.iter().find(|it| it.check == "membership").unwrap().status, super::super::Status::Sampled);
     }
 }

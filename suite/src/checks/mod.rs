@@ -47,7 +47,7 @@ use crate::history::{Entry, State};
 fn all() -> Vec<Box<dyn Check>> {
     vec![
         Box::new(converges::Converges),
-        Box::new(membership::Membership),
+        Box::new(membership::Membership::default()),
         Box::new(no_runaway::NoRunaway),
         Box::new(volumes::Volumes::default()),
         Box::new(no_destroy::NoDestroy::default()),

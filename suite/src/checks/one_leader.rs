@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Check, Finding, View, converges, list};
 use crate::case::{Action, Script};
-use crate::history::{Entry, Event, Share, State};
+use crate::history::{Entry, Event, ProbeName, Share, State};
 
 /// The pods that take writes, by shard.
 type Writers = BTreeMap<String, BTreeSet<String>>;
@@ -15,12 +15,23 @@ pub struct OneLeader {
     last: (Writers, usize),
     /// The shards that there were when the resource last settled.
     shards: Vec<String>,
+    /// The probe might call every pod a leader.
+    unproved: bool,
+    /// Two leaders that it showed meanwhile.
+    withheld: Option<Finding>,
+    /// The resource has settled with a reading.
+    judged: bool,
 }
 
-/// Whether settling needs a reading now. To ask every pod is dear, so an undisturbed case needs one only at its end.
+const UNPROVED: &str = "the `leaders` probe was never seen to say that a pod does not lead";
+
+/// Whether settling needs a reading now. To ask every pod is dear, so an undisturbed case needs only two: one that
+/// proves the probe on the untouched resource, and one at its end.
 pub fn awaits_leaders(state: &State) -> bool {
     let last = state.excused || state.step.is_some_and(|step| state.script.concludes(step));
-    state.script.asks_leaders && state.runs() && (last || state.script.actions().any(Action::strikes_members))
+    state.script.asks_leaders
+        && state.runs()
+        && (!state.controlled || last || state.script.actions().any(Action::strikes_members))
 }
 
 fn writers(shares: &[Share]) -> Writers {
@@ -48,16 +59,25 @@ impl Check for OneLeader {
         match &entry.event {
             Event::Settled => {
                 self.shards = self.last.0.keys().cloned().collect();
+                self.judged |= matches!(state.leaders, Some((_, Ok(_))));
                 None
+            }
+            Event::Trust { probe: ProbeName::Leaders, trusted } => {
+                self.unproved = !trusted;
+                self.withheld.take_if(|_| *trusted)
             }
             // One reading may straddle a hand-over. Two that do not overlap cannot both.
             Event::Leaders { since, answer: Ok(shares) } => {
                 let (before, earlier) = std::mem::replace(&mut self.last, (writers(shares), state.len - 1));
-                self.last.0.iter().filter(|_| earlier < *since).find_map(|(shard, pods)| {
+                let found = self.last.0.iter().filter(|_| earlier < *since).find_map(|(shard, pods)| {
                     let twice: Vec<_> = pods.intersection(before.get(shard)?).collect();
                     let message = format!("{} had {} leaders at once: {}", title(shard), twice.len(), list(&twice));
                     (twice.len() > 1).then(|| Finding::new(message, [earlier]))
-                })
+                });
+                if self.unproved && state.controlled && self.withheld.is_none() {
+                    self.withheld.clone_from(&found);
+                }
+                found.filter(|_| !self.unproved)
             }
             _ => None,
         }
@@ -72,7 +92,7 @@ impl Check for OneLeader {
                 // The fault may not have struck yet.
                 writers.values_mut().for_each(|pods| pods.retain(|pod| !state.ailing.contains(pod)));
             }
-            _ if converges::pods_are_right(state) => {}
+            _ if converges::pods_are_right(state) => writers.extend(shares.is_empty().then(Default::default)),
             _ => return vec![],
         }
         let odd = writers.iter().filter(|(_, pods)| pods.len() != 1).map(|(shard, pods)| match pods.len() {
@@ -83,8 +103,29 @@ impl Check for OneLeader {
     }
 
     fn doubt(&self, state: &State) -> Option<String> {
-        let (_, answer) = state.leaders.as_ref()?;
-        answer.as_ref().err().map(|error| format!("the `leaders` probe failed: {error}"))
+        const CURE: &str =
+            "cure: correct `probes.leaders`; where several pods rightly lead, have `find` capture the shard";
+        let shares = match state.leaders.as_ref().map(|(_, answer)| answer) {
+            Some(Err(error)) if state.controlled => return Some(format!("the `leaders` probe failed: {error}")),
+            Some(Err(error)) => {
+                return Some(format!("the `leaders` probe failed: {error}\n  cure: correct `probes.leaders`"));
+            }
+            Some(Ok(shares)) => shares.as_slice(),
+            None => &[],
+        };
+        let several = self.unproved && writers(shares).values().any(|pods| pods.len() > 1);
+        let odd = self.lacks(state).into_iter().filter(|_| several || !state.controlled);
+        let message = odd.chain(self.withheld.clone()).next()?.message;
+        Some(if state.controlled {
+            format!("{message}, but {UNPROVED}\n  {CURE}")
+        } else {
+            format!("on the untouched resource, the `leaders` probe says that {message}\n  {CURE}")
+        })
+    }
+
+    fn unchecked(&self, _: &State) -> Option<String> {
+        let unread = (!self.judged).then_some("the leaders were never read");
+        unread.or(self.unproved.then_some(UNPROVED)).map(Into::into)
     }
 }
 
@@ -93,7 +134,7 @@ mod tests {
     use super::awaits_leaders;
     use crate::case::Action;
     use crate::checks::story::Story;
-    use crate::history::{Event, Share};
+    use crate::history::{Event, ProbeName, Share};
     use crate::profile::Change;
 
     /// A reading in which these pods take writes, and `db-2` follows.
@@ -155,18 +196,50 @@ mod tests {
     }
 
     #[test]
-    fn a_reading_is_awaited_at_the_end_and_throughout_a_case_that_strikes_members() {
-        // Whether one is awaited in the first `settle`, and in the last.
+    fn a_reading_is_awaited_at_both_ends_and_throughout_a_case_that_strikes_members() {
+        assert!(awaits_leaders(&Story::created(1, "asksLeaders: true").settling().state()));
+        // Whether one is awaited in a `settle` in the middle, and in the last.
         let awaited = |script, deed: fn(&mut Story) -> &mut Story| {
             let mut story = Story::settled(1, script);
-            let first = story.len();
+            let middle = story.roll().settling().len();
             let last = awaits_leaders(&deed(&mut story).settling().state());
-            story.history.entries.truncate(first);
+            story.history.entries.truncate(middle);
             [awaits_leaders(&story.state()), last]
         };
         assert_eq!(awaited("asksLeaders: true", Story::roll), [false, true]);
         assert_eq!(awaited("asksLeaders: true", |story| story.doom("db-0")), [true, true]);
         assert_eq!(awaited("asksLeaders: true", |story| story.change(Change::Stop)), [false, false]);
         assert_eq!(awaited("", Story::roll), [false, false]);
+    }
+
+    fn trust(trusted: bool) -> Event {
+        Event::Trust { probe: ProbeName::Leaders, trusted }
+    }
+
+    #[test]
+    fn a_probe_that_calls_every_pod_a_leader_accuses_nobody_until_it_has_said_no() {
+        let mut story = settled();
+        story.add(trust(false)).clone().finish().assert_not_checked("one-leader", "never seen to say");
+        read(read(&mut story, &["db-0", "db-1"]), &["db-0", "db-1"]).assert_unbroken();
+        story.clone().stall().assert_inconclusive("has 2 leaders: db-0, db-1, but the `leaders` probe was never seen");
+        story.add(trust(true)).assert_breaks("one-leader", "had 2 leaders at once");
+    }
+
+    #[test]
+    fn everybody_or_nobody_on_the_untouched_resource_is_the_probes_mistake() {
+        for (leaders, symptom) in [(&["db-0", "db-1"][..], "has 2 leaders"), (&[], "has no leader")] {
+            let mut story = Story::created(3, "asksLeaders: true");
+            story.set("db", 3).pod("db-0").pod("db-1").pod("db-2").settling();
+            read(&mut story, leaders).stall().assert_inconclusive(symptom);
+            story.assert_inconclusive("cure: correct `probes.leaders`");
+        }
+        Story::settled(1, "asksLeaders: true").finish().assert_not_checked("one-leader", "never read");
+    }
+
+    #[test]
+    fn where_only_leaders_are_matched_no_match_is_no_leader() {
+        let mut story = settled();
+        story.add(Event::Leaders { since: story.len(), answer: Ok(vec![]) });
+        story.stall().assert_breaks("one-leader", "the application has no leader");
     }
 }

@@ -3,15 +3,14 @@
 use serde_json::{Value, json};
 
 use super::untouched::unless_simulated;
-use super::{Evidence, Part};
+use super::{Evidence, Part, nudge};
 use crate::case::Case;
 use crate::checks::Verdict;
 use crate::input::{self, API_VERSION, Error, Source};
 use crate::profile::Loaded;
+use crate::runner::Session;
 
 const KEYS: u16 = 3;
-/// Each aim is an act and a `settle`.
-const STEPS: usize = 2;
 
 #[derive(Clone, Copy)]
 pub enum Aim {
@@ -51,28 +50,23 @@ impl Aim {
         }
     }
 
-    fn step(self, profile: &Loaded) -> Result<Value, Error> {
-        Ok(match self {
-            Self::Nudge => {
-                // A case's patch has no `revision`, and its namespace is not known yet.
-                let vars = profile.vars_in("${{ namespace }}").with("revision", "doctor");
-                let patch = json!(profile.spec.changes.nudge.as_ref().map(|nudge| &nudge.patch));
-                json!({"patch": input::render(&patch, &vars)?})
-            }
+    /// They end with a `settle`.
+    fn steps(self, profile: &Loaded) -> Result<Vec<Value>, Error> {
+        let act = match self {
+            Self::Nudge => return Ok(nudge::steps(profile)?.into()),
             Self::Data => json!({"write": KEYS}),
             Self::Resize(group) => json!({"scale": {"group": profile.spec.groups[group].name, "by": "step"}}),
             Self::Template => json!({"change": "template"}),
-        })
+        };
+        Ok(vec![act, json!("settle")])
     }
 
     /// For an aim whose steps were all taken, the last of them being `end`.
-    pub fn reached(self, profile: &Loaded, evidence: &Evidence<'_>, end: usize) -> Part {
+    pub fn reached(self, session: &Session, evidence: &Evidence<'_>, end: usize) -> Part {
+        let profile = &session.profile;
         let text = match self {
-            Self::Nudge => match evidence.replaced(evidence.during(end + 1 - STEPS, end)) {
-                Some(pod) => return harmful_nudge(pod),
-                None => "it replaces no pod".to_owned(),
-            },
-            Self::Data => "what is written can be read".to_owned(),
+            Self::Nudge => return nudge::judge(evidence, end, session.nudge_works()),
+            Self::Data => "what is written can be read, and a key that was never written cannot".to_owned(),
             Self::Resize(group) => {
                 let group = &profile.spec.groups[group];
                 format!("`{}` from {} to {} takes effect", group.size, group.min, group.min + group.step)
@@ -97,6 +91,7 @@ impl Aim {
         };
         let cure = match (broken.check.as_str(), self) {
             ("membership", _) => "correct `probes.members`, or the groups' roles",
+            ("one-leader", _) => "correct `probes.leaders`",
             ("data", _) => "correct `probes.read`, perhaps with `ask: each`",
             ("operator-alive", _) => "give the operator what it lacks",
             (_, Self::Nudge) => "make `changes.nudge` an edit that the operator ignores",
@@ -117,22 +112,19 @@ impl Aim {
     }
 }
 
-pub fn harmful_nudge(pod: &str) -> Part {
-    let cure = "make `changes.nudge` an edit that reaches no pod template";
-    Part::wrong("nudge", format!("pod {pod} was deleted after it\n  cure: {cure}"))
-}
-
 /// The case, and the position of each aim's last step.
 pub fn case(aims: &[Aim], profile: &Loaded) -> Result<(Case, Vec<usize>), Error> {
-    let acts = aims.iter().map(|aim| aim.step(profile)).collect::<Result<Vec<_>, _>>()?;
-    let acts = [json!("create")].into_iter().chain(acts);
+    let (mut steps, mut ends) = (vec![json!("create"), json!("settle")], vec![]);
+    for aim in aims {
+        steps.extend(aim.steps(profile)?);
+        ends.push(steps.len() - 1);
+    }
     let case = json!({
         "apiVersion": API_VERSION,
         "kind": "Case",
         "name": "doctor",
         "description": "Each part of the profile has its effect.",
-        "steps": acts.flat_map(|act| [act, json!("settle")]).collect::<Value>(),
+        "steps": steps,
     });
-    let ends = (1..=aims.len()).map(|aim| (aim + 1) * STEPS - 1).collect();
     Ok((Case::parse(Source::new("the doctor's case", &input::to_yaml(&case)))?, ends))
 }

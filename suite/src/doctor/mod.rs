@@ -3,6 +3,8 @@
 mod aim;
 mod evidence;
 pub mod machine;
+mod nudge;
+mod probes;
 mod untouched;
 
 use std::fmt;
@@ -94,7 +96,7 @@ pub async fn prove(
         let whole = record.judgement.verdict == Verdict::Pass;
         let done = ends.iter().take_while(|end| whole || state.step > Some(**end)).count();
         for (aim, end) in aims.drain(..done).zip(&ends) {
-            hear(aim.reached(&session.profile, &evidence, *end));
+            hear(aim.reached(session, &evidence, *end));
         }
         if aims.is_empty() {
             // With no aim at all, or none but the untouched resource, the case can still end badly.

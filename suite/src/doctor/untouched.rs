@@ -1,7 +1,8 @@
-//! The parts that the untouched sample proves: the operator, the sample, the selectors, `ready` and `members`.
+//! The parts that the untouched sample proves: the operator, the sample, the selectors, `ready`, `members` and `leaders`.
 
-use super::{Evidence, Outcome, Part};
+use super::{Evidence, Outcome, Part, probes};
 use crate::history::{Event, State, Tracked};
+use crate::input::Vars;
 use crate::runner::{label_list, strays};
 
 /// Each part in the order in which they build on each other, up to the first that is wrong.
@@ -34,7 +35,7 @@ pub fn parts(evidence: &Evidence<'_>) -> Vec<Part> {
         }
     }
     let right = |parts: &[Part]| parts.iter().all(|part| part.outcome != Outcome::Wrong);
-    let stages = [nudge, selectors, ready, members];
+    let stages = [nudge, selectors, ready, probes::members, probes::leaders];
     for stage in stages {
         if right(&parts) {
             parts.extend(stage(evidence, &first));
@@ -50,7 +51,7 @@ pub fn parts(evidence: &Evidence<'_>) -> Vec<Part> {
 fn nudge(evidence: &Evidence<'_>, state: &State) -> Vec<Part> {
     let nudged = evidence.events().skip_while(|event| !matches!(event, Event::Nudged));
     let replaced = evidence.replaced(nudged).filter(|_| !state.controlled);
-    replaced.map(super::aim::harmful_nudge).into_iter().collect()
+    replaced.map(super::nudge::harmful).into_iter().collect()
 }
 
 fn selectors(evidence: &Evidence<'_>, state: &State) -> Vec<Part> {
@@ -106,42 +107,23 @@ fn selector(evidence: &Evidence<'_>, state: &State, index: usize) -> Part {
 }
 
 fn ready(evidence: &Evidence<'_>, state: &State) -> Vec<Part> {
-    let status = state.resource().map(|resource| resource.value()["status"].to_string()).unwrap_or_default();
+    let resource = state.resource().map(|resource| resource.value()).unwrap_or_default();
+    let status = resource["status"].to_string();
+    let missing = state.script.ready.as_ref().map(|it| it.missing_field(&Vars::default().with("resource", &resource)));
     vec![match (&state.script.ready, &state.ready) {
         (None, _) => Part::noted("ready", "the profile has none, so only the pods count"),
         (_, Ok(true)) => Part::proved("ready", "it turns true"),
         (_, Ok(false)) => Part::wrong(
             "ready",
             format!(
-                "it stays false, though the pods are ready\n  cure: correct `ready`{}\n  the status: {:.1500}{}",
+                "it stays false, though the pods are ready{}\n  cure: correct `ready`{}\n  the status: {:.1500}{}",
+                missing.unwrap_or_default(),
                 unless_simulated(state),
                 evidence.redact(&status),
                 evidence.operators_word()
             ),
         ),
         (_, Err(why)) => Part::wrong("ready", format!("{why}\n  cure: correct `ready`")),
-    }]
-}
-
-fn members(evidence: &Evidence<'_>, state: &State) -> Vec<Part> {
-    const NAME: &str = "probe members";
-    let last = evidence.during(0, 1).filter_map(|event| match event {
-        Event::Members { answer, .. } => Some(answer),
-        _ => None,
-    });
-    let cure = "correct `probes.members`";
-    vec![match last.last() {
-        _ if !state.script.asks_members => Part::noted(NAME, "the profile has none, so `membership` is not checked"),
-        Some(Ok(_)) if state.controlled => Part::proved(NAME, "it finds every pod, and nothing else"),
-        Some(Ok(found)) => {
-            let found: Vec<_> = found.iter().map(|member| member.id.as_str()).collect();
-            let (symptoms, found) = (evidence.symptoms(), evidence.cut(&found.join(", ")));
-            Part::wrong(NAME, format!("{symptoms}\n  cure: {cure}, or the groups' roles; it found: {found}"))
-        }
-        Some(Err(why)) => {
-            Part::wrong(NAME, format!("it gives no answer: {why}\n  cure: {cure}{}", unless_simulated(state)))
-        }
-        None => return vec![],
     }]
 }
 

@@ -13,7 +13,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::Value;
 
 use super::cost::{cost, parts};
-use super::{Error, nearest, range};
+use super::field_check::unknown_field;
+use super::{Error, Schemas, nearest, range};
 
 const NAMESPACE: &str = "__namespace__";
 const LONGEST: usize = 4096;
@@ -113,6 +114,19 @@ impl Expression {
             Ok(other) => Err(self.error(format!("it gives {other}")).cure("make it give true or false")),
             Err(_) => Ok(false),
         }
+    }
+
+    /// A clause that names the field whose absence makes the expression false, or nothing.
+    pub fn missing_field(&self, vars: &Vars) -> String {
+        let field = self.run(vars).ok().and_then(Result::err);
+        field.map(|field| format!(", as the field `{field}` is missing")).unwrap_or_default()
+    }
+
+    /// Refuses a field that the objects can never have, without evaluating anything.
+    pub fn check_fields(&self, schemas: &Schemas) -> Result<(), Error> {
+        let Some(unknown) = unknown_field(self.program.expression(), schemas) else { return Ok(()) };
+        let why = format!("`{}` has no field `{}`", unknown.parent, unknown.field);
+        Err(self.error(why).cure(nearest(unknown.field, unknown.known)))
     }
 
     /// The value, or the key that was missing.

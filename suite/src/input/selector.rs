@@ -23,6 +23,14 @@ pub struct Selector {
 }
 
 impl Selector {
+    /// Whether a label can have this value.
+    pub fn is_value(value: &str) -> bool {
+        const LONGEST: usize = 63;
+        let is_mark = |c: char| "-_.".contains(c);
+        let is_plain = value.chars().all(|c| c.is_ascii_alphanumeric() || is_mark(c));
+        is_plain && value.len() <= LONGEST && value.trim_matches(is_mark) == value
+    }
+
     pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
         self.parsed.matches(labels)
     }
@@ -37,6 +45,10 @@ impl TryFrom<String> for Selector {
             let wrong = || format!("`{source}` is no label selector");
             let found = REQUIREMENT.captures(rest).ok_or_else(wrong)?;
             let part = |index| found.get(index).map(|part| part.as_str());
+            let mut values = part(4).or(part(6)).unwrap_or_default().split(',').map(str::trim);
+            if let Some(value) = values.find(|value| !Self::is_value(value)) {
+                return Err(format!("{}: no label can have the value `{value}`", wrong()));
+            }
             let key = found[2].to_owned();
             let set = || found[6].split(',').map(|value| value.trim().to_owned()).collect();
             requirements.push(match (part(1), part(3).or(part(5))) {
@@ -79,6 +91,9 @@ mod tests {
     #[case("app=db,a.io/role notin (core)", Some(false))]
     #[case("app=d", Some(false))]
     #[case("", None)]
+    #[case("app=db-", None)]
+    #[case("app in (db, café)", None)]
+    #[case(&format!("app={}", "d".repeat(64)), None)]
     #[case("app: db", None)]
     #[case("!app=db", None)]
     fn selects(#[case] selector: &str, #[case] wanted: Option<bool>) {

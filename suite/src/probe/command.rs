@@ -1,13 +1,30 @@
 //! A command on this machine.
 
 use std::path::Path;
-use std::process::Stdio;
+use std::process::{ExitStatus, Stdio};
 
-use super::{Prober, collect, excerpt};
+use super::{Error, Prober, collect, excerpt};
 use crate::process::{self, Child};
 
 /// Runs `command` in `folder`, where it can reach the case's cluster, and returns what it printed.
 pub async fn run(prober: &Prober<'_>, command: &[String], folder: &Path) -> Result<String, String> {
+    ask(prober, command, folder).await.map_err(|error| error.to_string())
+}
+
+pub(super) async fn ask(prober: &Prober<'_>, command: &[String], folder: &Path) -> Result<String, Error> {
+    let (out, err, status) = output(prober, command, folder).await.map_err(Error::NoAnswer)?;
+    if status.success() {
+        return Ok(out);
+    }
+    let why = format!("`{}` {}: {}", command[0], process::describe(status), excerpt(&format!("{err}\n{out}")));
+    Err(Error::exited(status.code(), why))
+}
+
+async fn output(
+    prober: &Prober<'_>,
+    command: &[String],
+    folder: &Path,
+) -> Result<(String, String, ExitStatus), String> {
     let (name, arguments) = command.split_first().ok_or("there is no command")?;
     let program = process::find(name, folder).map_err(|error| error.to_string())?;
     let mut command = prober.cluster.command(&program);
@@ -15,11 +32,5 @@ pub async fn run(prober: &Prober<'_>, command: &[String], folder: &Path) -> Resu
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = Child::spawn(command).map_err(|error| error.to_string())?;
     let (out, err) = (collect(child.stdout.take()), collect(child.stderr.take()));
-    let (out, err, status) =
-        tokio::try_join!(out, err, async { child.wait().await.map_err(|error| error.to_string()) })?;
-    if status.success() {
-        Ok(out)
-    } else {
-        Err(format!("`{name}` {}: {}", process::describe(status), excerpt(&format!("{err}\n{out}"))))
-    }
+    tokio::try_join!(out, err, async { child.wait().await.map_err(|error| error.to_string()) })
 }

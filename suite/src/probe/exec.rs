@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
 use kube::api::AttachParams;
 
-use super::{LONGEST_ANSWER, Place, Prober, collect, excerpt};
+use super::{Error, LONGEST_ANSWER, Place, Prober, collect, excerpt};
 use crate::cluster::explain;
 use crate::cluster::local::{Errand, Outcome};
 use crate::history::Object;
@@ -14,13 +14,13 @@ pub async fn ask(
     pod: &Object,
     container: Option<&str>,
     command: Vec<String>,
-) -> Result<String, String> {
+) -> Result<String, Error> {
     let first = || pod.value()["spec"]["containers"][0]["name"].as_str().unwrap_or_default().to_owned();
     let (container, program) = (container.map_or_else(first, str::to_owned), command[0].clone());
     let outcome = if let Some(local) = prober.cluster.local() {
         let (namespace, pod) = (prober.namespace.to_owned(), pod.name.clone());
         let errand = Errand { namespace, pod, container, command, most: LONGEST_ANSWER };
-        local.run(errand).await.map_err(|error| format!("`{program}`: {error}"))?
+        local.run(errand).await.map_err(|error| Error::NoAnswer(format!("`{program}`: {error}")))?
     } else {
         let api = Api::namespaced(prober.cluster.client(), prober.namespace);
         let place = Place { pod: pod.name.clone(), uid: pod.uid.clone(), container };
@@ -32,29 +32,31 @@ pub async fn ask(
     match outcome {
         Outcome { code: 0, output, .. } => Ok(output),
         Outcome { code, output, errors } => {
-            Err(format!("`{program}`: exit code {code}: {}", excerpt(&format!("{errors}\n{output}"))))
+            let why = format!("`{program}`: exit code {code}: {}", excerpt(&format!("{errors}\n{output}")));
+            Err(Error::exited(Some(code), why))
         }
     }
 }
 
-async fn own_exec(api: &Api<Pod>, place: Place, command: Vec<String>) -> Result<String, String> {
+async fn own_exec(api: &Api<Pod>, place: Place, command: Vec<String>) -> Result<String, Error> {
     let parameters = AttachParams::default().container(place.container);
     let mut process = api
         .exec(&place.pod, &command, &parameters)
         .await
-        .map_err(|error| format!("exec failed: {}", explain(&error)))?;
+        .map_err(|error| Error::NoAnswer(format!("exec failed: {}", explain(&error))))?;
     let status = process.take_status();
-    let (out, err) = tokio::try_join!(collect(process.stdout()), collect(process.stderr()))?;
+    let (out, err) = tokio::try_join!(collect(process.stdout()), collect(process.stderr())).map_err(Error::NoAnswer)?;
     let status = if let Some(status) = status { status.await } else { None };
     match status {
         Some(status) if status.status.as_deref() == Some("Success") => Ok(out),
-        Some(status) => Err(format!(
-            "`{}`: {}: {}",
-            command[0],
-            status.message.unwrap_or_default(),
-            excerpt(&format!("{err}\n{out}"))
-        )),
+        Some(status) => {
+            let mut causes = status.details.into_iter().flat_map(|details| details.causes).flatten();
+            let code = causes.find(|cause| cause.reason.as_deref() == Some("ExitCode"));
+            let (message, printed) = (status.message.unwrap_or_default(), excerpt(&format!("{err}\n{out}")));
+            let why = format!("`{}`: {message}: {printed}", command[0]);
+            Err(Error::exited(code.and_then(|cause| cause.message?.parse().ok()), why))
+        }
         // What arrived may be only a part of the answer.
-        None => Err(format!("the connection closed before `{}` had ended", command[0])),
+        None => Err(Error::NoAnswer(format!("the connection closed before `{}` had ended", command[0]))),
     }
 }

@@ -1,35 +1,60 @@
 //! Probes: questions to the application, by exec, by HTTP or by a local command.
 
+mod answers;
 mod command;
 mod exec;
 mod http;
 mod shell;
+mod subjects;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
 use serde_json::json;
-use sha2::{Digest, Sha256};
 use tokio::io::AsyncRead;
 
+use answers::Acknowledgements;
+pub use answers::{excerpt, shares, unmatched};
 pub use command::run;
 pub use shell::{Place, Shells};
+use subjects::Roles;
+pub use subjects::{everyone, outsiders};
 
+use crate::checks::means;
 use crate::cluster::Cluster;
-use crate::history::{Found, Object, Share, State};
+use crate::history::{Found, Object, ProbeName};
 use crate::input::{Text, Vars};
 use crate::process::read_at_most;
-use crate::profile::{Ask, Pattern, Probe, Role, choose};
+use crate::profile::{Ask, Probe, Role};
 
 /// More than this is a flood, not an answer.
 const LONGEST_ANSWER: u64 = 8 << 20;
-const LONGEST_EXCERPT: usize = 300;
 /// How many questions of one probe are under way at once.
 pub const AT_ONCE: usize = 6;
+/// Every reading asks for this key too, and nothing writes it.
+const UNWRITTEN_KEY: &str = "s0k0never";
+const NO_SUCH_POD: &str = "no-such-pod-0";
+
+/// Why a probe did not succeed.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    /// It ran to its end, and said no.
+    #[error("{0}")]
+    Refused(String),
+    #[error("{0}")]
+    NoAnswer(String),
+}
+
+impl Error {
+    /// A shell has the codes from 126 on for a program that it could not run, or that was killed.
+    fn exited(code: Option<i32>, why: String) -> Self {
+        if matches!(code, Some(1..126)) { Self::Refused(why) } else { Self::NoAnswer(why) }
+    }
+}
 
 /// Asks the pods of one case.
 pub struct Prober<'a> {
@@ -41,154 +66,158 @@ pub struct Prober<'a> {
     pub base: &'a Path,
     pub vars: &'a Vars,
     pub shells: Shells,
+    pub learnt: Mutex<Learnt>,
 }
 
-/// Every pod of the groups that a probe asks.
-pub fn subjects(probe: &Probe, state: &State) -> Vec<Arc<Object>> {
-    let groups: Vec<_> = state
-        .script
-        .groups
-        .iter()
-        .zip(&state.sizes)
-        .map(|(group, size)| (group.name.as_str(), group.role, *size))
-        .collect();
-    choose(&probe.on, &groups).into_iter().flat_map(|group| state.pods(group)).map(|pod| pod.now.clone()).collect()
+/// What the answers so far have shown.
+#[derive(Default)]
+pub struct Learnt {
+    pub roles: Roles,
+    pub acknowledgements: Acknowledgements,
+    /// As the history last told it.
+    pub trust: HashMap<ProbeName, bool>,
+    /// The roles under which pods have listed themselves.
+    own_roles: HashSet<Role>,
 }
 
-/// The pods that a probe may ask: the ready ones, or else those that only a readiness gate holds back.
-pub fn candidates(probe: &Probe, state: &State) -> Vec<Arc<Object>> {
-    let pods = subjects(probe, state).into_iter().filter(|pod| !state.ails(pod));
-    let (ready, mut others): (Vec<_>, Vec<_>) = pods.partition(|pod| pod.serves());
-    others.retain(|it| !it.terminating && it.pod().is_some_and(|pod| pod.containers_ready));
-    if ready.is_empty() { others } else { ready }
+/// A reading of the members.
+pub struct Members {
+    pub found: Vec<Found>,
+    /// Of what `progress` matches.
+    pub digest: Option<String>,
+    /// The probe has shown that it does more than list whatever pod is asked.
+    pub discerns: bool,
 }
 
 impl Prober<'_> {
-    /// The members, and the digest of what `progress` matches.
-    pub async fn members(&self, probe: &Probe, pods: &[Arc<Object>]) -> Result<(Vec<Found>, Option<String>), String> {
-        let answers = self.ask_all(probe, pods, self.vars).await?;
-        let mut found: Vec<_> = answers.iter().flat_map(|(pod, answer)| find(probe, pod, answer)).collect();
+    pub fn learnt(&self) -> MutexGuard<'_, Learnt> {
+        self.learnt.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub async fn members(&self, probe: &Probe, pods: &[Arc<Object>]) -> Result<Members, Error> {
+        let each = probe.ask == Ask::Each || probe.lists_only_the_pod_asked();
+        let answers = self.ask_all(probe, pods, each, self.vars).await?;
+        let (mut found, mut discerns, mut learnt) = (Vec::new(), false, self.learnt());
+        for (pod, answer) in &answers {
+            let listed = answers::members(probe, pod, answer);
+            let (own, others): (Vec<_>, Vec<_>) = listed.iter().partition(|member| means(&member.id, pod));
+            learnt.own_roles.extend(own.iter().filter_map(|member| member.role));
+            discerns |= own.is_empty() || !others.is_empty() || learnt.own_roles.len() > 1;
+            found.extend(listed);
+        }
         found.sort();
         found.dedup();
-        match answers.first() {
-            Some((pod, answer)) if found.is_empty() => Err(unmatched(pod, answer)),
-            _ => Ok((found, probe.progress.as_ref().map(|pattern| digest(pattern, &answers)))),
+        if let Some((pod, answer)) = answers.first().filter(|_| found.is_empty()) {
+            return Err(Error::NoAnswer(unmatched(pod, answer)));
         }
+        let texts = answers.iter().map(|(_, answer)| answer.as_str());
+        Ok(Members { found, digest: probe.progress.as_ref().map(|it| answers::digest(it, texts)), discerns })
     }
 
-    /// The part that each of `pods` has in its shards. Unless `all_answer`, one that does not answer has none.
-    pub async fn leaders(&self, probe: &Probe, pods: &[Arc<Object>], all_answer: bool) -> Result<Vec<Share>, String> {
-        let ask = |pod: Arc<Object>| async move { self.ask(probe, &pod, self.vars).await.map(|answer| (pod, answer)) };
-        let answers: Vec<_> = stream::iter(pods.to_vec()).map(ask).buffered(AT_ONCE).collect().await;
-        let mut failures = answers.iter().filter_map(|answer| answer.as_ref().err());
-        if let Some(why) = failures.next().filter(|_| all_answer || answers.iter().all(Result::is_err)) {
-            return Err(why.clone());
-        }
-        let mut shares = Vec::new();
-        for (pod, answer) in answers.iter().flatten() {
-            for find in &probe.find {
-                shares.extend(find.pattern.captures_iter(answer).map(|found| Share {
-                    shard: found.get(1).map_or("", |shard| shard.as_str()).to_owned(),
-                    pod: pod.name.clone(),
-                    writes: find.role == Some(Role::Leader),
-                }));
-            }
-        }
-        shares.sort();
-        shares.dedup();
-        match answers.iter().flatten().next() {
-            Some((pod, answer)) if shares.is_empty() => Err(unmatched(pod, answer)),
-            _ => Ok(shares),
-        }
+    /// Whether the `members` probe prints nothing but the pod's name, or lists any name that it is given.
+    pub async fn echoes(&self, probe: &Probe, pod: &Object) -> bool {
+        let mut impostor = pod.value();
+        (impostor["metadata"]["name"], impostor["metadata"]["uid"]) = (NO_SUCH_POD.into(), NO_SUCH_POD.into());
+        let impostor = Object::new(impostor);
+        self.ask_about(probe, pod, &impostor, self.vars).await.is_ok_and(|answer| {
+            let is_bare_name = !answer.trim().contains(char::is_whitespace) && means(answer.trim(), pod);
+            is_bare_name || answers::members(probe, pod, &answer).iter().any(|member| means(&member.id, &impostor))
+        })
     }
 
-    /// Offers the key to each of `pods` until one takes it, starting with the one whose turn it is.
-    pub async fn write(&self, probe: &Probe, pods: &[Arc<Object>], turn: usize, key: &str) -> Result<(), String> {
-        let mut refusal = None;
-        for pod in pods.iter().cycle().skip(turn % pods.len().max(1)).take(pods.len()) {
-            match self.ask(probe, pod, &self.vars.with("key", key)).await {
-                Ok(_) => return Ok(()),
-                Err(why) => _ = refusal.get_or_insert(why),
-            }
-        }
-        Err(refusal.unwrap_or_else(|| format!("`on: {}` has no ready pod to ask", probe.on)))
+    /// Each of `pods` that answers the `members` probe, and whether it lists itself as a leader.
+    pub async fn self_reports(&self, probe: &Probe, pods: &[Arc<Object>]) -> Vec<(Arc<Object>, bool)> {
+        let report = |(pod, answer): (Arc<Object>, Result<String, Error>)| {
+            let listed = answers::members(probe, &pod, &answer.ok()?);
+            let leads = listed.iter().any(|member| member.role == Some(Role::Leader) && means(&member.id, &pod));
+            Some((pod, leads))
+        };
+        self.ask_each(probe, pods).await.into_iter().filter_map(report).collect()
+    }
+
+    /// Offers a key to one pod, and returns what the probe printed.
+    pub async fn write(&self, probe: &Probe, pod: &Object, key: &str) -> Result<String, Error> {
+        self.ask(probe, pod, &self.vars.with("key", key)).await
     }
 
     /// Those of `keys` that the application has.
-    pub async fn read(&self, probe: &Probe, pods: &[Arc<Object>], keys: &[String]) -> Result<Vec<String>, String> {
-        let answers = self.ask_all(probe, pods, &self.vars.with("keys", keys)).await?;
-        let words: HashSet<&str> =
-            answers.iter().flat_map(|(_, answer)| answer.split(|c: char| !c.is_ascii_alphanumeric())).collect();
+    pub async fn read(&self, probe: &Probe, pods: &[Arc<Object>], keys: &[String]) -> Result<Vec<String>, Error> {
+        let asked: Vec<_> = [UNWRITTEN_KEY].into_iter().chain(keys.iter().map(String::as_str)).collect();
+        let answers = self.ask_all(probe, pods, probe.ask == Ask::Each, &self.vars.with("keys", asked)).await?;
+        for (pod, answer) in &answers {
+            if let Some(line) = answer.lines().find(|line| answers::words(line).any(|word| word == UNWRITTEN_KEY)) {
+                return Err(Error::NoAnswer(format!(
+                    "it shows the key {UNWRITTEN_KEY}, which was never written, so no key could be missed: {pod} printed {}",
+                    excerpt(line)
+                )));
+            }
+        }
+        let words: HashSet<&str> = answers.iter().flat_map(|(_, answer)| answers::words(answer)).collect();
         Ok(keys.iter().filter(|key| words.contains(key.as_str())).cloned().collect())
+    }
+
+    /// Asks them all, whether or not some fail.
+    pub async fn ask_each(&self, probe: &Probe, pods: &[Arc<Object>]) -> Vec<(Arc<Object>, Result<String, Error>)> {
+        let ask = |pod: Arc<Object>| async move {
+            let answer = self.ask(probe, &pod, self.vars).await;
+            (pod, answer)
+        };
+        stream::iter(pods.to_vec()).map(ask).buffered(AT_ONCE).collect().await
     }
 
     async fn ask_all(
         &self,
         probe: &Probe,
         pods: &[Arc<Object>],
+        each: bool,
         vars: &Vars,
-    ) -> Result<Vec<(Arc<Object>, String)>, String> {
-        let first = pods.get(..1).ok_or_else(|| format!("`on: {}` has no ready pod to ask", probe.on))?;
-        let pods = if probe.ask == Ask::One { first } else { pods };
+    ) -> Result<Vec<(Arc<Object>, String)>, Error> {
+        let first = pods.get(..1).ok_or_else(|| Error::NoAnswer(nobody(probe)))?;
         let ask = |pod: Arc<Object>| async move { self.ask(probe, &pod, vars).await.map(|answer| (pod, answer)) };
-        stream::iter(pods.to_vec()).map(ask).buffered(AT_ONCE).try_collect().await
+        stream::iter(if each { pods } else { first }.to_vec()).map(ask).buffered(AT_ONCE).try_collect().await
     }
 
-    async fn ask(&self, probe: &Probe, pod: &Object, vars: &Vars) -> Result<String, String> {
-        let vars = &vars
-            .with("pod", json!({"name": pod.name, "uid": pod.uid, "ip": pod.pod().and_then(|pod| pod.ip.as_ref())}));
-        let words = |words: &[Text]| words.iter().map(|word| render(word, vars)).collect::<Result<Vec<_>, _>>();
+    async fn ask(&self, probe: &Probe, pod: &Object, vars: &Vars) -> Result<String, Error> {
+        self.ask_about(probe, pod, pod, vars).await
+    }
+
+    /// Asks `pod`, with the variable `pod` standing for `about`.
+    async fn ask_about(&self, probe: &Probe, pod: &Object, about: &Object, vars: &Vars) -> Result<String, Error> {
+        let ip = about.pod().and_then(|pod| pod.ip.as_ref());
+        let vars = &vars.with("pod", json!({"name": about.name, "uid": about.uid, "ip": ip}));
+        let words = |words: &[Text]| {
+            words.iter().map(|word| render(word, vars)).collect::<Result<Vec<_>, _>>().map_err(Error::NoAnswer)
+        };
         let api: Api<Pod> = Api::namespaced(self.cluster.client(), self.namespace);
         let answer = async {
             match (&probe.exec, &probe.http, &probe.command) {
                 (Some(command), ..) => exec::ask(self, pod, probe.container.as_deref(), words(command)?).await,
-                (_, Some(request), _) => http::ask(&api, &pod.name, request, vars).await,
-                (.., command) => run(self, &words(command.as_deref().unwrap_or_default())?, self.base).await,
+                (_, Some(request), _) => http::ask(&api, &pod.name, request, vars).await.map_err(Error::NoAnswer),
+                (.., command) => command::ask(self, &words(command.as_deref().unwrap_or_default())?, self.base).await,
             }
         };
         let answer = tokio::time::timeout(probe.timeout.0, answer)
             .await
-            .unwrap_or_else(|_| Err(format!("no answer within {}", probe.timeout)));
+            .unwrap_or_else(|_| Err(Error::NoAnswer(format!("no answer within {}", probe.timeout))));
         let answer = answer.and_then(|answer| match &probe.expect {
             Some(expected) if !expected.is_match(&answer) => {
-                Err(format!("`{}` does not match: {}", expected.as_str(), excerpt(&answer)))
+                Err(Error::Refused(format!("`{}` does not match: {}", expected.as_str(), excerpt(&answer))))
             }
             _ => Ok(answer),
         });
-        answer.map_err(|why| format!("asking {pod}: {why}"))
+        answer.map_err(|error| match error {
+            Error::Refused(why) => Error::Refused(format!("asking {pod}: {why}")),
+            Error::NoAnswer(why) => Error::NoAnswer(format!("asking {pod}: {why}")),
+        })
     }
 }
 
-fn unmatched(pod: &Object, answer: &str) -> String {
-    format!("no `find` pattern matches what {pod} printed: {}", excerpt(answer))
+pub fn nobody(probe: &Probe) -> String {
+    format!("`on: {}` has no ready pod to ask", probe.on)
 }
 
 fn render(text: &Text, vars: &Vars) -> Result<String, String> {
     text.render(vars).map_err(|error| error.message().to_owned())
-}
-
-fn find(probe: &Probe, pod: &Object, answer: &str) -> Vec<Found> {
-    let found = probe.find.iter().flat_map(|find| {
-        let id = |found: regex::Captures<'_>| found.get(1).map_or(pod.name.as_str(), |id| id.as_str()).to_owned();
-        find.pattern.captures_iter(answer).map(move |found| Found { id: id(found), role: find.role })
-    });
-    found.collect()
-}
-
-/// The order of the matches does not count, since applications list members in any.
-fn digest(pattern: &Pattern, answers: &[(Arc<Object>, String)]) -> String {
-    let matches = answers.iter().flat_map(|(_, answer)| pattern.find_iter(answer).map(|found| found.as_str()));
-    let mut matches: Vec<_> = matches.collect();
-    matches.sort_unstable();
-    hex::encode(&Sha256::digest(matches.join("\n"))[..8])
-}
-
-/// Whole words from the start of an answer, so that a secret is either all there, and can be removed, or not there.
-fn excerpt(answer: &str) -> String {
-    let mut room = LONGEST_EXCERPT;
-    let fits = |word: &&str| room.checked_sub(word.len() + 1).inspect(|left| room = *left).is_some();
-    let words: Vec<_> = answer.split_whitespace().take_while(fits).collect();
-    if words.is_empty() { format!("({} bytes)", answer.len()) } else { format!("\"{}\"", words.join(" ")) }
 }
 
 async fn collect(pipe: Option<impl AsyncRead + Unpin>) -> Result<String, String> {

@@ -31,7 +31,7 @@ pub struct Place {
 #[derive(Default)]
 pub struct Shells {
     idle: Mutex<Vec<Shell>>,
-    /// The UIDs of the pods in which none would start.
+    /// The UIDs of the pods in which none would start, or pass the whole environment on.
     barren: Mutex<HashSet<String>>,
 }
 
@@ -60,7 +60,8 @@ impl Shells {
             None if lock(&self.barren).contains(&place.uid) => return None,
             None => (Shell::open(api, place).await?, true),
         };
-        let outcome = shell.pipes.run(command).await;
+        let is_fit = !is_new || shell.pipes.keeps_the_environment().await;
+        let outcome = if is_fit { shell.pipes.run(command).await } else { None };
         if outcome.is_some() {
             lock(&self.idle).push(Shell { used: Instant::now(), ..shell });
         } else if is_new {
@@ -92,6 +93,16 @@ impl Shell {
 }
 
 impl Pipes {
+    /// Some shells drop a variable whose name they could not use themselves, such as `cluster.name`.
+    async fn keeps_the_environment(&mut self) -> bool {
+        let given = self.run(&["sh", "-c", "cat /proc/$PPID/environ"].map(String::from)).await;
+        let is_plain = |variable: &str| {
+            let name = variable.split('=').next().unwrap_or_default();
+            !name.starts_with(char::is_numeric) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        };
+        given.is_some_and(|given| given.code == 0 && given.output.split('\0').all(is_plain))
+    }
+
     async fn run(&mut self, command: &[String]) -> Option<Outcome> {
         let (words, mark) = (shlex::try_join(command.iter().map(String::as_str)).ok()?, random_id() + &random_id());
         // With `exec`, the first word is a program and never one of the shell's own commands.
@@ -128,10 +139,11 @@ mod tests {
     use super::*;
     use crate::fuzz::{hostile, runs};
 
-    /// What one shell gives for each of the commands in turn.
-    fn answers(commands: &[&[&str]]) -> Vec<Option<(i32, String, String)>> {
+    /// A shell with only `PATH` and this variable.
+    fn with_shell<T>(variable: &str, work: impl AsyncFnOnce(&mut Pipes) -> T) -> T {
         tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
             let mut sh = tokio::process::Command::new("sh");
+            sh.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).env(variable, "a.b=c-d");
             sh.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
             let mut sh = sh.kill_on_drop(true).spawn().unwrap();
             let mut pipes = Pipes {
@@ -139,6 +151,13 @@ mod tests {
                 output: Box::new(sh.stdout.take().unwrap()),
                 errors: Box::new(sh.stderr.take().unwrap()),
             };
+            work(&mut pipes).await
+        })
+    }
+
+    /// What one shell gives for each of the commands in turn.
+    fn answers(commands: &[&[&str]]) -> Vec<Option<(i32, String, String)>> {
+        with_shell("PLAIN", async |pipes| {
             let mut answers = Vec::new();
             for command in commands {
                 let outcome = pipes.run(&Vec::from_iter(command.iter().map(|word| word.to_string()))).await;
@@ -146,6 +165,13 @@ mod tests {
             }
             answers
         })
+    }
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn no_shell_is_used_where_it_might_drop_a_variable() {
+        let is_used = |variable| with_shell(variable, async |pipes| pipes.keeps_the_environment().await);
+        assert_eq!(["NODE_NAME", "node.name", "node-name"].map(is_used), [true, false, false]);
     }
 
     #[test]

@@ -103,13 +103,24 @@ impl Loaded {
     }
 
     pub fn selector(&self, group: usize, namespace: &str) -> Result<Selector, Error> {
-        Selector::try_from(self.spec.groups[group].pods.render(&self.vars_in(namespace))?).map_err(|message| {
-            self.refuse(
-                &format!("groups/{group}/pods"),
-                message,
-                "write it as for `kubectl get -l`, like `app=demo,tier=db`",
-            )
+        let (pods, vars) = (&self.spec.groups[group].pods, self.vars_in(namespace));
+        Selector::try_from(pods.render(&vars)?).map_err(|message| {
+            if pods.render(&vars.with("name", "name")).is_ok_and(|plain| Selector::try_from(plain).is_ok()) {
+                return self.refuse_name();
+            }
+            let cure = "write it as for `kubectl get -l`, like `app=demo,tier=db`";
+            self.refuse(&format!("groups/{group}/pods"), message, cure)
         })
+    }
+
+    /// For a resource whose name makes a selector invalid.
+    fn refuse_name(&self) -> Error {
+        let (file, sample) = &self.resources[0];
+        let name = input::plain(&sample["metadata"]["name"]);
+        Error::new(format!("the name `{name}` cannot be the value of a label, so no selector could find its pods"))
+            .cure("give it at most 63 letters, digits and dashes, with no dash at either end")
+            .about(&name)
+            .in_file(file)
     }
 
     /// The position, among `objects`, of the one that holds this group's size.

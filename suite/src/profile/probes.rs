@@ -18,14 +18,14 @@ pub struct Probes {
     /// Prints the members that have joined; `find` picks them out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub members: Option<Probe>,
-    /// Asked of every running pod of `on`. A `find` with the role `leader` matches if that pod takes writes, any
+    /// Asked of every running pod that may lead. A `find` with the role `leader` matches if that pod takes writes, any
     /// other if it does not; the first group, if there is one, captures the name of its shard.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub leaders: Option<Probe>,
     /// Stores `${{ key }}`, and succeeds only if the application acknowledged it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub write: Option<Probe>,
-    /// Prints the keys that are stored, among any other text.
+    /// Prints the keys that are stored, among any other text, and never one that is not.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub read: Option<Probe>,
 }
@@ -46,7 +46,8 @@ pub struct Probe {
     /// A command to run on this machine, with no shell and with `KUBECONFIG` set.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub command: Option<Vec<Text>>,
-    /// Whose pods to ask: a group's name, `leader`, `follower`, `first`, `last` or `all`.
+    /// Whose pods to ask: a group's name, `leader`, `follower`, `first`, `last` or `all`. A pod that takes over
+    /// from one of their leaders is asked too.
     #[serde(default = "leader")]
     pub on: String,
     /// Whether one of those pods knows the whole answer.
@@ -66,6 +67,13 @@ pub struct Probe {
     pub timeout: Duration,
 }
 
+impl Probe {
+    /// Whether no `find` of a `members` probe captures a name, so that each member has to be asked.
+    pub fn lists_only_the_pod_asked(&self) -> bool {
+        self.find.iter().all(|find| find.pattern.captures_len() == 1)
+    }
+}
+
 fn leader() -> String {
     "leader".into()
 }
@@ -78,7 +86,7 @@ fn ten_seconds() -> Duration {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Ask {
-    /// The first by name. Writes take the pods in turn.
+    /// A leader if one is known, or else the first by name. Writes take the pods in turn.
     #[default]
     One,
     /// Every one, and the answers add up.

@@ -182,6 +182,10 @@ impl Bench {
             own.extend(found.namespace.map(|_| found.resource));
         }
         let plural = own.first().map(|resource| resource.plural.clone()).unwrap_or_default();
+        if !session.operator.has_crds() {
+            let checked = super::schemas::check_live(cluster.client(), &plural, profile, case, script).await;
+            checked.map_err(|error| error.to_string())?;
+        }
         let reads_children = |action: &Action| match action {
             Action::Edit(edit) => edit.change == Change::Metadata,
             Action::Hold { resyncs, .. } => *resyncs > 1,
@@ -229,6 +233,7 @@ impl Bench {
                 base: &profile.base,
                 vars: &vars,
                 shells: Default::default(),
+                learnt: Default::default(),
             },
             pulse: &session.pulse,
             made: Mutex::default(),

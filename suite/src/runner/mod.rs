@@ -15,6 +15,7 @@ mod pulse;
 mod readings;
 mod recorder;
 mod requests;
+mod schemas;
 mod series;
 mod session;
 mod settings;

@@ -97,6 +97,7 @@ impl Session {
         request.crds = operator.crds();
         request.node.isolated |= operator.needs_isolation();
         profile.check_against(&request.crds)?;
+        super::schemas::check_profile(&profile, &request.crds)?;
         let (known, names) = (&profile.spec.known_failures, checks::names());
         if let Some(index) = known.iter().position(|known| !names.contains(&known.check.as_str())) {
             let (path, check) = (format!("knownFailures/{index}/check"), &known[index].check);
@@ -148,7 +149,11 @@ impl Session {
 
     /// What the case comes to, as far as that is known with no cluster.
     pub fn plan(&self, case: &Case) -> Result<Planned, Error> {
-        plan_within(case, &self.profile, Loaded::ANY_NAMESPACE, &self.limits())
+        let planned = plan_within(case, &self.profile, Loaded::ANY_NAMESPACE, &self.limits())?;
+        if let Planned::Ready(script) = &planned {
+            super::schemas::check_case(case, script, || self.operator.crds())?;
+        }
+        Ok(planned)
     }
 
     /// Runs a case as soon as there is room, in the order of the calls. `say` hears what it is doing.
@@ -221,6 +226,11 @@ impl Session {
     /// Ends the running cases, and starts no more.
     pub fn stop(&self, why: Stop) {
         self.stop.send_if_modified(|stop| stop.is_none() && stop.replace(why).is_none());
+    }
+
+    /// Whether some case has seen the profile's nudge make the operator reconcile.
+    pub fn nudge_works(&self) -> bool {
+        self.nudge_works.get().is_some()
     }
 
     pub fn is_stopped(&self) -> bool {

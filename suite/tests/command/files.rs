@@ -12,7 +12,11 @@ fn a_profile_and_a_case_of_format_1_still_open() {
 #[test]
 fn a_run_takes_files_from_windows_with_spaces_and_accents_in_their_paths() {
     let (place, reference) = (Place::new(), Place::with_reference());
-    reference.case("case", &["write: 2"]).edit("case.yaml", "- settle", "- &wait settle\n  - *wait # once more");
+    reference.case("case", &["write: 2", "scale: {group: follower, to: 1}"]).edit(
+        "case.yaml",
+        "- settle",
+        "- &wait settle\n  - *wait # once more",
+    );
     let sample: serde_json::Value = serde_yaml::from_str(&reference.read("sample.yaml")).unwrap();
     reference.write("sample.yaml", format!(r#"{{"apiVersion": "v1", "kind": "List", "items": [{sample}]}}"#));
     for name in ["profile.yaml", "case.yaml", "sample.yaml", "crd.yaml", "rbac.yaml", "deployment.yaml", "Dockerfile"] {

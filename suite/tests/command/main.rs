@@ -14,6 +14,7 @@ mod kept;
 mod mishaps;
 mod onboarding;
 mod page;
+mod probes;
 mod replay;
 mod script;
 mod settings;
