@@ -11,7 +11,9 @@ pub fn parts(evidence: &Evidence<'_>) -> Vec<Part> {
     let Some(cluster) = &record.cluster else { return vec![Part::wrong("cluster", symptoms)] };
     let about = format!("Kubernetes {} ({}); pods: {}", cluster.kubernetes_version, cluster.kind, cluster.pods);
     let mut parts = vec![Part::proved("cluster", about)];
-    let exited = |state: &&State| !state.controlled && symptoms.starts_with("at its start");
+    let crashed = evidence.events().any(|event| matches!(event, Event::OperatorExited { .. }));
+    let by_set_up = ["at its start", "before the resource had settled"].iter().any(|start| symptoms.starts_with(start));
+    let exited = |state: &&State| !state.controlled && (crashed || by_set_up);
     let Some(state) = evidence.state.as_ref().filter(|state| !exited(state)) else {
         parts.push(Part::wrong("operator", symptoms));
         return parts;
