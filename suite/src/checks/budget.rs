@@ -11,6 +11,9 @@ use crate::history::{Entry, Event, State, Tracked};
 pub struct Budget {
     /// The pods that have been ready. One that falters afterwards was not taken down by the operator.
     came_up: HashSet<String>,
+    /// Whether pods went while the budget applied, and while it did not.
+    judged: bool,
+    excused: bool,
 }
 
 impl Check for Budget {
@@ -33,8 +36,10 @@ impl Check for Budget {
         let pod = restarting.or(state.leaving(&entry.event).filter(|pod| self.came_up.contains(&pod.uid)))?;
         let (epoch, allowed) = (&state.epoch, state.script.promises.max_unavailable?);
         if epoch.lapsed || epoch.opaque || !epoch.disturbed.is_empty() {
+            self.excused = true;
             return None;
         }
+        self.judged = true;
         let up = |pod: &&Tracked| !pod.terminating && self.came_up.contains(&pod.uid);
         let down =
             |group: usize| epoch.low[group].saturating_sub(state.pods(group).into_iter().filter(up).count() as u32);
@@ -52,6 +57,10 @@ impl Check for Budget {
             list(others.iter().map(|other| &other.name)),
         );
         Some(Finding::new(message, others.iter().take(3).map(|other| other.entry)))
+    }
+
+    fn unchecked(&self, _: &State) -> Option<String> {
+        (self.excused && !self.judged).then(|| "pods went only after steps that may take any number down".into())
     }
 }
 
@@ -108,5 +117,12 @@ mod tests {
         let mut story = Story::settled(2, "promises: {maxUnavailable: 1}");
         story.roll().image("db-1", "new").clone().restart("db-1").image("db-0", "new").assert_unbroken();
         story.image("db-0", "new").assert_breaks("budget", "2 members down at once");
+    }
+
+    #[test]
+    fn it_is_not_checked_if_pods_went_only_while_it_rested() {
+        let mut story = Story::settled(2, "promises: {maxUnavailable: 1}");
+        story.run().remove("db-0").remove("db-1").pod("db-0").pod("db-1").settle().finish();
+        story.assert_not_checked("budget", "any number");
     }
 }

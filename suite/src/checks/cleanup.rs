@@ -19,7 +19,10 @@ pub struct Cleanup {
 /// Whether the object was made for the deleted resource. Claims aside, since they have a policy.
 fn belongs(state: &State, deleted: &Deleted, object: &Tracked) -> bool {
     let name = &state.script.resource.name;
-    let bears_name = object.name.contains(name) || object.labels.values().any(|value| value == name);
+    // What tells nothing of the resource may be shared by all in the namespace, such as a ServiceAccount for their pods.
+    let bears_name = object.name.contains(name)
+        || object.json().contains(&format!(":\"{name}\""))
+        || object.json().contains(&deleted.uid);
     let unowned = object.owner.is_none() && object.born > deleted.born && bears_name && state.is_managed(object);
     !matches!(object.detail, Detail::Claim { .. } | Detail::Notice { .. })
         && !state.is_resource(object)

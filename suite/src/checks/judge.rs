@@ -374,12 +374,6 @@ mod tests {
     }
 
     #[test]
-    fn an_operator_that_dies_of_the_untouched_resource_has_failed() {
-        let exited = Event::OperatorExited { how: "panicked".into() };
-        Story::created(1, "").add(exited).assert_breaks("operator-alive", "panicked");
-    }
-
-    #[test]
     fn help_is_stated_beside_the_verdict() {
         let mut story = Story::settled(1, "");
         story.add(Event::Nudged).add(Event::Helped { what: "deleted a pod".into() }).add(Event::Nudged);

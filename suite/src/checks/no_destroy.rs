@@ -420,7 +420,8 @@ mod tests {
         };
         let mut story = Story::settled(1, "promises: {recreatesWorkloads: true}");
         recreate(&mut story.clone()).assert_breaks("no-destroy", "StatefulSet db");
-        recreate(story.change(Change::Storage).settle()).assert_unbroken();
+        story.change(Change::Storage).edit("data-db-0", json!({"status": {"capacity": {"storage": "2Gi"}}})).settle();
+        recreate(&mut story).assert_unbroken();
         recreate(story.settle()).assert_breaks("no-destroy", "StatefulSet db");
     }
 

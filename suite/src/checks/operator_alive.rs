@@ -23,7 +23,6 @@ impl Check for OperatorAlive {
 
 #[cfg(test)]
 mod tests {
-    use super::super::Verdict;
     use super::super::story::Story;
     use super::*;
 
@@ -32,9 +31,9 @@ mod tests {
     }
 
     #[test]
-    fn an_exit_is_a_failure_once_the_untouched_resource_has_settled() {
+    fn an_exit_is_a_failure_whether_or_not_the_untouched_resource_has_settled() {
         Story::settled(1, "").assert_passes();
         Story::settled(1, "").add(exit()).assert_breaks("operator-alive", "exited with status 2");
-        assert_eq!(Story::created(1, "").add(exit()).judgement().verdict, Verdict::Inconclusive);
+        Story::created(1, "").add(exit()).assert_breaks("operator-alive", "exited with status 2");
     }
 }

@@ -111,4 +111,40 @@ mod tests {
         renamed("two").assert_passes();
         renamed("one").assert_breaks("same-as-fresh", "StatefulSet of group db: spec.template.spec.image has `one`");
     }
+
+    /// Three lives of a resource whose one bare pod gets these patches.
+    fn lives(pods: [(&str, serde_json::Value); 3]) -> Story {
+        let mut story = Story::created(1, "");
+        for (name, patch) in pods {
+            story.run().bare_pod(name).edit(name, patch).settle().step(Action::Portray, &[]);
+            story.run().remove(name).remove(&format!("data-{name}"));
+        }
+        story
+    }
+
+    #[test]
+    fn a_bare_pod_may_have_another_serial_and_another_token() {
+        let pod = |name: &'static str, token: &str| {
+            let env = [serde_json::json!({"name": "SERIAL", "value": &name[3..]})];
+            let mounts = [serde_json::json!({"name": format!("kube-api-access-{token}"), "mountPath": "/token"})];
+            (
+                name,
+                serde_json::json!({"spec": {"hostname": name, "containers": [{"env": env, "volumeMounts": mounts}]}}),
+            )
+        };
+        lives([pod("db-4", "a"), pod("db-1", "b"), pod("db-1", "c")]).assert_unbroken();
+    }
+
+    #[test]
+    fn an_annotation_that_is_left_over_differs_and_a_record_of_the_past_does_not() {
+        let with = |aged: &str, key: &str| {
+            let pod = |key: &str, value: &str| {
+                ("db-1", serde_json::json!({"metadata": {"annotations": {"generation": value, key: value}}}))
+            };
+            lives([pod(key, aged), pod("generation", "1"), pod("generation", "1")])
+        };
+        with("true", "prometheus.io/scrape").assert_breaks("same-as-fresh", "annotations.prometheus.io/scrape");
+        with("7", "generation").assert_unbroken();
+        with("2026-01-01T10:00:00Z", "restartedAt").assert_unbroken();
+    }
 }
