@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use serde_json::{Value, json};
 
-use super::object::{is_server, items, kind, name};
+use super::object::{account, is_server, items, kind, name};
 use super::{Error, identity};
 use crate::cluster::Cluster;
 use crate::proxy::Proxy;
@@ -27,9 +27,8 @@ pub async fn reroute(objects: &mut Vec<Value>, cluster: &Cluster, proxy: &Proxy)
     let (mut secrets, mut tokens) = (Vec::new(), Vec::new());
     for server in objects.iter_mut().filter(|object| is_server(object)) {
         let namespace = server["metadata"]["namespace"].as_str().unwrap_or_default().to_owned();
-        let account = server["spec"]["template"]["spec"]["serviceAccountName"].as_str().unwrap_or("default");
         let (token, secret) =
-            (identity::token(cluster, &namespace, account).await?, format!("{VOLUME}-{}", name(server)));
+            (identity::token(cluster, &namespace, account(server)).await?, format!("{VOLUME}-{}", name(server)));
         proxy.admit(&token);
         secrets.push(json!({
             "apiVersion": "v1", "kind": "Secret", "metadata": {"name": secret, "namespace": namespace},

@@ -20,7 +20,7 @@ use crate::input;
 use crate::proxy::Proxy;
 
 const RBAC: &str = "rbac.authorization.k8s.io";
-const ACCOUNT: &str = "shakedown-operator";
+pub const ACCOUNT: &str = "shakedown-operator";
 const TOKEN_SECONDS: u32 = 24 * 3600;
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -57,7 +57,6 @@ pub fn objects(rbac: Vec<Value>, cluster: Kind) -> Vec<Value> {
 
 /// Waits until the authorizer has seen the bindings among `objects`, since many operators exit at their first 403.
 pub async fn await_rights(cluster: &Cluster, objects: &[Value], namespace: &str) -> Result<(), cluster::Error> {
-    let reviews = Api::<SubjectAccessReview>::all(cluster.client());
     for binding in objects.iter().filter(|object| is_binding(object) && object["subjects"][0].is_object()) {
         let bound =
             |role: &&Value| binding["roleRef"]["kind"] == kind(role) && binding["roleRef"]["name"] == name(role);
@@ -65,22 +64,29 @@ pub async fn await_rights(cluster: &Cluster, objects: &[Value], namespace: &str)
         let Some(rule) = role.map(|role| &role["rules"][0]).filter(|rule| rule["resources"][0].is_string()) else {
             continue;
         };
-        let attributes = json!({
-            "namespace": namespace, "verb": rule["verbs"][0], "group": rule["apiGroups"][0],
-            "resource": rule["resources"][0], "name": rule["resourceNames"][0],
+        let request = json!({
+            "namespace": if kind(binding) == "RoleBinding" { namespace } else { "" }, "verb": rule["verbs"][0],
+            "group": rule["apiGroups"][0], "resource": rule["resources"][0], "name": rule["resourceNames"][0],
         });
-        let spec =
-            json!({"user": format!("system:serviceaccount:{namespace}:{ACCOUNT}"), "resourceAttributes": attributes});
-        let review = serde_json::from_value(json!({"spec": spec})).expect("the API server accepted this rule");
         until(format!("the binding {} to take effect", name(binding)), PATIENCE, || async {
-            let answer = reviews.create(&PostParams::default(), &review).await;
-            let answer = json!(answer.map_err(cluster::Error::api("review the operator's rights"))?);
-            let allowed = answer["status"]["allowed"] == true;
+            let allowed = may(cluster, namespace, ACCOUNT, request.clone()).await?;
             Ok::<_, cluster::Error>(if allowed { Look::Done(()) } else { Look::Waiting("it is denied".to_owned()) })
         })
         .await?;
     }
     Ok(())
+}
+
+/// Whether a service account of `namespace`, which need not exist yet, may make a request with these attributes.
+pub async fn may(cluster: &Cluster, namespace: &str, account: &str, request: Value) -> Result<bool, cluster::Error> {
+    let spec = json!({
+        "user": format!("system:serviceaccount:{namespace}:{account}"),
+        "groups": ["system:authenticated", "system:serviceaccounts", format!("system:serviceaccounts:{namespace}")],
+        "resourceAttributes": request,
+    });
+    let review = serde_json::from_value(json!({"spec": spec})).expect("the API server accepted this rule");
+    let answer = Api::<SubjectAccessReview>::all(cluster.client()).create(&PostParams::default(), &review).await;
+    Ok(json!(answer.map_err(cluster::Error::api("review the operator's rights"))?)["status"]["allowed"] == true)
 }
 
 pub async fn token(cluster: &Cluster, namespace: &str, account: &str) -> Result<String, Error> {

@@ -13,6 +13,7 @@ mod object;
 mod placement;
 mod plan;
 mod pods;
+mod rights;
 mod rollout;
 mod run;
 mod running;

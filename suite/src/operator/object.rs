@@ -47,6 +47,12 @@ pub fn is_workload(object: &Value) -> bool {
     is_server(object) || (group(object), kind(object)) == ("batch", "Job")
 }
 
+/// The ServiceAccount of a workload's pods.
+pub fn account(object: &Value) -> &str {
+    let pod = &object["spec"]["template"]["spec"];
+    pod["serviceAccountName"].as_str().or(pod["serviceAccount"].as_str()).unwrap_or("default")
+}
+
 /// The images of a workload's containers, init containers last.
 pub fn images(object: &Value) -> impl Iterator<Item = &str> {
     let pod = &object["spec"]["template"]["spec"];

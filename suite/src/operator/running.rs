@@ -15,8 +15,9 @@ use tokio_util::task::AbortOnDropHandle;
 use super::image::Image;
 use super::install::Installer;
 use super::log::Log;
-use super::object::{converts_by_webhook, is_server};
+use super::object::{account, converts_by_webhook, is_server, is_workload};
 use super::plan::Plan;
+use super::rights::{self, Denials};
 use super::run::{Launch, Run};
 use super::supervisor::Process;
 use super::way::Way;
@@ -24,6 +25,7 @@ use super::{Error, Sink, detour, identity, placement, pods};
 use crate::cluster::wait::{Look, until};
 use crate::cluster::{self, Cluster, Objects, Reference};
 use crate::input::Vars;
+use crate::profile::operator::Scope;
 use crate::proxy::Proxy;
 
 /// On the pods that we deploy. Its value is the case's namespace.
@@ -39,6 +41,7 @@ const CRD_PATIENCE: Duration = Duration::from_secs(30);
 pub struct Running {
     version: String,
     pub(super) log: Log,
+    denials: Arc<Denials>,
     pub(super) report: UnboundedSender<String>,
     exits: UnboundedReceiver<String>,
     pub(super) process: tokio::sync::Mutex<Option<Process>>,
@@ -86,9 +89,16 @@ impl Plan {
         log: Sink,
     ) -> Result<Running, Error> {
         let (report, exits) = unbounded_channel();
+        let denials = Arc::new(Denials::new(namespace));
+        let reader = denials.clone();
+        let log: Sink = Arc::new(move |line| {
+            log(line);
+            reader.read(line);
+        });
         let mut running = Running {
             version: String::new(),
             log: Log::new(log),
+            denials,
             report,
             exits,
             process: None.into(),
@@ -152,9 +162,43 @@ impl Running {
             .retain(|made| made.namespace.as_ref() == Some(&self.namespace) || made.name.contains(&self.namespace));
     }
 
+    /// The operator's `objects`, with no more rights than its scope needs.
+    async fn keep_to_scope(
+        &self,
+        plan: &Plan,
+        cluster: &Cluster,
+        vars: &Vars,
+        objects: Vec<Value>,
+    ) -> Result<Vec<Value>, Error> {
+        if plan.scope == Scope::Cluster {
+            return Ok(objects);
+        }
+        let run = if let Way::Run(run) = &plan.way { Some(run) } else { None };
+        if !cluster.throwaway() {
+            let setup = plan.setup.iter().map(|files| files.render(vars)).collect::<Result<Vec<_>, _>>()?.concat();
+            let deployed = objects.iter().filter(|object| is_workload(object)).map(account);
+            for account in deployed.chain(run.map(|_| identity::ACCOUNT)).collect::<BTreeSet<_>>() {
+                rights::refuse_other_grants(cluster, &self.namespace, account, &setup, &plan.crds).await?;
+            }
+        }
+        let (objects, withheld) = rights::restrict(cluster, objects).await?;
+        self.denials.expect(if run.is_some_and(|run| run.rbac.is_empty()) {
+            withheld.of_everything()
+        } else {
+            withheld
+        });
+        Ok(objects)
+    }
+
+    /// Resolves when the operator is denied a right that its scope has taken from it, and so can no longer be judged.
+    pub async fn denied(&self) -> Error {
+        self.denials.next().await
+    }
+
     async fn run(&mut self, plan: &Plan, run: &Run, installer: &Installer<'_>, vars: &Vars) -> Result<(), Error> {
         let Installer { cluster, namespace, authority } = *installer;
         let rights = placement::confine(identity::objects(run.rbac.render(vars)?, cluster.facts().kind), namespace);
+        let rights = self.keep_to_scope(plan, cluster, vars, rights).await?;
         installer.install(rights.clone(), &mut self.made).await?;
         identity::await_rights(cluster, &rights, namespace).await?;
 
@@ -180,8 +224,8 @@ impl Running {
         installer: &Installer<'_>,
         vars: &Vars,
     ) -> Result<(), Error> {
-        let mut objects =
-            plan.deployed(vars, &self.namespace, Some(&installer.cluster.facts().kubernetes_version)).await?;
+        let objects = plan.deployed(vars, &self.namespace, Some(&installer.cluster.facts().kubernetes_version)).await?;
+        let mut objects = self.keep_to_scope(plan, installer.cluster, vars, objects).await?;
         for object in &mut objects {
             images.iter().for_each(|image| image.substitute(object));
             if is_server(object) {
@@ -256,11 +300,13 @@ impl Running {
                 ),
                 other => other.into(),
             }),
+            denial = self.denials.next() => Err(denial),
             Some(exit) = self.exits.recv() => Err(self.early_exit(&exit)),
         }
     }
 
-    fn with_log(&self, mut error: Error) -> Error {
+    fn with_log(&self, error: Error) -> Error {
+        let mut error = self.denials.first().unwrap_or(error);
         if let Error::Start { log, .. } = &mut error
             && log.is_empty()
         {
@@ -271,6 +317,9 @@ impl Running {
 
     /// The message, with the cure and the end of the log, for an `exit` before the operator had done anything.
     pub fn early_exit(&self, exit: &str) -> Error {
+        if let Some(denial) = self.denials.first() {
+            return self.with_log(denial);
+        }
         let cure = match self.launch {
             Some(_) => "correct `operator.run`: its arguments, `env` or `rbac`",
             None => "correct its arguments, environment or RBAC in the manifests",

@@ -6,7 +6,7 @@ use nix::unistd::Pid;
 use crate::shakedown::{Place, eventually};
 
 /// Ends the cluster even if the test fails.
-struct Kept(Pid);
+pub struct Kept(pub Pid);
 
 impl Drop for Kept {
     fn drop(&mut self) {

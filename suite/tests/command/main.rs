@@ -16,6 +16,7 @@ mod onboarding;
 mod page;
 mod probes;
 mod replay;
+mod scope;
 mod script;
 mod settings;
 mod shakedown;
