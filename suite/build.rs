@@ -1,12 +1,21 @@
-//! Writes the `catalogue!` macro from the files in `cases/`, so that adding a case is one file.
+//! Writes the `catalogue!` macro from the files in `cases/`, so that adding a case is one file, and takes a digest of
+//! the code that runs on in a kept cluster.
 
-use std::path::PathBuf;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 fn main() -> io::Result<()> {
     // These folders are embedded, so a change in them must rebuild the library.
     println!("cargo::rerun-if-changed=cases");
     println!("cargo::rerun-if-changed=manifests/reference");
+
+    let mut digest = DefaultHasher::new();
+    for folder in ["suite/src/cluster", "suite/src/process"] {
+        println!("cargo::rerun-if-changed={folder}");
+        hash(Path::new(folder), &mut digest)?;
+    }
+    println!("cargo::rustc-env=LOCAL_CLUSTER_DIGEST={:x}", digest.finish());
 
     let mut files = fs::read_dir("cases")?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()?;
     files.sort();
@@ -20,4 +29,13 @@ fn main() -> io::Result<()> {
         macro_rules! catalogue {{ ($suite:path) => {{ {tests} }}; }}"
     );
     fs::write(PathBuf::from(env::var_os("OUT_DIR").unwrap_or_default()).join("catalogue.rs"), source)
+}
+
+fn hash(path: &Path, digest: &mut DefaultHasher) -> io::Result<()> {
+    if !path.is_dir() {
+        return fs::read(path).map(|content| content.hash(digest));
+    }
+    let mut entries = fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    entries.sort();
+    entries.iter().try_for_each(|entry| hash(entry, digest))
 }

@@ -26,7 +26,7 @@ pub struct Note {
 
 /// What is fixed once a cluster has started, and so must be the same for every run in it.
 pub fn recipe(crds: &[Value], software: &Software) -> Value {
-    json!([env!("CARGO_PKG_VERSION"), audit::POLICY, crds, software.plan])
+    json!([env!("CARGO_PKG_VERSION"), env!("LOCAL_CLUSTER_DIGEST"), audit::POLICY, crds, software.plan])
 }
 
 /// Opens the socket on which the cluster takes wishes. The folder's own path may be too long for an address.
