@@ -25,6 +25,10 @@ pub fn etcd() -> Vec<String> {
 pub fn api_server(network: &Network, minor: Option<u32>) -> Vec<String> {
     // Our node speaks WebSocket too, and to translate each exec into SPDY takes a tenth of the API server's time.
     let streams = if minor >= Some(30) { "--feature-gates=TranslateStreamCloseWebsocketRequests=false" } else { "" };
+    // Where streaming lists are on by default, the watch cache serves them only with a newer etcd than ours, but etcd's
+    // own watches can. Those send no periodic bookmarks, so an idle watch needs a longer past to be resumed.
+    let lists =
+        if matches!(minor, Some(..=31 | 33)) { "" } else { "--watch-cache=false --etcd-compaction-interval=30m" };
     let (node, port) = (network.node(), network.api_server().port());
     let reach = match network.isolated() {
         true => "--bind-address=0.0.0.0".to_owned(),
@@ -41,7 +45,7 @@ pub fn api_server(network: &Network, minor: Option<u32>) -> Vec<String> {
          --service-cluster-ip-range={SERVICES} --allow-privileged --disable-admission-plugins=TaintNodesByCondition
          --audit-policy-file={AUDIT_POLICY} --audit-log-path={AUDIT_LOG} --audit-log-maxsize=1000000
          --enable-priority-and-fairness=false --max-requests-inflight=0 --max-mutating-requests-inflight=0
-         --profiling=false {streams}"
+         --profiling=false {streams} {lists}"
     ))
 }
 
@@ -61,7 +65,7 @@ pub fn scheduler(minor: u32) -> Vec<String> {
 
 /// A component that is the only one of its kind, is never throttled and listens nowhere.
 fn client(kubeconfig: &str, minor: u32) -> String {
-    // Streaming lists need a newer etcd, and each attempt is a wasted request.
+    // Not every version serves streaming lists, and each attempt is then a wasted request.
     let lists = if minor >= 30 { "--feature-gates=WatchListClient=false" } else { "" };
     let insecure_port = if minor < 24 { "--port=0" } else { "" };
     format!(
