@@ -14,11 +14,19 @@ steps:
   - recreate
   - settle
   - write: 5
+  - optional: {change: storage}
+  - settle
+  # Nothing shows when an edit of metadata is done, so it shares the wait of another.
   - scale: {group: first, by: 1}
+  - optional: {change: metadata}
   - settle
   - optional: {scale: {group: first, by: -1}}
   - settle
   - optional: {change: template}
+  - settle
+  - optional: {change: stop}
+  - settle
+  - optional: {change: resume}
   - settle
   - scale: {group: first, by: 1}
   - settle

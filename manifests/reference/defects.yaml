@@ -36,3 +36,4 @@
 - {defect: repairs-on-edit, case: delete-children, check: converges}
 - {defect: needs-a-peer, case: recreate-retained, check: membership}
 - {defect: unstable-template, case: operator-restart, check: no-restart}
+- {defect: trusts-cache, case: stale-edits, check: no-destroy}

@@ -1,5 +1,6 @@
 //! Faults, spelt the same way in a case file and in a script.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use schemars::JsonSchema;
@@ -47,7 +48,7 @@ pub enum Mishap {
     Conflict,
     /// It fails with status 500.
     Error,
-    /// It fails with status 429.
+    /// It fails with status 429, in a way that the client library passes on.
     Throttle,
     /// It succeeds, and the connection breaks before the answer.
     NoAnswer,
@@ -125,8 +126,8 @@ impl fmt::Display for OnRequest {
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct OnWatch {
-    /// A plural such as `pods`; `resource`; `workloads`, for StatefulSets, Deployments and ReplicaSets; or `children`,
-    /// for those and Secrets, ConfigMaps and Services.
+    /// A plural such as `pods`; `resource`; `workloads`, for StatefulSets and the like, or pods that the operator
+    /// creates itself; or `children`, for every kind that it creates.
     pub of: String,
     /// What happens.
     #[serde(rename = "do")]
@@ -137,15 +138,24 @@ pub struct OnWatch {
 }
 
 impl OnWatch {
-    /// `own` is the plural of the resource.
-    pub fn plurals(&self, own: &str) -> Vec<String> {
+    /// `own` is the plural of the resource, and `created` holds those of which the operator has created an object.
+    pub fn plurals(&self, own: &str, created: &BTreeSet<String>) -> Vec<String> {
         const CHILDREN: [&str; 6] = ["statefulsets", "deployments", "replicasets", "secrets", "configmaps", "services"];
-        match self.of.as_str() {
-            "resource" => vec![own.to_owned()],
-            "workloads" => CHILDREN[..3].iter().map(|plural| (*plural).to_owned()).collect(),
-            "children" => CHILDREN.map(str::to_owned).into(),
-            plural => vec![plural.to_owned()],
-        }
+        let created = created.iter().map(String::as_str).filter(|plural| *plural != own);
+        // Custom kinds that keep pods running are named as the built-in ones are: CloneSet, PodSet and so on.
+        let runs_pods = |plural: &&str| *plural == "pods" || plural.ends_with("sets");
+        let plurals: BTreeSet<_> = match self.of.as_str() {
+            "resource" => [own].into(),
+            "workloads" => created.filter(runs_pods).chain(CHILDREN[..3].iter().copied()).collect(),
+            "children" => created.chain(CHILDREN).collect(),
+            plural => [plural].into(),
+        };
+        plurals.into_iter().map(str::to_owned).collect()
+    }
+
+    /// Whether it means only kinds that the operator creates.
+    pub fn is_of_children(&self) -> bool {
+        matches!(self.of.as_str(), "workloads" | "children")
     }
 }
 

@@ -134,3 +134,35 @@ fn edits_come_to_these_patches() {
     let both = patch("scale-and-rollout", 4);
     assert_eq!([&both[0]["path"], &both[1]["path"]], ["/spec/leaders/0/replicas", "/spec/env"]);
 }
+
+#[rstest]
+#[case("crash-sweep")]
+#[case("api-error-sweep")]
+fn a_sweep_takes_every_kind_of_edit(#[case] case: &str) {
+    let change =
+        |step: Step| if let Action::Edit(edit) = step.action { Some(format!("{:?}", edit.change)) } else { None };
+    let changes: Vec<_> = steps("{}", &built_in(case), &Limits::default()).into_iter().filter_map(change).collect();
+    assert_eq!(changes.join(" "), "Storage ScaleUp Metadata ScaleDown Template Stop Resume ScaleUp");
+}
+
+#[rstest]
+#[case("{}", 3)]
+#[case("changes: {storage: null}", 2)]
+#[case("refusals: [{of: stop, event: never}]", 2)]
+#[case("changes: null", 1)]
+fn an_older_view_is_shown_and_awaited_only_for_an_edit_that_was_made(#[case] patch: &str, #[case] views: usize) {
+    let steps = steps(patch, &built_in("stale-edits"), &Limits::default());
+    let count = |word: &str| steps.iter().filter(|step| step.action.word() == word).count();
+    assert_eq!([count("operator"), count("hold")], [views; 2]);
+}
+
+#[rstest]
+#[case("workloads", "statefulsets secrets", "deployments replicasets statefulsets")]
+#[case("workloads", "pods jobs", "deployments pods replicasets statefulsets")]
+#[case("workloads", "clonesets dbsets", "clonesets deployments replicasets statefulsets")]
+#[case("children", "pods roles dbsets", "configmaps deployments pods replicasets roles secrets services statefulsets")]
+#[case("resource", "pods", "dbsets")]
+fn a_watch_fault_covers_what_the_operator_creates(#[case] of: &str, #[case] created: &str, #[case] plurals: &str) {
+    let fault: OnWatch = serde_json::from_value(json!({"of": of, "do": "delay"})).unwrap();
+    assert_eq!(fault.plurals("dbsets", &created.split(' ').map(str::to_owned).collect()).join(" "), plurals);
+}

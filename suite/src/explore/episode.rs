@@ -156,10 +156,10 @@ impl Hazard {
             Self::Disowned => matches!(deed, Grow | Shrink | Template | Stop),
             Self::BrokenNeighbour => matches!(deed, Grow | Shrink | DeleteWorkload),
             Self::Away => !matches!(deed, BrokenTemplate | Outgrow),
-            Self::Stale => matches!(deed, Grow | Recreate),
-            Self::Request(Mishap::Stall) => matches!(deed, Grow | Shrink | Template),
+            Self::Stale => matches!(deed, Grow | Metadata | Storage | Stop | Recreate),
+            Self::Request(Mishap::Stall) => matches!(deed, Grow | Shrink | Template | Storage),
             Self::Request(_) | Self::FailedRead | Self::Delay | Self::Cut => {
-                !matches!(deed, Nothing | Metadata | BrokenTemplate | DeletePod | Outgrow)
+                !matches!(deed, Nothing | BrokenTemplate | DeletePod | Outgrow)
             }
         }
     }

@@ -116,8 +116,10 @@ impl Place<'_> {
             Action::Operator(Control::RestartStale) => {
                 // To obey an older template or a larger size for a while does no lasting harm.
                 let last = &self.since(|it| matches!(it, Action::Edit(_) | Action::Recreate { .. }))[0].action;
-                let harmful = only_grows(last) || matches!(last, Action::Recreate { .. });
-                vec![(!harmful || any(phase, acts), "the older view is harmless, or is still being left")]
+                let must_be_ignored = only_grows(last)
+                    || matches!(change(last), Some(Change::Storage | Change::Resume | Change::Metadata))
+                    || matches!(last, Action::Recreate { .. });
+                vec![(!must_be_ignored || any(phase, acts), "the older view is harmless, or is still being left")]
             }
             _ => vec![],
         });

@@ -186,11 +186,17 @@ impl Play<'_, '_> {
         let (episode, before) = (self.episode, self.sequence.sizes[self.group]);
         let watched = match episode.deed {
             Deed::Storage => "persistentvolumeclaims",
+            Deed::Metadata => "resource",
             Deed::DeleteChildren | Deed::Orphan | Deed::Recreate => "children",
             _ => self.pick(&["children", "children", "pods", "resource"]),
         };
         // A deletion takes few requests and few events, so these mostly wait for the creation that follows.
-        let waits = episode.deed == Deed::Recreate && self.random.u8(..4) > 0;
+        // A stop and its resume are two edits, and share them evenly.
+        let waits = match episode.deed {
+            Deed::Recreate => self.random.u8(..4) > 0,
+            Deed::Stop => self.random.bool(),
+            _ => false,
+        };
         let can_wait = |hazard: &Hazard| matches!(hazard, Hazard::Request(_) | Hazard::FailedRead | Hazard::Delay);
         let (late, early): (Vec<Hazard>, _) = episode.hazards.iter().partition(|hazard| waits && can_wait(hazard));
         early.into_iter().for_each(|hazard| self.hazard(hazard, watched));
@@ -211,6 +217,7 @@ impl Play<'_, '_> {
         }
         self.wind_up(watched);
         if episode.deed == Deed::Stop {
+            late.iter().for_each(|hazard| self.hazard(*hazard, watched));
             self.push([json!({"change": "resume"}), json!("settle")]);
         }
         if episode.deed == Deed::Recreate || episode.sequel == Some(Sequel::Then(Deed::Recreate)) {

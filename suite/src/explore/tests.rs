@@ -11,7 +11,7 @@ use super::file::{self, Head};
 use super::guide::{Guide, Means, Proposal, SEEDED};
 use super::reductions::{Reduction, Subject, plain};
 use super::steady::steadied;
-use crate::case::{Case, Planned, Script, catalogue, plan};
+use crate::case::{Action, Case, Control, Planned, Script, catalogue, plan};
 use crate::checks::story::Story;
 use crate::input::{Document, Source};
 use crate::profile::Loaded;
@@ -79,6 +79,31 @@ fn sequences_reach_the_boundaries_and_every_kind_of_step() {
         cases.iter().flat_map(|case| script(case, &profile).unwrap().steps).map(|it| it.sizes).collect();
     assert!(sizes.iter().any(|sizes| sizes[0] >= 11));
     assert!(sizes.iter().any(|sizes| sizes[3] > sizes[..3].iter().sum()));
+}
+
+#[test]
+fn every_kind_of_edit_meets_an_older_view_and_a_fault_of_a_request() {
+    let (profile, mut met) = (profile("{}"), BTreeSet::new());
+    for case in sequences(&profile, 1, 100, &[], |_, _| {}) {
+        let (mut last, mut armed) = (None, false);
+        for action in script(&case, &profile).unwrap().actions() {
+            match action {
+                Action::OnRequest(_) => armed = true,
+                Action::Settle { .. } => armed = false,
+                Action::Recreate { .. } => last = None,
+                Action::Edit(edit) => {
+                    last = Some(edit.change);
+                    met.extend(armed.then(|| format!("request {:?}", edit.change)));
+                }
+                Action::Operator(Control::RestartStale) => met.extend(last.map(|change| format!("stale {change:?}"))),
+                _ => {}
+            }
+        }
+    }
+    let stale = ["ScaleUp", "Storage", "Resume", "Metadata"].map(|change| format!("stale {change}"));
+    let faulty =
+        ["ScaleUp", "ScaleDown", "Template", "Storage", "Stop", "Resume", "Metadata"].map(|it| format!("request {it}"));
+    assert_eq!(met, stale.into_iter().chain(faulty).collect());
 }
 
 #[test]

@@ -84,6 +84,11 @@ pub fn query(request: &Parts, key: &str) -> Option<String> {
     pairs.find(|(name, _)| name == key).map(|(_, value)| value.into_owned())
 }
 
+/// Whether it is a watch that begins with the objects that exist, in place of a list.
+pub fn is_streaming_list(request: &Parts) -> bool {
+    query(request, "sendInitialEvents").is_some_and(|flag| flag == "true")
+}
+
 /// Replaces parameters of the query.
 pub fn set_query(request: &mut Parts, new: &[(&str, &str)]) {
     let old = form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes());

@@ -1,15 +1,21 @@
 //! The faults that are in force.
 
-use std::time::Duration;
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
 
 use super::Shared;
 use super::call::Parsed;
 use crate::case::{Hitch, Mishap, OnRequest};
 use crate::history::Event;
 
+/// A client library that repeats a throttled request by itself does so within this long.
+const REPEAT_WINDOW: Duration = Duration::from_secs(5);
+
 #[derive(Default)]
 pub struct Faults {
     pub armed: Option<Armed>,
+    /// The digest of the request that was last throttled, and when, until it is repeated.
+    pub throttled: Option<(u64, Instant)>,
     pub holds: Vec<Hold>,
     pub older: Option<Older>,
     /// Requests wait: all of them if it is shut, and all but the spared ones if it is stalled.
@@ -30,13 +36,23 @@ pub struct Armed {
 
 /// Trouble for the watches of some plurals.
 pub struct Hold {
+    /// The step's word for the plurals, which may come to more of them at a later step.
+    pub of: String,
     pub plurals: Vec<String>,
     pub hitch: Hitch,
     pub by: Duration,
-    /// How many watches are yet to expire.
-    pub watches: usize,
+    /// The watches that have met an expiry, each with the resource version that is too old for it, until it has listed.
+    pub expired: HashMap<Selection, Option<String>>,
     /// Its step and its words, until it has had an effect.
     pub unfired: Option<(usize, String)>,
+}
+
+/// What a watch follows. It is the same each time that the watch is resumed.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Selection {
+    pub plural: String,
+    /// The path and the selectors.
+    pub filter: String,
 }
 
 /// An older view of one plural.
@@ -51,7 +67,7 @@ impl Faults {
     pub fn add(&mut self, hold: Hold) {
         if hold.hitch != Hitch::Delay {
             self.breaks.push(hold.plurals.clone());
-            self.holds.retain(|other| other.hitch != Hitch::Cut || other.plurals != hold.plurals);
+            self.holds.retain(|other| other.hitch != Hitch::Cut || other.of != hold.of);
         }
         self.holds.push(hold);
     }
@@ -112,17 +128,47 @@ impl Shared {
         })
     }
 
-    /// Notes that this trouble has had an effect on a watch of `plural`. False if there is no such trouble.
-    pub(super) fn feel(&self, plural: &str, hitch: Hitch) -> bool {
-        let mut felt = false;
+    /// Whether this is the first repeat of the request that was just throttled.
+    pub(super) fn repeats_throttled(&self, digest: impl FnOnce() -> u64) -> bool {
+        let recent = self.faults.borrow().throttled.filter(|(_, at)| at.elapsed() < REPEAT_WINDOW);
+        recent.is_some_and(|(throttled, _)| throttled == digest())
+            && self.change(|faults| faults.throttled.take()).is_some()
+    }
+
+    /// Changes the holds that trouble `plural` in this way. No request waits for such a change.
+    fn each_hold(&self, plural: &str, hitch: Hitch, change: impl FnMut(&mut Hold)) {
         self.faults.send_if_modified(|faults| {
-            let live = |hold: &&mut Hold| hold.is(plural, hitch) && (hitch != Hitch::Expire || hold.watches > 0);
-            if let Some(hold) = faults.holds.iter_mut().find(live) {
-                (felt, hold.watches) = (true, hold.watches.saturating_sub(1));
-                hold.unfired.take().into_iter().for_each(|(step, what)| self.tell(Event::Fault { step, what }));
-            }
+            faults.holds.iter_mut().filter(|hold| hold.is(plural, hitch)).for_each(change);
             false
         });
-        felt
+    }
+
+    /// Notes that this trouble, if there is any, has had an effect on a watch of `plural`.
+    pub(super) fn feel(&self, plural: &str, hitch: Hitch) {
+        self.each_hold(plural, hitch, |hold| {
+            hold.unfired.take().into_iter().for_each(|(step, what)| self.tell(Event::Fault { step, what }));
+        });
+    }
+
+    /// Whether a watch that resumes at `version` is too old. That version stays so, since the client may have left
+    /// before it heard the answer.
+    pub(super) fn expires(&self, selection: &Selection, version: Option<String>) -> bool {
+        let mut expires = false;
+        self.each_hold(&selection.plural, Hitch::Expire, |hold| {
+            let too_old = hold.expired.entry(selection.clone()).or_insert_with(|| version.clone());
+            if *too_old != version {
+                *too_old = None;
+            }
+            expires |= too_old.is_some();
+        });
+        self.feel(&selection.plural, Hitch::Expire);
+        expires
+    }
+
+    /// In a cluster where nothing has changed, a new list has the very version that had expired.
+    pub(super) fn listed(&self, plural: &str) {
+        self.each_hold(plural, Hitch::Expire, |hold| {
+            hold.expired.iter_mut().filter(|(watch, _)| watch.plural == plural).for_each(|(_, old)| *old = None);
+        });
     }
 }

@@ -9,7 +9,7 @@ mod relay;
 mod tests;
 mod watches;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -24,7 +24,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::case::{Hitch, OnRequest};
+use crate::case::{OnRequest, OnWatch};
 use crate::cluster::Write;
 use crate::history::Event;
 use faults::{Armed, Faults, Hold, Older};
@@ -61,10 +61,11 @@ struct Session {
     elected: bool,
     /// The paths of the objects by which it is elected.
     locks: HashSet<String>,
-    /// The plurals that it has listed at any resource version.
+    /// The plurals that it has listed at any resource version, and not since by a streaming list.
     takes_any_version: HashSet<String>,
-    /// How many watches it has open, by plural.
-    watches: HashMap<String, usize>,
+    /// The plurals that it has asked to watch, and those of which it has created an object.
+    watched: HashSet<String>,
+    created: BTreeSet<String>,
     /// How often each request has been recorded since the last step.
     recorded: HashMap<String, u8>,
 }
@@ -155,24 +156,26 @@ impl Proxy {
         self.has_served(plural) && self.shared.session.borrow().locks.is_empty()
     }
 
-    /// Whether the operator watches one of these plurals, or is trying to.
-    pub fn watches(&self, plurals: &[String]) -> bool {
-        let session = self.shared.session.borrow();
-        plurals.iter().any(|plural| session.watches.contains_key(plural))
-    }
-
     /// How late the operator now learns of a change, at most, because a watch is delayed.
     pub fn lag(&self) -> Duration {
         self.shared.faults.borrow().lag()
     }
 
-    /// Troubles the watches of these plurals. `what` is recorded once that has had an effect.
-    pub fn trouble(&self, plurals: &[String], hitch: Hitch, by: Duration, step: usize, what: &str) {
+    /// Troubles the watches that `fault` means, where `own` is the resource's plural. `what` is recorded once that has
+    /// had an effect. Returns false, and does nothing, if the operator has no such watch.
+    pub fn trouble(&self, fault: &OnWatch, own: &str, step: usize, what: &str) -> bool {
         let session = self.shared.session.borrow();
-        let watches = plurals.iter().filter_map(|plural| session.watches.get(plural)).sum::<usize>().max(1);
+        let plurals = fault.plurals(own, &session.created);
+        // An operator may watch a kind for the sake of another resource, and then no event of it ever comes.
+        let is_used = |plural: &String| !fault.is_of_children() || session.created.contains(plural);
+        let met = plurals.iter().any(|plural| session.watched.contains(plural) && is_used(plural));
         drop(session);
-        let hold = Hold { plurals: plurals.to_vec(), hitch, by, watches, unfired: Some((step, what.to_owned())) };
-        self.shared.change(|faults| faults.add(hold));
+        if met {
+            let (of, unfired) = (fault.of.clone(), Some((step, what.to_owned())));
+            let hold = Hold { of, plurals, hitch: fault.hitch, by: fault.by.0, expired: HashMap::new(), unfired };
+            self.shared.change(|faults| faults.add(hold));
+        }
+        met
     }
 
     /// Whether the operator fills its cache of this plural by a list that a lagging API server may answer.

@@ -1,6 +1,8 @@
 //! One request, from the operator to the API server and back.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
+use std::time::Instant;
 
 use bytes::Bytes;
 use http::request::Parts;
@@ -15,7 +17,7 @@ use kube::client::ConfigExt;
 use serde_json::{Value, json};
 
 use super::Shared;
-use super::call::{Parsed, query, set_query};
+use super::call::{Parsed, is_streaming_list, query, set_query};
 use super::watches::Watch;
 use crate::case::{Mishap, Verb};
 use crate::history::Event;
@@ -133,13 +135,13 @@ async fn meddle(
     mut request: Parts,
     body: Bytes,
 ) -> Result<Response<Body>, Broken> {
+    if shared.repeats_throttled(|| digest(&request, &body)) {
+        return Ok(throttled(StatusCode::INTERNAL_SERVER_ERROR));
+    }
     match shared.strike(&parsed, &[Mishap::Error, Mishap::Throttle]) {
         Some(Mishap::Throttle) => {
-            return Ok(failure(
-                StatusCode::TOO_MANY_REQUESTS,
-                "TooManyRequests",
-                "Too many requests, please try again later.",
-            ));
+            shared.change(|faults| faults.throttled = Some((digest(&request, &body), Instant::now())));
+            return Ok(throttled(StatusCode::TOO_MANY_REQUESTS));
         }
         Some(_) => {
             return Ok(failure(StatusCode::INTERNAL_SERVER_ERROR, "InternalError", "etcdserver: leader changed"));
@@ -158,6 +160,7 @@ async fn meddle(
         _ => None,
     };
     let any_version = parsed.call.verb == Verb::List && query(&request, "resourceVersion").as_deref() == Some("0");
+    let streams = is_streaming_list(&request);
     let older = shared
         .faults
         .borrow()
@@ -180,7 +183,10 @@ async fn meddle(
             }
         });
     }
-    record(shared, &parsed, any_version);
+    if parsed.call.verb == Verb::List && parsed.call.succeeded() {
+        shared.listed(&parsed.plural);
+    }
+    record(shared, &parsed, any_version, streams);
     if parsed.call.conditional
         && (!contested && !shared.is_due(&parsed, &[Mishap::Conflict])
             || contested && response.status() == StatusCode::CONFLICT)
@@ -198,12 +204,19 @@ async fn meddle(
     }
 }
 
-fn record(shared: &Shared, parsed: &Parsed, any_version: bool) {
+fn record(shared: &Shared, parsed: &Parsed, any_version: bool, streams: bool) {
     let (call, mut is_news) = (&parsed.call, false);
     shared.session.send_if_modified(|session| {
         let count = session.recorded.entry(format!("{call} {}", call.code)).or_default();
         (is_news, *count) = (*count < REPEATS, count.saturating_add(1));
         session.takes_any_version.extend(any_version.then(|| parsed.plural.clone()));
+        if streams && call.succeeded() {
+            session.takes_any_version.remove(&parsed.plural);
+        }
+        // That is the answer to a server-side apply too. An eviction has it, but is a subresource.
+        if call.code == StatusCode::CREATED && call.resource == parsed.plural {
+            session.created.insert(parsed.plural.clone());
+        }
         matches!(call.verb, Verb::List | Verb::Watch) && call.succeeded() && session.read.insert(parsed.plural.clone())
     });
     if is_news {
@@ -213,6 +226,12 @@ fn record(shared: &Shared, parsed: &Parsed, any_version: bool) {
         crate::cluster::Write::new(&call.verb.to_string(), &parsed.uri, &call.name, call.code)
             .map(|it| listener.send(it));
     }
+}
+
+fn digest(request: &Parts, body: &Bytes) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    (&request.method, &request.uri, body).hash(&mut hasher);
+    hasher.finish()
 }
 
 fn plain(body: Incoming) -> Body {
@@ -236,9 +255,17 @@ fn json_response(body: &Value) -> Response<Body> {
 fn failure(code: StatusCode, reason: &str, message: &str) -> Response<Body> {
     let mut response = json_response(&status(code, reason, message));
     *response.status_mut() = code;
-    if code == StatusCode::TOO_MANY_REQUESTS {
-        response.headers_mut().insert(header::RETRY_AFTER, 1.into());
-    }
+    response
+}
+
+/// The error that an operator gets from its client library once that has given up on a throttled request.
+///
+/// client-go repeats a request only if the answer has a `Retry-After`, so there is none. kube-rs repeats any 429, for
+/// minutes, so a repeat gets the same error under a `code` at which it stops.
+fn throttled(code: StatusCode) -> Response<Body> {
+    let message = "Too many requests, please try again later.";
+    let mut response = failure(StatusCode::TOO_MANY_REQUESTS, "TooManyRequests", message);
+    *response.status_mut() = code;
     response
 }
 

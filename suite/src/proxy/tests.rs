@@ -4,17 +4,19 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use base64::Engine;
+use futures::StreamExt;
+use futures::future::ready;
 use http_body_util::BodyExt;
 use indicatif::MultiProgress;
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use kube::api::AttachParams;
 use kube::client::Body;
+use kube::runtime::watcher;
 use kube::{Api, Client};
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::Proxy;
-use crate::case::Hitch;
 use crate::cluster::wait::{Look, until};
 use crate::cluster::{self, Cluster, Kind, Request};
 use crate::history::{Event, Object};
@@ -31,6 +33,8 @@ struct Rig {
     proxy: Proxy,
     direct: Client,
     proxied: Client,
+    /// Through the proxy too, and repeats a throttled request by itself.
+    retrying: Client,
     stranger: Client,
     told: Arc<Mutex<Vec<Event>>>,
     namespace: String,
@@ -68,10 +72,10 @@ impl Rig {
         let sink = told.clone();
         proxy.tell_to(move |event| sink.lock().unwrap().push(event));
         proxy.admit(token);
-        let client = |proxied: bool, token: &str| {
+        let client = |proxied: bool, token: &str, retries: bool| {
             let mut config = cluster.config().clone();
             (config.auth_info, config.default_retry) =
-                (serde_json::from_value(json!({"token": token})).unwrap(), false);
+                (serde_json::from_value(json!({"token": token})).unwrap(), retries);
             if proxied {
                 let pem: String = proxy.authority().lines().filter(|line| !line.starts_with('-')).collect();
                 config.root_cert = Some(vec![base64::engine::general_purpose::STANDARD.decode(pem).unwrap()]);
@@ -79,8 +83,9 @@ impl Rig {
             }
             Client::try_from(config).unwrap()
         };
-        let (direct, proxied, stranger) = (client(false, token), client(true, token), client(true, "another"));
-        let rig = Self { proxy, direct, proxied, stranger, told, namespace, cluster };
+        let (direct, proxied) = (client(false, token, false), client(true, token, false));
+        let (retrying, stranger) = (client(true, token, true), client(true, "another", false));
+        let rig = Self { proxy, direct, proxied, retrying, stranger, told, namespace, cluster };
         let allowed = until("the rights", PATIENCE, || async {
             let code = rig.get(&rig.direct, "", JSON).await.0;
             Ok::<_, cluster::Error>(if code == 200 { Look::Done(()) } else { Look::Waiting(code.to_string()) })
@@ -133,8 +138,6 @@ impl Rig {
         let rest = format!("?watch=1&labelSelector=ours&allowWatchBookmarks=true&{query}");
         let watch = async |client| self.send(client, "GET", &rest, JSON, b"").await.unwrap().into_body();
         let (direct, proxied) = tokio::join!(watch(&self.direct), watch(&self.proxied));
-        // A bookmark comes two seconds before a watch times out, if it has since its start left out a change.
-        self.ask(&self.direct, "POST", "", JSON, br#"{"metadata": {"generateName": "unlabelled"}}"#).await;
         let events = async |watch: Body| {
             let body = watch.collect().await.unwrap().to_bytes();
             let mut events: Vec<Value> =
@@ -157,6 +160,12 @@ impl Rig {
 
     fn arm(&self, fault: Value) {
         self.proxy.arm(&serde_json::from_value(fault).unwrap(), 7);
+    }
+
+    /// The step's words are those of `hitch`.
+    fn trouble(&self, of: &str, hitch: &str) -> bool {
+        let fault = serde_json::from_value(json!({"of": of, "do": hitch, "by": "1h"})).unwrap();
+        self.proxy.trouble(&fault, "toys", 7, hitch)
     }
 
     /// The faults that have fired since the last call.
@@ -212,10 +221,26 @@ async fn assert_changes_nothing(rig: &Rig) {
     }
     assert_eq!(names, ["a", "b", "c"]);
 
-    assert_eq!(
-        rig.same_events(&format!("timeoutSeconds=6&resourceVersion={}", version(&created))).await,
-        ["ADDED", "ADDED", "BOOKMARK"]
-    );
+    let streaming =
+        "timeoutSeconds=2&sendInitialEvents=true&resourceVersionMatch=NotOlderThan&fieldSelector=metadata.name%3Da";
+    assert_eq!(rig.same_events(streaming).await, ["ADDED", "BOOKMARK"]);
+}
+
+/// This client has no ordinary list to fall back to.
+async fn assert_a_streaming_list_fills_a_cache_with_the_present(rig: &Rig) {
+    let old = version(&rig.apply(&rig.direct, "b", "7").await);
+    rig.apply(&rig.direct, "b", "8").await;
+    rig.proxy.show_older("configmaps", old.parse().unwrap(), 7);
+    for client in [&rig.direct, &rig.proxied] {
+        let streaming = watcher::Config::default().streaming_lists().fields("metadata.name=b");
+        let events = watcher(Api::<ConfigMap>::namespaced(client.clone(), &rig.namespace), streaming);
+        let events = events.map(Result::unwrap).take_while(|event| ready(!matches!(event, watcher::Event::InitDone)));
+        let events: Vec<_> = events.collect().await;
+        let Some(watcher::Event::InitApply(map)) = events.last() else { panic!("{events:?}") };
+        assert_eq!(json!(map.data), json!({"a": "8"}));
+    }
+    assert!(!rig.proxy.takes_older_view("configmaps"));
+    assert_eq!(rig.proxy.heal(), ["show an older view"]);
 }
 
 async fn assert_exec_goes_through(rig: &Rig) {
@@ -257,7 +282,13 @@ async fn assert_requests_fail(rig: &Rig) {
     );
 
     rig.arm(json!({"do": "throttle"}));
-    assert_eq!(rig.apply(&rig.proxied, "b", "2").await.0, 429);
+    let refused = rig.send(&rig.proxied, "DELETE", "/b", JSON, b"").await.unwrap();
+    // With this header, client-go would keep the error from the operator.
+    assert_eq!((refused.status().as_u16(), refused.headers().get("retry-after")), (429, None));
+    rig.arm(json!({"do": "throttle"}));
+    let maps = Api::<ConfigMap>::namespaced(rig.retrying.clone(), &rig.namespace);
+    let error = maps.delete("b", &Default::default()).await.unwrap_err();
+    assert!(matches!(&error, kube::Error::Api(status) if status.code == 429), "{error}");
     assert_eq!(parse(&rig.get(&rig.direct, "/b", JSON).await)["data"]["a"], "1");
 
     // A write that names no version cannot conflict, and the one that does meets the API server's own refusal.
@@ -274,19 +305,21 @@ async fn assert_requests_fail(rig: &Rig) {
     rig.arm(json!({"do": "stall"}));
     rig.apply(&rig.proxied, "b", "4").await;
     assert!(is_silent(rig.get(&rig.proxied, "/b", JSON)).await);
-    assert_eq!((rig.proxy.heal(), rig.get(&rig.proxied, "/b", JSON).await.0, rig.fired().len()), (vec![], 200, 4));
+    assert_eq!((rig.proxy.heal(), rig.get(&rig.proxied, "/b", JSON).await.0, rig.fired().len()), (vec![], 200, 5));
 
     rig.arm(json!({"do": "kill", "resource": "pods"}));
     assert_eq!(rig.proxy.heal(), ["kill the operator after the next `write pods`"]);
 }
 
 async fn assert_watches_suffer(rig: &Rig) {
-    let (plurals, long) = (["configmaps".to_owned()], Duration::from_secs(3600));
     let old = version(&rig.apply(&rig.direct, "b", "5").await);
     let mut watch = rig.watch(&old).await;
-    rig.proxy.trouble(&plurals, Hitch::Delay, long, 7, "delay");
+    // A kind that it watches and never creates is none of its workloads.
+    let sets = http::Request::get("/apis/apps/v1/statefulsets?watch=1").body(Body::empty()).unwrap();
+    rig.proxied.send(sets).await.unwrap();
+    assert!(!rig.trouble("workloads", "delay") && !rig.trouble("pods", "delay") && rig.trouble("children", "delay"));
     let new = version(&rig.apply(&rig.direct, "b", "6").await);
-    assert!(is_silent(watch.frame()).await && rig.proxy.lag() == long);
+    assert!(is_silent(watch.frame()).await && rig.proxy.lag() == Duration::from_secs(3600));
     until("the delay", PATIENCE, || async {
         Ok::<_, cluster::Error>(if rig.fired() == ["delay"] { Look::Done(()) } else { Look::Waiting(String::new()) })
     })
@@ -295,11 +328,15 @@ async fn assert_watches_suffer(rig: &Rig) {
     rig.proxy.heal();
     assert_eq!(next_event(&mut watch).await["object"]["data"]["a"], "6");
 
-    rig.proxy.trouble(&plurals, Hitch::Cut, long, 7, "cut");
+    assert!(rig.trouble("configmaps", "cut"));
     let mut resumed = std::pin::pin!(rig.watch(&new));
     assert!(watch.frame().await.unwrap().is_err() && is_silent(&mut resumed).await);
-    rig.proxy.trouble(&plurals, Hitch::Expire, long, 7, "expire");
-    assert_eq!(next_event(&mut resumed.await).await["object"]["code"], 410);
+    assert!(rig.trouble("configmaps", "expire"));
+    // A client that left before it read the answer gets that again, until it has listed.
+    drop(resumed.await);
+    assert_eq!(next_event(&mut rig.watch(&new).await).await["object"]["code"], 410);
+    rig.get(&rig.proxied, "", JSON).await;
+    assert!(is_silent(rig.watch(&new).await.frame()).await);
     assert_eq!((rig.proxy.heal(), rig.fired()), (vec![], vec!["cut".to_owned(), "expire".to_owned()]));
 
     // Only a list that allows any version is shown an older one, and its watch then lags too.
@@ -335,20 +372,18 @@ async fn it_changes_nothing_but_what_a_fault_asks_for() {
         assert_eq!(rig.fired(), [""; 0]);
         assert_requests_fail(&rig).await;
         assert_watches_suffer(&rig).await;
+        assert_a_streaming_list_fills_a_cache_with_the_present(&rig).await;
         assert_an_election_shows(&rig).await;
     };
     tokio::time::timeout(PATIENCE, all).await.unwrap();
 }
 
-/// The local cluster's etcd is too old for streaming lists.
+/// There the API server has a watch cache, which the local cluster's lacks.
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs a running kind cluster"]
 async fn on_a_running_kind_cluster_streaming_lists_go_through() {
     let context = Some(std::env::var("SHAKEDOWN_CONTEXT").expect("this test needs SHAKEDOWN_CONTEXT"));
     let rig = Rig::start(&Request { kind: Kind::Kind, context, ..Request::default() }).await;
     assert_changes_nothing(&rig).await;
-    let streaming =
-        "timeoutSeconds=2&sendInitialEvents=true&resourceVersionMatch=NotOlderThan&fieldSelector=metadata.name%3Da";
-    assert_eq!(rig.same_events(streaming).await, ["ADDED", "BOOKMARK"]);
     rig.cluster.stop().await.unwrap();
 }

@@ -13,8 +13,8 @@ use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Shared;
-use super::call::query;
-use super::faults::Faults;
+use super::call::{is_streaming_list, query};
+use super::faults::{Faults, Selection};
 use super::relay::{Body, Broken};
 use crate::case::Hitch;
 
@@ -32,14 +32,17 @@ pub struct Watch {
 impl Watch {
     /// Returns when the request may go on, or with nothing if it has expired.
     pub async fn open(shared: Arc<Shared>, plural: &str, request: &Parts) -> Option<Self> {
-        shared.session.send_modify(|session| *session.watches.entry(plural.to_owned()).or_default() += 1);
-        let mut watch = Self { shared, plural: plural.to_owned(), breaks: 0 };
-        let mut faults = watch.shared.faults.subscribe();
+        shared.session.send_modify(|session| _ = session.watched.insert(plural.to_owned()));
+        shared.feel(plural, Hitch::Cut);
+        let mut faults = shared.faults.subscribe();
         let open = faults.wait_for(|faults| faults.hold(plural, Hitch::Cut).is_none()).await;
-        watch.breaks = open.map_or(0, |faults| faults.breaks.len());
-        let resumes = query(request, "resourceVersion").is_some_and(|version| !["", "0"].contains(&version.as_str()));
-        let expired = watch.shared.feel(plural, Hitch::Expire) && resumes;
-        (!expired || query(request, "sendInitialEvents").is_some()).then_some(watch)
+        let breaks = open.map_or(0, |faults| faults.breaks.len());
+        let resumes_at = query(request, "resourceVersion")
+            .filter(|version| !["", "0"].contains(&version.as_str()) && !is_streaming_list(request));
+        let selectors = ["labelSelector", "fieldSelector"].map(|key| query(request, key));
+        let selection =
+            Selection { plural: plural.to_owned(), filter: format!("{} {selectors:?}", request.uri.path()) };
+        (!shared.expires(&selection, resumes_at)).then_some(Self { shared, plural: selection.plural, breaks })
     }
 
     pub fn body(self, mut upstream: Incoming) -> Body {
@@ -88,14 +91,5 @@ impl Watch {
             self.shared.feel(&self.plural, Hitch::Delay);
             let _ = tokio::time::timeout(left, faults.changed()).await;
         }
-    }
-}
-
-impl Drop for Watch {
-    fn drop(&mut self) {
-        // The entry stays: an operator whose watch has just ended is about to begin the next.
-        self.shared
-            .session
-            .send_modify(|session| _ = session.watches.entry(self.plural.clone()).and_modify(|open| *open -= 1));
     }
 }

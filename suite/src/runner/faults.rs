@@ -26,9 +26,7 @@ impl Trial<'_> {
         let proxy = self.proxy()?;
         if control == Control::RestartStale {
             if !proxy.takes_older_view(self.plural) {
-                self.skip(
-                    "the operator fills its cache by a consistent or a streaming list, so it cannot meet an older view",
-                );
+                self.skip("the operator fills its cache by a consistent or a streaming list, which gets no older view");
                 return Ok(());
             }
             proxy.show_older(self.plural, self.state(|state| state.older_view).ok_or("there is no older view")?, step);
@@ -50,8 +48,16 @@ impl Trial<'_> {
         Ok(())
     }
 
-    /// Kills the operator whenever a fault asks for that, and starts it again. It returns only what went wrong.
+    /// Looks after the operator while the steps are taken. It returns only what went wrong.
     pub(super) async fn reap(&self) -> String {
+        tokio::select! {
+            denial = self.operator.denied() => denial.to_string(),
+            why = self.restart_when_killed() => why,
+        }
+    }
+
+    /// Kills the operator whenever a fault asks for that, and starts it again.
+    async fn restart_when_killed(&self) -> String {
         let Some(proxy) = self.proxy else { return std::future::pending().await };
         loop {
             proxy.killed().await;
@@ -65,16 +71,22 @@ impl Trial<'_> {
         }
     }
 
-    /// An operator that waits for a command in a pod is at work, and gets until the deadline.
+    /// An operator that waits for a command in a pod, or for a slow API server, is at work and gets until the deadline.
     pub(super) async fn await_fault(&self) -> Result<(), String> {
-        let (timing, began) = (self.profile.spec.timing, Instant::now());
-        let (patience, mut at_work) = (timing.patience().0, began);
-        while at_work.elapsed() < patience && began.elapsed() < timing.deadline().0 {
-            if tokio::time::timeout(patience / 16, self.proxy()?.fired()).await.is_ok() {
+        let (proxy, timing, began) = (self.proxy()?, self.profile.spec.timing, Instant::now());
+        let (patience, mut at_work) = (timing.patience().0 + proxy.lag(), began);
+        while began.elapsed() < timing.deadline().0 {
+            if tokio::time::timeout(patience / 16, proxy.fired()).await.is_ok() {
                 break;
             }
             if self.is_executing(patience) || self.pulse.starved_within(patience) {
                 at_work = Instant::now();
+            }
+            // This times the API server.
+            self.drain().await?;
+            let quiet = at_work.elapsed();
+            if quiet >= patience.max(self.pulse.explains(quiet + patience)) {
+                break;
             }
         }
         self.disarm()
@@ -87,11 +99,12 @@ impl Trial<'_> {
     }
 
     pub(super) fn trouble_watch(&self, fault: &OnWatch, step: usize) -> Result<(), String> {
-        let (proxy, plurals) = (self.proxy()?, fault.plurals(self.plural));
-        if proxy.watches(&plurals) {
-            proxy.trouble(&plurals, fault.hitch, fault.by.0, step, &self.script.steps[step].title);
-        } else {
-            self.skip(&format!("the operator does not watch {}", plurals.join(" or ")));
+        if !self.proxy()?.trouble(fault, self.plural, step, &self.script.steps[step].title) {
+            self.skip(&match fault.of.as_str() {
+                _ if fault.is_of_children() => format!("the operator watches none of the {} that it creates", fault.of),
+                "resource" => format!("the operator does not watch {}", self.plural),
+                plural => format!("the operator does not watch {plural}"),
+            });
         }
         Ok(())
     }

@@ -41,6 +41,23 @@ impl fmt::Display for Swept {
     }
 }
 
+impl Swept {
+    /// What a pass does not cover, if any point was not tried.
+    fn gaps(&self) -> Option<String> {
+        let untried = self.points.checked_sub(self.tried).filter(|untried| *untried > 0)?;
+        let causes = [
+            (untried.saturating_sub(self.unsent), "--sweep-runs left out"),
+            (self.unsent, "the operator did not repeat the request of"),
+        ];
+        let causes = causes.iter().filter(|(count, _)| *count > 0).map(|(count, cause)| format!("{cause} {count}"));
+        Some(format!(
+            "{untried} of {} points were not tried: {}",
+            self.points,
+            causes.collect::<Vec<_>>().join(", and ")
+        ))
+    }
+}
+
 /// How much a run tells. A known failure, a refusal or any other skip must not hide behind a pass.
 fn weight(record: &Record) -> u8 {
     match record.judgement.verdict {
@@ -49,6 +66,11 @@ fn weight(record: &Record) -> u8 {
         Verdict::Inconclusive => 2,
         Verdict::Fail => 3,
     }
+}
+
+/// Adds to what is said beside the verdict.
+fn remark(judgement: &mut Judgement, more: Option<String>) {
+    judgement.reason = judgement.reason.take().into_iter().chain(more).reduce(|one, other| format!("{one}; {other}"));
 }
 
 /// A sweep under way.
@@ -80,7 +102,7 @@ impl Session {
         if record.judgement.verdict == Verdict::Pass && variants.len() < case.spec.variants.len() {
             let ran =
                 format!("the profile can promise {} of its {} variants", variants.len(), case.spec.variants.len());
-            record.judgement.reason.get_or_insert(ran);
+            remark(&mut record.judgement, Some(ran));
         }
         record
     }
@@ -125,6 +147,8 @@ impl Session {
         } else if record.judgement.verdict == Verdict::Pass && swept.tried <= swept.unsent {
             let why = format!("too few faults fired: the operator's requests differ from run to run; {swept}");
             record.judgement = Judgement { verdict: Verdict::Inconclusive, reason: Some(why), ..record.judgement };
+        } else if record.judgement.verdict == Verdict::Pass {
+            remark(&mut record.judgement, swept.gaps());
         }
         Record { sweep: Some(swept), seconds: before + began.elapsed().as_secs_f64(), ..record }
     }
@@ -153,5 +177,31 @@ impl Session {
             }
         }
         none_left.cancel();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    #[rstest]
+    #[case(9, 0, None)]
+    #[case(4, 0, Some("5 of 9 points were not tried: --sweep-runs left out 5"))]
+    #[case(8, 1, Some("1 of 9 points were not tried: the operator did not repeat the request of 1"))]
+    #[case(
+        4,
+        2,
+        Some(
+            "5 of 9 points were not tried: --sweep-runs left out 3, and the operator did not repeat the request of 2"
+        )
+    )]
+    fn a_pass_names_the_points_that_it_does_not_cover(
+        #[case] tried: usize,
+        #[case] unsent: usize,
+        #[case] gaps: Option<&str>,
+    ) {
+        assert_eq!(Swept { points: 9, tried, unsent, ..Swept::default() }.gaps().as_deref(), gaps);
     }
 }

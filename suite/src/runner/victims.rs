@@ -5,15 +5,18 @@ use std::sync::Arc;
 use crate::case::{Action, Patients, Seat};
 use crate::history::{Object, State, Tracked};
 
+const WORKLOAD: &str = "StatefulSet, Deployment or ReplicaSet";
+
 /// The objects that a step will act on, or why there are none.
 pub fn victims(action: &Action, state: &State) -> Result<Vec<Arc<Object>>, String> {
     let members = || (0..state.sizes.len()).flat_map(|group| state.pods(group)).filter(|pod| !pod.terminating);
     let lack = |group: usize, what: &str| format!("group {} has no {what} to act on", state.script.groups[group].name);
     let resource = || state.resource().ok_or("the resource is gone");
+    bare_group_ahead(state).map_or(Ok(()), |group| Err(lack(group, WORKLOAD)))?;
     let chosen: Vec<&Tracked> = match *action {
         Action::DeleteWorkload { group } | Action::Disown { group } | Action::Orphan { group } => {
             let workload = state.workloads(group).into_iter().find(|it| it.replicas() != Some(0) && !it.terminating);
-            let workload = workload.ok_or_else(|| lack(group, "StatefulSet, Deployment or ReplicaSet"))?;
+            let workload = workload.ok_or_else(|| lack(group, WORKLOAD))?;
             if workload.owner.is_none() && matches!(action, Action::Disown { .. }) {
                 return Err(format!("{} has no owner to lose", workload.now));
             }
@@ -52,10 +55,38 @@ pub fn victims(action: &Action, state: &State) -> Result<Vec<Arc<Object>>, Strin
     Ok(chosen.into_iter().map(|object| object.now.clone()).collect())
 }
 
+/// A group of bare pods whose workload the case is about to need, with only resizes and writes left before that.
+fn bare_group_ahead(state: &State) -> Option<usize> {
+    let prepares = |action: &&Action| ["settle", "write", "scale"].contains(&action.word());
+    let next = state.script.actions().skip(state.step? + 1).find(|action| !prepares(action))?;
+    let (Action::DeleteWorkload { group } | Action::Disown { group } | Action::Orphan { group }) = *next else {
+        return None;
+    };
+    let settled = matches!(state.action(), Some(Action::Settle { .. }));
+    (settled && !state.pods(group).is_empty() && state.workloads(group).is_empty()).then_some(group)
+}
+
 fn seated(state: &State, seat: Seat) -> Option<&Tracked> {
     let mut pods = state.pods(seat.group);
     pods.retain(|pod| !pod.terminating);
 
     let leader = pods.iter().find(|pod| state.shares.iter().any(|share| share.writes && share.pod == pod.name));
     if seat.last { pods.last() } else { leader.or(pods.first()) }.copied()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::story::Story;
+
+    #[test]
+    fn bare_pods_are_noticed_before_the_steps_that_lead_up_to_a_workload_s_deletion() {
+        let chosen = |story: &mut Story| {
+            let mut state = story.state();
+            state.script = story.scale(2).settling().step(Action::Disown { group: 0 }, &[]).history.script.clone();
+            victims(&state.script.steps[2].action, &state).map(|chosen| chosen.len())
+        };
+        assert_eq!(chosen(&mut Story::settled(1, "")), Ok(0));
+        assert!(chosen(Story::created(1, "").bare_pod("db-0").settle()).unwrap_err().contains("has no StatefulSet"));
+    }
 }

@@ -59,7 +59,8 @@ impl<'a> Sweep<'a> {
                     phase = current.filter(|phase| acts(self.phases[*phase]));
                 }
                 Event::Asked(call) if call.verb != Verb::Watch => {
-                    let class = phase.map(|phase| (phase, call.verb, call.resource.as_str(), pattern(&call.name)));
+                    let name = pattern(&call.name, &clean.script.namespace);
+                    let class = phase.map(|phase| (phase, call.verb, call.resource.as_str(), name));
                     class.into_iter().for_each(|class| classes.entry(class).or_default().push(call));
                 }
                 _ => {}
@@ -122,10 +123,13 @@ impl<'a> Sweep<'a> {
     }
 }
 
-/// The name with `*` for each part that has a digit.
-fn pattern(name: &str) -> String {
-    let parts = name.split('-').map(|part| if part.contains(|c: char| c.is_ascii_digit()) { "*" } else { part });
-    parts.collect::<Vec<_>>().join("-")
+/// The name with `*` for what may differ in the next run: the namespace, and each part that is a number or random.
+fn pattern(name: &str, namespace: &str) -> String {
+    // Kubernetes makes its random suffixes of five characters, and uses no vowel.
+    let is_random = |part: &str| part.len() >= 5 && !part.contains(['a', 'e', 'i', 'o', 'u', 'y', '*']);
+    let varies = |part: &str| part.contains(|c: char| c.is_ascii_digit()) || is_random(part);
+    let name = name.replace(namespace, "*");
+    name.split('-').map(|part| if varies(part) { "*" } else { part }).collect::<Vec<_>>().join("-")
 }
 
 /// Which of a class's requests get this fault, counted as the proxy counts them.

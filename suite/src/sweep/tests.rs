@@ -43,3 +43,10 @@ fn a_sweep_drops_equivalent_points_and_gives_a_run_one_for_each_phase() {
     story.add(Event::Fault { step: 5, what: String::new() });
     assert_eq!(sweep.fired(&runs[0], &story.history), runs[0][1..]);
 }
+
+#[test]
+fn a_point_fits_the_names_of_the_next_run() {
+    let patterns =
+        ["db-0", "db-xkqzb", "db-tls", "sweep-bcdfgh-db", "db.sweep-bcdfgh", ""].map(|it| pattern(it, "sweep-bcdfgh"));
+    assert_eq!(patterns, ["db-*", "db-*", "db-tls", "*-db", "db.*", ""]);
+}

@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::syntax::{self, Create};
-use super::{Action, Assertion, Case, Edit, Group, Mishap, Need, Script, Step, Target};
+use super::{Action, Assertion, Case, Control, Edit, Group, Mishap, Need, Script, Step, Target};
 use crate::input::{self, Error, Expression, Vars, nearest};
 use crate::profile::{self, Change, Loaded, Promises, Role, choose};
 
@@ -164,6 +164,7 @@ impl Planner<'_> {
             Ok((_, Action::Edit(edit))) if refusals.iter().any(|refusal| refusal.of == edit.change) => {
                 "the operator refuses this change".into()
             }
+            Ok((_, action)) if self.has_lost_its_point(&action) => "the step that it follows was left out".into(),
             Err(Stop::Skip(why)) => why,
             planned => {
                 *self = trial;
@@ -171,6 +172,18 @@ impl Planner<'_> {
             }
         };
         Ok((format!("do nothing ({why})"), Action::Omitted))
+    }
+
+    /// Whether an optional step only winds up, or builds on, one that was left out.
+    fn has_lost_its_point(&self, action: &Action) -> bool {
+        let mut earlier = self.steps.iter().rev().map(|step| &step.action);
+        let follows = matches!(
+            action,
+            Action::Edit(Edit { change: Change::Resume, .. })
+                | Action::Operator(Control::RestartStale)
+                | Action::Hold { .. }
+        );
+        follows && matches!(earlier.find(|it| !matches!(it, Action::Settle { .. })), Some(Action::Omitted))
     }
 
     fn step(&mut self, step: &syntax::Step) -> Result<(String, Action), Stop> {
