@@ -1,11 +1,16 @@
 apiVersion: shakedown/v1
 kind: Case
 name: kill-majority
-description: A cluster must form again after most of its pods are deleted, and after all are.
+description: A cluster must not stay ready while all of its pods are down, and must form again after most or all are deleted.
 tags: [extended]
 origin: https://github.com/pravega/zookeeper-operator/issues/92
 steps:
   - create: {redundant: true}
+  - settle
+  # This comes before any key is written, since an application may save its data only when it is stopped in order.
+  - optional: {onPods: {of: all, do: crash}}
+  - optional: {hold: 1}
+  - heal
   - settle
   - write: 10
   - keepWriting
