@@ -1,6 +1,7 @@
 //! What the record of a case says about why it stopped.
 
 use crate::history::{Detail, Event, Log, State};
+use crate::operator::crash;
 use crate::runner::Record;
 
 const LOG_LINES: usize = 8;
@@ -68,8 +69,9 @@ impl<'a> Evidence<'a> {
 
     fn end_of(&self, title: &str, log: &Log) -> String {
         let lines = log.lines();
-        let last = lines[lines.len().saturating_sub(LOG_LINES)..].iter();
-        let text: String = last.map(|(_, line)| format!("\n    {}", self.cut(line))).collect();
+        let lines: Vec<_> = lines.iter().map(|(_, line)| line.as_str()).collect();
+        let last = crash::end_with_causes(&lines, LOG_LINES, LOG_LINES);
+        let text: String = last.iter().map(|line| format!("\n    {}", self.cut(line))).collect();
         if text.is_empty() { text } else { format!("\n  {title} ends:{text}") }
     }
 

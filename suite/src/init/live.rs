@@ -147,11 +147,12 @@ impl<'a> Live<'a> {
     /// The last lines of the operator's log, indented for a message.
     pub fn log_end(&self) -> String {
         let lines = lock(&self.log).lines();
-        let lines = lines[lines.len().saturating_sub(LOG_LINES)..].iter();
+        let lines: Vec<_> = lines.iter().map(|(_, line)| line.as_str()).collect();
+        let lines = crate::operator::crash::end_with_causes(&lines, LOG_LINES, LOG_LINES);
         // Secrets go first, since a part of one could not be recognised.
         let secrets = self.operator.secrets();
         let clean = |line: &str| secrets.iter().fold(line.to_owned(), |line, secret| line.replace(secret, "REDACTED"));
-        lines.map(|(_, line)| format!("\n    {:.300}", clean(line))).collect()
+        lines.iter().map(|line| format!("\n    {:.300}", clean(line))).collect()
     }
 
     /// In a cluster that stays, the sample goes first, while the operator can still finalize it.

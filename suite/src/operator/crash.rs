@@ -41,8 +41,13 @@ pub fn causes(lines: &[&str]) -> Vec<usize> {
             causes.push(index);
         }
     }
-    causes.dedup();
-    causes.split_off(causes.len().saturating_sub(MOST_CAUSES))
+    // A program that was started again may have crashed in the same way.
+    let mut told = BTreeSet::new();
+    causes.reverse();
+    causes.retain(|cause| told.insert(lines[*cause]));
+    causes.truncate(MOST_CAUSES);
+    causes.reverse();
+    causes
 }
 
 /// Whether the line at `index` is part of a stack trace. Go indents only the second line of each frame.
@@ -100,6 +105,11 @@ mod tests {
         let end = end_with_causes(&lines, 15, 3);
         assert!(wanted.iter().all(|cause| end.iter().any(|line| line == cause)) && end.len() < 25, "{end:#?}");
         assert_eq!(end.last().map(String::as_str), lines.last().copied());
+    }
+
+    #[test]
+    fn a_crash_that_comes_again_is_told_once() {
+        assert_eq!(fatal_causes(&["panic: nil map", "starting", "panic: nil map"]), [2]);
     }
 
     #[test]

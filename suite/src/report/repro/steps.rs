@@ -62,7 +62,10 @@ impl Writer<'_> {
                 self.using("delete", format!("delete_first workload {}", group(chosen)))
             }
             Action::DeletePod { group: chosen } => self.using("delete", format!("delete_first pod {}", group(chosen))),
-            Action::Disown { group: chosen } => self.using("disown", format!("disown_workload {}", group(chosen))),
+            Action::Disown { group: chosen } => {
+                let disown = self.using("disown", format!("disown_workload {}", group(chosen)));
+                self.note("disowned").into_iter().chain(disown).collect()
+            }
             Action::Run { command } => {
                 self.parts.add("within");
                 self.parts.add("workdir");

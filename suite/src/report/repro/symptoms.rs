@@ -98,6 +98,9 @@ fn check(violation: &Violation, probes: &Probes) -> Result<&'static str, String>
         "converges" if violation.message.starts_with("the pods are as wanted, but") => {
             Err("the bug is in the profile's `ready`, a CEL expression, which kubectl cannot evaluate".into())
         }
+        "converges" if violation.message.starts_with("children keep labels") => {
+            Err("the bug is in the labels or annotations of the resource's children, which it does not compare".into())
+        }
         "assertion" => Err("the bug is in a CEL assertion, which kubectl cannot evaluate".into()),
         "membership" => asks("members", &probes.members).map(|()| "membership"),
         "data" => asks("write", &probes.write).and(asks("read", &probes.read)).map(|()| "data"),
@@ -110,6 +113,9 @@ fn check(violation: &Violation, probes: &Probes) -> Result<&'static str, String>
 
 /// With no audit log to tell who deleted what, the script looks only for the kind of loss that was reported.
 fn victim(message: &str) -> &'static str {
+    if message.contains("which deleted claim") {
+        return "claim";
+    }
     let starts =
         [("the operator scaled", "size"), ("the operator deleted claim", "claim"), ("the operator deleted pod", "pod")];
     starts.into_iter().find(|(start, _)| message.starts_with(start)).map_or("workload", |(_, victim)| victim)

@@ -137,6 +137,16 @@ const SETTLED: [&str; 5] =
     ["ADDED db-0 p0 1", "ADDED db-1 p1 2", "ADDED db db 3 2", "ADDED data-db-0 c0 4", "ADDED data-db-1 c1 5"];
 
 #[test]
+fn the_script_looks_for_what_was_reported_or_declines() {
+    let script =
+        |check, message| std::fs::read_to_string(written(check, message, false).path().join("repro.sh")).unwrap();
+    let scaled = script("no-destroy", "the operator scaled x down under `whenScaled: Delete`, which deleted claim y");
+    assert!(scaled.contains("victim=claim\n"), "{scaled}");
+    let stale = script("converges", "children keep labels or annotations that the resource no longer has");
+    assert!(stale.ends_with("exit 2\n") && stale.contains("labels or annotations of the resource"), "{stale}");
+}
+
+#[test]
 fn only_what_the_progress_pattern_matches_is_progress() {
     let script = std::fs::read_to_string(written("membership", "", true).path().join("repro.sh")).unwrap();
     let pattern = script.lines().find(|line| line.starts_with("progress_in_answer()")).unwrap();
@@ -318,7 +328,8 @@ fn claims_are_told_apart_by_uid(
 #[case("victim=pod", "p0", "Pod db-0 was deleted")]
 #[case("victim=pod since_settled=' edit'", "p0", "")]
 #[case("victim=workload", "db db", "StatefulSet db was deleted")]
-#[case("victim=workload recreates_workloads=1", "db db", "")]
+#[case("victim=workload recreates_workloads=1 since_settled=' edit'", "db db", "")]
+#[case("victim=workload recreates_workloads=1", "db db", "StatefulSet db was deleted")]
 #[case("victim=workload since_settled=' deleted:db'", "db db", "")]
 fn only_what_is_wanted_can_be_destroyed(#[case] setting: &str, #[case] lost: &str, #[case] bug: &str) {
     let left: Vec<_> = SETTLED.into_iter().filter(|row| !row.contains(lost)).collect();

@@ -25,7 +25,7 @@ check_destroyed() {
         if (home in old || (replaces_failed && member[p] in failed)) continue
         calm = since !~ /edit|opaque/ && !index(since, " disturbed:" g " ") && !(member[p] in failed)
         if (victim == "pod" && calm && lost(p)) what = title[p]
-        if (victim == "workload" && home in title && lost(home) && !(recreates && p in live)) what = title[home]
+        if (victim == "workload" && home in title && lost(home) && !(recreates && since ~ /edit|opaque|disowned/ && p in live)) what = title[home]
         for (i = split(mounts[p], list, " "); i > 0; i--)
           if (victim == "claim" && list[i] in claim_uid && lost(claim_uid[list[i]])) what = "claim " list[i]
         # One StatefulSet sheds its highest ordinals. Any other arrangement may give up whichever members it likes.

@@ -11,7 +11,7 @@ disown_workload() {
 # An operator may leave that workload alone, if it says so in a warning or a condition. The bug is the silence.
 accept_explanation() {
   [ -n "$disowned" ] || return 0
-  local said words='(^|[^a-z])(own(s|ed|er[a-z]*)|(un|not)owned|adopt[a-z]*|already ?exists|(controlled|managed) by)([^a-z]|$)'
+  local said words='(^|[^a-z])(own(s|ed|er[a-z]*)|(un|not)owned|adopt[a-z]*|(controlled|managed) by)([^a-z]|$)'
   new_events "$work/events-before-disowning" | sed -n 's/^[^ ]* Warning //p' >"$work/said"
   kubectl get "${resource[@]}" -o jsonpath='{range .status.conditions[*]}{.reason}: {.message}{"\n"}{end}' >>"$work/said"
   if said=$(grep -F -- "$disowned" "$work/said" | grep -Ei -- "$words"); then
