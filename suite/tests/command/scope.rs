@@ -31,7 +31,9 @@ async fn cluster_roles_work_in_the_namespace_and_nowhere_else() {
     first.exits(0);
 
     let config = Config::from_custom_kubeconfig(Kubeconfig::read_from(&kubeconfig).unwrap(), &Default::default()).await;
-    let client = Client::try_from(Config { proxy_url: None, ..config.unwrap() }).unwrap();
+    let mut config = config.unwrap();
+    config.proxy_url = None;
+    let client = Client::try_from(config).unwrap();
     let (create, team) = (Default::default(), "other-team");
     Api::<Namespace>::all(client.clone()).create(&create, &object(json!({"metadata": {"name": team}}))).await.unwrap();
     let kind = ApiResource::from_gvk(&GroupVersionKind::gvk("reference.shakedown.test", "v1", "ValkeyCluster"));
