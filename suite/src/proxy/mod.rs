@@ -11,8 +11,8 @@ mod watches;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::net::SocketAddr;
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::{Duration, Instant};
 
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -66,6 +66,8 @@ struct Session {
     /// The plurals that it has asked to watch, and those of which it has created an object.
     watched: HashSet<String>,
     created: BTreeSet<String>,
+    /// When each command that it runs in a pod began. The exec's connection keeps that alive.
+    execs: Vec<Weak<Instant>>,
     /// How often each request has been recorded since the last step.
     recorded: HashMap<String, u8>,
 }
@@ -154,6 +156,12 @@ impl Proxy {
     /// Whether the operator works on this plural through us, and has never been elected.
     pub fn works_without_lease(&self, plural: &str) -> bool {
         self.has_served(plural) && self.shared.session.borrow().locks.is_empty()
+    }
+
+    /// For how long the operator has been running a command in a pod.
+    pub fn longest_exec(&self) -> Duration {
+        let session = self.shared.session.borrow();
+        session.execs.iter().find_map(Weak::upgrade).map(|began| began.elapsed()).unwrap_or_default()
     }
 
     /// How late the operator now learns of a change, at most, because a watch is delayed.

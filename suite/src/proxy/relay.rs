@@ -106,6 +106,13 @@ pub async fn answer(shared: Arc<Shared>, mut request: Request<Incoming>) -> Resu
     parsed.iter_mut().for_each(|it| it.elects |= shared.session.borrow().locks.contains(&it.object));
     let spared = parsed.as_ref().is_none_or(Parsed::is_spared);
     let _ = shared.faults.subscribe().wait_for(|faults| !faults.shut && (spared || !faults.stalled)).await;
+    let exec = parsed.as_ref().filter(|it| it.call.resource == "pods/exec").map(|_| Arc::new(Instant::now()));
+    if let Some(exec) = &exec {
+        shared.session.send_modify(|session| {
+            session.execs.retain(|earlier| earlier.strong_count() > 0);
+            session.execs.push(Arc::downgrade(exec));
+        });
+    }
     let mut response = match parsed {
         Some(parsed) if !spared => meddle(&shared, parsed, request, body).await?,
         parsed => {
@@ -123,6 +130,7 @@ pub async fn answer(shared: Arc<Shared>, mut request: Request<Incoming>) -> Resu
             if let Ok((operator, server)) = tokio::try_join!(operator, server) {
                 let _ = tokio::io::copy_bidirectional(&mut TokioIo::new(operator), &mut TokioIo::new(server)).await;
             }
+            drop(exec);
         }));
     }
     Ok(response)

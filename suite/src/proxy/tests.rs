@@ -251,23 +251,29 @@ async fn assert_exec_goes_through(rig: &Rig) {
         .unwrap();
     let pods = Api::<Pod>::namespaced(rig.cluster.client(), &rig.namespace);
     kube::runtime::wait::await_condition(pods, "shell", kube::runtime::conditions::is_pod_running()).await.unwrap();
-    let exec = async |client: &Client| {
+    let exec = async |client: &Client, proxied: bool| {
         let (pods, mut output) = (Api::<Pod>::namespaced(client.clone(), &rig.namespace), String::new());
         let parameters = AttachParams::default().stdin(true).stderr(false);
         let mut process =
             pods.exec("shell", ["sh", "-c", "read -r word; echo $word; seq 50000; exit 3"], &parameters).await.unwrap();
+        assert_eq!(rig.proxy.longest_exec() > Duration::ZERO, proxied);
         let mut input = process.stdin().unwrap();
         input.write_all(b"hello\n").await.unwrap();
         process.stdout().unwrap().read_to_string(&mut output).await.unwrap();
         (output, process.take_status().unwrap().await.unwrap().message)
     };
-    let direct = exec(&rig.direct).await;
+    let direct = exec(&rig.direct, false).await;
     assert!(
         direct.0.starts_with("hello\n1\n")
             && direct.0.ends_with("\n50000\n")
             && direct.1.as_ref().unwrap().ends_with('3')
     );
-    assert_eq!(exec(&rig.proxied).await, direct);
+    assert_eq!(exec(&rig.proxied, true).await, direct);
+    let ended = until("the exec to end", PATIENCE, || async {
+        let running = rig.proxy.longest_exec();
+        Ok::<_, cluster::Error>(if running.is_zero() { Look::Done(()) } else { Look::Waiting(format!("{running:?}")) })
+    });
+    ended.await.unwrap();
 }
 
 async fn assert_requests_fail(rig: &Rig) {

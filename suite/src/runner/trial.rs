@@ -84,7 +84,8 @@ impl Trial<'_> {
 
     /// Whether the operator waits for a command in a pod. Short ones do not count: it may well repeat one for ever.
     pub fn is_executing(&self, patience: Duration) -> bool {
-        self.cluster.longest_exec(self.prober.namespace) >= patience / 4
+        let by_proxy = self.proxy.map(Proxy::longest_exec).unwrap_or_default();
+        self.cluster.longest_exec(self.prober.namespace).max(by_proxy) >= patience / 4
     }
 
     /// Drains the watches. How long that took is a measure of the API server.
