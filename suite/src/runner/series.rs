@@ -73,10 +73,23 @@ fn remark(judgement: &mut Judgement, more: Option<String>) {
     judgement.reason = judgement.reason.take().into_iter().chain(more).reduce(|one, other| format!("{one}; {other}"));
 }
 
+/// Adds the help that any run of the case got. Of those that differ only in a number, the first stands for all.
+fn add_help(own: &mut Vec<String>, of_all_runs: Vec<String>) {
+    const ELSEWHERE: &str = " in another run";
+    let gist = |help: &str| help.trim_end_matches(ELSEWHERE).replace(|c: char| c.is_ascii_digit(), "");
+    for help in of_all_runs {
+        if own.iter().all(|known| gist(known) != gist(&help)) {
+            own.push(format!("{}{ELSEWHERE}", help.trim_end_matches(ELSEWHERE)));
+        }
+    }
+}
+
 /// A sweep under way.
 struct Progress {
     runs: VecDeque<Vec<Point>>,
     swept: Swept,
+    /// That of every run.
+    help: Vec<String>,
     /// The run that tells most so far, and its points that fired.
     worst: (Record, Vec<Point>),
 }
@@ -84,7 +97,7 @@ struct Progress {
 impl Session {
     /// The caller holds a slot.
     pub(super) async fn run_variants(&self, case: &Case, say: Say<'_>) -> Record {
-        let (mut worst, mut seconds) = (None::<Record>, 0.0);
+        let (mut worst, mut seconds, mut help) = (None::<Record>, 0.0, Vec::new());
         let mut variants = case.variants();
         variants.retain(|variant| !self.check(variant).is_ok_and(|skip| skip.is_some()));
         for variant in if variants.is_empty() { std::slice::from_ref(case) } else { &variants } {
@@ -93,12 +106,16 @@ impl Session {
                 None => self.run_once(variant, say).await,
             };
             seconds += record.seconds;
+            help.extend_from_slice(&record.judgement.help);
             worst = worst.filter(|worst| weight(worst) >= weight(&record)).or(Some(record));
             if worst.as_ref().is_some_and(|worst| worst.judgement.verdict == Verdict::Fail) {
                 break;
             }
         }
         let mut record = Record { seconds, ..worst.expect("there is at least one run") };
+        if record.judgement.violations.is_empty() {
+            add_help(&mut record.judgement.help, help);
+        }
         if record.judgement.verdict == Verdict::Pass && variants.len() < case.spec.variants.len() {
             let ran =
                 format!("the profile can promise {} of its {} variants", variants.len(), case.spec.variants.len());
@@ -117,7 +134,7 @@ impl Session {
         let runs = sweep.pack(&points).into_iter().take(self.sweep_runs).collect();
         clean.pod_logs.clear();
         let swept = Swept { points: points.len(), ..Swept::default() };
-        let progress = Mutex::new(Progress { runs, swept, worst: (clean, vec![]) });
+        let progress = Mutex::new(Progress { runs, swept, help: clean.judgement.help.clone(), worst: (clean, vec![]) });
 
         // We have one slot, and take more as they come free, for as long as runs are left.
         let none_left = CancellationToken::new();
@@ -129,7 +146,7 @@ impl Session {
         });
         tokio::join!(work(), join_all(more));
 
-        let Progress { mut swept, worst: (mut record, mut fired), .. } =
+        let Progress { mut swept, help, worst: (mut record, mut fired), .. } =
             progress.into_inner().expect("no holder panics");
         if !record.judgement.violations.is_empty() {
             // The last to fire is the likeliest cause. The reproducer is the first run in which one is enough.
@@ -149,6 +166,7 @@ impl Session {
             record.judgement = Judgement { verdict: Verdict::Inconclusive, reason: Some(why), ..record.judgement };
         } else if record.judgement.verdict == Verdict::Pass {
             remark(&mut record.judgement, swept.gaps());
+            add_help(&mut record.judgement.help, help);
         }
         Record { sweep: Some(swept), seconds: before + began.elapsed().as_secs_f64(), ..record }
     }
@@ -165,7 +183,8 @@ impl Session {
         while let Some(points) = next() {
             let record = self.run_once(&sweep.case(&points), &|_| {}).await;
             let fired = record.history.as_ref().map(|history| sweep.fired(&points, history)).unwrap_or_default();
-            let Progress { runs, swept, worst } = &mut *lock(progress);
+            let Progress { runs, swept, help, worst } = &mut *lock(progress);
+            help.extend_from_slice(&record.judgement.help);
             (swept.runs, swept.tried) = (swept.runs + 1, swept.tried + fired.len());
             swept.unsent += if record.judgement.verdict == Verdict::Pass { points.len() - fired.len() } else { 0 };
             say(swept.to_string());
@@ -185,6 +204,14 @@ mod tests {
     use rstest::rstest;
 
     use super::*;
+
+    #[test]
+    fn help_in_any_run_is_told_once() {
+        let mut help = vec!["nudged it 2 times".to_owned()];
+        let others = ["nudged it 12 times", "deleted pod a-1 in another run", "deleted pod a-2"];
+        add_help(&mut help, others.map(str::to_owned).into());
+        assert_eq!(help, ["nudged it 2 times", "deleted pod a-1 in another run"]);
+    }
 
     #[rstest]
     #[case(9, 0, None)]

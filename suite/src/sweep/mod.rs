@@ -119,7 +119,10 @@ impl<'a> Sweep<'a> {
 
     /// The point in words, with the step of the clean run at which it lies.
     pub fn describe(&self, point: &Point, clean: &History) -> String {
-        format!("{}, on `{}`", point.fault, clean.script.steps[self.phases[point.phase].0].title.replace('`', ""))
+        let (first, last) = self.phases[point.phase];
+        let steps = &clean.script.steps[first..=last];
+        let cause = steps.iter().find(|step| !matches!(step.action, Action::Write { .. } | Action::Omitted));
+        format!("{}, on `{}`", point.fault, cause.unwrap_or(&steps[0]).title.replace('`', ""))
     }
 }
 
