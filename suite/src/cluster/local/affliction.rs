@@ -13,7 +13,7 @@ pub enum Ailment {
     Unready,
     /// Its containers are killed, and exit whenever they are started; so do those of a new pod of its name.
     Crash,
-    /// Once deleted, it runs on for two seconds.
+    /// Once deleted or given a new image, it runs on for two seconds.
     StopSlowly,
     /// It is killed and its node falls silent: the object turns unready after three seconds, and stays even if deleted.
     Vanish,

@@ -201,10 +201,25 @@ impl Supervisor<'_> {
             Role::Sidecar => self.tenant.reaches(Progress::is_work_done).await,
             Role::Init | Role::Main => {
                 self.tenant.deleting().await;
-                if self.life().is_running() && self.tenant.has(&[Ailment::StopSlowly]) {
-                    let _ = tokio::time::timeout(LINGERING, self.tenant.grace()).await;
-                }
+                self.linger().await;
             }
+        }
+    }
+
+    /// Resolves when a container that runs should be asked to stop, for good or for a restart.
+    async fn must_stop(&self, running: &Container) {
+        let is_edited = tokio::select! {
+            () = self.unwanted() => false,
+            () = self.outdated(running) => true,
+        };
+        if is_edited {
+            self.linger().await;
+        }
+    }
+
+    async fn linger(&self) {
+        if self.life().is_running() && self.tenant.has(&[Ailment::StopSlowly]) {
+            let _ = tokio::time::timeout(LINGERING, self.tenant.grace()).await;
         }
     }
 
@@ -265,8 +280,7 @@ impl Supervisor<'_> {
         tokio::select! {
             () = run => return 0,
             () = self.struck(definition) => return KILLED,
-            () = self.unwanted() => {}
-            () = self.outdated(definition) => {}
+            () = self.must_stop(definition) => {}
         }
         tokio::select! {
             () = sleep(pace.stop.0) => 0,
@@ -308,8 +322,7 @@ impl Supervisor<'_> {
         let mut fault = None;
         let stop = async {
             tokio::select! {
-                () = self.unwanted() => {}
-                () = self.outdated(definition) => {}
+                () = self.must_stop(definition) => {}
                 cause = prober.health() => fault = Some(cause),
             }
             let mut grace = pin!(self.tenant.grace().fuse());

@@ -26,7 +26,8 @@ pub fn restrict(writable: &[PathBuf]) -> io::Result<()> {
             .add_rules(path_beneath_rules(DEVICES, all))?
             .restrict_self()
     };
-    restricted()
-        .map(drop)
-        .map_err(|error| io::Error::other(format!("the kernel lacks it, or has it disabled: {error}")))
+    restricted().map(drop).map_err(|error| match error {
+        RulesetError::HandleAccesses(_) => io::Error::other("the kernel has none, or too old a version"),
+        error => io::Error::other(error),
+    })
 }
