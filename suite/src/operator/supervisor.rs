@@ -15,7 +15,7 @@ use super::Error;
 use super::log::Log;
 use crate::process::{self, Child};
 
-/// A descendant that has left the process group could hold the log open for ever.
+/// On macOS, a descendant that has left the process group could hold the log open for ever.
 pub const LOG_PATIENCE: Duration = Duration::from_secs(2);
 
 /// The running command. Dropping it kills it.
