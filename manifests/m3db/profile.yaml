@@ -41,7 +41,7 @@ changes:
     patch: {metadata: {annotations: {shakedown/nudge: "${{ revision }}"}}}
     every: 10s
 promises: {volumesOnScaleDown: retain, volumesOnDelete: retain, leavesFirst: true}
-ready: resource.status.conditions.exists(c, c.type == "PlacementInitialized" && c.status == "True")
+# No `ready`: the nearest condition, PlacementInitialized, stays true with no pod up.
 probes:
   members:
     http: {port: 7201, path: /api/v1/services/m3db/placement}
