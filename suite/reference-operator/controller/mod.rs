@@ -114,6 +114,7 @@ async fn reconcile(cluster: Arc<ValkeyCluster>, context: &Context) -> Result<Nex
     if going(&cluster) {
         return Ok(Next::await_change());
     }
+    tracing::debug!("reconciling");
     let template = |snapshot: &Snapshot| defects::template(&snapshot.cluster, context.defect);
     let mut snapshot = context.cached(cluster);
     let mut world = snapshot.world(template(&snapshot)).await;

@@ -75,9 +75,11 @@ struct Translator<'a> {
 impl Translator<'_> {
     fn probe(&self, name: &str, probe: &Probe) -> Result<Shell, String> {
         let (command, part) = self.command(probe)?;
-        let mut text = format!("\n{name}_on=({})\n", self.groups(&probe.on));
+        let asks_everyone = name == "members" && probe.lists_only_the_pod_asked();
+        let (on, ask) = if asks_everyone { ("all", Ask::Each) } else { (probe.on.as_str(), probe.ask) };
+        let mut text = format!("\n{name}_on=({})\n", self.groups(on));
         if name != "write" {
-            let (lines, who) = if probe.ask == Ask::One { ("1p", "the first pod") } else { ("p", "every pod") };
+            let (lines, who) = if ask == Ask::One { ("1p", "the first pod") } else { ("p", "every pod") };
             text += &format!("{name}_asked={lines} # {who} of those groups\n");
         }
         text += &format!("{name}_probe() {{\n");
