@@ -38,8 +38,12 @@ pub fn enter(config: Option<&Config>) -> io::Result<()> {
         unsafe { libc::_exit((!is_sound).into()) }
     }
     prctl::set_pdeathsig(Signal::SIGKILL)?;
-    // Refused where parts of /proc are masked, as in Docker. The machine's own then stays.
-    let _ = mount(Some("proc"), "/proc", Some("proc"), MsFlags::MS_NOSUID | MsFlags::MS_NOEXEC, NONE);
+    // Refused where parts of /proc are masked, as in Docker. Landlock then serves a plain cluster better. An isolated one
+    // keeps the machine's /proc, whose numbers are not its own.
+    let mounted = mount(Some("proc"), "/proc", Some("proc"), MsFlags::MS_NOSUID | MsFlags::MS_NOEXEC, NONE);
+    if config.is_some_and(|config| !config.isolated) {
+        mounted.map_err(|errno| io::Error::other(format!("cannot mount /proc: {errno}")))?;
+    }
     config.map_or(Ok(()), protect_files)
 }
 
