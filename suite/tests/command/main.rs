@@ -18,6 +18,7 @@ mod probes;
 mod replay;
 mod scope;
 mod script;
+mod second_operator;
 mod settings;
 mod shakedown;
 mod shards;
