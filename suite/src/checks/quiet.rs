@@ -20,8 +20,6 @@ pub struct Quiet {
     changes: HashMap<String, Vec<(u64, usize)>>,
     /// The same for each of the operator's writes, whether or not it changed anything.
     writes: HashMap<String, Vec<(u64, usize)>>,
-    /// The last write that may be part of a loop.
-    written_at: Option<u64>,
 }
 
 /// The longest pause of a loop, in milliseconds.
@@ -74,7 +72,6 @@ impl Quiet {
         let writes = self.writes.entry(format!("{kind} {name}")).or_default();
         writes.push((at.max(writes.last().map_or(began, |(at, _)| *at)), state.len - 1));
         let run = last_run(writes, resync.millis());
-        self.written_at = if run.len() > CHANGES_PER_RESYNC { Some(at) } else { self.written_at };
         let message = format!(
             "nothing was asked for, but the operator wrote {kind} {name} {} times without a rest, for two resyncs of {resync}",
             run.len()
@@ -120,7 +117,7 @@ impl Check for Quiet {
     }
 
     fn stirred_at(&self) -> Option<u64> {
-        self.changes.values().filter_map(|changes| Some(changes.last()?.0)).chain(self.written_at).max()
+        self.changes.values().chain(self.writes.values()).filter_map(|changes| Some(changes.last()?.0)).max()
     }
 
     fn unchecked(&self, state: &State) -> Option<String> {
@@ -207,6 +204,14 @@ mod tests {
         story.assert_unbroken();
         assert_eq!(story.judge().stirred_at(), None);
         let at = story.edit("demo", json!({})).history.entries.last().unwrap().at;
+        assert_eq!(story.judge().stirred_at(), Some(at));
+    }
+
+    /// On a busy machine, two resyncs may hold too few of them to tell a loop.
+    #[test]
+    fn a_single_write_keeps_the_hold_going() {
+        let mut story = idle([0, 0], "");
+        let at = story.written("Role", "demo", false).history.entries.last().unwrap().at;
         assert_eq!(story.judge().stirred_at(), Some(at));
     }
 

@@ -31,7 +31,10 @@ impl Wait<'_> {
         if std::mem::replace(&mut self.timed.0, look.stirred_at) != look.stirred_at {
             self.timed.1 = (self.trial.drain().await? > resync / 10).then(Instant::now).or(self.timed.1);
         }
-        Ok(self.timed.1.is_some_and(|slow| slow.elapsed() < resync * 2))
+        // One quick answer proves little, so a pause is no rest while the slowest of the recent ones explains it.
+        let pause = look.stirred_at.map(|at| Duration::from_millis(self.trial.recorder.now().saturating_sub(at)));
+        let stalled = pause.is_some_and(|pause| pause.max(resync) < self.trial.pulse.explains(pause + resync * 2));
+        Ok(stalled || self.timed.1.is_some_and(|slow| slow.elapsed() < resync * 2))
     }
 
     /// Whether the goal has now stood for long enough.
