@@ -203,4 +203,12 @@ mod tests {
         let role = json!({"kind": "Role", "metadata": {"name": "demo-operator", "uid": "r", "resourceVersion": "1"}});
         story.add(crate::history::Event::Changed(Arc::new(Object::new(role)))).settle().assert_passes();
     }
+
+    #[test]
+    fn the_endpoints_of_a_service_that_may_stay_may_stay() {
+        let mut story = deleted("retain, unmanaged: ^Service/");
+        story.edit("door", json!({"apiVersion": "v1", "kind": "Endpoints", "metadata": {"name": "demo-client"}}));
+        story.clone().stall().assert_breaks("cleanup", "Endpoints demo-client");
+        story.edit("demo-client", json!({"apiVersion": "v1", "kind": "Service"})).settle().assert_passes();
+    }
 }

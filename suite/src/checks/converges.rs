@@ -157,7 +157,9 @@ fn lack(state: &State, group: usize) -> Option<Finding> {
         ("not ready", those(&|pod| !pod.serves())),
     ];
     if let Some((fault, odd)) = faults.into_iter().find(|(_, odd)| !odd.is_empty()) {
-        let why = odd[0].pod().and_then(|pod| pod.waiting.as_ref()).map(|why| format!(" ({why})")).unwrap_or_default();
+        let waiting = odd[0].pod().and_then(|pod| pod.waiting.as_deref());
+        let why =
+            super::waiting::missing_mount(state, odd[0]).or(waiting).map(|why| format!(" ({why})")).unwrap_or_default();
         let message = format!("group {name} has pods {fault}: {}{why}", list(odd.iter().map(|pod| &pod.name)));
         return Some(Finding::new(message, odd.iter().take(3).map(|pod| pod.entry)));
     }

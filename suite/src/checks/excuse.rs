@@ -21,13 +21,17 @@ static OWNERSHIP: LazyLock<Regex> = LazyLock::new(|| {
 /// client-go's recorder sends this many events about one object, and then only one every five minutes.
 const EVENT_BURST: u64 = 25;
 
-/// That a refusal by event may have been dropped before it was sent.
-fn unheard(state: &State, resource: &str) -> Option<String> {
+/// That a refusal by event may have been dropped before it was sent. Other recorders drop nothing, and set no `count`.
+fn unheard(state: &State, resource: &str, edited: usize) -> Option<String> {
+    let events = state.objects().filter(|it| matches!(&it.detail, Detail::Notice { about, .. } if about == resource));
+    // The limit lets one more through now and then.
+    if events.clone().filter(|event| event.entry > edited).count() > 1 {
+        return None;
+    }
     let mut sent = HashMap::<String, u64>::new();
-    for event in state.objects().filter(|it| matches!(&it.detail, Detail::Notice { about, .. } if about == resource)) {
-        let event = event.value();
+    for event in events.map(|event| event.value()) {
         let count = sent.entry(event["source"].to_string()).or_default();
-        *count = count.saturating_add(event["count"].as_u64().unwrap_or(1));
+        *count = count.saturating_add(event["count"].as_u64().unwrap_or_default());
     }
     sent.values().any(|count| *count >= EVENT_BURST).then(|| {
         format!("the declared event is presumed, as client-go drops an object's events after the first {EVENT_BURST}")
@@ -72,7 +76,7 @@ pub fn excuse(state: &State) -> Option<Event> {
         _ => None,
     });
     let by_event = declared(state, change).any(|refusal| refusal.event.is_some());
-    let refused = refused.or_else(|| unheard(state, &resource.uid).filter(|_| by_event));
+    let refused = refused.or_else(|| unheard(state, &resource.uid, *edited).filter(|_| by_event));
     let declined = || {
         let (_, disowned) = state.disowned()?;
         let stale = conditions(&state.before_disowning.as_ref()?.value());
@@ -200,6 +204,15 @@ mod tests {
     fn that_a_workload_already_exists_is_the_symptom_and_no_excuse() {
         let mut story = Story::settled(1, "");
         story.disown("db").scale(2).warn("FailedCreate", "statefulsets.apps \"db\" already exists");
+        assert_eq!(verdict(&mut story), Verdict::Fail);
+    }
+
+    #[test]
+    fn no_event_is_presumed_of_a_recorder_that_drops_none() {
+        let mut story = Story::settled(3, REFUSALS);
+        (0..30).for_each(|line| _ = story.warn(&format!("Logging{line}"), ""));
+        assert_eq!(verdict(story.clone().scale(2)), Verdict::Fail);
+        story.edit("Logging0", json!({"count": 25})).scale(2).warn("One", "").warn("Two", "");
         assert_eq!(verdict(&mut story), Verdict::Fail);
     }
 }

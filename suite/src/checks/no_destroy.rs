@@ -21,6 +21,8 @@ pub struct NoDestroy {
     failed: HashSet<String>,
     /// The entry of the last step that asked for larger volumes.
     expanded: usize,
+    /// Since the resource settled, an edit may have touched a field of a workload that cannot be changed.
+    reshaped: bool,
 }
 
 impl Check for NoDestroy {
@@ -34,11 +36,12 @@ impl Check for NoDestroy {
 
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
         match &entry.event {
-            Event::Settled => (self.given_up, self.failed) = Default::default(),
-            Event::Step { .. }
-                if matches!(state.action(), Some(Action::Edit(Edit { change: Change::Storage, .. }))) =>
-            {
-                self.expanded = state.step_entry;
+            Event::Settled => (self.given_up, self.failed, self.reshaped) = Default::default(),
+            Event::Step { .. } => {
+                let Action::Edit(Edit { change, revision, .. }) = state.action()? else { return None };
+                let resizes = matches!(change, Change::ScaleUp | Change::ScaleDown | Change::Stop | Change::Resume);
+                self.reshaped |= !resizes || revision.is_some();
+                self.expanded = if *change == Change::Storage { state.step_entry } else { self.expanded };
             }
             Event::Deleted(_) | Event::Written(_) => {}
             Event::Changed(object) | Event::Gone(object) if state.controlled => {
@@ -122,7 +125,7 @@ impl NoDestroy {
         };
         let members: Vec<&Member> = state.roster.members().filter(concerns).collect();
         // The volumes may have grown, and the resource settled, before the operator gets to the claim template.
-        let called_for = state.epoch.edited || state.epoch.opaque || object.born < self.expanded;
+        let called_for = self.reshaped || state.epoch.opaque || object.born < self.expanded;
         let called_for = called_for || state.disowned().is_some_and(|(workload, _)| workload.uid == object.uid);
         if promises.recreates_workloads && called_for && object.replicas().is_some() && orphans(state, object, &members)
         {
@@ -420,6 +423,7 @@ mod tests {
         };
         let mut story = Story::settled(1, "promises: {recreatesWorkloads: true}");
         recreate(&mut story.clone()).assert_breaks("no-destroy", "StatefulSet db");
+        recreate(story.clone().scale(2)).assert_breaks("no-destroy", "StatefulSet db");
         story.change(Change::Storage).edit("data-db-0", json!({"status": {"capacity": {"storage": "2Gi"}}})).settle();
         recreate(&mut story).assert_unbroken();
         recreate(story.settle()).assert_breaks("no-destroy", "StatefulSet db");

@@ -111,6 +111,12 @@ impl Check for Quiet {
                 );
                 loops.then(|| Finding::new(message, before.take(3)))
             }
+            // A pass that our own nudge starts is no part of a loop, if the one before had ended.
+            (Event::Nudged, Action::Hold { resync, .. }) => {
+                let pause = rest(resync.millis()).min(resync.millis() / 4);
+                self.writes.retain(|_, writes| writes.last().is_some_and(|(at, _)| entry.at < at + pause));
+                None
+            }
             (Event::Written(write), Action::Hold { resync, .. }) => self.write(state, write, entry.at, *resync),
             _ => None,
         }
@@ -229,5 +235,20 @@ mod tests {
         held("", 8, 1000).assert_passes();
         held("promises: {heartbeats: ^Role/}", 1, 100).assert_passes();
         held("", 0, 1000).finish().assert_not_checked("quiet", "writes that change nothing");
+    }
+
+    #[test]
+    fn passes_that_our_nudges_start_are_no_loop() {
+        let held = |writes| {
+            let mut story = Story::settled(1, "");
+            story.step(Action::Hold { resyncs: 2, resync: Duration::from_millis(1000) }, &[]);
+            for _ in 0..3 {
+                (0..writes).fold(story.add(Event::Nudged), |story, _| story.wait(130).written("Role", "demo", false));
+                story.wait(990 - 140 * writes);
+            }
+            story
+        };
+        held(3).assert_passes();
+        held(7).assert_breaks("quiet", "wrote Role demo");
     }
 }

@@ -116,7 +116,7 @@ mod tests {
     fn lives(pods: [(&str, serde_json::Value); 3]) -> Story {
         let mut story = Story::created(1, "");
         for (name, patch) in pods {
-            story.run().bare_pod(name).edit(name, patch).settle().step(Action::Portray, &[]);
+            story.run().bare_pod(name).edit(name, patch).restart(name).settle().step(Action::Portray, &[]);
             story.run().remove(name).remove(&format!("data-{name}"));
         }
         story
@@ -139,7 +139,7 @@ mod tests {
     fn an_annotation_that_is_left_over_differs_and_a_record_of_the_past_does_not() {
         let with = |aged: &str, key: &str| {
             let pod = |key: &str, value: &str| {
-                ("db-1", serde_json::json!({"metadata": {"annotations": {"generation": value, key: value}}}))
+                ("db-1", serde_json::json!({"metadata": {"annotations": {"generation": "1", key: value}}}))
             };
             lives([pod(key, aged), pod("generation", "1"), pod("generation", "1")])
         };

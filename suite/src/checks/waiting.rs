@@ -71,24 +71,24 @@ fn member(state: &State, object: &Tracked, pod: &Pod) -> Option<Waiting> {
             Some(Waiting::Image(format!("{name} cannot get its image: {why}")))
         }
         () if is(&["CreateContainerConfigError", "InvalidImageName"]) => None,
-        () if lacks_a_mount(state, object) => None,
+        () if missing_mount(state, object).is_some() => None,
         () if pod.started && !is(&["ErrImagePull"]) => Some(Waiting::Application),
         () => Some(Waiting::Cluster(format!("{name} waits for the cluster: {why}"))),
     }
 }
 
-/// Whether the kubelet waits for a ConfigMap or a Secret that nobody has created.
-fn lacks_a_mount(state: &State, pod: &Tracked) -> bool {
+/// The event in which the kubelet says that it waits for a ConfigMap or a Secret, if nobody has created that.
+pub(super) fn missing_mount<'a>(state: &'a State, pod: &Tracked) -> Option<&'a str> {
     static NOT_FOUND: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#"^FailedMount: .*\b(configmap|secret) "([^"]+)" not found"#).expect("the pattern is valid")
     });
     let exists =
         |kind: &str, name: &str| state.objects().any(|it| it.kind.eq_ignore_ascii_case(kind) && it.name == name);
-    state.objects().any(|event| match &event.detail {
+    state.objects().find_map(|event| match &event.detail {
         Detail::Notice { about, text, .. } if *about == pod.uid => {
-            NOT_FOUND.captures(text).is_some_and(|found| !exists(&found[1], &found[2]))
+            NOT_FOUND.captures(text).is_some_and(|found| !exists(&found[1], &found[2])).then_some(text.as_str())
         }
-        _ => false,
+        _ => None,
     })
 }
 

@@ -13,6 +13,7 @@ pub struct Write {
     pub namespace: Option<String>,
     /// Empty where the API server is to choose it.
     pub name: String,
+    pub succeeded: bool,
     pub created: bool,
     /// The object was deleted or evicted.
     pub deleted: bool,
@@ -44,6 +45,7 @@ impl Write {
             plural: plural.to_owned(),
             namespace: namespace.map(str::to_owned),
             name: name.to_owned(),
+            succeeded: code < 300,
             created: code == CREATED && subresource.is_none(),
             deleted: code < 300 && (verb == "delete" || subresource == Some("eviction")),
         })

@@ -31,7 +31,19 @@ impl State {
         let declared = self.script.promises.unmanaged.as_ref().is_some_and(|pattern| pattern.is_match(&title));
         let listed =
             self.script.created().iter().any(|it| it["kind"] == object.kind && it["metadata"]["name"] == object.name);
-        object.born > self.created && !declared && !listed && !object.is_lock() && !self.is_neighbours(object)
+        object.born > self.created
+            && !self.is_another_controllers(object)
+            && !declared
+            && !listed
+            && !object.is_lock()
+            && !self.is_neighbours(object)
+    }
+
+    /// Kubernetes keeps the Endpoints of a Service, and a network plugin may keep an object for each pod.
+    fn is_another_controllers(&self, object: &Object) -> bool {
+        let is_its_service = |it: &Tracked| it.kind == "Service" && it.name == object.name;
+        let mirrors = object.kind == "Endpoints" && object.owner.is_none() && self.objects().any(is_its_service);
+        mirrors || (object.owned_by("Pod") && !object.is_claim())
     }
 
     /// Whether the object is named after a neighbour that shares the namespace.

@@ -66,6 +66,8 @@ pub struct Pod {
     pub containers_ready: bool,
     /// A container has run, so its volumes were mounted.
     pub started: bool,
+    /// One that is no init container has.
+    pub initialized: bool,
     pub finished: bool,
     pub restarts: u64,
     /// Those restarts that neither a fault nor an edit of the pod caused. Only the local node tells.
@@ -220,6 +222,7 @@ impl Pod {
             ready: holds("Ready"),
             containers_ready: holds("ContainersReady"),
             started: containers.clone().any(|container| ran(&container["state"]) || ran(&container["lastState"])),
+            initialized: items(&status["containerStatuses"]).any(|it| ran(&it["state"]) || ran(&it["lastState"])),
             finished: status["phase"] == "Succeeded" || status["phase"] == "Failed",
             stand_in_exits: (containers.clone())
                 .filter(|container| text(&container["imageID"]).starts_with(NodePlan::STAND_IN))

@@ -92,7 +92,10 @@ impl Portrait {
             let values = (self.fields.get(*field), other.fields.get(*field));
             // Where serials only rise, the same members may bear other numbers.
             let mut serials = self.serials.iter().zip(&other.serials);
-            values.0 != values.1 && !serials.any(|(ours, theirs)| values == (Some(ours), Some(theirs)))
+            // A Secret may name them too, which its hashes hide.
+            let hidden =
+                field.starts_with("Secret ") && self.serials != other.serials && values.0.and(values.1).is_some();
+            values.0 != values.1 && !hidden && !serials.any(|(ours, theirs)| values == (Some(ours), Some(theirs)))
         };
         fields.filter(differs).map(String::as_str).collect()
     }

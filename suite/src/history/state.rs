@@ -460,7 +460,7 @@ impl State {
 fn updating(before: &Tracked, now: &Object) -> Option<Arc<Object>> {
     let unedited = before.updating.as_ref().unwrap_or(&before.now);
     let (old, new) = (unedited.pod()?, now.pod()?);
-    (old.started && old.images != new.images && old.restarts == new.restarts).then(|| unedited.clone())
+    (old.initialized && old.images != new.images && old.restarts == new.restarts).then(|| unedited.clone())
 }
 
 /// An object's part in the topology: what counts as progress when it changes, and what does not.

@@ -65,20 +65,12 @@ pub fn outsiders(probe: &Probe, state: &State) -> Pods {
     in_service(state, pods_of(state, other_groups(probe, state)))
 }
 
-/// Whether a pod of this name has been ready, and was not removed before the resource last settled.
-fn has_served(entries: &[Entry], name: &str) -> bool {
-    let mut absent_when_settled = false;
-    for entry in entries.iter().rev() {
-        match &entry.event {
-            Event::Settled => absent_when_settled = true,
-            Event::Changed(pod) | Event::Gone(pod) if pod.name != name || pod.pod().is_none() => {}
-            Event::Gone(_) if absent_when_settled => return false,
-            Event::Changed(pod) if pod.serves() => return true,
-            Event::Changed(_) => absent_when_settled = false,
-            _ => {}
-        }
-    }
-    false
+/// Whether this pod has been ready since its containers last started. Only then can clients be connected to it.
+fn has_served(entries: &[Entry], pod: &Object) -> bool {
+    let restarts = |pod: &Object| pod.pod().map(|pod| pod.restarts);
+    entries.iter().rev().any(|entry| {
+        matches!(&entry.event, Event::Changed(it) if it.uid == pod.uid && it.serves() && restarts(it) == restarts(pod))
+    })
 }
 
 impl Roles {
@@ -119,11 +111,11 @@ impl Roles {
     }
 
     /// Whom the background writer offers its keys: also pods that are unready or on their way out, since clients may
-    /// still be connected to those. A new member has no clients until it is ready, and a key could keep it from joining.
+    /// still be connected to those. A pod that has just started has none until it is ready, and may rightly drop a key.
     pub fn background_writers(&self, probe: &Probe, state: &State, entries: &[Entry]) -> Pods {
         let serving = self.writers(probe, state);
         let mut pods = [pods_of(state, named_groups(probe, state)), self.successors(probe, state)].concat();
-        pods.retain(|pod| serving.iter().any(|it| it.uid == pod.uid) || (runs(pod) && has_served(entries, &pod.name)));
+        pods.retain(|pod| serving.iter().any(|it| it.uid == pod.uid) || (runs(pod) && has_served(entries, pod)));
         pods
     }
 
@@ -287,9 +279,10 @@ mod tests {
         let mut story = Story::settled(4, "");
         story.scale(3).remove("db-3").settle().strike("db-0").unready("db-0").terminate("db-1").remove("db-2");
         ["db-2", "db-3", "db-4"].into_iter().for_each(|pod| starting(&mut story, pod));
-        assert_eq!(asked(&mut story), ["db-0", "db-1", "db-2"]);
+        assert_eq!(asked(&mut story), ["db-0", "db-1"]);
+        assert_eq!(asked(story.clone().restart("db-0")), ["db-1"]);
         let crashed =
             json!({"status": {"containerStatuses": [{"state": {"waiting": {"reason": "CrashLoopBackOff"}}}]}});
-        assert_eq!(asked(story.edit("db-0", crashed)), ["db-1", "db-2"]);
+        assert_eq!(asked(story.edit("db-0", crashed)), ["db-1"]);
     }
 }

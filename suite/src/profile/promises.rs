@@ -33,7 +33,7 @@ pub struct Promises {
     /// It may replace a member that has failed, volumes included.
     #[serde(default)]
     pub replaces_failed_members: bool,
-    /// It may delete a workload and leave the pods running, in order to create it anew after an edit.
+    /// It may delete a workload and leave the pods running, in order to create it anew after an edit other than a resize.
     #[serde(default)]
     pub recreates_workloads: bool,
     /// A pod that never turned ready on an earlier template must be deleted by hand. Shakedown then does that.

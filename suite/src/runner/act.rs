@@ -135,6 +135,9 @@ impl Trial<'_> {
     pub async fn nudge(&self, nudge: &Nudge) -> Result<(), String> {
         let vars = self.prober.vars.with("revision", format!("nudge-{}", self.recorder.next()));
         let body = input::render(&nudge.patch, &vars).map_err(|error| error.to_string())?;
+        if !self.nudge_works() && super::nudge::has_webhooks(self.cluster.client()).await {
+            self.nudges.ignore_logs();
+        }
         self.recorder.record(Event::Nudged);
         self.nudges.nudging(std::time::Instant::now());
         let patched = self.patch(&self.script.resource, &body).await?;

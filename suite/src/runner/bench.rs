@@ -129,7 +129,7 @@ impl Bench {
         }
         let nudges = self.nudges.clone();
         let sink = move |bytes: &[u8]| {
-            nudges.saw_activity(Instant::now());
+            nudges.saw_log(Instant::now());
             lock(&log).push(began.elapsed().as_millis() as u64, bytes);
         };
         let operator = session

@@ -69,13 +69,15 @@ impl Trial<'_> {
         Ok(())
     }
 
-    /// Whether somebody has written to the resource since we created it, or has made an object for it.
+    /// Whether somebody else has written to the resource since we created it, or has made an object for it.
     fn has_reconciled(&self) -> bool {
         let tape = self.recorder.tape();
         let state = tape.judge.state();
         let Some(resource) = state.resource() else { return false };
         let is_version = |event: &Event| matches!(event, Event::Changed(object) if object.uid == resource.uid);
-        tape.history.entries.iter().filter(|entry| is_version(&entry.event)).count() > 1
+        let events = tape.history.entries.iter().map(|entry| &entry.event);
+        let nudges = events.clone().filter(|event| matches!(event, Event::Nudged)).count();
+        events.filter(|event| is_version(event)).count() > 1 + nudges
             || state.objects().any(|object| object.owner.as_ref().is_some_and(|owner| owner.uid == resource.uid))
     }
 

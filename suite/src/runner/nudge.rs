@@ -3,6 +3,10 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use k8s_openapi::api::admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration};
+use kube::api::ListParams;
+use kube::{Api, Client};
+
 use super::lock;
 
 /// So many nudges in a row must each break a silence. One might by chance.
@@ -22,9 +26,29 @@ struct Seen {
     /// By when the last nudge must be answered, until it is.
     due: Option<Instant>,
     answered: u8,
+    /// A webhook may log each nudge, though no reconcile follows.
+    webhooks: bool,
+}
+
+/// Whether an edit may pass through an admission webhook.
+pub async fn has_webhooks(client: Client) -> bool {
+    let (mutating, one) = (Api::<MutatingWebhookConfiguration>::all(client.clone()), ListParams::default().limit(1));
+    let validating = Api::<ValidatingWebhookConfiguration>::all(client);
+    let lists = tokio::try_join!(mutating.list_metadata(&one), validating.list_metadata(&one));
+    !lists.is_ok_and(|(mutating, validating)| mutating.items.is_empty() && validating.items.is_empty())
 }
 
 impl NudgeMonitor {
+    pub fn saw_log(&self, now: Instant) {
+        if !lock(&self.0).webhooks {
+            self.saw_activity(now);
+        }
+    }
+
+    pub fn ignore_logs(&self) {
+        lock(&self.0).webhooks = true;
+    }
+
     pub fn saw_activity(&self, now: Instant) {
         let mut seen = lock(&self.0);
         seen.active = Some(now);
@@ -71,6 +95,21 @@ mod tests {
         assert!(!works(std::iter::empty()));
         for period in [100, 700, 2000, 7000, 10_000, 30_000] {
             assert!(!works((40..120_000).step_by(period)), "an operator that logs every {period} ms");
+        }
+    }
+
+    #[test]
+    fn a_log_line_proves_nothing_behind_a_webhook() {
+        for webhooks in [false, true] {
+            let (monitor, start) = (NudgeMonitor::default(), Instant::now());
+            if webhooks {
+                monitor.ignore_logs();
+            }
+            for now in (1..5).map(|turn| start + Duration::from_secs(turn * 5)) {
+                monitor.nudging(now);
+                monitor.saw_log(now + Duration::from_millis(10));
+            }
+            assert_eq!(monitor.works(), !webhooks);
         }
     }
 }

@@ -81,8 +81,8 @@ impl Follower {
             Ok(Some(kind)) => {
                 self.recorder.record(Event::Written(Written { kind, name: write.name, deleted: write.deleted }))
             }
-            Ok(None) => {}
-            Err(why) => self.recorder.record(Event::Trouble { why }),
+            Err(why) if self.watches.reads_children => self.recorder.record(Event::Trouble { why }),
+            Ok(None) | Err(_) => {}
         }
     }
 }

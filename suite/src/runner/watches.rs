@@ -1,6 +1,5 @@
 //! The kinds that a case watches: those that every case needs, and those that the operator turns out to use.
 
-use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -35,8 +34,6 @@ pub struct Watches {
     pub reads_children: bool,
     /// Each with whether it is drained.
     open: Mutex<Vec<(Watch, bool, AbortOnDropHandle<()>)>>,
-    /// By group version, the kinds that can be watched.
-    served: Mutex<HashMap<String, Vec<(ApiResource, ApiCapabilities)>>>,
     /// Every kind that the namespace could hold.
     namespaced: OnceCell<Vec<ApiResource>>,
 }
@@ -85,7 +82,6 @@ impl Watches {
             recorder: recorder.clone(),
             reads_children,
             open: Mutex::default(),
-            served: Mutex::default(),
             namespaced: OnceCell::new(),
         };
         let add = |(resource, drained)| watches.add(resource, Scope::Namespace(namespace.into()), drained);
@@ -108,17 +104,14 @@ impl Watches {
         watches.find(|it| it.resource.group == group && it.resource.plural == plural).map(|it| it.resource.kind.clone())
     }
 
+    /// The kinds that can be watched.
     async fn served(&self, group_version: &GroupVersion) -> kube::Result<Vec<(ApiResource, ApiCapabilities)>> {
-        if let Some(known) = lock(&self.served).get(&group_version.api_version()) {
-            return Ok(known.clone());
-        }
         let mut kinds = match discovery::pinned_group(&self.client, group_version).await {
             Ok(group) => group.versioned_resources(&group_version.version),
             Err(kube::Error::Api(status)) if status.is_not_found() => vec![],
             Err(error) => return Err(error),
         };
         kinds.retain(|(_, can)| can.supports_operation(verbs::LIST) && can.supports_operation(verbs::WATCH));
-        lock(&self.served).insert(group_version.api_version(), kinds.clone());
         Ok(kinds)
     }
 
@@ -131,7 +124,7 @@ impl Watches {
             _ => return Ok(None),
         };
         let known = self.watched(&write.group_version.group, &write.plural, &scope);
-        if known.is_some() || !(write.created || write.namespace.is_some()) {
+        if known.is_some() || !write.succeeded || !(write.created || write.namespace.is_some()) {
             return Ok(known);
         }
         let served = self.served(&write.group_version).await;
