@@ -123,7 +123,9 @@ impl Check for Quiet {
     }
 
     fn stirred_at(&self) -> Option<u64> {
-        self.changes.values().chain(self.writes.values()).filter_map(|changes| Some(changes.last()?.0)).max()
+        // The start counts too: on a busy machine, a loop's first write may come only after the two resyncs.
+        let changes = self.changes.values().chain(self.writes.values());
+        changes.filter_map(|changes| Some(changes.last()?.0)).chain(self.began).max()
     }
 
     fn unchecked(&self, state: &State) -> Option<String> {
@@ -203,12 +205,13 @@ mod tests {
     #[test]
     fn events_and_locks_may_change_all_the_time() {
         let mut story = idle([0, 0], "");
+        let began = story.judge().stirred_at().expect("the start of the hold counts");
         for beat in 0..40 {
             let lock = json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {Object::LEADER_RECORD: beat}});
             story.wait(80).warn("Waiting", "still").edit("lock", lock);
         }
         story.assert_unbroken();
-        assert_eq!(story.judge().stirred_at(), None);
+        assert_eq!(story.judge().stirred_at(), Some(began));
         let at = story.edit("demo", json!({})).history.entries.last().unwrap().at;
         assert_eq!(story.judge().stirred_at(), Some(at));
     }
