@@ -14,6 +14,7 @@ values:
     ]
   image: valkey/valkey:9.1
   baseImage: debian:13-slim
+  unconfined: false # For a machine with neither user namespaces nor Landlock.
 operator:
   version: "0.1.0${{ values.defect == 'none' ? '' : ' with the defect ' + values.defect }}"
   scope: namespace
@@ -29,6 +30,7 @@ operator:
         files: [shakedown-reference-operator]
         args: {BASE: "${{ values.baseImage }}"}
 local:
+  unconfined: "${{ values.unconfined }}"
   packages:
     linux-64:
       valkey-server-9.1.0-h519b1b1_0.conda: 0246587170f378baf8f72175e680b049abe39cf5ce412b6f1635fa12f93a1806

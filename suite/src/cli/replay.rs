@@ -76,6 +76,7 @@ pub fn trusted_case(path: &Path, bundle: Bundle, yes: bool, settings: &mut Setti
     let case = Case::parse(bundle.case.ok_or_else(lacking)?).map_err(quoted)?;
     let mut risks = risky_steps(&case);
     settings.subject.prefers_reference = bundle.manifest.reference_values.is_some();
+    check_unnamed_profile(&settings.subject, path)?;
     if settings.subject.file().is_none() {
         let values = bundle.manifest.reference_values.ok_or_else(|| {
             Error::new(format!("{} was made with a profile of its own, which is never run", path.display())).cure(
@@ -89,6 +90,24 @@ pub fn trusted_case(path: &Path, bundle: Bundle, yes: bool, settings: &mut Setti
         confirm(&risks)?;
     }
     Ok(case)
+}
+
+/// Refuses a profile that the user has not named, if it lies where whoever sent `bundle` could have put it.
+/// `bundle` is a case's folder, a file in it, or an archive.
+pub fn check_unnamed_profile(subject: &Subject, bundle: &Path) -> Result<(), Error> {
+    subject.file().filter(|_| subject.profile.is_none()).map_or(Ok(()), |usual| refuse_bundled_profile(usual, bundle))
+}
+
+fn refuse_bundled_profile(profile: &Path, bundle: &Path) -> Result<(), Error> {
+    let real = |path: &Path| path.canonicalize().map_err(|cause| Error::new(format!("{}: {cause}", path.display())));
+    let (working, bundle) = (real(&profile.with_file_name("."))?, real(bundle)?);
+    // An archive may lie in any folder of the user's, and brings no files until it is unpacked.
+    let folder = if Bundle::holds(&bundle) { bundle.parent().unwrap_or(&bundle) } else { &bundle };
+    if working.starts_with(folder) || Bundle::holds(profile) {
+        return Err(Error::new(format!("{} may have come with the bundle, so it is not run", profile.display()))
+            .cure("pass your own profile for this operator with --profile"));
+    }
+    Ok(())
 }
 
 /// For an error that may quote the bundle.
@@ -114,7 +133,8 @@ fn risky_steps(case: &Case) -> Vec<String> {
     steps.filter(|(step, _)| !is_harmless(step)).map(|(step, number)| format!("step {number}: {step}")).collect()
 }
 
-/// The values that only the bundle asks for, and that the profile leaves open. They name images, which are programs.
+/// The values that only the bundle asks for, and that the profile leaves open. They name images, which are programs,
+/// or lift the confinement of pods.
 fn risky_values(subject: &Subject) -> Result<Vec<String>, Error> {
     let (own, _folder) = Subject { defaults: vec![], ..subject.clone() }.load()?;
     let (theirs, _folder) = subject.load().map_err(quoted)?;
@@ -137,4 +157,46 @@ fn confirm(risks: &[String]) -> Result<(), Error> {
     std::io::stdin().read_line(&mut answer).map_err(Error::new)?;
     let agreed = ["y", "yes"].contains(&answer.trim().to_lowercase().as_str());
     if agreed { Ok(()) } else { Err(Error::new("nothing was run")) }
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    #[rstest]
+    #[case("case", "case", true)]
+    #[case("case", "case/bundle.tar.gz", true)]
+    #[case("case/manifests", "case", true)]
+    #[case("case/manifests", "case/bundle.tar.gz", true)]
+    #[case::unpacked_here("case", "bundle.tar.gz", true)]
+    #[case::in_the_reports(".", "case", false)]
+    #[case::downloaded(".", "bundle.tar.gz", false)]
+    fn a_profile_that_came_with_the_bundle_is_refused(
+        #[case] working: &str,
+        #[case] bundle: &str,
+        #[case] refused: bool,
+    ) {
+        let root = tempfile::tempdir().unwrap();
+        let (path, profile) = (|name: &str| root.path().join(name), format!("{working}/{}", Subject::USUAL_FILE));
+        std::fs::create_dir_all(path("case/manifests")).unwrap();
+        for file in ["case/bundle.json", "case/bundle.tar.gz", "bundle.tar.gz", &profile] {
+            std::fs::write(path(file), "").unwrap();
+        }
+        let outcome = refuse_bundled_profile(&path(&profile), &path(bundle));
+        assert_eq!(outcome.err().map(|error| error.to_string().contains("--profile")), refused.then_some(true));
+    }
+
+    #[test]
+    fn only_the_user_unconfines_the_bundled_profile() {
+        let (plain, on) = (
+            Subject { prefers_reference: true, ..Subject::default() },
+            vec![("unconfined".to_owned(), "true".to_owned())],
+        );
+        let by_user = Subject { set: on.clone(), ..plain.clone() };
+        assert_eq!([&plain, &by_user].map(|it| it.load().unwrap().0.node.unconfined), [false, true]);
+        assert_eq!(risky_values(&by_user).unwrap(), [""; 0]);
+        assert_eq!(risky_values(&Subject { defaults: on, ..plain }).unwrap(), ["--set unconfined=true"]);
+    }
 }

@@ -68,6 +68,7 @@ pub struct Arguments {
 pub async fn main(arguments: Arguments) -> Result<u8, Error> {
     let Arguments { choice, mut settings, repeat, fail_fast } = arguments;
     for file in choice.cases.iter().map(Path::new).filter(|file| Bundle::holds(file)) {
+        super::replay::check_unnamed_profile(&settings.subject, file)?;
         spare(file, &mut settings, "run");
     }
     let manner = Manner { repeats: repeat.get(), fail_fast, selection: choice.selection(repeat.get())? };

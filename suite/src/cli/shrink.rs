@@ -5,7 +5,7 @@ use std::path::Path;
 
 use clap::Args;
 
-use super::replay::{quoted, trusted_case};
+use super::replay::{check_unnamed_profile, quoted, trusted_case};
 use super::run::{conduct, spare};
 use crate::case::{self, Case};
 use crate::checks::Verdict;
@@ -37,6 +37,9 @@ pub async fn main(Arguments { case, repeat, yes, settings }: Arguments) -> Resul
         true => trusted_case(path, Bundle::read(path)?, yes, &mut settings)?,
         false => case::select(std::slice::from_ref(&case), &[])?.remove(0),
     };
+    if Bundle::holds(path) {
+        check_unnamed_profile(&settings.subject, path)?;
+    }
     spare(path, &mut settings, "shrink");
     let work = async |run: &Run| {
         run.expect_only(&[(0, case.clone())], 1);

@@ -14,7 +14,7 @@ use sha2::{Digest, Sha256};
 
 use super::objects::{Objects, RUN_LABEL, Reference, rejection, run_of};
 use super::wait::{Look, until};
-use super::{Error, error};
+use super::{Error, crd_gaps, error};
 
 const USER_LABEL: &str = "shakedown/used-by-";
 const DIGEST_ANNOTATION: &str = "shakedown/digest";
@@ -39,7 +39,7 @@ fn stored_kind(crd: &Value) -> (String, &str) {
 }
 
 impl Objects {
-    /// Makes the cluster serve `crds`. One that somebody else installed is used as it is.
+    /// Makes the cluster serve `crds`. One that somebody else installed is never changed, and must lack nothing.
     pub(super) async fn install_crds(&self, crds: &[Value]) -> Result<(), Error> {
         futures::future::try_join_all(crds.iter().map(|crd| self.install_crd(crd))).await.map(drop)
     }
@@ -70,7 +70,18 @@ impl Objects {
             Some(found) if found.deletion_timestamp.is_some() => {
                 return Ok(Look::Waiting("an earlier one is still being deleted".to_owned()));
             }
-            Some(found) if run_of(&found).is_none() => return Ok(Look::Done(())),
+            Some(found) if run_of(&found).is_none() => {
+                let Some(live) = self.live(&target.name).await? else {
+                    return Ok(Look::Waiting("it has just been deleted".to_owned()));
+                };
+                return match crd_gaps::first(crd, &live) {
+                    None => Ok(Look::Done(())),
+                    Some(gap) => Err(Error::unusable(
+                        format!("the cluster already has {target}, but without {gap}, which the profile's has"),
+                        "upgrade the cluster's CRD, or test the version of the operator that it belongs to, or use another cluster",
+                    )),
+                };
+            }
             Some(found) => {
                 let same = found.annotations.as_ref().and_then(|all| all.get(DIGEST_ANNOTATION)) == Some(&digest);
                 if !same && let Some(run) = self.other_user(&found).await? {

@@ -2,6 +2,7 @@
 
 mod audit;
 mod connection;
+mod crd_gaps;
 mod crds;
 mod error;
 mod execs;

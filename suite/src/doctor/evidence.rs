@@ -1,7 +1,8 @@
 //! What the record of a case says about why it stopped.
 
-use crate::history::{Detail, Event, Log, State};
+use crate::history::{Detail, Event, State};
 use crate::operator::crash;
+use crate::report::Censor;
 use crate::runner::Record;
 
 const LOG_LINES: usize = 8;
@@ -11,17 +12,18 @@ pub struct Evidence<'a> {
     pub record: &'a Record,
     /// The state at the end. There is none if the operator never started.
     pub state: Option<State>,
+    censor: &'a Censor,
     clean: &'a dyn Fn(&str) -> String,
 }
 
 impl<'a> Evidence<'a> {
-    pub fn new(record: &'a Record, clean: &'a dyn Fn(&str) -> String) -> Self {
+    pub fn new(record: &'a Record, censor: &'a Censor, clean: &'a dyn Fn(&str) -> String) -> Self {
         let state = record.history.as_ref().map(|history| {
             let mut state = State::new(history.script.clone(), history.cluster.clone());
             history.entries.iter().for_each(|entry| state.apply(entry));
             state
         });
-        Self { record, state, clean }
+        Self { record, state, censor, clean }
     }
 
     pub fn events(&self) -> impl Iterator<Item = &'a Event> + Clone + use<'a> {
@@ -59,16 +61,16 @@ impl<'a> Evidence<'a> {
             Detail::Notice { warning: true, text, .. } => Some(format!("\n  the last warning: {}", self.cut(text))),
             _ => None,
         });
-        warning.last().unwrap_or_default() + &self.end_of("the operator's log", &self.record.operator_log)
+        let log = self.censor.operator_log(&self.record.operator_log, self.record.history.as_ref());
+        warning.last().unwrap_or_default() + &self.end_of("the operator's log", &log)
     }
 
     pub fn pods_word(&self, uid: &str) -> String {
         let log = self.record.pod_logs.iter().rfind(|log| log.uid == uid && !log.log.lines().is_empty());
-        log.map(|log| self.end_of(&format!("the log of {}", log.pod), &log.log)).unwrap_or_default()
+        log.map(|log| self.end_of(&format!("the log of {}", log.pod), &log.log.lines())).unwrap_or_default()
     }
 
-    fn end_of(&self, title: &str, log: &Log) -> String {
-        let lines = log.lines();
+    fn end_of(&self, title: &str, lines: &[(u64, String)]) -> String {
         let lines: Vec<_> = lines.iter().map(|(_, line)| line.as_str()).collect();
         let last = crash::end_with_causes(&lines, LOG_LINES, LOG_LINES);
         let text: String = last.iter().map(|line| format!("\n    {}", self.cut(line))).collect();

@@ -82,7 +82,7 @@ pub async fn prove(
         let remark = censor.remarks(Some(&case));
         let mut record = session.run(&case, &|doing| say(remark(&doing))).await;
         let clean = censor.remarks_on(&mut record);
-        let evidence = Evidence::new(&record, &clean);
+        let evidence = Evidence::new(&record, censor, &clean);
         let mut hear = |part: Part| hear(Part { text: evidence.redact(&part.text), ..part });
         let settled = evidence.state.as_ref().is_some_and(|state| state.controlled);
         if std::mem::take(&mut first) || !settled {

@@ -1,26 +1,28 @@
 //! Finds the line that says why a program crashed, which a long stack trace pushes far from the end of its log.
 
 use std::collections::BTreeSet;
-use std::sync::LazyLock;
 
-use regex::bytes::Regex;
+use regex::bytes::regex;
 
 /// A crash that more lines than this follow, its stack trace aside, was survived.
 const LAST_WORDS: usize = 10;
 /// One crash may have several causes: a panic in a thread and then in `main`, or a chain of exceptions.
 const MOST_CAUSES: usize = 4;
 
-fn pattern(source: &str) -> Regex {
-    Regex::new(&format!("(?-u){source}")).expect("the pattern is valid")
+/// Go's runtime and klog, and Java.
+fn is_fatal(line: &str) -> bool {
+    regex!(r#"(?-u)^(panic: |fatal error: |F\d{4} \d\d:|Exception in thread "|Caused by: )"#).is_match(line.as_bytes())
 }
 
-/// Go's runtime and klog, and Java.
-static FATAL: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#"^(panic: |fatal error: |F\d{4} \d\d:|Exception in thread "|Caused by: )"#));
 /// Its message is on the next line.
-static RUST: LazyLock<Regex> = LazyLock::new(|| pattern("^thread '.* panicked at "));
+fn is_rust_panic(line: &str) -> bool {
+    regex!("(?-u)^thread '.* panicked at ").is_match(line.as_bytes())
+}
+
 /// Java and JavaScript, where the frames follow.
-static THROWN: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[\w.$]*(Exception|Error)\b"));
+fn is_thrown(line: &str) -> bool {
+    regex!(r"(?-u)^[\w.$]*(Exception|Error)\b").is_match(line.as_bytes())
+}
 
 fn is_indented(line: &str) -> bool {
     line.starts_with([' ', '\t'])
@@ -33,11 +35,10 @@ pub fn causes(lines: &[&str]) -> Vec<usize> {
         let next = lines.get(index + 1);
         let has_frames = next.is_some_and(|next| is_indented(next) && next.trim_start().starts_with("at "));
         let ends_traceback = std::mem::replace(&mut in_traceback, line.ends_with("Traceback (most recent call last):"));
-        if RUST.is_match(line.as_bytes()) {
+        if is_rust_panic(line) {
             causes.push(index);
             causes.extend(next.filter(|_| line.ends_with(':')).map(|_| index + 1));
-        } else if ends_traceback || FATAL.is_match(line.as_bytes()) || (has_frames && THROWN.is_match(line.as_bytes()))
-        {
+        } else if ends_traceback || is_fatal(line) || (has_frames && is_thrown(line)) {
             causes.push(index);
         }
     }

@@ -1,9 +1,9 @@
 //! The operator's log on its way to the sink.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
-use regex::bytes::Regex;
+use regex::bytes::{Regex, regex};
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
 
 use super::{Sink, crash};
@@ -19,24 +19,24 @@ const SHOWN_AFTER_CAUSE: usize = 12;
 const SHOWN_WIDTH: usize = 400;
 
 /// What the API server, client-go and the system say when the set-up is at fault, each with its cure.
-const SET_UP_FAULTS: [(&str, &str); 4] = [
-    (
-        r#"is forbidden: User |attempting to grant RBAC|\(403\)|\bForbidden\b.* 403|403.* Forbidden\b"#,
-        "grant it the rights that its log names",
-    ),
-    (
-        "no matches for kind|could not find the requested resource|(?i:failed to wait for .*caches to sync)",
-        "list every CRD that it needs under `operator.crds`, and let it list and watch them",
-    ),
-    (
-        "(?i)leader ?election lost|failed to renew lease",
-        "turn its leader election off, or use a machine that is less busy",
-    ),
-    ("(?i)address already in use", "turn its fixed ports off, or give it `${{ port }}`"),
-];
-
-fn pattern(source: &str) -> Regex {
-    Regex::new(&format!("(?-u){source}")).expect("the pattern is valid")
+fn set_up_faults() -> [(&'static Regex, &'static str); 4] {
+    [
+        (
+            regex!(r"(?-u)is forbidden: User |attempting to grant RBAC|\(403\)|\bForbidden\b.* 403|403.* Forbidden\b"),
+            "grant it the rights that its log names",
+        ),
+        (
+            regex!(
+                "(?-u)no matches for kind|could not find the requested resource|(?i:failed to wait for .*caches to sync)"
+            ),
+            "list every CRD that it needs under `operator.crds`, and let it list and watch them",
+        ),
+        (
+            regex!("(?i-u)leader ?election lost|failed to renew lease"),
+            "turn its leader election off, or use a machine that is less busy",
+        ),
+        (regex!("(?i-u)address already in use"), "turn its fixed ports off, or give it `${{ port }}`"),
+    ]
 }
 
 /// Hands whole lines to the sink, so that several containers can share it, and remembers the last ones.
@@ -89,13 +89,11 @@ impl Log {
         let lines: Vec<_> = text.lines().collect();
         let last = (0..lines.len()).rev().filter(|index| !crash::is_trace(&lines, *index)).take(SHOWN_LINES);
         let last = last.chain(crash::fatal_causes(&lines)).map(|index| lines[index]).collect::<Vec<_>>().join("\n");
-        let shows = |source: &str| pattern(source).is_match(last.as_bytes());
-        SET_UP_FAULTS.into_iter().find(|(source, _)| shows(source)).map(|(_, cure)| cure)
+        set_up_faults().into_iter().find(|(words, _)| words.is_match(last.as_bytes())).map(|(_, cure)| cure)
     }
 
     pub fn tells_of_election(&self) -> bool {
-        static ELECTION: LazyLock<Regex> = LazyLock::new(|| pattern("(?i)leader.?(election|lease)"));
-        ELECTION.is_match(self.text(&[]).as_bytes())
+        regex!("(?i-u)leader.?(election|lease)").is_match(self.text(&[]).as_bytes())
     }
 }
 

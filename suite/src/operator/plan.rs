@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use indexmap::IndexMap;
+use kube::Client;
 use serde_json::Value;
 
 use super::certificates::Authority;
@@ -10,7 +11,7 @@ use super::object::{converts_by_webhook, images, is_admission, is_crd, name, web
 use super::run::Run;
 use super::source::{Files, Source};
 use super::way::{Way, choose, deployment, mistake};
-use super::{Error, install, placement};
+use super::{Error, install, placement, rights};
 use crate::cluster::{Cluster, Kind, NodePlan};
 use crate::input::{self, Vars};
 use crate::profile::operator::{Scope, Spec};
@@ -26,6 +27,8 @@ pub struct Plan {
     pub(super) setup: Vec<Files>,
     pub(super) authority: Authority,
     pub(super) crds: Vec<Value>,
+    /// The objects that each case creates, the resource first.
+    pub(super) sample: Vec<Value>,
     deploy: Option<Source>,
     /// The images that `setup` and the deployed objects use as they are.
     stock_images: Vec<String>,
@@ -80,11 +83,17 @@ impl Plan {
             setup,
             authority: Authority::new().map_err(input::Error::new)?,
             crds: distinct_crds(objects),
+            sample: Vec::new(),
             deploy,
             stock_images,
             daemon,
             isolation: cluster == Kind::Local && (key == "deploy" || isolated_setup),
         })
+    }
+
+    /// Tells it the objects of the profile's `resources`, whose kinds the operator must not change elsewhere.
+    pub fn with_sample(self, sample: Vec<Value>) -> Self {
+        Self { sample, ..self }
     }
 
     /// The CRDs of `crds`, `setup` and `deploy`.
@@ -188,12 +197,17 @@ impl Plan {
     }
 
     /// What installs the operator with plain kubectl, in order: `setup`, then `deploy` if there is one. No CRDs.
-    pub async fn manifests(&self, vars: &Vars, namespace: &str) -> Result<Vec<Value>, Error> {
+    /// Others may use the cluster that these go to, so `scope: namespace` limits the rights as it does in a shared one.
+    pub async fn manifests(&self, client: &Client, vars: &Vars, namespace: &str) -> Result<Vec<Value>, Error> {
         let (vars, mut all) = (&vars.with("namespace", namespace), Vec::new());
         for files in &self.setup {
             all.extend(install::ordered(placement::place(files.render(vars)?, namespace)));
         }
-        all.extend(install::ordered(self.deployed(vars, namespace, None).await?));
+        let mut deployed = self.deployed(vars, namespace, None).await?;
+        if self.scope == Scope::Namespace {
+            deployed = placement::place(rights::restrict(client, deployed, true).await?.0, namespace);
+        }
+        all.extend(install::ordered(deployed));
         all.retain(|object| !is_crd(object));
         Ok(all)
     }

@@ -17,13 +17,13 @@ use super::install::Installer;
 use super::log::Log;
 use super::object::{account, converts_by_webhook, is_server, is_workload};
 use super::plan::Plan;
-use super::rights::{self, Denials};
+use super::rights::{self, Denials, Withheld};
 use super::run::{Launch, Run};
 use super::supervisor::Process;
 use super::way::Way;
 use super::{Error, Sink, detour, identity, placement, pods};
 use crate::cluster::wait::{Look, until};
-use crate::cluster::{self, Cluster, Objects, Reference};
+use crate::cluster::{self, Cluster, Kind, Objects, Reference};
 use crate::input::Vars;
 use crate::profile::operator::Scope;
 use crate::proxy::Proxy;
@@ -177,16 +177,18 @@ impl Running {
         if !cluster.throwaway() {
             let setup = plan.setup.iter().map(|files| files.render(vars)).collect::<Result<Vec<_>, _>>()?.concat();
             let deployed = objects.iter().filter(|object| is_workload(object)).map(account);
+            let own = rights::kinds(cluster, &plan.crds, &plan.sample).await?;
             for account in deployed.chain(run.map(|_| identity::ACCOUNT)).collect::<BTreeSet<_>>() {
-                rights::refuse_other_grants(cluster, &self.namespace, account, &setup, &plan.crds).await?;
+                rights::refuse_other_grants(cluster, &self.namespace, account, &setup, &own).await?;
             }
         }
-        let (objects, withheld) = rights::restrict(cluster, objects).await?;
-        self.denials.expect(if run.is_some_and(|run| run.rbac.is_empty()) {
-            withheld.of_everything()
-        } else {
-            withheld
-        });
+        let (objects, mut withheld) = rights::restrict(&self.client, objects, !cluster.throwaway()).await?;
+        if cluster.facts().kind == Kind::Existing && run.is_some_and(|run| run.rbac.is_empty()) {
+            let crds: Vec<_> = plan.crds.iter().filter(|crd| crd["spec"]["scope"] != "Cluster").cloned().collect();
+            withheld =
+                Withheld::without_roles(rights::kinds(cluster, &crds, plan.sample.get(..1).unwrap_or_default()).await?);
+        }
+        self.denials.expect(withheld);
         Ok(objects)
     }
 

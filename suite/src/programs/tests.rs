@@ -141,6 +141,24 @@ async fn a_copied_cache_is_read_once_and_an_unlisted_one_is_fetched_unless_offli
     assert_eq!(mirror.requests.load(Ordering::SeqCst), 2);
 }
 
+#[tokio::test]
+async fn an_unlisted_cache_serves_while_it_cannot_be_fetched_or_written() {
+    let (file, archive) = ("hello-1-0.conda", package("hello-1-0.conda"));
+    let (mut mirror, down) =
+        (Mirror::answering(200, archive.len(), archive.clone()), Mirror::answering(404, 0, vec![]));
+    let prefix = mirror.fetch(file, &archive).await.unwrap();
+    fs::remove_file(prefix.join(contents::LIST)).unwrap();
+    let channel = std::mem::replace(&mut mirror.cache.channel, down.cache.channel.clone());
+    assert_eq!(mirror.fetch(file, &archive).await.unwrap(), prefix);
+
+    // Not even root can write to a lock that is a folder.
+    let lock = prefix.with_added_extension("lock");
+    fs::remove_file(&lock).and_then(|()| fs::create_dir(&lock)).unwrap();
+    mirror.cache.channel = channel;
+    assert_eq!(mirror.fetch(file, &archive).await.unwrap(), prefix);
+    assert!(prefix.join("bin/hello").is_file() && contents::condition(&prefix) == contents::Condition::Unlisted);
+}
+
 #[rstest]
 #[case::corrupt(200, 5, "wrong", "is corrupt: its SHA-256 is")]
 #[case::cut_short(200, 5, "ri", "cannot download http://127.0.0.1")]

@@ -14,7 +14,7 @@ use super::text::{clip, tame, tame_line};
 use crate::case::{Case, Planned, plan};
 use crate::checks::Judgement;
 use crate::cluster::Facts;
-use crate::history::{Entry, Event, History, Object};
+use crate::history::{Entry, Event, History, Log, Object};
 use crate::input::{self, Error, to_yaml};
 use crate::operator::crash;
 use crate::profile::Loaded;
@@ -116,6 +116,11 @@ impl Censor {
         move |text| tame(&redactor.text(text))
     }
 
+    /// The lines of the operator's log that tell of no other tenant. They may still hold secrets.
+    pub fn operator_log(&self, log: &Log, history: Option<&History>) -> Lines {
+        if self.shared { omit::other_tenants(log.lines(), history) } else { log.lines() }
+    }
+
     fn remembered(&self) -> MutexGuard<'_, VecDeque<Vec<u8>>> {
         lock(&self.remembered)
     }
@@ -155,11 +160,8 @@ impl Censor {
         };
         let kept = case.needs_attention() || (self.keep == Keep::All && record.history.is_some());
         let namespace = record.history.as_ref().map(|history| history.script.namespace.as_str());
-        let mut operator_log = if kept { record.operator_log.lines() } else { vec![] };
-        if self.shared {
-            operator_log = omit::other_tenants(operator_log, namespace);
-        }
-        let operator_log = cleaner.log(operator_log);
+        let operator_log =
+            cleaner.log(if kept { self.operator_log(&record.operator_log, record.history.as_ref()) } else { vec![] });
         if case.needs_attention() {
             let lines: Vec<_> = operator_log.iter().map(|(_, line)| line.as_str()).collect();
             let end = crash::end_with_causes(&lines, LOG_LINES, LOG_FRAMES);

@@ -160,10 +160,14 @@ pub fn from_manifest(object: &mut Value) {
     }
 }
 
-/// Of the log of an operator that serves others too: the lines that name the case's namespace, and a last crash.
-pub fn other_tenants(log: Lines, namespace: Option<&str>) -> Lines {
+/// Of the log of an operator that serves others too: the lines that name the case's namespace, and the crash by
+/// which it exited, if it did.
+pub fn other_tenants(log: Lines, history: Option<&History>) -> Lines {
+    let namespace = history.map(|history| history.script.namespace.as_str());
+    let mut entries = history.iter().flat_map(|history| &history.entries);
+    let exited = entries.any(|entry| matches!(entry.event, Event::OperatorExited { .. }));
     let texts: Vec<_> = log.iter().map(|(_, line)| line.as_str()).collect();
-    let causes = crash::fatal_causes(&texts);
+    let causes = if exited { crash::fatal_causes(&texts) } else { vec![] };
     let is_crash = |index: usize| {
         causes.contains(&index)
             || (causes.first().is_some_and(|first| index > *first) && crash::is_trace(&texts, index))
@@ -226,10 +230,18 @@ mod tests {
     }
 
     #[test]
-    fn a_shared_log_keeps_only_our_lines_and_the_crash() {
-        let log = ["sync shop/db", "sync case-1/demo", "  detail of shop", "panic: nil map", "main.f()", "\t/f.go:1"];
-        let kept = other_tenants(log.map(|line| (1, line.to_owned())).into(), Some("case-1"));
-        let kept: Vec<_> = kept.iter().map(|(_, line)| line.as_str()).collect();
-        assert!(kept[0].starts_with("[2 lines") && kept[1..] == [log[1], log[3], log[4], log[5]], "{kept:?}");
+    fn a_shared_log_keeps_only_our_lines_and_the_crash_by_which_it_exited() {
+        let mut history = Story::created(1, "").history;
+        let ours = format!("sync {}/demo", history.script.namespace);
+        let log = ["sync shop/db", &ours, "  detail of shop", "panic: nil map", "main.f()", "\t/f.go:1"];
+        let kept = |history: &History| -> Vec<String> {
+            let kept = other_tenants(log.map(|line| (1, line.to_owned())).into(), Some(history));
+            kept.into_iter().map(|(_, line)| line).collect()
+        };
+        let alive = kept(&history);
+        assert!(alive[0].starts_with("[5 lines") && alive[1..] == [log[1]], "{alive:?}");
+        history.entries.push(Entry { at: 1, event: Event::OperatorExited { how: "exited".into() } });
+        let dead = kept(&history);
+        assert!(dead[0].starts_with("[2 lines") && dead[1..] == [log[1], log[3], log[4], log[5]], "{dead:?}");
     }
 }

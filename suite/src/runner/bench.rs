@@ -79,7 +79,11 @@ impl Bench {
         record.operator_version = self.operator.as_ref().map(Running::version);
         record.secrets.extend(self.operator.iter().flat_map(Running::secrets).map(String::into_bytes));
         if let Some(namespace) = self.namespace.as_ref().filter(|_| record.judgement.verdict != Verdict::Pass) {
-            record.install = session.operator.manifests(&session.profile.vars, namespace).await.unwrap_or_default();
+            record.install = session
+                .operator
+                .manifests(&cluster.client(), &session.profile.vars, namespace)
+                .await
+                .unwrap_or_default();
         }
         record
     }

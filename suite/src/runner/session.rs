@@ -89,7 +89,8 @@ impl Session {
             Plan::load(ways, &profile.base, &profile.vars, if deploys { Kind::Kind } else { request.kind }).await;
         let operator = operator
             .and_then(|plan| plan.check_node(&profile.node).map(|()| plan))
-            .map_err(|error| error.within(&profile.document.source))?;
+            .map_err(|error| error.within(&profile.document.source))?
+            .with_sample(profile.objects(Loaded::ANY_NAMESPACE)?);
         if request.kind == Kind::Local && request.context.is_some() && !operator.confined() {
             return Err(Error::new("the operator would act on what earlier runs have left in the kept cluster")
                 .cure("confine it with `operator.scope: namespace`, or drop --context"));

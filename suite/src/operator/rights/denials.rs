@@ -26,12 +26,16 @@ static ESCALATION: LazyLock<Regex> = LazyLock::new(|| {
 pub struct Withheld {
     pub(super) asked: Vec<Rule>,
     pub(super) granted: Vec<Rule>,
+    /// It never had a cluster-wide right, and `scope: cluster` alone would give it none.
+    pub(super) no_roles: bool,
 }
 
 impl Withheld {
-    /// For an operator that lists no roles, and so may need any right.
-    pub fn of_everything(self) -> Self {
-        Self { asked: vec![Rule::everything()], ..self }
+    /// For an operator that lists no roles on an existing cluster. Only a request for its `own` kinds, each a plural and
+    /// a group, shows that it looks beyond its namespace. It may well do without any other right.
+    pub fn without_roles(own: Vec<(String, String)>) -> Self {
+        let asked = own.into_iter().map(|(plural, group)| Rule::whole(plural, group)).collect();
+        Self { asked, granted: Vec::new(), no_roles: true }
     }
 }
 
@@ -63,7 +67,9 @@ impl Denials {
         const WIDEN: &str = "if it needs that, set `operator.scope: cluster`";
         const NARROW: &str = "have it watch only `${{ namespace }}`, and check the spelling of that flag or variable; \
                               or set `operator.scope: cluster`";
-        if ESCALATION.is_match(line) {
+        const LIST_ROLES: &str = "have it watch only `${{ namespace }}`, and check the spelling of that flag or \
+                                  variable; or list its roles under `run.rbac` and set `operator.scope: cluster`";
+        if !withheld.no_roles && ESCALATION.is_match(line) {
             return Some(("grant rights in the whole cluster".to_owned(), WIDEN));
         }
         let found = DENIAL.captures(line)?;
@@ -73,7 +79,12 @@ impl Denials {
             return None;
         }
         let place = if place.is_empty() { "the whole cluster".to_owned() } else { format!("the namespace {place}") };
-        Some((format!("{verb} {resource} in {place}"), if ["list", "watch"].contains(&verb) { NARROW } else { WIDEN }))
+        let cure = match verb {
+            _ if withheld.no_roles => LIST_ROLES,
+            "list" | "watch" => NARROW,
+            _ => WIDEN,
+        };
+        Some((format!("{verb} {resource} in {place}"), cure))
     }
 
     /// The first denial, if there has been one.

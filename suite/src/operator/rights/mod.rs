@@ -10,6 +10,7 @@ mod tests;
 use std::collections::BTreeSet;
 
 use futures::future::{join_all, try_join_all};
+use indexmap::IndexSet;
 use k8s_openapi::api::rbac::v1::ClusterRole;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::{Selector, SelectorExt};
@@ -23,15 +24,15 @@ use crate::cluster::{self, Cluster};
 pub use denials::{Denials, Withheld};
 use rule::{Rule, Served};
 
-/// `objects` with no right in another namespace, and what that takes from the operator.
-pub async fn restrict(cluster: &Cluster, objects: Vec<Value>) -> Result<(Vec<Value>, Withheld), Error> {
-    let (client, shared) = (cluster.client(), !cluster.throwaway());
+/// `objects` with no right in another namespace, and what that takes from the operator. They are `shared` if
+/// they go to a cluster that others use.
+pub async fn restrict(client: &Client, objects: Vec<Value>, shared: bool) -> Result<(Vec<Value>, Withheld), Error> {
     let (bindings, mut others): (Vec<_>, Vec<_>) = objects.into_iter().partition(|it| kind(it) == "ClusterRoleBinding");
     if shared {
         others.iter_mut().filter(|object| is_admission(object)).for_each(spare_cluster_scoped_objects);
     }
-    let asked = try_join_all(bindings.iter().map(|binding| rules_of(&client, binding, &others))).await?;
-    let served = served(&client, &asked.concat()).await?;
+    let asked = try_join_all(bindings.iter().map(|binding| rules_of(client, binding, &others))).await?;
+    let served = served(client, &asked.concat()).await?;
     let mut withheld = Withheld::default();
     for (binding, asked) in bindings.iter().zip(asked) {
         let granted = rule::cluster_scoped(&asked, &served, shared);
@@ -122,20 +123,36 @@ async fn served(client: &Client, rules: &[Rule]) -> Result<Vec<Served>, cluster:
     Ok(served.into_iter().collect())
 }
 
+/// The plural and the group of each kind that `crds` define, and of those of `objects` that the cluster serves.
+pub async fn kinds(cluster: &Cluster, crds: &[Value], objects: &[Value]) -> Result<Vec<(String, String)>, Error> {
+    let defined = crds.iter().filter_map(|crd| name(crd).split_once('.'));
+    let mut kinds: Vec<_> = defined.map(|(plural, group)| (plural.to_owned(), group.to_owned())).collect();
+    for object in objects {
+        let found = cluster.objects().discover(object["apiVersion"].as_str().unwrap_or_default(), kind(object)).await?;
+        kinds.extend(found.map(|(resource, _)| (resource.plural, resource.group)));
+    }
+    Ok(kinds)
+}
+
+/// The operator's `own` kinds, and then those that most operators write.
+fn guarded(own: &[(String, String)]) -> IndexSet<(&str, &str)> {
+    let core = ["pods", "secrets", "configmaps", "services", "persistentvolumeclaims"].map(|plural| (plural, ""));
+    let own = own.iter().map(|(plural, group)| (plural.as_str(), group.as_str()));
+    own.chain(core).chain([("statefulsets", "apps"), ("deployments", "apps")]).collect()
+}
+
 /// Refuses a service account of `namespace` that the cluster itself, or `setup`, lets change objects elsewhere.
 pub async fn refuse_other_grants(
     cluster: &Cluster,
     namespace: &str,
     account: &str,
     setup: &[Value],
-    crds: &[Value],
+    own: &[(String, String)],
 ) -> Result<(), Error> {
     let bound_in = setup.iter().filter(|object| kind(object) == "RoleBinding");
     let bound_in = bound_in.filter_map(|binding| binding["metadata"]["namespace"].as_str());
     let places: BTreeSet<_> = bound_in.filter(|place| !cluster.objects().made_namespace(place)).chain([""]).collect();
-    let own = crds.iter().filter_map(|crd| name(crd).split_once('.'));
-    let common = [("pods", ""), ("secrets", ""), ("persistentvolumeclaims", ""), ("statefulsets", "apps")];
-    for (resource, group) in own.chain(common) {
+    for (resource, group) in guarded(own) {
         for place in &places {
             let may = ["create", "update", "patch", "delete"].map(|verb| async move {
                 let request = json!({"namespace": place, "verb": verb, "group": group, "resource": resource});

@@ -47,9 +47,9 @@ impl Rule {
         role["rules"].as_array().into_iter().flatten().filter_map(read).collect()
     }
 
-    pub fn everything() -> Self {
-        let any = || vec!["*".to_owned()];
-        Self { verbs: any(), api_groups: any(), resources: any(), ..Self::default() }
+    /// Every verb on one resource.
+    pub fn whole(resource: String, group: String) -> Self {
+        Self { verbs: vec!["*".to_owned()], api_groups: vec![group], resources: vec![resource], ..Self::default() }
     }
 
     pub fn names_group(&self, group: &str) -> bool {

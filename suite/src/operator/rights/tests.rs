@@ -91,10 +91,36 @@ fn only_a_denial_that_we_caused_counts(#[case] home: &str, #[case] denial: &str,
             Denials::new("ours"),
             |resource, verb| json!({"apiGroups": [""], "resources": [resource], "verbs": [verb]}),
         );
-        denials.expect(Withheld { asked: rules(rule("*", "*")), granted: rules(rule("nodes", "get")) });
+        denials.expect(Withheld {
+            asked: rules(rule("*", "*")),
+            granted: rules(rule("nodes", "get")),
+            no_roles: false,
+        });
         denials.read(line.as_bytes());
         let first = denials.first().map(|error| error.to_string());
         assert_eq!(first.is_some(), said.is_some(), "{line}");
         assert!(first.iter().zip(said).all(|(first, said)| first.contains(said)), "{first:?}");
     }
+}
+
+#[rstest]
+#[case(r#"list resource "toys" in API group "toy.test" at the cluster scope"#, true)]
+#[case(r#"get resource "toys" in API group "toy.test" in the namespace "b""#, true)]
+#[case(r#"get resource "nodes" in API group "" at the cluster scope"#, false)]
+#[case(r#"get resource "configmaps" in API group "" in the namespace "kube-system""#, false)]
+fn with_no_roles_only_a_denial_of_its_own_kinds_counts(#[case] denial: &str, #[case] counts: bool) {
+    let denials = Denials::new("ours");
+    denials.expect(Withheld::without_roles(vec![("toys".into(), "toy.test".into())]));
+    denials.read(format!("User \"system:serviceaccount:ours:manager\" cannot {denial}").as_bytes());
+    assert_eq!(denials.first().map(|error| error.to_string().contains("under `run.rbac`")), counts.then_some(true));
+}
+
+#[test]
+fn the_samples_kinds_and_the_usual_children_are_each_guarded_once() {
+    let own = [("toys", "toy.test"), ("secrets", "")].map(|(plural, group)| (plural.to_owned(), group.to_owned()));
+    let plurals: Vec<_> = guarded(&own).into_iter().map(|(plural, _)| plural).collect();
+    assert_eq!(
+        plurals.join(" "),
+        "toys secrets pods configmaps services persistentvolumeclaims statefulsets deployments"
+    );
 }

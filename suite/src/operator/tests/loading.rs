@@ -86,7 +86,7 @@ async fn an_operator_is_never_simulated() {
 async fn a_reproducer_gets_the_deployment_even_if_the_command_was_run() {
     let plan = load(every_way(), Kind::Local).await.unwrap();
     assert_eq!(plan.crds().iter().map(name).collect::<Vec<_>>(), ["toys.toy.test"]);
-    let objects = plan.manifests(&vars(json!({})), "case").await.unwrap();
+    let objects = plan.manifests(&discovery(), &vars(json!({})), "case").await.unwrap();
     let kinds: Vec<_> = objects.iter().map(kind).collect();
     assert_eq!(kinds, ["Issuer", "Certificate", "Service", "ValidatingWebhookConfiguration", "Deployment"]);
     assert_eq!(objects[4]["metadata"]["namespace"], "case");
@@ -99,9 +99,59 @@ async fn a_reproducer_gets_the_deployment_even_if_the_command_was_run() {
 async fn kustomize_and_helm_give_objects_and_crds(#[case] deploy: Value, #[case] pointer: &str, #[case] wanted: &str) {
     let plan = load(json!({"scope": "namespace", "deploy": deploy}), Kind::Kind).await.unwrap();
     assert_eq!(plan.crds().iter().map(name).collect::<Vec<_>>(), ["toys.toy.test"]);
-    let objects = plan.manifests(&vars(json!({"image": "a $(b)"})), "case").await.unwrap();
+    let objects = plan.manifests(&discovery(), &vars(json!({"image": "a $(b)"})), "case").await.unwrap();
     assert!(objects.iter().all(|object| kind(object) != "Job" && object["metadata"]["namespace"] == "case"));
     let deployment = objects.last().unwrap();
     assert_eq!(deployment["spec"]["template"]["spec"]["containers"][0]["image"], "a $(b)");
     assert_eq!(deployment.pointer(pointer).unwrap(), wanted);
+}
+
+/// A client of an API server that serves pods and nodes, and answers nothing but discovery.
+fn discovery() -> kube::Client {
+    use std::io::{BufRead, BufReader, Write};
+
+    let resource =
+        |name, namespaced| json!({"name": name, "namespaced": namespaced, "kind": "", "singularName": "", "verbs": []});
+    let body =
+        json!({"groupVersion": "v1", "resources": [resource("pods", true), resource("nodes", false)], "groups": []});
+    let (body, listener) = (body.to_string(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let config = kube::Config::new(format!("http://{}", listener.local_addr().unwrap()).parse().unwrap());
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            BufReader::new(&stream).lines().find(|line| line.as_ref().unwrap().is_empty());
+            write!(stream, "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}", body.len())
+                .unwrap();
+        }
+    });
+    kube::Client::try_from(config).unwrap()
+}
+
+#[rstest]
+#[case("namespace", &["ClusterRoleBinding wide-case-cluster-scoped -", "RoleBinding wide-case-namespaced case"])]
+#[case("cluster", &["ClusterRoleBinding wide -"])]
+#[tokio::test]
+async fn a_reproducer_keeps_the_operator_to_its_scope(#[case] scope: &str, #[case] wanted: &[&str]) {
+    let object = |kind: &str, mut rest: Value| {
+        json_patch::merge(&mut rest, &json!({"apiVersion": "a/v1", "kind": kind, "metadata": {"name": "wide"}}));
+        rest
+    };
+    let items = [
+        object("ClusterRole", json!({"rules": [{"apiGroups": [""], "resources": ["pods", "nodes"], "verbs": ["*"]}]})),
+        object("ClusterRoleBinding", json!({"roleRef": {"kind": "ClusterRole", "name": "wide"}})),
+        object("Deployment", json!({"spec": {"template": {"spec": {"containers": [{"image": "toy"}]}}}})),
+    ];
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("all.yaml");
+    std::fs::write(&file, json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string()).unwrap();
+    let plan = load(json!({"scope": scope, "deploy": {"manifests": [file]}}), Kind::Kind).await.unwrap();
+    let objects = plan.manifests(&discovery(), &vars(json!({})), "case").await.unwrap();
+
+    let words =
+        |it: &Value| format!("{} {} {}", kind(it), name(it), it["metadata"]["namespace"].as_str().unwrap_or("-"));
+    let mut bindings: Vec<_> = objects.iter().filter(|it| kind(it).ends_with("Binding")).map(words).collect();
+    bindings.sort();
+    assert_eq!(bindings, wanted);
+    let kept = objects.iter().find(|it| kind(it) == "ClusterRole" && name(it).ends_with("cluster-scoped"));
+    let reads_nodes = json!([{"verbs": ["get", "list", "watch"], "apiGroups": [""], "resources": ["nodes"]}]);
+    assert_eq!(kept.map(|role| &role["rules"]), (scope == "namespace").then_some(&reads_nodes));
 }

@@ -160,7 +160,10 @@ pub fn operator(input: &Input<'_>, quoter: &Quoter<'_>, parts: &mut Parts) -> St
         let word = |prefix: String, text: &input::Text| {
             Some(format!(" {}", quoter.word(&(prefix + &text.render(&vars).ok()?))))
         };
-        let environment: Option<String> = run.env.iter().map(|(name, value)| word(format!("{name}="), value)).collect();
+        let (shown, asked): (Vec<_>, Vec<_>) = (run.env.iter())
+            .partition(|(_, value)| value.render(&vars).is_ok_and(|value| tells_nothing(&value, &script.namespace)));
+        let environment: Option<String> =
+            shown.into_iter().map(|(name, value)| word(format!("{name}="), value)).collect();
         let arguments: Option<String> = run.command.iter().skip(1).map(|text| word(String::new(), text)).collect();
         if let Some((environment, arguments)) = environment.zip(arguments) {
             parts.add("program");
@@ -168,9 +171,22 @@ pub fn operator(input: &Input<'_>, quoter: &Quoter<'_>, parts: &mut Parts) -> St
             let command = format!("exec env{environment} \"$program\"{arguments}");
             let port = if command.contains("\"$port\"") { "  local port=$((20000 + RANDOM % 10000))\n" } else { "" };
             text += &format!("\n# For --operator-program.\nrun_operator() {{\n{port}  {command}\n}}\n");
+            if !asked.is_empty() {
+                parts.add("variables");
+                let names = asked.iter().map(|(name, _)| literal(name)).collect::<Vec<_>>().join(" ");
+                text += "\n# The program also needs these from your environment. Their values may be secret, so they are not here.\n";
+                text += &format!("check_variables() {{\n  require_variables {names}\n}}\n");
+            }
         }
     }
     text
+}
+
+/// Whether a variable's value is a switch, or holds no word but those that the script fills in.
+fn tells_nothing(value: &str, namespace: &str) -> bool {
+    let filled = [hole("port"), hole("KUBECONFIG"), hole("work"), namespace.to_owned()];
+    let rest = filled.iter().fold(value.to_owned(), |rest, word| rest.replace(word, ""));
+    ["", ":", "true", "false"].contains(&rest.to_lowercase().as_str())
 }
 
 /// The kinds of which the script must see every change.

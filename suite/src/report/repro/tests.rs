@@ -44,7 +44,7 @@ fn written(check: &str, message: &str, rich: bool) -> TempDir {
     let mut steps = json!(["create", "settle"]);
     if rich {
         let more = json!({
-            "operator": {"version": HOSTILE, "run": {"command": ["x", HOSTILE, ":${{ port }}"], "env": {"A": HOSTILE}}},
+            "operator": {"version": HOSTILE, "run": {"command": ["x", HOSTILE, ":${{ port }}"], "env": {"A": HOSTILE, "LICENCE": "plain-words", "HOOKS": "false", "WATCH": "${{ namespace }}"}}},
             "changes": {"template": {"spec": {"a": "${{ revision }}"}}, "nudge": {"patch": {HOSTILE: "${{ revision }}"}, "every": "2s"}},
             "promises": {"volumesOnScaleDown": "delete", "leavesStuckPods": true, "losesLastWrites": "1s"},
             "refusals": [{"of": "scale-down", "event": r"\bNo\b"}, {"of": "template", "status": "resource.no"}],
@@ -189,6 +189,15 @@ fn hostile_text_stays_text_in_every_step() {
         "{said}"
     );
     assert!(!folder.path().join("x").exists());
+}
+
+#[test]
+fn the_operators_variables_are_asked_for_and_not_printed() {
+    let folder = written("operator-alive", "", true);
+    let script = std::fs::read_to_string(folder.path().join("repro.sh")).unwrap();
+    assert!(!script.contains("plain-words") && script.contains("env HOOKS=false 'WATCH='\"$namespace\" "), "{script}");
+    let output = bash(&folder, &["-c", "unset LICENCE; A=1 bash repro.sh --context any --operator-program bash"]);
+    assert!(output.status.code() == Some(2) && said(&output).contains("export them: LICENCE\n"), "{}", said(&output));
 }
 
 #[test]

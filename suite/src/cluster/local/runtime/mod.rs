@@ -40,7 +40,7 @@ pub enum Error {
     #[error(
         "pods cannot be kept from your files and processes on this machine\n  {}\n  cure: allow user namespaces (Linux \
          5.12 or later) or enable Landlock (5.19 or later); or use `--cluster kind`; or set `local.unconfined: true` \
-         if you trust all that the pods run",
+         (for the bundled profile, `--set unconfined=true`) if you trust all that the pods run",
         .0.join("\n  ")
     )]
     Unavailable(Vec<String>),

@@ -82,6 +82,12 @@ misuse() {
   exit 2
 }
 
+require_variables() { # if: variables
+  local name missing='' # if: variables
+  for name in "$@"; do printenv "$name" >/dev/null || missing+=" $name"; done # if: variables
+  [ -z "$missing" ] || misuse "the operator's program needs these variables, so export them:$missing" # if: variables
+} # if: variables
+
 read_options() {
   while (($#)); do
     case $1 in
@@ -108,6 +114,7 @@ read_options() {
   if [ "$operator" = program ]; then # if: program
     program=$(type -P -- "$program") || misuse "--operator-program names no program" # if: program
     case $program in /*) ;; *) program=$PWD/$program ;; esac # if: program
+    check_variables # if: variables
   fi # if: program
   [ -n "$operator" ] || misuse "no manifests of the operator are bundled; choose one of the --operator options"
   command -v kubectl >/dev/null || misuse "kubectl is not on the PATH"
