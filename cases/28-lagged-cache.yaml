@@ -9,7 +9,7 @@ steps:
   - settle
   - delete: {resource: background}
   - settle
-  # Long enough for several passes of an operator on a busy machine.
+  # Long enough for several reconciles.
   - onWatch: {of: children, do: delay, by: 3s}
   - recreate
   - settle

@@ -1,7 +1,7 @@
 apiVersion: shakedown/v1
 kind: Case
 name: delete-children
-description: The Services and ConfigMaps of a resource must come back when they are deleted.
+description: The objects that a resource owns, such as its Services, must come back when they are deleted.
 tags: [extended]
 origin: https://github.com/zalando/postgres-operator/issues/1299
 steps:

@@ -260,7 +260,7 @@ pub enum Victim {
     Orphan(String),
     /// The resource itself, with this propagation policy.
     Resource(Propagation),
-    /// Every Service and ConfigMap that the resource owns.
+    /// Every object that the resource owns, other than pods, claims, workloads and Jobs.
     Children,
 }
 

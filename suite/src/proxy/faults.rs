@@ -11,6 +11,11 @@ use crate::history::Event;
 /// A client library that repeats a throttled request by itself does so within this long.
 const REPEAT_WINDOW: Duration = Duration::from_secs(5);
 
+/// A delay must outlast this many requests of the operator, or on a busy machine no second reconcile would meet it.
+const REQUESTS_PER_DELAY: u32 = 10;
+/// For that, it may grow to this many times what the step asked for.
+const LONGEST_DELAY: u32 = 5;
+
 #[derive(Default)]
 pub struct Faults {
     pub armed: Option<Armed>,
@@ -41,6 +46,8 @@ pub struct Hold {
     pub plurals: Vec<String>,
     pub hitch: Hitch,
     pub by: Duration,
+    /// The longest that the operator has waited for an answer since the hold began.
+    pub slowest_answer: Duration,
     /// The watches that have met an expiry, each with the resource version that is too old for it, until it has listed.
     pub expired: HashMap<Selection, Option<String>>,
     /// Its step and its words, until it has had an effect.
@@ -77,7 +84,7 @@ impl Faults {
     }
 
     pub fn lag(&self) -> Duration {
-        self.holds.iter().filter(|hold| hold.hitch == Hitch::Delay).map(|hold| hold.by).max().unwrap_or_default()
+        self.holds.iter().filter(|hold| hold.hitch == Hitch::Delay).map(Hold::delay).max().unwrap_or_default()
     }
 
     pub fn heal(&mut self) -> Vec<String> {
@@ -89,6 +96,10 @@ impl Faults {
 }
 
 impl Hold {
+    pub fn delay(&self) -> Duration {
+        (self.slowest_answer * REQUESTS_PER_DELAY).clamp(self.by, self.by.saturating_mul(LONGEST_DELAY))
+    }
+
     fn is(&self, plural: &str, hitch: Hitch) -> bool {
         self.hitch == hitch && self.plurals.iter().any(|own| own == plural)
     }
@@ -99,6 +110,15 @@ impl Shared {
         let mut outcome = None;
         self.faults.send_modify(|faults| outcome = Some(change(faults)));
         outcome.expect("the closure has run")
+    }
+
+    /// Notes how long the API server took over a request.
+    pub(super) fn answered(&self, took: Duration) {
+        self.faults.send_if_modified(|faults| {
+            faults.holds.iter_mut().for_each(|hold| hold.slowest_answer = hold.slowest_answer.max(took));
+            // A watch that waits looks again at the end of its earlier delay.
+            false
+        });
     }
 
     /// Whether the armed fault is one of `mishaps`, and this request would be its turn.
@@ -170,5 +190,21 @@ impl Shared {
         self.each_hold(plural, Hitch::Expire, |hold| {
             hold.expired.iter_mut().filter(|(watch, _)| watch.plural == plural).for_each(|(_, old)| *old = None);
         });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_delay_grows_with_slow_answers_up_to_a_limit() {
+        let lag = |slowest| {
+            let (by, slowest_answer) = (Duration::from_secs(3), Duration::from_millis(slowest));
+            let (of, plurals, expired) = Default::default();
+            let hold = Hold { of, plurals, hitch: Hitch::Delay, by, slowest_answer, expired, unfired: None };
+            Faults { holds: vec![hold], ..Faults::default() }.lag().as_secs()
+        };
+        assert_eq!([20, 800, 60_000].map(lag), [3, 8, 15]);
     }
 }

@@ -180,7 +180,15 @@ impl Proxy {
         drop(session);
         if met {
             let (of, unfired) = (fault.of.clone(), Some((step, what.to_owned())));
-            let hold = Hold { of, plurals, hitch: fault.hitch, by: fault.by.0, expired: HashMap::new(), unfired };
+            let hold = Hold {
+                of,
+                plurals,
+                hitch: fault.hitch,
+                by: fault.by.0,
+                slowest_answer: Duration::ZERO,
+                expired: HashMap::new(),
+                unfired,
+            };
             self.shared.change(|faults| faults.add(hold));
         }
         met

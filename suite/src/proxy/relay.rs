@@ -180,7 +180,9 @@ async fn meddle(
         set_query(&mut request, &[("resourceVersion", &revision.to_string()), ("resourceVersionMatch", "Exact")]);
     }
 
+    let asked = Instant::now();
     let response = shared.upstream.forward(request, body).await?;
+    shared.answered(asked.elapsed());
     parsed.call.code = response.status().as_u16();
     if older.is_some() && parsed.call.succeeded() {
         shared.change(|faults| {

@@ -14,7 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::Shared;
 use super::call::{is_streaming_list, query};
-use super::faults::{Faults, Selection};
+use super::faults::{Faults, Hold, Selection};
 use super::relay::{Body, Broken};
 use crate::case::Hitch;
 
@@ -82,7 +82,7 @@ impl Watch {
             let left = {
                 let faults = faults.borrow_and_update();
                 let lags = faults.older.as_ref().is_some_and(|older| older.shown && older.plural == self.plural);
-                let delay = faults.hold(&self.plural, Hitch::Delay).map(|hold| hold.by);
+                let delay = faults.hold(&self.plural, Hitch::Delay).map(Hold::delay);
                 if lags { Duration::MAX } else { delay.unwrap_or_default().saturating_sub(arrived.elapsed()) }
             };
             if left.is_zero() {

@@ -19,9 +19,13 @@ const WAIT: &str = "run: [sh, -c, 'touch waiting; until [ -e go ]; do sleep 0.1;
 
 /// A run whose first case has passed, and whose second has its pods and waits for the file `go`.
 fn in_mid_run(place: &Place) -> Child {
+    in_mid_run_with(place, &[])
+}
+
+fn in_mid_run_with(place: &Place, flags: &[&str]) -> Child {
     place.case("first", &[]);
     place.case("second", &[WAIT]);
-    let mut command = place.command(&["run", "first.yaml", "second.yaml"]);
+    let mut command = place.command(&[&["run", "first.yaml", "second.yaml"], flags].concat());
     command.env("SHAKEDOWN_LOG", "shakedown::runner::watch=info");
     let child = command.process_group(0).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     eventually("the middle of the run", || place.path("waiting").exists() && place.verdicts()[0] == "pass");
@@ -96,10 +100,11 @@ fn a_silence_is_no_stall_while_the_api_server_is_slow() {
 }
 
 /// A new version of a CRD gets a new cache in the API server, which knows no revision from before.
+/// The default version runs without that cache.
 #[tokio::test]
 async fn a_watch_of_ours_that_expires_is_inconclusive() {
     let place = Place::new();
-    let mut child = in_mid_run(&place);
+    let mut child = in_mid_run_with(&place, &["--kubernetes-version=1.33"]);
     let folders = std::fs::read_dir(place.path("tmp")).unwrap().map(|entry| entry.unwrap().path());
     let kubeconfig = folders.filter(|it| it.join("audit.log").exists()).map(|it| it.join("kubeconfig")).next().unwrap();
     let kubeconfig = Kubeconfig::read_from(kubeconfig).unwrap();

@@ -24,7 +24,7 @@ impl Planner<'_> {
                 let (seat, pod) = self.seat(word, word == "last")?;
                 Ok((format!("delete {pod}, with its claims"), Action::DeleteVolume(seat)))
             }
-            Victim::Children => Ok(("delete the resource's Services and ConfigMaps".into(), Action::DeleteChildren)),
+            Victim::Children => Ok(("delete the resource's children".into(), Action::DeleteChildren)),
             Victim::Resource(propagation) => {
                 let foreground = *propagation == Propagation::Foreground;
                 let title =

@@ -132,7 +132,8 @@ fn discovery() -> kube::Client {
 #[tokio::test]
 async fn a_reproducer_keeps_the_operator_to_its_scope(#[case] scope: &str, #[case] wanted: &[&str]) {
     let object = |kind: &str, mut rest: Value| {
-        json_patch::merge(&mut rest, &json!({"apiVersion": "a/v1", "kind": kind, "metadata": {"name": "wide"}}));
+        let version = if kind == "Deployment" { "apps/v1" } else { "rbac.authorization.k8s.io/v1" };
+        json_patch::merge(&mut rest, &json!({"apiVersion": version, "kind": kind, "metadata": {"name": "wide"}}));
         rest
     };
     let items = [
