@@ -19,6 +19,7 @@ mod manual;
 mod operator;
 mod pki;
 mod probe;
+mod problem;
 mod process;
 mod profile;
 mod programs;

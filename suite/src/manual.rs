@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::case::{Case, Planned, catalogue, plan};
 use crate::cluster::NodePlan;
 use crate::input::{self, Document, Error, Source, Vars};
-use crate::profile::{Loaded, Profile, Promises};
+use crate::profile::{LoadedProfile, Profile, Promises};
 
 fn project(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
@@ -34,7 +34,7 @@ fn load(name: &str, example: &str) -> Result<(), Error> {
         value = json!({"apiVersion": "shakedown/v1", "kind": "Case", "name": "a", "description": "", "steps": steps});
     }
     if value["kind"] == "Case" {
-        let reference = Loaded::read(&project("manifests/reference/profile.yaml"), &[])?;
+        let reference = LoadedProfile::read(&project("manifests/reference/profile.yaml"), &[])?;
         return match plan(&Case::parse(Source::new(name, &value.to_string()))?, &reference, "namespace")? {
             Planned::Ready(_) => Ok(()),
             Planned::Skipped(why) => Err(Error::new(why)),
@@ -83,7 +83,7 @@ fn the_harness_names_no_operator() {
     let mut names: Vec<_> =
         operators.map(|folder| folder.file_name().unwrap().to_string_lossy().into_owned()).collect();
     // The bundled profile is the default, but the harness must not know what its operator runs.
-    let reference = Loaded::read(&project("manifests/reference/profile.yaml"), &[]).unwrap();
+    let reference = LoadedProfile::read(&project("manifests/reference/profile.yaml"), &[]).unwrap();
     let kind = reference.objects("namespace").unwrap()[0]["kind"].as_str().unwrap().to_lowercase();
     names.push(kind.trim_end_matches("cluster").to_owned());
     for file in files(&project("suite/src")) {

@@ -3,9 +3,10 @@
 use std::fmt;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{LazyLock, Mutex, OnceLock, RwLock};
+use std::sync::{LazyLock, OnceLock};
 
 use clap::Parser;
+use parking_lot::{Mutex, RwLock};
 use tokio::runtime::Runtime;
 
 use crate::Verdict;
@@ -13,7 +14,7 @@ use crate::case::{self, Case};
 use crate::input::{Error, Source};
 use crate::report::account;
 use crate::run::{Run, interruptions};
-use crate::runner::{Opening, Settings, Stop, check_variables, lock};
+use crate::runner::{ReportFolder, Settings, Stop, check_variables};
 
 /// Tests come and go with their threads, but the cluster and its watches must stay.
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
@@ -117,12 +118,12 @@ impl Suite {
         let Environment { mut settings } = Environment::try_parse_from(["shakedown"]).map_err(|error| {
             Error::new(error.to_string().trim()).cure("correct the SHAKEDOWN_* variable of that flag")
         })?;
-        let subject = &mut settings.subject;
+        let subject = &mut settings.profile_args;
         subject.profile = subject.profile.take().or(self.profile.map(Into::into));
         subject.prefers_reference = true;
         subject.defaults = self.values.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())).collect();
-        let mut runs = lock(&RUNS);
-        settings.opening = Opening::BesideOthers;
+        let mut runs = RUNS.lock();
+        settings.report_folder = ReportFolder::BesideOthers;
         let run: &Run = Box::leak(Box::new(RUNTIME.block_on(Run::prepare(&settings, &[]))?));
         run.terminal.warn(&format!("\n{}", run.heading));
         runs.push(run);
@@ -133,7 +134,7 @@ impl Suite {
 /// How often a case of this name has been started in this run, this time included.
 fn repeat(run: &'static Run, name: &str) -> u32 {
     static STARTED: Mutex<Vec<(&'static Run, String)>> = Mutex::new(Vec::new());
-    let mut started = lock(&STARTED);
+    let mut started = STARTED.lock();
     started.push((run, name.to_owned()));
     started.iter().filter(|(other, case)| std::ptr::eq(*other, run) && case == name).count() as u32
 }
@@ -141,7 +142,7 @@ fn repeat(run: &'static Run, name: &str) -> u32 {
 async fn end_on_signal() {
     let Ok(mut interruption) = interruptions() else { return };
     interruption().await;
-    lock(&RUNS).iter().for_each(|run| run.session.stop(Stop::Interrupted));
+    RUNS.lock().iter().for_each(|run| run.runner.stop(Stop::Interrupted));
     let _no_more_tests = UNDER_WAY.write();
     std::process::exit(2);
 }

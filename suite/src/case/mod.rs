@@ -1,12 +1,13 @@
 //! Cases: steps that know no operator, and what they come to for one profile.
 
 mod catalogue;
-mod fault;
+mod effects;
+mod order;
 mod plan;
 #[cfg(test)]
 mod properties;
 mod script;
-pub mod syntax;
+mod steps;
 #[cfg(test)]
 pub mod tests;
 
@@ -15,11 +16,11 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use crate::cluster::local::Ailment;
 pub use catalogue::{catalogue, select};
-pub use fault::{Control, Hitch, Mishap, OnRequest, OnWatch, Verb};
+pub use effects::{Effects, Lifecycle, Targets};
 pub use plan::{Limits, Planned, plan, plan_within};
-pub use script::{Action, Assertion, Course, Edit, Group, Patch, Patients, Script, Seat, Step, Target};
+pub use script::{Group, PlannedStep, Script, Target};
+pub use steps::*;
 
 use crate::input::{Document, Error, Source, to_yaml};
 
@@ -50,9 +51,9 @@ pub struct Spec {
     /// Runs the case once with each of these as `create.with`, leaving out those that the profile cannot promise.
     /// If that is all of them, it runs once as it is.
     #[serde(default)]
-    pub variants: Vec<syntax::With>,
+    pub variants: Vec<With>,
     /// They start with `create` and `settle`. A last `settle` is implied, and before it `heal` if it needs that.
-    pub steps: Vec<syntax::Step>,
+    pub steps: Vec<Step>,
 }
 
 /// Something that a profile may lack.
@@ -87,8 +88,8 @@ impl Case {
             let cure = format!("use up to {} lower-case letters, digits and dashes", Self::LONGEST_NAME);
             return Err(Error::new(format!("`{}` is no case name", spec.name)).at(&document.place("name")).cure(cure));
         }
-        let creates = |step: &syntax::Step| matches!(step, syntax::Step::Create(_));
-        if !matches!(&spec.steps[..], [first, syntax::Step::Settle(_), rest @ ..] if creates(first) && !rest.iter().any(creates))
+        let creates = |step: &Step| matches!(step, Step::Create(_));
+        if !matches!(&spec.steps[..], [first, Step::Settle(_), rest @ ..] if creates(first) && !rest.iter().any(creates))
         {
             return Err(Error::new("a case must first show that an untouched resource settles")
                 .at(&document.place("steps"))
@@ -106,7 +107,7 @@ impl Case {
 
     /// One plain case for each of its `variants`.
     pub fn variants(&self) -> Vec<Self> {
-        let variant = |with: &syntax::With| {
+        let variant = |with: &With| {
             self.rewritten(|case| {
                 json_patch::merge(case, &serde_json::json!({"variants": null}));
                 json_patch::merge(&mut case["steps"][0], &serde_json::json!({"create": {"with": with}}));

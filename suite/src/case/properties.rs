@@ -7,10 +7,10 @@ use serde_json::json;
 
 use super::*;
 use crate::fuzz::{damage, runs};
-use crate::profile::Loaded;
+use crate::profile::LoadedProfile;
 use crate::profile::tests::profile;
 
-static REFERENCE: LazyLock<(Loaded, Vec<Case>)> = LazyLock::new(|| (profile("{}"), catalogue()));
+static REFERENCE: LazyLock<(LoadedProfile, Vec<Case>)> = LazyLock::new(|| (profile("{}"), catalogue()));
 
 proptest! {
     #![proptest_config(runs(64))]
@@ -29,7 +29,7 @@ proptest! {
         let Planned::Ready(script) = plan(&case, &profile, "space").unwrap() else { panic!("it is skipped") };
         let Action::Create { objects } = &script.steps[0].action else { panic!("it creates nothing") };
         let (mut resource, mut moves, mut before) = (objects[0].clone(), moves.iter(), script.steps[0].sizes[0]);
-        for Step { action, sizes, .. } in &script.steps {
+        for PlannedStep { action, sizes, .. } in &script.steps {
             if let Action::Edit(edit) = action {
                 let patch: json_patch::Patch = serde_json::from_value(edit.patches[0].body.clone()).unwrap();
                 json_patch::patch(&mut resource, &patch).unwrap();

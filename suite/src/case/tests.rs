@@ -74,7 +74,7 @@ pub fn own(steps: &str) -> Case {
     Case::parse(Source::new("case", &text)).unwrap()
 }
 
-pub fn steps(patch: &str, case: &Case, limits: &Limits) -> Vec<Step> {
+pub fn steps(patch: &str, case: &Case, limits: &Limits) -> Vec<PlannedStep> {
     let Ok(Planned::Ready(script)) = attempt(patch, case, limits) else { panic!("{} cannot run", case.name()) };
     script.steps
 }
@@ -139,8 +139,9 @@ fn edits_come_to_these_patches() {
 #[case("crash-sweep")]
 #[case("api-error-sweep")]
 fn a_sweep_takes_every_kind_of_edit(#[case] case: &str) {
-    let change =
-        |step: Step| if let Action::Edit(edit) = step.action { Some(format!("{:?}", edit.change)) } else { None };
+    let change = |step: PlannedStep| {
+        if let Action::Edit(edit) = step.action { Some(format!("{:?}", edit.change)) } else { None }
+    };
     let changes: Vec<_> = steps("{}", &built_in(case), &Limits::default()).into_iter().filter_map(change).collect();
     assert_eq!(changes.join(" "), "Storage ScaleUp Metadata ScaleDown Template Stop Resume ScaleUp");
 }

@@ -81,7 +81,7 @@ impl Check for Assertions {
                 (None, None)
             }
             (Event::Changed(object) | Event::Gone(object), _) => (Some(variable(state, object)?), None),
-            (Event::Drained { since }, _) => (None, Some(*since)),
+            (Event::WatchesSynced { since }, _) => (None, Some(*since)),
             _ => return None,
         };
         let suspect = self.suspect.take_if(|_| drained.is_some());
@@ -158,7 +158,7 @@ mod tests {
     #[test]
     fn eventually_fails_when_the_wait_is_given_up() {
         asserting(Assertion::Eventually, "pods.size() == 9")
-            .add(Event::Stalled { millis: 1 })
+            .add(Event::Stalled { millis: 1, timing: None })
             .assert_breaks("assertion", "never became true");
     }
 
@@ -188,9 +188,9 @@ mod tests {
         assert!(!story.scale(1).judge().suspects());
         let suspect = story.destroy("data-db-1").len() - 2;
         assert!(story.judge().suspects());
-        story.clone().add(Event::Drained { since: suspect }).assert_unbroken();
-        story.add(Event::Drained { since: suspect + 1 });
-        story.assert_breaks("assertion", "became false").assert_cites(&["assert", "data-db-1", "Drained"]);
+        story.clone().add(Event::WatchesSynced { since: suspect }).assert_unbroken();
+        story.add(Event::WatchesSynced { since: suspect + 1 });
+        story.assert_breaks("assertion", "became false").assert_cites(&["assert", "data-db-1", "WatchesSynced"]);
     }
 
     #[test]
@@ -209,7 +209,7 @@ mod tests {
         asserting(Assertion::Always, "resource.status.phase == 'Up'")
             .assert_breaks("assertion", "became false, as the field `phase` is missing");
         asserting(Assertion::Eventually, "pods.all(p, p.spec.nodeName != '')")
-            .add(Event::Stalled { millis: 1 })
+            .add(Event::Stalled { millis: 1, timing: None })
             .assert_breaks("assertion", "never became true, as the field `nodeName` is missing");
     }
 }

@@ -34,15 +34,15 @@ impl Check for Budget {
         }
         let restarting = state.restarting(&entry.event).filter(|pod| self.came_up.remove(&pod.uid));
         let pod = restarting.or(state.leaving(&entry.event).filter(|pod| self.came_up.contains(&pod.uid)))?;
-        let (epoch, allowed) = (&state.epoch, state.script.promises.max_unavailable?);
-        if epoch.lapsed || epoch.opaque || !epoch.disturbed.is_empty() {
+        let (pending, allowed) = (&state.pending, state.script.promises.max_unavailable?);
+        if pending.lapsed || pending.opaque || !pending.disturbed.is_empty() {
             self.excused = true;
             return None;
         }
         self.judged = true;
         let up = |pod: &&Tracked| !pod.terminating && self.came_up.contains(&pod.uid);
         let down =
-            |group: usize| epoch.low[group].saturating_sub(state.pods(group).into_iter().filter(up).count() as u32);
+            |group: usize| pending.low[group].saturating_sub(state.pods(group).into_iter().filter(up).count() as u32);
         let total = (0..state.sizes.len()).map(down).fold(0, u32::saturating_add);
         if down(pod.group?) == 0 || total <= allowed {
             return None;

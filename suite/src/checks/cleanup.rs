@@ -24,7 +24,7 @@ fn belongs(state: &State, deleted: &Deleted, object: &Tracked) -> bool {
         || object.json().contains(&format!(":\"{name}\""))
         || object.json().contains(&deleted.uid);
     let unowned = object.owner.is_none() && object.born > deleted.born && bears_name && state.is_managed(object);
-    !matches!(object.detail, Detail::Claim { .. } | Detail::Notice { .. })
+    !matches!(object.detail, Detail::Claim { .. } | Detail::KubeEvent { .. })
         && !state.is_resource(object)
         && (object.group.is_some() || state.descends(object, &deleted.uid) || unowned)
 }

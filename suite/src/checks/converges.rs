@@ -49,11 +49,11 @@ fn wanted(state: &State, group: usize) -> usize {
 fn no_new_pod(state: &State) -> Option<Finding> {
     let edit = state.last_edit.as_ref().map_or(0, |(entry, ..)| *entry);
     // Where a fault lies in wait for the pod, that must have reached the node.
-    let awaited = state.script.actions().take(state.step.unwrap_or(0)).any(Action::needs_node);
+    let awaited = state.script.actions().take(state.step.unwrap_or(0)).any(|action| action.effects().needs_node);
     let arrived = |pod: &Pod| !awaited || pod.is_held() || pod.started;
     let in_place = |pod: &Tracked| {
         let edited = state.template.as_ref().is_some_and(|it| it.entry == edit && it.is_in_place_on(pod));
-        edited && (!awaited || state.ails(pod) || pod.updating.is_none())
+        edited && (!awaited || state.is_kept_down(pod) || pod.updating.is_none())
     };
     let is_new = |pod: &Tracked| pod.pod().is_some_and(arrived) && (pod.born > edit || in_place(pod));
     let there = state.objects().any(|pod| pod.group.is_some() && is_new(pod));
@@ -209,7 +209,7 @@ fn cause(state: &State, group: usize) -> (String, Vec<usize>) {
 
 #[cfg(test)]
 mod tests {
-    use crate::case::{Action, Course, Edit};
+    use crate::case::{Action, Edit, TemplateEdit};
     use crate::cluster::NodePlan;
     use crate::profile::Change;
     use serde_json::json;
@@ -380,7 +380,7 @@ mod tests {
     fn no_pod_may_stay_on_a_template_that_was_taken_back() {
         let mut story = Story::settled(1, "");
         story.roll().remove("db-0").pod("db-0").edit("db-0", json!({"spec": {"env": Story::REVISION}}));
-        story.step(Action::Edit(Edit { course: Course::Reverted, ..Edit::new(Change::Template, vec![]) }), &[]);
+        story.step(Action::Edit(Edit { template: TemplateEdit::Reverted, ..Edit::new(Change::Template, vec![]) }), &[]);
         story.clone().stall().assert_breaks("converges", "old template: db-0");
         story.remove("db-0").pod("db-0").settle().assert_passes();
     }

@@ -62,13 +62,13 @@ impl Data {
 /// The pod that this event brings back into service.
 fn returned<'a>(state: &State, event: &'a Event) -> Option<&'a String> {
     let Event::Changed(pod) = event else { return None };
-    (pod.serves() && !state.ails(pod)).then_some(&pod.name)
+    (pod.serves() && !state.is_kept_down(pod)).then_some(&pod.name)
 }
 
 /// Whether a member goes down with this event, or is about to.
 fn goes_down(state: &State, event: &Event, action: &Action) -> bool {
     match event {
-        Event::Step { .. } => action.strikes_members(),
+        Event::Step { .. } => action.effects().takes_members_down,
         Event::Changed(pod) | Event::Gone(pod) if state.known(&pod.uid).is_some_and(|pod| pod.group.is_some()) => {
             let served = state.previous.as_ref().is_some_and(|before| before.serves());
             pod.pod().is_some() && (matches!(event, Event::Gone(_)) || (served && !pod.serves()))
@@ -164,7 +164,7 @@ impl Check for Data {
 mod tests {
     use super::super::Verdict;
     use super::super::story::Story;
-    use crate::case::{Action, Seat};
+    use crate::case::{Action, GroupPod};
     use crate::history::{Event, ProbeName};
 
     #[test]
@@ -230,7 +230,7 @@ mod tests {
     #[test]
     fn keys_go_with_their_volumes_unless_the_profile_promises_more() {
         let lose =
-            |script| is_owed(script, |story| story.step(Action::DeleteVolume(Seat { group: 0, last: true }), &[]));
+            |script| is_owed(script, |story| story.step(Action::DeleteVolume(GroupPod { group: 0, last: true }), &[]));
         assert_eq!([lose(""), lose("promises: {survivesVolumeLoss: true}")], [false, true]);
         for (policy, keep_volumes, owed) in [("retain", true, true), ("retain", false, false), ("delete", true, false)]
         {
@@ -267,7 +267,7 @@ mod tests {
     #[test]
     fn with_no_key_left_to_judge_it_is_not_checked() {
         let mut story = Story::settled(1, "");
-        story.write(&["a"]).step(Action::DeleteVolume(Seat { group: 0, last: true }), &[]);
+        story.write(&["a"]).step(Action::DeleteVolume(GroupPod { group: 0, last: true }), &[]);
         story.read(&[]).settle().finish().assert_not_checked("data", "no key was acknowledged");
         Story::settled(1, "").step(Action::KeepWriting, &[]).settle().finish().assert_not_checked("data", "no key");
         let checks = writing("").read(&["s"]).settle().finish().judgement().checks;

@@ -23,7 +23,8 @@ const EVENT_BURST: u64 = 25;
 
 /// That a refusal by event may have been dropped before it was sent. Other recorders drop nothing, and set no `count`.
 fn unheard(state: &State, resource: &str, edited: usize) -> Option<String> {
-    let events = state.objects().filter(|it| matches!(&it.detail, Detail::Notice { about, .. } if about == resource));
+    let events =
+        state.objects().filter(|it| matches!(&it.detail, Detail::KubeEvent { about, .. } if about == resource));
     // The limit lets one more through now and then.
     if events.clone().filter(|event| event.entry > edited).count() > 1 {
         return None;
@@ -52,7 +53,7 @@ pub fn denial(state: &State, change: Change, message: &str) -> Option<Event> {
 
 /// The refusal that explains why the last edit has had no effect, if the operator has given one since.
 pub fn excuse(state: &State) -> Option<Event> {
-    let (edited, ..) = state.last_edit.as_ref().filter(|_| !state.excused && state.epoch.edited)?;
+    let (edited, ..) = state.last_edit.as_ref().filter(|_| !state.excused && state.pending.edited)?;
     let change = state.script.steps[..=state.step?]
         .iter()
         .rev()
@@ -61,7 +62,7 @@ pub fn excuse(state: &State) -> Option<Event> {
     let value = resource.value();
     let notices = |since: usize, only_warnings: bool| {
         state.objects().filter_map(move |object| match &object.detail {
-            Detail::Notice { about, warning, text }
+            Detail::KubeEvent { about, warning, text }
                 if object.entry > since && *about == resource.uid && (*warning || !only_warnings) =>
             {
                 Some(text.clone())

@@ -4,7 +4,7 @@
 use serde_json::Value;
 
 use super::{Check, Finding, View, outdated};
-use crate::case::{Action, Control, Course, Edit, Patch, Script};
+use crate::case::{Action, Edit, OperatorAction, Patch, Script, TemplateEdit};
 use crate::history::{Entry, Event, Object, State};
 use crate::profile::Change;
 
@@ -53,7 +53,7 @@ fn speaks_of(edit: &Edit, resource: &Object) -> bool {
 
 /// Whether the edit asks for pods, in a new generation of the resource itself.
 fn is_judged(edit: &Edit, script: &Script) -> bool {
-    let asks = (edit.change == Change::ScaleUp || edit.revision.is_some()) && edit.course != Course::Reverted;
+    let asks = (edit.change == Change::ScaleUp || edit.revision.is_some()) && edit.template != TemplateEdit::Reverted;
     let of_spec =
         |patch: &Patch| patch.target == script.resource && (patch.body.is_array() || patch.body.get("spec").is_some());
     // An operator that refuses a change may rightly call the old pods ready.
@@ -96,7 +96,7 @@ impl Pending {
             (Event::Changed(pod), _) if self.edit.is_some() && self.reached.is_none() && pod.serves() => {
                 self.reached = is_reached(state).then_some(pod.revision);
             }
-            (Event::Drained { since }, _) if self.is_early(state) => {
+            (Event::WatchesSynced { since }, _) if self.is_early(state) => {
                 let (claim, edit) = (self.claim.filter(|(claim, _)| claim < since)?.0, self.edit.as_ref()?.1);
                 let resource = &state.script.resource;
                 let message = format!(
@@ -118,7 +118,8 @@ impl Check for HonestStatus {
 
     fn view(&self, script: &Script) -> Result<View, &'static str> {
         script.ready.as_ref().ok_or("the profile has no `ready`")?;
-        let mut after_fault = script.actions().skip_while(|action| !action.strikes_members() && !action.needs_node());
+        let mut after_fault =
+            script.actions().skip_while(|action| !action.effects().takes_members_down && !action.effects().needs_node);
         if after_fault.any(|action| matches!(action, Action::Hold { .. })) {
             return Ok(View::Always);
         }
@@ -131,7 +132,7 @@ impl Check for HonestStatus {
         match (&entry.event, state.action()?) {
             (
                 Event::Step { .. },
-                Action::OnWatch(_) | Action::OnRequest(_) | Action::Operator(Control::RestartStale),
+                Action::OnWatch(_) | Action::OnRequest(_) | Action::Operator(OperatorAction::RestartStale),
             ) => {
                 self.hindered = true;
             }
@@ -208,12 +209,14 @@ mod tests {
     fn only_an_edit_of_its_own_spec_that_asks_for_pods_is_judged() {
         let script = |more: &str| Story::created(1, more).history.script;
         let grow = |name, body| patching(Change::ScaleUp, name, body);
-        let roll = |course| Edit { revision: Some("two".into()), course, ..Edit::new(Change::Template, vec![]) };
-        for edit in [grow("demo", json!([])), grow("demo", json!({"spec": {}})), roll(Course::Ordinary)] {
+        let roll = |template| Edit { revision: Some("two".into()), template, ..Edit::new(Change::Template, vec![]) };
+        for edit in [grow("demo", json!([])), grow("demo", json!({"spec": {}})), roll(TemplateEdit::Ordinary)] {
             assert!(is_judged(&edit, &script("refusals: [{of: scale-down, event: TooSmall}]")), "{edit:?}");
         }
         let shrink = patching(Change::ScaleDown, "demo", json!([]));
-        for edit in [grow("other", json!([])), grow("demo", json!({"metadata": {}})), roll(Course::Reverted), shrink] {
+        for edit in
+            [grow("other", json!([])), grow("demo", json!({"metadata": {}})), roll(TemplateEdit::Reverted), shrink]
+        {
             assert!(!is_judged(&edit, &script("")), "{edit:?}");
         }
         assert!(!is_judged(&grow("demo", json!([])), &script("refusals: [{of: scale-up, event: TooLarge}]")));
@@ -239,8 +242,8 @@ mod tests {
         assert!(!story.judge().suspects());
         let claimed = claim(&mut story).len() - 1;
         assert!(story.judge().suspects());
-        story.add(Event::Drained { since: claimed }).assert_unbroken();
-        story.drain().assert_cites(&["scale", "demo", "Drained"]);
+        story.add(Event::WatchesSynced { since: claimed }).assert_unbroken();
+        story.drain().assert_cites(&["scale", "demo", "WatchesSynced"]);
     }
 
     #[test]
@@ -266,7 +269,7 @@ mod tests {
     fn a_resource_must_not_stay_ready_with_no_pod_up() {
         let hold = || Action::Hold { resyncs: 1, resync: crate::input::Duration::from_millis(1000) };
         let down = |size| Story::settled(size, "ready: resource.status.up").strike("db-0").unready("db-0").clone();
-        let stalled = Event::Stalled { millis: 5000 };
+        let stalled = Event::Stalled { millis: 5000, timing: None };
         down(1)
             .step(hold(), &[])
             .add(stalled)

@@ -18,7 +18,7 @@ impl Check for Isolation {
     }
 
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
-        if !state.epoch.neighbourly || state.epoch.edited || state.may_restart() {
+        if !state.pending.neighbourly || state.pending.edited || state.may_restart() {
             return None;
         }
         let (object, did) = match &entry.event {

@@ -2,18 +2,33 @@
 
 use std::sync::Arc;
 
-use super::ailment::Ailments;
-use super::{Check, Finding, Judgement, Standing, Status, Verdict, View, Violation, topology};
+use super::application::Ailments;
+use super::stall::{self, Decision, Obstacles};
+use super::{Check, CheckResult, Finding, Judgement, Status, Verdict, View, Violation, topology};
 use crate::case::{Action, Assertion, Script};
-use crate::cluster::Facts;
+use crate::cluster::ClusterInfo;
 use crate::history::{Entry, Event, History, State};
+use crate::problem::Problem;
 use crate::profile::KnownFailure;
 
 /// The verdict on a recorded history.
 pub fn judge(history: &History) -> Judgement {
-    let mut judge = Judge::new(history.script.clone(), history.cluster.clone());
-    history.entries.iter().for_each(|entry| judge.observe(entry));
-    judge.judgement()
+    Judge::of(history).judgement()
+}
+
+/// Why nothing can be said about the operator.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{}{problem}", step.map(|(number, word)| format!("step {number} ({word}): ")).unwrap_or_default())]
+pub struct Trouble {
+    /// The number and the word of the step that could not be taken.
+    pub step: Option<(usize, &'static str)>,
+    pub problem: Problem,
+}
+
+impl Trouble {
+    fn new(why: impl std::fmt::Display) -> Self {
+        Self { step: None, problem: Problem::new(why) }
+    }
 }
 
 /// Judges a history as it grows.
@@ -23,7 +38,7 @@ pub struct Judge {
     checks: Vec<Box<dyn Check>>,
     ailments: Ailments,
     violations: Vec<Violation>,
-    trouble: Option<String>,
+    trouble: Option<Trouble>,
     skipped: Option<String>,
     remark: Option<String>,
     gap: Option<String>,
@@ -35,7 +50,7 @@ pub struct Judge {
 }
 
 impl Judge {
-    pub fn new(script: Arc<Script>, cluster: Facts) -> Self {
+    pub fn new(script: Arc<Script>, cluster: ClusterInfo) -> Self {
         let checks = super::all().into_iter().filter(|check| check.view(&script).is_ok()).collect();
         let state = State::new(script, cluster);
         Self {
@@ -54,16 +69,48 @@ impl Judge {
         }
     }
 
+    pub fn of(history: &History) -> Self {
+        let mut judge = Self::new(history.script.clone(), history.cluster.clone());
+        history.entries.iter().for_each(|entry| judge.observe(entry));
+        judge
+    }
+
+    pub fn into_state(self) -> State {
+        self.state
+    }
+
     pub fn state(&self) -> &State {
         &self.state
     }
 
+    pub fn trouble(&self) -> Option<&Trouble> {
+        self.trouble.as_ref()
+    }
+
+    /// Why the step has failed, if this event says so and the operator is not to blame.
+    fn step_failure(&self, event: &Event) -> Option<Problem> {
+        match event {
+            Event::StepFailed { why } => Some(Problem::new(why)),
+            Event::Stalled { timing: Some(timing), .. } => match stall::decide(timing, &Obstacles::of(&self.state)) {
+                Decision::Stalled => None,
+                Decision::Inconclusive(problem) => Some(problem),
+                Decision::KeepWaiting => Some(Problem::new("the wait was given up too early")),
+            },
+            _ => None,
+        }
+    }
+
     pub fn observe(&mut self, entry: &Entry) {
+        if let Some(problem) = self.step_failure(&entry.event) {
+            let step = self.state.step.zip(self.state.action()).map(|(index, action)| (index + 1, action.word()));
+            self.trouble.get_or_insert(Trouble { step, problem });
+            return self.state.apply(entry);
+        }
         // What is lacking must be read before the state takes a settled resource as the new start.
         let lacking =
             if matches!(entry.event, Event::Settled | Event::Stalled { .. }) { self.findings() } else { vec![] };
         // An operator that dies of a valid resource has failed, though nothing has settled yet.
-        let judged = self.state.controlled || matches!(entry.event, Event::OperatorExited { .. });
+        let judged = self.state.baseline_settled || matches!(entry.event, Event::OperatorExited { .. });
         self.state.apply(entry);
         let state = &self.state;
         let mut found: Vec<_> =
@@ -71,7 +118,7 @@ impl Judge {
         match &entry.event {
             Event::Settled | Event::Stalled { .. } => found.extend(lacking),
             Event::Gap { kind } => self.gap = Some(format!("the watch on {kind} expired, so changes may be missing")),
-            Event::Trouble { why } => drop(self.trouble.get_or_insert_with(|| why.clone())),
+            Event::Trouble { why } => drop(self.trouble.get_or_insert_with(|| Trouble::new(why))),
             Event::Skipped { why } => self.skipped = Some(why.clone()),
             Event::Refused { how } => {
                 self.skipped = Some(format!("the operator refused the change, and harmed nothing: {how}"))
@@ -92,19 +139,17 @@ impl Judge {
                 .filter_map(|check| check.doubt(&self.state))
                 .next()
                 .filter(|_| super::pods_are_right(&self.state));
-            self.trouble = self.trouble.take().or(doubt);
+            self.trouble = self.trouble.take().or(doubt.map(Trouble::new));
         }
-        self.trouble = self.trouble.take().or(self.ailments.observe(&self.state, entry));
+        self.trouble = self.trouble.take().or(self.ailments.observe(&self.state, entry).map(Trouble::new));
         if judged && self.trouble.is_none() {
             self.charge(found);
-        } else if !self.state.controlled {
+        } else if !self.state.baseline_settled {
             // Before that, only a stall ends the case: it is too early to know what is normal.
             found.retain(|_| matches!(entry.event, Event::Stalled { .. }));
             let symptoms: Vec<_> = found.into_iter().map(|(_, finding)| finding.message).collect();
-            let why = format!(
-                "the untouched resource did not settle: {}\n  cure: check the profile with `shakedown doctor`",
-                symptoms.join("; ")
-            );
+            let problem = Problem::new(format!("the untouched resource did not settle: {}", symptoms.join("; ")));
+            let why = Trouble { step: None, problem: problem.cure("check the profile with `shakedown doctor`") };
             self.trouble = self.trouble.take().or((!symptoms.is_empty()).then_some(why));
         }
     }
@@ -179,8 +224,8 @@ impl Judge {
         self.checks.iter().any(|check| !self.broken(check.name()) && check.suspects(&self.state))
     }
 
-    pub fn stirred_at(&self) -> Option<u64> {
-        self.checks.iter().filter(|check| !self.broken(check.name())).find_map(|check| check.stirred_at())
+    pub fn last_change_at(&self) -> Option<u64> {
+        self.checks.iter().filter(|check| !self.broken(check.name())).find_map(|check| check.last_change_at())
     }
 
     pub fn wants_members(&self) -> bool {
@@ -200,25 +245,27 @@ impl Judge {
         let doubt = unknown
             .filter(|_| self.finished)
             .map(|it| format!("{} cannot be judged: {}", it.check, it.why.as_deref().unwrap_or_default()));
-        let (verdict, reason) = match (violations.first(), self.trouble.clone().or(doubt), &self.skipped) {
-            (Some(Violation { known: None, .. }), ..) => (Verdict::Fail, None),
-            (_, Some(why), _) => (Verdict::Inconclusive, Some(why)),
-            (Some(Violation { known: Some(link), check, .. }), ..) => {
-                (Verdict::Skipped, Some(format!("known failure of {check}: {link}")))
-            }
-            (None, _, Some(why)) => (Verdict::Skipped, Some(why.clone())),
-            _ if !self.finished => (Verdict::Inconclusive, Some("the history ends before the case does".into())),
-            _ => {
-                let cured = self.state.script.known_failures.iter().find(|known| known.case != KnownFailure::ANY_CASE);
-                let cured = cured.map(|known| {
-                    format!(
-                        "the known failure of {} did not occur; if {} is fixed, drop it from the profile",
-                        known.check, known.link
-                    )
-                });
-                (Verdict::Pass, cured.or_else(|| self.remark.clone()))
-            }
-        };
+        let (verdict, reason) =
+            match (violations.first(), self.trouble().map(Trouble::to_string).or(doubt), &self.skipped) {
+                (Some(Violation { known: None, .. }), ..) => (Verdict::Fail, None),
+                (_, Some(why), _) => (Verdict::Inconclusive, Some(why)),
+                (Some(Violation { known: Some(link), check, .. }), ..) => {
+                    (Verdict::Skipped, Some(format!("known failure of {check}: {link}")))
+                }
+                (None, _, Some(why)) => (Verdict::Skipped, Some(why.clone())),
+                _ if !self.finished => (Verdict::Inconclusive, Some("the history ends before the case does".into())),
+                _ => {
+                    let cured =
+                        self.state.script.known_failures.iter().find(|known| known.case != KnownFailure::ANY_CASE);
+                    let cured = cured.map(|known| {
+                        format!(
+                            "the known failure of {} did not occur; if {} is fixed, drop it from the profile",
+                            known.check, known.link
+                        )
+                    });
+                    (Verdict::Pass, cured.or_else(|| self.remark.clone()))
+                }
+            };
         let nudged = match self.nudges {
             0 => None,
             1 => Some("nudged the operator once".to_owned()),
@@ -228,7 +275,7 @@ impl Judge {
         Judgement { verdict, reason, violations, checks, topology: topology::rows(&self.state), help }
     }
 
-    fn standing(&self, blank: &dyn Check) -> Option<Standing> {
+    fn standing(&self, blank: &dyn Check) -> Option<CheckResult> {
         let name = blank.name();
         let check = self.checks.iter().find(|check| check.name() == name);
         let (status, why) = match blank.view(&self.state.script) {
@@ -249,7 +296,7 @@ impl Judge {
                 },
             },
         };
-        Some(Standing { check: name.to_owned(), status, why })
+        Some(CheckResult { check: name.to_owned(), status, why })
     }
 }
 

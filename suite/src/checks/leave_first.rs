@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Check, Finding, View, means, membership};
 use crate::case::{Action, Script};
-use crate::history::{Entry, Event, Found, Member, Object, ProbeName, State};
+use crate::history::{Entry, Event, ListedMember, Member, Object, ProbeName, State};
 
 #[derive(Default)]
 pub struct LeaveFirst {
@@ -30,7 +30,7 @@ struct Removal {
 fn removal<'a>(state: &'a State, event: &'a Event) -> Option<(&'a Member, Arc<Object>, bool)> {
     let removed = state.roster.removed.iter().map(|(member, _)| member);
     let mut members =
-        state.roster.members().chain(removed).filter(|it| state.epoch.low[it.group] < state.epoch.high[it.group]);
+        state.roster.members().chain(removed).filter(|it| state.pending.low[it.group] < state.pending.high[it.group]);
     match event {
         Event::Gone(pod) if pod.pod().is_some() => {
             let member = members.find(|member| member.pod == pod.uid)?;
@@ -49,15 +49,17 @@ fn removal<'a>(state: &'a State, event: &'a Event) -> Option<(&'a Member, Arc<Ob
 /// Whether something other than the scale-down may have taken this member's pod.
 fn has_other_cause(state: &State, member: &Member) -> bool {
     let deleted = |uid: &String| {
-        state.acted_on(uid).is_some_and(|action| action.strikes_members() && !matches!(action, Action::OnPods { .. }))
+        state
+            .acted_on(uid)
+            .is_some_and(|action| action.effects().takes_members_down && !matches!(action, Action::OnPods { .. }))
     };
-    let epoch = &state.epoch;
-    epoch.rollouts > 0 || epoch.opaque || epoch.lapsed || epoch.expanding || {
+    let pending = &state.pending;
+    pending.rollouts > 0 || pending.opaque || pending.lapsed || pending.expanding || {
         deleted(&member.pod) || member.workload.as_ref().is_some_and(deleted)
     }
 }
 
-fn lists(state: &State, found: &[Found], pod: &Object) -> bool {
+fn lists(state: &State, found: &[ListedMember], pod: &Object) -> bool {
     // A successor may have its name, or its address.
     let shared = |id: &str| state.objects().any(|it| it.pod().is_some() && it.uid != pod.uid && means(id, it));
     found.iter().any(|member| means(&member.id, pod) && !shared(&member.id))
@@ -81,7 +83,7 @@ impl Check for LeaveFirst {
                     removal.listed = Some((lists(state, found, &removal.pod), state.len - 1));
                 }
             }
-            Event::Drained { .. } => {
+            Event::WatchesSynced { .. } => {
                 for removal in &mut self.removals {
                     removal.for_good |= state.roster.removed.iter().any(|(member, _)| member.pod == removal.pod.uid);
                 }
@@ -116,9 +118,9 @@ impl Check for LeaveFirst {
 
 #[cfg(test)]
 mod tests {
-    use crate::case::{Action, Seat};
+    use crate::case::{Action, GroupPod};
     use crate::checks::story::Story;
-    use crate::history::{Event, Found};
+    use crate::history::{Event, ListedMember};
     use crate::profile::Role::Leader;
 
     fn shrinking() -> Story {
@@ -160,7 +162,7 @@ mod tests {
         assert!(!story.judge().wants_members());
         let since = story.set("db", 1).remove("db-1").len() - 1;
         story
-            .add(Event::Members { since, answer: Ok(vec![Found { id: "db-1".into(), role: None }]) })
+            .add(Event::Members { since, answer: Ok(vec![ListedMember { id: "db-1".into(), role: None }]) })
             .assert_unbroken();
         assert!(story.judge().wants_members());
         story.members(&["db-1"], Leader).assert_cites(&["db-1", "Members"]);
@@ -169,7 +171,7 @@ mod tests {
     #[test]
     fn a_claim_may_go_if_a_step_deletes_it_and_a_group_that_does_not_shrink_is_left_aside() {
         let both = ["db-0", "db-1"];
-        let lose = Action::DeleteVolume(Seat { group: 0, last: true });
+        let lose = Action::DeleteVolume(GroupPod { group: 0, last: true });
         shrinking().step(lose, &["data-db-1"]).remove("data-db-1").members(&both, Leader).assert_unbroken();
         let mut story = shrinking();
         story.scale(2).settle().roll().set("db", 1).remove("data-db-1").members(&both, Leader).assert_unbroken();

@@ -2,7 +2,7 @@
 
 use super::{Check, Finding, View, converges, list};
 use crate::case::Script;
-use crate::history::{Entry, Event, Found, Object, ProbeName, State};
+use crate::history::{Entry, Event, ListedMember, Object, ProbeName, State};
 use crate::profile::Role;
 
 #[derive(Default)]
@@ -66,7 +66,7 @@ impl Check for Membership {
 }
 
 /// Each difference, with the entries of the pods that it concerns.
-fn compare(state: &State, found: &[Found]) -> Vec<(String, Vec<usize>)> {
+fn compare(state: &State, found: &[ListedMember]) -> Vec<(String, Vec<usize>)> {
     let pods: Vec<_> = (0..state.sizes.len()).flat_map(|group| state.pods(group)).collect();
     let mut differences = Vec::new();
     let missing: Vec<_> = pods.iter().filter(|pod| !found.iter().any(|member| means(&member.id, pod))).collect();
@@ -166,7 +166,7 @@ mod tests {
 
     #[test]
     fn roles_are_counted_only_where_both_sides_know_them() {
-        let answer = Ok(["db-0", "db-1"].map(|id| Found { id: id.into(), role: None }).to_vec());
+        let answer = Ok(["db-0", "db-1"].map(|id| ListedMember { id: id.into(), role: None }).to_vec());
         let mut story = grown();
         let since = story.settling().len();
         story.add(Event::Members { since, answer }).settle().assert_passes();

@@ -1,6 +1,6 @@
 //! Checks: pure functions of the history. A live run and a replay judge in the same way.
 
-mod ailment;
+mod application;
 mod assertion;
 mod budget;
 mod cleanup;
@@ -18,10 +18,12 @@ mod no_restart;
 mod no_runaway;
 mod one_leader;
 mod operator_alive;
+mod profile_mistakes;
 #[cfg(test)]
 mod properties;
 mod quiet;
 mod same_as_fresh;
+pub mod stall;
 #[cfg(test)]
 pub mod story;
 mod stuck;
@@ -32,12 +34,13 @@ mod waiting;
 
 pub use converges::{outdated, pods_are_right};
 pub use excuse::{denial, excuse};
-pub use judge::{Judge, judge};
+pub use judge::{Judge, Trouble, judge};
 pub use membership::means;
 pub use one_leader::awaits_leaders;
+pub use profile_mistakes::{label_list, profile_mistake, strays};
 pub use stuck::stuck_pods;
 pub use topology::{Row, table};
-pub use verdict::{Judgement, Standing, Status, Verdict, Violation};
+pub use verdict::{CheckResult, Judgement, Status, Verdict, Violation};
 pub use waiting::{Waiting, waiting};
 
 use crate::case::Script;
@@ -99,7 +102,7 @@ trait Check: Send {
     }
 
     /// When something last changed that might be part of a loop.
-    fn stirred_at(&self) -> Option<u64> {
+    fn last_change_at(&self) -> Option<u64> {
         None
     }
 

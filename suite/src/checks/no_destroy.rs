@@ -44,7 +44,7 @@ impl Check for NoDestroy {
                 self.expanded = if *change == Change::Storage { state.step_entry } else { self.expanded };
             }
             Event::Deleted(_) | Event::Written(_) => {}
-            Event::Changed(object) | Event::Gone(object) if state.controlled => {
+            Event::Changed(object) | Event::Gone(object) if state.baseline_settled => {
                 let object = state.known(&object.uid)?;
                 let going = object.terminating || state.live(&object.uid).is_none();
                 if object.pod().is_some() && (state.targets.contains_key(&object.uid) || !(going || object.serves())) {
@@ -55,14 +55,14 @@ impl Check for NoDestroy {
                 }
                 if state.previous.as_ref().is_some_and(|before| !before.terminating) && self.wanted(state, object) {
                     self.lost.push((object.uid.clone(), object.entry));
-                    if let Some(workload) = scaled_away(state, object).filter(|_| !state.epoch.opaque) {
+                    if let Some(workload) = scaled_away(state, object).filter(|_| !state.pending.opaque) {
                         let message = format!(
                             "the operator scaled {} down under `whenScaled: Delete`, which deleted {}, which the spec still wants",
                             workload.now, object.now
                         );
                         return Some(Finding::new(message, [workload.entry, object.entry]));
                     }
-                    let calm = state.epoch.disturbed.is_empty() && !state.epoch.opaque && object.pod().is_none();
+                    let calm = state.pending.disturbed.is_empty() && !state.pending.opaque && object.pod().is_none();
                     self.unprovoked.extend(calm.then(|| object.uid.clone()));
                 }
             }
@@ -103,7 +103,7 @@ impl Check for NoDestroy {
 impl NoDestroy {
     fn wanted(&mut self, state: &State, object: &Tracked) -> bool {
         let promises = &state.script.promises;
-        let may_be_rollout = state.epoch.opaque && promises.rollout == Rollout::Recreate;
+        let may_be_rollout = state.pending.opaque && promises.rollout == Rollout::Recreate;
         if state.targets.contains_key(&object.uid)
             || may_be_rollout
             || state.resource().is_none_or(|resource| resource.terminating)
@@ -112,20 +112,20 @@ impl NoDestroy {
         }
         let concerns = |member: &&Member| match object.detail {
             Detail::Claim { .. } => member.claims.contains(&object.uid) && !state.roster.retired(&object.uid),
-            Detail::Workload { .. } => member.workload.as_ref() == Some(&object.uid) && !state.epoch.lapsed,
+            Detail::Workload { .. } => member.workload.as_ref() == Some(&object.uid) && !state.pending.lapsed,
             // An edit may need a restart, and a member that is down may need one too.
             _ => {
-                let calm = !(state.epoch.edited
-                    || state.epoch.opaque
-                    || state.epoch.lapsed
+                let calm = !(state.pending.edited
+                    || state.pending.opaque
+                    || state.pending.lapsed
                     || !state.lost_secrets.is_empty()
-                    || state.epoch.disturbed.contains(&member.group));
+                    || state.pending.disturbed.contains(&member.group));
                 member.pod == object.uid && calm && !self.failed.contains(&member.name)
             }
         };
         let members: Vec<&Member> = state.roster.members().filter(concerns).collect();
         // The volumes may have grown, and the resource settled, before the operator gets to the claim template.
-        let called_for = self.reshaped || state.epoch.opaque || object.born < self.expanded;
+        let called_for = self.reshaped || state.pending.opaque || object.born < self.expanded;
         let called_for = called_for || state.disowned().is_some_and(|(workload, _)| workload.uid == object.uid);
         if promises.recreates_workloads && called_for && object.replicas().is_some() && orphans(state, object, &members)
         {
@@ -139,7 +139,7 @@ impl NoDestroy {
         if replaceable || state.known(&member.pod).is_some_and(|pod| state.superseded(pod)) {
             return false;
         }
-        let (peers, fewest) = (state.roster.of(member.group), state.epoch.low[member.group]);
+        let (peers, fewest) = (state.roster.of(member.group), state.pending.low[member.group]);
         let count = peers.clone().count() as u32;
         // One StatefulSet sheds its highest ordinals. Any other arrangement may give up whichever members it likes.
         let one_set = peers
@@ -182,8 +182,8 @@ fn undersized(state: &State, workload: &Tracked) -> Option<Finding> {
     let (group, before, after) = (workload.group?, state.previous.as_ref()?.replicas()?, workload.replicas()?);
     let total: u32 =
         state.workloads(group).iter().filter_map(|workload| workload.replicas()).fold(0, u32::saturating_add);
-    let (fewest, epoch) = (state.epoch.low[group], &state.epoch);
-    let restarts = epoch.rollouts > 0 || epoch.opaque || epoch.lapsed || epoch.disturbed.contains(&group);
+    let (fewest, pending) = (state.pending.low[group], &state.pending);
+    let restarts = pending.rollouts > 0 || pending.opaque || pending.lapsed || pending.disturbed.contains(&group);
     let restarts = restarts || !state.lost_secrets.is_empty();
     let message = format!(
         "the operator scaled {} from {before} to {after}, though the spec wants {fewest} members",
@@ -358,7 +358,7 @@ mod tests {
 
     #[test]
     fn nothing_is_wanted_that_a_step_aims_at_or_of_a_resource_that_is_going() {
-        let lose = crate::case::Action::DeleteVolume(crate::case::Seat { group: 0, last: true });
+        let lose = crate::case::Action::DeleteVolume(crate::case::GroupPod { group: 0, last: true });
         Story::settled(2, "").step(lose, &["data-db-1"]).destroy("data-db-1").assert_unbroken();
         Story::settled(2, "").terminate("demo").destroy("data-db-1").assert_unbroken();
         Story::settled(2, "").lapse().destroy("db").assert_unbroken();

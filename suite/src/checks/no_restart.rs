@@ -32,7 +32,7 @@ impl Check for NoRestart {
     }
 
     fn view(&self, script: &Script) -> Result<View, &'static str> {
-        match script.actions().find(|action| action.is_benign()) {
+        match script.actions().find(|action| action.effects().spares_pods) {
             Some(first) if relabels(first) && script.promises.restarts_on_metadata => {
                 Err("the profile promises `restartsOnMetadata`")
             }
@@ -43,7 +43,7 @@ impl Check for NoRestart {
 
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
         self.excused |= state.script.promises.restarts_on_metadata && state.action().is_some_and(relabels);
-        let needless = state.controlled && state.epoch.benign && !state.may_restart() && !self.excused;
+        let needless = state.baseline_settled && state.pending.benign && !state.may_restart() && !self.excused;
         self.judged |= needless;
         if let Some(pod) = state.restarting(&entry.event).filter(|pod| needless && pod.group.is_some()) {
             let message = format!("{} was restarted, though no change needed that: its image was edited", pod.now);
@@ -94,7 +94,7 @@ mod tests {
     use crate::cluster::Actor;
     use serde_json::json;
 
-    use crate::case::{Action, Control, Edit};
+    use crate::case::{Action, Edit, OperatorAction};
     use crate::checks::story::Story;
     use crate::profile::Change;
 
@@ -105,7 +105,7 @@ mod tests {
     #[test]
     fn a_restart_of_the_operator_must_spare_the_pods_in_either_order_of_the_watches() {
         let mut story = Story::settled(2, "");
-        story.step(Action::Operator(Control::Restart), &[]);
+        story.step(Action::Operator(OperatorAction::Restart), &[]);
         retemplate(&mut story.clone())
             .terminate("db-1")
             .assert_breaks("no-restart", "changed the pod template of StatefulSet db");
@@ -127,13 +127,15 @@ mod tests {
     #[test]
     fn a_rollout_in_the_same_stretch_is_a_reason() {
         let mut story = Story::settled(2, "");
-        retemplate(story.roll().step(Action::Operator(Control::Restart), &[])).terminate("db-1").assert_unbroken();
+        retemplate(story.roll().step(Action::Operator(OperatorAction::Restart), &[]))
+            .terminate("db-1")
+            .assert_unbroken();
     }
 
     #[test]
     fn the_operator_s_hand_must_show() {
         let mut story = Story::settled(2, "");
-        story.step(Action::Operator(Control::Restart), &[]).unready("db-1");
+        story.step(Action::Operator(OperatorAction::Restart), &[]).unready("db-1");
         story.clone().blame("db-1", Actor::Kubernetes).terminate("db-1").assert_unbroken();
         story.clone().job_pod("job").destroy("job").assert_unbroken();
         story.clone().destroy("db-1").assert_breaks("no-restart", "deleted it").assert_cites(&["db-1", "Deleted"]);
@@ -145,7 +147,7 @@ mod tests {
         let promised = || Story::settled(2, "promises: {restartsOnMetadata: true}");
         promised().change(Change::Metadata).assert_not_checked("no-restart", "restartsOnMetadata");
         let mut story = promised();
-        story.step(Action::Operator(Control::Restart), &[]);
+        story.step(Action::Operator(OperatorAction::Restart), &[]);
         retemplate(&mut story.clone()).terminate("db-1").assert_breaks("no-restart", "pod db-1");
         retemplate(story.change(Change::Metadata).settle().step(Action::DeleteChildren, &[]))
             .terminate("db-1")
@@ -155,7 +157,7 @@ mod tests {
     #[test]
     fn a_pod_that_went_with_nobody_to_blame_is_no_pass() {
         let mut story = Story::settled(1, "");
-        story.step(Action::Operator(Control::Restart), &[]).remove("db-0").pod("db-0").settle().finish();
+        story.step(Action::Operator(OperatorAction::Restart), &[]).remove("db-0").pod("db-0").settle().finish();
         story.assert_inconclusive("no-restart cannot be judged: pod db-0 was replaced");
     }
 
@@ -163,7 +165,7 @@ mod tests {
     fn a_restart_in_place_is_one_too() {
         let mut story = Story::settled(1, "");
         story
-            .step(Action::Operator(Control::Restart), &[])
+            .step(Action::Operator(OperatorAction::Restart), &[])
             .image("db-0", "other")
             .assert_breaks("no-restart", "its image");
     }
@@ -171,7 +173,7 @@ mod tests {
     #[test]
     fn it_is_not_checked_if_a_restart_was_always_allowed() {
         let mut story = Story::settled(1, "");
-        story.run().step(Action::Operator(Control::Restart), &[]).settle().finish();
+        story.run().step(Action::Operator(OperatorAction::Restart), &[]).settle().finish();
         story.assert_not_checked("no-restart", "called for a restart");
     }
 }

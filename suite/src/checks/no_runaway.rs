@@ -26,8 +26,8 @@ impl Check for NoRunaway {
 fn too_many(state: &State, pod: &Tracked) -> Option<Finding> {
     let group = pod.group?;
     // Surge counts from the largest size since the resource settled: a shrinking group needs time to get there.
-    let size = state.epoch.high[group];
-    let rollouts = state.epoch.rollouts.max(state.epoch.opaque.into());
+    let size = state.pending.high[group];
+    let rollouts = state.pending.rollouts.max(state.pending.opaque.into());
     let generations = if state.script.promises.rollout == Rollout::Recreate { 1 + rollouts } else { 1 };
     let allowed = size.saturating_mul(generations).saturating_add(state.script.promises.surge);
     // The garbage collector may get to the pods of a workload that a step deleted only after their successors have come.

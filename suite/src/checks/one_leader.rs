@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Check, Finding, View, converges, list};
 use crate::case::{Action, Script};
-use crate::history::{Entry, Event, ProbeName, Share, State};
+use crate::history::{Entry, Event, ProbeName, ShardRole, State};
 
 /// The pods that take writes, by shard.
 type Writers = BTreeMap<String, BTreeSet<String>>;
@@ -31,10 +31,10 @@ pub fn awaits_leaders(state: &State) -> bool {
     let last = state.excused || state.step.is_some_and(|step| state.script.concludes(step));
     state.script.asks_leaders
         && state.runs()
-        && (!state.controlled || last || state.script.actions().any(Action::strikes_members))
+        && (!state.baseline_settled || last || state.script.actions().any(|action| action.effects().takes_members_down))
 }
 
-fn writers(shares: &[Share]) -> Writers {
+fn writers(shares: &[ShardRole]) -> Writers {
     let mut writers = Writers::new();
     for share in shares {
         writers.entry(share.shard.clone()).or_default().extend(share.writes.then(|| share.pod.clone()));
@@ -74,7 +74,7 @@ impl Check for OneLeader {
                     let message = format!("{} had {} leaders at once: {}", title(shard), twice.len(), list(&twice));
                     (twice.len() > 1).then(|| Finding::new(message, [earlier]))
                 });
-                if self.unproved && state.controlled && self.withheld.is_none() {
+                if self.unproved && state.baseline_settled && self.withheld.is_none() {
                     self.withheld.clone_from(&found);
                 }
                 found.filter(|_| !self.unproved)
@@ -90,7 +90,7 @@ impl Check for OneLeader {
             Some(Action::WaitForFailover) => {
                 self.shards.iter().for_each(|shard| _ = writers.entry(shard.clone()).or_default());
                 // The fault may not have struck yet.
-                writers.values_mut().for_each(|pods| pods.retain(|pod| !state.ailing.contains(pod)));
+                writers.values_mut().for_each(|pods| pods.retain(|pod| !state.kept_down.contains(pod)));
             }
             _ if converges::pods_are_right(state) => writers.extend(shares.is_empty().then(Default::default)),
             _ => return vec![],
@@ -106,7 +106,7 @@ impl Check for OneLeader {
         const CURE: &str =
             "cure: correct `probes.leaders`; where several pods rightly lead, have `find` capture the shard";
         let shares = match state.leaders.as_ref().map(|(_, answer)| answer) {
-            Some(Err(error)) if state.controlled => return Some(format!("the `leaders` probe failed: {error}")),
+            Some(Err(error)) if state.baseline_settled => return Some(format!("the `leaders` probe failed: {error}")),
             Some(Err(error)) => {
                 return Some(format!("the `leaders` probe failed: {error}\n  cure: correct `probes.leaders`"));
             }
@@ -114,9 +114,9 @@ impl Check for OneLeader {
             None => &[],
         };
         let several = self.unproved && writers(shares).values().any(|pods| pods.len() > 1);
-        let odd = self.lacks(state).into_iter().filter(|_| several || !state.controlled);
+        let odd = self.lacks(state).into_iter().filter(|_| several || !state.baseline_settled);
         let message = odd.chain(self.withheld.clone()).next()?.message;
-        Some(if state.controlled {
+        Some(if state.baseline_settled {
             format!("{message}, but {UNPROVED}\n  {CURE}")
         } else {
             format!("on the untouched resource, the `leaders` probe says that {message}\n  {CURE}")
@@ -134,12 +134,12 @@ mod tests {
     use super::awaits_leaders;
     use crate::case::Action;
     use crate::checks::story::Story;
-    use crate::history::{Event, ProbeName, Share};
+    use crate::history::{Event, ProbeName, ShardRole};
     use crate::profile::Change;
 
     /// A reading in which these pods take writes, and `db-2` follows.
     fn read<'a>(story: &'a mut Story, leaders: &[&str]) -> &'a mut Story {
-        let share = |pod: &str| Share { shard: "a".into(), pod: pod.into(), writes: pod != "db-2" };
+        let share = |pod: &str| ShardRole { shard: "a".into(), pod: pod.into(), writes: pod != "db-2" };
         let answer = Ok(leaders.iter().copied().chain(["db-2"]).map(share).collect());
         story.add(Event::Leaders { since: story.len(), answer })
     }
@@ -163,8 +163,10 @@ mod tests {
         read(&mut settled(), &[]).stall().assert_breaks("one-leader", "shard a has no leader");
         let mut story = settled();
         story.remove("db-0").step(Action::WaitForFailover, &[]);
-        read(&mut story.clone(), &["db-1"]).add(Event::Stalled { millis: 1 }).assert_unbroken();
-        read(&mut story, &[]).add(Event::Stalled { millis: 1 }).assert_breaks("one-leader", "has no leader");
+        read(&mut story.clone(), &["db-1"]).add(Event::Stalled { millis: 1, timing: None }).assert_unbroken();
+        read(&mut story, &[])
+            .add(Event::Stalled { millis: 1, timing: None })
+            .assert_breaks("one-leader", "has no leader");
     }
 
     #[test]

@@ -52,7 +52,7 @@ fn is_heartbeat(state: &State, kind: &str, name: &str) -> bool {
 fn beats(state: &State, object: &Object) -> bool {
     is_heartbeat(state, &object.kind, &object.name)
         || object.is_lock()
-        || matches!(object.detail, Detail::Notice { .. })
+        || matches!(object.detail, Detail::KubeEvent { .. })
 }
 
 impl Quiet {
@@ -122,7 +122,7 @@ impl Check for Quiet {
         }
     }
 
-    fn stirred_at(&self) -> Option<u64> {
+    fn last_change_at(&self) -> Option<u64> {
         // The start counts too: on a busy machine, a loop's first write may come only after the two resyncs.
         let changes = self.changes.values().chain(self.writes.values());
         changes.filter_map(|changes| Some(changes.last()?.0)).chain(self.began).max()
@@ -205,15 +205,15 @@ mod tests {
     #[test]
     fn events_and_locks_may_change_all_the_time() {
         let mut story = idle([0, 0], "");
-        let began = story.judge().stirred_at().expect("the start of the hold counts");
+        let began = story.judge().last_change_at().expect("the start of the hold counts");
         for beat in 0..40 {
             let lock = json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {Object::LEADER_RECORD: beat}});
             story.wait(80).warn("Waiting", "still").edit("lock", lock);
         }
         story.assert_unbroken();
-        assert_eq!(story.judge().stirred_at(), Some(began));
+        assert_eq!(story.judge().last_change_at(), Some(began));
         let at = story.edit("demo", json!({})).history.entries.last().unwrap().at;
-        assert_eq!(story.judge().stirred_at(), Some(at));
+        assert_eq!(story.judge().last_change_at(), Some(at));
     }
 
     /// On a busy machine, two resyncs may hold too few of them to tell a loop.
@@ -221,7 +221,7 @@ mod tests {
     fn a_single_write_keeps_the_hold_going() {
         let mut story = idle([0, 0], "");
         let at = story.written("Role", "demo", false).history.entries.last().unwrap().at;
-        assert_eq!(story.judge().stirred_at(), Some(at));
+        assert_eq!(story.judge().last_change_at(), Some(at));
     }
 
     #[test]

@@ -2,12 +2,12 @@
 
 use super::{Check, Finding, View, list};
 use crate::case::{Action, Script};
-use crate::history::{Entry, Event, Portrait, State};
+use crate::history::{Entry, Event, Snapshot, State};
 
 pub struct SameAsFresh;
 
 /// The values that only `one` has in this field.
-fn own(field: &str, one: &Portrait, other: &Portrait) -> String {
+fn own(field: &str, one: &Snapshot, other: &Snapshot) -> String {
     let own = list(one.values(field).filter(|value| other.values(field).all(|theirs| theirs != *value)));
     if own.is_empty() { "nothing".into() } else { format!("`{own}`") }
 }
@@ -18,13 +18,13 @@ impl Check for SameAsFresh {
     }
 
     fn view(&self, script: &Script) -> Result<View, &'static str> {
-        let compares = script.actions().any(|action| matches!(action, Action::Portray));
+        let compares = script.actions().any(|action| matches!(action, Action::Snapshot));
         compares.then_some(View::Settled).ok_or("the case has no `compareFresh`")
     }
 
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
-        let (Event::Step { .. }, Action::Portray) = (&entry.event, state.action()?) else { return None };
-        let [aged, fresh, twin] = &Portrait::all(state)[..] else { return None };
+        let (Event::Step { .. }, Action::Snapshot) = (&entry.event, state.action()?) else { return None };
+        let [aged, fresh, twin] = &Snapshot::all(state)[..] else { return None };
         let chance = fresh.differences(twin);
         let object = |field: &str| field.split_once(": ").map_or("", |(object, _)| object).to_owned();
         let is_whole = |field: &&str| field.ends_with(": kind");
@@ -68,7 +68,7 @@ mod tests {
         let mut story = Story::settled(1, script);
         for (name, data) in maps {
             let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": story.owner("demo"), "data": data});
-            story.edit(name, map).step(Action::Portray, &[]).remove(name);
+            story.edit(name, map).step(Action::Snapshot, &[]).remove(name);
         }
         story
     }
@@ -103,9 +103,9 @@ mod tests {
         let renamed = |image: &str| {
             let mut story = Story::settled(1, "");
             let spec = |name: &str, image: &str| json!({"spec": {"serviceName": name, "template": {"spec": {"image": image}}}});
-            story.edit("db", spec("db", image)).step(Action::Portray, &[]);
+            story.edit("db", spec("db", image)).step(Action::Snapshot, &[]);
             story.delete_workload("db").remove("db-0").set("new", 1).edit("new", spec("new", "two")).pod("new-0");
-            story.step(Action::Portray, &[]).step(Action::Portray, &[]);
+            story.step(Action::Snapshot, &[]).step(Action::Snapshot, &[]);
             story
         };
         renamed("two").assert_passes();
@@ -116,7 +116,7 @@ mod tests {
     fn lives(pods: [(&str, serde_json::Value); 3]) -> Story {
         let mut story = Story::created(1, "");
         for (name, patch) in pods {
-            story.run().bare_pod(name).edit(name, patch).restart(name).settle().step(Action::Portray, &[]);
+            story.run().bare_pod(name).edit(name, patch).restart(name).settle().step(Action::Snapshot, &[]);
             story.run().remove(name).remove(&format!("data-{name}"));
         }
         story

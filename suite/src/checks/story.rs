@@ -6,9 +6,9 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::{Judge, Judgement, Status, Verdict, judge};
-use crate::case::{Action, Ailment, Edit, Patients, Seat, Step};
-use crate::cluster::{Actor, Deletion, Facts, Kind};
-use crate::history::{Entry, Event, Found, History, Object, State};
+use crate::case::{Action, Edit, GroupPod, PlannedStep, PodFault, PodTargets};
+use crate::cluster::{Actor, ClusterInfo, Deletion, Kind};
+use crate::history::{Entry, Event, History, ListedMember, Object, State};
 use crate::input::{Document, Source};
 use crate::profile::{Change, Role};
 
@@ -34,7 +34,7 @@ impl Story {
         if !script.is_empty() {
             json_patch::merge(&mut base, &Document::parse(Source::new("story", script)).unwrap().value);
         }
-        let cluster = Facts {
+        let cluster = ClusterInfo {
             kind: Kind::Local,
             kubernetes_version: "v1.34.0".into(),
             pods: "simulated".into(),
@@ -74,13 +74,13 @@ impl Story {
     }
 
     pub fn drain(&mut self) -> &mut Self {
-        self.add(Event::Drained { since: self.len() })
+        self.add(Event::WatchesSynced { since: self.len() })
     }
 
     pub fn step(&mut self, action: Action, targets: &[&str]) -> &mut Self {
         let targets = targets.iter().map(|name| self.uid(name)).collect();
         let steps = &mut Arc::make_mut(&mut self.history.script).steps;
-        steps.push(Step { title: action.word().into(), action, sizes: vec![self.size] });
+        steps.push(PlannedStep { title: action.word().into(), action, sizes: vec![self.size] });
         let index = steps.len() - 1;
         self.drain().add(Event::Step { index, targets })
     }
@@ -96,7 +96,7 @@ impl Story {
     }
 
     pub fn stall(&mut self) -> &mut Self {
-        self.settling().drain().add(Event::Stalled { millis: 5000 })
+        self.settling().drain().add(Event::Stalled { millis: 5000, timing: None })
     }
 
     pub fn finish(&mut self) -> &mut Self {
@@ -125,8 +125,8 @@ impl Story {
 
     /// A fault at the node is about to keep this pod down.
     pub fn strike(&mut self, pod: &str) -> &mut Self {
-        let patients = Patients::One(Seat { group: 0, last: false });
-        self.step(Action::OnPods { patients, ailment: Ailment::Crash }, &[pod])
+        let pod_targets = PodTargets::One(GroupPod { group: 0, last: false });
+        self.step(Action::OnPods { pod_targets, fault: PodFault::Crash }, &[pod])
     }
 
     /// A step is about to delete this pod.
@@ -163,7 +163,7 @@ impl Story {
         let since = self.settling().len();
         self.add(Event::Members {
             since,
-            answer: Ok(ids.iter().map(|id| Found { id: id.to_string(), role: Some(role) }).collect()),
+            answer: Ok(ids.iter().map(|id| ListedMember { id: id.to_string(), role: Some(role) }).collect()),
         })
     }
 

@@ -30,7 +30,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::case::{Action, Course, Edit};
+    use crate::case::{Action, Edit, TemplateEdit};
     use crate::checks::story::Story;
     use crate::profile::Change;
 
@@ -40,7 +40,7 @@ mod tests {
         let (mut story, broken) =
             (Story::settled(1, "promises: {leavesStuckPods: true}"), json!({"spec": {"env": Story::REVISION}}));
         story.roll().edit("db", broken.clone()).remove("db-0").pod("db-0").edit("db-0", broken).unready("db-0");
-        story.step(Action::Edit(Edit { course: Course::Reverted, ..Edit::new(Change::Template, vec![]) }), &[]);
+        story.step(Action::Edit(Edit { template: TemplateEdit::Reverted, ..Edit::new(Change::Template, vec![]) }), &[]);
         assert_eq!(stuck(&mut story), 0);
         story.clone().stall().assert_breaks("converges", "old template: db-0");
         assert_eq!(stuck(story.edit("db", json!({"spec": {"env": null}}))), 1);

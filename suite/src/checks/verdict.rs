@@ -40,7 +40,7 @@ pub struct Judgement {
     pub reason: Option<String>,
     /// New ones first, then known ones.
     pub violations: Vec<Violation>,
-    pub checks: Vec<Standing>,
+    pub checks: Vec<CheckResult>,
     /// The final topology, wanted beside seen.
     pub topology: Vec<Row>,
     /// What Shakedown did for the operator, each in the past tense, such as `deleted the stuck pod db-1`.
@@ -73,7 +73,7 @@ pub struct Violation {
 
 /// How far one check got.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
-pub struct Standing {
+pub struct CheckResult {
     pub check: String,
     pub status: Status,
     /// Why it was not checked, or is unknown.

@@ -81,14 +81,14 @@ impl Check for Volumes {
                 self.time_return(&state.script, *index, entry.at);
                 let waited =
                     matches!(state.script.steps.get(index.checked_sub(1)?)?.action, Action::WaitForRemovedPods);
-                let shrank = |member: &Member| state.epoch.low[member.group] < state.epoch.high[member.group];
+                let shrank = |member: &Member| state.pending.low[member.group] < state.pending.high[member.group];
                 let absent = |member: &Member| state.live(&member.pod).is_none() && !member.claims.is_empty();
                 self.blind |= waited
                     && state.roster.removed.is_empty()
                     && state.roster.members().any(|it| shrank(it) && absent(it));
                 return None;
             }
-            Event::Drained { since } => *since,
+            Event::WatchesSynced { since } => *since,
             _ => return None,
         };
         if state.script.promises.volumes_on_scale_down == Some(profile::Volumes::Retain) {
@@ -98,7 +98,7 @@ impl Check for Volumes {
                 "{} of the removed member {} was deleted, though volumes are to be retained",
                 claim.now, member.name
             );
-            return (!state.epoch.opaque).then(|| Finding::new(message, [removed, claim.entry]));
+            return (!state.pending.opaque).then(|| Finding::new(message, [removed, claim.entry]));
         }
         // The pod got the old claim only if that claim outlived the pod's start, whatever order the watches had.
         let outlived = |claim: &Tracked, (entry, revision): (usize, u64)| match state.gone(&claim.uid) {
@@ -286,8 +286,8 @@ mod tests {
         assert!(!story.scale(3).set("db", 3).judge().suspects());
         let started = story.pod("db-2").len() - 1;
         assert!(story.judge().suspects());
-        story.add(Event::Drained { since: started }).assert_unbroken();
-        story.drain().assert_cites(&["data-db-2", "db-2", "db-2", "Drained"]);
+        story.add(Event::WatchesSynced { since: started }).assert_unbroken();
+        story.drain().assert_cites(&["data-db-2", "db-2", "db-2", "WatchesSynced"]);
     }
 
     #[test]

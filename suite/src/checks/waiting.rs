@@ -25,14 +25,14 @@ pub fn waiting(state: &State) -> Option<Waiting> {
     let collectable =
         state.deleted.as_ref().filter(|_| state.objects().all(|it| !it.terminating || it.finalizers.iter().all(ours)));
     let waiting = |object: &Tracked| match &object.detail {
-        _ if state.ails(object) && object.serves() => {
+        _ if state.is_kept_down(object) && object.serves() => {
             Some(Waiting::Cluster(format!("Kubernetes has not missed {}", object.now)))
         }
         // No finalizer of the operator's is in the way, so the rest is up to the garbage collector.
         _ if collectable.is_some_and(|deleted| object.uid == deleted.uid || state.descends(object, &deleted.uid)) => {
             Some(Waiting::Cluster(format!("the garbage collector has not deleted {}", object.now)))
         }
-        _ if state.ails(object) => None,
+        _ if state.is_kept_down(object) => None,
         Detail::Pod(pod) if object.group.is_some() => {
             let stranded = !pod.started
                 && pod.claims.iter().any(|name| claims.get(name.as_str()).is_none_or(|claim| claim.terminating));
@@ -85,7 +85,7 @@ pub(super) fn missing_mount<'a>(state: &'a State, pod: &Tracked) -> Option<&'a s
     let exists =
         |kind: &str, name: &str| state.objects().any(|it| it.kind.eq_ignore_ascii_case(kind) && it.name == name);
     state.objects().find_map(|event| match &event.detail {
-        Detail::Notice { about, text, .. } if *about == pod.uid => {
+        Detail::KubeEvent { about, text, .. } if *about == pod.uid => {
             NOT_FOUND.captures(text).is_some_and(|found| !exists(&found[1], &found[2])).then_some(text.as_str())
         }
         _ => None,
@@ -99,7 +99,7 @@ fn workload(state: &State, object: &Tracked, replicas: u32, seen_by_controller: 
         .filter(|pod| state.workload_of(pod).is_some_and(|it| it.uid == object.uid))
         .collect();
     let complaint = state.objects().filter_map(|notice| match &notice.detail {
-        Detail::Notice { about, warning: true, text } if *about == object.uid && notice.entry > state.step_entry => {
+        Detail::KubeEvent { about, warning: true, text } if *about == object.uid && notice.entry > state.step_entry => {
             Some(text.as_str())
         }
         _ => None,

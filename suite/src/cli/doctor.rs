@@ -10,7 +10,7 @@ use crate::doctor::{self, Outcome, Part, machine};
 use crate::input::Error;
 use crate::report::{Censor, Terminal};
 use crate::run::interruptions;
-use crate::runner::{Session, Settings, Stop};
+use crate::runner::{Runner, Settings, Stop};
 
 #[derive(Args)]
 #[command(mut_args(super::hide(&["report_dir", "evidence", "jobs"])))]
@@ -24,7 +24,7 @@ pub struct Arguments {
 }
 
 pub async fn main(Arguments { file, mut settings }: Arguments) -> Result<u8, Error> {
-    settings.subject.profile = file.or(settings.subject.profile);
+    settings.profile_args.profile = file.or(settings.profile_args.profile);
     let Settings { cluster, context, kubernetes_version, kind_image, .. } = settings.clone();
     Request { kind: cluster, context, kubernetes_version, kind_image, ..Request::default() }
         .check()
@@ -36,34 +36,34 @@ pub async fn main(Arguments { file, mut settings }: Arguments) -> Result<u8, Err
         terminal.note(&part.to_string());
     };
 
-    let (session, machine) = tokio::select! {
+    let (runner, machine) = tokio::select! {
         looked = look(&settings, &terminal) => looked,
         () = interruption() => return Ok(UNUSABLE),
     };
-    if let Some(Ok(session)) = &session {
-        terminal.note(&format!("Checking {}", settings.subject.describe(&session.profile)));
+    if let Some(Ok(runner)) = &runner {
+        terminal.note(&format!("Checking {}", settings.profile_args.describe(&runner.profile)));
     }
     let fit = machine.iter().all(|part| part.outcome != Outcome::Wrong);
     machine.into_iter().for_each(&mut hear);
-    match session {
+    match runner {
         None => hear(Part::noted(
             "profile",
             "none was named, and there is no shakedown.yaml, so only the machine was checked",
         )),
-        Some(Err(error)) => hear(Part::wrong("profile", Censor::error(&settings.subject, &error))),
+        Some(Err(error)) => hear(Part::wrong("profile", Censor::error(&settings.profile_args, &error))),
         Some(Ok(_)) if !fit => hear(Part::noted("profile", "it is valid, but cannot be tried on this machine")),
-        Some(Ok(mut session)) => {
-            hear(Part::proved("profile", format!("{} is valid", session.profile.document.source.name)));
-            doctor::hasten(&mut session);
+        Some(Ok(mut runner)) => {
+            hear(Part::proved("profile", format!("{} is valid", runner.profile.document.source.name)));
+            doctor::hasten(&mut runner);
             let interrupted = async {
                 interruption().await;
-                session.stop(Stop::Interrupted);
+                runner.stop(Stop::Interrupted);
                 interruption().await;
             };
             let work = async {
-                let censor = Censor::new(&settings, &session);
-                let proved = doctor::prove(&session, &censor, &terminal.doing("doctor".into()), &mut hear).await;
-                for remark in session.finish().await {
+                let censor = Censor::new(&settings, &runner);
+                let proved = doctor::prove(&runner, &censor, &terminal.doing("doctor".into()), &mut hear).await;
+                for remark in runner.finish().await {
                     hear(remark.map_or_else(|left| Part::wrong("clean-up", left), |kept| Part::noted("kept", kept)));
                 }
                 proved
@@ -83,12 +83,12 @@ pub async fn main(Arguments { file, mut settings }: Arguments) -> Result<u8, Err
 }
 
 /// The profile comes first, since it decides what the machine must have.
-async fn look(settings: &Settings, terminal: &Terminal) -> (Option<Result<Session, Error>>, Vec<Part>) {
-    let session = match settings.subject.file() {
-        Some(_) => Some(Session::prepare(settings, &terminal.progress).await),
+async fn look(settings: &Settings, terminal: &Terminal) -> (Option<Result<Runner, Error>>, Vec<Part>) {
+    let runner = match settings.profile_args.file() {
+        Some(_) => Some(Runner::prepare(settings, &terminal.progress).await),
         None => None,
     };
-    let isolated = session.iter().flatten().any(|it| it.profile.node.isolated || it.operator.needs_isolation());
+    let isolated = runner.iter().flatten().any(|it| it.profile.node.isolated || it.operator.needs_isolation());
     let machine = machine::parts(settings, isolated, &terminal.progress).await;
-    (session, machine)
+    (runner, machine)
 }

@@ -7,7 +7,7 @@ use clap::builder::BoolishValueParser;
 
 use crate::explore::{Journal, Manner, search};
 use crate::input::{Duration, Error};
-use crate::runner::{Opening, Settings};
+use crate::runner::{ReportFolder, Settings};
 
 #[derive(Args)]
 #[command(mut_args(super::hide(&["evidence", "keep"])))]
@@ -36,14 +36,14 @@ pub struct Arguments {
 
 pub async fn main(arguments: Arguments) -> Result<u8, Error> {
     let Arguments { seed, budget, resume, repeat, fail_fast, unguided, settings } = arguments;
-    let opening = if resume { Opening::Resumed } else { Opening::Anew };
-    let settings = Settings { opening, keep: false, ..settings };
+    let report_folder = if resume { ReportFolder::Resumed } else { ReportFolder::Anew };
+    let settings = Settings { report_folder, keep: false, ..settings };
     let mut journal = match resume {
         true => Journal::read(&settings.report_dir)?,
         false => Journal::new(seed.unwrap_or_else(|| fastrand::u32(..)).into()),
     };
     let (profile, _folder) =
-        settings.subject.load().map_err(|error| crate::report::Censor::error(&settings.subject, &error))?;
+        settings.profile_args.load().map_err(|error| crate::report::Censor::error(&settings.profile_args, &error))?;
     journal.dedicate(&profile, &settings.report_dir)?;
     let manner = Manner { budget: budget.0, runs: repeat.get(), fail_fast, guided: !unguided };
     super::run::conduct(&settings, &[], async |run| search(run, journal, &manner).await).await

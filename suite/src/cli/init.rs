@@ -8,16 +8,16 @@ use clap::Args;
 use crate::cluster::Kind;
 use crate::init::{self, Draft, Start};
 use crate::input::Error;
-use crate::report::{Censor, Terminal, tame};
+use crate::report::{Censor, Terminal, sanitize};
 use crate::run::interruptions;
-use crate::runner::{Keep, Session, Settings, Subject, pair};
+use crate::runner::{EvidenceFor, ProfileArgs, Runner, Settings, pair};
 
 #[derive(Args)]
 pub struct Arguments {
     /// A file with a sample of the custom resource
     sample: PathBuf,
     /// The profile to write, which must not exist
-    #[arg(long, short, value_name = "FILE", default_value = Subject::USUAL_FILE)]
+    #[arg(long, short, value_name = "FILE", default_value = ProfileArgs::USUAL_FILE)]
     output: PathBuf,
     /// Declares one of the profile's values, with its default; may be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
@@ -74,9 +74,9 @@ async fn learn(draft: &mut Draft, arguments: &Arguments, folder: &Path, terminal
     let file = file.and_then(|mut file| write!(file, "{draft}").map(|()| file));
     let file = file.map_err(|error| unwritable(&arguments.output, &error))?;
     let settings = Settings {
-        opening: Default::default(),
-        evidence: Keep::Failures,
-        subject: Subject { profile: Some(file.path().into()), ..Subject::default() },
+        report_folder: Default::default(),
+        evidence: EvidenceFor::Failures,
+        profile_args: ProfileArgs { profile: Some(file.path().into()), ..ProfileArgs::default() },
         cluster: arguments.cluster,
         context: arguments.context.clone(),
         kubernetes_version: arguments.kubernetes_version.clone(),
@@ -91,11 +91,11 @@ async fn learn(draft: &mut Draft, arguments: &Arguments, folder: &Path, terminal
         let why = why.replace(&name, "the draft").replace("to `local.images`", "to `local.images` (with --image)");
         Error::new(format!("{why}\nNo profile was written."))
     };
-    let session = Session::prepare(&settings, &terminal.progress).await.map_err(|error| failed(error.to_string()))?;
+    let runner = Runner::prepare(&settings, &terminal.progress).await.map_err(|error| failed(error.to_string()))?;
     drop(file);
-    let clean = Censor::new(&settings, &session).remarks(None);
-    let learnt = init::learn(draft, &session, &terminal.doing("init".into()), interruption()).await;
-    learnt.map_err(|why| failed(tame(&clean(&why))))
+    let clean = Censor::new(&settings, &runner).remarks(None);
+    let learnt = init::learn(draft, &runner, &terminal.doing("init".into()), interruption()).await;
+    learnt.map_err(|why| failed(sanitize(&clean(&why))))
 }
 
 fn unwritable(path: &Path, error: &std::io::Error) -> Error {

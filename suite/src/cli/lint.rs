@@ -8,8 +8,8 @@ use indicatif::{MultiProgress, ProgressDrawTarget};
 use super::print;
 use crate::case;
 use crate::input::{Document, Error, Source};
-use crate::report::{Censor, tame_line};
-use crate::runner::{Session, Settings};
+use crate::report::{Censor, sanitize_line};
+use crate::runner::{Runner, Settings};
 
 #[derive(Args)]
 #[command(mut_args(super::hide(&["report_dir", "evidence", "jobs", "keep"])))]
@@ -33,15 +33,15 @@ pub async fn main(Arguments { files, mut settings }: Arguments) -> Result<u8, Er
     if profiles.len() > 1 {
         return Err(Error::new(format!("{} are all profiles", profiles.join(", "))).cure("check one at a time"));
     }
-    settings.subject.profile = profiles.pop().map(Into::into).or(settings.subject.profile);
+    settings.profile_args.profile = profiles.pop().map(Into::into).or(settings.profile_args.profile);
     let cases = case::select(&cases, &[])?;
-    let censored = |error: Error| Censor::error(&settings.subject, &error);
+    let censored = |error: Error| Censor::error(&settings.profile_args, &error);
     let progress = MultiProgress::with_draw_target(ProgressDrawTarget::hidden());
-    let session = Session::prepare(&settings, &progress).await.map_err(censored)?;
-    let (source, spec) = (&session.profile.document.source, &session.profile.spec);
-    let mut lines = vec![tame_line(&format!("ok    {}: the operator {}", source.name, spec.name))];
+    let runner = Runner::prepare(&settings, &progress).await.map_err(censored)?;
+    let (source, spec) = (&runner.profile.document.source, &runner.profile.spec);
+    let mut lines = vec![sanitize_line(&format!("ok    {}: the operator {}", source.name, spec.name))];
     for case in &cases {
-        lines.push(match session.check(case).map_err(censored)? {
+        lines.push(match runner.check(case).map_err(censored)? {
             None => format!("ok    {}", case.name()),
             Some(why) => format!("skip  {}: {why}", case.name()),
         });

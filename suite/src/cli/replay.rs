@@ -9,8 +9,8 @@ use crate::case::{Case, catalogue};
 use crate::checks::{Judgement, Verdict, judge};
 use crate::input::Error;
 use crate::report::bundle::Bundle;
-use crate::report::{CaseSummary, Summary, Terminal, account, tame, tame_line};
-use crate::runner::{Settings, Subject};
+use crate::report::{CaseSummary, Summary, Terminal, account, sanitize, sanitize_line};
+use crate::runner::{ProfileArgs, Settings};
 
 /// Steps that can only do what the profile defines. A patch is not among them: it can give a pod a command.
 const HARMLESS_STEPS: &str = "create settle write scale change waitFor delete disown assert hold keepWriting recreate \
@@ -53,7 +53,7 @@ fn recorded(Bundle { manifest, history, .. }: Bundle) -> Result<u8, Error> {
     let case = CaseSummary { judgement, seconds: 0.0, reproducer: None, ..manifest.case };
     let summary =
         Summary { operator: manifest.operator, cluster: manifest.cluster, cases: vec![case], ..Summary::new("") };
-    let remark = tame_line(&format!("{remark} for {}.", summary.subject()));
+    let remark = sanitize_line(&format!("{remark} for {}.", summary.subject()));
     super::print(&format!("{}\n\n{remark}", account(&summary.cases[0], None)))?;
     Ok(summary.exit_code())
 }
@@ -75,16 +75,17 @@ pub fn trusted_case(path: &Path, bundle: Bundle, yes: bool, settings: &mut Setti
     let lacking = || Error::new(format!("{} holds no case.yaml", path.display())).cure("get the whole bundle");
     let case = Case::parse(bundle.case.ok_or_else(lacking)?).map_err(quoted)?;
     let mut risks = risky_steps(&case);
-    settings.subject.prefers_reference = bundle.manifest.reference_values.is_some();
-    check_unnamed_profile(&settings.subject, path)?;
-    if settings.subject.file().is_none() {
+    settings.profile_args.prefers_reference = bundle.manifest.reference_values.is_some();
+    check_unnamed_profile(&settings.profile_args, path)?;
+    if settings.profile_args.file().is_none() {
         let values = bundle.manifest.reference_values.ok_or_else(|| {
             Error::new(format!("{} was made with a profile of its own, which is never run", path.display())).cure(
                 "pass your profile for this operator with --profile; the bundle's profile.yaml shows what was used",
             )
         })?;
-        settings.subject.defaults = values.into_iter().map(|(key, value)| (key, crate::input::plain(&value))).collect();
-        risks.extend(risky_values(&settings.subject)?);
+        settings.profile_args.defaults =
+            values.into_iter().map(|(key, value)| (key, crate::input::plain(&value))).collect();
+        risks.extend(risky_values(&settings.profile_args)?);
     }
     if !risks.is_empty() && !yes {
         confirm(&risks)?;
@@ -94,7 +95,7 @@ pub fn trusted_case(path: &Path, bundle: Bundle, yes: bool, settings: &mut Setti
 
 /// Refuses a profile that the user has not named, if it lies where whoever sent `bundle` could have put it.
 /// `bundle` is a case's folder, a file in it, or an archive.
-pub fn check_unnamed_profile(subject: &Subject, bundle: &Path) -> Result<(), Error> {
+pub fn check_unnamed_profile(subject: &ProfileArgs, bundle: &Path) -> Result<(), Error> {
     subject.file().filter(|_| subject.profile.is_none()).map_or(Ok(()), |usual| refuse_bundled_profile(usual, bundle))
 }
 
@@ -112,7 +113,7 @@ fn refuse_bundled_profile(profile: &Path, bundle: &Path) -> Result<(), Error> {
 
 /// For an error that may quote the bundle.
 pub fn quoted(error: Error) -> Error {
-    Error::new(tame(&error.to_string()))
+    Error::new(sanitize(&error.to_string()))
 }
 
 fn is_harmless(step: &serde_json::Value) -> bool {
@@ -135,8 +136,8 @@ fn risky_steps(case: &Case) -> Vec<String> {
 
 /// The values that only the bundle asks for, and that the profile leaves open. They name images, which are programs,
 /// or lift the confinement of pods.
-fn risky_values(subject: &Subject) -> Result<Vec<String>, Error> {
-    let (own, _folder) = Subject { defaults: vec![], ..subject.clone() }.load()?;
+fn risky_values(subject: &ProfileArgs) -> Result<Vec<String>, Error> {
+    let (own, _folder) = ProfileArgs { defaults: vec![], ..subject.clone() }.load()?;
     let (theirs, _folder) = subject.load().map_err(quoted)?;
     let (own_values, their_values) = (own.values(), theirs.values());
     let open = |key: &str| own.document.value["values"][key]["oneOf"].is_null();
@@ -146,7 +147,7 @@ fn risky_values(subject: &Subject) -> Result<Vec<String>, Error> {
 }
 
 fn confirm(risks: &[String]) -> Result<(), Error> {
-    let list: String = risks.iter().map(|risk| format!("\n    {}", tame_line(risk))).collect();
+    let list: String = risks.iter().map(|risk| format!("\n    {}", sanitize_line(risk))).collect();
     let warning = format!("the bundle would run programs of its own choice, with your rights:{list}");
     if !std::io::stdin().is_terminal() {
         return Err(Error::new(warning).cure("read them, and pass --yes if you trust them"));
@@ -179,7 +180,7 @@ mod tests {
         #[case] refused: bool,
     ) {
         let root = tempfile::tempdir().unwrap();
-        let (path, profile) = (|name: &str| root.path().join(name), format!("{working}/{}", Subject::USUAL_FILE));
+        let (path, profile) = (|name: &str| root.path().join(name), format!("{working}/{}", ProfileArgs::USUAL_FILE));
         std::fs::create_dir_all(path("case/manifests")).unwrap();
         for file in ["case/bundle.json", "case/bundle.tar.gz", "bundle.tar.gz", &profile] {
             std::fs::write(path(file), "").unwrap();
@@ -191,12 +192,12 @@ mod tests {
     #[test]
     fn only_the_user_unconfines_the_bundled_profile() {
         let (plain, on) = (
-            Subject { prefers_reference: true, ..Subject::default() },
+            ProfileArgs { prefers_reference: true, ..ProfileArgs::default() },
             vec![("unconfined".to_owned(), "true".to_owned())],
         );
-        let by_user = Subject { set: on.clone(), ..plain.clone() };
+        let by_user = ProfileArgs { set: on.clone(), ..plain.clone() };
         assert_eq!([&plain, &by_user].map(|it| it.load().unwrap().0.node.unconfined), [false, true]);
         assert_eq!(risky_values(&by_user).unwrap(), [""; 0]);
-        assert_eq!(risky_values(&Subject { defaults: on, ..plain }).unwrap(), ["--set unconfined=true"]);
+        assert_eq!(risky_values(&ProfileArgs { defaults: on, ..plain }).unwrap(), ["--set unconfined=true"]);
     }
 }

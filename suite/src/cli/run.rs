@@ -68,7 +68,7 @@ pub struct Arguments {
 pub async fn main(arguments: Arguments) -> Result<u8, Error> {
     let Arguments { choice, mut settings, repeat, fail_fast } = arguments;
     for file in choice.cases.iter().map(Path::new).filter(|file| Bundle::holds(file)) {
-        super::replay::check_unnamed_profile(&settings.subject, file)?;
+        super::replay::check_unnamed_profile(&settings.profile_args, file)?;
         spare(file, &mut settings, "run");
     }
     let manner = Manner { repeats: repeat.get(), fail_fast, selection: choice.selection(repeat.get())? };
@@ -104,7 +104,7 @@ pub async fn execute(settings: &Settings, cases: &[(usize, Case)], manner: Manne
         let one = async |repeat: u32, (order, case): &(usize, Case)| {
             let summary = run.case(case, *order, repeat, &run.terminal.doing(case.name().to_owned())).await;
             if fail_fast && summary.judgement.verdict > Verdict::Pass {
-                run.session.stop(Stop::FailFast);
+                run.runner.stop(Stop::FailFast);
             }
             run.terminal.case(&summary, &settings.report_dir);
         };
@@ -129,7 +129,7 @@ pub async fn conduct(settings: &Settings, cases: &[Case], work: impl AsyncFnOnce
     let interrupted = async {
         interruption().await;
         run.terminal.warn("interrupted: writing the reports and cleaning up; interrupt again to leave at once");
-        run.session.stop(Stop::Interrupted);
+        run.runner.stop(Stop::Interrupted);
         interruption().await;
     };
     let whole = tokio::select! {

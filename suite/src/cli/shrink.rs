@@ -38,7 +38,7 @@ pub async fn main(Arguments { case, repeat, yes, settings }: Arguments) -> Resul
         false => case::select(std::slice::from_ref(&case), &[])?.remove(0),
     };
     if Bundle::holds(path) {
-        check_unnamed_profile(&settings.subject, path)?;
+        check_unnamed_profile(&settings.profile_args, path)?;
     }
     spare(path, &mut settings, "shrink");
     let work = async |run: &Run| {
@@ -50,14 +50,14 @@ pub async fn main(Arguments { case, repeat, yes, settings }: Arguments) -> Resul
 }
 
 async fn shrunk(run: &Run, case: &Case, runs: u32) -> Record {
-    let (session, say) = (&run.session, run.terminal.doing(case.name().to_owned()));
+    let (runner, say) = (&run.runner, run.terminal.doing(case.name().to_owned()));
     let mut attempt = 0;
     loop {
         attempt += 1;
         say(format!("looking for its failure: run {attempt} of {runs}"));
-        let mut record = session.run(case, &|_| {}).await;
+        let mut record = runner.run(case, &|_| {}).await;
         if !record.judgement.violations.is_empty() {
-            return Shrinker::shrink(session, record, runs, &|case, _| case.clone(), &say).await;
+            return Shrinker::shrink(runner, record, runs, &|case, _| case.clone(), &say).await;
         }
         if record.judgement.verdict != Verdict::Pass || attempt == runs {
             record.judgement.reason.get_or_insert(format!("it passed {runs} times, so there is nothing to shrink"));

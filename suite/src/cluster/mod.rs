@@ -40,7 +40,7 @@ use local::Local;
 pub use local::NodePlan;
 pub use namespace::random_id;
 pub use objects::{Objects, RUN_LABEL, Reference, patch};
-pub use request::{Facts, Kind, Request};
+pub use request::{ClusterInfo, Kind, Request};
 use tenancy::Tenancy;
 pub use write::Write;
 
@@ -56,7 +56,7 @@ enum Host {
 pub struct Cluster {
     connection: Connection,
     objects: Arc<Objects>,
-    facts: Facts,
+    facts: ClusterInfo,
     node: NodePlan,
     keep: bool,
     context: String,
@@ -103,7 +103,7 @@ impl Cluster {
             }
             say("Waiting for the garbage collector to learn of the CRDs");
             cluster.objects.await_collector(&request.crds).await?;
-            cluster.drain_deletions().await?;
+            cluster.flush_audit_log().await?;
         }
         Ok(cluster)
     }
@@ -116,7 +116,7 @@ impl Cluster {
         };
         let connection = Connection::open(&kubeconfig, request.kind == Kind::Existing).await?;
         let objects = Arc::new(Objects::new(connection.client.clone(), run, throwaway));
-        let facts = Facts {
+        let facts = ClusterInfo {
             kind: request.kind,
             kubernetes_version: connection.version.clone(),
             pods: if request.kind == Kind::Local { request.node.pods() } else { "real containers" }.to_owned(),
@@ -193,7 +193,7 @@ impl Cluster {
         &self.node
     }
 
-    pub fn facts(&self) -> &Facts {
+    pub fn facts(&self) -> &ClusterInfo {
         &self.facts
     }
 
@@ -265,7 +265,7 @@ impl Cluster {
     }
 
     /// Returns once every deletion that has been logged so far is in its receiver.
-    pub async fn drain_deletions(&self) -> Result<(), Error> {
+    pub async fn flush_audit_log(&self) -> Result<(), Error> {
         match &self.audit {
             Some(audit) => audit.drain(&self.connection.client).await,
             None => Ok(()),

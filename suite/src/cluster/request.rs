@@ -91,7 +91,7 @@ impl Request {
 /// What a verdict depends on, for checks and reports.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Facts {
+pub struct ClusterInfo {
     pub kind: Kind,
     pub kubernetes_version: String,
     /// What a pod is: "real containers", "real processes", "simulated" and so on.

@@ -7,8 +7,8 @@ use super::{Evidence, Part, nudge};
 use crate::case::Case;
 use crate::checks::Verdict;
 use crate::input::{self, API_VERSION, Error, Source};
-use crate::profile::Loaded;
-use crate::runner::Session;
+use crate::profile::LoadedProfile;
+use crate::runner::Runner;
 
 const KEYS: u16 = 3;
 
@@ -22,7 +22,7 @@ pub enum Aim {
 
 impl Aim {
     /// Those that the profile has, and a note for each that it lacks.
-    pub fn all(profile: &Loaded) -> (Vec<Self>, Vec<Part>) {
+    pub fn all(profile: &LoadedProfile) -> (Vec<Self>, Vec<Part>) {
         let spec = &profile.spec;
         let grows = |(index, group): (usize, &crate::profile::Group)| {
             let has_room = group.max.is_none_or(|max| max - group.min >= group.step);
@@ -41,7 +41,7 @@ impl Aim {
         (has.into_iter().map(|(aim, ..)| aim).collect(), lacks.into_iter().map(note).collect())
     }
 
-    pub fn name(self, profile: &Loaded) -> String {
+    pub fn name(self, profile: &LoadedProfile) -> String {
         match self {
             Self::Nudge => "nudge".into(),
             Self::Data => "probes write and read".into(),
@@ -51,7 +51,7 @@ impl Aim {
     }
 
     /// They end with a `settle`.
-    fn steps(self, profile: &Loaded) -> Result<Vec<Value>, Error> {
+    fn steps(self, profile: &LoadedProfile) -> Result<Vec<Value>, Error> {
         let act = match self {
             Self::Nudge => return Ok(nudge::steps(profile)?.into()),
             Self::Data => json!({"write": KEYS}),
@@ -62,10 +62,10 @@ impl Aim {
     }
 
     /// For an aim whose steps were all taken, the last of them being `end`.
-    pub fn reached(self, session: &Session, evidence: &Evidence<'_>, end: usize) -> Part {
-        let profile = &session.profile;
+    pub fn reached(self, runner: &Runner, evidence: &Evidence<'_>, end: usize) -> Part {
+        let profile = &runner.profile;
         let text = match self {
-            Self::Nudge => return nudge::judge(evidence, end, session.nudge_works()),
+            Self::Nudge => return nudge::judge(evidence, end, runner.nudge_works()),
             Self::Data => "what is written can be read, and a key that was never written cannot".to_owned(),
             Self::Resize(group) => {
                 let group = &profile.spec.groups[group];
@@ -80,11 +80,8 @@ impl Aim {
     }
 
     /// For the aim in whose steps the case ended.
-    pub fn missed(self, profile: &Loaded, evidence: &Evidence<'_>) -> Part {
+    pub fn missed(self, profile: &LoadedProfile, evidence: &Evidence<'_>) -> Part {
         let (judgement, symptoms) = (&evidence.record.judgement, evidence.symptoms());
-        // The steps are ours, and their numbers mean nothing to the user.
-        let numbered = symptoms.strip_prefix("step ").and_then(|rest| rest.split_once("): "));
-        let symptoms = numbered.map_or(symptoms.as_str(), |(_, rest)| rest);
         let Some(broken) = judgement.violations.first() else {
             let part = if judgement.verdict == Verdict::Skipped { Part::noted } else { Part::wrong };
             return part(self.name(profile), symptoms);
@@ -113,7 +110,7 @@ impl Aim {
 }
 
 /// The case, and the position of each aim's last step.
-pub fn case(aims: &[Aim], profile: &Loaded) -> Result<(Case, Vec<usize>), Error> {
+pub fn case(aims: &[Aim], profile: &LoadedProfile) -> Result<(Case, Vec<usize>), Error> {
     let (mut steps, mut ends) = (vec![json!("create"), json!("settle")], vec![]);
     for aim in aims {
         steps.extend(aim.steps(profile)?);

@@ -1,5 +1,6 @@
 //! What the record of a case says about why it stopped.
 
+use crate::checks::{Judge, Trouble};
 use crate::history::{Detail, Event, State};
 use crate::operator::crash;
 use crate::report::Censor;
@@ -12,18 +13,16 @@ pub struct Evidence<'a> {
     pub record: &'a Record,
     /// The state at the end. There is none if the operator never started.
     pub state: Option<State>,
+    trouble: Option<Trouble>,
     censor: &'a Censor,
     clean: &'a dyn Fn(&str) -> String,
 }
 
 impl<'a> Evidence<'a> {
     pub fn new(record: &'a Record, censor: &'a Censor, clean: &'a dyn Fn(&str) -> String) -> Self {
-        let state = record.history.as_ref().map(|history| {
-            let mut state = State::new(history.script.clone(), history.cluster.clone());
-            history.entries.iter().for_each(|entry| state.apply(entry));
-            state
-        });
-        Self { record, state, censor, clean }
+        let judge = record.history.as_ref().map(Judge::of);
+        let trouble = judge.as_ref().and_then(|judge| judge.trouble().cloned());
+        Self { record, state: judge.map(Judge::into_state), trouble, censor, clean }
     }
 
     pub fn events(&self) -> impl Iterator<Item = &'a Event> + Clone + use<'a> {
@@ -50,15 +49,20 @@ impl<'a> Evidence<'a> {
     pub fn symptoms(&self) -> String {
         let judgement = &self.record.judgement;
         let broken: Vec<_> = judgement.violations.iter().map(|it| format!("{} ({})", it.message, it.check)).collect();
-        let reason = judgement.reason.as_deref().unwrap_or_default();
-        let reason = reason.trim_end_matches("\n  cure: check the profile with `shakedown doctor`");
-        if broken.is_empty() { reason.to_owned() } else { broken.join("; ") }
+        match &self.trouble {
+            _ if !broken.is_empty() => broken.join("; "),
+            // The steps are ours, and their numbers mean nothing to the user.
+            Some(Trouble { step: Some(_), problem }) => problem.to_string(),
+            // The judge's own advice is to run `doctor`.
+            Some(Trouble { step: None, problem }) => problem.message.clone(),
+            None => judgement.reason.clone().unwrap_or_default(),
+        }
     }
 
     /// What the operator had to say: the last warning event, and the end of its log.
     pub fn operators_word(&self) -> String {
         let warning = self.state.iter().flat_map(State::objects).filter_map(|object| match &object.detail {
-            Detail::Notice { warning: true, text, .. } => Some(format!("\n  the last warning: {}", self.cut(text))),
+            Detail::KubeEvent { warning: true, text, .. } => Some(format!("\n  the last warning: {}", self.cut(text))),
             _ => None,
         });
         let log = self.censor.operator_log(&self.record.operator_log, self.record.history.as_ref());

@@ -13,7 +13,7 @@ use crate::checks::Verdict;
 use crate::history::Event;
 use crate::input::Error;
 use crate::report::Censor;
-use crate::runner::Session;
+use crate::runner::Runner;
 use aim::Aim;
 use evidence::Evidence;
 
@@ -58,8 +58,8 @@ impl fmt::Display for Part {
 }
 
 /// A case's last hold spans a resync, in order to catch late bugs. We look for none, but stay as patient.
-pub fn hasten(session: &mut Session) {
-    let spec = &mut session.profile.spec;
+pub fn hasten(runner: &mut Runner) {
+    let spec = &mut runner.profile.spec;
     if spec.changes.nudge.is_none() {
         spec.timing.patience = Some(spec.timing.patience());
         spec.timing.resync = spec.timing.resync.min(spec.timing.hold);
@@ -70,33 +70,33 @@ pub fn hasten(session: &mut Session) {
 ///
 /// They are the steps of one case. A part that fails ends it, so the rest are tried in another.
 pub async fn prove(
-    session: &Session,
+    runner: &Runner,
     censor: &Censor,
     say: &(dyn Fn(String) + Sync),
     hear: &mut impl FnMut(Part),
 ) -> Result<(), Error> {
-    let (mut aims, lacks) = Aim::all(&session.profile);
+    let (mut aims, lacks) = Aim::all(&runner.profile);
     let mut first = true;
     loop {
-        let (case, ends) = aim::case(&aims, &session.profile)?;
+        let (case, ends) = aim::case(&aims, &runner.profile)?;
         let remark = censor.remarks(Some(&case));
-        let mut record = session.run(&case, &|doing| say(remark(&doing))).await;
+        let mut record = runner.run(&case, &|doing| say(remark(&doing))).await;
         let clean = censor.remarks_on(&mut record);
         let evidence = Evidence::new(&record, censor, &clean);
         let mut hear = |part: Part| hear(Part { text: evidence.redact(&part.text), ..part });
-        let settled = evidence.state.as_ref().is_some_and(|state| state.controlled);
+        let settled = evidence.state.as_ref().is_some_and(|state| state.baseline_settled);
         if std::mem::take(&mut first) || !settled {
             untouched::parts(&evidence).into_iter().for_each(&mut hear);
         }
         let Some(state) = evidence.state.as_ref().filter(|_| settled) else {
-            aims.iter().for_each(|aim| hear(Part::noted(aim.name(&session.profile), "not tried")));
+            aims.iter().for_each(|aim| hear(Part::noted(aim.name(&runner.profile), "not tried")));
             break;
         };
         // After a refusal the case goes on to its end, but without its later steps.
         let whole = record.judgement.verdict == Verdict::Pass;
         let done = ends.iter().take_while(|end| whole || state.step > Some(**end)).count();
         for (aim, end) in aims.drain(..done).zip(&ends) {
-            hear(aim.reached(session, &evidence, *end));
+            hear(aim.reached(runner, &evidence, *end));
         }
         if aims.is_empty() {
             // With no aim at all, or none but the untouched resource, the case can still end badly.
@@ -105,10 +105,8 @@ pub async fn prove(
             }
             break;
         }
-        hear(aims.remove(0).missed(&session.profile, &evidence));
-        let interrupted =
-            evidence.events().any(|event| matches!(event, Event::Trouble { why } if why.contains("interrupted")));
-        if aims.is_empty() || interrupted {
+        hear(aims.remove(0).missed(&runner.profile, &evidence));
+        if aims.is_empty() || runner.is_stopped() {
             break;
         }
     }

@@ -4,13 +4,13 @@ use serde_json::{Value, json};
 
 use super::{Evidence, Part};
 use crate::input::{self, Error};
-use crate::profile::Loaded;
+use crate::profile::LoadedProfile;
 
 const NAME: &str = "nudge";
 const STEPS: usize = 4;
 
 /// The `hold` goes on nudging until that has been seen to work, or a whole resync has passed.
-pub fn steps(profile: &Loaded) -> Result<[Value; STEPS], Error> {
+pub fn steps(profile: &LoadedProfile) -> Result<[Value; STEPS], Error> {
     // A case's patch has no `revision`, and its namespace is not known yet.
     let vars = profile.vars_in("${{ namespace }}").with("revision", "doctor");
     let patch = input::render(&json!(profile.spec.changes.nudge.as_ref().map(|nudge| &nudge.patch)), &vars)?;

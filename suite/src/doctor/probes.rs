@@ -2,7 +2,7 @@
 
 use super::untouched::unless_simulated;
 use super::{Evidence, Part};
-use crate::history::{Event, ProbeName, Share, State};
+use crate::history::{Event, ProbeName, ShardRole, State};
 
 /// `state` is that in which the sample first settled, or failed to.
 pub fn members(evidence: &Evidence<'_>, state: &State) -> Vec<Part> {
@@ -14,10 +14,10 @@ pub fn members(evidence: &Evidence<'_>, state: &State) -> Vec<Part> {
     let cure = "correct `probes.members`";
     vec![match last.last() {
         _ if !state.script.asks_members => Part::noted(NAME, "the profile has none, so `membership` is not checked"),
-        Some(Ok(_)) if state.controlled && is_trusted(evidence, ProbeName::Members) => {
+        Some(Ok(_)) if state.baseline_settled && is_trusted(evidence, ProbeName::Members) => {
             Part::proved(NAME, "it finds every pod, and nothing else")
         }
-        Some(Ok(_)) if state.controlled => Part::noted(
+        Some(Ok(_)) if state.baseline_settled => Part::noted(
             NAME,
             "each pod only lists itself, and none was ever left out, so `membership` is not checked\n  \
              cure: if the application has a list of its members, make `probes.members` print that",
@@ -37,7 +37,7 @@ pub fn members(evidence: &Evidence<'_>, state: &State) -> Vec<Part> {
 
 pub fn leaders(evidence: &Evidence<'_>, state: &State) -> Vec<Part> {
     const NAME: &str = "probe leaders";
-    vec![match (state.script.asks_leaders, state.controlled) {
+    vec![match (state.script.asks_leaders, state.baseline_settled) {
         (false, _) => Part::noted(NAME, "the profile has none, so `one-leader` is not checked"),
         (_, false) if leaders_are_wrong(state) => Part::wrong(NAME, evidence.symptoms() + unless_simulated(state)),
         (_, false) => return vec![],
@@ -53,7 +53,8 @@ pub fn leaders(evidence: &Evidence<'_>, state: &State) -> Vec<Part> {
 }
 
 fn leaders_are_wrong(state: &State) -> bool {
-    let leaders_of = |shares: &[Share], shard: &str| shares.iter().filter(|it| it.writes && it.shard == shard).count();
+    let leaders_of =
+        |shares: &[ShardRole], shard: &str| shares.iter().filter(|it| it.writes && it.shard == shard).count();
     state.leaders.as_ref().is_some_and(|(_, answer)| {
         !answer.as_ref().is_ok_and(|shares| shares.iter().all(|share| leaders_of(shares, &share.shard) == 1))
     })

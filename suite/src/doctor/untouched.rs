@@ -1,9 +1,9 @@
 //! The parts that the untouched sample proves: the operator, the sample, the selectors, `ready`, `members` and `leaders`.
 
 use super::{Evidence, Outcome, Part, probes};
+use crate::checks::{label_list, strays};
 use crate::history::{Event, State, Tracked};
 use crate::input::Vars;
-use crate::runner::{label_list, strays};
 
 /// Each part in the order in which they build on each other, up to the first that is wrong.
 pub fn parts(evidence: &Evidence<'_>) -> Vec<Part> {
@@ -13,7 +13,7 @@ pub fn parts(evidence: &Evidence<'_>) -> Vec<Part> {
     let mut parts = vec![Part::proved("cluster", about)];
     let crashed = evidence.events().any(|event| matches!(event, Event::OperatorExited { .. }));
     let by_set_up = ["at its start", "before the resource had settled"].iter().any(|start| symptoms.starts_with(start));
-    let exited = |state: &&State| !state.controlled && (crashed || by_set_up);
+    let exited = |state: &&State| !state.baseline_settled && (crashed || by_set_up);
     let Some(state) = evidence.state.as_ref().filter(|state| !exited(state)) else {
         parts.push(Part::wrong("operator", symptoms));
         return parts;
@@ -32,7 +32,7 @@ pub fn parts(evidence: &Evidence<'_>) -> Vec<Part> {
     // The case may have gone on, and these parts are about the state in which the sample first settled.
     let mut first = State::new(state.script.clone(), state.cluster.clone());
     for entry in record.history.iter().flat_map(|history| &history.entries) {
-        if !first.controlled {
+        if !first.baseline_settled {
             first.apply(entry);
         }
     }
@@ -43,7 +43,7 @@ pub fn parts(evidence: &Evidence<'_>) -> Vec<Part> {
             parts.extend(stage(evidence, &first));
         }
     }
-    if right(&parts) && !first.controlled {
+    if right(&parts) && !first.baseline_settled {
         parts.push(Part::wrong("sample", symptoms + &evidence.operators_word()));
     }
     parts
@@ -52,7 +52,7 @@ pub fn parts(evidence: &Evidence<'_>) -> Vec<Part> {
 /// A nudge that replaces pods would make every later part look wrong.
 fn nudge(evidence: &Evidence<'_>, state: &State) -> Vec<Part> {
     let nudged = evidence.events().skip_while(|event| !matches!(event, Event::Nudged));
-    let replaced = evidence.replaced(nudged).filter(|_| !state.controlled);
+    let replaced = evidence.replaced(nudged).filter(|_| !state.baseline_settled);
     replaced.map(super::nudge::harmful).into_iter().collect()
 }
 
@@ -60,7 +60,7 @@ fn selectors(evidence: &Evidence<'_>, state: &State) -> Vec<Part> {
     if !state.objects().any(|object| object.pod().is_some() && (object.group.is_some() || strays(state).count() > 0)) {
         let cure = "see that it watches the case's namespace, has the rights, and finds what the sample refers to";
         let text = format!("the operator made no pod for it\n  cure: {cure}{}", evidence.operators_word());
-        return (!state.controlled).then(|| Part::wrong("sample", text)).into_iter().collect();
+        return (!state.baseline_settled).then(|| Part::wrong("sample", text)).into_iter().collect();
     }
     let peopled = (0..state.sizes.len()).filter(|&group| state.sizes[group] > 0 || !state.pods(group).is_empty());
     let mut parts: Vec<_> = peopled.map(|group| selector(evidence, state, group)).collect();

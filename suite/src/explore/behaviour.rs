@@ -54,7 +54,7 @@ fn state(object: &Object, before: Option<&Object>, resource: bool) -> String {
             format!("{:?} {}", before.and_then(Object::replicas).map(|old| replicas.cmp(&old)), *replicas == 0)
         }
         Detail::Claim { bound, .. } => bound.to_string(),
-        Detail::Notice { text, .. } => masked(text),
+        Detail::KubeEvent { text, .. } => masked(text),
         Detail::Other if resource => {
             let status = &object.value()["status"];
             let conditions = status["conditions"].as_array().into_iter().flatten();

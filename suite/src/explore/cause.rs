@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::case::{Action, Case, Control, Course, Patients, Script};
+use crate::case::{Action, Case, OperatorAction, PodTargets, Script, TemplateEdit};
 use crate::profile::{Change, Role};
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -28,7 +28,7 @@ impl Cause {
                 Action::Settle { .. } => phases.push(vec![]),
                 _ => phases.last_mut().into_iter().for_each(|phase| phase.extend(words(script, index))),
             }
-            if matches!(action, Action::Portray) {
+            if matches!(action, Action::Snapshot) {
                 break;
             }
         }
@@ -79,10 +79,10 @@ fn words(script: &Script, index: usize) -> Vec<String> {
             let moved = script.groups.iter().zip(old.iter().zip(new)).filter(|(_, (old, new))| old != new);
             let whom =
                 if moved.clone().all(|(group, _)| group.role == Some(Role::Follower)) { " followers" } else { "" };
-            let word = match (edit.change, edit.course) {
+            let word = match (edit.change, edit.template) {
                 (Change::ScaleUp, _) => Some(format!("grow{whom}")),
                 (Change::ScaleDown, _) => Some(format!("shrink{whom}")),
-                (_, Course::Broken) => Some("broken".into()),
+                (_, TemplateEdit::Broken) => Some("broken".into()),
                 (Change::Template | Change::Resume, _) => None,
                 (change, _) => Some(name(json!(change))),
             };
@@ -98,15 +98,15 @@ fn words(script: &Script, index: usize) -> Vec<String> {
         Action::Orphan { .. } => "orphan",
         Action::DeleteResource { foreground: true } => return vec!["foreground".into(), "delete".into()],
         Action::DeleteResource { .. } => "delete",
-        Action::Operator(Control::RestartStale) => "stale view",
-        Action::Operator(Control::Stop | Control::Restart) => "restart",
-        Action::OnRequest(fault) => return vec![name(json!(fault.mishap))],
-        Action::OnWatch(fault) => return vec![name(json!(fault.hitch))],
-        Action::OnPods { patients: Patients::New, ailment } => {
-            return vec![format!("new pods {}", name(json!(ailment)))];
+        Action::Operator(OperatorAction::RestartStale) => "stale view",
+        Action::Operator(OperatorAction::Stop | OperatorAction::Restart) => "restart",
+        Action::OnRequest(fault) => return vec![name(json!(fault.fault))],
+        Action::OnWatch(fault) => return vec![name(json!(fault.fault))],
+        Action::OnPods { pod_targets: PodTargets::New, fault } => {
+            return vec![format!("new pods {}", name(json!(fault)))];
         }
-        Action::OnPods { ailment, .. } => return vec![name(json!(ailment))],
-        Action::Portray => "compare",
+        Action::OnPods { fault, .. } => return vec![name(json!(fault))],
+        Action::Snapshot => "compare",
         action @ (Action::Disown { .. } | Action::Recreate { .. } | Action::CreateNeighbour { .. }) => action.word(),
         _ => return vec![],
     };

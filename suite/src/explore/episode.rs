@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use crate::case::{Mishap, Verb};
+use crate::case::{RequestFault, Verb};
 
 /// What a user does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,7 +47,7 @@ pub enum Hazard {
     /// Afterwards it restarts onto the view from before.
     Stale,
     /// A write meets this.
-    Request(Mishap),
+    Request(RequestFault),
     FailedRead,
     Delay,
     Cut,
@@ -134,12 +134,12 @@ impl Hazard {
         (Self::BrokenNeighbour, 2),
         (Self::Away, 3),
         (Self::Stale, 4),
-        (Self::Request(Mishap::Kill), 3),
-        (Self::Request(Mishap::Stall), 4),
-        (Self::Request(Mishap::Error), 1),
-        (Self::Request(Mishap::Conflict), 1),
-        (Self::Request(Mishap::NoAnswer), 1),
-        (Self::Request(Mishap::Throttle), 1),
+        (Self::Request(RequestFault::Kill), 3),
+        (Self::Request(RequestFault::Stall), 4),
+        (Self::Request(RequestFault::Error), 1),
+        (Self::Request(RequestFault::Conflict), 1),
+        (Self::Request(RequestFault::NoAnswer), 1),
+        (Self::Request(RequestFault::Throttle), 1),
         (Self::FailedRead, 2),
         (Self::Delay, 3),
         (Self::Cut, 1),
@@ -157,7 +157,7 @@ impl Hazard {
             Self::BrokenNeighbour => matches!(deed, Grow | Shrink | DeleteWorkload),
             Self::Away => !matches!(deed, BrokenTemplate | Outgrow),
             Self::Stale => matches!(deed, Grow | Metadata | Storage | Stop | Recreate),
-            Self::Request(Mishap::Stall) => matches!(deed, Grow | Shrink | Template | Storage),
+            Self::Request(RequestFault::Stall) => matches!(deed, Grow | Shrink | Template | Storage),
             Self::Request(_) | Self::FailedRead | Self::Delay | Self::Cut => {
                 !matches!(deed, Nothing | BrokenTemplate | DeletePod | Outgrow)
             }
@@ -185,7 +185,7 @@ impl Episode {
         let mut hazards: Vec<Hazard> = Vec::new();
         for _ in 0..weighted(random, [(0, 5), (1, 14), (2, 1)]).unwrap_or(0) {
             // A fault that lies in wait for a pod would end, unmet, with one that holds the operator up.
-            let holds_up = |second| matches!(second, Hazard::Cut | Hazard::Request(Mishap::Stall));
+            let holds_up = |second| matches!(second, Hazard::Cut | Hazard::Request(RequestFault::Stall));
             let joins = |first: &Hazard, second: Hazard| {
                 first.is_at_the_node() && second.is_in_the_proxy() && (first.hinders() || !holds_up(second))
             };
@@ -233,6 +233,6 @@ impl Episode {
 
     /// Whether a hazard holds the deed in its middle, which is all that it is for.
     fn pauses(&self) -> bool {
-        self.has(Hazard::Request(Mishap::Stall)) || self.has(Hazard::Stillborn)
+        self.has(Hazard::Request(RequestFault::Stall)) || self.has(Hazard::Stillborn)
     }
 }

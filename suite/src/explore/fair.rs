@@ -2,7 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use crate::case::{Action, Ailment, Control, Course, Edit, Hitch, Mishap, OnRequest, OnWatch, Patients, Script, Step};
+use crate::case::{
+    Action, Edit, OnRequest, OnWatch, OperatorAction, PlannedStep, PodFault, PodTargets, RequestFault, Script,
+    TemplateEdit, WatchFault,
+};
 use crate::profile::{Change, Remains, Role};
 
 /// What is unfair about the script.
@@ -17,7 +20,7 @@ struct Place<'a> {
     index: usize,
 }
 
-fn any(steps: &[Step], test: impl Fn(&Action) -> bool) -> bool {
+fn any(steps: &[PlannedStep], test: impl Fn(&Action) -> bool) -> bool {
     steps.iter().any(|step| test(&step.action))
 }
 
@@ -41,8 +44,8 @@ fn only_grows(action: &Action) -> bool {
 /// Whether it needs the members to be there.
 fn acts(action: &Action) -> bool {
     edits(action)
-        || action.strikes_members()
-        || action.group().is_some()
+        || action.effects().takes_members_down
+        || action.effects().group().is_some()
         || matches!(action, Action::DeleteResource { .. })
 }
 
@@ -50,19 +53,19 @@ fn acts(action: &Action) -> bool {
 fn blinds(action: &Action) -> bool {
     matches!(
         action,
-        Action::OnRequest(OnRequest { mishap: Mishap::Stall, .. })
-            | Action::OnWatch(OnWatch { hitch: Hitch::Cut, .. })
-            | Action::Operator(Control::RestartStale)
+        Action::OnRequest(OnRequest { fault: RequestFault::Stall, .. })
+            | Action::OnWatch(OnWatch { fault: WatchFault::Cut, .. })
+            | Action::Operator(OperatorAction::RestartStale)
     )
 }
 
-fn ails(action: &Action) -> bool {
-    matches!(action, Action::OnPods { .. }) && action.strikes_members()
+fn is_kept_down(action: &Action) -> bool {
+    matches!(action, Action::OnPods { .. }) && action.effects().takes_members_down
 }
 
 impl Place<'_> {
     /// The steps before this one, back to the last that `starts`.
-    fn since(&self, starts: impl Fn(&Action) -> bool) -> &[Step] {
+    fn since(&self, starts: impl Fn(&Action) -> bool) -> &[PlannedStep] {
         let earlier = &self.script.steps[..self.index];
         &earlier[earlier.iter().rposition(|step| starts(&step.action)).unwrap_or(0)..]
     }
@@ -100,7 +103,7 @@ impl Place<'_> {
             ],
             Action::WaitForFailover => vec![
                 (!self.is_redundant(), "nobody can take over"),
-                (any(phase, edits) || any(standing, blinds) || !any(standing, ails), "no failover is due"),
+                (any(phase, edits) || any(standing, blinds) || !any(standing, is_kept_down), "no failover is due"),
             ],
             Action::WaitForRemovedPods | Action::WaitForNewPods | Action::WaitForVolumes => self.to_wait(action),
             Action::Settle { .. } => vec![(self.awaits_the_stillborn(standing), "a wanted pod cannot start")],
@@ -113,7 +116,7 @@ impl Place<'_> {
             Action::Recreate { keep_volumes: true, .. } => {
                 vec![(self.script.promises.volumes_on_delete != Some(Remains::Retain), "no volumes are retained")]
             }
-            Action::Operator(Control::RestartStale) => {
+            Action::Operator(OperatorAction::RestartStale) => {
                 // To obey an older template or a larger size for a while does no lasting harm.
                 let last = &self.since(|it| matches!(it, Action::Edit(_) | Action::Recreate { .. }))[0].action;
                 let must_be_ignored = only_grows(last)
@@ -128,8 +131,10 @@ impl Place<'_> {
 
     fn to_edit(&self, edit: &Edit, same_sizes: bool) -> Vec<(bool, &'static str)> {
         let (phase, resizes) = (self.since(settles), matches!(edit.change, Change::ScaleUp | Change::ScaleDown));
-        let away =
-            matches!(self.since(|it| matches!(it, Action::Operator(_)))[0].action, Action::Operator(Control::Stop));
+        let away = matches!(
+            self.since(|it| matches!(it, Action::Operator(_)))[0].action,
+            Action::Operator(OperatorAction::Stop)
+        );
         let observed = any(self.since(edits), |it| ["waitFor", "hold"].contains(&it.word()));
         let second = edit.change != Change::Metadata && any(phase, edits);
         vec![
@@ -150,26 +155,26 @@ impl Place<'_> {
             }
             (Some(Action::Edit(edit)), None, Action::WaitForNewPods) => {
                 let mut groups = self.script.groups.iter().zip(&self.script.steps[self.index].sizes);
-                let rolls = groups.any(|(group, size)| group.rolls && *size > 0) && edit.course != Course::Reverted;
+                let rolls =
+                    groups.any(|(group, size)| group.rolls && *size > 0) && edit.template != TemplateEdit::Reverted;
                 edit.change == Change::ScaleUp || (edit.change == Change::Template && rolls)
             }
             (Some(Action::Edit(edit)), None, _) => edit.change == Change::Storage,
             _ => false,
         };
         // A volume must grow for a member that has crashed, which may be for lack of room.
-        let excused = |it: &Action| {
-            matches!((wait, it), (Action::WaitForVolumes, Action::OnPods { ailment: Ailment::Crash, .. }))
-        };
-        let hindered = any(standing, |it| blinds(it) || (ails(it) && !excused(it)));
+        let excused =
+            |it: &Action| matches!((wait, it), (Action::WaitForVolumes, Action::OnPods { fault: PodFault::Crash, .. }));
+        let hindered = any(standing, |it| blinds(it) || (is_kept_down(it) && !excused(it)));
         vec![
             (!due || any(phase, |it| matches!(it, Action::DeleteResource { .. })), "nothing has asked for the event"),
             (hindered, "the operator may rightly wait"),
         ]
     }
 
-    fn awaits_the_stillborn(&self, standing: &[Step]) -> bool {
+    fn awaits_the_stillborn(&self, standing: &[PlannedStep]) -> bool {
         let fault =
-            standing.iter().position(|step| matches!(step.action, Action::OnPods { patients: Patients::New, .. }));
+            standing.iter().position(|step| matches!(step.action, Action::OnPods { pod_targets: PodTargets::New, .. }));
         fault.is_some_and(|fault| {
             let grown =
                 standing[fault].sizes.iter().zip(&self.script.steps[self.index].sizes).any(|(old, new)| new > old);

@@ -13,7 +13,7 @@ use super::episode::{Episode, Hazard};
 use super::file::Head;
 use super::sequence::Sequence;
 use super::{Planner, digest, fair};
-use crate::case::{Case, Mishap, Verb};
+use crate::case::{Case, RequestFault, Verb};
 use crate::history::History;
 use crate::profile::Profile;
 
@@ -107,7 +107,7 @@ impl Guide {
     fn draw(&self, sequence: &Sequence<'_>, learnt: bool, random: &mut Rng) -> Episode {
         let mut episode = Episode::draw(random);
         episode.promise = sequence.promise(episode.deed, random);
-        let aims = matches!(episode.hazards[..], [Hazard::Request(mishap)] if mishap != Mishap::Stall);
+        let aims = matches!(episode.hazards[..], [Hazard::Request(fault)] if fault != RequestFault::Stall);
         if learnt && aims && episode.sequel.is_none() && random.u8(..4) > 0 {
             episode.aim = self.writes.get(&format!("{:?}", episode.deed)).and_then(|it| random.choice(it)).cloned();
         }

@@ -9,7 +9,7 @@ use super::cause::Cause;
 use super::digest;
 use super::guide::Guide;
 use crate::input::Error;
-use crate::profile::Loaded;
+use crate::profile::LoadedProfile;
 use crate::report::{Searched, stored};
 
 const FORMAT: u32 = 1;
@@ -57,7 +57,7 @@ impl Journal {
     }
 
     /// Refuses to go on with another operator, of which the findings so far would say nothing.
-    pub fn dedicate(&mut self, profile: &Loaded, folder: &Path) -> Result<(), Error> {
+    pub fn dedicate(&mut self, profile: &LoadedProfile, folder: &Path) -> Result<(), Error> {
         let mut values = profile.values();
         values.sort_all_objects();
         // So few bits tell nothing of a secret among the values.

@@ -26,13 +26,13 @@ use regex::Regex;
 use sha2::{Digest, Sha256};
 
 use crate::case::{Case, Planned, Script};
-use crate::runner::Session;
+use crate::runner::Runner;
 
 /// Gives the script of a case, unless the case is invalid or would be skipped.
 type Planner<'a> = &'a dyn Fn(&Case) -> Option<Script>;
 
-fn planner(session: &Session) -> impl Fn(&Case) -> Option<Script> {
-    |case| match session.plan(case) {
+fn planner(runner: &Runner) -> impl Fn(&Case) -> Option<Script> {
+    |case| match runner.plan(case) {
         Ok(Planned::Ready(script)) => Some(*script),
         _ => None,
     }

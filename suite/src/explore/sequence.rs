@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::episode::{Deed, Episode, Hazard, Sequel, weighted};
 use super::file;
-use crate::case::{Mishap, Verb};
+use crate::case::{RequestFault, Verb};
 use crate::profile::{Group, Profile, Role};
 
 /// From this size on, one member's name is the start of another's.
@@ -262,9 +262,9 @@ impl Play<'_, '_> {
         let (name, deed) = (self.name(), self.episode.deed);
         // The member that matters to a scale-down is the one that leaves.
         let last = deed != Deed::Nothing && self.random.u8(..4) < if deed == Deed::Shrink { 3 } else { 1 };
-        let one = |ailment: &str| match last {
-            true => json!({"onPods": {"of": name, "which": "last", "do": ailment}}),
-            false => json!({"onPods": {"of": name, "do": ailment}}),
+        let one = |fault: &str| match last {
+            true => json!({"onPods": {"of": name, "which": "last", "do": fault}}),
+            false => json!({"onPods": {"of": name, "do": fault}}),
         };
         let steps = match hazard {
             Hazard::Crowd | Hazard::Stale => vec![],
@@ -276,8 +276,8 @@ impl Play<'_, '_> {
             Hazard::Disowned => vec![json!({"disown": name})],
             Hazard::BrokenNeighbour => vec![json!({"neighbour": "create"}), json!({"neighbour": "break"})],
             Hazard::Away => vec![json!({"operator": "stop"})],
-            Hazard::Request(mishap) => vec![self.request(mishap, Verb::Write)],
-            Hazard::FailedRead => vec![self.request(Mishap::Error, Verb::Read)],
+            Hazard::Request(fault) => vec![self.request(fault, Verb::Write)],
+            Hazard::FailedRead => vec![self.request(RequestFault::Error, Verb::Read)],
             Hazard::Delay => {
                 vec![json!({"onWatch": {"of": watched, "do": "delay", "by": LAG}})]
             }
@@ -286,14 +286,14 @@ impl Play<'_, '_> {
         self.push(steps);
     }
 
-    fn request(&mut self, mishap: Mishap, verb: Verb) -> Value {
+    fn request(&mut self, fault: RequestFault, verb: Verb) -> Value {
         let (verb, resource, nth) = match &self.episode.aim {
             Some((verb, resource)) => (*verb, Some(resource), 1),
-            None if mishap == Mishap::Stall => (verb, None, 1),
+            None if fault == RequestFault::Stall => (verb, None, 1),
             None => (verb, None, self.random.u32(1..=4)),
         };
         let (verb, nth) = ((verb != Verb::Write).then_some(verb), (nth > 1).then_some(nth));
-        let mut fault = json!({"do": mishap});
+        let mut fault = json!({"do": fault});
         json_patch::merge(&mut fault, &json!({"verb": verb, "resource": resource, "nth": nth, "ifSent": true}));
         json!({"onRequest": fault})
     }
@@ -352,7 +352,7 @@ impl Play<'_, '_> {
         let (episode, wait) = (self.episode, |moment: &str| Some(json!({"waitFor": moment})));
         self.push(match episode.deed {
             _ if episode.has(Hazard::Away) => None,
-            _ if episode.has(Hazard::Request(Mishap::Stall)) => wait("fault"),
+            _ if episode.has(Hazard::Request(RequestFault::Stall)) => wait("fault"),
             _ if episode.hazards.iter().any(|hazard| hazard.hinders()) => Some(json!({"hold": 1})),
             Deed::Grow | Deed::Outgrow | Deed::Template => wait("new-pod"),
             Deed::Shrink => wait("removed-pods-gone"),
@@ -381,7 +381,7 @@ impl Play<'_, '_> {
         if episode.has(Hazard::Cut) && self.random.bool() {
             self.push([json!({"onWatch": {"of": watched, "do": "expire"}}), hold(2)]);
         }
-        self.push((hindered || episode.has(Hazard::Request(Mishap::Stall))).then(|| json!("heal")));
+        self.push((hindered || episode.has(Hazard::Request(RequestFault::Stall))).then(|| json!("heal")));
         self.push([json!("settle")]);
     }
 }

@@ -12,7 +12,7 @@ use super::reductions::{self, Reduction, Subject};
 use super::steady::steadied;
 use super::{digest, fair, planner};
 use crate::case::{Action, Case, Script};
-use crate::runner::{Rate, Record, Session};
+use crate::runner::{Rate, Record, Runner};
 
 /// If the smallest case fails in a smaller share of its runs, shrinking may have taken what made the failure certain.
 const RELIABLE: f64 = 0.8;
@@ -54,7 +54,7 @@ impl Candidate {
 
 /// Shrinks one failure.
 pub struct Shrinker<'a> {
-    session: &'a Session,
+    runner: &'a Runner,
     /// The check that must go on failing.
     check: String,
     head: Head,
@@ -73,29 +73,29 @@ impl<'a> Shrinker<'a> {
     /// The run that shows the failure in the fewest steps, with its rate in `runs` more. `finish` gives the case its
     /// last form. If no further run fails, this returns `failed`: with no rate if the session was stopped.
     pub async fn shrink(
-        session: &'a Session,
+        runner: &'a Runner,
         failed: Record,
         runs: u32,
         finish: &dyn Fn(&Case, &Script) -> Case,
         say: &'a dyn Fn(String),
     ) -> Record {
         let violation = failed.judgement.violations.first();
-        let (Some(violation), Some(script)) = (violation, planner(session)(&failed.case)) else { return failed };
+        let (Some(violation), Some(script)) = (violation, planner(runner)(&failed.case)) else { return failed };
         let (check, head, tolerated) = (violation.check.clone(), Head::of(&failed.case), fair::objections(&script));
         let (outcomes, witness) = Default::default();
-        let shrinker = Self { session, check, head, tolerated, steadies: true.into(), outcomes, witness, say };
+        let shrinker = Self { runner, check, head, tolerated, steadies: true.into(), outcomes, witness, say };
         // What comes after the phase in which the check broke cannot matter.
         let steps = file::steps(&failed.case);
         let end = (violation.step.max(2)..steps.len()).find(|&end| word(&steps[end - 1]) == "settle");
         let cut = shrinker.head.case(&steps[..end.unwrap_or(steps.len())]).unwrap_or_else(|| failed.case.clone());
-        let plain = reductions::plain(&cut, &script, &session.profile.spec.groups);
+        let plain = reductions::plain(&cut, &script, &runner.profile.spec.groups);
 
         let (mut best, mut rated) = (None::<Record>, HashMap::new());
         for in_a_row in [1, STRICT] {
             let whole = shrinker.candidate(plain.clone()).or_else(|| shrinker.candidate(steps.clone()));
             let Some(whole) = whole else { return failed };
             let least = shrinker.descend(whole, in_a_row).await;
-            if rated.contains_key(&least.key()) || session.is_stopped() {
+            if rated.contains_key(&least.key()) || runner.is_stopped() {
                 break;
             }
             let (rate, again) = shrinker.rate(&finish(&least.case, &least.script), runs).await;
@@ -113,7 +113,7 @@ impl<'a> Shrinker<'a> {
             let case = finish(&record.case, &record.history.as_ref()?.script);
             Some(Record { case, rate: Some(Rate { failed: 1, runs: 1 + rated.get(&key).unwrap_or(&0) }), ..record })
         };
-        let never = (!session.is_stopped()).then_some(Rate { failed: 0, runs });
+        let never = (!runner.is_stopped()).then_some(Rate { failed: 0, runs });
         best.or_else(|| seen(shrinker.witness.take()?)).unwrap_or(Record { rate: never, ..failed })
     }
 
@@ -126,7 +126,7 @@ impl<'a> Shrinker<'a> {
         steps.dedup_by(|one, other| word(one) == "settle" && one == other);
         let build = |steps: Vec<Value>| {
             let case = self.head.case(&steps)?;
-            let script = planner(self.session)(&case)?;
+            let script = planner(self.runner)(&case)?;
             fair::objections(&script).is_subset(&self.tolerated).then_some(Candidate { steps, case, script })
         };
         let steady = |steps: Vec<Value>| {
@@ -153,7 +153,7 @@ impl<'a> Shrinker<'a> {
         choose: impl FnOnce(Subject<'_>) -> Vec<Reduction>,
     ) -> Vec<(Reduction, Candidate)> {
         (self.say)(format!("shrinking a failure of {}: {} steps", self.check, from.steps.len()));
-        let subject = Subject { steps: &from.steps, script: &from.script, groups: &self.session.profile.spec.groups };
+        let subject = Subject { steps: &from.steps, script: &from.script, groups: &self.runner.profile.spec.groups };
         let mut seen = HashSet::new();
         (choose(subject).into_iter())
             .filter_map(|reduction| self.candidate(reduction.steps()).map(|candidate| (reduction, candidate)))
@@ -175,7 +175,7 @@ impl<'a> Shrinker<'a> {
         let wanted = CancellationToken::new();
         let options = self.options(from, |subject| subject.reductions(|it| self.candidate(it.steps()).is_some()));
         let trial = async |option: (_, _)| self.keeps_failing(&option.1, in_a_row, &wanted).await.then_some(option);
-        let trials = stream::iter(options).map(trial).buffer_unordered(self.session.jobs);
+        let trials = stream::iter(options).map(trial).buffer_unordered(self.runner.jobs);
         let mut harmless: Vec<(Reduction, Candidate)> = trials.filter_map(future::ready).collect().await;
         harmless.sort_by_cached_key(|(_, candidate)| (candidate.weight(), candidate.key()));
         let (lightest, others) = harmless.split_first()?;
@@ -195,12 +195,12 @@ impl<'a> Shrinker<'a> {
         loop {
             let known = self.outcomes.borrow().get(&key).copied().unwrap_or(Some(0));
             let Some(failures) = known.filter(|failures| *failures < times) else { return known.is_some() };
-            let record = self.session.attempt(&candidate.case, unwanted).await;
+            let record = self.runner.attempt(&candidate.case, unwanted).await;
             let failed = self.fails(&record);
             if failed && self.witness.borrow().as_ref().is_none_or(|(weight, ..)| candidate.weight() < *weight) {
                 self.witness.replace(Some((candidate.weight(), key, record)));
             }
-            if !failed && (unwanted.is_cancelled() || self.session.is_stopped()) {
+            if !failed && (unwanted.is_cancelled() || self.runner.is_stopped()) {
                 return false;
             }
             self.outcomes.borrow_mut().insert(key, failed.then_some(failures + 1));
@@ -212,11 +212,11 @@ impl<'a> Shrinker<'a> {
         (self.say)(format!("running {} again", case.name()));
         let wanted = CancellationToken::new();
         let records =
-            stream::iter(0..runs).map(|_| self.session.attempt(case, &wanted)).buffer_unordered(self.session.jobs);
+            stream::iter(0..runs).map(|_| self.runner.attempt(case, &wanted)).buffer_unordered(self.runner.jobs);
         let (mut first, mut rate) = (None, Rate { failed: 0, runs: 0 });
         let count = |record: Record| {
             let failed = self.fails(&record);
-            rate.runs += u32::from(failed || !self.session.is_stopped());
+            rate.runs += u32::from(failed || !self.runner.is_stopped());
             rate.failed += u32::from(failed);
             first = first.take().or(failed.then_some(record));
             future::ready(())

@@ -7,8 +7,8 @@ use super::file::word;
 
 /// Whether it is a fault that the operator meets only if it looks before `heal`.
 fn passes(step: &Value) -> bool {
-    let ails = step["onPods"].is_object() && step["onPods"]["of"] != "new" && !slows(step);
-    ails || step["operator"] == "restart-stale" || step["onWatch"]["do"] == "cut"
+    let is_kept_down = step["onPods"].is_object() && step["onPods"]["of"] != "new" && !slows(step);
+    is_kept_down || step["operator"] == "restart-stale" || step["onWatch"]["do"] == "cut"
 }
 
 fn slows(step: &Value) -> bool {

@@ -11,17 +11,17 @@ use super::file::{self, Head};
 use super::guide::{Guide, Means, Proposal, SEEDED};
 use super::reductions::{Reduction, Subject, plain};
 use super::steady::steadied;
-use crate::case::{Action, Case, Control, Planned, Script, catalogue, plan};
+use crate::case::{Action, Case, OperatorAction, Planned, Script, catalogue, plan};
 use crate::checks::story::Story;
 use crate::input::{Document, Source};
-use crate::profile::Loaded;
+use crate::profile::LoadedProfile;
 use crate::profile::tests::profile;
 
 fn yaml(text: &str) -> Value {
     Document::parse(Source::new("test", text)).unwrap().value
 }
 
-fn script(case: &Case, profile: &Loaded) -> Option<Script> {
+fn script(case: &Case, profile: &LoadedProfile) -> Option<Script> {
     if let Ok(Planned::Ready(script)) = plan(case, profile, "space") { Some(*script) } else { None }
 }
 
@@ -35,7 +35,13 @@ fn outline(steps: &str) -> Cause {
 }
 
 /// The first `count` sequences. `hear` is told of each.
-fn sequences(profile: &Loaded, seed: u64, count: u64, known: &[Cause], hear: fn(&mut Guide, &Proposal)) -> Vec<Case> {
+fn sequences(
+    profile: &LoadedProfile,
+    seed: u64,
+    count: u64,
+    known: &[Cause],
+    hear: fn(&mut Guide, &Proposal),
+) -> Vec<Case> {
     let means = Means { profile: &profile.spec, plan: &|case| script(case, profile), seed, guided: true };
     let mut guide = Guide::default();
     let next = |number| {
@@ -95,7 +101,9 @@ fn every_kind_of_edit_meets_an_older_view_and_a_fault_of_a_request() {
                     last = Some(edit.change);
                     met.extend(armed.then(|| format!("request {:?}", edit.change)));
                 }
-                Action::Operator(Control::RestartStale) => met.extend(last.map(|change| format!("stale {change:?}"))),
+                Action::Operator(OperatorAction::RestartStale) => {
+                    met.extend(last.map(|change| format!("stale {change:?}")))
+                }
                 _ => {}
             }
         }

@@ -1,36 +1,38 @@
 //! The history: one ordered record of all that happened in a case, and the state that it adds up to.
 
 mod children;
-mod epoch;
 mod log;
 mod object;
-mod portrait;
+mod pending;
 mod roster;
+mod snapshot;
 mod state;
+mod timing;
 
 use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub use epoch::Deleted;
 pub use log::Log;
 pub use object::{Detail, Object, Pod};
-pub use portrait::Portrait;
+pub use pending::Deleted;
 pub use roster::Member;
+pub use snapshot::Snapshot;
 pub use state::{State, Tracked};
+pub use timing::WaitTiming;
 
 use crate::case::{Script, Verb};
-use crate::cluster::{Deletion, Facts};
+use crate::cluster::{ClusterInfo, Deletion};
 use crate::profile::Role;
 
 /// All that is needed to judge a case.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct History {
     pub script: Arc<Script>,
-    pub cluster: Facts,
+    pub cluster: ClusterInfo,
     /// In the order of arrival. Changes of one kind of object are in their true order; across kinds, only
-    /// [`Event::Drained`] and, with one etcd, revisions tell what came first.
+    /// [`Event::WatchesSynced`] and, with one etcd, revisions tell what came first.
     pub entries: Vec<Entry>,
 }
 
@@ -53,7 +55,8 @@ pub enum Event {
     /// The audit log tells who asked for a deletion.
     Deleted(Deletion),
     /// Every watch has delivered all that happened before the entry at `since`.
-    Drained { since: usize },
+    #[serde(rename = "drained")]
+    WatchesSynced { since: usize },
     /// A watch expired, so changes of this kind may be missing.
     Gap { kind: String },
     /// A step is about to act, on the objects with these UIDs if it chose any.
@@ -61,7 +64,7 @@ pub enum Event {
     /// The profile's nudge was applied.
     Nudged,
     /// The application's members, asked from the entry at `since` on.
-    Members { since: usize, answer: Result<Vec<Found>, String> },
+    Members { since: usize, answer: Result<Vec<ListedMember>, String> },
     /// A digest of what the `members` probe's `progress` matched. A new one shows that the application is at work.
     Progress { digest: String },
     /// The application acknowledged a key. `unready` names the pod that did, if that was not in service.
@@ -75,9 +78,9 @@ pub enum Event {
     /// No member took a key from the background writer.
     Unwritten { why: String },
     /// Who takes writes, asked from the entry at `since` on.
-    Leaders { since: usize, answer: Result<Vec<Share>, String> },
+    Leaders { since: usize, answer: Result<Vec<ShardRole>, String> },
     /// The proxy passed on a request of the operator's.
-    Asked(Call),
+    Asked(ApiRequest),
     /// The operator sent a write, whether or not that changed anything.
     Written(Written),
     /// We did something for the operator that a user would otherwise have had to do.
@@ -94,8 +97,13 @@ pub enum Event {
     OperatorExited { how: String },
     /// The wanted topology was reached and held.
     Settled,
-    /// The step's wait is given up: nothing has moved for this long, and nothing waits for Kubernetes.
-    Stalled { millis: u64 },
+    /// The step's wait is given up, `millis` after the last progress. The judge decides from `timing` whether the
+    /// operator is to blame. Bundles of formats 1 and 2 have no timing, and have this event only where it is.
+    Stalled {
+        millis: u64,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        timing: Option<WaitTiming>,
+    },
     /// The operator refused the last edit in a way that the profile declares. The earlier spec is wanted again.
     Refused { how: String },
     /// The operator said that it will not manage the disowned workload. That group's earlier size is wanted again.
@@ -104,6 +112,8 @@ pub enum Event {
     Skipped { why: String },
     /// Something other than the operator went wrong.
     Trouble { why: String },
+    /// The same, and it kept the present step from being taken.
+    StepFailed { why: String },
     /// Every step is done.
     Finished,
 }
@@ -119,14 +129,14 @@ pub enum ProbeName {
 
 /// A member as the application names it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
-pub struct Found {
+pub struct ListedMember {
     pub id: String,
     pub role: Option<Role>,
 }
 
 /// One pod's part in one shard.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
-pub struct Share {
+pub struct ShardRole {
     /// Empty where the application has only one.
     pub shard: String,
     pub pod: String,
@@ -135,7 +145,7 @@ pub struct Share {
 
 /// A request to the API server.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
-pub struct Call {
+pub struct ApiRequest {
     pub verb: Verb,
     /// The plural, and after a slash any subresource.
     pub resource: String,
@@ -156,13 +166,13 @@ pub struct Written {
     pub deleted: bool,
 }
 
-impl Call {
+impl ApiRequest {
     pub fn succeeded(&self) -> bool {
         self.code < 400
     }
 }
 
-impl fmt::Display for Call {
+impl fmt::Display for ApiRequest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(format!("{} {} {}", self.verb, self.resource, self.name).trim_end())
     }

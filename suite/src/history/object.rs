@@ -50,7 +50,7 @@ pub enum Detail {
         capacity: String,
     },
     /// A Kubernetes event about the object with the UID `about`, as `Reason: message`.
-    Notice {
+    KubeEvent {
         about: String,
         warning: bool,
         text: String,
@@ -112,7 +112,7 @@ impl Object {
                 ("v1", "PersistentVolumeClaim") => {
                     Detail::Claim { bound: status["phase"] == "Bound", capacity: text(&status["capacity"]["storage"]) }
                 }
-                ("v1", "Event") => Detail::Notice {
+                ("v1", "Event") => Detail::KubeEvent {
                     about: text(&value["involvedObject"]["uid"]),
                     warning: value["type"] == "Warning",
                     text: reason(&value),

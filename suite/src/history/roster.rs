@@ -79,7 +79,7 @@ impl Roster {
     /// The members whose pods a scale-down has taken away. A pod that is merely being replaced is not among them.
     fn leavers(&self, state: &State, group: usize) -> Vec<String> {
         let (wanted, pods) = (state.sizes[group] as usize, state.pods(group));
-        if state.sizes[group] >= state.epoch.high[group] {
+        if state.sizes[group] >= state.pending.high[group] {
             return vec![];
         }
         let used = |claim: &String| mounted(state, claim, pods.iter().copied());

@@ -7,12 +7,12 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use super::children::LostSecret;
-use super::epoch::{Deleted, Epoch, Template};
-use super::portrait::Sitting;
+use super::pending::{Deleted, PendingChanges, Template};
 use super::roster::Roster;
-use super::{Detail, Entry, Event, Found, Object, Share, Written};
-use crate::case::{Action, Script, Step};
-use crate::cluster::{Actor, Facts};
+use super::snapshot::SettledObjects;
+use super::{Detail, Entry, Event, ListedMember, Object, ShardRole, Written};
+use crate::case::{Action, PlannedStep, Script};
+use crate::cluster::{Actor, ClusterInfo};
 use crate::input::Vars;
 use crate::profile::Rollout;
 
@@ -40,7 +40,7 @@ impl std::ops::Deref for Tracked {
 /// The fold of a history.
 pub struct State {
     pub script: Arc<Script>,
-    pub cluster: Facts,
+    pub cluster: ClusterInfo,
     /// How many entries it has taken. The latest is at `len - 1`.
     pub len: usize,
     /// The present step, and its entry.
@@ -49,9 +49,9 @@ pub struct State {
     /// The entry of the first step. What was born before is no work of the operator's.
     pub created: usize,
     /// The untouched resource has settled once, so the operator can be judged.
-    pub controlled: bool,
+    pub baseline_settled: bool,
     pub sizes: Vec<u32>,
-    pub epoch: Epoch,
+    pub pending: PendingChanges,
     pub template: Option<Template>,
     /// The entry of the last edit, and the sizes and template before it.
     pub last_edit: Option<(usize, Vec<u32>, Option<Template>)>,
@@ -67,11 +67,11 @@ pub struct State {
     /// For each object that a step acted on: that step, and its entry.
     pub targets: IndexMap<String, (usize, usize)>,
     /// The latest readings with their entries, until the topology moves.
-    pub members: Option<(usize, Result<Vec<Found>, String>)>,
+    pub members: Option<(usize, Result<Vec<ListedMember>, String>)>,
     pub keys: Option<(usize, Result<Vec<String>, String>)>,
-    pub leaders: Option<(usize, Result<Vec<Share>, String>)>,
+    pub leaders: Option<(usize, Result<Vec<ShardRole>, String>)>,
     /// The latest answer of the `leaders` probe, whatever has moved since.
-    pub shares: Vec<Share>,
+    pub shares: Vec<ShardRole>,
     /// The entry from which on `keys` was asked.
     pub keys_since: usize,
     /// Who first asked for each object's deletion, and that entry.
@@ -84,7 +84,7 @@ pub struct State {
     /// The group and the capacities of each member's claims, before each time that they were to grow.
     pub old_volumes: Vec<(Option<usize>, Vec<String>)>,
     /// The names of the pods that a fault keeps down.
-    pub ailing: HashSet<String>,
+    pub kept_down: HashSet<String>,
     pub neighbour_broken: bool,
     pub operator_stopped: bool,
     pub lost_secrets: Vec<LostSecret>,
@@ -95,7 +95,7 @@ pub struct State {
     /// The background writer has been started.
     pub writing: bool,
     /// Those of a `compareFresh` step so far.
-    pub(super) sittings: Vec<Sitting>,
+    pub(super) snapshots: Vec<SettledObjects>,
     /// The revision of the resource as it last was, or as it first was once it was being deleted.
     pub(super) view: Option<u64>,
     /// That revision, at the last edit or re-creation.
@@ -120,10 +120,10 @@ pub(super) fn hash(value: impl Hash) -> u64 {
 }
 
 impl State {
-    pub fn new(script: Arc<Script>, cluster: Facts) -> Self {
+    pub fn new(script: Arc<Script>, cluster: ClusterInfo) -> Self {
         let sizes = vec![0; script.groups.len()];
         Self {
-            epoch: Epoch::at(&sizes, false),
+            pending: PendingChanges::at(&sizes, false),
             ready: Ok(script.ready.is_none()),
             roster: Roster::default(),
             script,
@@ -133,7 +133,7 @@ impl State {
             step: None,
             step_entry: 0,
             created: 0,
-            controlled: false,
+            baseline_settled: false,
             template: None,
             last_edit: None,
             before_disowning: None,
@@ -150,7 +150,7 @@ impl State {
             stopped: false,
             revoked: None,
             old_volumes: Vec::new(),
-            ailing: HashSet::new(),
+            kept_down: HashSet::new(),
             neighbour_broken: false,
             operator_stopped: false,
             lost_secrets: Vec::new(),
@@ -159,7 +159,7 @@ impl State {
             answers: HashMap::new(),
             origin: None,
             writing: false,
-            sittings: Vec::new(),
+            snapshots: Vec::new(),
             view: None,
             older_view: None,
             moved: 0,
@@ -219,14 +219,14 @@ impl State {
                 self.unsettle();
                 Some(hash(index))
             }
-            Event::Drained { .. } if self.runs() => {
+            Event::WatchesSynced { .. } if self.runs() => {
                 self.roster = std::mem::take(&mut self.roster).call(self);
                 None
             }
             Event::Settled => {
-                self.controlled = true;
-                self.epoch = Epoch::at(&self.sizes, !self.runs());
-                self.epoch.disturbed.extend((0..self.sizes.len()).filter(|_| !self.ailing.is_empty()));
+                self.baseline_settled = true;
+                self.pending = PendingChanges::at(&self.sizes, !self.runs());
+                self.pending.disturbed.extend((0..self.sizes.len()).filter(|_| !self.kept_down.is_empty()));
                 if self.runs() {
                     self.roster = std::mem::take(&mut self.roster).settle(self);
                 }
@@ -363,7 +363,7 @@ impl State {
 
     /// Whether the steps have given any reason to restart a pod. A new password is one.
     pub fn may_restart(&self) -> bool {
-        self.epoch.moves_pods() || !self.lost_secrets.is_empty()
+        self.pending.moves_pods() || !self.lost_secrets.is_empty()
     }
 
     /// Whether a chain of owners leads from this object to the one with this UID.
@@ -373,8 +373,8 @@ impl State {
     }
 
     /// Whether a fault keeps this pod down.
-    pub fn ails(&self, pod: &Object) -> bool {
-        self.ailing.contains(&pod.name) || pod.pod().is_some_and(|pod| pod.is_held())
+    pub fn is_kept_down(&self, pod: &Object) -> bool {
+        self.kept_down.contains(&pod.name) || pod.pod().is_some_and(|pod| pod.is_held())
     }
 
     /// The capacities of a pod's claims.
@@ -387,7 +387,7 @@ impl State {
         names.filter_map(capacity).collect()
     }
 
-    pub fn current_step(&self) -> Option<&Step> {
+    pub fn current_step(&self) -> Option<&PlannedStep> {
         self.script.steps.get(self.step?)
     }
 

@@ -12,8 +12,8 @@ use super::{readiness, selectors};
 use crate::cluster::{Kind, NodePlan};
 use crate::history::Object;
 use crate::input;
-use crate::profile::{Loaded, Timing};
-use crate::runner::Session;
+use crate::profile::{LoadedProfile, Timing};
+use crate::runner::Runner;
 
 /// How long a state that looks final must stand.
 const MOMENT: Duration = Duration::from_millis(500);
@@ -28,7 +28,7 @@ const REVISION: &str = "shakedown-init-revision";
 /// Runs the operator of `session`, whose profile is `draft`. It ends early, and tidily, when `stop` resolves.
 pub async fn learn(
     draft: &mut Draft,
-    session: &Session,
+    runner: &Runner,
     say: &(dyn Fn(String) + Sync),
     stop: impl Future<Output = ()>,
 ) -> Result<(), String> {
@@ -37,14 +37,14 @@ pub async fn learn(
         "interrupted".to_owned()
     });
     say("starting the cluster".into());
-    let cluster = tokio::select! { cluster = session.start_cluster() => cluster?, why = &mut stop => return Err(why) };
+    let cluster = tokio::select! { cluster = runner.start_cluster() => cluster?, why = &mut stop => return Err(why) };
     let learnt = async {
         say("starting the operator".into());
         let mut live =
-            tokio::select! { live = Live::start(session, &cluster) => live?, why = &mut stop => return Err(why) };
-        let node = Some(&session.profile.node).filter(|_| cluster.facts().kind == Kind::Local);
+            tokio::select! { live = Live::start(runner, &cluster) => live?, why = &mut stop => return Err(why) };
+        let node = Some(&runner.profile.node).filter(|_| cluster.facts().kind == Kind::Local);
         let learnt = tokio::select! {
-            learnt = experiment(draft, &session.profile, node, &mut live, say) => learnt,
+            learnt = experiment(draft, &runner.profile, node, &mut live, say) => learnt,
             why = &mut stop => Err(why),
         };
         learnt.and(live.end().await)
@@ -54,7 +54,7 @@ pub async fn learn(
 
 async fn experiment(
     draft: &mut Draft,
-    profile: &Loaded,
+    profile: &LoadedProfile,
     node: Option<&NodePlan>,
     live: &mut Live<'_>,
     say: &(dyn Fn(String) + Sync),
@@ -232,7 +232,7 @@ fn lookalikes(group: &Group, pods: &[Object], claimed: &HashSet<&String>) -> Has
 /// Tries the likeliest edits until one reaches a pod template.
 async fn learn_template(
     draft: &mut Draft,
-    profile: &Loaded,
+    profile: &LoadedProfile,
     live: &mut Live<'_>,
     say: &(dyn Fn(String) + Sync),
 ) -> Result<(), String> {

@@ -1,13 +1,14 @@
 //! The sample under a live operator: edit it, and see what comes of that.
 
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
 use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
 use kube::api::{ApiResource, DynamicObject, ListParams};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::mpsc::UnboundedReceiver;
 
@@ -15,7 +16,7 @@ use super::readiness;
 use crate::cluster::{Cluster, Reference, explain, patch};
 use crate::history::{Log, Object};
 use crate::operator::Running;
-use crate::runner::{Session, lock};
+use crate::runner::Runner;
 
 const POLL: Duration = Duration::from_millis(100);
 /// Whatever still moves after this long is taken as it is.
@@ -62,13 +63,13 @@ pub struct Live<'a> {
 }
 
 impl<'a> Live<'a> {
-    pub async fn start(session: &Session, cluster: &'a Cluster) -> Result<Self, String> {
-        session.operator.trespass(cluster).await.map_or(Ok(()), Err)?;
+    pub async fn start(runner: &Runner, cluster: &'a Cluster) -> Result<Self, String> {
+        runner.operator.foreign_resources(cluster).await.map_or(Ok(()), Err)?;
         let namespace = cluster.namespace("init").await.map_err(|error| error.to_string())?;
         let log = Arc::new(Mutex::new(Log::new(LOG_ROOM)));
         let shared = log.clone();
-        let sink = move |bytes: &[u8]| lock(&shared).push(0, bytes);
-        let operator = session.operator.start(cluster, &session.profile.vars, &namespace, Arc::new(sink)).await;
+        let sink = move |bytes: &[u8]| shared.lock().push(0, bytes);
+        let operator = runner.operator.start(cluster, &runner.profile.vars, &namespace, Arc::new(sink)).await;
         let mut operator = operator.map_err(|error| error.to_string())?;
         let (exits, longest_pause) = (operator.exits(), Duration::ZERO);
         Ok(Self { namespace, longest_pause, cluster, operator, exits, log, made: vec![], earlier: HashSet::new() })
@@ -146,7 +147,7 @@ impl<'a> Live<'a> {
 
     /// The last lines of the operator's log, indented for a message.
     pub fn log_end(&self) -> String {
-        let lines = lock(&self.log).lines();
+        let lines = self.log.lock().lines();
         let lines: Vec<_> = lines.iter().map(|(_, line)| line.as_str()).collect();
         let lines = crate::operator::crash::end_with_causes(&lines, LOG_LINES, LOG_LINES);
         // Secrets go first, since a part of one could not be recognised.

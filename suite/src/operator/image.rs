@@ -11,7 +11,7 @@ use super::object::{is_workload, items};
 use super::{Error, source};
 use crate::cluster;
 use crate::input::{self, Vars};
-use crate::process::{self, Chore, Scratch};
+use crate::process::{self, CleanupGuard, Scratch};
 use crate::profile::operator as spec;
 
 /// An entry of `deploy.images`, with its files found.
@@ -22,7 +22,7 @@ pub struct Image {
     pub tag: String,
     recipe: Option<Recipe>,
     /// Removes our tag from the Docker engine.
-    built: OnceCell<Chore>,
+    built: OnceCell<CleanupGuard>,
 }
 
 struct Recipe {
@@ -76,8 +76,8 @@ impl Image {
                 let copy = scratch.path().join(file.file_name().unwrap_or_default());
                 tokio::fs::copy(file, copy).await.map_err(Error::Files)?;
             }
-            let removal =
-                Chore::new(r#""$1" rmi -- "$2""#, &[docker.as_ref(), self.tag.as_ref()]).map_err(Error::Files)?;
+            let removal = CleanupGuard::new(r#""$1" rmi -- "$2""#, &[docker.as_ref(), self.tag.as_ref()])
+                .map_err(Error::Files)?;
             let mut command = Command::new(&docker);
             command.args(["build", "--force-rm", "--tag", &self.tag, "--file"]).arg(&recipe.dockerfile);
             command.args(&recipe.arguments).arg(if recipe.files.is_empty() { &recipe.context } else { scratch.path() });

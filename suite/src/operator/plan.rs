@@ -158,7 +158,7 @@ impl Plan {
     }
 
     /// Why starting the operator in this cluster would touch what is not ours, if it would. That is a reason to skip.
-    pub async fn trespass(&self, cluster: &Cluster) -> Option<String> {
+    pub async fn foreign_resources(&self, cluster: &Cluster) -> Option<String> {
         if cluster.throwaway() || self.scope == Scope::Namespace || matches!(self.way, Way::Installed { .. }) {
             return None;
         }

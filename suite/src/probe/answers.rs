@@ -4,22 +4,22 @@ use std::collections::{BTreeSet, HashSet};
 
 use sha2::{Digest, Sha256};
 
-use crate::history::{Found, Object, Share};
+use crate::history::{ListedMember, Object, ShardRole};
 use crate::profile::{Pattern, Probe, Role};
 
 const LONGEST_EXCERPT: usize = 300;
 
-pub fn members(probe: &Probe, pod: &Object, answer: &str) -> Vec<Found> {
+pub fn members(probe: &Probe, pod: &Object, answer: &str) -> Vec<ListedMember> {
     let found = probe.find.iter().flat_map(|find| {
         let id = |found: regex::Captures<'_>| found.get(1).map_or(pod.name.as_str(), |id| id.as_str()).to_owned();
-        find.pattern.captures_iter(answer).map(move |found| Found { id: id(found), role: find.role })
+        find.pattern.captures_iter(answer).map(move |found| ListedMember { id: id(found), role: find.role })
     });
     found.collect()
 }
 
-pub fn shares(probe: &Probe, pod: &Object, answer: &str) -> Vec<Share> {
+pub fn shares(probe: &Probe, pod: &Object, answer: &str) -> Vec<ShardRole> {
     let shares = probe.find.iter().flat_map(|find| {
-        find.pattern.captures_iter(answer).map(|found| Share {
+        find.pattern.captures_iter(answer).map(|found| ShardRole {
             shard: found.get(1).map_or("", |shard| shard.as_str()).to_owned(),
             pod: pod.name.clone(),
             writes: find.role == Some(Role::Leader),

@@ -7,11 +7,7 @@ use super::{Error, Prober, collect, excerpt};
 use crate::process::{self, Child};
 
 /// Runs `command` in `folder`, where it can reach the case's cluster, and returns what it printed.
-pub async fn run(prober: &Prober<'_>, command: &[String], folder: &Path) -> Result<String, String> {
-    ask(prober, command, folder).await.map_err(|error| error.to_string())
-}
-
-pub(super) async fn ask(prober: &Prober<'_>, command: &[String], folder: &Path) -> Result<String, Error> {
+pub async fn run(prober: &Prober<'_>, command: &[String], folder: &Path) -> Result<String, Error> {
     let (out, err, status) = output(prober, command, folder).await.map_err(Error::NoAnswer)?;
     if status.success() {
         return Ok(out);

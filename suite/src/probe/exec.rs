@@ -6,7 +6,7 @@ use kube::api::AttachParams;
 
 use super::{Error, LONGEST_ANSWER, Place, Prober, collect, excerpt};
 use crate::cluster::explain;
-use crate::cluster::local::{Errand, Outcome};
+use crate::cluster::local::{ExecRequest, Outcome};
 use crate::history::Object;
 
 pub async fn ask(
@@ -19,7 +19,7 @@ pub async fn ask(
     let (container, program) = (container.map_or_else(first, str::to_owned), command[0].clone());
     let outcome = if let Some(local) = prober.cluster.local() {
         let (namespace, pod) = (prober.namespace.to_owned(), pod.name.clone());
-        let errand = Errand { namespace, pod, container, command, most: LONGEST_ANSWER };
+        let errand = ExecRequest { namespace, pod, container, command, most: LONGEST_ANSWER };
         local.run(errand).await.map_err(|error| Error::NoAnswer(format!("`{program}`: {error}")))?
     } else {
         let api = Api::namespaced(prober.cluster.client(), prober.namespace);

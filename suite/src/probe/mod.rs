@@ -26,7 +26,7 @@ pub use subjects::{everyone, outsiders};
 
 use crate::checks::means;
 use crate::cluster::Cluster;
-use crate::history::{Found, Object, ProbeName};
+use crate::history::{ListedMember, Object, ProbeName};
 use crate::input::{Text, Vars};
 use crate::process::read_at_most;
 use crate::profile::{Ask, Probe, Role};
@@ -82,7 +82,7 @@ pub struct Learnt {
 
 /// A reading of the members.
 pub struct Members {
-    pub found: Vec<Found>,
+    pub found: Vec<ListedMember>,
     /// Of what `progress` matches.
     pub digest: Option<String>,
     /// The probe has shown that it does more than list whatever pod is asked.
@@ -193,7 +193,7 @@ impl Prober<'_> {
             match (&probe.exec, &probe.http, &probe.command) {
                 (Some(command), ..) => exec::ask(self, pod, probe.container.as_deref(), words(command)?).await,
                 (_, Some(request), _) => http::ask(&api, &pod.name, request, vars).await.map_err(Error::NoAnswer),
-                (.., command) => command::ask(self, &words(command.as_deref().unwrap_or_default())?, self.base).await,
+                (.., command) => command::run(self, &words(command.as_deref().unwrap_or_default())?, self.base).await,
             }
         };
         let answer = tokio::time::timeout(probe.timeout.0, answer)

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
-use crate::history::{Entry, Event, Object, Share, State};
+use crate::history::{Entry, Event, Object, ShardRole, State};
 use crate::profile::{Probe, Role, choose};
 
 type Pods = Vec<Arc<Object>>;
@@ -11,7 +11,7 @@ type Pods = Vec<Arc<Object>>;
 /// What one case has shown of who leads.
 #[derive(Default)]
 pub struct Roles {
-    shares: Vec<Share>,
+    shares: Vec<ShardRole>,
     /// The groups that had a leader when the untouched resource settled, if a `leaders` probe told that.
     led_at_creation: Option<BTreeSet<usize>>,
     /// The groups outside that probe's `on` which then proved to be of the same application.
@@ -49,7 +49,7 @@ fn runs(pod: &Object) -> bool {
 
 /// The ready ones, or else those that only a readiness gate holds back.
 fn in_service(state: &State, pods: Pods) -> Pods {
-    let pods = pods.into_iter().filter(|pod| !state.ails(pod));
+    let pods = pods.into_iter().filter(|pod| !state.is_kept_down(pod));
     let (ready, mut others): (Vec<_>, Vec<_>) = pods.partition(|pod| pod.serves());
     others.retain(|it| !it.terminating && it.pod().is_some_and(|pod| pod.containers_ready));
     if ready.is_empty() { others } else { ready }
@@ -122,8 +122,9 @@ impl Roles {
     /// Whom the `leaders` probe asks, ready or not, and whether each owes an answer while all is well.
     pub fn contenders(&self, probe: &Probe, state: &State) -> Vec<(Arc<Object>, bool)> {
         let named = named_groups(probe, state);
-        let owes = |group: usize| named.contains(&group) || (state.controlled && self.peers.contains(&group));
-        let asked = (0..state.sizes.len()).filter(|&group| owes(group) || !state.controlled || follows(state, group));
+        let owes = |group: usize| named.contains(&group) || (state.baseline_settled && self.peers.contains(&group));
+        let asked =
+            (0..state.sizes.len()).filter(|&group| owes(group) || !state.baseline_settled || follows(state, group));
         let pods = asked.flat_map(|group| pods_of(state, [group]).into_iter().map(move |pod| (pod, group)));
         pods.filter(|(pod, _)| runs(pod)).map(|(pod, group)| (pod, owes(group))).collect()
     }
@@ -136,28 +137,28 @@ impl Roles {
         &mut self,
         probe: &Probe,
         state: &State,
-        answers: Vec<(Arc<Object>, Vec<Share>)>,
-    ) -> Vec<Vec<Share>> {
+        answers: Vec<(Arc<Object>, Vec<ShardRole>)>,
+    ) -> Vec<Vec<ShardRole>> {
         let named = named_groups(probe, state);
         let answers = answers.into_iter().filter_map(|(pod, shares)| Some((group_of(state, &pod)?, shares)));
         let (inside, mut outside): (Vec<_>, Vec<_>) = answers.partition(|(group, _)| named.contains(group));
         let own = inside.iter().flat_map(|(_, shares)| shares);
         self.shards.extend(own.clone().map(|share| share.shard.clone()));
-        if !state.controlled {
-            let rivals = |share: &Share| share.writes && own.clone().any(|it| it.writes && it.shard == share.shard);
+        if !state.baseline_settled {
+            let rivals = |share: &ShardRole| share.writes && own.clone().any(|it| it.writes && it.shard == share.shard);
             let apart = |group: usize| outside.iter().any(|(of, shares)| *of == group && shares.iter().any(rivals));
             let answered = outside.iter().map(|(group, _)| *group);
             self.peers = answered.filter(|&group| follows(state, group) || !apart(group)).collect();
             outside.retain(|(group, _)| self.peers.contains(group));
         }
-        let is_ours = |share: &Share| self.shards.is_empty() || self.shards.contains(&share.shard);
+        let is_ours = |share: &ShardRole| self.shards.is_empty() || self.shards.contains(&share.shard);
         outside.retain_mut(|(_, shares)| {
             let named_none = shares.is_empty();
             shares.retain(is_ours);
             named_none || !shares.is_empty()
         });
         let counted = [inside, outside].concat();
-        if !state.controlled {
+        if !state.baseline_settled {
             let leading = counted.iter().filter(|(_, shares)| shares.iter().any(|share| share.writes));
             self.led_at_creation = Some(leading.map(|(group, _)| *group).collect());
         }
@@ -171,7 +172,7 @@ impl Roles {
         let stepped_down = |(pod, leads): &(Arc<Object>, bool)| {
             !leads && group_of(state, pod).is_some_and(|group| !follows(state, group))
         };
-        let share = |(pod, writes): &(Arc<Object>, bool)| Share {
+        let share = |(pod, writes): &(Arc<Object>, bool)| ShardRole {
             shard: String::new(),
             pod: pod.name.clone(),
             writes: *writes,
@@ -218,7 +219,7 @@ mod tests {
     /// The leaders that count, when every pod that is asked holds one shard and these lead it.
     fn read(roles: &mut Roles, probe: &Probe, state: &State, leaders: &[&str]) -> Vec<String> {
         let answer = |(pod, _): (Arc<Object>, bool)| {
-            let share = Share { shard: "a".into(), pod: pod.name.clone(), writes: leaders.contains(&&*pod.name) };
+            let share = ShardRole { shard: "a".into(), pod: pod.name.clone(), writes: leaders.contains(&&*pod.name) };
             (pod, vec![share])
         };
         let answers = roles.contenders(probe, state).into_iter().map(answer).collect();

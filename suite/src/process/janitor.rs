@@ -15,7 +15,7 @@ use nix::unistd::Pid;
 struct Lifelines {
     /// Ends when we do.
     us: (PipeReader, PipeWriter),
-    /// Ends when our children have been killed too, so that no child refills what a [`Chore`] removes.
+    /// Ends when our children have been killed too, so that no child refills what a [`CleanupGuard`] removes.
     groups: (PipeReader, PipeWriter),
 }
 
@@ -28,7 +28,7 @@ fn lifelines() -> io::Result<&'static Lifelines> {
     Ok(LIFELINES.get_or_init(|| fresh))
 }
 
-/// No [`Chore`] runs while a process holds this.
+/// No [`CleanupGuard`] runs while a process holds this.
 pub(super) fn delay_chores() -> io::Result<&'static PipeWriter> {
     Ok(&lifelines()?.groups.1)
 }
@@ -93,11 +93,11 @@ impl Drop for Group {
 
 /// A shell script that runs once: on drop, or after we and our children have died.
 #[derive(Debug)]
-pub struct Chore {
+pub struct CleanupGuard {
     pending: Mutex<Option<(Child, Command)>>,
 }
 
-impl Chore {
+impl CleanupGuard {
     /// `arguments` reach the script as `$1`, `$2` and so on, and are never parsed as shell text.
     pub fn new(script: &'static str, arguments: &[&OsStr]) -> io::Result<Self> {
         let lifeline = &lifelines()?.groups.0;
@@ -119,7 +119,7 @@ impl Chore {
     }
 }
 
-impl Drop for Chore {
+impl Drop for CleanupGuard {
     fn drop(&mut self) {
         // If the script cannot start now, the janitor stays and runs it when we exit.
         if let Some((janitor, mut now)) = self.take()

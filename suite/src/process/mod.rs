@@ -17,7 +17,7 @@ use std::process::ExitStatus;
 
 pub use child::{Child, describe, output, pasteable, read_at_most};
 pub use find::find;
-pub use janitor::Chore;
+pub use janitor::CleanupGuard;
 pub use scratch::Scratch;
 
 /// Why a program could not be found or run.

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::Chore;
+use super::CleanupGuard;
 
 /// A process that is being killed may still add a file, and a program may have made its folders read-only.
 const REMOVE: &str =
@@ -17,7 +17,7 @@ const REMOVE: &str =
 pub struct Scratch {
     path: PathBuf,
     kept: AtomicBool,
-    removal: Chore,
+    removal: CleanupGuard,
 }
 
 impl Scratch {
@@ -25,7 +25,7 @@ impl Scratch {
         let folder =
             tempfile::Builder::new().prefix("shakedown-").permissions(Permissions::from_mode(0o700)).tempdir()?;
         let path = folder.path().canonicalize()?;
-        let removal = Chore::new(REMOVE, &[path.as_os_str()])?;
+        let removal = CleanupGuard::new(REMOVE, &[path.as_os_str()])?;
         let _ = folder.keep();
         Ok(Self { path, kept: AtomicBool::new(false), removal })
     }

@@ -131,8 +131,8 @@ fn a_scratch_folder_is_private_and_goes_unless_kept() {
 fn a_chore_runs_on_drop_with_its_arguments_as_text() {
     let scratch = Scratch::new().unwrap();
     let (done, cancelled) = (scratch.path().join("a $(b) 'c"), scratch.path().join("cancelled"));
-    drop(Chore::new(r#": >"$1""#, &[done.as_os_str()]).unwrap());
-    Chore::new(r#": >"$1""#, &[cancelled.as_os_str()]).unwrap().cancel();
+    drop(CleanupGuard::new(r#": >"$1""#, &[done.as_os_str()]).unwrap());
+    CleanupGuard::new(r#": >"$1""#, &[cancelled.as_os_str()]).unwrap().cancel();
     assert!(done.exists() && !cancelled.exists());
 }
 

@@ -2,10 +2,10 @@
 
 use serde_json::Value;
 
-use super::Loaded;
+use super::LoadedProfile;
 use crate::input::{Error, nearest};
 
-impl Loaded {
+impl LoadedProfile {
     /// Refuses a sample of a kind or version that `crds` lack, and a size in a field that they would drop.
     pub fn check_against(&self, crds: &[Value]) -> Result<(), Error> {
         let served: Vec<(String, &Value)> = crds.iter().flat_map(versions).collect();

@@ -15,7 +15,7 @@ pub static REFERENCE: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/manifests/refe
 
 /// A profile whose values are set and whose files are read.
 #[derive(Clone)]
-pub struct Loaded {
+pub struct LoadedProfile {
     pub spec: Profile,
     pub document: Document,
     /// The folder that its paths start from.
@@ -27,7 +27,7 @@ pub struct Loaded {
     resources: Vec<(PathBuf, Value)>,
 }
 
-impl Loaded {
+impl LoadedProfile {
     /// Stands for a case's namespace before there is one.
     pub const ANY_NAMESPACE: &str = "namespace";
 
@@ -97,7 +97,7 @@ impl Loaded {
         self.resources.iter().map(render).collect()
     }
 
-    /// The file that holds the object at this position of [`Loaded::objects`].
+    /// The file that holds the object at this position of [`LoadedProfile::objects`].
     pub fn file_of(&self, object: usize) -> &Path {
         &self.resources[object].0
     }

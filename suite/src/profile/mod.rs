@@ -19,7 +19,7 @@ use serde_json::Value;
 
 pub use field::Field;
 pub use group::{Group, Role, choose};
-pub use load::{Loaded, REFERENCE};
+pub use load::{LoadedProfile, REFERENCE};
 pub use probes::{Ask, Http, Pattern, Probe, Probes};
 pub use promises::{Change, KnownFailure, Options, Promises, Refusal, Remains, Rollout, Volumes};
 pub use timing::Timing;

@@ -2,21 +2,21 @@
 
 use proptest::prelude::*;
 
-use super::{Field, Loaded, REFERENCE};
+use super::{Field, LoadedProfile, REFERENCE};
 use crate::fuzz::{damage, runs};
 use crate::input::Selector;
 use crate::input::{Document, Error, Source};
 
-fn edited(edit: impl FnOnce(Source) -> String) -> Result<Loaded, Error> {
+fn edited(edit: impl FnOnce(Source) -> String) -> Result<LoadedProfile, Error> {
     let folder = tempfile::tempdir().unwrap();
     REFERENCE.extract(folder.path()).unwrap();
     let file = folder.path().join("profile.yaml");
     std::fs::write(&file, edit(Source::read(&file).unwrap())).unwrap();
-    Loaded::read(&file, &[])
+    LoadedProfile::read(&file, &[])
 }
 
 /// The reference profile, with the YAML `patch` merged into it.
-pub fn profile(patch: &str) -> Loaded {
+pub fn profile(patch: &str) -> LoadedProfile {
     let merged = |source: Source| {
         let mut profile = Document::parse(source).unwrap().value;
         json_patch::merge(&mut profile, &Document::parse(Source::new("patch", patch)).unwrap().value);

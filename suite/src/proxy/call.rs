@@ -5,11 +5,11 @@ use http::request::Parts;
 use serde::Deserialize;
 
 use crate::case::{OnRequest, Verb};
-use crate::history::{Call, Object};
+use crate::history::{ApiRequest, Object};
 
 /// A request about objects.
 pub struct Parsed {
-    pub call: Call,
+    pub call: ApiRequest,
     /// The plural, with no subresource.
     pub plural: String,
     /// The path of the object, with no subresource.
@@ -55,7 +55,7 @@ impl Parsed {
             uri: request.uri.path_and_query().map(ToString::to_string).unwrap_or_default(),
             elects: plural == "leases" || holds(body, Object::LEADER_RECORD.as_bytes()),
             plural: plural.to_owned(),
-            call: Call { verb, resource, name, conditional, code: 0 },
+            call: ApiRequest { verb, resource, name, conditional, code: 0 },
         })
     }
 

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::Shared;
 use super::call::Parsed;
-use crate::case::{Hitch, Mishap, OnRequest};
+use crate::case::{OnRequest, RequestFault, WatchFault};
 use crate::history::Event;
 
 /// A client library that repeats a throttled request by itself does so within this long.
@@ -44,7 +44,7 @@ pub struct Hold {
     /// The step's word for the plurals, which may come to more of them at a later step.
     pub of: String,
     pub plurals: Vec<String>,
-    pub hitch: Hitch,
+    pub fault: WatchFault,
     pub by: Duration,
     /// The longest that the operator has waited for an answer since the hold began.
     pub slowest_answer: Duration,
@@ -72,19 +72,19 @@ pub struct Older {
 
 impl Faults {
     pub fn add(&mut self, hold: Hold) {
-        if hold.hitch != Hitch::Delay {
+        if hold.fault != WatchFault::Delay {
             self.breaks.push(hold.plurals.clone());
-            self.holds.retain(|other| other.hitch != Hitch::Cut || other.of != hold.of);
+            self.holds.retain(|other| other.fault != WatchFault::Cut || other.of != hold.of);
         }
         self.holds.push(hold);
     }
 
-    pub fn hold(&self, plural: &str, hitch: Hitch) -> Option<&Hold> {
-        self.holds.iter().find(|hold| hold.is(plural, hitch))
+    pub fn hold(&self, plural: &str, fault: WatchFault) -> Option<&Hold> {
+        self.holds.iter().find(|hold| hold.is(plural, fault))
     }
 
     pub fn lag(&self) -> Duration {
-        self.holds.iter().filter(|hold| hold.hitch == Hitch::Delay).map(Hold::delay).max().unwrap_or_default()
+        self.holds.iter().filter(|hold| hold.fault == WatchFault::Delay).map(Hold::delay).max().unwrap_or_default()
     }
 
     pub fn heal(&mut self) -> Vec<String> {
@@ -100,8 +100,8 @@ impl Hold {
         (self.slowest_answer * REQUESTS_PER_DELAY).clamp(self.by, self.by.saturating_mul(LONGEST_DELAY))
     }
 
-    fn is(&self, plural: &str, hitch: Hitch) -> bool {
-        self.hitch == hitch && self.plurals.iter().any(|own| own == plural)
+    fn is(&self, plural: &str, fault: WatchFault) -> bool {
+        self.fault == fault && self.plurals.iter().any(|own| own == plural)
     }
 }
 
@@ -122,15 +122,15 @@ impl Shared {
     }
 
     /// Whether the armed fault is one of `mishaps`, and this request would be its turn.
-    pub(super) fn is_due(&self, request: &Parsed, mishaps: &[Mishap]) -> bool {
+    pub(super) fn is_due(&self, request: &Parsed, mishaps: &[RequestFault]) -> bool {
         let faults = self.faults.borrow();
-        let armed = faults.armed.as_ref().filter(|armed| mishaps.contains(&armed.fault.mishap));
+        let armed = faults.armed.as_ref().filter(|armed| mishaps.contains(&armed.fault.fault));
         armed.is_some_and(|armed| request.is_meant_by(&armed.fault) && armed.seen + 1 == armed.fault.nth.get())
     }
 
     /// Counts the request if the armed fault is one of `mishaps`, and fires if it is its turn.
-    pub(super) fn strike(&self, request: &Parsed, mishaps: &[Mishap]) -> Option<Mishap> {
-        let counts = |armed: &Armed| mishaps.contains(&armed.fault.mishap) && request.is_meant_by(&armed.fault);
+    pub(super) fn strike(&self, request: &Parsed, mishaps: &[RequestFault]) -> Option<RequestFault> {
+        let counts = |armed: &Armed| mishaps.contains(&armed.fault.fault) && request.is_meant_by(&armed.fault);
         if !self.faults.borrow().armed.as_ref().is_some_and(counts) {
             return None;
         }
@@ -138,13 +138,13 @@ impl Shared {
             faults.armed.as_mut().filter(|armed| counts(armed))?.seen += 1;
             let Armed { fault, step, .. } = faults.armed.take_if(|armed| armed.seen >= armed.fault.nth.get())?;
             // Told under the lock, so that whoever finds the fault disarmed also finds it in the history.
-            self.tell(Event::Fault { step, what: fault.mishap.befall(&format!("`{}`", request.call)) });
-            if fault.mishap == Mishap::Kill {
+            self.tell(Event::Fault { step, what: fault.fault.describe(&format!("`{}`", request.call)) });
+            if fault.fault == RequestFault::Kill {
                 (faults.shut, faults.kills) = (true, true);
                 self.tell(Event::OperatorStopped);
             }
-            faults.stalled |= fault.mishap == Mishap::Stall;
-            Some(fault.mishap)
+            faults.stalled |= fault.fault == RequestFault::Stall;
+            Some(fault.fault)
         })
     }
 
@@ -156,16 +156,16 @@ impl Shared {
     }
 
     /// Changes the holds that trouble `plural` in this way. No request waits for such a change.
-    fn each_hold(&self, plural: &str, hitch: Hitch, change: impl FnMut(&mut Hold)) {
+    fn each_hold(&self, plural: &str, fault: WatchFault, change: impl FnMut(&mut Hold)) {
         self.faults.send_if_modified(|faults| {
-            faults.holds.iter_mut().filter(|hold| hold.is(plural, hitch)).for_each(change);
+            faults.holds.iter_mut().filter(|hold| hold.is(plural, fault)).for_each(change);
             false
         });
     }
 
     /// Notes that this trouble, if there is any, has had an effect on a watch of `plural`.
-    pub(super) fn feel(&self, plural: &str, hitch: Hitch) {
-        self.each_hold(plural, hitch, |hold| {
+    pub(super) fn feel(&self, plural: &str, fault: WatchFault) {
+        self.each_hold(plural, fault, |hold| {
             hold.unfired.take().into_iter().for_each(|(step, what)| self.tell(Event::Fault { step, what }));
         });
     }
@@ -174,20 +174,20 @@ impl Shared {
     /// before it heard the answer.
     pub(super) fn expires(&self, selection: &Selection, version: Option<String>) -> bool {
         let mut expires = false;
-        self.each_hold(&selection.plural, Hitch::Expire, |hold| {
+        self.each_hold(&selection.plural, WatchFault::Expire, |hold| {
             let too_old = hold.expired.entry(selection.clone()).or_insert_with(|| version.clone());
             if *too_old != version {
                 *too_old = None;
             }
             expires |= too_old.is_some();
         });
-        self.feel(&selection.plural, Hitch::Expire);
+        self.feel(&selection.plural, WatchFault::Expire);
         expires
     }
 
     /// In a cluster where nothing has changed, a new list has the very version that had expired.
     pub(super) fn listed(&self, plural: &str) {
-        self.each_hold(plural, Hitch::Expire, |hold| {
+        self.each_hold(plural, WatchFault::Expire, |hold| {
             hold.expired.iter_mut().filter(|(watch, _)| watch.plural == plural).for_each(|(_, old)| *old = None);
         });
     }
@@ -202,7 +202,7 @@ mod tests {
         let lag = |slowest| {
             let (by, slowest_answer) = (Duration::from_secs(3), Duration::from_millis(slowest));
             let (of, plurals, expired) = Default::default();
-            let hold = Hold { of, plurals, hitch: Hitch::Delay, by, slowest_answer, expired, unfired: None };
+            let hold = Hold { of, plurals, fault: WatchFault::Delay, by, slowest_answer, expired, unfired: None };
             Faults { holds: vec![hold], ..Faults::default() }.lag().as_secs()
         };
         assert_eq!([20, 800, 60_000].map(lag), [3, 8, 15]);

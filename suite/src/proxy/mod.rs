@@ -183,7 +183,7 @@ impl Proxy {
             let hold = Hold {
                 of,
                 plurals,
-                hitch: fault.hitch,
+                fault: fault.fault,
                 by: fault.by.0,
                 slowest_answer: Duration::ZERO,
                 expired: HashMap::new(),

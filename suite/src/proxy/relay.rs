@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 use super::Shared;
 use super::call::{Parsed, is_streaming_list, query, set_query};
 use super::watches::Watch;
-use crate::case::{Mishap, Verb};
+use crate::case::{RequestFault, Verb};
 use crate::history::Event;
 
 /// Far more than the API server takes.
@@ -146,8 +146,8 @@ async fn meddle(
     if shared.repeats_throttled(|| digest(&request, &body)) {
         return Ok(throttled(StatusCode::INTERNAL_SERVER_ERROR));
     }
-    match shared.strike(&parsed, &[Mishap::Error, Mishap::Throttle]) {
-        Some(Mishap::Throttle) => {
+    match shared.strike(&parsed, &[RequestFault::Error, RequestFault::Throttle]) {
+        Some(RequestFault::Throttle) => {
             shared.change(|faults| faults.throttled = Some((digest(&request, &body), Instant::now())));
             return Ok(throttled(StatusCode::TOO_MANY_REQUESTS));
         }
@@ -156,7 +156,7 @@ async fn meddle(
         }
         None => {}
     }
-    let contested = parsed.call.conditional && shared.is_due(&parsed, &[Mishap::Conflict]);
+    let contested = parsed.call.conditional && shared.is_due(&parsed, &[RequestFault::Conflict]);
     if contested {
         shared.upstream.touch(&parsed.object).await;
     }
@@ -198,15 +198,15 @@ async fn meddle(
     }
     record(shared, &parsed, any_version, streams);
     if parsed.call.conditional
-        && (!contested && !shared.is_due(&parsed, &[Mishap::Conflict])
+        && (!contested && !shared.is_due(&parsed, &[RequestFault::Conflict])
             || contested && response.status() == StatusCode::CONFLICT)
     {
-        shared.strike(&parsed, &[Mishap::Conflict]);
+        shared.strike(&parsed, &[RequestFault::Conflict]);
     }
-    let after = [Mishap::Kill, Mishap::Stall, Mishap::NoAnswer];
+    let after = [RequestFault::Kill, RequestFault::Stall, RequestFault::NoAnswer];
     match parsed.call.succeeded().then(|| shared.strike(&parsed, &after)).flatten() {
-        Some(Mishap::Kill) => std::future::pending().await,
-        Some(Mishap::NoAnswer) => Err(Broken),
+        Some(RequestFault::Kill) => std::future::pending().await,
+        Some(RequestFault::NoAnswer) => Err(Broken),
         _ => Ok(response.map(|body| match watch {
             Some(watch) => watch.body(body),
             None => plain(body),

@@ -6,7 +6,7 @@ use std::io;
 use indexmap::IndexMap;
 
 use super::censor::{Evidence, Lines};
-use super::text::{tame, tame_line};
+use super::text::{sanitize, sanitize_line};
 use super::{bundle, issue, repro};
 use crate::history::{Detail, Event, History, Object};
 use crate::input::to_yaml;
@@ -56,7 +56,7 @@ fn objects(history: &History) -> String {
     let mut live: IndexMap<&str, &Object> = IndexMap::new();
     for entry in &history.entries {
         match &entry.event {
-            Event::Changed(object) if !matches!(object.detail, Detail::Notice { .. }) => {
+            Event::Changed(object) if !matches!(object.detail, Detail::KubeEvent { .. }) => {
                 live.insert(&object.uid, object)
             }
             Event::Gone(object) => live.swap_remove(object.uid.as_str()),
@@ -64,17 +64,17 @@ fn objects(history: &History) -> String {
         };
     }
     live.sort_by(|_, one, _, other| (&one.kind, &one.name).cmp(&(&other.kind, &other.name)));
-    live.values().map(|object| format!("---\n{}\n", tame(&to_yaml(&object.value())))).collect()
+    live.values().map(|object| format!("---\n{}\n", sanitize(&to_yaml(&object.value())))).collect()
 }
 
 /// Kubernetes' events, as `kubectl get events` would list them.
 fn events(history: &History) -> String {
     let line = |entry: &crate::history::Entry| {
         let Event::Changed(object) = &entry.event else { return None };
-        let Detail::Notice { warning, text, .. } = &object.detail else { return None };
+        let Detail::KubeEvent { warning, text, .. } = &object.detail else { return None };
         let (about, level) = (&object.value()["involvedObject"], if *warning { "Warning" } else { "Normal " });
         let [kind, name] = ["kind", "name"].map(|key| about[key].as_str().unwrap_or_default());
-        Some((entry.at, tame_line(&format!("{level} {kind}/{name} {text}"))))
+        Some((entry.at, sanitize_line(&format!("{level} {kind}/{name} {text}"))))
     };
     log(&history.entries.iter().filter_map(line).collect())
 }

@@ -1,8 +1,9 @@
 //! The one way from a record to any output. Secrets do not pass it.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 
+use parking_lot::{Mutex, MutexGuard};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -10,15 +11,15 @@ use serde_json::{Value, json};
 use super::omit::{self, Digests};
 use super::redact::{Redactor, Secrets};
 use super::summary::{CaseSummary, Details, Operator};
-use super::text::{clip, tame, tame_line};
+use super::text::{clip, sanitize, sanitize_line};
 use crate::case::{Case, Planned, plan};
 use crate::checks::Judgement;
-use crate::cluster::Facts;
+use crate::cluster::ClusterInfo;
 use crate::history::{Entry, Event, History, Log, Object};
 use crate::input::{self, Error, to_yaml};
 use crate::operator::crash;
-use crate::profile::Loaded;
-use crate::runner::{Keep, Record, Session, Settings, Subject, lock};
+use crate::profile::LoadedProfile;
+use crate::runner::{EvidenceFor, ProfileArgs, Record, Runner, Settings};
 
 /// How much of the operator's log a case that needs attention has in `junit.xml`.
 const LOG_LINES: usize = 200;
@@ -37,7 +38,7 @@ pub struct Evidence {
     /// Whether the case gets a folder. If not, its logs are not here.
     pub(super) kept: bool,
     pub(super) operator: Operator,
-    pub(super) cluster: Option<Facts>,
+    pub(super) cluster: Option<ClusterInfo>,
     pub(super) history: Option<History>,
     pub(super) operator_log: Lines,
     /// By the name of their file.
@@ -48,7 +49,7 @@ pub struct Evidence {
     /// Whether that is the bundled reference profile.
     pub(super) reference: bool,
     /// Missing if it is no profile any more without its secrets.
-    pub(super) profile: Option<Loaded>,
+    pub(super) profile: Option<LoadedProfile>,
     pub(super) crds: Vec<Value>,
     pub(super) install: Vec<Value>,
     pub(super) redactor: Redactor,
@@ -58,23 +59,23 @@ pub struct Censor {
     /// What is known before any case runs.
     secrets: Secrets,
     remembered: Mutex<VecDeque<Vec<u8>>>,
-    profile: Loaded,
+    profile: LoadedProfile,
     crds: Vec<Value>,
     reference: bool,
     /// Whether the operator serves others too.
     shared: bool,
-    keep: Keep,
+    keep: EvidenceFor,
     digests: Digests,
 }
 
 impl Censor {
-    pub fn new(settings: &Settings, session: &Session) -> Self {
-        let (profile, mut secrets) = (session.profile.clone(), of_subject(&settings.subject));
+    pub fn new(settings: &Settings, runner: &Runner) -> Self {
+        let (profile, mut secrets) = (runner.profile.clone(), of_profile_args(&settings.profile_args));
         for (name, value) in profile.values().as_object().into_iter().flatten() {
             secrets.learn_variable(name, &input::plain(value));
             secrets.guess(&input::plain(value));
         }
-        let resolved = resolve(&profile, Loaded::ANY_NAMESPACE);
+        let resolved = resolve(&profile, LoadedProfile::ANY_NAMESPACE);
         let probes = resolved["probes"].as_object().into_iter().flat_map(|probes| probes.values());
         let passed = probes.flat_map(|probe| ["exec", "command", "http"].map(|way| &probe[way]));
         passed.chain([&resolved["operator"]["run"]["env"]]).for_each(|words| secrets.guess_words(words));
@@ -83,10 +84,10 @@ impl Censor {
         // Every report states the version, and a choice is written in the profile for all to see.
         secrets.learn(json!({"name": [&resolved["operator"]["version"], choices]}));
         secrets.learn(resolved);
-        secrets.learn(profile.objects(Loaded::ANY_NAMESPACE).unwrap_or_default().into());
-        secrets.learn(session.operator.listed(&profile.vars_in(Loaded::ANY_NAMESPACE)).into());
-        let (crds, reference) = (session.operator.crds(), settings.subject.file().is_none());
-        let (shared, keep) = (session.operator.is_installed(), settings.evidence);
+        secrets.learn(profile.objects(LoadedProfile::ANY_NAMESPACE).unwrap_or_default().into());
+        secrets.learn(runner.operator.listed(&profile.vars_in(LoadedProfile::ANY_NAMESPACE)).into());
+        let (crds, reference) = (runner.operator.crds(), settings.profile_args.file().is_none());
+        let (shared, keep) = (runner.operator.is_installed(), settings.evidence);
         Self {
             secrets,
             remembered: Mutex::default(),
@@ -100,8 +101,8 @@ impl Censor {
     }
 
     /// An error about input, which may quote that input.
-    pub fn error(subject: &Subject, error: &Error) -> Error {
-        Error::new(of_subject(subject).redactor().text(&error.to_string()))
+    pub fn error(subject: &ProfileArgs, error: &Error) -> Error {
+        Error::new(of_profile_args(subject).redactor().text(&error.to_string()))
     }
 
     /// Cleans what is said of a case before it has a record, or with `None` of the whole run.
@@ -113,7 +114,7 @@ impl Censor {
     /// Cleans whatever is said of this record.
     pub fn remarks_on(&self, record: &mut Record) -> impl Fn(&str) -> String + use<> {
         let redactor = self.learn(record).redactor();
-        move |text| tame(&redactor.text(text))
+        move |text| sanitize(&redactor.text(text))
     }
 
     /// The lines of the operator's log that tell of no other tenant. They may still hold secrets.
@@ -122,7 +123,7 @@ impl Censor {
     }
 
     fn remembered(&self) -> MutexGuard<'_, VecDeque<Vec<u8>>> {
-        lock(&self.remembered)
+        self.remembered.lock()
     }
 
     fn secrets_of(&self, case: Option<&Case>) -> Secrets {
@@ -130,7 +131,7 @@ impl Censor {
         self.remembered().iter().for_each(|value| secrets.add(value.as_slice()));
         if let Some(case) = case {
             secrets.learn(case.document.value.clone());
-            if let Ok(Planned::Ready(script)) = plan(case, &self.profile, Loaded::ANY_NAMESPACE) {
+            if let Ok(Planned::Ready(script)) = plan(case, &self.profile, LoadedProfile::ANY_NAMESPACE) {
                 secrets.learn(json!(script));
             }
         }
@@ -158,7 +159,7 @@ impl Censor {
                 ..Details::default()
             },
         };
-        let kept = case.needs_attention() || (self.keep == Keep::All && record.history.is_some());
+        let kept = case.needs_attention() || (self.keep == EvidenceFor::All && record.history.is_some());
         let namespace = record.history.as_ref().map(|history| history.script.namespace.as_str());
         let operator_log =
             cleaner.log(if kept { self.operator_log(&record.operator_log, record.history.as_ref()) } else { vec![] });
@@ -168,7 +169,7 @@ impl Censor {
             case.details.operator_log = end.iter().map(|line| clip(line, LOG_WIDTH)).collect::<Vec<_>>().join("\n");
         }
 
-        let resolved = resolve(&self.profile, namespace.unwrap_or(Loaded::ANY_NAMESPACE));
+        let resolved = resolve(&self.profile, namespace.unwrap_or(LoadedProfile::ANY_NAMESPACE));
         let resolved_profile = cleaner.value(omit::from_profile(resolved));
         let profile = cleaner.typed(&self.profile.spec).map(|spec| {
             let mut profile = self.profile.clone();
@@ -223,7 +224,7 @@ impl Censor {
     }
 }
 
-fn of_subject(subject: &Subject) -> Secrets {
+fn of_profile_args(subject: &ProfileArgs) -> Secrets {
     let mut secrets = Secrets::of_environment();
     for (name, value) in subject.defaults.iter().chain(&subject.set) {
         secrets.learn_variable(name, value);
@@ -233,7 +234,7 @@ fn of_subject(subject: &Subject) -> Secrets {
 }
 
 /// The profile with its values set, and with every expression filled in that needs no more than those.
-fn resolve(profile: &Loaded, namespace: &str) -> Value {
+fn resolve(profile: &LoadedProfile, namespace: &str) -> Value {
     fn fill(value: &Value, vars: &input::Vars) -> Value {
         match value {
             Value::Array(items) => items.iter().map(|item| fill(item, vars)).collect(),
@@ -302,7 +303,7 @@ impl Cleaner {
             text.push('\n');
         }
         text = self.redactor.text(&text);
-        times.into_iter().zip(text.split('\n').map(tame_line)).collect()
+        times.into_iter().zip(text.split('\n').map(sanitize_line)).collect()
     }
 
     /// The case's file, with its comments if it has no secret.

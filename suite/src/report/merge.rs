@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use super::summary::SUMMARY;
-use super::{Reports, Summary, folder, tame_line};
+use super::{Reports, Summary, folder, sanitize_line};
 use crate::case::catalogue;
 use crate::input::Error;
 
@@ -57,7 +57,7 @@ fn agree(runs: &[Run], what: &str, of: impl Fn(&Summary) -> Option<String>) -> R
     let mut answers = runs.iter().filter_map(|(folder, run)| Some((folder.display(), of(run)?)));
     let Some((first, ours)) = answers.next() else { return Ok(()) };
     answers.find(|(_, theirs)| *theirs != ours).map_or(Ok(()), |(other, theirs)| {
-        Err(Error::new(tame_line(&format!("{what} is {ours} in {first}, but {theirs} in {other}")))
+        Err(Error::new(sanitize_line(&format!("{what} is {ours} in {first}, but {theirs} in {other}")))
             .cure("merge only runs that differ in nothing but their share of the cases"))
     })
 }
@@ -101,11 +101,11 @@ fn check_cases(runs: &[Run]) -> Result<(), Error> {
         }
         if let Some(other) = seen.insert(case.title(), from) {
             let message = format!("{} ran in both {} and {}", case.title(), other.display(), from.display());
-            return Err(Error::new(tame_line(&message)).cure("leave one out"));
+            return Err(Error::new(sanitize_line(&message)).cure("leave one out"));
         }
         for name in &case.details.files {
             folder::open_below(from, name).map_err(|error| {
-                Error::new(tame_line(&format!("cannot read {}: {error}", from.join(name).display())))
+                Error::new(sanitize_line(&format!("cannot read {}: {error}", from.join(name).display())))
                     .cure("copy the whole report folder")
             })?;
         }

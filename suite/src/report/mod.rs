@@ -30,7 +30,7 @@ pub use censor::{Censor, Evidence};
 pub use merge::merge;
 pub use summary::{CaseSummary, Searched, Selection, Summary, stored};
 pub use terminal::{Terminal, account};
-pub use text::{tame, tame_line};
+pub use text::{sanitize, sanitize_line};
 
 use crate::input::Error;
 use folder::Folder;
@@ -141,7 +141,7 @@ impl Reports {
     fn insert(
         &mut self,
         operator: summary::Operator,
-        cluster: Option<crate::cluster::Facts>,
+        cluster: Option<crate::cluster::ClusterInfo>,
         cases: impl IntoIterator<Item = CaseSummary>,
     ) {
         let summary = &mut self.summary;

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::page::Timeline;
 use crate::case::Case;
 use crate::checks::{Judgement, Verdict};
-use crate::cluster::Facts;
+use crate::cluster::ClusterInfo;
 use crate::input::Error;
-use crate::runner::{Rate, Swept};
+use crate::runner::{Rate, SweepSummary};
 
 pub(super) const SUMMARY: &str = "summary.json";
 pub(super) const DETAILS: &str = "details.json";
@@ -25,7 +25,7 @@ pub struct Summary {
     pub shakedown: String,
     pub operator: Operator,
     /// Missing if no cluster started.
-    pub cluster: Option<Facts>,
+    pub cluster: Option<ClusterInfo>,
     pub seconds: f64,
     pub cases: Vec<CaseSummary>,
     /// Missing unless the run is one shard of several.
@@ -100,7 +100,7 @@ pub struct CaseSummary {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reproducer: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub sweep: Option<Swept>,
+    pub sweep: Option<SweepSummary>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rate: Option<Rate>,
     #[serde(default, skip_serializing_if = "Option::is_none", rename = "foundAfter")]

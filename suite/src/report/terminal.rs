@@ -8,7 +8,7 @@ use std::time::Duration;
 use console::{Style, style};
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 
-use super::text::tame;
+use super::text::sanitize;
 use super::{CaseSummary, Summary};
 use crate::checks::{Status, Verdict, table};
 
@@ -71,7 +71,7 @@ pub fn account(case: &CaseSummary, folder: Option<&Path>) -> String {
         .iter()
         .flat_map(|line| line.lines())
         .map(|line| format!("\n  {}", line.strip_prefix("  cure:").map_or(line.into(), |cure| format!("cure:{cure}"))));
-    tame(&(heading + &body.collect::<String>()))
+    sanitize(&(heading + &body.collect::<String>()))
 }
 
 impl Terminal {
@@ -82,11 +82,11 @@ impl Terminal {
 
     /// Prints text that may come from a cluster.
     pub fn note(&self, text: &str) {
-        self.print(&tame(text));
+        self.print(&sanitize(text));
     }
 
     pub fn warn(&self, text: &str) {
-        self.progress.suspend(|| writeln!(std::io::stderr(), "{}", tame(text)).ok());
+        self.progress.suspend(|| writeln!(std::io::stderr(), "{}", sanitize(text)).ok());
     }
 
     /// Shows what a case is doing, until the result is dropped.
@@ -107,7 +107,7 @@ impl Terminal {
                 spinner.enable_steady_tick(Duration::from_millis(100));
                 spinner
             };
-            spinner.get_or_init(start).set_message(tame(&doing));
+            spinner.get_or_init(start).set_message(sanitize(&doing));
         }
     }
 
@@ -124,6 +124,6 @@ impl Terminal {
     pub fn conclusion(&self, summary: &Summary, folder: &Path) {
         self.print(&format!("\n{} in {:.1} s", style(summary.counts()).bold(), summary.seconds));
         summary.search.iter().for_each(|searched| self.print(&searched.to_string()));
-        self.print(&tame(&format!("{}\nreports: {}", summary.subject(), folder.display())));
+        self.print(&sanitize(&format!("{}\nreports: {}", summary.subject(), folder.display())));
     }
 }

@@ -7,7 +7,7 @@ use crate::case::catalogue;
 use crate::checks::story::Story;
 use crate::checks::{Judgement, Verdict};
 use crate::history::Event;
-use crate::runner::{Rate, Record, Session, Settings};
+use crate::runner::{Rate, Record, Runner, Settings};
 
 fn read(folder: &Path, name: &str) -> String {
     std::fs::read_to_string(folder.join(name)).unwrap()
@@ -69,12 +69,12 @@ async fn reported(story: &Story, profile: serde_json::Value, flags: &[&str]) -> 
     std::fs::write(folder.path().join("sample.yaml"), sample.to_string()).unwrap();
     let arguments = [&["", "--profile", path.to_str().unwrap()], flags].concat();
     let Command { settings } = clap::Parser::parse_from(arguments);
-    let session = Session::prepare(&settings, &Terminal::default().progress).await.unwrap();
+    let runner = Runner::prepare(&settings, &Terminal::default().progress).await.unwrap();
 
     let mut record = Record::unjudged(&catalogue()[0], Verdict::Pass, "");
     (record.judgement, record.history) = (story.judgement(), Some(story.history.clone()));
     record.operator_log.push(1, b"synced story/demo\nsynced other-tenant/db\n");
-    let evidence = Censor::new(&settings, &session).evidence(record, 0, 1);
+    let evidence = Censor::new(&settings, &runner).evidence(record, 0, 1);
     let mut reports = Reports::open(&folder.path().join("reports"), "toy").unwrap();
     let files = reports.add(evidence).0.details.files.into_iter().filter(|name| !name.ends_with(".gz"));
     reports.close().unwrap();

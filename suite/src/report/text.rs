@@ -1,12 +1,12 @@
 //! Keeps text from logs and objects plain text: on a terminal, in a CI log and in Markdown.
 
 /// Text that can neither move the cursor, reorder what is shown, nor give commands to a CI system.
-pub fn tame(text: &str) -> String {
-    text.lines().map(tame_line).collect::<Vec<_>>().join("\n")
+pub fn sanitize(text: &str) -> String {
+    text.lines().map(sanitize_line).collect::<Vec<_>>().join("\n")
 }
 
 /// The same, in one line.
-pub fn tame_line(line: &str) -> String {
+pub fn sanitize_line(line: &str) -> String {
     let steers = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let line = if line.contains('\x1b') { console::strip_ansi_codes(line) } else { line.into() };
     let line = line.replace(steers, " ").replace("##[", "## [").replace("##vso[", "## vso[");
@@ -25,14 +25,14 @@ fn backticks(text: &str, fewest: usize) -> String {
 
 /// A Markdown code span.
 pub fn code(text: &str) -> String {
-    let text = tame_line(text);
+    let text = sanitize_line(text);
     let (ticks, pad) = (backticks(&text, 1), if text.contains('`') || text.is_empty() { " " } else { "" });
     format!("{ticks}{pad}{text}{pad}{ticks}")
 }
 
 /// A Markdown code block.
 pub fn block(language: &str, text: &str) -> String {
-    let text = tame(text);
+    let text = sanitize(text);
     let fence = backticks(&text, 3);
     format!("{fence}{language}\n{text}\n{fence}")
 }
@@ -40,7 +40,7 @@ pub fn block(language: &str, text: &str) -> String {
 /// A sentence in Markdown, with its own code spans kept. A word that could mean anything else goes into one too, since
 /// a backslash does not stop GitHub from seeing a mention or a link.
 pub fn prose(text: &str) -> String {
-    let text = tame_line(text);
+    let text = sanitize_line(text);
     let parts: Vec<_> =
         if text.matches('`').count().is_multiple_of(2) { text.split('`').collect() } else { vec![&text] };
     let word = |word: &str| {
@@ -103,7 +103,7 @@ mod tests {
 
         #[test]
         fn no_text_steers_a_terminal_or_a_ci_system(text in hostile()) {
-            for line in tame(&text).split('\n') {
+            for line in sanitize(&text).split('\n') {
                 assert!(!line.contains(char::is_control) && !line.contains("##[") && !line.trim_start().starts_with("::"));
             }
         }

@@ -1,24 +1,32 @@
 //! The clusters of one run: which one a case gets, and what becomes of it afterwards.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
 
 use indicatif::MultiProgress;
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
-use super::bench::Bench;
-use super::lock;
+use super::Error;
+use super::env::CaseEnv;
 use crate::cluster::{Cluster, Kind, Request};
 use crate::operator::Plan;
-use crate::profile::Loaded;
+use crate::profile::LoadedProfile;
 
 /// The cluster that cases share, from when the first needs it.
 #[derive(Default)]
 pub struct Shared {
-    cluster: OnceCell<Result<Arc<Cluster>, String>>,
+    cluster: OnceCell<Result<Arc<Cluster>, Arc<Error>>>,
     /// How many cases have left their objects in it.
     abandoned: AtomicUsize,
+}
+
+/// Something that a run leaves behind.
+pub enum Leftover {
+    /// A cluster, with how to reach and to remove it.
+    Kept(String),
+    NotRemoved(Error),
 }
 
 pub struct Clusters {
@@ -28,9 +36,9 @@ pub struct Clusters {
     confined: bool,
     shared: Mutex<Arc<Shared>>,
     /// Finished cases. They are cleared only when another needs the room: most clusters go as a whole before that.
-    idle: Mutex<Vec<Bench>>,
+    idle: Mutex<Vec<CaseEnv>>,
     /// What the user must hear at the end.
-    remarks: Mutex<Vec<Result<String, String>>>,
+    leftovers: Mutex<Vec<Leftover>>,
 }
 
 impl Clusters {
@@ -41,7 +49,7 @@ impl Clusters {
             confined,
             shared: Mutex::default(),
             idle: Mutex::default(),
-            remarks: Mutex::default(),
+            leftovers: Mutex::default(),
         }
     }
 
@@ -56,13 +64,13 @@ impl Clusters {
 
     /// A case holds this for as long as it runs, and then gives it to [`Clusters::release`].
     pub fn share(&self) -> Arc<Shared> {
-        lock(&self.shared).clone()
+        self.shared.lock().clone()
     }
 
     /// If more than `most_abandoned` cases have left their objects in this cluster, later ones get another.
     pub async fn release(&self, shared: Arc<Shared>, most_abandoned: usize) {
         if shared.abandoned.load(Ordering::Relaxed) > most_abandoned {
-            let mut current = lock(&self.shared);
+            let mut current = self.shared.lock();
             if Arc::ptr_eq(&current, &shared) {
                 *current = Arc::default();
             }
@@ -74,27 +82,31 @@ impl Clusters {
     }
 
     /// The cluster for a case that holds `shared`.
-    pub async fn for_case(&self, shared: &Shared, operator: &Plan, profile: &Loaded) -> Result<Arc<Cluster>, String> {
+    pub async fn for_case(
+        &self,
+        shared: &Shared,
+        operator: &Plan,
+        profile: &LoadedProfile,
+    ) -> Result<Arc<Cluster>, Error> {
         if self.one_for_each_case() {
             return self.start(operator, profile).await;
         }
-        let cluster = shared.cluster.get_or_init(|| self.start(operator, profile)).await.clone()?;
+        let cluster = shared.cluster.get_or_init(async || self.start(operator, profile).await.map_err(Arc::new));
+        let cluster = cluster.await.clone().map_err(Error::Shared)?;
         if !(self.request.keep && self.confined) {
-            let idle = std::mem::take(&mut *lock(&self.idle));
-            futures::future::join_all(idle.into_iter().map(|bench| self.clear(bench))).await;
+            let idle = std::mem::take(&mut *self.idle.lock());
+            futures::future::join_all(idle.into_iter().map(|env| self.clear(env))).await;
         }
         Ok(cluster)
     }
 
-    pub async fn start(&self, operator: &Plan, profile: &Loaded) -> Result<Arc<Cluster>, String> {
-        let cluster = Cluster::start(&self.request, &self.progress)
-            .await
-            .map_err(|error| format!("the cluster did not start: {error}"))?;
+    pub async fn start(&self, operator: &Plan, profile: &LoadedProfile) -> Result<Arc<Cluster>, Error> {
+        let cluster = Cluster::start(&self.request, &self.progress).await.map_err(Error::ClusterStart)?;
         let prepared = async {
-            operator.prepare(&cluster).await.map_err(|error| error.to_string())?;
-            let objects = profile.objects(Loaded::ANY_NAMESPACE).map_err(|error| error.to_string())?;
+            operator.prepare(&cluster).await?;
+            let objects = profile.objects(LoadedProfile::ANY_NAMESPACE)?;
             for image in objects.iter().flat_map(images) {
-                cluster.load_image(image).await.map_err(|error| error.to_string())?;
+                cluster.load_image(image).await?;
             }
             Ok(())
         };
@@ -106,52 +118,55 @@ impl Clusters {
     }
 
     /// Does as little with a finished case as its cluster allows.
-    pub async fn put_away(&self, shared: &Shared, mut bench: Bench) {
+    pub async fn put_away(&self, shared: &Shared, mut env: CaseEnv) {
         if self.one_for_each_case() {
-            let cluster = bench.cluster().clone();
-            drop(bench);
+            let cluster = env.cluster.clone();
+            drop(env);
             self.leave(&cluster).await;
-        } else if self.request.keep || (bench.cluster().throwaway() && self.request.context.is_none()) {
+        } else if self.request.keep || (env.cluster.throwaway() && self.request.context.is_none()) {
             let done = !self.request.keep && self.confined;
             if done {
-                self.remark(bench.stop_operator(true).await, bench.cluster());
+                self.note_leftover(env.stop_operator(true).await, &env.cluster);
             }
-            if done && bench.abandon() {
+            if done && env.abandon() {
                 shared.abandoned.fetch_add(1, Ordering::Relaxed);
             } else {
-                lock(&self.idle).push(bench);
+                self.idle.lock().push(env);
             }
         } else {
-            self.clear(bench).await;
+            self.clear(env).await;
         }
     }
 
-    async fn clear(&self, bench: Bench) {
-        let cluster = bench.cluster().clone();
-        self.remark(bench.clear(self.confined).await, &cluster);
+    async fn clear(&self, env: CaseEnv) {
+        let cluster = env.cluster.clone();
+        self.note_leftover(env.clear(self.confined).await, &cluster);
     }
 
     /// What could not be removed matters only in a cluster that stays.
-    fn remark(&self, cleared: Result<(), String>, cluster: &Cluster) {
+    fn note_leftover(&self, cleared: Result<(), Error>, cluster: &Cluster) {
         match cleared {
             Err(why) if cluster.throwaway() => tracing::warn!("clean-up: {why}"),
-            Err(why) => lock(&self.remarks).push(Err(why)),
+            Err(why) => self.leftovers.lock().push(Leftover::NotRemoved(why)),
             Ok(()) => {}
         }
     }
 
     async fn leave(&self, cluster: &Cluster) {
-        let left = cluster.stop().await.map_err(|error| error.to_string());
-        lock(&self.remarks).extend(left.transpose());
+        let left = cluster
+            .stop()
+            .await
+            .map_or_else(|error| Some(Leftover::NotRemoved(error.into())), |kept| kept.map(Leftover::Kept));
+        self.leftovers.lock().extend(left);
     }
 
-    pub async fn finish(&self) -> Vec<Result<String, String>> {
-        lock(&self.idle).clear();
-        let shared = lock(&self.shared).clone();
+    pub async fn finish(&self) -> Vec<Leftover> {
+        self.idle.lock().clear();
+        let shared = self.shared.lock().clone();
         if let Some(Ok(cluster)) = shared.cluster.get() {
             self.leave(cluster).await;
         }
-        std::mem::take(&mut *lock(&self.remarks))
+        std::mem::take(&mut *self.leftovers.lock())
     }
 }
 

@@ -3,89 +3,44 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::trial::Trial;
-use crate::case::{Ailment, Control, OnWatch, Patients};
-use crate::cluster::local::{Affliction, Local, Members, Pods};
+use super::Error;
+use super::context::Context;
+use crate::case::{Edit, OnRequest, OnWatch, PodFault, PodTargets, TemplateEdit};
+use crate::cluster::local::{Local, Members, PodFaultRule, Pods};
 use crate::history::{Event, Object, State};
+use crate::problem::Problem;
 use crate::proxy::Proxy;
 
-fn unfired(what: &str) -> String {
-    format!("the fault never fired: {what}")
+#[derive(Clone, Copy)]
+pub struct Faults<'a> {
+    pub context: &'a Context<'a>,
 }
 
-impl Trial<'_> {
-    pub(super) fn proxy(&self) -> Result<&Proxy, String> {
-        self.proxy.ok_or_else(|| "the operator is not behind the API proxy".into())
+impl Faults<'_> {
+    fn node(&self) -> Result<&Local, Problem> {
+        self.context.cluster.local().ok_or_else(|| Problem::new("only the local cluster's node takes faults"))
     }
 
-    pub(super) fn node(&self) -> Result<&Local, String> {
-        self.cluster.local().ok_or_else(|| "only the local cluster's node takes faults".into())
-    }
-
-    pub(super) async fn control(&self, control: Control, step: usize) -> Result<(), String> {
-        let proxy = self.proxy()?;
-        if control == Control::RestartStale {
-            if !proxy.takes_older_view(self.plural) {
-                self.skip("the operator fills its cache by a consistent or a streaming list, which gets no older view");
-                return Ok(());
-            }
-            proxy.show_older(self.plural, self.state(|state| state.older_view).ok_or("there is no older view")?, step);
-        }
-        if control != Control::Start {
-            proxy.shut();
-            self.recorder.record(Event::OperatorStopped);
-            self.operator.halt().await.map_err(|error| error.to_string())?;
-        }
-        if control == Control::Stop { Ok(()) } else { self.revive().await }
-    }
-
-    pub(super) async fn revive(&self) -> Result<(), String> {
-        let proxy = self.proxy()?;
-        proxy.reopen().await?;
-        self.operator.revive(self.plan, self.cluster).await.map_err(|error| error.to_string())?;
-        self.within_deadline("the operator to be at work again", proxy.at_work(self.plural)).await?;
-        self.recorder.record(Event::OperatorStarted);
+    pub fn arm(&self, fault: &OnRequest, step: usize) -> Result<(), Error> {
+        self.context.proxy()?.arm(fault, step);
         Ok(())
     }
 
-    /// Looks after the operator while the steps are taken. It returns only what went wrong.
-    pub(super) async fn reap(&self) -> String {
-        tokio::select! {
-            denial = self.operator.denied() => denial.to_string(),
-            why = self.restart_when_killed() => why,
-        }
-    }
-
-    /// Kills the operator whenever a fault asks for that, and starts it again.
-    async fn restart_when_killed(&self) -> String {
-        let Some(proxy) = self.proxy else { return std::future::pending().await };
-        loop {
-            proxy.killed().await;
-            let restart = async {
-                self.operator.halt().await.map_err(|error| error.to_string())?;
-                self.revive().await
-            };
-            if let Err(why) = restart.await {
-                return why;
-            }
-        }
-    }
-
     /// An operator that waits for a command in a pod, or for a slow API server, is at work and gets until the deadline.
-    pub(super) async fn await_fault(&self) -> Result<(), String> {
-        let (proxy, timing, began) = (self.proxy()?, self.profile.spec.timing, Instant::now());
+    pub async fn await_armed(&self) -> Result<(), Error> {
+        let (proxy, timing, began) = (self.context.proxy()?, self.context.profile.spec.timing, Instant::now());
         let (patience, mut at_work) = (timing.patience().0 + proxy.lag(), began);
         while began.elapsed() < timing.deadline().0 {
             if tokio::time::timeout(patience / 16, proxy.fired()).await.is_ok() {
                 break;
             }
-            if self.is_executing(patience) || self.pulse.starved_within(patience) {
+            if self.context.is_executing(patience) || self.context.load.starved_within(patience) {
                 at_work = Instant::now();
             }
             // This times the API server.
-            self.drain().await?;
+            self.context.sync_watches().await?;
             let quiet = at_work.elapsed();
-            if quiet >= patience.max(self.pulse.explains(quiet + patience)) {
+            if quiet >= patience.max(self.context.load.explains(quiet + patience)) {
                 break;
             }
         }
@@ -93,16 +48,16 @@ impl Trial<'_> {
     }
 
     /// Ends the time in which an armed fault may fire.
-    pub(super) fn disarm(&self) -> Result<(), String> {
-        let missed = self.proxy.and_then(Proxy::disarm).filter(|fault| !fault.if_sent);
-        missed.map_or(Ok(()), |fault| Err(unfired(&fault.to_string())))
+    pub fn disarm(&self) -> Result<(), Error> {
+        let missed = self.context.proxy.and_then(Proxy::disarm).filter(|fault| !fault.if_sent);
+        missed.map_or(Ok(()), |fault| Err(Error::FaultNeverFired(fault.to_string())))
     }
 
-    pub(super) fn trouble_watch(&self, fault: &OnWatch, step: usize) -> Result<(), String> {
-        if !self.proxy()?.trouble(fault, self.plural, step, &self.script.steps[step].title) {
-            self.skip(&match fault.of.as_str() {
+    pub fn on_watch(&self, fault: &OnWatch, step: usize) -> Result<(), Error> {
+        if !self.context.proxy()?.trouble(fault, &self.context.plural, step, &self.context.script.steps[step].title) {
+            self.context.skip(&match fault.of.as_str() {
                 _ if fault.is_of_children() => format!("the operator watches none of the {} that it creates", fault.of),
-                "resource" => format!("the operator does not watch {}", self.plural),
+                "resource" => format!("the operator does not watch {}", self.context.plural),
                 plural => format!("the operator does not watch {plural}"),
             });
         }
@@ -110,60 +65,71 @@ impl Trial<'_> {
     }
 
     /// Tells a local node which pods are members, so that it keeps them running whatever their restart policy.
-    pub(super) fn declare_members(&self, namespace: &str, pods: Pods) -> Result<(), String> {
+    pub fn declare_members(&self, namespace: &str, pods: Pods) -> Result<(), Error> {
         let members = Members { namespace: namespace.to_owned(), pods };
-        self.cluster.local().map_or(Ok(()), |local| local.declare(members)).map_err(|error| error.to_string())
+        Ok(self.context.cluster.local().map_or(Ok(()), |local| local.declare(members))?)
     }
 
-    pub(super) fn afflict(&self, namespace: &str, pods: Pods, ailment: Ailment) -> Result<(), String> {
-        let affliction = Affliction { namespace: namespace.to_owned(), pods, ailment };
-        self.node()?.afflict(affliction).map_err(|error| error.to_string())
+    pub fn inject_pod_fault(&self, namespace: &str, pods: Pods, fault: PodFault) -> Result<(), Error> {
+        let rule = PodFaultRule { namespace: namespace.to_owned(), pods, fault };
+        Ok(self.node()?.inject_pod_fault(rule)?)
     }
 
     /// Returns once the history shows the fault, if it is of a kind that shows at once.
-    pub(super) async fn trouble_pods(
+    pub async fn on_pods(
         &self,
-        patients: Patients,
-        ailment: Ailment,
+        pod_targets: PodTargets,
+        fault: PodFault,
         targets: &[Arc<Object>],
         step: usize,
-    ) -> Result<(), String> {
-        let pods = match patients {
-            Patients::New => Pods::Others {
+    ) -> Result<(), Error> {
+        let pods = match pod_targets {
+            PodTargets::New => Pods::Others {
                 names: self
+                    .context
                     .state(|state| state.objects().filter(|it| it.pod().is_some()).map(|it| it.name.clone()).collect()),
-                selectors: self.script.groups.iter().map(|group| group.pods.clone()).collect(),
+                selectors: self.context.script.groups.iter().map(|group| group.pods.clone()).collect(),
             },
-            _ if ailment == Ailment::Crash => Pods::Named(targets.iter().map(|pod| pod.name.clone()).collect()),
+            _ if fault == PodFault::Crash => Pods::Named(targets.iter().map(|pod| pod.name.clone()).collect()),
             _ => Pods::These(targets.iter().map(|pod| pod.uid.clone()).collect()),
         };
-        self.afflict(self.prober.namespace, pods, ailment)?;
-        if matches!(ailment, Ailment::Crash | Ailment::Unready) {
+        self.inject_pod_fault(self.context.namespace(), pods, fault)?;
+        if matches!(fault, PodFault::Crash | PodFault::Unready) {
             let down = |state: &State| targets.iter().all(|pod| state.live(&pod.uid).is_none_or(|pod| !pod.serves()));
-            self.within_deadline("the fault to show", self.when(down)).await?;
+            self.context.within_deadline("the fault to show", self.context.when(down)).await?;
         }
-        if ailment != Ailment::StopSlowly && !targets.is_empty() {
-            self.recorder.record(Event::Fault { step, what: self.script.steps[step].title.clone() });
+        if fault != PodFault::StopSlowly && !targets.is_empty() {
+            self.context.record(Event::Fault { step, what: self.context.script.steps[step].title.clone() });
         }
         Ok(())
     }
 
-    pub(super) fn break_template(&self, mark: &str) -> Result<(), String> {
-        self.afflict(self.prober.namespace, Pods::Marked(mark.to_owned()), Ailment::Crash)
+    /// Has the node crash the pods of a broken template. Returns false, and skips the case, if the template is to be
+    /// reverted though no pod has met that fault.
+    pub fn prepare_template(&self, edit: &Edit) -> Result<bool, Error> {
+        if let (TemplateEdit::Broken, Some(mark)) = (edit.template, &edit.revision) {
+            self.inject_pod_fault(self.context.namespace(), Pods::Marked(mark.clone()), PodFault::Crash)?;
+        }
+        let unmet = edit.template == TemplateEdit::Reverted && !self.node_faults_fired()?;
+        if unmet {
+            self.context
+                .skip("the template's `${{ revision }}` never reaches a pod, so the node cannot tell the broken ones");
+        }
+        Ok(!unmet)
     }
 
     /// Whether every fault at the node has met a pod.
-    pub(super) fn node_faults_fired(&self) -> Result<bool, String> {
-        Ok(self.node()?.idle_afflictions(self.prober.namespace).map_err(|error| error.to_string())? == 0)
+    fn node_faults_fired(&self) -> Result<bool, Error> {
+        Ok(self.node()?.unfired_pod_faults(self.context.namespace())? == 0)
     }
 
     /// Ends every fault. One that never had an effect leaves the case with nothing to say.
-    pub(super) fn heal(&self) -> Result<(), String> {
-        let mut missed = self.proxy.map(Proxy::heal).unwrap_or_default();
-        if self.script.actions().any(|action| action.needs_node()) {
+    pub fn heal(&self) -> Result<(), Error> {
+        let mut missed = self.context.proxy.map(Proxy::heal).unwrap_or_default();
+        if self.context.script.actions().any(|action| action.effects().needs_node) {
             missed.extend((!self.node_faults_fired()?).then(|| "no pod met the fault at the node".to_owned()));
-            self.node()?.cure(self.prober.namespace).map_err(|error| error.to_string())?;
+            self.node()?.cure(self.context.namespace())?;
         }
-        if missed.is_empty() { Ok(()) } else { Err(unfired(&missed.join("; "))) }
+        if missed.is_empty() { Ok(()) } else { Err(Error::FaultNeverFired(missed.join("; "))) }
     }
 }

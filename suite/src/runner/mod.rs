@@ -1,57 +1,56 @@
-//! The runner: takes a case's steps on a cluster, and records what happens.
+//! Takes a case's steps on a cluster, and records what happens. [`pipeline`] has one run from top to bottom.
 
 mod act;
-mod bench;
-mod cast;
+mod case_run;
 mod clusters;
-mod control;
-mod deletions;
-mod exits;
+mod context;
+mod env;
+mod error;
 mod faults;
+mod load;
 mod neighbour;
 mod nudge;
+mod objects;
+mod pipeline;
+mod pod_kinds;
 mod pod_logs;
-mod pulse;
+mod progress;
 mod readings;
 mod recorder;
 mod requests;
 mod schemas;
 mod series;
-mod session;
 mod settings;
-mod trial;
+mod slots;
+mod supervisor;
+mod targets;
 mod variables;
-mod victims;
 mod wait;
 mod watch;
 mod watches;
 mod writes;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use clusters::images;
-pub use control::{label_list, strays};
+pub use clusters::{Leftover, images};
+pub use error::Error;
 pub use pod_logs::PodLog;
-pub use series::Swept;
-pub use session::{Session, Stop};
-pub use settings::{Keep, Opening, Settings, Subject, pair};
+pub use series::SweepSummary;
+pub use settings::{EvidenceFor, ProfileArgs, ReportFolder, Settings, pair};
+pub use slots::{Runner, Stop};
 pub use variables::check_variables;
 
 use crate::case::Case;
 use crate::checks::{Judgement, Verdict};
-use crate::cluster::Facts;
+use crate::cluster::ClusterInfo;
 use crate::history::{History, Log};
 
 /// How much of an operator's log is kept.
 const OPERATOR_LOG_ROOM: usize = 8 << 20;
 
-/// Takes the lock even if a holder has panicked, so that reports and clean-up still get their turn.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+/// Hears what a case is doing.
+pub type Say<'a> = &'a (dyn Fn(String) + Sync);
 
 /// All that one run of a case leaves. Nothing in it is redacted yet.
 pub struct Record {
@@ -60,7 +59,7 @@ pub struct Record {
     pub seconds: f64,
     /// Missing if the case was skipped, or could not be set up.
     pub history: Option<History>,
-    pub cluster: Option<Facts>,
+    pub cluster: Option<ClusterInfo>,
     pub operator_version: Option<String>,
     pub operator_log: Log,
     pub pod_logs: Vec<PodLog>,
@@ -69,7 +68,7 @@ pub struct Record {
     /// What installs the operator with plain kubectl, CRDs aside. Only for a case that did not pass.
     pub install: Vec<Value>,
     /// For a sweep, what was tried. All else is then of the one run that tells most.
-    pub sweep: Option<Swept>,
+    pub sweep: Option<SweepSummary>,
     /// For a case that was shrunk, how often it failed when it was run again.
     pub rate: Option<Rate>,
     /// For a finding, the seconds into the search at which it first showed.

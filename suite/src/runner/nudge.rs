@@ -1,13 +1,20 @@
-//! Whether the profile's nudge makes the operator reconcile. Until that has been seen, a wait spans a whole resync.
+//! Nudging the operator, and seeing whether that makes it reconcile. Until that has been seen, a wait spans a whole resync.
 
-use std::sync::Mutex;
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use k8s_openapi::api::admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration};
 use kube::api::ListParams;
 use kube::{Api, Client};
+use parking_lot::Mutex;
 
-use super::lock;
+use super::Error;
+use super::objects::Objects;
+use crate::cluster::explain;
+use crate::history::Event;
+use crate::input;
+use crate::problem::Problem;
+use crate::profile::Nudge;
 
 /// So many nudges in a row must each break a silence. One might by chance.
 pub const PROOF: u8 = 3;
@@ -15,6 +22,44 @@ pub const PROOF: u8 = 3;
 const PROMPT: Duration = Duration::from_secs(2);
 /// After a shorter silence, a nudge tells nothing either way.
 const SHORTEST_SILENCE: Duration = Duration::from_millis(300);
+
+pub struct Nudger<'a> {
+    pub objects: Objects<'a>,
+    pub monitor: &'a NudgeMonitor,
+    /// Set once any case of the run has seen the nudge work.
+    pub proven: &'a OnceLock<()>,
+}
+
+impl Nudger<'_> {
+    pub fn works(&self) -> bool {
+        if self.monitor.works() {
+            self.proven.get_or_init(|| ());
+        }
+        self.proven.get().is_some()
+    }
+
+    pub async fn nudge(&self, nudge: &Nudge) -> Result<(), Error> {
+        let context = self.objects.context;
+        let vars =
+            context.profile.vars_in(context.namespace()).with("revision", format!("nudge-{}", context.recorder.next()));
+        let body = input::render(&nudge.patch, &vars)?;
+        if !self.works() && has_webhooks(context.cluster.client()).await {
+            self.monitor.ignore_logs();
+        }
+        context.record(Event::Nudged);
+        self.monitor.nudging(Instant::now());
+        match self.objects.patch(&context.script.resource, &body).await? {
+            // A resource that is being deleted may have gone by now, or be closed to edits.
+            Err(error)
+                if !self.objects.is_for_stopped_webhook(&error) && context.state(|state| state.deleted.is_none()) =>
+            {
+                let problem = Problem::new(format!("the API server did not take the nudge: {}", explain(&error)));
+                Err(problem.cure("correct `changes.nudge`").into())
+            }
+            _ => Ok(()),
+        }
+    }
+}
 
 /// Compares the times of one operator's writes and log lines with those of its nudges.
 #[derive(Default)]
@@ -31,7 +76,7 @@ struct Seen {
 }
 
 /// Whether an edit may pass through an admission webhook.
-pub async fn has_webhooks(client: Client) -> bool {
+async fn has_webhooks(client: Client) -> bool {
     let (mutating, one) = (Api::<MutatingWebhookConfiguration>::all(client.clone()), ListParams::default().limit(1));
     let validating = Api::<ValidatingWebhookConfiguration>::all(client);
     let lists = tokio::try_join!(mutating.list_metadata(&one), validating.list_metadata(&one));
@@ -40,17 +85,17 @@ pub async fn has_webhooks(client: Client) -> bool {
 
 impl NudgeMonitor {
     pub fn saw_log(&self, now: Instant) {
-        if !lock(&self.0).webhooks {
+        if !self.0.lock().webhooks {
             self.saw_activity(now);
         }
     }
 
     pub fn ignore_logs(&self) {
-        lock(&self.0).webhooks = true;
+        self.0.lock().webhooks = true;
     }
 
     pub fn saw_activity(&self, now: Instant) {
-        let mut seen = lock(&self.0);
+        let mut seen = self.0.lock();
         seen.active = Some(now);
         if let Some(due) = seen.due.take().filter(|_| seen.answered < PROOF) {
             seen.answered = if now <= due { seen.answered + 1 } else { 0 };
@@ -58,7 +103,7 @@ impl NudgeMonitor {
     }
 
     pub fn nudging(&self, now: Instant) {
-        let mut seen = lock(&self.0);
+        let mut seen = self.0.lock();
         if seen.due.is_some() && seen.answered < PROOF {
             seen.answered = 0;
         }
@@ -67,7 +112,7 @@ impl NudgeMonitor {
     }
 
     pub fn works(&self) -> bool {
-        lock(&self.0).answered >= PROOF
+        self.0.lock().answered >= PROOF
     }
 }
 

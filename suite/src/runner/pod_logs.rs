@@ -1,16 +1,16 @@
 //! Follows the logs of a case's pods, since those of a deleted pod cannot be had afterwards.
 
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use futures::AsyncReadExt;
 use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
 use kube::api::LogParams;
+use parking_lot::Mutex;
 use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::lock;
 use super::recorder::Recorder;
 use crate::history::{Event, Log, Object};
 
@@ -48,7 +48,7 @@ impl PodLogs {
     }
 
     pub fn finish(self) -> Vec<PodLog> {
-        lock(&self.logs).clone()
+        self.logs.lock().clone()
     }
 }
 
@@ -56,8 +56,8 @@ async fn attend(api: Api<Pod>, recorder: Arc<Recorder>, logs: Arc<Mutex<Vec<PodL
     let (mut growth, mut read, mut followed, mut tasks) = (recorder.growth(), 0, HashSet::new(), JoinSet::new());
     while followed.len() < MOST_LOGS {
         let pods: Vec<Arc<Object>> = {
-            let tape = recorder.tape();
-            let fresh = &tape.history.entries[std::mem::replace(&mut read, tape.history.entries.len())..];
+            let recording = recorder.recording();
+            let fresh = &recording.history.entries[std::mem::replace(&mut read, recording.history.entries.len())..];
             let changed = fresh
                 .iter()
                 .filter_map(|entry| if let Event::Changed(object) = &entry.event { Some(object) } else { None });
@@ -68,7 +68,7 @@ async fn attend(api: Api<Pod>, recorder: Arc<Recorder>, logs: Arc<Mutex<Vec<PodL
         };
         for log in pods.iter().flat_map(|pod| containers(pod)) {
             if followed.insert((log.uid.clone(), log.container.clone(), log.restarts)) {
-                let mut all = lock(&logs);
+                let mut all = logs.lock();
                 tasks.spawn(copy(api.clone(), recorder.clone(), logs.clone(), all.len(), log.clone()));
                 all.push(log);
             }
@@ -98,7 +98,7 @@ fn containers(pod: &Object) -> Vec<PodLog> {
 }
 
 async fn copy(api: Api<Pod>, recorder: Arc<Recorder>, logs: Arc<Mutex<Vec<PodLog>>>, index: usize, of: PodLog) {
-    let push = |bytes: &[u8]| lock(&logs)[index].log.push(recorder.now(), bytes);
+    let push = |bytes: &[u8]| logs.lock()[index].log.push(recorder.now(), bytes);
     let parameters = LogParams { container: Some(of.container), follow: true, ..LogParams::default() };
     match api.log_stream(&of.pod, &parameters).await {
         Ok(stream) => {

@@ -2,138 +2,156 @@
 
 use std::sync::Arc;
 
-use super::trial::Trial;
+use parking_lot::Mutex;
+
+use super::Error;
+use super::context::Context;
 use crate::checks::{awaits_leaders, means, pods_are_right};
-use crate::history::{Event, Found, Object, ProbeName, Share, State};
-use crate::probe::{self, everyone, outsiders, unmatched};
+use crate::history::{Event, ListedMember, Object, ProbeName, ShardRole, State};
+use crate::probe::{self, Prober, everyone, outsiders, unmatched};
+use crate::problem::Problem;
 use crate::profile::{Probe, Role};
 
-const NO_ROLES: &str = "and nothing tells which of them leads\n  cure: add `probes.leaders`, or widen the probe's `on`";
+/// For a pod outside a probe's `on` that gives a better answer.
+fn unknown_leader(difference: String) -> Error {
+    let problem = Problem::new(format!("{difference}, and nothing tells which of them leads"));
+    problem.cure("add `probes.leaders`, or widen the probe's `on`").into()
+}
 
 /// Whether every pod in service is among the members.
-fn lists_everyone(state: &State, found: &[Found]) -> bool {
+fn lists_everyone(state: &State, found: &[ListedMember]) -> bool {
     everyone(state).iter().all(|pod| found.iter().any(|member| means(&member.id, pod)))
 }
 
-impl Trial<'_> {
+/// The application under the operator, as the profile's probes show it.
+pub struct Application<'a> {
+    pub context: &'a Context<'a>,
+    pub prober: Prober<'a>,
+    /// The keys that it has acknowledged.
+    pub written: Mutex<Vec<String>>,
+}
+
+impl Application<'_> {
     /// Takes every reading that the present wait needs.
-    pub(super) async fn read(&self) {
-        if !self.state(|state| state.runs()) {
+    pub async fn read(&self) {
+        if !self.context.state(|state| state.runs()) {
             return;
         }
         // If the first reading of these pods did not end the wait, it may have asked one that no longer leads.
         let repeated = |state: &State| pods_are_right(state) && (state.members.is_some() || state.keys.is_some());
-        if self.state(|state| awaits_leaders(state) || repeated(state)) {
+        if self.context.state(|state| awaits_leaders(state) || repeated(state)) {
             self.read_roles().await;
         }
         tokio::join!(self.read_members(), self.read_keys());
     }
 
     /// Records whether the probe has now been seen to say no, if that is news.
-    pub(super) fn trust(&self, probe: ProbeName, said_no: bool) {
+    pub fn trust(&self, probe: ProbeName, said_no: bool) {
         let before = self.prober.learnt().trust.get(&probe).copied();
         let trusted = said_no || before == Some(true);
         if before != Some(trusted) {
             self.prober.learnt().trust.insert(probe, trusted);
-            self.recorder.record(Event::Trust { probe, trusted });
+            self.context.record(Event::Trust { probe, trusted });
         }
     }
 
-    pub(super) fn readers(&self, probe: &Probe) -> Vec<Arc<Object>> {
-        self.state(|state| self.prober.learnt().roles.readers(probe, state))
+    pub fn readers(&self, probe: &Probe) -> Vec<Arc<Object>> {
+        self.context.state(|state| self.prober.learnt().roles.readers(probe, state))
     }
 
     /// The `members` probe, if it tells leaders from followers.
     fn members_with_roles(&self) -> Option<&Probe> {
-        let probe = self.profile.spec.probes.members.as_ref();
+        let probe = self.context.profile.spec.probes.members.as_ref();
         probe.filter(|probe| probe.find.iter().any(|find| find.role == Some(Role::Leader)))
     }
 
     /// Learns who leads, from whichever probe tells it.
-    pub(super) async fn read_roles(&self) {
-        if self.profile.spec.probes.leaders.is_some() {
+    pub async fn read_roles(&self) {
+        if self.context.profile.spec.probes.leaders.is_some() {
             self.read_leaders().await;
         } else if let Some(probe) = self.members_with_roles() {
-            let reports = self.prober.self_reports(probe, &self.state(everyone)).await;
-            self.state(|state| self.prober.learnt().roles.take_self_reports(state, &reports));
+            let reports = self.prober.self_reports(probe, &self.context.state(everyone)).await;
+            self.context.state(|state| self.prober.learnt().roles.take_self_reports(state, &reports));
         }
     }
 
     /// The pods outside the probe's `on` that may have taken over without any probe telling so.
-    pub(super) fn possible_successors(&self, probe: &Probe) -> Vec<Arc<Object>> {
-        let blind = self.profile.spec.probes.leaders.is_none() && self.members_with_roles().is_none();
-        let may_have = |state: &State| blind && state.controlled && pods_are_right(state);
-        self.state(|state| if may_have(state) { outsiders(probe, state) } else { vec![] })
+    pub fn possible_successors(&self, probe: &Probe) -> Vec<Arc<Object>> {
+        let blind = self.context.profile.spec.probes.leaders.is_none() && self.members_with_roles().is_none();
+        let may_have = |state: &State| blind && state.baseline_settled && pods_are_right(state);
+        self.context.state(|state| if may_have(state) { outsiders(probe, state) } else { vec![] })
     }
 
-    pub(super) async fn read_members(&self) {
-        let Some(probe) = &self.profile.spec.probes.members else { return };
-        let (since, right) = self.state(|state| (state.len, pods_are_right(state)));
-        let pods = if probe.lists_only_the_pod_asked() { self.state(everyone) } else { self.readers(probe) };
+    pub async fn read_members(&self) {
+        let Some(probe) = &self.context.profile.spec.probes.members else { return };
+        let (since, right) = self.context.state(|state| (state.len, pods_are_right(state)));
+        let pods = if probe.lists_only_the_pod_asked() { self.context.state(everyone) } else { self.readers(probe) };
         // That the operator has left nobody to ask is no fault of the application.
         if !pods.is_empty() || right {
-            let answer = self.ask_members(probe, &pods).await;
-            self.recorder.record(Event::Members { since, answer });
+            let answer = self.ask_members(probe, &pods).await.map_err(|error| error.to_string());
+            self.context.record(Event::Members { since, answer });
         }
     }
 
-    async fn ask_members(&self, probe: &Probe, pods: &[Arc<Object>]) -> Result<Vec<Found>, String> {
-        let members = self.prober.members(probe, pods).await.map_err(|error| error.to_string())?;
+    async fn ask_members(&self, probe: &Probe, pods: &[Arc<Object>]) -> Result<Vec<ListedMember>, Error> {
+        let members = self.prober.members(probe, pods).await?;
         self.trust(ProbeName::Members, members.discerns);
         if let Some(digest) = members.digest {
-            self.recorder.record(Event::Progress { digest });
+            self.context.record(Event::Progress { digest });
         }
-        if self.state(|state| !pods_are_right(state) || lists_everyone(state, &members.found)) {
+        if self.context.state(|state| !pods_are_right(state) || lists_everyone(state, &members.found)) {
             return Ok(members.found);
         }
         // Pods are missing. Before the operator is blamed, the probe must be ruled out.
         let trusted = self.prober.learnt().trust[&ProbeName::Members];
         if !trusted && self.prober.echoes(probe, &pods[0]).await {
-            return Err(format!(
-                "it has only ever listed the pod that it asks, here {}\n  cure: make `probes.members` print the application's own list of members",
-                pods[0]
-            ));
+            let problem = Problem::new(format!("it has only ever listed the pod that it asks, here {}", pods[0]));
+            return Err(problem.cure("make `probes.members` print the application's own list of members").into());
         }
         for pod in self.possible_successors(probe) {
             let other = self.prober.members(probe, std::slice::from_ref(&pod)).await;
-            if other.is_ok_and(|other| self.state(|state| lists_everyone(state, &other.found))) {
-                return Err(format!("{pod} lists members that the pods of `on: {}` do not, {NO_ROLES}", probe.on));
+            if other.is_ok_and(|other| self.context.state(|state| lists_everyone(state, &other.found))) {
+                return Err(unknown_leader(format!("{pod} lists members that the pods of `on: {}` do not", probe.on)));
             }
         }
         Ok(members.found)
     }
 
     async fn read_keys(&self) {
-        let Some(probe) = &self.profile.spec.probes.read else { return };
+        let Some(probe) = &self.context.profile.spec.probes.read else { return };
         // In this order, every key that was acknowledged before `since` is asked for.
-        let (since, keys) = (self.state(|state| state.len), self.written());
+        let (since, keys) = (self.context.state(|state| state.len), self.written.lock().clone());
         if !keys.is_empty() {
-            self.recorder.record(Event::Read { since, answer: self.ask_keys(probe, &keys).await });
+            self.context.record(Event::Read {
+                since,
+                answer: self.ask_keys(probe, &keys).await.map_err(|error| error.to_string()),
+            });
         }
     }
 
-    async fn ask_keys(&self, probe: &Probe, keys: &[String]) -> Result<Vec<String>, String> {
-        let found = self.prober.read(probe, &self.readers(probe), keys).await.map_err(|error| error.to_string())?;
+    async fn ask_keys(&self, probe: &Probe, keys: &[String]) -> Result<Vec<String>, Error> {
+        let found = self.prober.read(probe, &self.readers(probe), keys).await?;
         for pod in self.possible_successors(probe).into_iter().filter(|_| found.len() < keys.len()) {
             let other = self.prober.read(probe, std::slice::from_ref(&pod), keys).await;
             if other.is_ok_and(|other| other.iter().any(|key| !found.contains(key))) {
-                return Err(format!("{pod} has keys that the pods of `on: {}` lack, {NO_ROLES}", probe.on));
+                return Err(unknown_leader(format!("{pod} has keys that the pods of `on: {}` lack", probe.on)));
             }
         }
         Ok(found)
     }
 
     /// A pod that is unready or on its way out is asked too: it may be the second leader.
-    pub(super) async fn read_leaders(&self) {
-        let Some(probe) = &self.profile.spec.probes.leaders else { return };
-        let since = self.state(|state| state.len);
-        self.recorder.record(Event::Leaders { since, answer: self.ask_leaders(probe).await });
+    pub async fn read_leaders(&self) {
+        let Some(probe) = &self.context.profile.spec.probes.leaders else { return };
+        let since = self.context.state(|state| state.len);
+        self.context
+            .record(Event::Leaders { since, answer: self.ask_leaders(probe).await.map_err(|error| error.to_string()) });
     }
 
-    async fn ask_leaders(&self, probe: &Probe) -> Result<Vec<Share>, String> {
-        let (contenders, calm, controlled) = self.state(|state| {
-            let calm = pods_are_right(state) && state.ailing.is_empty();
-            (self.prober.learnt().roles.contenders(probe, state), calm, state.controlled)
+    async fn ask_leaders(&self, probe: &Probe) -> Result<Vec<ShardRole>, Error> {
+        let (contenders, calm, baseline_settled) = self.context.state(|state| {
+            let calm = pods_are_right(state) && state.kept_down.is_empty();
+            (self.prober.learnt().roles.contenders(probe, state), calm, state.baseline_settled)
         });
         let (pods, owing): (Vec<_>, Vec<_>) = contenders.into_iter().unzip();
         let answers = self.prober.ask_each(probe, &pods).await;
@@ -142,18 +160,18 @@ impl Trial<'_> {
         let counts = |owes: bool| nobody_answers || (calm && owes);
         let mut failures = answers.iter().zip(owing).filter(|(_, owes)| counts(*owes));
         if let Some(error) = failures.find_map(|((_, answer), _)| answer.as_ref().err()) {
-            return Err(error.to_string());
+            return Err(error.clone().into());
         }
         let answers: Vec<_> = answers.into_iter().filter_map(|(pod, answer)| Some((pod, answer.ok()?))).collect();
         let parts = answers.iter().map(|(pod, answer)| (pod.clone(), probe::shares(probe, pod, answer))).collect();
-        let parts = self.state(|state| self.prober.learnt().roles.take_answers(probe, state, parts));
+        let parts = self.context.state(|state| self.prober.learnt().roles.take_answers(probe, state, parts));
         let mut shares = parts.concat();
         shares.sort();
         shares.dedup();
         // Patterns for leaders alone have matched on the untouched resource, so now nobody leads.
-        let means_nobody = controlled && probe.find.iter().all(|find| find.role == Some(Role::Leader));
+        let means_nobody = baseline_settled && probe.find.iter().all(|find| find.role == Some(Role::Leader));
         if let Some((pod, answer)) = answers.first().filter(|_| shares.is_empty() && !means_nobody) {
-            return Err(unmatched(pod, answer));
+            return Err(Problem::new(unmatched(pod, answer)).into());
         }
         self.trust(ProbeName::Leaders, parts.iter().any(|shares| shares.iter().all(|share| !share.writes)));
         Ok(shares)

@@ -2,17 +2,17 @@
 
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 use std::time::Instant;
 
 use base64::Engine;
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
 use tokio::sync::watch;
 
-use super::lock;
 use crate::case::Script;
 use crate::checks::Judge;
-use crate::cluster::Facts;
+use crate::cluster::ClusterInfo;
 use crate::history::{Entry, Event, History};
 
 /// An operator that rewrites large objects without end must not take all memory.
@@ -20,32 +20,32 @@ const HEAVIEST_HISTORY: usize = 256 << 20;
 
 pub struct Recorder {
     began: Instant,
-    tape: Mutex<Tape>,
+    recording: Mutex<Recording>,
     grown: watch::Sender<()>,
     /// SipHash with a random key that is never stored, so that nobody can test a guess against a hash.
     hasher: RandomState,
 }
 
 /// The history so far. While it is held, nothing else is recorded.
-pub struct Tape {
+pub struct Recording {
     pub history: History,
     pub judge: Judge,
     pub secrets: BTreeSet<Vec<u8>>,
     weight: usize,
-    pub ended: bool,
+    ended: bool,
 }
 
 impl Recorder {
-    pub fn new(script: Arc<Script>, cluster: Facts, began: Instant) -> Self {
+    pub fn new(script: Arc<Script>, cluster: ClusterInfo, began: Instant) -> Self {
         let judge = Judge::new(script.clone(), cluster.clone());
-        let tape = Tape {
+        let recording = Recording {
             history: History { script, cluster, entries: vec![] },
             judge,
             secrets: BTreeSet::new(),
             weight: 0,
             ended: false,
         };
-        Self { began, tape: Mutex::new(tape), grown: watch::Sender::new(()), hasher: RandomState::new() }
+        Self { began, recording: Mutex::new(recording), grown: watch::Sender::new(()), hasher: RandomState::new() }
     }
 
     /// Milliseconds since the case began.
@@ -53,8 +53,8 @@ impl Recorder {
         self.began.elapsed().as_millis() as u64
     }
 
-    pub fn tape(&self) -> MutexGuard<'_, Tape> {
-        lock(&self.tape)
+    pub fn recording(&self) -> MutexGuard<'_, Recording> {
+        self.recording.lock()
     }
 
     /// Replaces a Secret's values with keyed hashes, and remembers them so that reports can hide them elsewhere.
@@ -62,7 +62,7 @@ impl Recorder {
     pub fn conceal(&self, secret: &mut Value) {
         let values = secret["data"].as_object().into_iter().flat_map(|data| data.values());
         let decode = |value: &Value| base64::engine::general_purpose::STANDARD.decode(value.as_str()?).ok();
-        self.tape().secrets.extend(values.filter_map(decode));
+        self.recording().secrets.extend(values.filter_map(decode));
         for part in ["/data", "/metadata/annotations"] {
             for value in
                 secret.pointer_mut(part).and_then(Value::as_object_mut).into_iter().flat_map(|it| it.values_mut())
@@ -74,7 +74,7 @@ impl Recorder {
 
     /// The position that the next entry will have.
     pub fn next(&self) -> usize {
-        self.tape().history.entries.len()
+        self.recording().history.entries.len()
     }
 
     /// Fires whenever the history has grown.
@@ -88,32 +88,40 @@ impl Recorder {
 
     /// Records what `decide` makes of the history, with no entry slipping in between.
     pub fn record_if(&self, decide: impl FnOnce(&Judge) -> Option<Event>) -> bool {
-        let mut tape = self.tape();
-        let Some(mut event) = decide(&tape.judge).filter(|_| !tape.ended) else { return false };
+        let mut recording = self.recording();
+        let Some(mut event) = decide(&recording.judge).filter(|_| !recording.ended) else { return false };
         if let Event::Changed(object) = &event {
-            tape.weight += object.json().len();
-            if tape.weight > HEAVIEST_HISTORY {
+            recording.weight += object.json().len();
+            if recording.weight > HEAVIEST_HISTORY {
                 event = Event::Trouble {
                     why: format!("the history grew past {} MB, last by {object}", HEAVIEST_HISTORY >> 20),
                 };
             }
         }
-        tape.ended =
-            matches!(event, Event::Finished | Event::Trouble { .. } | Event::Skipped { .. } | Event::Stalled { .. });
+        recording.ended = matches!(
+            event,
+            Event::Finished
+                | Event::Trouble { .. }
+                | Event::StepFailed { .. }
+                | Event::Skipped { .. }
+                | Event::Stalled { .. }
+        );
         let entry = Entry { at: self.now(), event };
-        tape.judge.observe(&entry);
-        tape.history.entries.push(entry);
+        recording.judge.observe(&entry);
+        recording.history.entries.push(entry);
         self.grown.send_replace(());
         true
     }
 
-    /// Resolves when more entries could not change the verdict.
+    /// Whether more entries could not change the verdict.
+    pub fn is_decided(&self) -> bool {
+        let recording = self.recording();
+        recording.ended || recording.judge.decided()
+    }
+
     pub async fn decided(&self) {
         let mut growth = self.growth();
-        while !{
-            let tape = self.tape();
-            tape.ended || tape.judge.decided()
-        } {
+        while !self.is_decided() {
             growth.changed().await.ok();
         }
     }
@@ -139,6 +147,6 @@ mod tests {
         assert_eq!(conceal(&one, "dGlnZXI="), conceal(&one, "dGlnZXI="));
         assert_ne!(conceal(&one, "dGlnZXI="), conceal(&one, "bGlvbg=="));
         assert_ne!(conceal(&one, "dGlnZXI="), conceal(&other, "dGlnZXI="));
-        assert!(one.tape().secrets.contains(b"tiger".as_slice()));
+        assert!(one.recording().secrets.contains(b"tiger".as_slice()));
     }
 }

@@ -65,7 +65,7 @@ impl Follower {
         if first.is_some() || !self.deletions.is_empty() {
             tokio::time::sleep(OVERTAKING).await;
             // A log that cannot be read is reported when the case ends.
-            self.cluster.drain_deletions().await.ok();
+            self.cluster.flush_audit_log().await.ok();
             let deletions = first.into_iter().chain(std::iter::from_fn(|| self.deletions.try_recv().ok()));
             in_order(deletions.collect()).into_iter().for_each(|it| self.recorder.record(Event::Deleted(it)));
         }
@@ -81,7 +81,7 @@ impl Follower {
             Ok(Some(kind)) => {
                 self.recorder.record(Event::Written(Written { kind, name: write.name, deleted: write.deleted }))
             }
-            Err(why) if self.watches.reads_children => self.recorder.record(Event::Trouble { why }),
+            Err(why) if self.watches.reads_children => self.recorder.record(Event::Trouble { why: why.to_string() }),
             Ok(None) | Err(_) => {}
         }
     }

@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 
 use crate::case::{Action, Case, Script, Target};
 use crate::input::{Error, Schemas};
-use crate::profile::Loaded;
+use crate::profile::LoadedProfile;
 
 /// `ready` and each refusal's `status`.
-pub fn check_profile(profile: &Loaded, crds: &[Value]) -> Result<(), Error> {
-    let resource = Target::of(&profile.objects(Loaded::ANY_NAMESPACE)?[0]);
+pub fn check_profile(profile: &LoadedProfile, crds: &[Value]) -> Result<(), Error> {
+    let resource = Target::of(&profile.objects(LoadedProfile::ANY_NAMESPACE)?[0]);
     let schemas = Schemas::of_resource(&resource.api_version, &resource.kind, crds);
     let refusals = profile.spec.refusals.iter().enumerate();
     let refusals = refusals.filter_map(|(index, it)| Some((format!("refusals/{index}/status"), it.status.as_ref()?)));
@@ -37,7 +37,7 @@ pub fn check_case(case: &Case, script: &Script, crds: impl Fn() -> Vec<Value>) -
 pub async fn check_live(
     client: Client,
     plural: &str,
-    profile: &Loaded,
+    profile: &LoadedProfile,
     case: &Case,
     script: &Script,
 ) -> Result<(), Error> {

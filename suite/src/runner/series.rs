@@ -2,23 +2,21 @@
 
 use std::collections::VecDeque;
 use std::fmt;
-use std::sync::Mutex;
 use std::time::Instant;
 
 use futures::future::join_all;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use super::{Record, Session, lock};
+use super::{Record, Runner, Say};
 use crate::case::Case;
 use crate::checks::{Judgement, Verdict};
 use crate::sweep::{Point, Sweep};
 
-type Say<'a> = &'a (dyn Fn(String) + Sync);
-
 /// What a sweep tried.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
-pub struct Swept {
+pub struct SweepSummary {
     /// How many the clean run gave, with equivalent ones dropped.
     pub points: usize,
     /// Those whose fault fired.
@@ -31,7 +29,7 @@ pub struct Swept {
     pub broke: Vec<String>,
 }
 
-impl fmt::Display for Swept {
+impl fmt::Display for SweepSummary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "tried {} of {} points in {} runs", self.tried, self.points, self.runs)?;
         if self.unsent > 0 {
@@ -41,7 +39,7 @@ impl fmt::Display for Swept {
     }
 }
 
-impl Swept {
+impl SweepSummary {
     /// What a pass does not cover, if any point was not tried.
     fn gaps(&self) -> Option<String> {
         let untried = self.points.checked_sub(self.tried).filter(|untried| *untried > 0)?;
@@ -87,14 +85,14 @@ fn add_help(own: &mut Vec<String>, of_all_runs: Vec<String>) {
 /// A sweep under way.
 struct Progress {
     runs: VecDeque<Vec<Point>>,
-    swept: Swept,
+    swept: SweepSummary,
     /// That of every run.
     help: Vec<String>,
     /// The run that tells most so far, and its points that fired.
     worst: (Record, Vec<Point>),
 }
 
-impl Session {
+impl Runner {
     /// The caller holds a slot.
     pub(super) async fn run_variants(&self, case: &Case, say: Say<'_>) -> Record {
         let (mut worst, mut seconds, mut help) = (None::<Record>, 0.0, Vec::new());
@@ -133,7 +131,7 @@ impl Session {
         let points = sweep.points(&history);
         let runs = sweep.pack(&points).into_iter().take(self.sweep_runs).collect();
         clean.pod_logs.clear();
-        let swept = Swept { points: points.len(), ..Swept::default() };
+        let swept = SweepSummary { points: points.len(), ..SweepSummary::default() };
         let progress = Mutex::new(Progress { runs, swept, help: clean.judgement.help.clone(), worst: (clean, vec![]) });
 
         // We have one slot, and take more as they come free, for as long as runs are left.
@@ -146,8 +144,7 @@ impl Session {
         });
         tokio::join!(work(), join_all(more));
 
-        let Progress { mut swept, help, worst: (mut record, mut fired), .. } =
-            progress.into_inner().expect("no holder panics");
+        let Progress { mut swept, help, worst: (mut record, mut fired), .. } = progress.into_inner();
         if !record.judgement.violations.is_empty() {
             // The last to fire is the likeliest cause. The reproducer is the first run in which one is enough.
             for point in fired.clone().into_iter().rev() {
@@ -179,11 +176,11 @@ impl Session {
         none_left: &CancellationToken,
         say: Say<'_>,
     ) {
-        let next = || lock(progress).runs.pop_front();
+        let next = || progress.lock().runs.pop_front();
         while let Some(points) = next() {
             let record = self.run_once(&sweep.case(&points), &|_| {}).await;
             let fired = record.history.as_ref().map(|history| sweep.fired(&points, history)).unwrap_or_default();
-            let Progress { runs, swept, help, worst } = &mut *lock(progress);
+            let Progress { runs, swept, help, worst } = &mut *progress.lock();
             help.extend_from_slice(&record.judgement.help);
             (swept.runs, swept.tried) = (swept.runs + 1, swept.tried + fired.len());
             swept.unsent += if record.judgement.verdict == Verdict::Pass { points.len() - fired.len() } else { 0 };
@@ -229,6 +226,6 @@ mod tests {
         #[case] unsent: usize,
         #[case] gaps: Option<&str>,
     ) {
-        assert_eq!(Swept { points: 9, tried, unsent, ..Swept::default() }.gaps().as_deref(), gaps);
+        assert_eq!(SweepSummary { points: 9, tried, unsent, ..SweepSummary::default() }.gaps().as_deref(), gaps);
     }
 }

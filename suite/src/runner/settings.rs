@@ -11,13 +11,13 @@ use regex::Regex;
 use crate::cluster::Kind;
 use crate::input::Error;
 use crate::process::Scratch;
-use crate::profile::{Loaded, REFERENCE};
+use crate::profile::{LoadedProfile, REFERENCE};
 
 const SET_VARIABLE: &str = "SHAKEDOWN_SET";
 
 /// The operator under test.
 #[derive(Args, Clone, Debug, Default)]
-pub struct Subject {
+pub struct ProfileArgs {
     /// The operator's profile [default: shakedown.yaml if there is one, or else the bundled reference operator]
     #[arg(long, env = "SHAKEDOWN_PROFILE", value_name = "FILE")]
     pub profile: Option<PathBuf>,
@@ -34,7 +34,7 @@ pub struct Subject {
 
 /// Whose evidence is kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Keep {
+pub enum EvidenceFor {
     /// Those that fail or are inconclusive
     Failures,
     /// Every one that ran
@@ -43,7 +43,7 @@ pub enum Keep {
 
 /// How a run takes its report folder.
 #[derive(Clone, Copy, Debug, Default)]
-pub enum Opening {
+pub enum ReportFolder {
     /// It removes what an earlier run wrote.
     #[default]
     Anew,
@@ -57,7 +57,7 @@ pub enum Opening {
 #[derive(Args, Clone, Debug)]
 pub struct Settings {
     #[command(flatten)]
-    pub subject: Subject,
+    pub profile_args: ProfileArgs,
     /// Where the cases run
     #[arg(long, env = "SHAKEDOWN_CLUSTER", value_name = "KIND", default_value_t)]
     pub cluster: Kind,
@@ -75,9 +75,9 @@ pub struct Settings {
     pub report_dir: PathBuf,
     /// Which cases get a folder of evidence there
     #[arg(long, env = "SHAKEDOWN_EVIDENCE", value_name = "WHICH", default_value = "failures")]
-    pub evidence: Keep,
+    pub evidence: EvidenceFor,
     #[arg(skip)]
-    pub opening: Opening,
+    pub report_folder: ReportFolder,
     /// How many cases run side by side [default: by the number of cores]
     #[arg(long, short, env = "SHAKEDOWN_JOBS", value_name = "N")]
     pub jobs: Option<NonZeroUsize>,
@@ -100,7 +100,7 @@ fn pairs(text: &str) -> Result<Vec<(String, String)>, String> {
     NEXT.replace_all(text.trim(), "\0$1").split_terminator('\0').map(pair).collect()
 }
 
-impl Subject {
+impl ProfileArgs {
     /// The profile that `init` writes, and that every other command looks for in the working folder.
     pub const USUAL_FILE: &str = "shakedown.yaml";
 
@@ -111,7 +111,7 @@ impl Subject {
     }
 
     /// Such as `the operator store, from shakedown.yaml`.
-    pub fn describe(&self, profile: &Loaded) -> String {
+    pub fn describe(&self, profile: &LoadedProfile) -> String {
         match self.file() {
             Some(file) => format!("the operator {}, from {}", profile.spec.name, file.display()),
             None => format!("the operator {}, from the bundled profile", profile.spec.name),
@@ -119,20 +119,20 @@ impl Subject {
     }
 
     /// The profile, and the folder that holds it if it is the bundled one.
-    pub fn load(&self) -> Result<(Loaded, Option<Scratch>), Error> {
+    pub fn load(&self) -> Result<(LoadedProfile, Option<Scratch>), Error> {
         let variable = std::env::var(SET_VARIABLE).unwrap_or_default();
         let from_variable =
             pairs(&variable).map_err(|cure| Error::new(format!("{SET_VARIABLE} is `{variable}`")).cure(cure))?;
         let set = [self.defaults.clone(), from_variable, self.set.clone()].concat();
         if let Some(profile) = self.file() {
-            return Ok((Loaded::read(profile, &set)?, None));
+            return Ok((LoadedProfile::read(profile, &set)?, None));
         }
         let folder =
             Scratch::new().and_then(|folder| REFERENCE.extract(folder.path()).map(|()| folder)).map_err(|error| {
                 Error::new(format!("cannot unpack the reference profile: {error}"))
                     .cure("set TMPDIR to a folder that can be written")
             })?;
-        Ok((Loaded::bundled(folder.path(), &set)?, Some(folder)))
+        Ok((LoadedProfile::bundled(folder.path(), &set)?, Some(folder)))
     }
 }
 

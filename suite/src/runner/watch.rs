@@ -1,4 +1,4 @@
-//! One watch that feeds the history, and the drain that tells when it has caught up.
+//! One watch that feeds the history, and the sync that tells when it has caught up.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -10,9 +10,11 @@ use kube::core::Request;
 use kube::{Api, Client, Resource};
 use serde_json::Value;
 
+use super::Error;
 use super::recorder::Recorder;
 use crate::cluster::explain;
 use crate::history::{Event, Object};
+use crate::problem::Problem;
 
 const RECONNECT_PAUSE: Duration = Duration::from_millis(200);
 const EXPIRED: u16 = 410;
@@ -50,19 +52,20 @@ impl Watch {
             && !matches!(&self.scope, Scope::Name(name) if *name != object.name)
     }
 
-    fn failed(&self, error: &kube::Error) -> String {
-        format!("cannot list {}: {}", self.resource.plural, explain(error))
+    fn failed(&self, error: &kube::Error) -> Problem {
+        Problem::new(format!("cannot list {}: {}", self.resource.plural, explain(error)))
     }
 
     /// Records what exists, and what no longer does. Returns the revision to watch from.
-    pub async fn list(&self) -> Result<String, String> {
-        let request = self.request().list(&self.selection()).map_err(|error| error.to_string())?;
+    pub async fn list(&self) -> Result<String, Error> {
+        let request = self.request().list(&self.selection()).map_err(Problem::new)?;
         let mut list: Value = self.client.request(request).await.map_err(|error| self.failed(&error))?;
         let items = list["items"].as_array_mut().map(std::mem::take).unwrap_or_default();
         let exists = |uid: &str| items.iter().any(|item| item["metadata"]["uid"] == uid);
         let vanished: Vec<_> = {
-            let tape = self.recorder.tape();
-            tape.judge
+            let recording = self.recorder.recording();
+            recording
+                .judge
                 .state()
                 .objects()
                 .filter(|it| self.covers(it) && !exists(&it.uid))
@@ -96,7 +99,7 @@ impl Watch {
                     }
                     revision = self.list().await.unwrap_or(revision);
                 }
-                // It resumes where it left off. If it cannot, the next drain says so.
+                // It resumes where it left off. If it cannot, the next sync says so.
                 Err(error) => tracing::debug!("the watch on {} broke: {error}", self.resource.plural),
             }
             tokio::time::sleep(RECONNECT_PAUSE).await;
@@ -124,7 +127,7 @@ impl Watch {
     }
 
     /// Waits until the history agrees with a consistent list, or is ahead of it.
-    pub async fn catch_up(&self, since: usize) -> Result<(), String> {
+    pub async fn catch_up(&self, since: usize) -> Result<(), Error> {
         let api: Api<DynamicObject> = match &self.scope {
             Scope::Namespace(namespace) => Api::namespaced_with(self.client.clone(), namespace, &self.resource),
             Scope::Name(_) => Api::all_with(self.client.clone(), &self.resource),
@@ -142,8 +145,8 @@ impl Watch {
             .map(|item| (item.metadata.uid.unwrap_or_default(), revision(item.metadata.resource_version)))
             .collect();
         let caught_up = || {
-            let tape = self.recorder.tape();
-            let state = tape.judge.state();
+            let recording = self.recorder.recording();
+            let state = recording.judge.state();
             let has = |(uid, revision): (&String, &u64)| {
                 state.gone(uid).is_some() || state.live(uid).is_some_and(|it| it.revision >= *revision)
             };

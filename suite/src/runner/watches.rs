@@ -1,25 +1,27 @@
 //! The kinds that a case watches: those that every case needs, and those that the operator turns out to use.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt, future, stream};
 use k8s_openapi::api::apps::v1::{Deployment, ReplicaSet, StatefulSet};
-use k8s_openapi::api::core::v1::{ConfigMap, Event as Notice, PersistentVolumeClaim, Pod, Secret, Service};
+use k8s_openapi::api::core::v1::{ConfigMap, Event as KubeEvent, PersistentVolumeClaim, Pod, Secret, Service};
 use kube::api::{ApiResource, DynamicObject, ListParams};
 use kube::core::GroupVersion;
 use kube::discovery::{self, ApiCapabilities, verbs};
 use kube::{Api, Client};
+use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::lock;
+use super::Error;
 use super::recorder::Recorder;
 use super::watch::{Scope, Watch};
 use crate::cluster::{Write, explain};
 use crate::history::Event;
+use crate::problem::Problem;
 
-const DRAIN_PATIENCE: Duration = Duration::from_secs(30);
+const SYNC_TIMEOUT: Duration = Duration::from_secs(30);
 /// How many kinds are listed side by side.
 const AT_ONCE: usize = 8;
 /// What Kubernetes keeps for itself in any namespace.
@@ -30,16 +32,16 @@ pub struct Watches {
     client: Client,
     namespace: String,
     recorder: Arc<Recorder>,
-    /// The case judges children of any kind, so every watch is drained, and not only those of the topology.
+    /// The case judges children of any kind, so every watch is synced, and not only those of the topology.
     pub reads_children: bool,
-    /// Each with whether it is drained.
+    /// Each with whether it is synced.
     open: Mutex<Vec<(Watch, bool, AbortOnDropHandle<()>)>>,
     /// Every kind that the namespace could hold.
     namespaced: OnceCell<Vec<ApiResource>>,
 }
 
-/// Each kind to watch, once, and whether it is drained.
-fn kinds(own: Vec<ApiResource>, everything: bool) -> Result<Vec<(ApiResource, bool)>, String> {
+/// Each kind to watch, once, and whether it is synced.
+fn kinds(own: Vec<ApiResource>, everything: bool) -> Result<Vec<(ApiResource, bool)>, Error> {
     let mut kinds = vec![
         (ApiResource::erase::<Pod>(&()), true),
         (ApiResource::erase::<PersistentVolumeClaim>(&()), true),
@@ -48,7 +50,7 @@ fn kinds(own: Vec<ApiResource>, everything: bool) -> Result<Vec<(ApiResource, bo
         (ApiResource::erase::<ReplicaSet>(&()), true),
         (ApiResource::erase::<Service>(&()), everything),
         (ApiResource::erase::<ConfigMap>(&()), everything),
-        (ApiResource::erase::<Notice>(&()), false),
+        (ApiResource::erase::<KubeEvent>(&()), false),
         (ApiResource::erase::<Secret>(&()), everything),
     ];
     for new in own {
@@ -57,10 +59,10 @@ fn kinds(own: Vec<ApiResource>, everything: bool) -> Result<Vec<(ApiResource, bo
             Some((known, _)) if known.group == new.group => {}
             // Profiles, steps and checks know a kind by its name alone.
             Some((known, _)) => {
-                return Err(format!(
+                Err(Problem::new(format!(
                     "the {} of {} cannot be told from that of {}; leave it out of the profile's `resources`",
                     new.kind, new.api_version, known.api_version
-                ));
+                )))?;
             }
         }
     }
@@ -75,7 +77,7 @@ impl Watches {
         own: Vec<ApiResource>,
         reads_children: bool,
         recorder: &Arc<Recorder>,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, Error> {
         let watches = Self {
             client: client.clone(),
             namespace: namespace.into(),
@@ -84,22 +86,22 @@ impl Watches {
             open: Mutex::default(),
             namespaced: OnceCell::new(),
         };
-        let add = |(resource, drained)| watches.add(resource, Scope::Namespace(namespace.into()), drained);
+        let add = |(resource, synced)| watches.add(resource, Scope::Namespace(namespace.into()), synced);
         future::try_join_all(kinds(own, reads_children)?.into_iter().map(add)).await?;
         Ok(watches)
     }
 
-    async fn add(&self, resource: ApiResource, scope: Scope, drained: bool) -> Result<(), String> {
+    async fn add(&self, resource: ApiResource, scope: Scope, synced: bool) -> Result<(), Error> {
         let watch = Watch { client: self.client.clone(), resource, scope, recorder: self.recorder.clone() };
         let start = watch.list().await?;
         let task = AbortOnDropHandle::new(tokio::spawn(watch.clone().follow(start)));
-        lock(&self.open).push((watch, drained, task));
+        self.open.lock().push((watch, synced, task));
         Ok(())
     }
 
     /// The kind of this plural, if it is watched in any version.
     fn watched(&self, group: &str, plural: &str, scope: &Scope) -> Option<String> {
-        let open = lock(&self.open);
+        let open = self.open.lock();
         let mut watches = open.iter().map(|(watch, ..)| watch).filter(|watch| watch.scope == *scope);
         watches.find(|it| it.resource.group == group && it.resource.plural == plural).map(|it| it.resource.kind.clone())
     }
@@ -117,7 +119,7 @@ impl Watches {
 
     /// Watches what the operator has written, and tells its kind. There is none for a request that stores nothing, or
     /// for an object of the whole cluster that the operator did not create.
-    pub async fn learn(&self, write: &Write) -> Result<Option<String>, String> {
+    pub async fn learn(&self, write: &Write) -> Result<Option<String>, Error> {
         let scope = match &write.namespace {
             Some(namespace) if *namespace == self.namespace => Scope::Namespace(namespace.clone()),
             None if !write.name.is_empty() => Scope::Name(write.name.clone()),
@@ -128,17 +130,19 @@ impl Watches {
             return Ok(known);
         }
         let served = self.served(&write.group_version).await;
-        let served = served.map_err(|error| format!("cannot look up {}: {}", write.plural, explain(&error)))?;
+        let served =
+            served.map_err(|error| Problem::new(format!("cannot look up {}: {}", write.plural, explain(&error))))?;
         let Some((resource, _)) = served.into_iter().find(|(it, _)| it.plural == write.plural) else { return Ok(None) };
         self.add(resource.clone(), scope, self.reads_children).await?;
         Ok(Some(resource.kind))
     }
 
     /// Where the operator's writes cannot be seen: watches every kind of which the namespace holds an object.
-    pub async fn survey(&self) -> Result<(), String> {
+    pub async fn survey(&self) -> Result<(), Error> {
         let scope = Scope::Namespace(self.namespace.clone());
         let all = self.namespaced.get_or_try_init(|| self.discover()).await;
-        let mut unwatched = all.map_err(|error| format!("cannot list the API groups: {}", explain(&error)))?.clone();
+        let mut unwatched =
+            all.map_err(|error| Problem::new(format!("cannot list the API groups: {}", explain(&error))))?.clone();
         unwatched.retain(|it| self.watched(&it.group, &it.plural, &scope).is_none());
         let occupied = |resource: ApiResource| {
             let api = Api::<DynamicObject>::namespaced_with(self.client.clone(), &self.namespace, &resource);
@@ -167,14 +171,14 @@ impl Watches {
     }
 
     /// Returns once the history holds all that had happened when it was called.
-    pub async fn drain(&self) -> Result<(), String> {
+    pub async fn sync(&self) -> Result<(), Error> {
         let since = self.recorder.next();
-        let judged: Vec<_> =
-            lock(&self.open).iter().filter(|(_, drained, _)| *drained).map(|it| it.0.clone()).collect();
+        let judged: Vec<_> = self.open.lock().iter().filter(|(_, synced, _)| *synced).map(|it| it.0.clone()).collect();
         let caught_up = future::try_join_all(judged.iter().map(|watch| watch.catch_up(since)));
-        (tokio::time::timeout(DRAIN_PATIENCE, caught_up).await)
-            .map_err(|_| format!("our watches are more than {} s behind the API server", DRAIN_PATIENCE.as_secs()))??;
-        self.recorder.record(Event::Drained { since });
+        (tokio::time::timeout(SYNC_TIMEOUT, caught_up).await).map_err(|_| {
+            Problem::new(format!("our watches are more than {} s behind the API server", SYNC_TIMEOUT.as_secs()))
+        })??;
+        self.recorder.record(Event::WatchesSynced { since });
         Ok(())
     }
 
@@ -183,7 +187,7 @@ impl Watches {
         let (secrets, all) = (Api::<Secret>::namespaced(self.client.clone(), namespace), ListParams::default());
         if let Ok(Ok(secrets)) = tokio::time::timeout(Duration::from_secs(2), secrets.list(&all)).await {
             let values = secrets.into_iter().flat_map(|secret| secret.data).flat_map(|data| data.into_values());
-            self.recorder.tape().secrets.extend(values.map(|value| value.0));
+            self.recorder.recording().secrets.extend(values.map(|value| value.0));
         }
     }
 }

@@ -8,16 +8,16 @@ use std::num::NonZeroU32;
 use indexmap::IndexMap;
 use serde_json::json;
 
-use crate::case::syntax::Step;
-use crate::case::{Action, Case, Mishap, OnRequest, Verb};
-use crate::history::{Call, Event, History};
+use crate::case::Step;
+use crate::case::{Action, Case, OnRequest, RequestFault, Verb};
+use crate::history::{ApiRequest, Event, History};
 
 /// A case that has a `sweep` step.
 pub struct Sweep<'a> {
     case: &'a Case,
     /// The position of that step.
     start: usize,
-    mishaps: &'a [Mishap],
+    mishaps: &'a [RequestFault],
     /// The first and the last of each stretch of later steps that ends in a `settle`.
     phases: Vec<(usize, usize)>,
 }
@@ -46,7 +46,7 @@ impl<'a> Sweep<'a> {
 
     /// The points of a clean run. Of requests that differ only in a number or a hash, the first stands for all.
     pub fn points(&self, clean: &History) -> Vec<Point> {
-        let mut classes: IndexMap<(usize, Verb, &str, String), Vec<&Call>> = IndexMap::new();
+        let mut classes: IndexMap<(usize, Verb, &str, String), Vec<&ApiRequest>> = IndexMap::new();
         let mut phase = None;
         for entry in &clean.entries {
             match &entry.event {
@@ -67,15 +67,12 @@ impl<'a> Sweep<'a> {
             }
         }
         let mut points = Vec::new();
-        for &mishap in self.mishaps {
+        for &fault in self.mishaps {
             for ((phase, verb, resource, name), calls) in &classes {
-                points.extend(occurrences(mishap, calls).into_iter().map(|nth| {
+                points.extend(occurrences(fault, calls).into_iter().map(|nth| {
                     let (resource, name) =
                         (Some((*resource).to_owned()), Some(name.clone()).filter(|it| !it.is_empty()));
-                    Point {
-                        phase: *phase,
-                        fault: OnRequest { mishap, verb: *verb, resource, name, nth, if_sent: true },
-                    }
+                    Point { phase: *phase, fault: OnRequest { fault, verb: *verb, resource, name, nth, if_sent: true } }
                 }));
             }
         }
@@ -136,15 +133,15 @@ fn pattern(name: &str, namespace: &str) -> String {
 }
 
 /// Which of a class's requests get this fault, counted as the proxy counts them.
-fn occurrences(mishap: Mishap, calls: &[&Call]) -> Vec<NonZeroU32> {
+fn occurrences(fault: RequestFault, calls: &[&ApiRequest]) -> Vec<NonZeroU32> {
     let applied: Vec<_> = calls.iter().filter(|call| call.succeeded() && Verb::Write.covers(call.verb)).collect();
-    let positions = match mishap {
-        Mishap::Error | Mishap::Throttle => vec![0],
-        Mishap::Conflict => Vec::from_iter(applied.iter().any(|call| call.conditional).then_some(0)),
+    let positions = match fault {
+        RequestFault::Error | RequestFault::Throttle => vec![0],
+        RequestFault::Conflict => Vec::from_iter(applied.iter().any(|call| call.conditional).then_some(0)),
         _ if applied.is_empty() => vec![],
-        Mishap::NoAnswer | Mishap::Stall => vec![0],
+        RequestFault::NoAnswer | RequestFault::Stall => vec![0],
         // A second write to one object is another step of the same job, unless it only reports progress.
-        Mishap::Kill => {
+        RequestFault::Kill => {
             let again = (1..applied.len()).find(|&at| applied[..at].iter().any(|call| call.name == applied[at].name));
             [0].into_iter().chain(again.filter(|_| !applied[0].resource.ends_with("/status"))).collect()
         }

@@ -11,7 +11,7 @@ fn a_sweep_drops_equivalent_points_and_gives_a_run_one_for_each_phase() {
     let mut step = |index: usize, calls: &[(Verb, &str, u16)]| {
         story.add(Event::Step { index, targets: vec![] });
         for &(verb, name, code) in calls {
-            story.add(Event::Asked(Call {
+            story.add(Event::Asked(ApiRequest {
                 verb,
                 resource: "sets".into(),
                 name: name.into(),

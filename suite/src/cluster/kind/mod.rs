@@ -17,7 +17,7 @@ use tokio::sync::OnceCell;
 use super::audit::{self, Source};
 use super::{Error, Request};
 use crate::input;
-use crate::process::{self, Child, Chore, Scratch, output};
+use crate::process::{self, Child, CleanupGuard, Scratch, output};
 
 pub use ready::await_pods_can_run;
 
@@ -64,7 +64,7 @@ pub struct KindCluster {
     kind: PathBuf,
     docker: PathBuf,
     /// Present until a cluster that we created has been deleted or kept.
-    removal: Mutex<Option<Chore>>,
+    removal: Mutex<Option<CleanupGuard>>,
     created: bool,
     way_out: OnceCell<(IpAddr, Child)>,
     scratch: Scratch,
@@ -99,7 +99,8 @@ impl KindCluster {
         for (name, text) in [("cluster.yaml", SETTINGS), ("audit-policy.yaml", audit::POLICY)] {
             std::fs::write(self.scratch.path().join(name), text).map_err(Error::Scratch)?;
         }
-        let removal = Chore::new(DELETE, &[self.kind.as_os_str(), self.name.as_ref(), self.scratch.path().as_ref()]);
+        let removal =
+            CleanupGuard::new(DELETE, &[self.kind.as_os_str(), self.name.as_ref(), self.scratch.path().as_ref()]);
         self.removal = Some(removal.map_err(Error::Scratch)?).into();
 
         let mut create = self.kind(&["create", "cluster", "--name", &self.name, "--config", "cluster.yaml"]);

@@ -1,30 +1,16 @@
 //! Faults that the local node inflicts on pods.
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::case::PodFault;
 use crate::input::Selector;
-
-/// What a node does to a pod, until `heal`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Ailment {
-    /// It runs, and is not ready.
-    Unready,
-    /// Its containers are killed, and exit whenever they are started; so do those of a new pod of its name.
-    Crash,
-    /// Once deleted or given a new image, it runs on for two seconds.
-    StopSlowly,
-    /// It is killed and its node falls silent: the object turns unready after three seconds, and stays even if deleted.
-    Vanish,
-}
 
 /// One fault, for some pods of one namespace.
 #[derive(Clone, Debug, Deserialize, Serialize)]
-pub struct Affliction {
+pub struct PodFaultRule {
     pub namespace: String,
     pub pods: Pods,
-    pub ailment: Ailment,
+    pub fault: PodFault,
 }
 
 /// Pods of one namespace that are members of an application, and so are meant to keep running.

@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 #[derive(Deserialize, Serialize)]
-pub struct Errand {
+pub struct ExecRequest {
     pub namespace: String,
     pub pod: String,
     pub container: String,

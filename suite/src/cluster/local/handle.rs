@@ -18,7 +18,7 @@ use super::isolation::{self, Namespace};
 use super::kept::{self, Note};
 use super::network::KUBERNETES_SERVICE;
 use super::software::Software;
-use super::{Affliction, Errand, Error, Members, NAME, Outcome};
+use super::{Error, ExecRequest, Members, NAME, Outcome, PodFaultRule};
 use crate::cluster::{Request, audit};
 use crate::programs;
 
@@ -147,7 +147,7 @@ impl Local {
     }
 
     /// Dropping the future kills the command.
-    pub async fn run(&self, errand: Errand) -> io::Result<Outcome> {
+    pub async fn run(&self, errand: ExecRequest) -> io::Result<Outcome> {
         let host = self.host.clone();
         let (_, socket) = tokio::task::spawn_blocking(move || host.wish(&Wish::Run(errand))).await??;
         let socket = UnixStream::from(socket.ok_or(io::ErrorKind::NotConnected)?);
@@ -157,7 +157,7 @@ impl Local {
         serde_json::from_slice::<Result<_, String>>(&answer)?.map_err(io::Error::other)
     }
 
-    pub fn afflict(&self, affliction: Affliction) -> Result<(), Error> {
+    pub fn inject_pod_fault(&self, affliction: PodFaultRule) -> Result<(), Error> {
         Ok(self.host.wish(&Wish::Afflict(affliction)).map(drop)?)
     }
 
@@ -167,7 +167,7 @@ impl Local {
     }
 
     /// How many afflictions of this namespace have met no pod.
-    pub fn idle_afflictions(&self, namespace: &str) -> Result<u8, Error> {
+    pub fn unfired_pod_faults(&self, namespace: &str) -> Result<u8, Error> {
         Ok(self.host.wish(&Wish::Idle(namespace.to_owned()))?.0)
     }
 

@@ -31,8 +31,9 @@ mod tests;
 #[cfg(not(target_os = "linux"))]
 mod unsupported;
 
-pub use affliction::{Affliction, Ailment, Members, Pods};
-pub use errand::{Errand, Outcome};
+use crate::case::PodFault;
+pub use affliction::{Members, PodFaultRule, Pods};
+pub use errand::{ExecRequest, Outcome};
 #[cfg(target_os = "linux")]
 pub use handle::Local;
 pub use plan::NodePlan;

@@ -6,7 +6,7 @@ use std::path::Path;
 use indicatif::MultiProgress;
 use tokio::process::Command;
 
-use super::{Affliction, Errand, Error, Members, Outcome};
+use super::{Error, ExecRequest, Members, Outcome, PodFaultRule};
 use crate::cluster::Request;
 
 /// A cluster that never starts.
@@ -45,11 +45,11 @@ impl Local {
         match self.0 {}
     }
 
-    pub async fn run(&self, _errand: Errand) -> std::io::Result<Outcome> {
+    pub async fn run(&self, _errand: ExecRequest) -> std::io::Result<Outcome> {
         match self.0 {}
     }
 
-    pub fn afflict(&self, _affliction: Affliction) -> Result<(), Error> {
+    pub fn inject_pod_fault(&self, _affliction: PodFaultRule) -> Result<(), Error> {
         match self.0 {}
     }
 
@@ -57,7 +57,7 @@ impl Local {
         match self.0 {}
     }
 
-    pub fn idle_afflictions(&self, _namespace: &str) -> Result<u8, Error> {
+    pub fn unfired_pod_faults(&self, _namespace: &str) -> Result<u8, Error> {
         match self.0 {}
     }
 

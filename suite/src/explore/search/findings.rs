@@ -85,7 +85,7 @@ impl Search<'_> {
         let (first @ (check, _), found_after) = (&symptom(record.judgement.violations.first()?), record.found_after);
         let name = |case: &Case, script: &Script| named(check, case, script);
         let say = |doing: String| drop(self.doing.replace(doing));
-        let shrunk = Shrinker::shrink(&self.run.session, record, self.manner.runs, &name, &say).await;
+        let shrunk = Shrinker::shrink(&self.run.runner, record, self.manner.runs, &name, &say).await;
         let record = Record { found_after, ..shrunk };
         self.doing.take();
         // Two failures with one cause may be shrunk side by side, and the second must find the first.

@@ -73,7 +73,7 @@ pub async fn search(run: &Run, mut journal: Journal, manner: &Manner) {
         tally: RefCell::default(),
         began: Instant::now(),
         changed: watch::Sender::new(()),
-        searchers: run.session.jobs.into(),
+        searchers: run.runner.jobs.into(),
         unwanted: RefCell::default(),
         over: false.into(),
         doing: RefCell::default(),
@@ -83,8 +83,8 @@ pub async fn search(run: &Run, mut journal: Journal, manner: &Manner) {
     search.save(true);
     let folder = run.reports().folder().to_owned();
     run.reports().summary().cases.iter().for_each(|earlier| run.terminal.case(earlier, &folder));
-    let shrinkers = if manner.fail_fast { 1 } else { (run.session.jobs / SEATS_TO_SHRINK).max(1) };
-    let searchers = join_all((0..run.session.jobs).map(|seat| search.look(seat)));
+    let shrinkers = if manner.fail_fast { 1 } else { (run.runner.jobs / SEATS_TO_SHRINK).max(1) };
+    let searchers = join_all((0..run.runner.jobs).map(|seat| search.look(seat)));
     let work = join(searchers, join_all((0..shrinkers).map(|_| search.examine())));
     tokio::select! {
         _ = work => {}
@@ -92,7 +92,7 @@ pub async fn search(run: &Run, mut journal: Journal, manner: &Manner) {
     }
     let (journal, tally) = (search.journal.borrow().searched.clone(), search.tally.take());
     if search.findings() == 0 {
-        search.report(tally.record(&journal, run.session.is_stopped())).await;
+        search.report(tally.record(&journal, run.runner.is_stopped())).await;
     }
     search.save(true);
 }
@@ -111,7 +111,7 @@ impl Search<'_> {
     }
 
     fn goes_on(&self) -> bool {
-        let ended = self.over.get() || self.run.session.is_stopped() || self.tally.borrow().is_hopeless();
+        let ended = self.over.get() || self.run.runner.is_stopped() || self.tally.borrow().is_hopeless();
         !ended && self.began.elapsed() < self.manner.budget
     }
 
@@ -122,12 +122,12 @@ impl Search<'_> {
             self.until(|| self.docket.borrow().news() < room).await;
             let Some(Proposal { case, episodes }) = self.goes_on().then(|| self.propose()).flatten() else { break };
             let unwanted = self.unwanted.borrow().clone();
-            let record = self.run.session.attempt(&case, &unwanted).await;
+            let record = self.run.runner.attempt(&case, &unwanted).await;
             tracing::info!("{}:\n{}", record.judgement.verdict, case.document.source.text);
             let mut journal = self.journal.borrow_mut();
             journal.guide.learn(&episodes, record.history.as_ref());
             journal.searched.behaviours = journal.guide.behaviours.len();
-            if record.judgement.verdict != Verdict::Fail && (unwanted.is_cancelled() || self.run.session.is_stopped()) {
+            if record.judgement.verdict != Verdict::Fail && (unwanted.is_cancelled() || self.run.runner.is_stopped()) {
                 self.inherited.borrow_mut().extend(episodes.is_empty().then(|| file::steps(&case)));
                 continue;
             }
@@ -150,8 +150,8 @@ impl Search<'_> {
             journal.next += 1;
             return Some(Proposal { case, episodes: vec![] });
         }
-        let (session, seed, guided) = (&self.run.session, journal.searched.seed, self.manner.guided);
-        let means = Means { profile: &session.profile.spec, plan: &planner(session), seed, guided };
+        let (runner, seed, guided) = (&self.run.runner, journal.searched.seed, self.manner.guided);
+        let means = Means { profile: &runner.profile.spec, plan: &planner(runner), seed, guided };
         let known: Vec<_> = journal.known.iter().map(|known| known.cause.clone()).collect();
         journal.next += 1;
         journal.guide.propose(&means, journal.next - 1, &known)

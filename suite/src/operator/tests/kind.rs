@@ -81,7 +81,7 @@ async fn copies_run_side_by_side(cluster: &Cluster, plan: &Plan) {
     let (namespace, mut deletions) = (one.namespace.clone(), cluster.deletions(&one.namespace));
     let pod = pods(cluster, &namespace).await.remove(0);
     one.assert_quiet_stop().await;
-    cluster.drain_deletions().await.unwrap();
+    cluster.flush_audit_log().await.unwrap();
     let first = deletions.try_recv().unwrap();
     assert_eq!((first.resource.as_str(), first.actor, first.uid.is_some()), ("deployments", Actor::Shakedown, true));
     let collected = async {
@@ -120,7 +120,7 @@ async fn guest() {
     let default = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "default"}});
     assert!(one.apply(&default, "").await.unwrap_err().to_string().contains("is not ours"));
     let wide = load(deployed("cluster", json!([])), Kind::Existing).await.unwrap();
-    assert!(wide.trespass(&one).await.unwrap().contains("would act on Toy"));
+    assert!(wide.foreign_resources(&one).await.unwrap().contains("would act on Toy"));
 
     let installed = |pods| load(json!({"installed": {"namespace": theirs, "pods": pods}}), Kind::Existing);
     Case::start(&one, &installed("app=toy").await.unwrap(), json!({})).await.unwrap().assert_quiet_stop().await;

@@ -27,7 +27,7 @@ async fn commands_run_on_a_local_cluster() {
     a_command_gets_nothing_of_ours(&cluster).await;
     an_early_exit_is_explained(&cluster).await;
     a_kind_that_comes_late_is_awaited(&cluster).await;
-    cluster.drain_deletions().await.unwrap();
+    cluster.flush_audit_log().await.unwrap();
     cluster.stop().await.unwrap();
 }
 

@@ -17,7 +17,7 @@ pub use read::Bundle;
 use super::summary::{CaseSummary, Operator};
 use super::{Evidence, folder};
 use crate::case::Script;
-use crate::cluster::Facts;
+use crate::cluster::ClusterInfo;
 
 /// The version of the bundle's format: of [`MANIFEST`] and [`HISTORY`]. Each earlier one is a part of it, with fewer
 /// kinds of step and of event.
@@ -40,7 +40,7 @@ pub struct Manifest {
     /// The version that recorded it.
     pub shakedown: String,
     pub operator: Operator,
-    pub cluster: Option<Facts>,
+    pub cluster: Option<ClusterInfo>,
     /// The values of the bundled reference profile, if that is what ran.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reference_values: Option<Map<String, Value>>,

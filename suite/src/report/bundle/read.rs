@@ -13,7 +13,7 @@ use crate::case::Script;
 use crate::history::{Entry, Event, History};
 use crate::input::{Error, Source};
 use crate::report::folder::{open_below, stays_inside};
-use crate::report::text::{clip, tame_line};
+use crate::report::text::{clip, sanitize_line};
 
 /// The files that are read, each with the most that a run can have written.
 const WANTED: [(&str, u64); 4] = [(MANIFEST, 32 << 20), (HISTORY, 320 << 20), (CASE, 1 << 20), (LEFT_OUT, 1 << 20)];
@@ -81,7 +81,7 @@ impl Bundle {
 
 /// The reason may quote the bundle.
 fn malformed(why: impl AsRef<str>) -> Error {
-    Error::new(format!("is malformed: {}", clip(&tame_line(why.as_ref()), 500))).cure(ASK_AGAIN)
+    Error::new(format!("is malformed: {}", clip(&sanitize_line(why.as_ref()), 500))).cure(ASK_AGAIN)
 }
 
 fn oversized(what: &str, limit: u64) -> Error {
@@ -123,7 +123,8 @@ fn from_archive(path: &Path) -> Result<Files, Error> {
         return Err(oversized("unpacked, it", LARGEST_UNPACKED));
     }
     files.map_err(|error| {
-        Error::new(format!("is truncated or damaged: {}", clip(&tame_line(&error.to_string()), 200))).cure(ASK_AGAIN)
+        Error::new(format!("is truncated or damaged: {}", clip(&sanitize_line(&error.to_string()), 200)))
+            .cure(ASK_AGAIN)
     })?
 }
 
@@ -164,7 +165,7 @@ fn check_script(script: &Script) -> Result<(), Error> {
         return Err(malformed(format!("the script has {groups} groups")));
     }
     for (index, step) in script.steps.iter().enumerate() {
-        let group = step.action.group().unwrap_or(0);
+        let group = step.action.effects().group().unwrap_or(0);
         if group >= groups || step.sizes.len() != groups || step.sizes.iter().any(|size| *size > LARGEST_GROUP) {
             return Err(malformed(format!("step {} does not fit the script's {groups} groups", index + 1)));
         }
@@ -195,7 +196,7 @@ fn entries(files: &Files, count: usize, script: &Script) -> Result<Vec<Entry>, E
         let entry: Entry = serde_json::from_slice(line).map_err(|error| wrong(&error))?;
         match entry.event {
             Event::Step { index: step, .. } if step >= script.steps.len() => Err(wrong(&"the script has no such step")),
-            Event::Drained { since }
+            Event::WatchesSynced { since }
             | Event::Leaders { since, .. }
             | Event::Members { since, .. }
             | Event::Read { since, .. }

@@ -106,7 +106,7 @@ fn opening(evidence: &Evidence, moments: &[Moment], script: bool) -> String {
 fn actual(violation: &Violation, history: Option<&History>) -> String {
     let certain = history.zip(violation.evidence.last()).and_then(|(history, entry)| history.entries.get(*entry));
     let waited = match certain.map(|entry| &entry.event) {
-        Some(Event::Stalled { millis }) => {
+        Some(Event::Stalled { millis, .. }) => {
             format!(" It stayed so for {:.1} s with no progress.", *millis as f64 / 1000.0)
         }
         _ => String::new(),

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use crate::case::Action;
 use crate::checks::Violation;
 use crate::cluster::Actor;
-use crate::history::{Detail, Entry, Event, Found, History, Object, State};
+use crate::history::{Detail, Entry, Event, History, ListedMember, Object, State};
 use crate::report::bundle::HISTORY;
 use crate::report::case_folder::clock;
 use crate::report::text::{clip, prose, row};
@@ -54,7 +54,7 @@ pub fn choose(history: &History, violation: Option<&Violation>) -> Moments {
         // Of the many pods and claims, only those that the check named. With no violation, whatever went wrong.
         let bears = |object: &Object| match &object.detail {
             Detail::Pod(pod) if pod.waiting.is_some() && !pod.started && ran.contains(&object.uid) => false,
-            Detail::Notice { about, text, .. } => !(text.starts_with("FailedScheduling") && ran.contains(about)),
+            Detail::KubeEvent { about, text, .. } => !(text.starts_with("FailedScheduling") && ran.contains(about)),
             Detail::Pod(pod) => involved.contains(&object.name) || (violation.is_none() && pod.waiting.is_some()),
             Detail::Claim { .. } => involved.contains(&object.name),
             _ => true,
@@ -104,7 +104,7 @@ impl Teller {
     fn tell(&self, entry: &Entry, proof: bool) -> Option<String> {
         Some(match &entry.event {
             Event::Changed(object) => return self.changed(object, proof),
-            Event::Gone(object) if proof || !matches!(object.detail, Detail::Notice { .. }) => {
+            Event::Gone(object) if proof || !matches!(object.detail, Detail::KubeEvent { .. }) => {
                 format!("{} is gone", self.name(object))
             }
             Event::Step { index, targets } => {
@@ -142,16 +142,18 @@ impl Teller {
             }
             Event::OperatorStarted => "the operator is at work again".into(),
             Event::Wrote { key, .. } if proof => format!("the application acknowledges the key {key}"),
-            Event::Drained { .. } if proof => {
+            Event::WatchesSynced { .. } if proof => {
                 "all changes up to here have arrived, so the order above is certain".into()
             }
             Event::Settled => "the resource has settled: all is as wanted".into(),
-            Event::Stalled { millis } => {
+            Event::Stalled { millis, .. } => {
                 format!("the wait ends, after {:.1} s with no progress", *millis as f64 / 1000.0)
             }
             Event::OperatorExited { how } => format!("the operator {how}"),
             Event::Refused { how } | Event::Declined { how } => format!("the operator refuses: {how}"),
-            Event::Trouble { why } | Event::Skipped { why } => format!("the case ends: {why}"),
+            Event::Trouble { why } | Event::StepFailed { why } | Event::Skipped { why } => {
+                format!("the case ends: {why}")
+            }
             Event::Gap { kind } => format!("the watch on {kind} expires"),
             _ => return None,
         })
@@ -170,7 +172,7 @@ impl Teller {
     fn changed(&self, object: &Object, proof: bool) -> Option<String> {
         let (before, mut news) = (self.state.previous.as_deref(), Vec::new());
         match (&object.detail, before.map(|before| &before.detail)) {
-            (Detail::Notice { warning, text, about }, _) => {
+            (Detail::KubeEvent { warning, text, about }, _) => {
                 let about = self.state.known(about).map(|it| format!(" about {}", it.now)).unwrap_or_default();
                 return (*warning || proof).then(|| format!("warning event{about}: {text}"));
             }
@@ -241,8 +243,8 @@ impl Teller {
     }
 
     /// Members by the names of their pods, since an application often knows only addresses.
-    fn members(&self, found: &[Found]) -> String {
-        let name = |member: &Found| {
+    fn members(&self, found: &[ListedMember]) -> String {
+        let name = |member: &ListedMember| {
             let pod = self.state.objects().find(|it| it.pod().is_some() && crate::checks::means(&member.id, it));
             pod.map_or(member.id.clone(), |pod| pod.name.clone())
         };

@@ -3,7 +3,7 @@
 use super::Timeline;
 use super::markup::{Html, file_link, inert_json, markup, prose, web_link};
 use super::overview::{badge, sign};
-use crate::checks::{Judgement, Row, Standing, Status, Verdict, Violation};
+use crate::checks::{CheckResult, Judgement, Row, Status, Verdict, Violation};
 use crate::report::CaseSummary;
 
 /// What stands in the place of a case's timeline.
@@ -138,11 +138,11 @@ fn steps(timeline: &Timeline, judgement: &Judgement) -> Html {
     markup!(r#"<div class="card steps"><h3>Steps</h3><ol>{}</ol></div>"#, items)
 }
 
-fn checks(standings: &[Standing]) -> Html {
+fn checks(standings: &[CheckResult]) -> Html {
     if standings.is_empty() {
         return markup!(r#"<p class="card note">No check was judged.</p>"#);
     }
-    let line = |standing: &Standing| {
+    let line = |standing: &CheckResult| {
         let sampled = (standing.status == Status::Sampled).then_some("it held whenever the application was asked");
         markup!(
             r#"<tr><th scope="row">{}</th><td class="status">{} <span aria-hidden="true">{}</span></td><td class="muted">{}</td></tr>"#,

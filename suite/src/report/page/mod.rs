@@ -142,12 +142,12 @@ mod tests {
             (summary.operator.name, summary.operator.version) = (text.clone(), Some(text.clone()));
             (summary.cases[0].name, summary.cases[0].tags) = (text.clone(), vec![text.clone()]);
             summary.cases[0].reproducer = link;
-            summary.cluster = Some(crate::cluster::Facts { pods: text, ..story.history.cluster.clone() });
+            summary.cluster = Some(crate::cluster::ClusterInfo { pods: text, ..story.history.cluster.clone() });
             summary.cases[0].details.timeline = Some(timeline);
             html(&summary)
         };
-        let (tame, hostile) = (page("tame", "tame"), page(HOSTILE, "javascript:alert(1)"));
-        assert_eq!(hostile.matches('<').count(), tame.matches('<').count());
+        let (sanitize, hostile) = (page("tame", "tame"), page(HOSTILE, "javascript:alert(1)"));
+        assert_eq!(hostile.matches('<').count(), sanitize.matches('<').count());
         assert!(!hostile.contains(['\0', '\u{1b}', '\u{2028}']) && !hostile.contains("=\"javascript:"));
         assert!(hostile.contains("&#60;/script&#62;") && hostile.contains(r"\u003c/script>"));
     }

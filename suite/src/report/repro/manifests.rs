@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::Input;
 use super::library::Parts;
 use crate::input::{self, to_yaml};
-use crate::profile::Loaded;
+use crate::profile::LoadedProfile;
 use crate::runner::images;
 
 const FOLDER: &str = "manifests";
@@ -91,7 +91,7 @@ impl Manifests {
 }
 
 /// How many objects of `install` come from the profile's `setup`.
-fn setup_length(profile: &Loaded, install: &[Value]) -> usize {
+fn setup_length(profile: &LoadedProfile, install: &[Value]) -> usize {
     let operator = &profile.spec.operator;
     if operator.deploy.is_none() {
         return install.len();

@@ -16,7 +16,7 @@ use serde_json::Value;
 
 use crate::checks::Judgement;
 use crate::history::History;
-use crate::profile::Loaded;
+use crate::profile::LoadedProfile;
 use library::Parts;
 use manifests::Manifests;
 use probes::Probes;
@@ -31,7 +31,7 @@ const INSTEAD: &str = "Run this in the script's folder instead: shakedown replay
 pub struct Input<'a> {
     pub history: &'a History,
     pub judgement: &'a Judgement,
-    pub profile: &'a Loaded,
+    pub profile: &'a LoadedProfile,
     pub crds: &'a [Value],
     /// What installs the operator, CRDs aside: the profile's `setup`, then its `deploy`.
     pub install: &'a [Value],

@@ -13,7 +13,7 @@ use super::{INSTEAD, Input};
 use crate::case::{Script, Target};
 use crate::history::Event;
 use crate::input::{self, Duration, to_yaml};
-use crate::profile::Loaded;
+use crate::profile::LoadedProfile;
 
 /// The script looks at the cluster only now and then, and cannot tell when the cluster is starved, as a run can.
 const LEAST_PATIENCE: u64 = 15;
@@ -48,7 +48,7 @@ pub struct Pace {
 }
 
 impl Pace {
-    pub fn new(profile: &Loaded, nudged: bool, last: bool) -> Self {
+    pub fn new(profile: &LoadedProfile, nudged: bool, last: bool) -> Self {
         let every = profile.spec.changes.nudge.as_ref().filter(|_| nudged).map(|nudge| nudge.every);
         let timing = profile.spec.timing.nudged(every);
         let patience = seconds(timing.patience()).max(LEAST_PATIENCE);
@@ -60,12 +60,12 @@ impl Pace {
         }
     }
 
-    pub fn usual(profile: &Loaded) -> Self {
+    pub fn usual(profile: &LoadedProfile) -> Self {
         Self::new(profile, true, false)
     }
 
     /// Assignments to put before a wait, for what is not as usual.
-    pub fn overrides(self, profile: &Loaded) -> String {
+    pub fn overrides(self, profile: &LoadedProfile) -> String {
         let all = |it: Self| {
             [("hold", it.hold), ("patience", it.patience), ("deadline", it.deadline), ("nudge_every", it.nudge_every)]
         };

@@ -20,7 +20,7 @@ pub fn function(
 ) -> String {
     let script = &*input.history.script;
     let mut writer = Writer { input, script, quoter, probes, parts };
-    let step = |(index, step): (usize, &crate::case::Step)| {
+    let step = |(index, step): (usize, &crate::case::PlannedStep)| {
         let mut lines = vec![format!("step {} {}", index + 1, quoter.word(&one_line(&step.title)))];
         lines.extend(writer.commands(index));
         if symptoms.reported.iter().any(|violation| violation.step == index + 1) {

@@ -69,7 +69,7 @@ fn is_plain(action: &Action) -> bool {
     match action {
         Action::DeletePods { .. } | Action::Hold { .. } | Action::KeepWriting => true,
         Action::Edit(edit) => {
-            !action.needs_node()
+            !action.effects().needs_node
                 && matches!(
                     edit.change,
                     Change::ScaleUp | Change::ScaleDown | Change::Template | Change::Patch | Change::Metadata

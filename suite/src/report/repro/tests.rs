@@ -16,7 +16,7 @@ use crate::checks::story::Story;
 use crate::checks::{Judgement, Verdict, Violation};
 use crate::history::History;
 use crate::input::Source;
-use crate::profile::{Loaded, Pattern};
+use crate::profile::{LoadedProfile, Pattern};
 
 const HOSTILE: &str =
     "$(touch x) `touch x` '; touch x; ' \"\ntouch x\n# shellcheck source=x\r\u{1b}[2J\u{1}\u{202e}’ é !! \\";
@@ -67,7 +67,7 @@ fn written(check: &str, message: &str, rich: bool) -> TempDir {
     let path = |name: &str| folder.path().join(name);
     std::fs::write(path("sample.yaml"), sample.to_string()).unwrap();
     std::fs::write(path("profile.yaml"), profile.to_string()).unwrap();
-    let profile = Loaded::read(&path("profile.yaml"), &[]).unwrap();
+    let profile = LoadedProfile::read(&path("profile.yaml"), &[]).unwrap();
     let case =
         json!({"apiVersion": "shakedown/v1", "kind": "Case", "name": "a", "description": HOSTILE, "steps": steps});
     let case = Case::parse(Source::new("case", &case.to_string())).unwrap();

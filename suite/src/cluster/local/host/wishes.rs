@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc::UnboundedSender;
 
 use crate::cluster::local::node::Faults;
-use crate::cluster::local::{Affliction, Errand, Members};
+use crate::cluster::local::{ExecRequest, Members, PodFaultRule};
 
 #[derive(Deserialize, Serialize)]
 pub enum Wish {
@@ -19,8 +19,8 @@ pub enum Wish {
     /// Hand over a socket that listens on the node's address, where pods can reach it.
     Listen,
     /// Hand over a socket, on which the outcome will come.
-    Run(Errand),
-    Afflict(Affliction),
+    Run(ExecRequest),
+    Afflict(PodFaultRule),
     Declare(Members),
     /// Count the faults of this namespace that have had no effect.
     Idle(String),
@@ -35,7 +35,7 @@ pub type Answer = (u8, Option<OwnedFd>);
 pub struct Granter {
     pub node: Ipv4Addr,
     pub faults: Faults,
-    pub errands: UnboundedSender<(Errand, UnixStream)>,
+    pub errands: UnboundedSender<(ExecRequest, UnixStream)>,
 }
 
 impl Granter {

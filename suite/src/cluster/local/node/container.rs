@@ -20,7 +20,7 @@ use super::{environment, volumes};
 use crate::cluster::NodePlan;
 use crate::cluster::local::plan::Image;
 use crate::cluster::local::runtime::{KILLED, Process, Spawner, Stream};
-use crate::cluster::local::{Ailment, host};
+use crate::cluster::local::{PodFault, host};
 
 /// A run of this length is forgiven its earlier crashes.
 const STEADY: Duration = Duration::from_secs(60);
@@ -175,15 +175,15 @@ impl Supervisor<'_> {
     }
 
     /// The ailments under which it does not run. A crash is the application's, so the pod still initializes.
-    fn fatal(&self) -> &'static [Ailment] {
-        if self.life().role == Role::Main { &[Ailment::Crash, Ailment::Vanish] } else { &[Ailment::Vanish] }
+    fn fatal(&self) -> &'static [PodFault] {
+        if self.life().role == Role::Main { &[PodFault::Crash, PodFault::Vanish] } else { &[PodFault::Vanish] }
     }
 
     /// Resolves when a fault kills it. A broken template that comes by an edit in place strikes only the next run.
     async fn struck(&self, running: &Container) {
         self.tenant.until_it_has(self.fatal(), true).await;
         if self.is_outdated(running) {
-            self.tenant.until_it_has(&[Ailment::Vanish], true).await;
+            self.tenant.until_it_has(&[PodFault::Vanish], true).await;
         }
     }
 
@@ -218,7 +218,7 @@ impl Supervisor<'_> {
     }
 
     async fn linger(&self) {
-        if self.life().is_running() && self.tenant.has(&[Ailment::StopSlowly]) {
+        if self.life().is_running() && self.tenant.has(&[PodFault::StopSlowly]) {
             let _ = tokio::time::timeout(LINGERING, self.tenant.grace()).await;
         }
     }
@@ -237,7 +237,7 @@ impl Supervisor<'_> {
     async fn prepare(&self) -> (Container, Run<'_>) {
         let mut pause = Duration::from_millis(20);
         loop {
-            self.tenant.until_it_has(&[Ailment::Vanish], false).await;
+            self.tenant.until_it_has(&[PodFault::Vanish], false).await;
             // An operator that replaces failed pods would otherwise do so faster than any kubelet starts them.
             if !self.restarts_after(KILLED) && self.tenant.has(self.fatal()) {
                 sleep(SYNC).await;

@@ -1,4 +1,4 @@
-//! Runs the harness's [`Errand`]s. Each has a socket for its answer, and ends when that is closed.
+//! Runs the harness's [`ExecRequest`]s. Each has a socket for its answer, and ends when that is closed.
 
 use std::io;
 use std::sync::Arc;
@@ -9,10 +9,10 @@ use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::Node;
 use crate::cluster::local::runtime::Stream;
-use crate::cluster::local::{Errand, Outcome};
+use crate::cluster::local::{ExecRequest, Outcome};
 use crate::process::read_at_most;
 
-pub type Errands = UnboundedReceiver<(Errand, std::os::unix::net::UnixStream)>;
+pub type Errands = UnboundedReceiver<(ExecRequest, std::os::unix::net::UnixStream)>;
 
 pub async fn serve(node: &Arc<Node>, mut errands: Errands) {
     while let Some((errand, socket)) = errands.recv().await {
@@ -30,7 +30,7 @@ pub async fn serve(node: &Arc<Node>, mut errands: Errands) {
     }
 }
 
-async fn run(node: &Node, errand: &Errand) -> io::Result<Outcome> {
+async fn run(node: &Node, errand: &ExecRequest) -> io::Result<Outcome> {
     let tenant =
         node.tenant(&errand.namespace, &errand.pod).ok_or_else(|| io::Error::other("the pod is not on the node"))?;
     let streams = [Stream::Null, Stream::Piped, Stream::Piped];

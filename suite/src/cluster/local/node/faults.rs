@@ -8,10 +8,10 @@ use kube::ResourceExt;
 use tokio::sync::watch;
 
 use super::pod::Tenant;
-use crate::cluster::local::{Affliction, Ailment, Members, Pods};
+use crate::cluster::local::{Members, PodFault, PodFaultRule, Pods};
 
 /// Each affliction, and whether it has had an effect.
-type Standing = Vec<(Affliction, AtomicBool)>;
+type Standing = Vec<(PodFaultRule, AtomicBool)>;
 
 #[derive(Clone, Default)]
 pub struct Faults {
@@ -24,7 +24,7 @@ impl Faults {
         self.members.lock().expect("no holder panics").push(members);
     }
 
-    pub fn add(&self, affliction: Affliction) {
+    pub fn add(&self, affliction: PodFaultRule) {
         self.standing.send_modify(|standing| standing.push((affliction, false.into())));
     }
 
@@ -77,9 +77,9 @@ impl Tenant {
     }
 
     /// Whether the pod has one of these ailments now. Whoever asks acts on it, so the fault counts as having struck.
-    pub fn has(&self, ailments: &[Ailment]) -> bool {
+    pub fn has(&self, ailments: &[PodFault]) -> bool {
         let standing = self.node.faults.standing.borrow();
-        let ours = standing.iter().filter(|(it, _)| it.namespace == self.namespace && ailments.contains(&it.ailment));
+        let ours = standing.iter().filter(|(it, _)| it.namespace == self.namespace && ailments.contains(&it.fault));
         ours.filter(|(it, _)| means(&it.pods, &self.pod()))
             .inspect(|(_, struck)| struck.store(true, Ordering::Relaxed))
             .count()
@@ -96,7 +96,7 @@ impl Tenant {
     }
 
     /// Resolves when the pod has one of these ailments, or, with `wanted` false, none.
-    pub async fn until_it_has(&self, ailments: &[Ailment], wanted: bool) {
+    pub async fn until_it_has(&self, ailments: &[PodFault], wanted: bool) {
         let (mut changes, mut object) = (self.node.faults.changes(), self.object.clone());
         while self.has(ailments) != wanted {
             // An edit in place can bring a broken template, or take it away.

@@ -17,7 +17,7 @@ use tokio::time::Instant;
 use super::container::{Instance, Supervisor};
 use super::status::Progress;
 use super::{Node, persist, volumes};
-use crate::cluster::local::Ailment;
+use crate::cluster::local::PodFault;
 use crate::cluster::local::host;
 use crate::cluster::local::network::Attachment;
 
@@ -126,12 +126,12 @@ impl Tenant {
             let _ = tokio::time::timeout(FIRST_REPORT, self.reaches(decided)).await;
             let mut faults = self.node.faults.changes();
             loop {
-                if self.has(&[Ailment::Vanish]) {
+                if self.has(&[PodFault::Vanish]) {
                     self.keep_silent().await;
                     written = Value::Null;
                 }
                 let (pod, mut now) = (object.borrow_and_update().clone(), progress.borrow_and_update().clone());
-                if self.has(&[Ailment::Unready]) {
+                if self.has(&[PodFault::Unready]) {
                     now.containers.iter_mut().for_each(|life| life.ready = false);
                 }
                 let status = now.status(&pod, self.network.address, self.node.network.node(), &written);
@@ -160,7 +160,7 @@ impl Tenant {
 
     /// Reports nothing until the pod is cured, but for what the control plane would write once it misses the node.
     async fn keep_silent(&self) {
-        let cured = || self.until_it_has(&[Ailment::Vanish], false);
+        let cured = || self.until_it_has(&[PodFault::Vanish], false);
         if tokio::time::timeout(NODE_GRACE, cured()).await.is_err() && !self.is_abandoned() {
             let unready = json!({"type": "Ready", "status": "False", "lastTransitionTime": super::status::now()});
             self.report(&self.pod(), &json!({"conditions": [unready]})).await;

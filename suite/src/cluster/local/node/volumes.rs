@@ -24,7 +24,7 @@ use super::launch::Error;
 use super::pod::{self, Tenant};
 use super::status::now;
 use super::{object, storage};
-use crate::cluster::local::Ailment;
+use crate::cluster::local::PodFault;
 use crate::cluster::local::isolation::Mount;
 
 /// How long a mounted ConfigMap or Secret lags behind. Under a kubelet it is a minute or more.
@@ -57,7 +57,7 @@ pub async fn mount_all(tenant: &Tenant) {
         }
         sleep(pause).await;
         pause = (pause * 2).min(SYNC);
-        tenant.until_it_has(&[Ailment::Vanish], false).await;
+        tenant.until_it_has(&[PodFault::Vanish], false).await;
     }
 }
 

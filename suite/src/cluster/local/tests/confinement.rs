@@ -2,14 +2,14 @@
 
 use std::fs;
 
-use super::super::{Affliction, Ailment, Pods};
+use super::super::{PodFault, PodFaultRule, Pods};
 use super::*;
 
-pub async fn scenarios(bench: &Bench) {
+pub async fn scenarios(bench: &CaseEnv) {
     tokio::join!(a_pod_changes_only_its_own_files_and_processes(bench), a_fault_kills_the_whole_container(bench));
 }
 
-async fn a_pod_changes_only_its_own_files_and_processes(bench: &Bench) {
+async fn a_pod_changes_only_its_own_files_and_processes(bench: &CaseEnv) {
     // Beside the test's program, where an isolated pod can see it too.
     let folder = tempfile::tempdir_in(std::env::current_exe().unwrap().parent().unwrap()).unwrap();
     let file = folder.path().join("file");
@@ -33,7 +33,7 @@ async fn a_pod_changes_only_its_own_files_and_processes(bench: &Bench) {
     bench.output("careless", "touch /disk/file $HOME/file && mktemp && ! touch /sealed/file").await;
 }
 
-async fn a_fault_kills_the_whole_container(bench: &Bench) {
+async fn a_fault_kills_the_whole_container(bench: &CaseEnv) {
     let script = "setsid sh -c 'exec 3>/disk/held; flock 3; touch /disk/up; exec sleep 1000' & wait";
     let mounts = json!([{"name": "disk", "mountPath": "/disk"}]);
     let probe = json!({"exec": {"command": ["test", "-e", "/disk/up"]}});
@@ -48,7 +48,7 @@ async fn a_fault_kills_the_whole_container(bench: &Bench) {
     let is_locked = async || bench.exec("watcher", "flock -n /disk/held true", b"").await.status["status"] != "Success";
     assert!(is_locked().await);
     let pods = Pods::Named(vec!["forking".into()]);
-    bench.local.afflict(Affliction { namespace: "default".into(), pods, ailment: Ailment::Crash }).unwrap();
+    bench.local.inject_pod_fault(PodFaultRule { namespace: "default".into(), pods, fault: PodFault::Crash }).unwrap();
     bench.pod("forking", "killed", |pod| condition(pod, "Ready") == "False").await;
     assert!(!is_locked().await);
 }

@@ -15,7 +15,7 @@ async fn an_isolated_cluster_is_an_ordinary_one_with_no_way_out() {
     let kubectl = programs::tool(Tool::Kubectl).await.unwrap();
     let mut request = request(true);
     request.node.images.extend([server_image().await, image(json!({"match": "kubectl", "command": [kubectl]}))]);
-    let bench = Bench::start(&request).await;
+    let bench = CaseEnv::start(&request).await;
     bench.apply("v1", "Pod", "client", json!({"spec": {"containers": [shell("main", IDLE, json!({}))]}})).await;
     bench.ready("client").await;
     tokio::join!(
@@ -31,7 +31,7 @@ fn get(host: &str, port: u16) -> String {
     format!(r#"bash -c 'exec 3<>/dev/tcp/{host}/{port} && printf "GET /version HTTP/1.0\r\n\r\n" >&3 && cat <&3'"#)
 }
 
-async fn services_and_names_lead_to_pods(bench: &Bench) {
+async fn services_and_names_lead_to_pods(bench: &CaseEnv) {
     let selector = json!({"app": "web"});
     bench
         .apply(
@@ -61,7 +61,7 @@ async fn services_and_names_lead_to_pods(bench: &Bench) {
     assert!(String::from_utf8_lossy(&outcome.stdout).contains("etcdserver"), "{outcome:?}");
 }
 
-async fn webhooks_are_called_through_their_service(bench: &Bench) {
+async fn webhooks_are_called_through_their_service(bench: &CaseEnv) {
     let tls = rcgen::generate_simple_self_signed(["hook.default.svc".to_owned()]).unwrap();
     let files = json!({"crt": tls.cert.pem(), "key": tls.signing_key.serialize_pem()});
     bench.apply("v1", "Secret", "hook", json!({"stringData": files})).await;
@@ -88,7 +88,7 @@ async fn webhooks_are_called_through_their_service(bench: &Bench) {
         .await;
 }
 
-async fn pods_and_commands_have_an_identity(bench: &Bench, kubectl: &Path) {
+async fn pods_and_commands_have_an_identity(bench: &CaseEnv, kubectl: &Path) {
     let whoami = ["auth", "whoami", "--output=jsonpath={.status.userInfo.username}"];
     let spec =
         json!({"restartPolicy": "OnFailure", "containers": [{"name": "main", "image": "kubectl", "args": whoami}]});
@@ -107,7 +107,7 @@ async fn pods_and_commands_have_an_identity(bench: &Bench, kubectl: &Path) {
     assert_eq!(String::from_utf8_lossy(&outcome.stdout), user, "{outcome:?}");
 }
 
-async fn the_machine_is_out_of_reach(bench: &Bench) {
+async fn the_machine_is_out_of_reach(bench: &CaseEnv) {
     let outside = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let script = format!("exec 3<>/dev/tcp/127.0.0.1/{}", outside.local_addr().unwrap().port());
     let outcome = bench.local.command(Path::new("bash")).args(["-c", &script]).output().await.unwrap();

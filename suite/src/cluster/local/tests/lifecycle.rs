@@ -2,10 +2,10 @@
 
 use kube::api::DeleteParams;
 
-use super::super::{Affliction, Ailment, NodePlan, Pods};
+use super::super::{NodePlan, PodFault, PodFaultRule, Pods};
 use super::*;
 
-pub async fn scenarios(bench: &Bench, can_resize: bool) {
+pub async fn scenarios(bench: &CaseEnv, can_resize: bool) {
     tokio::join!(
         a_simulated_pod_waits_for_its_configuration(bench),
         a_new_image_restarts_the_container(bench),
@@ -31,7 +31,7 @@ fn simulated(more: Value) -> Value {
     container
 }
 
-async fn a_simulated_pod_waits_for_its_configuration(bench: &Bench) {
+async fn a_simulated_pod_waits_for_its_configuration(bench: &CaseEnv) {
     let container = simulated(json!({
         "volumeMounts": [{"name": "needed", "mountPath": "/a"}, {"name": "optional", "mountPath": "/b"}],
         "envFrom": [{"secretRef": {"name": "late"}}, {"configMapRef": {"name": "never", "optional": true}}],
@@ -60,7 +60,7 @@ async fn a_simulated_pod_waits_for_its_configuration(bench: &Bench) {
     bench.ready("needy").await;
 }
 
-async fn a_new_image_restarts_the_container(bench: &Bench) {
+async fn a_new_image_restarts_the_container(bench: &CaseEnv) {
     let container = simulated(json!({"args": [format!("touch up; {IDLE}")]}));
     bench.apply("v1", "Pod", "updated", json!({"spec": {"restartPolicy": "Never", "containers": [container]}})).await;
     bench.ready("updated").await;
@@ -77,7 +77,7 @@ async fn a_new_image_restarts_the_container(bench: &Bench) {
     }
 }
 
-async fn a_resize_shows_in_the_status(bench: &Bench) {
+async fn a_resize_shows_in_the_status(bench: &CaseEnv) {
     let policy = json!([{"resourceName": "memory", "restartPolicy": "RestartContainer"}]);
     let container =
         simulated(json!({"resizePolicy": policy, "resources": {"requests": {"cpu": "1", "memory": "1Gi"}}}));
@@ -92,9 +92,9 @@ async fn a_resize_shows_in_the_status(bench: &Bench) {
     }
 }
 
-async fn a_crash_is_a_crash_loop(bench: &Bench) {
+async fn a_crash_is_a_crash_loop(bench: &CaseEnv) {
     let pods = Pods::Called("doomed".into());
-    bench.local.afflict(Affliction { namespace: "default".into(), pods, ailment: Ailment::Crash }).unwrap();
+    bench.local.inject_pod_fault(PodFaultRule { namespace: "default".into(), pods, fault: PodFault::Crash }).unwrap();
     let mut spec =
         json!({"initContainers": [shell("init", "true", json!({}))], "containers": [shell("main", IDLE, json!({}))]});
     bench.apply("v1", "Pod", "doomed", json!({"spec": spec})).await;
@@ -110,7 +110,7 @@ async fn a_crash_is_a_crash_loop(bench: &Bench) {
     assert!(main(&bench.ready("doomed").await)["containerID"].as_str().unwrap().ends_with("-crashes-0"));
 }
 
-async fn a_simulated_pod_runs_unless_it_is_a_jobs(bench: &Bench) {
+async fn a_simulated_pod_runs_unless_it_is_a_jobs(bench: &CaseEnv) {
     let spec = json!({"restartPolicy": "OnFailure", "containers": [simulated(json!({}))]});
     bench.apply("v1", "Pod", "member", json!({"spec": spec})).await;
     let jobs = bench.apply("batch/v1", "Job", "task", json!({"spec": {"template": {"spec": spec}}})).await;
@@ -121,7 +121,7 @@ async fn a_simulated_pod_runs_unless_it_is_a_jobs(bench: &Bench) {
     bench.ready("member").await;
 }
 
-async fn a_pod_that_is_deleted_by_force_is_asked_to_stop(bench: &Bench) {
+async fn a_pod_that_is_deleted_by_force_is_asked_to_stop(bench: &CaseEnv) {
     let script = "trap 'echo asked > /disk/note; exit' TERM; touch up; sleep 1000 & wait";
     let more = json!({
         "volumeMounts": [{"name": "disk", "mountPath": "/disk"}],
@@ -139,7 +139,7 @@ async fn a_pod_that_is_deleted_by_force_is_asked_to_stop(bench: &Bench) {
     eventually("its predecessor's last words", async || (note().await == "asked\n").then_some(())).await;
 }
 
-async fn a_sub_path_is_never_updated(bench: &Bench) {
+async fn a_sub_path_is_never_updated(bench: &CaseEnv) {
     let mounts =
         json!([{"name": "conf", "mountPath": "/conf"}, {"name": "conf", "mountPath": "/one", "subPath": "size"}]);
     let container = shell("main", IDLE, json!({"volumeMounts": mounts}));

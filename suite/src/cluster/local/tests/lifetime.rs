@@ -26,8 +26,8 @@ fn process(folder: &Path, program: &str) -> Option<Pid> {
 }
 
 /// A cluster with a pod that has put a process outside its own group, and the cluster's folder.
-async fn busy_cluster(request: &Request) -> (Bench, PathBuf) {
-    let bench = Bench::start(request).await;
+async fn busy_cluster(request: &Request) -> (CaseEnv, PathBuf) {
+    let bench = CaseEnv::start(request).await;
     let folder = bench.local.kubeconfig().parent().unwrap().to_owned();
     let mark = json!({"env": [{"name": "CLUSTER", "value": folder}]});
     let container = shell("main", "mkdir -p locked/in; chmod 0 locked; setsid sleep 1000 & wait", mark);
@@ -53,7 +53,7 @@ async fn a_lost_control_plane_is_named_and_cleared_away(#[values(false, true)] i
 
 #[tokio::test]
 async fn strangers_are_refused() {
-    let bench = Bench::start(&request(false)).await;
+    let bench = CaseEnv::start(&request(false)).await;
     let node = bench.api("v1", "Node").await.get("shakedown").await.unwrap().data["status"].take();
     let (address, port) =
         (node["addresses"][0]["address"].as_str().unwrap(), &node["daemonEndpoints"]["kubeletEndpoint"]["Port"]);
@@ -71,7 +71,7 @@ async fn strangers_are_refused() {
 
 #[tokio::test]
 async fn a_kept_cluster_stays_until_its_command_is_run() {
-    let (Bench { local, pods, .. }, folder) = busy_cluster(&Request { keep: true, ..request(false) }).await;
+    let (CaseEnv { local, pods, .. }, folder) = busy_cluster(&Request { keep: true, ..request(false) }).await;
     let advice = local.stop().await.unwrap().unwrap();
     drop(local);
     let survivor = pods.get("daemon").await;

@@ -82,7 +82,7 @@ async fn eventually<T>(what: &str, mut look: impl AsyncFnMut() -> Option<T>) -> 
     seen.await.unwrap_or_else(|_| panic!("never saw {what}"))
 }
 
-struct Bench {
+struct CaseEnv {
     local: Local,
     client: Client,
     pods: Api<Pod>,
@@ -95,7 +95,7 @@ struct Ran {
     status: Value,
 }
 
-impl Bench {
+impl CaseEnv {
     async fn start(request: &Request) -> Self {
         let began = std::time::Instant::now();
         let local = Local::start(request, &MultiProgress::new()).await.unwrap_or_else(|error| panic!("{error}"));

@@ -33,7 +33,7 @@ async fn scenarios(version: Option<&str>, isolated: bool) {
         Request { kubernetes_version: version.map(str::to_owned), crds: vec![crd()], ..request(isolated) };
     request.node.images.push(server_image().await);
     request.node.images.push(image(json!({"match": "partly", "container": "main", "command": ["sh", "-c"]})));
-    let bench = Bench::start(&request).await;
+    let bench = CaseEnv::start(&request).await;
     tokio::join!(
         volumes_outlive_pods(&bench),
         configuration_reaches_the_process(&bench),
@@ -64,7 +64,7 @@ fn crd() -> Value {
     })
 }
 
-async fn volumes_outlive_pods(bench: &Bench) {
+async fn volumes_outlive_pods(bench: &CaseEnv) {
     let container = shell(
         "main",
         &format!("echo $HOSTNAME >> /data/starts; {IDLE}"),
@@ -105,7 +105,7 @@ async fn volumes_outlive_pods(bench: &Bench) {
     assert!(!Path::new(&folder).exists());
 }
 
-async fn configuration_reaches_the_process(bench: &Bench) {
+async fn configuration_reaches_the_process(bench: &CaseEnv) {
     let scratch = json!({"name": "scratch", "mountPath": "/scratch"});
     let main = shell(
         "main",
@@ -150,7 +150,7 @@ async fn configuration_reaches_the_process(bench: &Bench) {
     assert_eq!(review.data["status"]["user"]["username"], "system:serviceaccount:default:default");
 }
 
-async fn exec_carries_streams_and_exit_codes(bench: &Bench) {
+async fn exec_carries_streams_and_exit_codes(bench: &CaseEnv) {
     bench.apply("v1", "Pod", "idle", json!({"spec": {"containers": [shell("main", IDLE, json!({}))]}})).await;
     bench.ready("idle").await;
     let ran = bench.exec("idle", "echo out; echo err >&2; exit 3", b"").await;
@@ -166,7 +166,7 @@ async fn exec_carries_streams_and_exit_codes(bench: &Bench) {
     assert_eq!(running.status["details"]["causes"][0]["message"], "137");
 }
 
-async fn probes_share_a_shell_while_its_pod_lasts(bench: &Bench) {
+async fn probes_share_a_shell_while_its_pod_lasts(bench: &CaseEnv) {
     bench.apply("v1", "Pod", "asked", json!({"spec": {"containers": [shell("main", IDLE, json!({}))]}})).await;
     bench.ready("asked").await;
     let place = crate::probe::Place { pod: "asked".into(), uid: "one".into(), container: "main".into() };
@@ -185,7 +185,7 @@ async fn probes_share_a_shell_while_its_pod_lasts(bench: &Bench) {
     assert_eq!(parent(&place).await, None);
 }
 
-async fn crashes_restart_and_keep_their_log(bench: &Bench) {
+async fn crashes_restart_and_keep_their_log(bench: &CaseEnv) {
     let script = format!("test -e /kept/crashed || {{ touch /kept/crashed; echo first; exit 7; }}; seq 3; {IDLE}");
     let container = shell("main", &script, json!({"volumeMounts": [{"name": "kept", "mountPath": "/kept"}]}));
     let spec = json!({"containers": [container], "volumes": [{"name": "kept", "emptyDir": {}}]});
@@ -200,14 +200,14 @@ async fn crashes_restart_and_keep_their_log(bench: &Bench) {
     eventually("the log's tail", async || (log(tail.clone()).await == "2\n3\n").then_some(())).await;
 }
 
-async fn a_failed_liveness_probe_restarts(bench: &Bench) {
+async fn a_failed_liveness_probe_restarts(bench: &CaseEnv) {
     let probe = json!({"livenessProbe": {"exec": {"command": ["false"]}, "periodSeconds": 1, "failureThreshold": 1}});
     bench.apply("v1", "Pod", "sick", json!({"spec": {"containers": [shell("main", IDLE, probe)]}})).await;
     let cause = |pod: &Value| pod["status"]["containerStatuses"][0]["lastState"]["terminated"]["message"].clone();
     bench.pod("sick", "restarted", |pod| cause(pod) == "the liveness probe failed").await;
 }
 
-async fn stopping_is_polite_then_firm(bench: &Bench) {
+async fn stopping_is_polite_then_firm(bench: &CaseEnv) {
     let script = "trap 'cat hook; echo term' TERM; touch up; while :; do sleep 1000 & wait; done";
     let container = shell(
         "main",
@@ -227,7 +227,7 @@ async fn stopping_is_polite_then_firm(bench: &Bench) {
     assert_eq!(log, "preStop\nterm\n");
 }
 
-async fn ports_are_forwarded(bench: &Bench, has_grpc_probes: bool) {
+async fn ports_are_forwarded(bench: &CaseEnv, has_grpc_probes: bool) {
     let mut container = server("http://$(IP):2379", &[]);
     if has_grpc_probes {
         container["startupProbe"] = json!({"grpc": {"port": 2379}, "failureThreshold": 30});
@@ -244,7 +244,7 @@ async fn ports_are_forwarded(bench: &Bench, has_grpc_probes: bool) {
     assert!(forwarder.take_error(2381).unwrap().await.unwrap().contains("cannot reach port 2381"));
 }
 
-async fn jobs_finish(bench: &Bench) {
+async fn jobs_finish(bench: &CaseEnv) {
     for (name, script, count) in [("good", "true", "succeeded"), ("bad", "false", "failed")] {
         let pod = json!({"restartPolicy": "Never", "containers": [shell("main", script, json!({}))]});
         let jobs =
@@ -253,7 +253,7 @@ async fn jobs_finish(bench: &Bench) {
     }
 }
 
-async fn simulated_pods_obey_readiness_gates(bench: &Bench) {
+async fn simulated_pods_obey_readiness_gates(bench: &CaseEnv) {
     let spec =
         json!({"containers": [{"name": "main", "image": "other"}], "readinessGates": [{"conditionType": "gate"}]});
     bench.apply("v1", "Pod", "gated", json!({"spec": spec})).await;
@@ -268,7 +268,7 @@ async fn simulated_pods_obey_readiness_gates(bench: &Bench) {
     bench.delete("gated").await;
 }
 
-async fn custom_owners_are_collected(bench: &Bench) {
+async fn custom_owners_are_collected(bench: &CaseEnv) {
     let things = bench.apply("example.org/v1", "Thing", "owner", json!({})).await;
     let uid = things.get("owner").await.unwrap().uid();
     let owner = json!({"apiVersion": "example.org/v1", "kind": "Thing", "name": "owner", "uid": uid});
@@ -277,7 +277,7 @@ async fn custom_owners_are_collected(bench: &Bench) {
     eventually("the dependent gone", async || maps.get_opt("owned").await.unwrap().is_none().then_some(())).await;
 }
 
-async fn pods_that_shun_each_other_get_a_node_each(bench: &Bench) {
+async fn pods_that_shun_each_other_get_a_node_each(bench: &CaseEnv) {
     let labels = json!({"app": "loner"});
     let rule = json!({"labelSelector": {"matchLabels": labels}, "topologyKey": "kubernetes.io/hostname"});
     let env = json!({"env": [{"name": "NODE", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}]});
@@ -296,7 +296,7 @@ async fn pods_that_shun_each_other_get_a_node_each(bench: &Bench) {
     }
 }
 
-async fn a_mapping_can_be_for_one_container(bench: &Bench) {
+async fn a_mapping_can_be_for_one_container(bench: &CaseEnv) {
     let partly = |name, script| shell(name, script, json!({"image": "partly"}));
     let spec = json!({"initContainers": [partly("setup", "exit 1")], "containers": [partly("main", IDLE)]});
     bench.apply("v1", "Pod", "partly", json!({"spec": spec})).await;

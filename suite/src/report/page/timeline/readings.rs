@@ -7,11 +7,11 @@ use indexmap::IndexSet;
 use super::chart::{Look, Mark, Shape};
 use super::wording::count;
 use crate::checks::means;
-use crate::history::{Found, Share, State};
+use crate::history::{ListedMember, ShardRole, State};
 use crate::profile::Role;
 
 /// The members, beside the pods that should be among them.
-pub fn members(state: &State, answer: &Result<Vec<Found>, String>) -> Mark {
+pub fn members(state: &State, answer: &Result<Vec<ListedMember>, String>) -> Mark {
     let found = match answer {
         Ok(found) => found,
         Err(error) => return failure(error),
@@ -48,7 +48,7 @@ pub fn keys(written: &IndexSet<String>, answer: &Result<Vec<String>, String>) ->
 }
 
 /// Who takes writes.
-pub fn leaders(answer: &Result<Vec<Share>, String>) -> Mark {
+pub fn leaders(answer: &Result<Vec<ShardRole>, String>) -> Mark {
     let shares = match answer {
         Ok(shares) => shares,
         Err(error) => return failure(error),

@@ -83,7 +83,7 @@ impl Survey {
         let mark = match event {
             Event::Changed(object) | Event::Gone(object) => {
                 let gone = matches!(event, Event::Gone(_));
-                let Detail::Notice { about, warning, text } = &object.detail else {
+                let Detail::KubeEvent { about, warning, text } = &object.detail else {
                     return Some(self.version(state, object, gone));
                 };
                 let shape = if *warning { Shape::Warning } else { Shape::Minor };
@@ -95,7 +95,7 @@ impl Survey {
                 cited
                     .then(|| told(lane, Shape::Minor, format!("{} was {}", deletion.name, wording::blame(deletion))))?
             }
-            Event::Drained { .. } => cited
+            Event::WatchesSynced { .. } => cited
                 .then(|| told(CASE, Shape::Minor, "every watch had caught up, so the order above is certain".into()))?,
             Event::Step { index, targets } => {
                 let step = state.script.steps.get(*index);
@@ -130,7 +130,7 @@ impl Survey {
             Event::Nudged => told(CASE, Shape::Minor, "nudged the operator".into()),
             Event::OperatorExited { how } => told(CASE, Shape::Warning, format!("the operator's process ended: {how}")),
             Event::Settled => told(CASE, Shape::Reading, "settled: the wanted topology was reached and held".into()),
-            Event::Stalled { millis } => told(
+            Event::Stalled { millis, .. } => told(
                 CASE,
                 Shape::Warning,
                 format!("gave up, as nothing had moved for {:.1} s", *millis as f64 / 1000.0),
@@ -138,7 +138,7 @@ impl Survey {
             Event::Refused { how } => told(CASE, Shape::Warning, format!("the operator refused the change: {how}")),
             Event::Declined { how } => told(CASE, Shape::Warning, format!("the operator declined the workload: {how}")),
             Event::Skipped { why } => told(CASE, Shape::Warning, format!("skipped: {why}")),
-            Event::Trouble { why } => told(CASE, Shape::Warning, format!("trouble: {why}")),
+            Event::Trouble { why } | Event::StepFailed { why } => told(CASE, Shape::Warning, format!("trouble: {why}")),
             Event::Finished => told(CASE, Shape::Reading, "every step is done".into()),
         };
         Some(Draft { mark, old: None, new: None })

@@ -21,7 +21,7 @@ pub fn tie(survey: &mut Survey, history: &History) {
     }
     let drains: Vec<_> = (history.entries.iter().enumerate())
         .filter_map(
-            |(index, entry)| if let Event::Drained { since } = entry.event { Some((since, index)) } else { None },
+            |(index, entry)| if let Event::WatchesSynced { since } = entry.event { Some((since, index)) } else { None },
         )
         .collect();
     for (mark, object) in versions() {

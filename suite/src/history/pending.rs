@@ -2,15 +2,15 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::portrait::Sitting;
+use super::snapshot::SettledObjects;
 use super::state::hash;
 use super::{Object, State, Tracked};
-use crate::case::{Action, Course, Edit, Patients};
+use crate::case::{Action, Edit, Lifecycle, TemplateEdit};
 use crate::profile::Change;
 
 /// What the steps have asked for since the resource last settled. An operator may be acting on any of it.
 #[derive(Clone, Debug, Default)]
-pub struct Epoch {
+pub struct PendingChanges {
     /// The smallest and the largest size of each group.
     pub low: Vec<u32>,
     pub high: Vec<u32>,
@@ -31,7 +31,7 @@ pub struct Epoch {
     pub neighbourly: bool,
 }
 
-impl Epoch {
+impl PendingChanges {
     pub(super) fn at(sizes: &[u32], lapsed: bool) -> Self {
         Self { low: sizes.to_vec(), high: sizes.to_vec(), lapsed, ..Self::default() }
     }
@@ -111,76 +111,76 @@ impl State {
         let step = script.steps.get(index).filter(|step| step.sizes.len() == self.sizes.len())?;
         (self.step, self.step_entry) = (Some(index), entry);
         self.targets.extend(targets.iter().map(|uid| (uid.clone(), (index, entry))));
-        let action = &step.action;
+        let (action, effects) = (&step.action, step.action.effects());
+        match effects.lifecycle {
+            Some(Lifecycle::Create) => self.created = entry,
+            Some(Lifecycle::Delete) => self.delete_resource(),
+            Some(Lifecycle::Recreate) => (self.deleted, self.older_view) = (None, self.view),
+            None => {}
+        }
         match action {
-            Action::Create { .. } => self.created = entry,
-            Action::Portray => self.sittings.push(Sitting::of(self)),
+            Action::Snapshot => self.snapshots.push(SettledObjects::of(self)),
             Action::Edit(edit) => self.edit(edit),
             Action::Disown { .. } => self.before_disowning = self.resource().map(|resource| resource.now.clone()),
-            Action::Run { .. } => self.epoch.opaque = true,
-            Action::DeletePods { .. } | Action::OnPods { patients: Patients::All, .. } if action.strikes_members() => {
-                self.epoch.disturbed.extend(0..self.sizes.len());
-            }
-            Action::DeleteResource { .. } => {
-                let claims = self.claims();
-                let members = self.objects().filter(|pod| pod.group.is_some()).filter_map(|pod| pod.pod());
-                let names = members.flat_map(|pod| &pod.claims);
-                let claims = names.filter_map(|name| Some(claims.get(name.as_str())?.uid.clone())).collect();
-                let resource = self.resource().cloned();
-                self.deleted =
-                    resource.map(|resource| Deleted { uid: resource.uid.clone(), born: resource.born, entry, claims });
-                (self.roster, self.template, self.old_volumes) = Default::default();
-            }
-            Action::Recreate { .. } => (self.deleted, self.older_view) = (None, self.view),
             Action::DeleteChildren => self.lose_secrets(targets),
             Action::KeepWriting => self.writing = true,
-            Action::Heal => self.ailing.clear(),
             Action::BreakNeighbour | Action::DeleteNeighbour => {
                 self.neighbour_broken = matches!(action, Action::BreakNeighbour)
             }
             _ => {}
         }
-        if action.strikes_members() {
-            self.epoch.disturbed.extend(action.group());
-            let struck = targets.iter().filter(|_| matches!(action, Action::OnPods { .. }));
-            let names: Vec<_> = struck.filter_map(|uid| Some(self.known(uid)?.name.clone())).collect();
-            self.ailing.extend(names);
+        if effects.takes_members_down {
+            self.pending.disturbed.extend(effects.group().map_or(0..self.sizes.len(), |group| group..group + 1));
         }
-        self.epoch.lapsed |= !self.runs();
-        self.epoch.benign |= action.is_benign();
-        self.epoch.neighbourly |=
-            matches!(action, Action::CreateNeighbour { .. } | Action::BreakNeighbour | Action::DeleteNeighbour);
+        if effects.keeps_them_down {
+            let names: Vec<_> = targets.iter().filter_map(|uid| Some(self.known(uid)?.name.clone())).collect();
+            self.kept_down.extend(names);
+        }
+        if effects.heals {
+            self.kept_down.clear();
+        }
+        self.pending.lapsed |= !self.runs();
+        self.pending.opaque |= effects.opaque;
+        self.pending.benign |= effects.spares_pods;
+        self.pending.neighbourly |= effects.acts_on_neighbour;
         if !self.excused {
             self.sizes.clone_from(&step.sizes);
         }
         for (group, size) in self.sizes.iter().enumerate() {
-            self.epoch.low[group] = self.epoch.low[group].min(*size);
-            self.epoch.high[group] = self.epoch.high[group].max(*size);
+            self.pending.low[group] = self.pending.low[group].min(*size);
+            self.pending.high[group] = self.pending.high[group].max(*size);
         }
         self.seen.clear();
         self.unsettle();
         Some(0)
     }
 
+    fn delete_resource(&mut self) {
+        let (entry, claims) = (self.len - 1, self.claims());
+        let members = self.objects().filter(|pod| pod.group.is_some()).filter_map(|pod| pod.pod());
+        let names = members.flat_map(|pod| &pod.claims);
+        let claims = names.filter_map(|name| Some(claims.get(name.as_str())?.uid.clone())).collect();
+        self.deleted = self.resource().map(|it| Deleted { uid: it.uid.clone(), born: it.born, entry, claims });
+        (self.roster, self.template, self.old_volumes) = Default::default();
+    }
+
     fn edit(&mut self, edit: &Edit) {
         let entry = self.len - 1;
         let earlier = self.last_edit.replace((entry, self.sizes.clone(), self.template.clone()));
-        (self.epoch.edited, self.older_view) = (true, self.view);
+        (self.pending.edited, self.older_view) = (true, self.view);
         match edit.change {
-            Change::Patch => self.epoch.opaque = true,
             Change::Metadata => _ = self.relabelled.get_or_insert(entry),
             Change::Stop | Change::Resume => self.stopped = edit.change == Change::Stop,
             Change::Storage => {
                 let pods = (0..self.sizes.len()).flat_map(|group| self.pods(group));
                 let volumes: Vec<_> = pods.map(|pod| (pod.group, self.capacities(pod))).collect();
                 self.old_volumes.extend(volumes);
-                self.epoch.expanding = true;
+                self.pending.expanding = true;
             }
             _ => {}
         }
-        if edit.course == Course::Reverted {
-            // Whether the operator returns to the old pods or makes others is its own choice.
-            (self.epoch.opaque, self.epoch.rollouts) = (true, self.epoch.rollouts + 1);
+        if edit.template == TemplateEdit::Reverted {
+            self.pending.rollouts += 1;
             self.revoked = self.template.take().map(|broken| broken.revision);
             self.template =
                 earlier.and_then(|(_, _, template)| template).filter(|it| Some(&it.revision) != self.revoked.as_ref());
@@ -189,7 +189,7 @@ impl State {
             let patches = edit.patches.iter().map(|patch| patch.body.to_string()).collect();
             self.template =
                 Some(Template { revision, entry, patches, renewed: HashSet::new(), marked: HashMap::new() });
-            self.epoch.rollouts += 1;
+            self.pending.rollouts += 1;
         }
     }
 

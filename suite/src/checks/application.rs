@@ -54,11 +54,11 @@ impl Ailments {
     fn sick_application(&self, state: &State) -> Option<String> {
         // A real application may fail because members were taken from it, or because of a new configuration.
         let all_stay = self.settled.iter().all(|(uid, _)| state.live(uid).is_some_and(|pod| !pod.terminating));
-        let unchanged = state.epoch.rollouts == 0 && !state.epoch.opaque;
-        let left_alone = all_stay && unchanged && state.epoch.disturbed.is_empty() && !state.epoch.lapsed;
+        let unchanged = state.pending.rollouts == 0 && !state.pending.opaque;
+        let left_alone = all_stay && unchanged && state.pending.disturbed.is_empty() && !state.pending.lapsed;
         let stood_in = state.objects().filter_map(|it| it.pod()).any(|pod| pod.stand_in_exits.is_some());
         let mute = state.members.as_ref().and_then(|(_, answer)| answer.as_ref().err());
-        let mute = mute.filter(|_| state.controlled && (left_alone || stood_in));
+        let mute = mute.filter(|_| state.baseline_settled && (left_alone || stood_in));
         // That a member which stayed has crashed, and is not merely unready, is not known to come of the others' leaving.
         let down = self.settled.iter().find_map(|(uid, before)| {
             let pod = state.live(uid).filter(|pod| !pod.terminating)?;
@@ -93,7 +93,7 @@ fn new_password(state: &State) -> Option<String> {
 
 fn unready_stand_in(state: &State) -> Option<String> {
     let unready = |pod: &Pod| pod.stand_in_exits.is_some() && !pod.containers_ready && !pod.finished;
-    let pod = state.objects().find(|it| !it.terminating && !state.ails(it) && it.pod().is_some_and(unready))?;
+    let pod = state.objects().find(|it| !it.terminating && !state.is_kept_down(it) && it.pod().is_some_and(unready))?;
     Some(format!("the stand-in in {} is not ready\n  cure: repair it; see the log of that pod", pod.now))
 }
 

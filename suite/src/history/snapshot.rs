@@ -22,7 +22,7 @@ static BOOKKEEPING: LazyLock<Regex> = LazyLock::new(|| {
 
 /// The objects of a settled resource.
 #[derive(Clone, Debug)]
-pub struct Sitting {
+pub struct SettledObjects {
     /// Each with the name of its group, if it has one.
     objects: Vec<(Option<String>, Arc<Object>)>,
     /// The name of each workload and of each pod that has none, and that of its group.
@@ -32,7 +32,7 @@ pub struct Sitting {
     entry: usize,
 }
 
-impl Sitting {
+impl SettledObjects {
     pub(super) fn of(state: &State) -> Self {
         let (mut objects, mut names, claims) = (Vec::new(), Vec::new(), state.claims());
         let mut serials = Vec::new();
@@ -56,24 +56,24 @@ impl Sitting {
 }
 
 /// The values of each field. Its name starts with the object's, and the members of a group count as one object.
-pub struct Portrait {
+pub struct Snapshot {
     fields: BTreeMap<String, BTreeSet<String>>,
     serials: Vec<BTreeSet<String>>,
     /// The entry at which it was taken.
     pub entry: usize,
 }
 
-impl Portrait {
+impl Snapshot {
     /// One for each sitting so far. A rollout may rename a workload, so any name that one has had stands for its group.
     pub fn all(state: &State) -> Vec<Self> {
-        let mut aliases: Vec<_> = state.sittings.iter().flat_map(|sitting| &sitting.workloads).collect();
+        let mut aliases: Vec<_> = state.snapshots.iter().flat_map(|sitting| &sitting.workloads).collect();
         aliases.sort_by_key(|(name, _)| std::cmp::Reverse(name.len()));
         let remembered = |field: &str| state.script.promises.remembers.as_ref().is_some_and(|it| it.is_match(field));
         let given: String = (state.script.actions())
             .filter(|action| matches!(action, Action::Create { .. } | Action::Edit(_)))
             .map(|action| serde_json::json!(action).to_string().replace("~1", "/"))
             .collect();
-        let paint = |sitting: &Sitting| {
+        let paint = |sitting: &SettledObjects| {
             let mut painter = Painter { fields: BTreeMap::new(), aliases: &aliases, given: &given };
             for (group, object) in &sitting.objects {
                 let title = group.as_ref().map(|group| format!("{} of group {group}", object.kind));
@@ -82,7 +82,7 @@ impl Portrait {
             painter.fields.retain(|field, _| !remembered(field));
             Self { fields: painter.fields, serials: sitting.serials.clone(), entry: sitting.entry }
         };
-        state.sittings.iter().map(paint).collect()
+        state.snapshots.iter().map(paint).collect()
     }
 
     /// The fields that are not the same in both.

@@ -1,20 +1,22 @@
-//! Faults, spelt the same way in a case file and in a script.
+//! `onRequest` and `sweep`: faults in the operator's requests.
 
-use std::collections::BTreeSet;
 use std::fmt;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::input::Duration;
+use crate::case::order::Order;
+use crate::case::plan::{Plan, Planner};
+use crate::case::{Action, Effects};
+use crate::input::Error;
 
-/// Something that befalls one of the operator's requests. It must fire before the next `settle` ends.
+/// A fault for one of the operator's requests. It must fire before the next `settle` ends.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct OnRequest {
     /// What happens.
     #[serde(rename = "do")]
-    pub mishap: Mishap,
+    pub fault: RequestFault,
     /// Which requests count. Those for Leases and Events never do.
     #[serde(default)]
     pub verb: Verb,
@@ -36,10 +38,10 @@ fn first() -> std::num::NonZeroU32 {
     std::num::NonZeroU32::MIN
 }
 
-/// What befalls a request.
+/// What happens to a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-pub enum Mishap {
+pub enum RequestFault {
     /// It succeeds, and the operator is killed before it hears so. The operator is then started again.
     Kill,
     /// It succeeds, and then all requests hang until `heal`.
@@ -81,6 +83,41 @@ pub enum Verb {
     Connect,
 }
 
+pub(super) fn effects() -> Effects {
+    Effects { needs_proxy: true, ..Effects::of("onRequest") }
+}
+
+pub(super) fn sweep_effects() -> Effects {
+    Effects { needs_proxy: true, ..Effects::of("sweep") }
+}
+
+impl OnRequest {
+    pub(super) fn plan(&self, Planner { order, .. }: &mut Planner<'_>) -> Plan {
+        refuse_in_sweep(order);
+        order.refuse_if(
+            order.fault_armed,
+            "another fault is still armed",
+            "put `settle` or `waitFor: fault` between them",
+        );
+        order.fault_armed = true;
+        order.blocked |= self.fault == RequestFault::Stall;
+        Ok((self.to_string(), Action::OnRequest(self.clone())))
+    }
+}
+
+pub(super) fn plan_sweep(Planner { order, .. }: &mut Planner<'_>, faults: &[RequestFault]) -> Plan {
+    if faults.is_empty() || faults.contains(&RequestFault::Stall) {
+        Err(Error::new("this cannot be swept").cure("list some of kill, conflict, error, throttle and no-answer"))?;
+    }
+    refuse_in_sweep(order);
+    order.in_sweep = true;
+    Ok(("from now on, learn the operator's requests".into(), Action::Sweep))
+}
+
+fn refuse_in_sweep(order: &mut Order) {
+    order.refuse_if(order.in_sweep, "a sweep arms its own faults", "move this step before `sweep`");
+}
+
 impl Verb {
     pub fn covers(self, other: Self) -> bool {
         match self {
@@ -97,9 +134,9 @@ impl fmt::Display for Verb {
     }
 }
 
-impl Mishap {
+impl RequestFault {
     /// What it does to `request`, as an instruction.
-    pub fn befall(self, request: &str) -> String {
+    pub fn describe(self, request: &str) -> String {
         match self {
             Self::Kill => format!("kill the operator after {request}"),
             Self::Stall => format!("hold the operator's requests after {request}"),
@@ -115,76 +152,9 @@ impl fmt::Display for OnRequest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let words = [Some(self.verb.to_string()), self.resource.clone(), self.name.clone()];
         let words = words.into_iter().flatten().collect::<Vec<_>>().join(" ");
-        f.write_str(&self.mishap.befall(&match self.nth.get() {
+        f.write_str(&self.fault.describe(&match self.nth.get() {
             1 => format!("the next `{words}`"),
             nth => format!("`{words}` number {nth}"),
         }))
     }
-}
-
-/// Something that befalls the operator's watches of one kind.
-#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct OnWatch {
-    /// A plural such as `pods`; `resource`; `workloads`, for StatefulSets and the like, or pods that the operator
-    /// creates itself; or `children`, for every kind that it creates.
-    pub of: String,
-    /// What happens.
-    #[serde(rename = "do")]
-    pub hitch: Hitch,
-    /// For `delay`: how late each event is.
-    #[serde(default = "one_second")]
-    pub by: Duration,
-}
-
-impl OnWatch {
-    /// `own` is the plural of the resource, and `created` holds those of which the operator has created an object.
-    pub fn plurals(&self, own: &str, created: &BTreeSet<String>) -> Vec<String> {
-        const CHILDREN: [&str; 6] = ["statefulsets", "deployments", "replicasets", "secrets", "configmaps", "services"];
-        let created = created.iter().map(String::as_str).filter(|plural| *plural != own);
-        // Custom kinds that keep pods running are named as the built-in ones are: CloneSet, PodSet and so on.
-        let runs_pods = |plural: &&str| *plural == "pods" || plural.ends_with("sets");
-        let plurals: BTreeSet<_> = match self.of.as_str() {
-            "resource" => [own].into(),
-            "workloads" => created.filter(runs_pods).chain(CHILDREN[..3].iter().copied()).collect(),
-            "children" => created.chain(CHILDREN).collect(),
-            plural => [plural].into(),
-        };
-        plurals.into_iter().map(str::to_owned).collect()
-    }
-
-    /// Whether it means only kinds that the operator creates.
-    pub fn is_of_children(&self) -> bool {
-        matches!(self.of.as_str(), "workloads" | "children")
-    }
-}
-
-fn one_second() -> Duration {
-    Duration::from_millis(1000)
-}
-
-/// What befalls a watch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Hitch {
-    /// Its events arrive late, until `heal`.
-    Delay,
-    /// It breaks, and cannot be resumed until `heal`.
-    Cut,
-    /// It breaks, and is too old to be resumed, so the operator must list again. This ends a `cut`.
-    Expire,
-}
-
-/// What to do to the operator.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Control {
-    /// Kills it.
-    Stop,
-    /// Starts it again, and waits until it is at work.
-    Start,
-    /// Both.
-    Restart,
-    /// Restarts it, and until `heal` shows it the resource as it was before the last edit or `recreate`.
-    RestartStale,
 }

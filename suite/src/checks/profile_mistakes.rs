@@ -1,12 +1,13 @@
 //! Mistakes in a profile that show long before a deadline, and must not be charged to the operator.
 
-use crate::case::{Action, Step};
-use crate::checks::pods_are_right;
+use super::pods_are_right;
+use crate::case::{Action, PlannedStep};
 use crate::history::{State, Tracked};
+use crate::problem::Problem;
 
-/// What is wrong and its cure, if the resource looks finished and yet the profile does not recognise it.
-pub fn misfit(state: &State) -> Option<String> {
-    selector(state).or_else(|| probe(state).filter(|_| !state.controlled))
+/// What is wrong, if the resource looks finished and yet the profile does not recognise it.
+pub fn profile_mistake(state: &State) -> Option<Problem> {
+    selector(state).or_else(|| probe(state).filter(|_| !state.baseline_settled))
 }
 
 /// The pods that were made for the resource and are in no group. Those of Jobs never count.
@@ -23,12 +24,12 @@ pub fn label_list(pod: &Tracked) -> String {
     pod.labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(", ")
 }
 
-fn selector(state: &State) -> Option<String> {
+fn selector(state: &State) -> Option<Problem> {
     let groups = 0..state.sizes.len();
     // A group that starts with no members has its selector tried only when it first grows.
     let untried = |group: usize| {
         let earlier = &state.script.steps[..state.step.unwrap_or(0)];
-        let had_members = |step: &Step| matches!(step.action, Action::Settle { .. }) && step.sizes[group] > 0;
+        let had_members = |step: &PlannedStep| matches!(step.action, Action::Settle { .. }) && step.sizes[group] > 0;
         !earlier.iter().any(had_members) && state.workloads(group).is_empty()
     };
     let empty =
@@ -36,23 +37,18 @@ fn selector(state: &State) -> Option<String> {
     // Without word from the resource, a group may be empty only because an earlier one is still coming up.
     let finished = match state.script.ready {
         Some(_) => state.ready == Ok(true),
-        None => state.controlled || groups.clone().all(|group| state.pods(group).is_empty()),
+        None => state.baseline_settled || groups.clone().all(|group| state.pods(group).is_empty()),
     };
     let since = state.last_edit.as_ref().map_or(0, |(entry, ..)| *entry);
     let stray = strays(state).find(|pod| finished && pod.serves() && pod.born > since)?;
     let group = &state.script.groups[empty];
-    Some(format!(
-        "the selector `{}` of group {} matches no pod\n  cure: correct `pods` in that group; {} is in no group, and has the labels {}",
-        group.pods,
-        group.name,
-        stray.now,
-        label_list(stray)
-    ))
+    let cure =
+        format!("correct `pods` in that group; {} is in no group, and has the labels {}", stray.now, label_list(stray));
+    Some(Problem::new(format!("the selector `{}` of group {} matches no pod", group.pods, group.name)).cure(cure))
 }
 
-fn probe(state: &State) -> Option<String> {
+fn probe(state: &State) -> Option<Problem> {
     let why = state.members.as_ref()?.1.as_ref().err().filter(|_| pods_are_right(state) && state.ready == Ok(true))?;
-    Some(format!(
-        "the `members` probe gives no answer: {why}\n  cure: correct `probes.members`, or repair the application"
-    ))
+    let problem = Problem::new(format!("the `members` probe gives no answer: {why}"));
+    Some(problem.cure("correct `probes.members`, or repair the application"))
 }

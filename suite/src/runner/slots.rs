@@ -1,4 +1,4 @@
-//! One run: a profile, its clusters, and any number of cases.
+//! The runner: one profile, its clusters, and a number of slots in which cases run side by side.
 
 use std::sync::{Arc, OnceLock};
 
@@ -6,10 +6,11 @@ use indicatif::MultiProgress;
 use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 
-use super::bench::Bench;
-use super::clusters::{Clusters, Shared};
-use super::pulse::Pulse;
-use super::{Record, Settings};
+use super::clusters::{Clusters, Leftover, Shared};
+use super::env::CaseEnv;
+use super::load::LoadMonitor;
+use super::pipeline::run_case;
+use super::{Record, Say, Settings};
 use crate::case::{Case, Limits, Planned, plan_within};
 use crate::checks::{self, Judgement, Verdict};
 use crate::cluster::{Cluster, Kind, Request};
@@ -17,7 +18,7 @@ use crate::history::Event;
 use crate::input::{Error, nearest};
 use crate::operator::Plan;
 use crate::process::Scratch;
-use crate::profile::Loaded;
+use crate::profile::LoadedProfile;
 
 /// With more abandoned namespaces than this, Kubernetes' periodic work would begin to tell. To start another cluster
 /// then costs less than to clear them.
@@ -51,10 +52,10 @@ impl Stop {
     }
 }
 
-pub struct Session {
-    pub profile: Loaded,
+pub struct Runner {
+    pub profile: LoadedProfile,
     pub operator: Plan,
-    pub(super) pulse: Pulse,
+    pub(super) load: LoadMonitor,
     clusters: Clusters,
     pub jobs: usize,
     pub(super) slots: Semaphore,
@@ -68,10 +69,10 @@ pub struct Session {
     _bundled: Option<Scratch>,
 }
 
-impl Session {
+impl Runner {
     /// Reads and checks all input. No cluster starts until a case needs it.
     pub async fn prepare(settings: &Settings, progress: &MultiProgress) -> Result<Self, Error> {
-        let (profile, bundled) = settings.subject.load()?;
+        let (profile, bundled) = settings.profile_args.load()?;
         let mut request = Request {
             kind: settings.cluster,
             context: settings.context.clone(),
@@ -90,7 +91,7 @@ impl Session {
         let operator = operator
             .and_then(|plan| plan.check_node(&profile.node).map(|()| plan))
             .map_err(|error| error.within(&profile.document.source))?
-            .with_sample(profile.objects(Loaded::ANY_NAMESPACE)?);
+            .with_sample(profile.objects(LoadedProfile::ANY_NAMESPACE)?);
         if request.kind == Kind::Local && request.context.is_some() && !operator.confined() {
             return Err(Error::new("the operator would act on what earlier runs have left in the kept cluster")
                 .cure("confine it with `operator.scope: namespace`, or drop --context"));
@@ -118,7 +119,7 @@ impl Session {
             clusters: Clusters::new(request, progress.clone(), operator.confined()),
             profile,
             operator,
-            pulse: Pulse::start(),
+            load: LoadMonitor::start(),
             jobs,
             sweep_runs: settings.sweep_runs.map_or(usize::MAX, usize::from),
             slots: Semaphore::new(jobs.min(Semaphore::MAX_PERMITS)),
@@ -150,7 +151,7 @@ impl Session {
 
     /// What the case comes to, as far as that is known with no cluster.
     pub fn plan(&self, case: &Case) -> Result<Planned, Error> {
-        let planned = plan_within(case, &self.profile, Loaded::ANY_NAMESPACE, &self.limits())?;
+        let planned = plan_within(case, &self.profile, LoadedProfile::ANY_NAMESPACE, &self.limits())?;
         if let Planned::Ready(script) = &planned {
             super::schemas::check_case(case, script, || self.operator.crds())?;
         }
@@ -158,7 +159,7 @@ impl Session {
     }
 
     /// Runs a case as soon as there is room, in the order of the calls. `say` hears what it is doing.
-    pub async fn run(&self, case: &Case, say: &(dyn Fn(String) + Sync)) -> Record {
+    pub async fn run(&self, case: &Case, say: Say<'_>) -> Record {
         match self.check(case) {
             Ok(None) => {}
             Ok(Some(why)) => return Record::unjudged(case, Verdict::Skipped, why),
@@ -175,7 +176,7 @@ impl Session {
     }
 
     /// Takes the steps of a plain case once, in a slot that the caller holds.
-    pub(super) async fn run_once(&self, case: &Case, say: &(dyn Fn(String) + Sync)) -> Record {
+    pub(super) async fn run_once(&self, case: &Case, say: Say<'_>) -> Record {
         self.run_until(case, &CancellationToken::new(), MOST_ABANDONED, say).await
     }
 
@@ -184,7 +185,7 @@ impl Session {
         case: &Case,
         unwanted: &CancellationToken,
         most_abandoned: usize,
-        say: &(dyn Fn(String) + Sync),
+        say: Say<'_>,
     ) -> Record {
         let shared = self.clusters.share();
         let record = self.run_in(&shared, case, unwanted, say).await;
@@ -192,35 +193,29 @@ impl Session {
         record
     }
 
-    async fn run_in(
-        &self,
-        shared: &Shared,
-        case: &Case,
-        unwanted: &CancellationToken,
-        say: &(dyn Fn(String) + Sync),
-    ) -> Record {
+    async fn run_in(&self, shared: &Shared, case: &Case, unwanted: &CancellationToken, say: Say<'_>) -> Record {
         let cluster = tokio::select! {
             biased;
             stop = self.stopped(unwanted) => return Record { judgement: stop.judgement(), ..Record::unjudged(case, Verdict::Skipped, "") },
             cluster = self.cluster(shared, say) => cluster,
         };
-        let mut bench = match cluster {
-            Ok(cluster) => Bench::new(cluster, unwanted.clone()),
+        let mut env = match cluster {
+            Ok(cluster) => CaseEnv::new(cluster),
             Err(why) => return Record::unjudged(case, Verdict::Inconclusive, why),
         };
-        let record = bench.run(self, case, say).await;
+        let record = run_case(self, &mut env, case, unwanted, say).await;
         say("cleaning up".into());
-        self.clusters.put_away(shared, bench).await;
+        self.clusters.put_away(shared, env).await;
         record
     }
 
-    async fn cluster(&self, shared: &Shared, say: &(dyn Fn(String) + Sync)) -> Result<Arc<Cluster>, String> {
+    async fn cluster(&self, shared: &Shared, say: Say<'_>) -> Result<Arc<Cluster>, super::Error> {
         say(format!("waiting for the {} cluster", self.clusters.kind()));
         self.clusters.for_case(shared, &self.operator, &self.profile).await
     }
 
     /// A cluster that is ready for the operator. Whoever asks for it must stop it.
-    pub async fn start_cluster(&self) -> Result<Arc<Cluster>, String> {
+    pub async fn start_cluster(&self) -> Result<Arc<Cluster>, super::Error> {
         self.clusters.start(&self.operator, &self.profile).await
     }
 
@@ -246,8 +241,8 @@ impl Session {
         }
     }
 
-    /// Removes the cluster. Returns how to reach whatever was kept, and, as errors, what could not be removed.
-    pub async fn finish(&self) -> Vec<Result<String, String>> {
+    /// Removes the cluster. Returns what is left.
+    pub async fn finish(&self) -> Vec<Leftover> {
         self.clusters.finish().await
     }
 }

@@ -1,0 +1,108 @@
+//! `change`: the edits that a profile defines, and those of metadata.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::case::plan::{NoPlan, Plan, Planner};
+use crate::case::{Edit, Target, TemplateEdit};
+use crate::input::{self, Error};
+use crate::profile::Change;
+
+/// The key of the label and of the annotation that `change: metadata` sets.
+const NOTE: &str = "shakedown/note";
+
+/// An edit other than a resize.
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum NamedChange {
+    /// Starts a rollout.
+    Template,
+    /// Starts a rollout whose pods never start.
+    BrokenTemplate,
+    /// Takes a `broken-template` back.
+    Revert,
+    /// Gives the resource a label and an annotation, or new values for them.
+    Metadata,
+    /// Removes that label and that annotation.
+    NoMetadata,
+    /// Doubles the size of the volumes.
+    Storage,
+    /// Has the operator stop every member.
+    Stop,
+    /// Has it start them again.
+    Resume,
+}
+
+impl NamedChange {
+    pub(super) fn plan(self, planner: &mut Planner<'_>) -> Plan {
+        let changes = &planner.profile.spec.changes;
+        let stopping = || {
+            let lack = "it stops every member; `changes: {stop: {patch: PATCH, resume: PATCH}}` would enable it";
+            changes.stop.as_ref().ok_or_else(|| NoPlan::Skip(lack.into()))
+        };
+        let note = |value: Value| json!({"metadata": {"labels": {NOTE: value}, "annotations": {NOTE: value}}});
+        let (doing, change, body) = match self {
+            Self::Template => return roll(planner, "change the pod template", TemplateEdit::Ordinary),
+            Self::BrokenTemplate => {
+                return roll(planner, "change the pod template to one whose pods never start", TemplateEdit::Broken);
+            }
+            Self::Revert => return revert(planner),
+            Self::Metadata => (
+                "set a label and an annotation",
+                Change::Metadata,
+                note(format!("step{}", planner.step_number()).into()),
+            ),
+            Self::NoMetadata => ("remove that label and annotation", Change::Metadata, note(Value::Null)),
+            Self::Storage => ("double the volumes", Change::Storage, doubled_storage(planner)?),
+            Self::Stop => ("stop every member", Change::Stop, input::render(&stopping()?.patch, &planner.vars)?),
+            Self::Resume => {
+                let vars = planner.vars.with("sizes", &planner.sizes);
+                ("start the members again", Change::Resume, input::render(&stopping()?.resume, &vars)?)
+            }
+        };
+        // To stop, a patch may set a size to zero. The members are still wanted.
+        let sizes = planner.sizes.clone();
+        let patch = planner.apply(body)?;
+        planner.sizes = sizes;
+        let title = format!("{doing}: `{}`", patch.body);
+        Edit::new(change, vec![patch]).plan(planner, title)
+    }
+}
+
+fn roll(planner: &mut Planner<'_>, doing: &str, template: TemplateEdit) -> Plan {
+    let before = planner.objects.clone();
+    let (patch, revision) = planner.new_template()?;
+    let patched = before.iter().find(|object| Target::of(object) == patch.target);
+    planner.undo = patched.filter(|_| template == TemplateEdit::Broken).map(|object| inverse(&patch.body, object));
+    let title = format!("{doing}: `{}`", patch.body);
+    Edit { revision: Some(revision), template, ..Edit::new(Change::Template, vec![patch]) }.plan(planner, title)
+}
+
+fn revert(planner: &mut Planner<'_>) -> Plan {
+    let lack = || Error::new("there is nothing to revert").cure("put `change: broken-template` before it");
+    let undo = planner.undo.take().ok_or_else(lack)?;
+    let patch = planner.apply(undo)?;
+    let title = format!("take the broken template back: `{}`", patch.body);
+    Edit { template: TemplateEdit::Reverted, ..Edit::new(Change::Template, vec![patch]) }.plan(planner, title)
+}
+
+fn doubled_storage(planner: &Planner<'_>) -> Result<Value, NoPlan> {
+    let lack = || NoPlan::Skip("it grows the volumes; `changes: {storage: FIELD}` would enable it".into());
+    let field = planner.profile.spec.changes.storage.as_ref().ok_or_else(lack)?;
+    let size = planner.objects[0].pointer(&field.pointer()).and_then(Value::as_str).unwrap_or_default();
+    let (number, unit) = size.split_at(size.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(size.len()));
+    let number: f64 = number.parse().map_err(|_| {
+        let cure = "give the sample a size such as `1Gi` there, or correct the path";
+        planner.profile.refuse("changes/storage", format!("`{field}` holds no size in the resource"), cure)
+    })?;
+    Ok(json!([{"op": "replace", "path": field.pointer(), "value": format!("{}{unit}", number * 2.0)}]))
+}
+
+/// The merge patch that undoes `patch` of `original`.
+fn inverse(patch: &Value, original: &Value) -> Value {
+    match patch.as_object().filter(|_| original.is_object()) {
+        Some(patch) => patch.iter().map(|(key, value)| (key.clone(), inverse(value, &original[key]))).collect(),
+        None => original.clone(),
+    }
+}

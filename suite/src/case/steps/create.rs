@@ -1,0 +1,168 @@
+//! `create` and `recreate`.
+
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::case::plan::{NoPlan, Plan, Planner};
+use crate::case::{Action, Effects, Lifecycle, Target, Targets};
+use crate::input::{self, Expression};
+use crate::profile::{Options, Remains, Rollout, Volumes};
+
+/// How the resource starts.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Create {
+    /// Sizes by group, in order; the others get their `min`. They see `min`, `size`, `step`, `leaders` and `followers`.
+    #[schemars(with = "std::collections::BTreeMap<String, Expression>")]
+    pub sizes: IndexMap<String, Expression>,
+    /// Promises that the case needs. The profile's `options` make them, or the case is skipped.
+    pub with: With,
+    /// Gives each leader a follower; or, where there are no followers, starts with at least three members.
+    pub redundant: bool,
+}
+
+/// Promises that a case needs.
+#[derive(Clone, Debug, Default, Deserialize, serde::Serialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase", default)]
+pub struct With {
+    /// The way to roll out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<Rollout>,
+    /// The policy for a scale-down.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub volumes_on_scale_down: Option<Volumes>,
+    /// The policy for deletion.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub volumes_on_delete: Option<Remains>,
+}
+
+/// How the resource returns.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase", default)]
+pub struct Recreate {
+    /// Leaves the claims that outlived it. Otherwise they are deleted first.
+    pub keep_volumes: bool,
+}
+
+pub(super) fn effects() -> Effects {
+    Effects { lifecycle: Some(Lifecycle::Create), ..Effects::of("create") }
+}
+
+pub(super) fn recreate_effects(keep_volumes: bool) -> Effects {
+    let targets = if keep_volumes { Targets::None } else { Targets::OldClaims };
+    Effects { targets, lifecycle: Some(Lifecycle::Recreate), ..Effects::of("recreate") }
+}
+
+impl Create {
+    pub(super) fn plan(&self, planner: &mut Planner<'_>) -> Plan {
+        let (options, promised) = (&planner.profile.spec.options, planner.promises.clone());
+        let with = &self.with.completed(options);
+        planner.promises.rollout =
+            choose_promise(planner, "rollout", with.rollout, Some(promised.rollout), &options.rollout)?
+                .unwrap_or_default();
+        planner.promises.volumes_on_scale_down = choose_promise(
+            planner,
+            "volumesOnScaleDown",
+            with.volumes_on_scale_down,
+            promised.volumes_on_scale_down,
+            &options.volumes_on_scale_down,
+        )?;
+        planner.promises.volumes_on_delete = choose_promise(
+            planner,
+            "volumesOnDelete",
+            with.volumes_on_delete,
+            promised.volumes_on_delete,
+            &options.volumes_on_delete,
+        )?;
+        planner.sizes = planner.profile.spec.groups.iter().map(|group| group.min).collect();
+        for (word, size) in &self.sizes {
+            for group in planner.groups(word)? {
+                let wanted = planner.number(size, group)?;
+                planner.resize(group, wanted)?;
+            }
+        }
+        if self.redundant {
+            let members: i64 = planner.sizes.iter().copied().map(i64::from).sum();
+            match planner.groups("follower") {
+                Ok(followers) => planner.resize(
+                    followers[0],
+                    (members - i64::from(planner.sizes[followers[0]])).max(planner.sizes[followers[0]].into()),
+                )?,
+                Err(_) => planner.resize(0, i64::from(planner.sizes[0]) + (3 - members).max(0))?,
+            };
+        }
+        for group in 0..planner.sizes.len() {
+            planner.resize(group, planner.sizes[group].into())?;
+        }
+        let sizes: Vec<_> = planner
+            .profile
+            .spec
+            .groups
+            .iter()
+            .zip(&planner.sizes)
+            .map(|(group, size)| format!("{} {size}", group.name))
+            .collect();
+        let Target { kind, name, .. } = Target::of(&planner.objects[0]);
+        Ok((
+            format!("create {kind} {name} with sizes {}", sizes.join(", ")),
+            Action::Create { objects: planner.objects.clone() },
+        ))
+    }
+}
+
+impl Recreate {
+    pub(super) fn plan(&self, planner: &mut Planner<'_>) -> Plan {
+        let order = &mut planner.order;
+        order.refuse_if(
+            !order.resource_deleted,
+            "the resource exists",
+            "put `delete: {resource: background}` before it",
+        );
+        order.edited = true;
+        let claims = if self.keep_volumes { "on its old claims" } else { "with no old claims" };
+        let action = Action::Recreate { objects: planner.objects.clone(), keep_volumes: self.keep_volumes };
+        Ok((format!("create the resource again, {claims}"), action))
+    }
+}
+
+impl With {
+    /// Adds each promise whose patch is that of one of these, since one field may set two policies.
+    pub fn completed(&self, options: &Options) -> Self {
+        fn implied<T: Copy>(options: &BTreeMap<T, Value>, patches: &[Option<&Value>]) -> Option<T> {
+            options.iter().find(|(_, patch)| patches.contains(&Some(patch))).map(|(promise, _)| *promise)
+        }
+        let patches = [
+            self.rollout.and_then(|it| options.rollout.get(&it)),
+            self.volumes_on_scale_down.and_then(|it| options.volumes_on_scale_down.get(&it)),
+            self.volumes_on_delete.and_then(|it| options.volumes_on_delete.get(&it)),
+        ];
+        Self {
+            rollout: self.rollout.or(implied(&options.rollout, &patches)),
+            volumes_on_scale_down: self.volumes_on_scale_down.or(implied(&options.volumes_on_scale_down, &patches)),
+            volumes_on_delete: self.volumes_on_delete.or(implied(&options.volumes_on_delete, &patches)),
+        }
+    }
+}
+
+/// The promise that holds once the resource has been patched to make the `wanted` one.
+fn choose_promise<T: Copy + Ord + Serialize>(
+    planner: &mut Planner<'_>,
+    key: &str,
+    wanted: Option<T>,
+    promised: Option<T>,
+    options: &BTreeMap<T, Value>,
+) -> Result<Option<T>, NoPlan> {
+    let Some(wanted) = wanted.filter(|wanted| Some(*wanted) != promised) else { return Ok(promised) };
+    let word = input::to_yaml(&wanted).trim().to_owned();
+    let patch = options.get(&wanted).ok_or_else(|| {
+        NoPlan::Skip(format!(
+            "it needs `promises: {{{key}: {word}}}`; that, or `options: {{{key}: {{{word}: PATCH}}}}`, would enable it"
+        ))
+    })?;
+    planner.apply(input::render(patch, &planner.vars)?)?;
+    Ok(Some(wanted))
+}

@@ -1,0 +1,268 @@
+//! The steps. Each has its syntax, its planning and its [`Effects`] in one of these files, and is registered here.
+
+#![deny(clippy::wildcard_enum_match_arm)]
+
+mod assert;
+mod change;
+pub(super) mod compare_fresh;
+mod create;
+mod delete;
+mod edit;
+mod heal;
+mod neighbour;
+mod on_pods;
+mod on_request;
+mod on_watch;
+mod operator;
+mod optional;
+mod run;
+mod scale;
+mod wait;
+mod write;
+
+use schemars::{JsonSchema, Schema};
+use serde::{Deserialize, Deserializer, Serialize, de};
+use serde_json::{Value, json};
+
+pub use {assert::*, change::*, create::*, delete::*, edit::*, neighbour::*};
+pub use {on_pods::*, on_request::*, on_watch::*, operator::*, scale::*, wait::*};
+
+use super::Effects;
+use super::plan::{Plan, Planner};
+use crate::input::{Duration, Text};
+
+/// The steps that may stand as a bare word.
+const BARE: [&str; 6] = ["create", "settle", "keepWriting", "recreate", "heal", "compareFresh"];
+
+/// One thing that a case does. A group is chosen by its name, or by `first`, `last`, `all`, `leader` or `follower`.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(remote = "Self", rename_all = "camelCase")]
+#[schemars(rename = "Step", transform = allow_bare_words)]
+pub enum Step {
+    /// Creates the profile's resources.
+    Create(Create),
+    /// Waits until the wanted topology is reached and held.
+    Settle(Settle),
+    /// Stores this many keys. It does nothing where the profile has no `write` probe.
+    Write(u16),
+    /// Resizes groups, in one edit.
+    Scale(Scale),
+    /// Applies one of the profile's `changes`.
+    Change(NamedChange),
+    /// Waits for an event, and goes on at once.
+    WaitFor(WaitFor),
+    /// Deletes something, as a user would.
+    Delete(Delete),
+    /// Strips the owner references from the first workload of a group.
+    Disown(String),
+    /// Edits the resource: a mapping is a JSON merge patch, and a list is a JSON patch.
+    Patch(Value),
+    /// Runs a command on this machine, with no shell and with `KUBECONFIG` set to the case's namespace.
+    Run(Vec<Text>),
+    /// States something in CEL.
+    Assert(Assertion),
+    /// Takes this step, unless the profile or the cluster lacks what it needs.
+    Optional(Box<Step>),
+    /// Lets this many resyncs pass, and a little more while things still move. The checks look on.
+    Hold(std::num::NonZeroU8),
+    /// From here on, stores keys whenever the resource is not as wanted.
+    KeepWriting(Empty),
+    /// Creates the deleted resource again.
+    Recreate(Recreate),
+    /// Stops or starts the operator.
+    Operator(OperatorAction),
+    /// Arms a fault for one of the operator's requests.
+    OnRequest(OnRequest),
+    /// Delays, cuts or expires the operator's watches of one kind.
+    OnWatch(OnWatch),
+    /// Injects a fault into pods, at the node.
+    OnPods(OnPods),
+    /// Ends every fault.
+    Heal(Empty),
+    /// Runs the later steps again and again, with each of these faults at each of the operator's requests.
+    Sweep(Vec<RequestFault>),
+    /// Acts on a second resource, which is not judged.
+    Neighbour(Neighbour),
+    /// Deletes the settled resource, and compares what it had with what a new one of that spec gets. It is the last step.
+    CompareFresh(Empty),
+}
+
+impl Step {
+    pub(super) fn plan(&self, planner: &mut Planner<'_>) -> Plan {
+        match self {
+            Self::Create(step) => step.plan(planner),
+            Self::Settle(step) => step.plan(planner),
+            Self::Write(count) => write::plan(planner, *count),
+            Self::Scale(step) => step.plan(planner),
+            Self::Change(step) => step.plan(planner),
+            Self::WaitFor(step) => step.plan(planner),
+            Self::Delete(step) => step.plan(planner),
+            Self::Disown(group) => delete::plan_disown(planner, group),
+            Self::Patch(body) => edit::plan_patch(planner, body),
+            Self::Run(command) => run::plan(planner, command),
+            Self::Assert(step) => step.plan(),
+            Self::Optional(step) => optional::plan(planner, step),
+            Self::Hold(resyncs) => wait::plan_hold(planner, resyncs.get()),
+            Self::KeepWriting(_) => write::plan_background(planner),
+            Self::Recreate(step) => step.plan(planner),
+            Self::Operator(step) => step.plan(planner),
+            Self::OnRequest(step) => step.plan(planner),
+            Self::OnWatch(step) => step.plan(planner),
+            Self::OnPods(step) => step.plan(planner),
+            Self::Heal(_) => heal::plan(planner),
+            Self::Sweep(faults) => on_request::plan_sweep(planner, faults),
+            Self::Neighbour(step) => step.plan(planner),
+            Self::CompareFresh(_) => compare_fresh::plan(planner),
+        }
+    }
+}
+
+/// What a step does, once it is planned for a profile. Bundles store it. Groups are given by their position.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Action {
+    Create {
+        objects: Vec<Value>,
+    },
+    Settle {
+        nudge: bool,
+    },
+    /// No keys, where the profile cannot write.
+    Write {
+        keys: Vec<String>,
+    },
+    Edit(Edit),
+    WaitForRemovedPods,
+    DeleteWorkload {
+        group: usize,
+    },
+    DeletePod {
+        group: usize,
+    },
+    Disown {
+        group: usize,
+    },
+    Run {
+        command: Vec<String>,
+    },
+    Assert(Assertion),
+    /// An optional step that this profile or cluster cannot take.
+    Omitted,
+    /// The operator's requests from here on are a sweep's points.
+    Sweep,
+    Hold {
+        resyncs: u8,
+        resync: Duration,
+    },
+    KeepWriting,
+    WaitForFault,
+    WaitForNewPods,
+    WaitForFailover,
+    WaitForVolumes,
+    /// More than half of the members, or all.
+    DeletePods {
+        all: bool,
+    },
+    DeleteChildren,
+    DeleteVolume(GroupPod),
+    Orphan {
+        group: usize,
+    },
+    DeleteResource {
+        foreground: bool,
+    },
+    Recreate {
+        objects: Vec<Value>,
+        keep_volumes: bool,
+    },
+    Operator(OperatorAction),
+    OnRequest(OnRequest),
+    OnWatch(OnWatch),
+    OnPods {
+        #[serde(rename = "patients")]
+        pod_targets: PodTargets,
+        #[serde(rename = "ailment")]
+        fault: PodFault,
+    },
+    Heal,
+    /// With `apart`, in a namespace of its own.
+    CreateNeighbour {
+        objects: Vec<Value>,
+        apart: bool,
+    },
+    BreakNeighbour,
+    DeleteNeighbour,
+    /// Notes what the settled resource consists of: first as its history left it, and then twice as created anew.
+    #[serde(rename = "portray")]
+    Snapshot,
+}
+
+impl Action {
+    pub fn effects(&self) -> Effects {
+        match self {
+            Self::Create { .. } => create::effects(),
+            Self::Recreate { keep_volumes, .. } => create::recreate_effects(*keep_volumes),
+            Self::Settle { .. } => wait::settle_effects(),
+            Self::Hold { resyncs, .. } => wait::hold_effects(*resyncs),
+            Self::WaitForRemovedPods | Self::WaitForFault | Self::WaitForNewPods | Self::WaitForVolumes => {
+                wait::effects()
+            }
+            Self::WaitForFailover => wait::failover_effects(),
+            Self::Write { .. } => write::effects(),
+            Self::KeepWriting => write::background_effects(),
+            Self::Edit(edit) => edit.effects(),
+            Self::DeleteWorkload { group } => delete::workload_effects(*group),
+            Self::DeletePod { group } => delete::pod_effects(*group),
+            Self::DeletePods { all } => delete::pods_effects(*all),
+            Self::DeleteVolume(pod) => delete::volume_effects(*pod),
+            Self::DeleteChildren => delete::children_effects(),
+            Self::DeleteResource { .. } => delete::resource_effects(),
+            Self::Orphan { group } => delete::orphan_effects(*group),
+            Self::Disown { group } => delete::disown_effects(*group),
+            Self::Run { .. } => run::effects(),
+            Self::Assert(_) => assert::effects(),
+            Self::Omitted => optional::effects(),
+            Self::Operator(_) => operator::effects(),
+            Self::OnRequest(_) => on_request::effects(),
+            Self::Sweep => on_request::sweep_effects(),
+            Self::OnWatch(_) => on_watch::effects(),
+            Self::OnPods { pod_targets, fault } => on_pods::effects(*pod_targets, *fault),
+            Self::Heal => heal::effects(),
+            Self::CreateNeighbour { .. } | Self::DeleteNeighbour => neighbour::effects(),
+            Self::BreakNeighbour => neighbour::break_effects(),
+            Self::Snapshot => compare_fresh::effects(),
+        }
+    }
+
+    /// The key that a case file uses for the step.
+    pub fn word(&self) -> &'static str {
+        self.effects().word
+    }
+}
+
+/// The details of a step that takes none.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Empty {}
+
+impl<'de> Deserialize<'de> for Step {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let value = Value::deserialize(deserializer)?;
+        let (word, details) =
+            match (value.as_str(), value.as_object().filter(|map| map.len() == 1).and_then(|map| map.iter().next())) {
+                (Some(word), _) => (word, &Value::Null),
+                (_, Some((word, details))) => (word.as_str(), details),
+                _ => {
+                    return Err(de::Error::custom("this is not one step; write each as `- word` or `- word: details`"));
+                }
+            };
+        Self::deserialize(json!({word: if details.is_null() { json!({}) } else { details.clone() }}))
+            .map_err(de::Error::custom)
+    }
+}
+
+fn allow_bare_words(schema: &mut Schema) {
+    if let Some(Value::Array(choices)) = schema.get_mut("oneOf") {
+        choices.push(json!({"enum": BARE}));
+    }
+}

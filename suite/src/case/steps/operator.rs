@@ -1,0 +1,45 @@
+//! `operator`: stopping and starting it.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::case::plan::{Plan, Planner};
+use crate::case::{Action, Effects};
+
+/// What to do to the operator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum OperatorAction {
+    /// Kills it.
+    Stop,
+    /// Starts it again, and waits until it is at work.
+    Start,
+    /// Both.
+    Restart,
+    /// Restarts it, and until `heal` shows it the resource as it was before the last edit or `recreate`.
+    RestartStale,
+}
+
+pub(super) fn effects() -> Effects {
+    Effects { needs_proxy: true, spares_pods: true, ..Effects::of("operator") }
+}
+
+impl OperatorAction {
+    pub(super) fn plan(self, Planner { order, .. }: &mut Planner<'_>) -> Plan {
+        let title = match self {
+            Self::Stop => "stop the operator",
+            Self::Start => {
+                order.refuse_if(!order.operator_stopped, "the operator runs", "use `operator: restart`");
+                "start the operator"
+            }
+            Self::Restart => "restart the operator",
+            Self::RestartStale => {
+                order.refuse_if(!order.edited, "there is no older view", "put an edit or `recreate` before it");
+                order.blocked = true;
+                "restart the operator onto the resource as it was before the last change"
+            }
+        };
+        order.operator_stopped = self == Self::Stop;
+        Ok((title.into(), Action::Operator(self)))
+    }
+}

@@ -1,0 +1,70 @@
+//! `scale`.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::case::plan::{NoPlan, Plan, Planner};
+use crate::case::{Edit, Need, Patch, Target};
+use crate::input::{Error, Expression};
+use crate::profile::Change;
+
+/// A resize. Give `to` or `by`; the result is rounded onward to a size that the group allows.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Scale {
+    /// The groups to resize.
+    pub group: String,
+    /// The new size.
+    pub to: Option<Expression>,
+    /// The difference.
+    pub by: Option<Expression>,
+    /// Changes the pod template in the same edit.
+    #[serde(default)]
+    pub template: bool,
+}
+
+impl Scale {
+    pub(super) fn plan(&self, planner: &mut Planner<'_>) -> Plan {
+        let (mut patches, mut moves, mut change) = (Vec::<Patch>::new(), Vec::new(), Change::ScaleUp);
+        for group in planner.groups(&self.group)? {
+            let before = planner.sizes[group];
+            let wanted = match (&self.to, &self.by) {
+                (Some(to), None) => planner.number(to, group)?,
+                (None, Some(by)) => planner.number(by, group)? + i64::from(before),
+                _ => Err(Error::new("the new size is unclear").cure("give one of `to` and `by`"))?,
+            };
+            let target = planner.resize(group, wanted)?;
+            let (field, after) = (&planner.profile.spec.groups[group].size, planner.sizes[group]);
+            if after < before {
+                change = Change::ScaleDown;
+                planner.lacks(Need::ScaleDown).map_or(Ok(()), |lack| Err(NoPlan::Skip(lack)))?;
+            }
+            moves.push(format!("`{field}` from {before} to {after}"));
+            match patches.iter_mut().find(|patch| patch.target == target).and_then(|patch| patch.body.as_array_mut()) {
+                Some(operations) => operations.push(field.operation(after)),
+                None => patches.push(Patch { target, body: vec![field.operation(after)].into() }),
+            }
+        }
+        let mut edit = Edit::new(change, patches);
+        if self.template {
+            let before = planner.objects.clone();
+            edit.revision = Some(planner.new_template()?.1);
+            moves.push("and the pod template".into());
+            fold(planner, &before, &mut edit.patches);
+        }
+        edit.plan(planner, format!("change {}", moves.join(", ")))
+    }
+}
+
+/// Adds to the JSON `patches` what has changed since `before`, so that each object is still edited once.
+fn fold(planner: &Planner<'_>, before: &[Value], patches: &mut Vec<Patch>) {
+    for (old, new) in before.iter().zip(&planner.objects).filter(|(old, new)| old != new) {
+        let (target, mut operations) = (Target::of(new), json!(json_patch::diff(old, new)));
+        let earlier = patches.iter_mut().find(|patch| patch.target == target);
+        match (earlier.and_then(|patch| patch.body.as_array_mut()), operations.as_array_mut()) {
+            (Some(earlier), Some(operations)) => earlier.append(operations),
+            _ => patches.push(Patch { target, body: operations }),
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! `settle`, `hold` and `waitFor`.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::case::plan::{Plan, Planner};
+use crate::case::{Action, Effects};
+
+/// How to wait.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Settle {
+    /// Set it to false where the profile's nudge would hide the bug.
+    pub nudge: Option<bool>,
+}
+
+/// An event to wait for.
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum WaitFor {
+    /// No group has more pods than it wants. The operator is never nudged meanwhile.
+    RemovedPodsGone,
+    /// The last edit has brought a new pod.
+    NewPod,
+    /// The armed `onRequest` has fired.
+    Fault,
+    /// Every shard has a leader again. Where the profile does not promise `failsOver`, one resync passes instead.
+    Failover,
+    /// Every member's volume has grown, whether or not its pod runs.
+    VolumesGrown,
+}
+
+pub(super) fn settle_effects() -> Effects {
+    Effects { needs_operator: true, settles: true, ..Effects::of("settle") }
+}
+
+pub(super) fn hold_effects(resyncs: u8) -> Effects {
+    Effects { spares_pods: true, judges_children: resyncs > 1, ..Effects::of("hold") }
+}
+
+pub(super) fn effects() -> Effects {
+    Effects { needs_operator: true, ..Effects::of("waitFor") }
+}
+
+/// An application may fail over with no help from its operator.
+pub(super) fn failover_effects() -> Effects {
+    Effects::of("waitFor")
+}
+
+impl Settle {
+    pub(super) fn plan(&self, Planner { order, .. }: &mut Planner<'_>) -> Plan {
+        let broken = order.template_broken && !order.resource_deleted;
+        order.refuse_if(broken, "a broken template cannot settle", "put `change: revert` before it");
+        order.refuse_if(
+            order.bars_settling(),
+            "nothing can settle under the fault that stands",
+            "put `heal` before it",
+        );
+        order.fault_armed = false;
+        Ok(("wait until it has settled".into(), Action::Settle { nudge: self.nudge.unwrap_or(true) }))
+    }
+}
+
+pub(super) fn plan_hold(planner: &Planner<'_>, resyncs: u8) -> Plan {
+    let resync = planner.profile.spec.resync();
+    Ok((format!("wait for {resyncs} × {resync}"), Action::Hold { resyncs, resync }))
+}
+
+impl WaitFor {
+    pub(super) fn plan(self, planner: &mut Planner<'_>) -> Plan {
+        let order = &mut planner.order;
+        let (until, action) = match self {
+            Self::RemovedPodsGone => ("the removed pods are gone, and no longer", Action::WaitForRemovedPods),
+            Self::NewPod => {
+                order.refuse_if(!order.edited, "nothing has asked for a pod", "put `scale` or `change` before it");
+                ("there is a new pod, and no longer", Action::WaitForNewPods)
+            }
+            Self::Fault => {
+                order.refuse_if(!order.fault_armed, "no fault is armed", "put `onRequest` before it");
+                order.fault_armed = false;
+                ("the fault has fired", Action::WaitForFault)
+            }
+            Self::VolumesGrown => ("every volume has grown", Action::WaitForVolumes),
+            Self::Failover if !planner.promises.fails_over => return plan_hold(planner, 1),
+            Self::Failover => ("every shard has a leader again", Action::WaitForFailover),
+        };
+        Ok((format!("wait until {until}"), action))
+    }
+}

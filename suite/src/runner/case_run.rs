@@ -1,0 +1,86 @@
+//! One case under way: its steps, from the first to the verdict.
+
+use std::path::PathBuf;
+
+use super::act::act;
+use super::context::Context;
+use super::faults::Faults;
+use super::neighbour::Neighbour;
+use super::nudge::Nudger;
+use super::objects::Objects;
+use super::readings::Application;
+use super::supervisor::{Exits, Supervisor};
+use super::wait::{self, Goal};
+use super::{Error, Say, targets, writes};
+use crate::case::Action;
+use crate::history::{Event, Snapshot};
+
+/// The parts that take a case's steps.
+pub struct CaseRun<'a> {
+    pub context: &'a Context<'a>,
+    pub objects: Objects<'a>,
+    pub application: Application<'a>,
+    pub operator: Supervisor<'a>,
+    pub faults: Faults<'a>,
+    pub nudger: Nudger<'a>,
+    pub neighbour: Neighbour<'a>,
+    /// Where the case's own commands run.
+    pub case_folder: PathBuf,
+}
+
+impl CaseRun<'_> {
+    /// Takes the steps until the verdict is certain. `say` hears of each as it begins.
+    pub async fn run(&self, mut exits: Exits, say: Say<'_>) -> Result<(), Error> {
+        let Self { context, operator, .. } = self;
+        tokio::select! {
+            biased;
+            () = context.recorder.decided() => return Ok(()),
+            result = self.steps(say) => result?,
+            how = operator.watch_exits(&mut exits) => return operator.judge_early_exit(&how?, &mut exits, &self.objects).await,
+            error = operator.supervise() => return Err(error),
+            never = writes::keep_writing(&self.application) => match never {},
+        }
+        context.cluster.flush_audit_log().await?;
+        context.requests.flush().await;
+        match exits.try_recv() {
+            Ok(how) => operator.record_exit(&how),
+            Err(_) => context.record(Event::Finished),
+        }
+        Ok(())
+    }
+
+    async fn steps(&self, say: Say<'_>) -> Result<(), Error> {
+        let (context, steps) = (self.context, &self.context.script.steps);
+        for (index, step) in steps.iter().enumerate() {
+            say(format!("step {} of {}: {}", index + 1, steps.len(), step.title));
+            // What came before a step must stand before it in the history. Settling ends with a sync of its own.
+            if index > 0 && !matches!(steps[index - 1].action, Action::Settle { .. }) {
+                context.sync_watches().await?;
+            }
+            let targets = match context.state(|state| targets::choose(step.action.effects().targets, state)) {
+                Ok(targets) => targets,
+                Err(missing) => {
+                    context.skip(&missing.to_string());
+                    return Ok(());
+                }
+            };
+            context.proxy.inspect(|proxy| proxy.next_step());
+            context.record(Event::Step { index, targets: targets.iter().map(|object| object.uid.clone()).collect() });
+            act(self, index, &targets).await.map_err(|error| Error::InStep(error.into()))?;
+            if context.recorder.is_decided() {
+                return Ok(());
+            }
+            let alike =
+                |snapshots: &[Snapshot]| matches!(snapshots, [aged, fresh] if aged.differences(fresh).is_empty());
+            if matches!(step.action, Action::Snapshot) && alike(&context.state(Snapshot::all)) {
+                break;
+            }
+            if context.state(|state| state.excused) {
+                // The later steps build on an edit that was not made. What remains is to see that nothing was harmed.
+                self.faults.heal().ok();
+                return wait::until(self, Goal::Settled { last: true, nudge: true }).await;
+            }
+        }
+        self.faults.heal()
+    }
+}

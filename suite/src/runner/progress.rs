@@ -1,0 +1,75 @@
+//! How far a wait has got, by the history so far.
+
+use crate::case::Action;
+use crate::checks::stall::Obstacles;
+use crate::checks::{Judge, awaits_leaders, pods_are_right};
+use crate::problem::Problem;
+
+/// What ends a wait.
+#[derive(Clone, Copy)]
+pub enum Goal {
+    /// Every check is content, the application agrees, and that lasts.
+    Settled { last: bool, nudge: bool },
+    /// The step's own condition is met.
+    Condition { nudge: bool },
+    /// This many resyncs have passed, on a machine that was not starved.
+    Time { resyncs: u8, resync: std::time::Duration },
+}
+
+pub struct Progress {
+    pub reached: bool,
+    /// The pods are right, and a reading is missing or may be what is wrong.
+    pub wants_reading: bool,
+    pub ready: bool,
+    /// Synced watches might show a violation.
+    pub suspects: bool,
+    /// What to sample, if it is time to.
+    pub wants_members: bool,
+    pub wants_leaders: bool,
+    pub members: u32,
+    pub can_nudge: bool,
+    /// The entry at which the topology last changed.
+    pub moved: usize,
+    pub progressed_at: u64,
+    pub last_change_at: Option<u64>,
+    pub obstacles: Obstacles,
+}
+
+impl Progress {
+    pub fn of(judge: &Judge, goal: Goal, has_keys: bool) -> Result<Self, Problem> {
+        let state = judge.state();
+        state
+            .ready
+            .as_ref()
+            .map_err(|error| Problem::new(format!("the profile's `ready` cannot be evaluated: {error}")))?;
+        judge.unevaluable().map_or(Ok(()), |why| Err(Problem::new(why)))?;
+        let (settles, right) = (matches!(goal, Goal::Settled { .. }), pods_are_right(state));
+        let fails_over = matches!(state.action(), Some(Action::WaitForFailover));
+        let members = !state.script.asks_members || matches!(state.members, Some((_, Ok(_))));
+        let keys = !has_keys || matches!(state.keys, Some((_, Ok(_))));
+        let leaders = !awaits_leaders(state) || matches!(state.leaders, Some((_, Ok(_))));
+        let read = if settles { !state.runs() || (members && keys && leaders) } else { leaders || !fails_over };
+        let reached =
+            read && !state.operator_stopped && !matches!(goal, Goal::Time { .. }) && judge.lacking().is_empty();
+        let wants_reading = settles && !reached && right;
+        let shrinks = state.sizes.iter().zip(&state.pending.high).any(|(size, high)| size < high);
+        let hands_over = shrinks || state.pending.rollouts > 0 || !state.pending.disturbed.is_empty();
+        Ok(Self {
+            reached,
+            wants_reading,
+            wants_members: judge.wants_members(),
+            wants_leaders: state.script.asks_leaders
+                && state.runs()
+                && !reached
+                && (fails_over || (hands_over && !right)),
+            members: state.sizes.iter().sum(),
+            can_nudge: state.resource().is_some() && !state.operator_stopped,
+            ready: state.ready == Ok(true),
+            suspects: judge.suspects(),
+            moved: state.moved,
+            progressed_at: state.progressed_at,
+            last_change_at: judge.last_change_at(),
+            obstacles: if reached { Obstacles::default() } else { Obstacles::of(state) },
+        })
+    }
+}

@@ -1,0 +1,177 @@
+//! Stopping and starting the operator, and deciding whose fault it is when it exits.
+//!
+//! Before the untouched resource has settled, a wrong profile is as likely a cause of an exit as a bug. So such an exit
+//! counts only if the operator was seen at work on the resource, or if it comes and goes with the resource.
+
+use std::time::Duration;
+
+use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::time::timeout;
+
+use super::Error;
+use super::context::Context;
+use super::objects::Objects;
+use crate::case::OperatorAction;
+use crate::history::Event;
+use crate::operator::{Plan, Running};
+use crate::problem::Problem;
+
+/// An operator that cannot renew its lease exits within about this long, and its successor has the lease by then.
+const LEASE: Duration = Duration::from_secs(30);
+/// How much longer than twice its first life a restarted operator is watched.
+const MARGIN: Duration = Duration::from_secs(3);
+
+/// How the operator ended, each time that it did.
+pub type Exits = UnboundedReceiver<String>;
+
+pub struct Supervisor<'a> {
+    pub context: &'a Context<'a>,
+    pub plan: &'a Plan,
+    pub operator: &'a Running,
+}
+
+impl Supervisor<'_> {
+    pub async fn act(&self, action: OperatorAction, step: usize) -> Result<(), Error> {
+        let proxy = self.context.proxy()?;
+        if action == OperatorAction::RestartStale {
+            if !proxy.takes_older_view(&self.context.plural) {
+                self.context
+                    .skip("the operator fills its cache by a consistent or a streaming list, which gets no older view");
+                return Ok(());
+            }
+            proxy.show_older(
+                &self.context.plural,
+                self.context.state(|state| state.older_view).ok_or_else(|| Problem::new("there is no older view"))?,
+                step,
+            );
+        }
+        if action != OperatorAction::Start {
+            proxy.shut();
+            self.context.record(Event::OperatorStopped);
+            self.operator.halt().await?;
+        }
+        if action == OperatorAction::Stop { Ok(()) } else { self.revive().await }
+    }
+
+    pub async fn revive(&self) -> Result<(), Error> {
+        let proxy = self.context.proxy()?;
+        proxy.reopen().await.map_err(Problem::new)?;
+        self.operator.revive(self.plan, self.context.cluster).await?;
+        self.context.within_deadline("the operator to be at work again", proxy.at_work(&self.context.plural)).await?;
+        self.context.record(Event::OperatorStarted);
+        Ok(())
+    }
+
+    /// Looks after the operator while the steps are taken. It returns only what went wrong.
+    pub async fn supervise(&self) -> Error {
+        tokio::select! {
+            denial = self.operator.denied() => denial.into(),
+            Err(error) = self.restart_when_killed() => error,
+        }
+    }
+
+    /// Kills the operator whenever a fault asks for that, and starts it again.
+    async fn restart_when_killed(&self) -> Result<std::convert::Infallible, Error> {
+        let Some(proxy) = self.context.proxy else { return std::future::pending().await };
+        loop {
+            proxy.killed().await;
+            self.operator.halt().await?;
+            self.revive().await?;
+        }
+    }
+
+    /// Records the exits after the first settle. Returns with one that came before it, and after the resource.
+    pub async fn watch_exits(&self, exits: &mut Exits) -> Result<String, Error> {
+        while let Some(how) = exits.recv().await {
+            // An operator may rightly exit when it loses the API server.
+            self.context.sync_watches().await?;
+            if self.context.state(|state| state.baseline_settled) {
+                self.charge_exit(&how)?;
+            } else if self.context.state(|state| state.resource().is_none()) {
+                return Err(self.operator.early_exit(&how).into());
+            } else {
+                // Every object of the first step must be known, in order to be removed.
+                self.context.when(|state| state.step > Some(0)).await;
+                return Ok(how);
+            }
+        }
+        std::future::pending().await
+    }
+
+    fn charge_exit(&self, how: &str) -> Result<(), Error> {
+        let may_hold_lease = !self.context.proxy.is_some_and(|proxy| proxy.works_without_lease(&self.context.plural));
+        if may_hold_lease && self.context.load.starved_within(LEASE) {
+            Err(Problem::new(format!("the operator {how}, while {}", Error::Starved)))?;
+        }
+        self.record_exit(how);
+        Ok(())
+    }
+
+    pub fn record_exit(&self, how: &str) {
+        let cause = self.operator.crash().map(|cause| format!("; it logged: {cause}"));
+        self.context.record(Event::OperatorExited { how: format!("{how}{}", cause.unwrap_or_default()) });
+    }
+
+    /// Records an exit before the first settle if it is the operator's fault, and otherwise says whose it is.
+    pub async fn judge_early_exit(&self, how: &str, exits: &mut Exits, objects: &Objects<'_>) -> Result<(), Error> {
+        if let Some(error) = self.operator.exit_by_set_up(how) {
+            return Err(error.into());
+        }
+        // One that was installed has been ready since before the case.
+        if self.plan.is_installed() || self.has_reconciled() {
+            return self.charge_exit(how);
+        }
+        let at_start = self.operator.early_exit(how);
+        match self.exit_with_resource_alone(exits, objects).await {
+            Ok(Some(how)) => self.record_exit(&format!("{how} each time that the resource was created")),
+            Ok(None) => return Err(at_start.into()),
+            Err(why) => Err(Problem::new(format!("{at_start}\n  whether the resource caused that is unknown: {why}")))?,
+        }
+        Ok(())
+    }
+
+    /// Whether somebody else has written to the resource since we created it, or has made an object for it.
+    fn has_reconciled(&self) -> bool {
+        let recording = self.context.recorder.recording();
+        let state = recording.judge.state();
+        let Some(resource) = state.resource() else { return false };
+        let is_version = |event: &Event| matches!(event, Event::Changed(object) if object.uid == resource.uid);
+        let events = recording.history.entries.iter().map(|entry| &entry.event);
+        let nudges = events.clone().filter(|event| matches!(event, Event::Nudged)).count();
+        events.filter(|event| is_version(event)).count() > 1 + nudges
+            || state.objects().any(|object| object.owner.as_ref().is_some_and(|owner| owner.uid == resource.uid))
+    }
+
+    /// Starts the operator with no resource, and then creates one. Returns its exit, if that comes only then.
+    async fn exit_with_resource_alone(
+        &self,
+        exits: &mut Exits,
+        objects: &Objects<'_>,
+    ) -> Result<Option<String>, Error> {
+        let election = if self.operator.elects_leader() { LEASE } else { Duration::ZERO };
+        let span = Duration::from_millis(self.context.recorder.now()) * 2 + MARGIN;
+        self.operator.halt().await?;
+        let made = objects.created.lock().clone();
+        self.context.cluster.delete_and_wait(&made).await?;
+        objects.created.lock().clear();
+        while exits.try_recv().is_ok() {}
+        let alone = async {
+            self.operator.revive(self.plan, self.context.cluster).await?;
+            self.context.record(Event::OperatorStarted);
+            tokio::time::sleep(span + election).await;
+            Ok::<_, Error>(())
+        };
+        tokio::select! {
+            biased;
+            _ = exits.recv() => return Ok(None),
+            alone = alone => alone?,
+        }
+        if self.context.load.starved_within(span) {
+            return Err(Error::Starved);
+        }
+        objects.create(self.context.script.created(), self.context.namespace()).await?;
+        let again = timeout(span, exits.recv()).await.ok().flatten();
+        self.context.sync_watches().await?;
+        Ok(again)
+    }
+}

@@ -1,0 +1,112 @@
+//! Choosing the objects that a step acts on.
+
+use std::sync::Arc;
+
+use crate::case::{Action, Edit, GroupPod, Targets};
+use crate::history::{Object, State, Tracked};
+use crate::profile::Change;
+
+const WORKLOAD: &str = "StatefulSet, Deployment or ReplicaSet";
+
+/// Why a step has nothing to act on. The case is skipped.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Missing {
+    #[error("group {group} has no {what} to act on")]
+    InGroup { group: String, what: &'static str },
+    #[error("{0} has no owner to lose")]
+    Owner(String),
+    #[error("the resource owns nothing but pods, claims and their workloads")]
+    Children,
+    #[error("the resource is gone")]
+    Resource,
+}
+
+pub fn choose(targets: Targets, state: &State) -> Result<Vec<Arc<Object>>, Missing> {
+    let members = || (0..state.sizes.len()).flat_map(|group| state.pods(group)).filter(|pod| !pod.terminating);
+    let lack = |group: usize, what| Missing::InGroup { group: state.script.groups[group].name.clone(), what };
+    let pod_of = |pod: GroupPod| find_pod(state, pod).ok_or_else(|| lack(pod.group, "pod"));
+    bare_group_ahead(state).map_or(Ok(()), |group| Err(lack(group, WORKLOAD)))?;
+    let chosen: Vec<&Tracked> = match targets {
+        Targets::None => vec![],
+        Targets::Workload(group) | Targets::OwnedWorkload(group) => {
+            let workload = state.workloads(group).into_iter().find(|it| it.replicas() != Some(0) && !it.terminating);
+            let workload = workload.ok_or_else(|| lack(group, WORKLOAD))?;
+            if workload.owner.is_none() && matches!(targets, Targets::OwnedWorkload(_)) {
+                return Err(Missing::Owner(workload.now.to_string()));
+            }
+            vec![workload]
+        }
+        Targets::FirstPod(group) => {
+            let pod =
+                members().filter(|pod| pod.group == Some(group)).min_by_key(|pod| !state.kept_down.contains(&pod.name));
+            vec![pod.ok_or_else(|| lack(group, "pod"))?]
+        }
+        Targets::MostPods => members().take(members().count() / 2 + 1).collect(),
+        Targets::AllPods => members().collect(),
+        Targets::Pod(pod) => vec![pod_of(pod)?],
+        Targets::PodWithClaims(wanted) => {
+            let (pod, claims) = (pod_of(wanted)?, state.claims());
+            let names = pod.pod().into_iter().flat_map(|pod| &pod.claims);
+            let own: Vec<_> = names.filter_map(|name| claims.get(name.as_str()).copied()).collect();
+            (!own.is_empty()).then(|| [own, vec![pod]].concat()).ok_or_else(|| lack(wanted.group, "claim"))?
+        }
+        Targets::Children => {
+            let children: Vec<_> = state.children().filter(|it| !it.terminating && !state.bears_members(it)).collect();
+            (!children.is_empty()).then_some(children).ok_or(Missing::Children)?
+        }
+        Targets::Resource => vec![state.resource().ok_or(Missing::Resource)?],
+        Targets::OldClaims => {
+            let is_own = |claim: &Tracked| claim.born > state.created && !state.is_neighbours(claim);
+            state.objects().filter(|claim| claim.is_claim() && is_own(claim)).collect()
+        }
+    };
+    Ok(chosen.into_iter().map(|object| object.now.clone()).collect())
+}
+
+/// A group of bare pods whose workload the case is about to need, with only resizes and writes left before that.
+fn bare_group_ahead(state: &State) -> Option<usize> {
+    let prepares = |action: &&Action| {
+        matches!(
+            action,
+            Action::Settle { .. }
+                | Action::Write { .. }
+                | Action::Edit(Edit { change: Change::ScaleUp | Change::ScaleDown, .. })
+        )
+    };
+    let next = state.script.actions().skip(state.step? + 1).find(|action| !prepares(action))?;
+    let (Targets::Workload(group) | Targets::OwnedWorkload(group)) = next.effects().targets else {
+        return None;
+    };
+    let settled = matches!(state.action(), Some(Action::Settle { .. }));
+    (settled && !state.pods(group).is_empty() && state.workloads(group).is_empty()).then_some(group)
+}
+
+fn find_pod(state: &State, wanted: GroupPod) -> Option<&Tracked> {
+    let mut pods = state.pods(wanted.group);
+    pods.retain(|pod| !pod.terminating);
+
+    let leader = pods.iter().find(|pod| state.shares.iter().any(|share| share.writes && share.pod == pod.name));
+    if wanted.last { pods.last() } else { leader.or(pods.first()) }.copied()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::story::Story;
+
+    #[test]
+    fn bare_pods_are_noticed_before_the_steps_that_lead_up_to_a_workload_s_deletion() {
+        let chosen = |story: &mut Story| {
+            let mut state = story.state();
+            state.script = story.scale(2).settling().step(Action::Disown { group: 0 }, &[]).history.script.clone();
+            choose(state.script.steps[2].action.effects().targets, &state).map(|chosen| chosen.len())
+        };
+        assert_eq!(chosen(&mut Story::settled(1, "")), Ok(0));
+        assert!(
+            chosen(Story::created(1, "").bare_pod("db-0").settle())
+                .unwrap_err()
+                .to_string()
+                .contains("has no StatefulSet")
+        );
+    }
+}
