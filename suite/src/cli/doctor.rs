@@ -10,7 +10,7 @@ use crate::doctor::{self, Outcome, Part, machine};
 use crate::input::Error;
 use crate::report::{Censor, Terminal};
 use crate::run::interruptions;
-use crate::runner::{Runner, Settings, Stop};
+use crate::runner::{Leftover, Runner, Settings, Stop};
 
 #[derive(Args)]
 #[command(mut_args(super::hide(&["report_dir", "evidence", "jobs"])))]
@@ -64,7 +64,10 @@ pub async fn main(Arguments { file, mut settings }: Arguments) -> Result<u8, Err
                 let censor = Censor::new(&settings, &runner);
                 let proved = doctor::prove(&runner, &censor, &terminal.doing("doctor".into()), &mut hear).await;
                 for remark in runner.finish().await {
-                    hear(remark.map_or_else(|left| Part::wrong("clean-up", left), |kept| Part::noted("kept", kept)));
+                    hear(match remark {
+ Leftover::Kept(how) => Part::noted("kept", how),
+ Leftover::NotRemoved(error) => Part::wrong("clean-up", error.to_string()),
+});
                 }
                 proved
             };

@@ -10,7 +10,6 @@ mod untouched;
 use std::fmt;
 
 use crate::checks::Verdict;
-use crate::history::Event;
 use crate::input::Error;
 use crate::report::Censor;
 use crate::runner::Runner;

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::file::{self, Head};
 use super::masked;
-use crate::checks::{Standing, Status, Verdict};
+use crate::checks::{CheckResult, Status, Verdict};
 use crate::history::Event;
 use crate::report::Searched;
 use crate::runner::Record;
@@ -18,7 +18,7 @@ pub struct Tally {
     passed: Option<Record>,
     inconclusive: Option<Record>,
     /// For each check, the furthest that it got in a sequence that passed.
-    checks: IndexMap<String, Standing>,
+    checks: IndexMap<String, CheckResult>,
     /// Why sequences were inconclusive: the first wording of each reason, and how many had it.
     reasons: IndexMap<String, (String, usize)>,
     unsettled: usize,

@@ -37,7 +37,7 @@ pub async fn learn(
         "interrupted".to_owned()
     });
     say("starting the cluster".into());
-    let cluster = tokio::select! { cluster = runner.start_cluster() => cluster?, why = &mut stop => return Err(why) };
+    let cluster = tokio::select! { cluster = runner.start_cluster() => cluster.map_err(|error| error.to_string())?, why = &mut stop => return Err(why) };
     let learnt = async {
         say("starting the operator".into());
         let mut live =

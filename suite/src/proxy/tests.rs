@@ -164,8 +164,8 @@ impl Rig {
 
     /// The step's words are those of `hitch`.
     fn trouble(&self, of: &str, fault: &str) -> bool {
-        let fault = serde_json::from_value(json!({"of": of, "do": fault, "by": "1h"})).unwrap();
-        self.proxy.trouble(&fault, "toys", 7, fault)
+        let step = serde_json::from_value(json!({"of": of, "do": fault, "by": "1h"})).unwrap();
+        self.proxy.trouble(&step, "toys", 7, fault)
     }
 
     /// The faults that have fired since the last call.

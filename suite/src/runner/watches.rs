@@ -201,8 +201,8 @@ mod tests {
     #[test]
     fn a_kind_is_watched_once_and_its_namesake_is_refused() {
         let own = |group| vec![ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", "StatefulSet"))];
-        assert_eq!(kinds(own("apps"), false), kinds(vec![], false));
-        let refusal = kinds(own("example.org"), false).unwrap_err();
+        assert_eq!(kinds(own("apps"), false).unwrap(), kinds(vec![], false).unwrap());
+        let refusal = kinds(own("example.org"), false).unwrap_err().to_string();
         assert!(
             refusal.starts_with("the StatefulSet of example.org/v1 cannot be told from that of apps/v1"),
             "{refusal}"
