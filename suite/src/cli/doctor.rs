@@ -65,9 +65,9 @@ pub async fn main(Arguments { file, mut settings }: Arguments) -> Result<u8, Err
                 let proved = doctor::prove(&runner, &censor, &terminal.doing("doctor".into()), &mut hear).await;
                 for remark in runner.finish().await {
                     hear(match remark {
- Leftover::Kept(how) => Part::noted("kept", how),
- Leftover::NotRemoved(error) => Part::wrong("clean-up", error.to_string()),
-});
+                        Leftover::Kept(how) => Part::noted("kept", how),
+                        Leftover::NotRemoved(error) => Part::wrong("clean-up", error.to_string()),
+                    });
                 }
                 proved
             };
