@@ -42,10 +42,10 @@ pub fn select(wanted: &[String], tags: &[String]) -> Result<Vec<Case>, Error> {
         for case in found {
             match cases.iter().find(|other: &&Case| other.name() == case.name()) {
                 None => cases.push(case),
-                Some(twin) if twin.document.value == case.document.value => {}
+                Some(twin) if twin.value == case.value => {}
                 Some(twin) => {
-                    let error = Error::new(format!("{} has a case of the same name", twin.document.source.name));
-                    return Err(error.at(&case.document.place("name")).cure("rename one of them"));
+                    let error = Error::new(format!("{} has a case of the same name", twin.source.name));
+                    return Err(error.at(&case.place("name")).cure("rename one of them"));
                 }
             }
         }

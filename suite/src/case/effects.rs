@@ -9,6 +9,9 @@ pub struct Effects {
     /// The key that a case file uses for the step.
     pub word: &'static str,
     pub targets: Targets,
+    /// What a search calls it among the causes of a finding, unless it only waits or ends a fault. `search.json`
+    /// stores these words, so they never change.
+    pub cause: &'static [&'static str],
 
     /// It makes no sense while the resource is deleted.
     pub needs_resource: bool,

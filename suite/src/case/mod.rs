@@ -15,6 +15,7 @@ use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 pub use catalogue::{catalogue, select};
 pub use effects::{Effects, Lifecycle, Targets};
@@ -22,19 +23,17 @@ pub use plan::{Limits, Planned, plan, plan_within};
 pub use script::{Group, PlannedStep, Script, Target};
 pub use steps::*;
 
-use crate::input::{Document, Error, Source, to_yaml};
+use crate::input::{API_VERSION, Document, Error, Place, Source, flow, to_yaml};
 
 /// Steps to take with a resource. Every check applies without being named.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[schemars(rename = "Case")]
 pub struct Spec {
     /// `shakedown/v1`.
-    #[serde(rename = "apiVersion")]
-    _api_version: String,
+    api_version: String,
     /// `Case`.
-    #[serde(rename = "kind")]
-    _kind: String,
+    kind: String,
     /// Lower-case letters, digits and dashes.
     pub name: String,
     /// What a correct operator does, in one sentence.
@@ -72,7 +71,9 @@ pub enum Need {
 #[derive(Clone, Debug)]
 pub struct Case {
     pub spec: Spec,
-    pub document: Document,
+    pub source: Source,
+    /// The file's content, as JSON.
+    pub value: Value,
 }
 
 impl Case {
@@ -80,45 +81,74 @@ impl Case {
 
     pub fn parse(source: Source) -> Result<Self, Error> {
         let document = Document::parse(source)?;
-        let spec: Spec = document.typed("Case")?;
-        // The name becomes a folder and part of a namespace.
-        let plain = spec.name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
-        if !plain || !spec.name.starts_with(|c: char| c.is_ascii_alphanumeric()) || spec.name.len() > Self::LONGEST_NAME
-        {
-            let cure = format!("use up to {} lower-case letters, digits and dashes", Self::LONGEST_NAME);
-            return Err(Error::new(format!("`{}` is no case name", spec.name)).at(&document.place("name")).cure(cure));
-        }
-        let creates = |step: &Step| matches!(step, Step::Create(_));
-        if !matches!(&spec.steps[..], [first, Step::Settle(_), rest @ ..] if creates(first) && !rest.iter().any(creates))
-        {
-            return Err(Error::new("a case must first show that an untouched resource settles")
-                .at(&document.place("steps"))
-                .cure("start with `- create` and `- settle`, and create only once"));
-        }
-        Ok(Self { spec, document })
+        Self { spec: document.typed("Case")?, source: document.source, value: document.value }.checked()
     }
 
-    /// The case with its file changed by `edit`, which must leave it valid.
-    pub fn rewritten(&self, edit: impl FnOnce(&mut serde_json::Value)) -> Self {
-        let mut value = self.document.value.clone();
-        edit(&mut value);
-        Self::parse(Source::new(&self.document.source.name, &to_yaml(&value))).expect("the edit keeps a case valid")
+    /// A case that no person wrote.
+    pub fn generated(name: &str, description: &str, steps: Vec<Step>) -> Result<Self, Error> {
+        let [api_version, kind, name, description] = [API_VERSION, "Case", name, description].map(str::to_owned);
+        Self::written(name.clone(), Spec { api_version, kind, name, description, steps, ..Spec::default() }).checked()
+    }
+
+    /// This case with no variants and with other steps, which must still start with `create` and `settle`.
+    pub fn with_steps(&self, steps: Vec<Step>) -> Self {
+        Self::written(self.source.name.clone(), Spec { steps, variants: vec![], ..self.spec.clone() })
     }
 
     /// One plain case for each of its `variants`.
     pub fn variants(&self) -> Vec<Self> {
         let variant = |with: &With| {
-            self.rewritten(|case| {
-                json_patch::merge(case, &serde_json::json!({"variants": null}));
-                json_patch::merge(&mut case["steps"][0], &serde_json::json!({"create": {"with": with}}));
-            })
+            let create = Step::Create(Create { with: with.or(&self.create().with), ..self.create().clone() });
+            self.with_steps([&[create], &self.spec.steps[1..]].concat())
         };
         self.spec.variants.iter().map(variant).collect()
     }
 
+    /// Its first step.
+    pub fn create(&self) -> &Create {
+        let Step::Create(create) = &self.spec.steps[0] else { unreachable!("every case starts with `create`") };
+        create
+    }
+
+    /// Where a path such as `steps/2` stands in its file. Only errors need this, so it reads the text again.
+    pub fn place(&self, path: &str) -> Place {
+        Document::parse(self.source.clone()).map_or_else(|_| self.source.place(1, 1), |document| document.place(path))
+    }
+
+    /// Gives the spec a file, with one step on each line.
+    fn written(file: String, spec: Spec) -> Self {
+        let Value::Object(mut keys) = json!(spec) else { unreachable!("a spec is a mapping") };
+        keys.retain(|_, value| !value.is_null() && *value != json!([]));
+        let value = Value::from(keys.clone());
+        keys.shift_remove("steps");
+        let line = |step: &Value| match step.as_object().and_then(|step| step.iter().next()) {
+            Some((word, details)) => format!("  - {word}: {}\n", flow(details)),
+            None => format!("  - {}\n", flow(step)),
+        };
+        let steps: String = value["steps"].as_array().into_iter().flatten().map(line).collect();
+        Self { spec, source: Source::new(file, &format!("{}\nsteps:\n{steps}", to_yaml(&keys).trim_end())), value }
+    }
+
+    fn checked(self) -> Result<Self, Error> {
+        // The name becomes a folder and part of a namespace.
+        let name = self.name();
+        let plain = name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
+        if !plain || !name.starts_with(|c: char| c.is_ascii_alphanumeric()) || name.len() > Self::LONGEST_NAME {
+            let cure = format!("use up to {} lower-case letters, digits and dashes", Self::LONGEST_NAME);
+            return Err(Error::new(format!("`{name}` is not a valid case name")).at(&self.place("name")).cure(cure));
+        }
+        let creates = |step: &Step| matches!(step, Step::Create(_));
+        if !matches!(&self.spec.steps[..], [Step::Create(_), Step::Settle(_), rest @ ..] if !rest.iter().any(creates)) {
+            return Err(Error::new("a case must first show that an untouched resource settles")
+                .at(&self.place("steps"))
+                .cure("start with `- create` and `- settle`, and create only once"));
+        }
+        Ok(self)
+    }
+
     /// The folder of its file, where its commands run. For a case with no file, the working folder.
     pub fn folder(&self) -> PathBuf {
-        let file = std::path::absolute(&self.document.source.name).ok().filter(|file| file.is_file());
+        let file = std::path::absolute(&self.source.name).ok().filter(|file| file.is_file());
         file.and_then(|file| Some(file.parent()?.to_owned())).unwrap_or_else(|| ".".into())
     }
 

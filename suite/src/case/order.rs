@@ -1,6 +1,6 @@
 //! What the steps so far have left in force. By this, steps are refused in an order that no operator could pass.
 
-use super::steps::{Empty, Step};
+use super::steps::Step;
 use super::{Effects, Lifecycle};
 use crate::input::Error;
 
@@ -27,7 +27,7 @@ pub struct Order {
 impl Order {
     /// The next of the steps with which every case ends, unless it has taken them.
     pub fn implied(&self) -> Option<Step> {
-        let next = if self.bars_settling() { Step::Heal(Empty {}) } else { Step::Settle(Default::default()) };
+        let next = if self.bars_settling() { Step::HEAL } else { Step::SETTLE };
         (!self.settled).then_some(next)
     }
 

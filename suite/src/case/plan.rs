@@ -4,8 +4,8 @@ use serde_json::Value;
 
 use super::order::Order;
 use super::steps::compare_fresh;
-use super::{Action, Case, Group, Need, PlannedStep, Script, Step, Target};
-use crate::input::{Error, Expression, Vars, nearest};
+use super::{Action, Case, Group, Need, PlannedStep, Script, Size, Step, Target};
+use crate::input::{Error, Vars, nearest};
 use crate::profile::{self, LoadedProfile, Promises, Role, choose};
 
 /// The outcome of planning.
@@ -71,7 +71,7 @@ pub fn plan_within(case: &Case, profile: &LoadedProfile, namespace: &str, limits
         match added {
             Ok(()) => {}
             Err(NoPlan::Skip(reason)) => return Ok(Planned::Skipped(reason)),
-            Err(NoPlan::Wrong(error)) => return Err(error.at(&case.document.place(&format!("steps/{index}")))),
+            Err(NoPlan::Wrong(error)) => return Err(error.at(&case.place(&format!("steps/{index}")))),
         }
     }
     let group = |(index, group): (usize, &profile::Group)| {
@@ -150,8 +150,12 @@ impl Planner<'_> {
         lacking.then(|| reason.to_owned())
     }
 
-    /// The value of a size expression, for the group at `index`.
-    pub fn number(&self, expression: &Expression, index: usize) -> Result<i64, Error> {
+    /// The value of a size, for the group at `index`.
+    pub fn number(&self, size: &Size, index: usize) -> Result<i64, Error> {
+        let expression = match size {
+            Size::Number(number) => return Ok(i64::from(*number)),
+            Size::Expression(expression) => expression,
+        };
         let groups = &self.profile.spec.groups;
         let followers: i64 = groups
             .iter()

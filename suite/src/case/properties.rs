@@ -44,7 +44,7 @@ proptest! {
 
     #[test]
     fn fuzz_a_case_is_planned_or_names_its_file_and_a_cure(which: prop::sample::Index, damage in damage()) {
-        let (head, steps) = which.get(&REFERENCE.1).document.source.text.split_once("steps:").unwrap();
+        let (head, steps) = which.get(&REFERENCE.1).source.text.split_once("steps:").unwrap();
         let case = Case::parse(Source::new("f", &format!("{head}steps:{}", damage.text(steps))));
         if let Err(error) = case.and_then(|case| plan(&case, &REFERENCE.0, "space")).map_err(|error| error.to_string()) {
             prop_assert!(error.starts_with("f:") && error.contains("cure: "), "{error}");

@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use clap::Args;
 use clap::builder::BoolishValueParser;
 
-use crate::explore::{Journal, Manner, search};
+use crate::explore::{SearchOptions, SearchState, search};
 use crate::input::{Duration, Error};
 use crate::runner::{ReportFolder, Settings};
 
@@ -38,13 +38,13 @@ pub async fn main(arguments: Arguments) -> Result<u8, Error> {
     let Arguments { seed, budget, resume, repeat, fail_fast, unguided, settings } = arguments;
     let report_folder = if resume { ReportFolder::Resumed } else { ReportFolder::Anew };
     let settings = Settings { report_folder, keep: false, ..settings };
-    let mut journal = match resume {
-        true => Journal::read(&settings.report_dir)?,
-        false => Journal::new(seed.unwrap_or_else(|| fastrand::u32(..)).into()),
+    let mut state = match resume {
+        true => SearchState::read(&settings.report_dir)?,
+        false => SearchState::new(seed.unwrap_or_else(|| fastrand::u32(..)).into()),
     };
     let (profile, _folder) =
         settings.profile_args.load().map_err(|error| crate::report::Censor::error(&settings.profile_args, &error))?;
-    journal.dedicate(&profile, &settings.report_dir)?;
-    let manner = Manner { budget: budget.0, runs: repeat.get(), fail_fast, guided: !unguided };
-    super::run::conduct(&settings, &[], async |run| search(run, journal, &manner).await).await
+    state.bind_profile(&profile, &settings.report_dir)?;
+    let options = SearchOptions { budget: budget.0, runs: repeat.get(), fail_fast, guided: !unguided };
+    super::run::conduct(&settings, &[], async |run| search(run, state, &options).await).await
 }

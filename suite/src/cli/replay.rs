@@ -12,10 +12,6 @@ use crate::report::bundle::Bundle;
 use crate::report::{CaseSummary, Summary, Terminal, account, sanitize, sanitize_line};
 use crate::runner::{ProfileArgs, Settings};
 
-/// Steps that can only do what the profile defines. A patch is not among them: it can give a pod a command.
-const HARMLESS_STEPS: &str = "create settle write scale change waitFor delete disown assert hold keepWriting recreate \
-    operator onRequest onWatch onPods heal sweep neighbour compareFresh";
-
 #[derive(Args)]
 pub struct Arguments {
     /// A case's folder, or the bundle.tar.gz in it
@@ -116,22 +112,12 @@ pub fn quoted(error: Error) -> Error {
     Error::new(sanitize(&error.to_string()))
 }
 
-fn is_harmless(step: &serde_json::Value) -> bool {
-    let listed = |word: &str| HARMLESS_STEPS.split(' ').any(|harmless| harmless == word);
-    match step.as_object() {
-        Some(step) => {
-            step.iter().all(|(word, inner)| if word == "optional" { is_harmless(inner) } else { listed(word) })
-        }
-        None => step.as_str().is_some_and(listed),
-    }
-}
-
 fn risky_steps(case: &Case) -> Vec<String> {
-    if catalogue().iter().any(|built_in| built_in.document.value == case.document.value) {
+    if catalogue().iter().any(|built_in| built_in.value == case.value) {
         return vec![];
     }
-    let steps = case.document.value["steps"].as_array().into_iter().flatten().zip(1..);
-    steps.filter(|(step, _)| !is_harmless(step)).map(|(step, number)| format!("step {number}: {step}")).collect()
+    let risky = case.spec.steps.iter().enumerate().filter(|(_, step)| step.can_run_any_program());
+    risky.map(|(index, _)| format!("step {}: {}", index + 1, case.value["steps"][index])).collect()
 }
 
 /// The values that only the bundle asks for, and that the profile leaves open. They name images, which are programs,

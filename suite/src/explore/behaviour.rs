@@ -8,19 +8,20 @@ use crate::history::{Detail, Event, History, Object};
 
 /// What happened during one step.
 #[derive(Default)]
-pub struct Conduct {
+pub struct StepActivity {
     pub behaviours: BTreeSet<u64>,
     /// The verb and the resource of each write that the proxy saw succeed.
     pub writes: BTreeSet<(Verb, String)>,
 }
 
 /// One for each step that began. A behaviour is a request, a change of state, or two of the operator's own in a row.
-pub fn conduct(history: &History) -> Vec<Conduct> {
-    let (mut steps, mut known, mut previous) = (Vec::<Conduct>::new(), HashMap::<&str, &Object>::new(), String::new());
+pub fn activity(history: &History) -> Vec<StepActivity> {
+    let (mut steps, mut known, mut previous) =
+        (Vec::<StepActivity>::new(), HashMap::<&str, &Object>::new(), String::new());
     for entry in &history.entries {
         let (behaviour, own) = match &entry.event {
             Event::Step { .. } => {
-                steps.push(Conduct::default());
+                steps.push(StepActivity::default());
                 continue;
             }
             Event::Asked(call) => {

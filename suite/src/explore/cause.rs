@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::case::{Action, Case, OperatorAction, PodTargets, Script, TemplateEdit};
+use crate::case::{Action, Case, PodTargets, Script, TemplateEdit};
+use crate::input::plain;
 use crate::profile::{Change, Role};
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -21,21 +22,21 @@ pub struct Cause {
 impl Cause {
     /// That of the first `steps` of a case.
     pub fn outline(case: &Case, script: &Script, steps: usize) -> Self {
-        let with = case.document.value["steps"][0]["create"]["with"].as_object().into_iter().flatten();
+        let with = json!(case.create().with);
+        let with = with.as_object().into_iter().flatten();
         let mut phases = vec![vec![]];
         for (index, action) in script.actions().enumerate().take(steps) {
-            match action {
-                Action::Settle { .. } => phases.push(vec![]),
-                _ => phases.last_mut().into_iter().for_each(|phase| phase.extend(words(script, index))),
-            }
+            phases.last_mut().into_iter().for_each(|phase| phase.extend(words(script, index)));
             if matches!(action, Action::Snapshot) {
                 break;
+            } else if action.effects().settles {
+                phases.push(vec![]);
             }
         }
         phases.retain(|phase| !phase.is_empty());
         Self {
             phases,
-            promises: with.map(|(key, value)| format!("{key}: {}", value.as_str().unwrap_or_default())).collect(),
+            promises: with.map(|(key, value)| format!("{key}: {}", plain(value))).collect(),
             members: script.steps.iter().take(steps).map(|step| step.sizes.iter().sum()).max().unwrap_or(0),
         }
     }
@@ -70,45 +71,27 @@ impl Cause {
     }
 }
 
-/// What the step at `index` does to the operator's task. Steps that only wind a fault up, or watch, do nothing to it.
+/// What a cause calls the step at `index`. `search.json` stores these words.
 fn words(script: &Script, index: usize) -> Vec<String> {
-    let name = |value: serde_json::Value| value.as_str().unwrap_or_default().to_owned();
-    let word = match &script.steps[index].action {
+    match &script.steps[index].action {
         Action::Edit(edit) => {
             let (old, new) = (&script.steps[index - 1].sizes, &script.steps[index].sizes);
-            let moved = script.groups.iter().zip(old.iter().zip(new)).filter(|(_, (old, new))| old != new);
-            let whom =
-                if moved.clone().all(|(group, _)| group.role == Some(Role::Follower)) { " followers" } else { "" };
+            let mut moved = script.groups.iter().zip(old.iter().zip(new)).filter(|(_, (old, new))| old != new);
+            let whom = if moved.all(|(group, _)| group.role == Some(Role::Follower)) { " followers" } else { "" };
             let word = match (edit.change, edit.template) {
                 (Change::ScaleUp, _) => Some(format!("grow{whom}")),
                 (Change::ScaleDown, _) => Some(format!("shrink{whom}")),
                 (_, TemplateEdit::Broken) => Some("broken".into()),
                 (Change::Template | Change::Resume, _) => None,
-                (change, _) => Some(name(json!(change))),
+                (change, _) => Some(plain(&json!(change))),
             };
-            return word.into_iter().chain(edit.revision.iter().map(|_| "template".into())).collect();
+            word.into_iter().chain(edit.revision.iter().map(|_| "template".into())).collect()
         }
-        Action::Hold { resyncs: 2.., .. } if matches!(script.steps[index - 1].action, Action::Settle { .. }) => "idle",
-        Action::WaitForRemovedPods => "pods gone",
-        Action::WaitForFailover => "failover",
-        Action::DeleteWorkload { .. } => "delete workload",
-        Action::DeletePod { .. } | Action::DeletePods { .. } => "delete pods",
-        Action::DeleteChildren => "delete children",
-        Action::DeleteVolume(_) => "delete volume",
-        Action::Orphan { .. } => "orphan",
-        Action::DeleteResource { foreground: true } => return vec!["foreground".into(), "delete".into()],
-        Action::DeleteResource { .. } => "delete",
-        Action::Operator(OperatorAction::RestartStale) => "stale view",
-        Action::Operator(OperatorAction::Stop | OperatorAction::Restart) => "restart",
-        Action::OnRequest(fault) => return vec![name(json!(fault.fault))],
-        Action::OnWatch(fault) => return vec![name(json!(fault.fault))],
-        Action::OnPods { pod_targets: PodTargets::New, fault } => {
-            return vec![format!("new pods {}", name(json!(fault)))];
-        }
-        Action::OnPods { fault, .. } => return vec![name(json!(fault))],
-        Action::Snapshot => "compare",
-        action @ (Action::Disown { .. } | Action::Recreate { .. } | Action::CreateNeighbour { .. }) => action.word(),
-        _ => return vec![],
-    };
-    vec![word.to_owned()]
+        Action::Hold { resyncs: 2.., .. } if script.steps[index - 1].action.effects().settles => vec!["idle".into()],
+        Action::OnRequest(request) => vec![plain(&json!(request.fault))],
+        Action::OnWatch(watch) => vec![plain(&json!(watch.fault))],
+        Action::OnPods { pod_targets: PodTargets::New, fault } => vec![format!("new pods {}", plain(&json!(fault)))],
+        Action::OnPods { fault, .. } => vec![plain(&json!(fault))],
+        other => other.effects().cause.iter().map(ToString::to_string).collect(),
+    }
 }

@@ -2,23 +2,22 @@
 
 mod behaviour;
 mod cause;
-mod episode;
-mod fair;
-mod file;
-mod guide;
-mod journal;
+mod false_alarms;
+mod generator;
+mod outcomes;
+mod races;
 mod reductions;
+mod scenario;
 mod search;
 mod sequence;
 mod shrink;
-mod steady;
-mod tally;
+mod state;
 #[cfg(test)]
 mod tests;
 
-pub use journal::Journal;
-pub use search::{Manner, search};
+pub use search::{SearchOptions, search};
 pub use shrink::Shrinker;
+pub use state::SearchState;
 
 use std::sync::LazyLock;
 

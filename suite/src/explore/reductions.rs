@@ -1,96 +1,99 @@
 //! The ways to make a case smaller. Whether a result is valid, and still fails, is for the caller to find out.
 
 use std::collections::BTreeSet;
+use std::num::NonZeroU32;
 
-use serde_json::{Value, json};
-
-use super::file::{self, word};
-use crate::case::{Action, Case, Script};
+use crate::case::{
+    Action, Case, Create, Delete, NamedChange, OnRequest, Propagation, Recreate, Scale, Script, Size, Step, With,
+};
 use crate::profile::Group;
 
-/// Another version of each step of a case, which is null for one that goes.
+/// Another version of each step of a case, or `None` for one that goes.
 #[derive(Clone)]
-pub struct Reduction(Vec<Value>);
+pub struct Reduction(Vec<Option<Step>>);
 
 impl Reduction {
-    pub fn steps(&self) -> Vec<Value> {
-        self.0.iter().filter(|step| !step.is_null()).cloned().collect()
+    pub fn steps(&self) -> Vec<Step> {
+        self.0.iter().flatten().cloned().collect()
     }
 
     /// Both reductions of `whole` at once, unless they differ on a step that both change.
-    pub fn and(&self, other: &Self, whole: &[Value]) -> Option<Self> {
-        let choose = |(old, (ours, theirs)): (&Value, (&Value, &Value))| match () {
-            () if ours == old => Some(theirs.clone()),
-            () if theirs == old || theirs == ours => Some(ours.clone()),
+    pub fn and(&self, other: &Self, whole: &[Step]) -> Option<Self> {
+        let choose = |(old, (ours, theirs)): (&Step, (&Option<Step>, &Option<Step>))| match () {
+            () if ours.as_ref() == Some(old) => Some(theirs.clone()),
+            () if theirs.as_ref() == Some(old) || theirs == ours => Some(ours.clone()),
             () => None,
         };
         whole.iter().zip(self.0.iter().zip(&other.0)).map(choose).collect::<Option<_>>().map(Self)
     }
+
+    fn with(mut self, index: usize, step: Step) -> Self {
+        self.0[index] = Some(step);
+        self
+    }
 }
 
 /// A case's steps with each size as a number, and nothing optional.
-pub fn plain(case: &Case, script: &Script, groups: &[Group]) -> Vec<Value> {
-    let plain = |(index, mut step): (usize, Value)| {
+pub fn plain(case: &Case, script: &Script, groups: &[Group]) -> Vec<Step> {
+    let plain = |(index, mut step): (usize, Step)| {
         let sizes = &script.steps[index].sizes;
-        while word(&step) == "optional" {
-            step = step["optional"].take();
+        while let Step::Optional(inner) = step {
+            step = *inner;
         }
-        if index == 0 {
-            return Some(create(groups, sizes, &step));
+        if let Step::Create(create) = step {
+            return Some(Step::Create(Create::new(groups, sizes, create.with)));
         }
         let mut moved = (0..groups.len()).filter(|&group| sizes[group] != script.steps[index - 1].sizes[group]);
-        if let ("scale", Some(group), None) = (word(&step), moved.next(), moved.next()) {
-            json_patch::merge(
-                &mut step["scale"],
-                &json!({"group": groups[group].name, "by": null, "to": sizes[group]}),
-            );
+        if let (Step::Scale(scale), Some(group), None) = (&mut step, moved.next(), moved.next()) {
+            *scale = Scale { template: scale.template, ..Scale::to(&groups[group].name, sizes[group]) };
         }
         (!matches!(script.steps[index].action, Action::Omitted)).then_some(step)
     };
-    file::steps(case).into_iter().enumerate().filter_map(plain).collect()
+    case.spec.steps.iter().cloned().enumerate().filter_map(plain).collect()
 }
 
-/// The step `old` with other sizes.
-fn create(groups: &[Group], sizes: &[u32], old: &Value) -> Value {
-    let sizes = groups.iter().zip(sizes).filter(|(group, size)| **size != group.min);
-    file::create(sizes.map(|(group, size)| (&group.name, *size)).collect(), old["create"]["with"].clone())
-}
-
-/// A list of plain steps, and their script.
-pub struct Subject<'a> {
-    pub steps: &'a [Value],
+/// A case of plain steps, and its script.
+pub struct Reducer<'a> {
+    pub case: &'a Case,
     pub script: &'a Script,
     pub groups: &'a [Group],
 }
 
-impl Subject<'_> {
-    /// The boldest first. `stands` tells whether steps make a fair case.
-    pub fn reductions(&self, stands: impl Fn(&Reduction) -> bool) -> Vec<Reduction> {
+impl Reducer<'_> {
+    /// The boldest first. `is_usable` tells whether steps make a valid case with no new risk of a false alarm.
+    pub fn reductions(&self, is_usable: impl Fn(&Reduction) -> bool) -> Vec<Reduction> {
         let lean = self.resized(|group, size| self.ranked(group, size));
-        [self.phases(), vec![lean], self.removals(stands), self.details(), self.sizes()].concat()
+        [self.phases(), vec![lean], self.removals(is_usable), self.details(), self.sizes()].concat()
+    }
+
+    fn steps(&self) -> &[Step] {
+        &self.case.spec.steps
+    }
+
+    fn create(&self, sizes: &[u32]) -> Step {
+        Step::Create(Create::new(self.groups, sizes, self.case.create().with.clone()))
     }
 
     fn settles(&self) -> Vec<usize> {
-        (0..self.steps.len()).filter(|&index| word(&self.steps[index]) == "settle").collect()
+        (0..self.steps().len()).filter(|&index| self.steps()[index].is_settle()).collect()
     }
 
     fn without(&self, gone: impl Fn(usize) -> bool) -> Reduction {
-        let version = |(index, step): (usize, &Value)| if gone(index) { Value::Null } else { step.clone() };
-        Reduction(self.steps.iter().enumerate().map(version).collect())
+        let version = |(index, step): (usize, &Step)| (!gone(index)).then(|| step.clone());
+        Reduction(self.steps().iter().enumerate().map(version).collect())
     }
 
     /// The reduction, on a resource that is created with the sizes that the step at `index` leaves.
-    fn created_as_at(&self, index: usize, Reduction(mut steps): Reduction) -> Reduction {
-        steps[0] = create(self.groups, &self.script.steps[index].sizes, &steps[0]);
-        Reduction(steps)
+    fn created_as_at(&self, index: usize, reduction: Reduction) -> Reduction {
+        reduction.with(0, self.create(&self.script.steps[index].sizes))
     }
 
     /// Only the last phases, on a resource that is created as they found it. The shortest comes first.
     pub fn endings(&self) -> Vec<Reduction> {
-        let starts = self.settles().into_iter().filter(|&start| start > 1 && start + 1 < self.steps.len()).rev();
+        let starts = self.settles().into_iter().filter(|&start| start > 1 && start + 1 < self.steps().len()).rev();
         let ending = |start: usize| {
-            let write = self.steps[..start].iter().rposition(|step| word(step) == "write");
-            let writer = self.steps[..start].iter().position(|step| word(step) == "keepWriting");
+            let write = self.steps()[..start].iter().rposition(|step| matches!(step, Step::Write(_)));
+            let writer = self.steps()[..start].iter().position(|step| matches!(step, Step::KeepWriting(_)));
             let stays = |index: usize| index < 2 || index > start || [write, writer].contains(&Some(index));
             self.created_as_at(start, self.without(|index| !stays(index)))
         };
@@ -104,10 +107,10 @@ impl Subject<'_> {
     }
 
     /// One step, or two where one cannot go alone, such as a fault and its end. A resize may move into `create`.
-    fn removals(&self, stands: impl Fn(&Reduction) -> bool) -> Vec<Reduction> {
-        let (mut removals, steps) = (Vec::new(), self.steps);
-        let removable = || (2..steps.len()).filter(|&index| word(&steps[index]) != "settle");
-        let goes_alone = |index: usize| stands(&self.without(|it| it == index));
+    fn removals(&self, is_usable: impl Fn(&Reduction) -> bool) -> Vec<Reduction> {
+        let (mut removals, steps) = (Vec::new(), self.steps());
+        let removable = || (2..steps.len()).filter(|&index| !steps[index].is_settle());
+        let goes_alone = |index: usize| is_usable(&self.without(|it| it == index));
         for first in removable() {
             let alone = self.without(|index| index == first);
             if goes_alone(first) {
@@ -116,7 +119,7 @@ impl Subject<'_> {
                 let both = |second| self.without(|it| it == first || it == second);
                 removals.extend(removable().filter(|second| *second > first).map(both));
             }
-            if word(&steps[first]) == "scale" {
+            if matches!(steps[first], Step::Scale(_)) {
                 removals.push(self.created_as_at(first, alone));
             }
         }
@@ -124,36 +127,12 @@ impl Subject<'_> {
     }
 
     fn details(&self) -> Vec<Reduction> {
-        let simpler = |(index, step): (usize, &Value)| {
-            let patched = |patch: Value| {
-                let mut step = step.clone();
-                json_patch::merge(&mut step, &patch);
-                step
-            };
-            let others: Vec<Value> = match word(step) {
-                "create" => (step["create"]["with"].as_object().into_iter().flatten())
-                    .map(|(key, _)| patched(json!({"create": {"with": {key: null}}})))
-                    .map(|step| create(self.groups, &self.script.steps[0].sizes, &step))
-                    .collect(),
-                "scale" if step["scale"]["template"] == true => {
-                    vec![patched(json!({"scale": {"template": null}})), json!({"change": "template"})]
-                }
-                "onRequest" => ["ifSent", "nth"].map(|key| patched(json!({"onRequest": {key: null}}))).into(),
-                "hold" => vec![json!({"hold": 1})],
-                "recreate" => vec![json!("recreate")],
-                "delete" if step["delete"]["resource"].is_string() => {
-                    vec![json!({"delete": {"resource": "background"}})]
-                }
-                _ => vec![],
-            };
-            let others = others.into_iter().filter(|other| other != step).collect::<Vec<_>>();
-            others.into_iter().map(move |other| {
-                let mut steps = self.steps.to_vec();
-                steps[index] = other;
-                Reduction(steps)
-            })
-        };
-        self.steps.iter().enumerate().flat_map(simpler).collect()
+        let mut reductions = Vec::new();
+        for (index, step) in self.steps().iter().enumerate() {
+            let others = simpler(step).into_iter().filter(|other| other != step);
+            reductions.extend(others.map(|other| self.without(|_| false).with(index, other)));
+        }
+        reductions
     }
 
     /// The sizes that a group has at one time or another.
@@ -184,16 +163,43 @@ impl Subject<'_> {
 
     /// The steps with each size of each group replaced.
     fn resized(&self, new: impl Fn(usize, u32) -> u32) -> Reduction {
-        let mut steps = self.steps.to_vec();
         let first: Vec<_> =
             self.script.steps[0].sizes.iter().enumerate().map(|(group, size)| new(group, *size)).collect();
-        steps[0] = create(self.groups, &first, &steps[0]);
-        for scale in steps.iter_mut().filter_map(|step| step.get_mut("scale")) {
-            let group = self.groups.iter().position(|group| scale["group"] == group.name);
-            if let (Some(group), Some(size)) = (group, scale["to"].as_u64().and_then(|size| size.try_into().ok())) {
-                scale["to"] = new(group, size).into();
+        let mut resized = self.without(|_| false).with(0, self.create(&first));
+        for step in resized.0.iter_mut().flatten() {
+            if let Step::Scale(Scale { group, to: Some(Size::Number(size)), .. }) = step
+                && *size >= 0
+                && let Some(group) = self.groups.iter().position(|it| it.name == *group)
+            {
+                *size = new(group, size.cast_unsigned()).cast_signed();
             }
         }
-        Reduction(steps)
+        resized
+    }
+}
+
+/// Versions of the step with one detail less. Most steps have none, and can only be removed.
+fn simpler(step: &Step) -> Vec<Step> {
+    match step.clone() {
+        Step::Create(create) => {
+            let with = || create.with.clone();
+            let fewer = [
+                With { rollout: None, ..with() },
+                With { volumes_on_scale_down: None, ..with() },
+                With { volumes_on_delete: None, ..with() },
+            ];
+            fewer.map(|with| Step::Create(Create { with, ..create.clone() })).into()
+        }
+        Step::Scale(scale) if scale.template => {
+            vec![Step::Scale(Scale { template: false, ..scale }), Step::Change(NamedChange::Template)]
+        }
+        Step::OnRequest(fault) => vec![
+            Step::OnRequest(OnRequest { if_sent: false, ..fault.clone() }),
+            Step::OnRequest(OnRequest { nth: NonZeroU32::MIN, ..fault }),
+        ],
+        Step::Hold(_) => vec![Step::HOLD],
+        Step::Recreate(_) => vec![Step::Recreate(Recreate::default())],
+        Step::Delete(Delete::Resource(_)) => vec![Step::Delete(Delete::Resource(Propagation::Background))],
+        _ => vec![],
     }
 }

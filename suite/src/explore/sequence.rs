@@ -1,38 +1,43 @@
-//! Turns episodes into the steps of a case, with sizes that the profile allows.
+//! Turns scenarios into the steps of a case, with sizes that the profile allows.
 
 use std::collections::BTreeMap;
+use std::num::{NonZeroU8, NonZeroU32};
 
 use fastrand::Rng;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::episode::{Deed, Episode, Hazard, Sequel, weighted};
-use super::file;
-use crate::case::{RequestFault, Verb};
+use super::scenario::{Fault, FollowUp, Operation, Scenario, weighted};
+use crate::case::{
+    self, Create, Delete, Empty, HowMany, NamedChange, Neighbour, OnPods, OnRequest, OnWatch, OperatorAction, PodFault,
+    Propagation, RequestFault, Scale, Step, Verb, WaitFor, WatchFault, Which,
+};
+use crate::input::Duration;
 use crate::profile::{Group, Profile, Role};
 
 /// From this size on, one member's name is the start of another's.
-const CROWD: u32 = 11;
+const LARGE_GROUP: u32 = 11;
 /// Each member costs time in every later step, so a sequence ends once it has this many beyond the fewest.
-const ROOMY: u32 = 6;
+const MOST_EXTRA_MEMBERS: u32 = 6;
 
 /// Long enough for several passes of an operator on a busy machine.
-const LAG: &str = "3s";
+const LAG: Duration = Duration::from_millis(3000);
+const HOLD_TWICE: Step = Step::Hold(NonZeroU8::new(2).unwrap());
 
-/// A case in the making. Each episode leaves the resource settled, and no fault in force.
+/// A case in the making. Each scenario leaves the resource settled, and no fault in force.
 #[derive(Clone)]
 pub struct Sequence<'a> {
     profile: &'a Profile,
     /// The sizes to create it with, and those that the steps have asked for by now.
     first: Vec<u32>,
     sizes: Vec<u32>,
-    /// For each key of `options` that an episode has relied on, its value or else the profile's own.
+    /// For each key of `options` that a scenario has relied on, its value or else the profile's own.
     promises: BTreeMap<String, Option<String>>,
     /// Those after `create` and `settle`.
-    steps: Vec<Value>,
+    steps: Vec<Step>,
     /// Every member has had its chance of a key.
     written: bool,
     /// Each with the position of its first step.
-    pub episodes: Vec<(Episode, usize)>,
+    pub scenarios: Vec<(Scenario, usize)>,
 }
 
 impl<'a> Sequence<'a> {
@@ -40,20 +45,19 @@ impl<'a> Sequence<'a> {
 
     pub fn new(profile: &'a Profile) -> Self {
         let sizes: Vec<_> = profile.groups.iter().map(|group| group.min).collect();
-        let (promises, steps, episodes) = Default::default();
-        Self { profile, first: sizes.clone(), sizes, promises, steps, written: false, episodes }
+        let (promises, steps, scenarios) = Default::default();
+        Self { profile, first: sizes.clone(), sizes, promises, steps, written: false, scenarios }
     }
 
-    pub fn steps(&self) -> Vec<Value> {
-        let sizes = self.profile.groups.iter().zip(&self.first).filter(|(group, size)| **size != group.min);
-        let with = self.promises.iter().filter_map(|(key, value)| Some((key, value.clone()?)));
-        let create = file::create(sizes.map(|(group, size)| (&group.name, *size)).collect(), with.collect());
-        [create, json!("settle")].into_iter().chain(self.steps.iter().cloned()).collect()
+    pub fn steps(&self) -> Vec<Step> {
+        let with = serde_json::from_value(json!(self.promises)).expect("`options` has the keys and values of `with`");
+        let create = Step::Create(Create::new(&self.profile.groups, &self.first, with));
+        [create, Step::SETTLE].into_iter().chain(self.steps.iter().cloned()).collect()
     }
 
-    /// What the resource may promise in place of the profile's own word on this deed. That is fixed once it is used.
-    pub fn promise(&self, deed: Deed, random: &mut Rng) -> Option<String> {
-        let key = deed.policy()?;
+    /// A value for the promise that bears on the operation, or `None` for the profile's own. Once used, it is fixed.
+    pub fn promise(&self, operation: Operation, random: &mut Rng) -> Option<String> {
+        let key = operation.policy()?;
         let others = json!(self.profile.options)[key].as_object()?.keys().cloned().map(Some).collect::<Vec<_>>();
         self.promises.get(key).cloned().or_else(|| random.choice([vec![None], others].concat()))?
     }
@@ -72,30 +76,31 @@ impl<'a> Sequence<'a> {
         }
     }
 
-    pub fn push(&mut self, step: Value) {
+    pub fn push(&mut self, step: Step) {
         self.steps.push(step);
     }
 
     /// Starts the background writer, unless it runs.
     pub fn keep_writing(&mut self) {
-        if self.profile.probes.write.is_some() && !self.steps.is_empty() && !self.steps.contains(&json!("keepWriting"))
-        {
-            self.steps.insert(self.steps.len() - 1, json!("keepWriting"));
+        let runs = self.steps.iter().any(|step| matches!(step, Step::KeepWriting(_)));
+        if self.profile.probes.write.is_some() && !self.steps.is_empty() && !runs {
+            self.steps.insert(self.steps.len() - 1, Step::KeepWriting(Empty {}));
         }
     }
 
-    /// Whether it has so many members that a further episode would cost more than a new sequence.
-    pub fn is_crowded(&self) -> bool {
-        self.sizes.iter().sum::<u32>() >= ROOMY + self.profile.groups.iter().map(|group| group.min).sum::<u32>()
+    /// Whether it has so many members that a further scenario would cost more than a new sequence.
+    pub fn is_large(&self) -> bool {
+        self.sizes.iter().sum::<u32>()
+            >= MOST_EXTRA_MEMBERS + self.profile.groups.iter().map(|group| group.min).sum::<u32>()
     }
 
-    /// Adds the episode, or returns `None` if the sizes leave no room for it.
-    pub fn with(&self, episode: &Episode, random: &mut Rng) -> Option<Self> {
+    /// Adds the scenario, or returns `None` if the sizes leave no room for it.
+    pub fn with(&self, scenario: &Scenario, random: &mut Rng) -> Option<Self> {
         let mut next = self.clone();
-        episode.deed.policy().into_iter().for_each(|key| next.rely_on(key, episode.promise.as_deref()));
-        next.episodes.push((episode.clone(), Self::PREAMBLE + self.steps.len()));
-        let group = next.prepare(episode, random)?;
-        Play { sequence: &mut next, episode, group, random }.all()?;
+        scenario.operation.policy().into_iter().for_each(|key| next.rely_on(key, scenario.promise.as_deref()));
+        next.scenarios.push((scenario.clone(), Self::PREAMBLE + self.steps.len()));
+        let group = next.prepare(scenario, random)?;
+        ScenarioSteps { sequence: &mut next, scenario, group, random }.push_all()?;
         Some(next)
     }
 
@@ -114,274 +119,263 @@ impl<'a> Sequence<'a> {
         (spec.min..=spec.max.unwrap_or(u32::MAX)).contains(&size).then_some(size)
     }
 
-    fn scale(&mut self, group: usize, to: u32) {
+    fn scale(&mut self, group: usize, to: u32, template: bool) {
         self.written &= to <= self.sizes[group];
         self.sizes[group] = to;
-        self.push(json!({"scale": {"group": self.profile.groups[group].name, "to": to}}));
+        self.push(Step::Scale(Scale { template, ..Scale::to(&self.profile.groups[group].name, to) }));
     }
 
     /// Brings a group to at least this size.
-    fn provide(&mut self, group: usize, fewest: u32) -> Option<()> {
+    fn grow_to(&mut self, group: usize, fewest: u32) -> Option<()> {
         if self.sizes[group] < fewest {
             let size = self.fit(group, fewest)?;
             if self.steps.is_empty() {
                 (self.first[group], self.sizes[group]) = (size, size);
             } else {
-                self.scale(group, size);
-                self.push(json!("settle"));
+                self.scale(group, size, false);
+                self.push(Step::SETTLE);
             }
         }
         Some(())
     }
 
-    /// Chooses the group to act on, and gives the resource the members and the keys that the episode needs.
-    fn prepare(&mut self, episode: &Episode, random: &mut Rng) -> Option<usize> {
-        let (deed, groups) = (episode.deed, 0..self.sizes.len());
-        let needs_stand_in =
-            deed == Deed::DeleteVolume || (deed == Deed::Nothing && episode.hazards.iter().any(|it| it.hinders()));
+    /// Chooses the group to act on, and gives the resource the members and the keys that the scenario needs.
+    fn prepare(&mut self, scenario: &Scenario, random: &mut Rng) -> Option<usize> {
+        let (operation, groups) = (scenario.operation, 0..self.sizes.len());
+        let needs_redundancy = operation == Operation::DeleteVolume
+            || (operation == Operation::Nothing && scenario.faults.iter().any(|it| it.may_block()));
         let weight = |group: usize| match (self.is_follower(group), group) {
-            (true, _) if deed == Deed::Outgrow => 12,
-            (false, _) if deed == Deed::Shrink && self.sizes[group] > self.profile.groups[group].min => 12,
-            (true, _) => usize::from(!needs_stand_in),
+            (true, _) if operation == Operation::GrowPastOthers => 12,
+            (false, _) if operation == Operation::Shrink && self.sizes[group] > self.profile.groups[group].min => 12,
+            (true, _) => usize::from(!needs_redundancy),
             (false, 0) => 3,
             (false, _) => 1,
         };
         let group = weighted(random, groups.clone().map(|group| (group, weight(group))))?;
         let Group { min, step, .. } = self.profile.groups[group];
-        match deed {
-            _ if episode.has(Hazard::Crowd) => self.provide(group, CROWD + random.u32(..2))?,
-            Deed::Shrink | Deed::Reshape if self.sizes[group] == min => {
-                self.provide(group, min + step * random.u32(..=2).max(1))?
+        match operation {
+            _ if scenario.has(Fault::LargeGroup) => self.grow_to(group, LARGE_GROUP + random.u32(..2))?,
+            Operation::Shrink | Operation::ScaleAndRollout if self.sizes[group] == min => {
+                self.grow_to(group, min + step * random.u32(..=2).max(1))?
             }
-            Deed::BrokenTemplate => self.provide(group, 2)?,
-            Deed::Grow | Deed::Outgrow if episode.hazards.is_empty() => {}
-            _ => self.provide(group, 1)?,
+            Operation::BrokenTemplate => self.grow_to(group, 2)?,
+            Operation::Grow | Operation::GrowPastOthers if scenario.faults.is_empty() => {}
+            _ => self.grow_to(group, 1)?,
         }
         match groups.clone().find(|&group| self.is_follower(group)) {
-            _ if !needs_stand_in => {}
-            Some(followers) => self.provide(followers, self.total(false))?,
-            None => self.provide(group, self.sizes[group] + 3u32.saturating_sub(self.total(false)))?,
+            _ if !needs_redundancy => {}
+            Some(followers) => self.grow_to(followers, self.total(false))?,
+            None => self.grow_to(group, self.sizes[group] + 3u32.saturating_sub(self.total(false)))?,
         }
         // Keys cost a reading of every member at each `settle`, so there are none until something could lose them.
-        let harmless = matches!(deed, Deed::Nothing | Deed::Grow | Deed::Outgrow | Deed::Metadata | Deed::Storage);
-        let risky = !harmless || episode.sequel.is_some() || episode.hazards.iter().any(|it| it.is_at_the_node());
+        let harmless = matches!(
+            operation,
+            Operation::Nothing | Operation::Grow | Operation::GrowPastOthers | Operation::Metadata | Operation::Storage
+        );
+        let risky = !harmless || scenario.follow_up.is_some() || scenario.faults.iter().any(|it| it.is_pod_fault());
         if risky && !self.written && self.profile.probes.write.is_some() {
             self.written = true;
-            self.push(json!({"write": self.sizes.iter().sum::<u32>().max(3)}));
+            self.push(Step::Write(self.sizes.iter().sum::<u32>().max(3).try_into().ok()?));
         }
         Some(group)
     }
 }
 
-/// The steps of one episode, in the making.
-struct Play<'a, 'b> {
+/// Adds the steps of one scenario to a sequence. The order of its random draws decides what a seed gives.
+struct ScenarioSteps<'a, 'b> {
     sequence: &'a mut Sequence<'b>,
-    episode: &'a Episode,
+    scenario: &'a Scenario,
     group: usize,
     random: &'a mut Rng,
 }
 
-impl Play<'_, '_> {
-    fn all(mut self) -> Option<()> {
-        let (episode, before) = (self.episode, self.sequence.sizes[self.group]);
-        let watched = match episode.deed {
-            Deed::Storage => "persistentvolumeclaims",
-            Deed::Metadata => "resource",
-            Deed::DeleteChildren | Deed::Orphan | Deed::Recreate => "children",
+impl ScenarioSteps<'_, '_> {
+    fn push_all(mut self) -> Option<()> {
+        let (scenario, before) = (self.scenario, self.sequence.sizes[self.group]);
+        let watched = match scenario.operation {
+            Operation::Storage => "persistentvolumeclaims",
+            Operation::Metadata => "resource",
+            Operation::DeleteChildren | Operation::Orphan | Operation::Recreate => "children",
             _ => self.pick(&["children", "children", "pods", "resource"]),
         };
         // A deletion takes few requests and few events, so these mostly wait for the creation that follows.
         // A stop and its resume are two edits, and share them evenly.
-        let waits = match episode.deed {
-            Deed::Recreate => self.random.u8(..4) > 0,
-            Deed::Stop => self.random.bool(),
+        let waits = match scenario.operation {
+            Operation::Recreate => self.random.u8(..4) > 0,
+            Operation::Stop => self.random.bool(),
             _ => false,
         };
-        let can_wait = |hazard: &Hazard| matches!(hazard, Hazard::Request(_) | Hazard::FailedRead | Hazard::Delay);
-        let (late, early): (Vec<Hazard>, _) = episode.hazards.iter().partition(|hazard| waits && can_wait(hazard));
-        early.into_iter().for_each(|hazard| self.hazard(hazard, watched));
-        self.deed(episode.deed)?;
-        if let Some(sequel) = episode.sequel {
-            self.await_middle();
-            match sequel {
-                Sequel::Undo => self.sequence.scale(self.group, before),
-                Sequel::Then(deed) => {
-                    self.group = if self.random.u8(..4) == 0 {
-                        self.random.usize(..self.sequence.sizes.len())
-                    } else {
-                        self.group
-                    };
-                    self.deed(deed)?;
+        let can_wait = |fault: &Fault| matches!(fault, Fault::Request(_) | Fault::FailedRead | Fault::WatchDelay);
+        let (late, early): (Vec<Fault>, _) = scenario.faults.iter().partition(|fault| waits && can_wait(fault));
+        early.into_iter().for_each(|fault| self.fault(fault, watched));
+        self.operation(scenario.operation)?;
+        if let Some(follow_up) = scenario.follow_up {
+            self.wait_for_progress();
+            match follow_up {
+                FollowUp::Undo => self.sequence.scale(self.group, before, false),
+                FollowUp::Then(operation) => {
+                    if self.random.u8(..4) == 0 {
+                        self.group = self.random.usize(..self.sequence.sizes.len());
+                    }
+                    self.operation(operation)?;
                 }
             }
         }
-        self.wind_up(watched);
-        if episode.deed == Deed::Stop {
-            late.iter().for_each(|hazard| self.hazard(*hazard, watched));
-            self.push([json!({"change": "resume"}), json!("settle")]);
+        self.settle(watched);
+        if scenario.operation == Operation::Stop {
+            late.iter().for_each(|fault| self.fault(*fault, watched));
+            self.push([Step::Change(NamedChange::Resume), Step::SETTLE]);
         }
-        if episode.deed == Deed::Recreate || episode.sequel == Some(Sequel::Then(Deed::Recreate)) {
-            late.into_iter().for_each(|hazard| self.hazard(hazard, watched));
-            let keeps = episode.promise.as_deref() != Some("delete") && self.random.u8(..3) == 0;
-            self.sequence.written &= keeps;
-            self.push([
-                if keeps { json!({"recreate": {"keepVolumes": true}}) } else { json!("recreate") },
-                json!("settle"),
-            ]);
+        if scenario.operation == Operation::Recreate || scenario.follow_up == Some(FollowUp::Then(Operation::Recreate))
+        {
+            late.into_iter().for_each(|fault| self.fault(fault, watched));
+            let keep_volumes = scenario.promise.as_deref() != Some("delete") && self.random.u8(..3) == 0;
+            self.sequence.written &= keep_volumes;
+            self.push([Step::Recreate(case::Recreate { keep_volumes }), Step::SETTLE]);
         }
-        for hazard in &episode.hazards {
-            match hazard {
-                Hazard::Stale => self.push([
-                    json!({"operator": "restart-stale"}),
-                    json!({"hold": 1}),
-                    json!("heal"),
-                    json!("settle"),
-                ]),
-                Hazard::BrokenNeighbour => self.push([json!({"neighbour": "delete"}), json!("heal"), json!("settle")]),
-                Hazard::Stillborn if episode.sequel != Some(Sequel::Undo) => {}
-                Hazard::SlowStop | Hazard::Delay | Hazard::Stillborn => self.push([json!("heal"), json!("settle")]),
-                _ => {}
+        for fault in &scenario.faults {
+            match fault {
+                Fault::StaleCache => self.push([Step::Operator(OperatorAction::RestartStale), Step::HOLD]),
+                Fault::BrokenNeighbour => self.push([Step::Neighbour(Neighbour::Delete)]),
+                Fault::NewPodsCrash if scenario.follow_up == Some(FollowUp::Undo) => {}
+                Fault::SlowStop | Fault::WatchDelay => {}
+                _ => continue,
             }
+            self.push([Step::HEAL, Step::SETTLE]);
         }
         Some(())
     }
 
-    fn push(&mut self, steps: impl IntoIterator<Item = Value>) {
+    fn push(&mut self, steps: impl IntoIterator<Item = Step>) {
         self.sequence.steps.extend(steps);
     }
 
-    fn pick(&mut self, words: &[&'static str]) -> &'static str {
-        words[self.random.usize(..words.len())]
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.random.usize(..choices.len())]
     }
 
     fn name(&self) -> String {
         self.sequence.profile.groups[self.group].name.clone()
     }
 
-    fn hazard(&mut self, hazard: Hazard, watched: &str) {
-        let (name, deed) = (self.name(), self.episode.deed);
+    fn fault(&mut self, fault: Fault, watched: &str) {
+        let (name, operation) = (self.name(), self.scenario.operation);
         // The member that matters to a scale-down is the one that leaves.
-        let last = deed != Deed::Nothing && self.random.u8(..4) < if deed == Deed::Shrink { 3 } else { 1 };
-        let one = |fault: &str| match last {
-            true => json!({"onPods": {"of": name, "which": "last", "do": fault}}),
-            false => json!({"onPods": {"of": name, "do": fault}}),
+        let odds = if operation == Operation::Shrink { 3 } else { 1 };
+        let last = operation != Operation::Nothing && self.random.u8(..4) < odds;
+        let which = if last { Which::Last } else { Which::Leader };
+        let on_one_pod = |fault| Step::OnPods(OnPods { which, ..OnPods::new(&name, fault) });
+        let step = match fault {
+            Fault::LargeGroup | Fault::StaleCache => return,
+            Fault::Crash => on_one_pod(PodFault::Crash),
+            Fault::Unready => on_one_pod(PodFault::Unready),
+            Fault::Vanish => on_one_pod(PodFault::Vanish),
+            Fault::SlowStop => Step::OnPods(OnPods::new("all", PodFault::StopSlowly)),
+            Fault::NewPodsCrash => Step::OnPods(OnPods::new("new", PodFault::Crash)),
+            Fault::Disowned => Step::Disown(name),
+            Fault::BrokenNeighbour => return self.push([Neighbour::Create, Neighbour::Break].map(Step::Neighbour)),
+            Fault::OperatorStopped => Step::Operator(OperatorAction::Stop),
+            Fault::Request(fault) => self.request(fault, Verb::Write),
+            Fault::FailedRead => self.request(RequestFault::Error, Verb::Read),
+            Fault::WatchDelay => Step::OnWatch(OnWatch { by: LAG, ..OnWatch::new(watched, WatchFault::Delay) }),
+            Fault::WatchCut => Step::OnWatch(OnWatch::new(watched, WatchFault::Cut)),
         };
-        let steps = match hazard {
-            Hazard::Crowd | Hazard::Stale => vec![],
-            Hazard::Crash => vec![one("crash")],
-            Hazard::Unready => vec![one("unready")],
-            Hazard::Vanish => vec![one("vanish")],
-            Hazard::SlowStop => vec![json!({"onPods": {"of": "all", "do": "stop-slowly"}})],
-            Hazard::Stillborn => vec![json!({"onPods": {"of": "new", "do": "crash"}})],
-            Hazard::Disowned => vec![json!({"disown": name})],
-            Hazard::BrokenNeighbour => vec![json!({"neighbour": "create"}), json!({"neighbour": "break"})],
-            Hazard::Away => vec![json!({"operator": "stop"})],
-            Hazard::Request(fault) => vec![self.request(fault, Verb::Write)],
-            Hazard::FailedRead => vec![self.request(RequestFault::Error, Verb::Read)],
-            Hazard::Delay => {
-                vec![json!({"onWatch": {"of": watched, "do": "delay", "by": LAG}})]
-            }
-            Hazard::Cut => vec![json!({"onWatch": {"of": watched, "do": "cut"}})],
-        };
-        self.push(steps);
+        self.push([step]);
     }
 
-    fn request(&mut self, fault: RequestFault, verb: Verb) -> Value {
-        let (verb, resource, nth) = match &self.episode.aim {
-            Some((verb, resource)) => (*verb, Some(resource), 1),
-            None if fault == RequestFault::Stall => (verb, None, 1),
-            None => (verb, None, self.random.u32(1..=4)),
+    fn request(&mut self, fault: RequestFault, verb: Verb) -> Step {
+        let (verb, resource, earlier) = match &self.scenario.target_request {
+            Some((verb, resource)) => (*verb, Some(resource.clone()), 0),
+            None if fault == RequestFault::Stall => (verb, None, 0),
+            None => (verb, None, self.random.u32(1..=4) - 1),
         };
-        let (verb, nth) = ((verb != Verb::Write).then_some(verb), (nth > 1).then_some(nth));
-        let mut fault = json!({"do": fault});
-        json_patch::merge(&mut fault, &json!({"verb": verb, "resource": resource, "nth": nth, "ifSent": true}));
-        json!({"onRequest": fault})
+        let nth = NonZeroU32::MIN.saturating_add(earlier);
+        Step::OnRequest(OnRequest { fault, verb, resource, name: None, nth, if_sent: true })
     }
 
-    fn deed(&mut self, deed: Deed) -> Option<()> {
+    fn operation(&mut self, operation: Operation) -> Option<()> {
+        use Operation::*;
         let name = self.name();
-        let step = match deed {
-            Deed::Nothing => return Some(()),
-            Deed::Grow | Deed::Outgrow | Deed::Shrink | Deed::Reshape => return self.resize(deed),
-            Deed::Template => json!({"change": "template"}),
-            Deed::BrokenTemplate => json!({"change": "broken-template"}),
-            Deed::Metadata => json!({"change": "metadata"}),
-            Deed::Storage => json!({"change": "storage"}),
-            Deed::Stop => json!({"change": "stop"}),
-            Deed::DeleteWorkload | Deed::Orphan | Deed::DeletePod if self.sequence.sizes[self.group] == 0 => {
-                return None;
-            }
-            Deed::DeleteWorkload => json!({"delete": {"workload": name}}),
-            Deed::Orphan => json!({"delete": {"orphan": name}}),
-            Deed::DeletePod => json!({"delete": {"pod": name}}),
-            Deed::DeletePods => json!({"delete": {"pods": self.pick(&["most", "all", "all"])}}),
-            Deed::DeleteVolume => json!({"delete": {"volume": name}}),
-            Deed::DeleteChildren => json!({"delete": "children"}),
-            // Only a resource that waits for its pods can notice how long they take.
-            Deed::Recreate if self.episode.has(Hazard::SlowStop) => json!({"delete": {"resource": "foreground"}}),
-            // In the foreground it might still be there when the operator returns.
-            Deed::Recreate if self.episode.has(Hazard::Away) => json!({"delete": {"resource": "background"}}),
-            Deed::Recreate => json!({"delete": {"resource": self.pick(&["background", "foreground"])}}),
+        let step = match operation {
+            Nothing => return Some(()),
+            Grow | GrowPastOthers | Shrink | ScaleAndRollout => return self.resize(operation),
+            Template => Step::Change(NamedChange::Template),
+            BrokenTemplate => Step::Change(NamedChange::BrokenTemplate),
+            Metadata => Step::Change(NamedChange::Metadata),
+            Storage => Step::Change(NamedChange::Storage),
+            Stop => Step::Change(NamedChange::Stop),
+            DeleteWorkload | Orphan | DeletePod if self.sequence.sizes[self.group] == 0 => return None,
+            DeleteWorkload => Step::Delete(Delete::Workload(name)),
+            Orphan => Step::Delete(Delete::Orphan(name)),
+            DeletePod => Step::Delete(Delete::Pod(name)),
+            DeletePods => Step::Delete(Delete::Pods(self.pick(&[HowMany::Most, HowMany::All, HowMany::All]))),
+            DeleteVolume => Step::Delete(Delete::Volume(name)),
+            DeleteChildren => Step::Delete(Delete::Children),
+            Recreate => Step::Delete(Delete::Resource(match self.scenario {
+                // Only a resource that waits for its pods can notice how long they take.
+                scenario if scenario.has(Fault::SlowStop) => Propagation::Foreground,
+                // In the foreground it might still be there when the operator returns.
+                scenario if scenario.has(Fault::OperatorStopped) => Propagation::Background,
+                _ => self.pick(&[Propagation::Background, Propagation::Foreground]),
+            })),
         };
         self.push([step]);
         Some(())
     }
 
-    fn resize(&mut self, deed: Deed) -> Option<()> {
+    fn resize(&mut self, operation: Operation) -> Option<()> {
         let (sequence, group) = (&mut *self.sequence, self.group);
         let (Group { min, step, .. }, size) = (&sequence.profile.groups[group], sequence.sizes[group]);
-        let others = sequence.sizes.iter().enumerate().filter(|(other, _)| *other != group).map(|(_, size)| *size);
-        let wanted = match deed {
-            Deed::Outgrow if sequence.sizes.len() == 1 => CROWD,
-            Deed::Outgrow => others.sum::<u32>() + 1,
-            Deed::Grow => size + step * self.random.u32(..=2).max(1),
-            Deed::Reshape if self.random.bool() => size + step,
-            _ if size < CROWD && self.random.bool() => *min,
-            _ => size.checked_sub(step * self.random.u32(1..=1 + size / CROWD))?,
+        let wanted = match operation {
+            Operation::GrowPastOthers if sequence.sizes.len() == 1 => LARGE_GROUP,
+            Operation::GrowPastOthers => sequence.sizes.iter().sum::<u32>() - size + 1,
+            Operation::Grow => size + step * self.random.u32(..=2).max(1),
+            Operation::ScaleAndRollout if self.random.bool() => size + step,
+            _ if size < LARGE_GROUP && self.random.bool() => *min,
+            _ => size.checked_sub(step * self.random.u32(1..=1 + size / LARGE_GROUP))?,
         };
         let to = sequence.fit(group, wanted).filter(|to| *to != size)?;
-        sequence.scale(group, to);
-        if deed == Deed::Reshape {
-            sequence.steps.last_mut()?["scale"]["template"] = true.into();
-        }
+        sequence.scale(group, to, operation == Operation::ScaleAndRollout);
         Some(())
     }
 
-    /// Waits for the event at which the sequel begins.
-    fn await_middle(&mut self) {
-        let (episode, wait) = (self.episode, |moment: &str| Some(json!({"waitFor": moment})));
-        self.push(match episode.deed {
-            _ if episode.has(Hazard::Away) => None,
-            _ if episode.has(Hazard::Request(RequestFault::Stall)) => wait("fault"),
-            _ if episode.hazards.iter().any(|hazard| hazard.hinders()) => Some(json!({"hold": 1})),
-            Deed::Grow | Deed::Outgrow | Deed::Template => wait("new-pod"),
-            Deed::Shrink => wait("removed-pods-gone"),
-            Deed::Storage => wait("volumes-grown"),
+    /// Waits for the event at which the follow-up begins.
+    fn wait_for_progress(&mut self) {
+        let (scenario, wait) = (self.scenario, |event| Some(Step::WaitFor(event)));
+        self.push(match scenario.operation {
+            _ if scenario.has(Fault::OperatorStopped) => None,
+            _ if scenario.has(Fault::Request(RequestFault::Stall)) => wait(WaitFor::Fault),
+            _ if scenario.faults.iter().any(|fault| fault.may_block()) => Some(Step::HOLD),
+            Operation::Grow | Operation::GrowPastOthers | Operation::Template => wait(WaitFor::NewPod),
+            Operation::Shrink => wait(WaitFor::RemovedPodsGone),
+            Operation::Storage => wait(WaitFor::VolumesGrown),
             _ => None,
         });
     }
 
     /// Gives the operator its time under the faults, ends those under which nothing can settle, and settles.
-    fn wind_up(&mut self, watched: &str) {
-        let (episode, hold) = (self.episode, |resyncs: u8| json!({"hold": resyncs}));
-        self.push(episode.has(Hazard::Away).then(|| json!({"operator": "start"})));
-        self.push((episode.has(Hazard::Stillborn) && episode.sequel.is_none()).then(|| json!({"waitFor": "new-pod"})));
-        let stays_stillborn = episode.has(Hazard::Stillborn) && episode.sequel != Some(Sequel::Undo);
-        let hindered = stays_stillborn || episode.hazards.iter().any(|hazard| hazard.hinders());
-        let down = matches!(episode.hazards[..], [Hazard::Crash | Hazard::Vanish]) && episode.sequel.is_none();
-        self.push(match episode.deed {
-            Deed::Nothing if episode.hazards.is_empty() => vec![hold(2)],
-            Deed::Nothing if down => vec![json!({"waitFor": "failover"})],
-            Deed::Storage if down && episode.has(Hazard::Crash) => vec![json!({"waitFor": "volumes-grown"})],
-            Deed::BrokenTemplate => vec![json!({"waitFor": "new-pod"}), hold(2), json!({"change": "revert"})],
-            Deed::Metadata if !hindered => vec![hold(1), json!({"change": "no-metadata"})],
-            Deed::Nothing => vec![hold(1)],
-            _ => Vec::from_iter(hindered.then(|| hold(1))),
+    fn settle(&mut self, watched: &str) {
+        let scenario = self.scenario;
+        self.push(scenario.has(Fault::OperatorStopped).then_some(Step::Operator(OperatorAction::Start)));
+        let crashing = scenario.has(Fault::NewPodsCrash) && scenario.follow_up != Some(FollowUp::Undo);
+        self.push((crashing && scenario.follow_up.is_none()).then_some(Step::WaitFor(WaitFor::NewPod)));
+        let blocked = crashing || scenario.faults.iter().any(|fault| fault.may_block());
+        let down = matches!(scenario.faults[..], [Fault::Crash | Fault::Vanish]) && scenario.follow_up.is_none();
+        self.push(match scenario.operation {
+            Operation::Nothing if scenario.faults.is_empty() => vec![HOLD_TWICE],
+            Operation::Nothing if down => vec![Step::WaitFor(WaitFor::Failover)],
+            Operation::Storage if down && scenario.has(Fault::Crash) => vec![Step::WaitFor(WaitFor::VolumesGrown)],
+            Operation::BrokenTemplate => {
+                vec![Step::WaitFor(WaitFor::NewPod), HOLD_TWICE, Step::Change(NamedChange::Revert)]
+            }
+            Operation::Metadata if !blocked => vec![Step::HOLD, Step::Change(NamedChange::NoMetadata)],
+            Operation::Nothing => vec![Step::HOLD],
+            _ => Vec::from_iter(blocked.then_some(Step::HOLD)),
         });
-        if episode.has(Hazard::Cut) && self.random.bool() {
-            self.push([json!({"onWatch": {"of": watched, "do": "expire"}}), hold(2)]);
+        if scenario.has(Fault::WatchCut) && self.random.bool() {
+            self.push([Step::OnWatch(OnWatch::new(watched, WatchFault::Expire)), HOLD_TWICE]);
         }
-        self.push((hindered || episode.has(Hazard::Request(RequestFault::Stall))).then(|| json!("heal")));
-        self.push([json!("settle")]);
+        self.push((blocked || scenario.has(Fault::Request(RequestFault::Stall))).then_some(Step::HEAL));
+        self.push([Step::SETTLE]);
     }
 }

@@ -4,14 +4,13 @@ use std::cell::{Cell, RefCell};
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use futures::{StreamExt, future, stream};
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::file::{self, Head, word};
-use super::reductions::{self, Reduction, Subject};
-use super::steady::steadied;
-use super::{digest, fair, planner};
-use crate::case::{Action, Case, Script};
+use super::races::without_races;
+use super::reductions::{self, Reducer, Reduction};
+use super::{digest, false_alarms, planner};
+use crate::case::{Action, Case, Script, Step};
 use crate::runner::{Rate, Record, Runner};
 
 /// If the smallest case fails in a smaller share of its runs, shrinking may have taken what made the failure certain.
@@ -31,12 +30,15 @@ type Weight = (usize, u32, usize);
 /// A valid case.
 #[derive(Clone)]
 struct Candidate {
-    steps: Vec<Value>,
     case: Case,
     script: Script,
 }
 
 impl Candidate {
+    fn steps(&self) -> &[Step] {
+        &self.case.spec.steps
+    }
+
     /// The same for two cases that do the same.
     fn key(&self) -> u64 {
         digest(&json!(self.script.steps).to_string())
@@ -44,11 +46,11 @@ impl Candidate {
 
     /// Every reduction must lower this, so shrinking ends.
     fn weight(&self) -> Weight {
-        let steps = self.steps.iter().filter(|step| word(step) != "settle").count();
+        let steps = self.steps().iter().filter(|step| !step.is_settle()).count();
         let members = self.script.steps.iter().flat_map(|step| &step.sizes).sum();
         // A deletion in the background is the plainer, though its word is as long.
         let foreground = self.script.actions().filter(|it| matches!(it, Action::DeleteResource { foreground: true }));
-        (steps, members, json!(self.steps).to_string().len() + foreground.count())
+        (steps, members, self.case.value["steps"].to_string().len() + foreground.count())
     }
 }
 
@@ -57,21 +59,21 @@ pub struct Shrinker<'a> {
     runner: &'a Runner,
     /// The check that must go on failing.
     check: String,
-    head: Head,
-    /// What was unfair from the start, and so is the author's own choice.
+    original: Case,
+    /// The risks of a false alarm that the case had from the start, and that are so its author's own choice.
     tolerated: BTreeSet<&'static str>,
-    /// Whether candidates are [`steadied`].
-    steadies: Cell<bool>,
+    /// Whether candidates go through [`without_races`].
+    removes_races: Cell<bool>,
     /// For each candidate that has run: how often it failed, or `None` once it did not.
     outcomes: RefCell<HashMap<u64, Option<u32>>>,
     /// The run of the lightest candidate that has failed, with its weight and its key.
-    witness: RefCell<Option<(Weight, u64, Record)>>,
+    lightest_failure: RefCell<Option<(Weight, u64, Record)>>,
     say: &'a dyn Fn(String),
 }
 
 impl<'a> Shrinker<'a> {
     /// The run that shows the failure in the fewest steps, with its rate in `runs` more. `finish` gives the case its
-    /// last form. If no further run fails, this returns `failed`: with no rate if the session was stopped.
+    /// last form. If no further run fails, this returns `failed`: with no rate if the runner was stopped.
     pub async fn shrink(
         runner: &'a Runner,
         failed: Record,
@@ -81,13 +83,14 @@ impl<'a> Shrinker<'a> {
     ) -> Record {
         let violation = failed.judgement.violations.first();
         let (Some(violation), Some(script)) = (violation, planner(runner)(&failed.case)) else { return failed };
-        let (check, head, tolerated) = (violation.check.clone(), Head::of(&failed.case), fair::objections(&script));
-        let (outcomes, witness) = Default::default();
-        let shrinker = Self { runner, check, head, tolerated, steadies: true.into(), outcomes, witness, say };
+        let (check, original, tolerated) = (violation.check.clone(), failed.case.clone(), false_alarms::risks(&script));
+        let (outcomes, lightest_failure) = Default::default();
+        let shrinker =
+            Self { runner, check, original, tolerated, removes_races: true.into(), outcomes, lightest_failure, say };
         // What comes after the phase in which the check broke cannot matter.
-        let steps = file::steps(&failed.case);
-        let end = (violation.step.max(2)..steps.len()).find(|&end| word(&steps[end - 1]) == "settle");
-        let cut = shrinker.head.case(&steps[..end.unwrap_or(steps.len())]).unwrap_or_else(|| failed.case.clone());
+        let steps = failed.case.spec.steps.clone();
+        let end = (violation.step.max(2)..steps.len()).find(|&end| steps[end - 1].is_settle());
+        let cut = failed.case.with_steps(steps[..end.unwrap_or(steps.len())].to_vec());
         let plain = reductions::plain(&cut, &script, &runner.profile.spec.groups);
 
         let (mut best, mut rated) = (None::<Record>, HashMap::new());
@@ -106,7 +109,7 @@ impl<'a> Shrinker<'a> {
             }
             best = best.or(again);
             // A failure that has not come once may need the race.
-            shrinker.steadies.set(best.is_some() || shrinker.witness.borrow().is_some());
+            shrinker.removes_races.set(best.is_some() || shrinker.lightest_failure.borrow().is_some());
         }
         // A failure that came again only while shrinking is rare, or there was no time to measure it. It is still one.
         let seen = |(_, key, record): (_, u64, Record)| {
@@ -114,28 +117,28 @@ impl<'a> Shrinker<'a> {
             Some(Record { case, rate: Some(Rate { failed: 1, runs: 1 + rated.get(&key).unwrap_or(&0) }), ..record })
         };
         let never = (!runner.is_stopped()).then_some(Rate { failed: 0, runs });
-        best.or_else(|| seen(shrinker.witness.take()?)).unwrap_or(Record { rate: never, ..failed })
+        best.or_else(|| seen(shrinker.lightest_failure.take()?)).unwrap_or(Record { rate: never, ..failed })
     }
 
     fn fails(&self, record: &Record) -> bool {
         record.judgement.violations.iter().any(|violation| violation.check == self.check)
     }
 
-    /// The steps as a case, if they make a fair one. It ends in `settle`, unless that needs a `heal` first.
-    fn candidate(&self, mut steps: Vec<Value>) -> Option<Candidate> {
-        steps.dedup_by(|one, other| word(one) == "settle" && one == other);
-        let build = |steps: Vec<Value>| {
-            let case = self.head.case(&steps)?;
+    /// The steps as a case, if it is valid and adds no risk of a false alarm. It ends in `settle`, unless that needs a `heal` first.
+    fn candidate(&self, mut steps: Vec<Step>) -> Option<Candidate> {
+        steps.dedup_by(|one, other| one.is_settle() && one == other);
+        let build = |steps: Vec<Step>| {
+            let case = self.original.with_steps(steps);
             let script = planner(self.runner)(&case)?;
-            fair::objections(&script).is_subset(&self.tolerated).then_some(Candidate { steps, case, script })
+            false_alarms::risks(&script).is_subset(&self.tolerated).then_some(Candidate { case, script })
         };
-        let steady = |steps: Vec<Value>| {
-            let steadied = Some(steadied(&steps)).filter(|steadied| self.steadies.get() && *steadied != steps);
-            steadied.and_then(build).or_else(|| build(steps))
+        let build_reliable = |steps: Vec<Step>| {
+            let reliable = Some(without_races(&steps)).filter(|it| self.removes_races.get() && *it != steps);
+            reliable.and_then(build).or_else(|| build(steps))
         };
-        let open = steps.split_last().filter(|(last, rest)| word(last) == "settle" && rest.len() > 1);
+        let open = steps.split_last().filter(|(last, rest)| last.is_settle() && rest.len() > 1);
         let open = open.map(|(_, rest)| rest.to_vec());
-        steady(steps).or_else(|| steady(open?))
+        build_reliable(steps).or_else(|| build_reliable(open?))
     }
 
     async fn descend(&self, whole: Candidate, in_a_row: u32) -> Candidate {
@@ -150,12 +153,12 @@ impl<'a> Shrinker<'a> {
     fn options(
         &self,
         from: &Candidate,
-        choose: impl FnOnce(Subject<'_>) -> Vec<Reduction>,
+        choose: impl FnOnce(Reducer<'_>) -> Vec<Reduction>,
     ) -> Vec<(Reduction, Candidate)> {
-        (self.say)(format!("shrinking a failure of {}: {} steps", self.check, from.steps.len()));
-        let subject = Subject { steps: &from.steps, script: &from.script, groups: &self.runner.profile.spec.groups };
+        (self.say)(format!("shrinking a failure of {}: {} steps", self.check, from.steps().len()));
+        let reducer = Reducer { case: &from.case, script: &from.script, groups: &self.runner.profile.spec.groups };
         let mut seen = HashSet::new();
-        (choose(subject).into_iter())
+        (choose(reducer).into_iter())
             .filter_map(|reduction| self.candidate(reduction.steps()).map(|candidate| (reduction, candidate)))
             .filter(|(_, candidate)| candidate.weight() < from.weight() && seen.insert(candidate.key()))
             .collect()
@@ -164,8 +167,8 @@ impl<'a> Shrinker<'a> {
     async fn shortest_ending(&self, whole: &Candidate, in_a_row: u32) -> Option<Candidate> {
         let found = CancellationToken::new();
         let trial = async |(_, ending)| self.keeps_failing(&ending, in_a_row, &found).await.then_some(ending);
-        let trials = stream::iter(self.options(whole, |subject| subject.endings())).map(trial);
-        // Every trial is awaited, since one that is called off still has to clean up.
+        let trials = stream::iter(self.options(whole, |reducer| reducer.endings())).map(trial);
+        // Every trial is awaited, since one that is cancelled still has to clean up.
         let failing = trials.buffered(ENDINGS_AT_ONCE).filter_map(future::ready).inspect(|_| found.cancel());
         failing.collect::<Vec<_>>().await.into_iter().next()
     }
@@ -173,14 +176,14 @@ impl<'a> Shrinker<'a> {
     /// Tries each reduction by itself, side by side, and then at once all those that the failure survived.
     async fn reduce(&self, from: &Candidate, in_a_row: u32) -> Option<Candidate> {
         let wanted = CancellationToken::new();
-        let options = self.options(from, |subject| subject.reductions(|it| self.candidate(it.steps()).is_some()));
+        let options = self.options(from, |reducer| reducer.reductions(|it| self.candidate(it.steps()).is_some()));
         let trial = async |option: (_, _)| self.keeps_failing(&option.1, in_a_row, &wanted).await.then_some(option);
         let trials = stream::iter(options).map(trial).buffer_unordered(self.runner.jobs);
         let mut harmless: Vec<(Reduction, Candidate)> = trials.filter_map(future::ready).collect().await;
         harmless.sort_by_cached_key(|(_, candidate)| (candidate.weight(), candidate.key()));
         let (lightest, others) = harmless.split_first()?;
         let (_, together) = others.iter().fold(lightest.clone(), |(so_far, candidate), (next, _)| {
-            let both = so_far.and(next, &from.steps).and_then(|both| Some((self.candidate(both.steps())?, both)));
+            let both = so_far.and(next, from.steps()).and_then(|both| Some((self.candidate(both.steps())?, both)));
             match both {
                 Some((smaller, both)) if smaller.weight() < candidate.weight() => (both, smaller),
                 _ => (so_far, candidate),
@@ -189,18 +192,19 @@ impl<'a> Shrinker<'a> {
         Some(if self.keeps_failing(&together, in_a_row, &wanted).await { together } else { lightest.1.clone() })
     }
 
-    /// False too if it was called off before that was known.
-    async fn keeps_failing(&self, candidate: &Candidate, times: u32, unwanted: &CancellationToken) -> bool {
+    /// False too if it was cancelled before that was known.
+    async fn keeps_failing(&self, candidate: &Candidate, times: u32, cancel: &CancellationToken) -> bool {
         let key = candidate.key();
         loop {
             let known = self.outcomes.borrow().get(&key).copied().unwrap_or(Some(0));
             let Some(failures) = known.filter(|failures| *failures < times) else { return known.is_some() };
-            let record = self.runner.attempt(&candidate.case, unwanted).await;
+            let record = self.runner.attempt(&candidate.case, cancel).await;
             let failed = self.fails(&record);
-            if failed && self.witness.borrow().as_ref().is_none_or(|(weight, ..)| candidate.weight() < *weight) {
-                self.witness.replace(Some((candidate.weight(), key, record)));
+            if failed && self.lightest_failure.borrow().as_ref().is_none_or(|(weight, ..)| candidate.weight() < *weight)
+            {
+                self.lightest_failure.replace(Some((candidate.weight(), key, record)));
             }
-            if !failed && (unwanted.is_cancelled() || self.runner.is_stopped()) {
+            if !failed && (cancel.is_cancelled() || self.runner.is_stopped()) {
                 return false;
             }
             self.outcomes.borrow_mut().insert(key, failed.then_some(failures + 1));

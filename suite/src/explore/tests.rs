@@ -1,4 +1,4 @@
-//! What needs no cluster: the sequences that are generated, what is unfair, and the reductions of a case.
+//! What needs no cluster: the sequences that are generated, the risks of a false alarm, and the reductions of a case.
 
 use std::collections::BTreeSet;
 
@@ -6,12 +6,13 @@ use rstest::rstest;
 use serde_json::{Value, json};
 
 use super::cause::Cause;
-use super::fair::objections;
-use super::file::{self, Head};
-use super::guide::{Guide, Means, Proposal, SEEDED};
-use super::reductions::{Reduction, Subject, plain};
-use super::steady::steadied;
-use crate::case::{Action, Case, OperatorAction, Planned, Script, catalogue, plan};
+use super::false_alarms::risks;
+use super::generator::{Generator, Inputs, Proposal, SEEDED, numbered_case};
+use super::races::without_races;
+use super::reductions::{Reducer, Reduction, plain};
+use super::scenario::{Fault, FollowUp, Operation, Scenario};
+use super::state::SearchState;
+use crate::case::{Action, Case, OperatorAction, Planned, RequestFault, Script, Step, Verb, catalogue, plan};
 use crate::checks::story::Story;
 use crate::input::{Document, Source};
 use crate::profile::LoadedProfile;
@@ -21,12 +22,16 @@ fn yaml(text: &str) -> Value {
     Document::parse(Source::new("test", text)).unwrap().value
 }
 
+fn parsed(steps: &str) -> Vec<Step> {
+    serde_json::from_value(yaml(&format!("[{steps}]"))).unwrap()
+}
+
 fn script(case: &Case, profile: &LoadedProfile) -> Option<Script> {
     if let Ok(Planned::Ready(script)) = plan(case, profile, "space") { Some(*script) } else { None }
 }
 
 fn case(steps: &str) -> Case {
-    Head::generated(0).case(yaml(&format!("[{steps}]")).as_array().unwrap()).unwrap()
+    numbered_case(0, parsed(steps)).unwrap()
 }
 
 fn outline(steps: &str) -> Cause {
@@ -40,27 +45,27 @@ fn sequences(
     seed: u64,
     count: u64,
     known: &[Cause],
-    hear: fn(&mut Guide, &Proposal),
+    hear: fn(&mut Generator, &Proposal),
 ) -> Vec<Case> {
-    let means = Means { profile: &profile.spec, plan: &|case| script(case, profile), seed, guided: true };
-    let mut guide = Guide::default();
+    let inputs = Inputs { profile: &profile.spec, plan: &|case| script(case, profile), seed, guided: true };
+    let mut generator = Generator::default();
     let next = |number| {
-        let proposal = guide.propose(&means, number, known).unwrap();
-        hear(&mut guide, &proposal);
+        let proposal = generator.propose(&inputs, number, known).unwrap();
+        hear(&mut generator, &proposal);
         proposal.case
     };
     (0..count).map(next).collect()
 }
 
 fn texts(cases: &[Case]) -> Vec<&str> {
-    cases.iter().map(|case| case.document.source.text.as_str()).collect()
+    cases.iter().map(|case| case.source.text.as_str()).collect()
 }
 
 /// Has each sequence show one behaviour that is its own.
-fn surprise(guide: &mut Guide, proposal: &Proposal) {
+fn surprise(generator: &mut Generator, proposal: &Proposal) {
     let mut story = Story::settled(1, "");
-    story.scale(2).warn(&"x".repeat(guide.behaviours.len()), "news");
-    guide.learn(&proposal.episodes, Some(&story.history));
+    story.scale(2).warn(&"x".repeat(generator.behaviours.len()), "news");
+    generator.learn(&proposal.scenarios, Some(&story.history));
 }
 
 #[test]
@@ -144,10 +149,10 @@ fn a_known_cause_is_not_brought_about_again() {
 }
 
 #[test]
-fn the_catalogue_is_fair() {
+fn the_catalogue_risks_no_false_alarm() {
     let profile = profile("{}");
     for case in catalogue() {
-        assert_eq!(objections(&script(&case, &profile).unwrap()), BTreeSet::new(), "{}", case.name());
+        assert_eq!(risks(&script(&case, &profile).unwrap()), BTreeSet::new(), "{}", case.name());
     }
 }
 
@@ -162,8 +167,8 @@ fn the_catalogue_is_fair() {
 #[case("change: metadata, waitFor: new-pod", "nothing has asked")]
 #[case("change: stop, settle, scale: {group: rep0, to: 2}", "not as it assumes")]
 #[case("change: template, settle, operator: restart-stale", "harmless")]
-fn steps_that_a_correct_operator_may_fail_are_unfair(#[case] steps: &str, #[case] objection: &str) {
-    let found = objections(&script(&case(&format!("create, settle, {steps}")), &profile("{}")).unwrap());
+fn steps_that_a_correct_operator_may_fail_are_a_risk(#[case] steps: &str, #[case] objection: &str) {
+    let found = risks(&script(&case(&format!("create, settle, {steps}")), &profile("{}")).unwrap());
     assert!(found.iter().any(|it| it.contains(objection)), "{found:?}");
 }
 
@@ -190,12 +195,11 @@ fn reductions_drop_steps_and_pairs_and_lower_sizes_in_their_order() {
         case(&format!("create: {{sizes: {{first: min + 4}}}}, settle, operator: stop, {down_up}, operator: start"));
     let (planned, groups) = (script(&whole, &profile).unwrap(), &profile.spec.groups);
     let steps = plain(&whole, &planned, groups);
-    let stands =
-        |it: &Reduction| Head::generated(0).case(&it.steps()).and_then(|case| script(&case, &profile)).is_some();
-    let reductions = Subject { steps: &steps, script: &planned, groups }.reductions(stands);
+    let stands = |it: &Reduction| numbered_case(0, it.steps()).and_then(|case| script(&case, &profile)).is_some();
+    let reductions = Reducer { case: &whole.with_steps(steps.clone()), script: &planned, groups }.reductions(stands);
     let with = |size: u32, low: u32, [stop, start]: [&str; 2]| {
         let scales = format!("scale: {{group: rep0, to: {low}}}, hold: 1, scale: {{group: rep0, to: {size}}}");
-        file::steps(&case(&format!("create: {{sizes: {{rep0: {size}}}}}, settle, {stop} {scales}, {start}")))
+        parsed(&format!("create: {{sizes: {{rep0: {size}}}}}, settle, {stop} {scales}, {start}"))
     };
     let away = ["operator: stop,", "operator: start"];
     let [least, lower, deeper, present] = [with(2, 1, away), with(4, 2, away), with(5, 1, away), with(5, 2, ["", ""])]
@@ -214,17 +218,79 @@ fn reductions_drop_steps_and_pairs_and_lower_sizes_in_their_order() {
 #[case("onRequest: {do: stall}, delete: {resource: background}, heal")]
 fn a_race_gets_the_marked_step_and_no_other(#[case] steps: &str) {
     let racy = regex::Regex::new(r"\+(hold: 1|onPods: \{.*?\}),?").unwrap().replace(steps, "");
-    let [racy, steady] = [racy.into_owned(), steps.replace('+', "")].map(|it| yaml(&format!("[{it}]")));
+    let [racy, steady] = [racy.into_owned(), steps.replace('+', "")].map(|it| parsed(&it));
     for steps in [&racy, &steady] {
-        assert_eq!(json!(steadied(steps.as_array().unwrap())), steady);
+        assert_eq!(without_races(steps), steady);
     }
 }
 
 #[test]
 fn a_written_case_says_what_its_steps_said() {
     let odd = json!({"patch": {"on": ["no", "1s", "0644", "a: b", "#", "é\n", "", null, 1.5], "a b": {}}});
-    let steps = [json!("create"), json!("settle"), odd];
-    assert_eq!(file::steps(&Head::generated(0).case(&steps).unwrap()), steps);
+    let steps = json!(["create", "settle", odd]);
+    let case = numbered_case(0, serde_json::from_value(steps.clone()).unwrap()).unwrap();
+    assert_eq!(yaml(&case.source.text)["steps"], steps);
+}
+
+#[test]
+fn a_written_case_loads_again_to_the_same_steps() {
+    let rewritten = catalogue().into_iter().map(|case| case.with_steps(case.spec.steps.clone()));
+    let variants = catalogue().into_iter().flat_map(|case| case.variants());
+    for case in rewritten.chain(variants).chain(sequences(&profile("{}"), 1, 20, &[], |_, _| {})) {
+        let loaded = Case::parse(case.source.clone()).unwrap();
+        // Equality of steps goes by what is written, so it would miss a field that is never written.
+        assert_eq!(format!("{:?}", loaded.spec), format!("{:?}", case.spec));
+        assert_eq!(loaded.value, case.value);
+    }
+}
+
+#[rstest]
+#[case("recreate: {keepVolumes: false}", "recreate")]
+#[case("settle: {nudge: false}", "settle: {nudge: false}")]
+#[case("scale: {group: db, by: -1, template: false}", "scale: {group: db, by: -1}")]
+#[case("scale: {group: db, to: min + 1}", r#"scale: {group: db, to: "min + 1"}"#)]
+#[case("onRequest: {do: kill, verb: write, nth: 1}", "onRequest: {do: kill}")]
+#[case("optional: {onWatch: {of: pods, do: cut, by: 1s}}", "optional: {onWatch: {of: pods, do: cut}}")]
+#[case("onPods: {of: db, which: leader, do: crash}", "onPods: {of: db, do: crash}")]
+#[case("patch: {spec: null}", "patch: {spec: null}")]
+fn a_step_is_written_on_one_line_with_no_defaults(#[case] step: &str, #[case] written: &str) {
+    let text = case(&format!("create, settle, {step}")).source.text;
+    assert!(text.ends_with(&format!("steps.\nsteps:\n  - create\n  - settle\n  - {written}\n")), "{text}");
+}
+
+#[test]
+fn a_search_of_version_1_opens_and_is_written_back_as_it_was() {
+    let stored = json!({
+        "format": 1, "subject": 7, "searched": crate::report::Searched::default(), "next": 3,
+        "guide": {
+            "behaviours": [1],
+            "kinds": {"Grow Some(Stillborn) None None": {"proposed": 1, "unreached": 0, "new": 1}},
+            "writes": {"Grow": [["patch", "statefulsets"]]},
+        },
+        "known": [{"finding": "a", "check": "data", "symptom": 2, "cause": {"phases": [["grow"]], "promises": [], "members": 4}}],
+        "suspects": [["create", "settle", {"scale": {"group": "db", "to": 2}}, {"onRequest": {"do": "kill", "ifSent": true}}]],
+    });
+    assert_eq!(json!(serde_json::from_value::<SearchState>(stored.clone()).unwrap()), stored);
+}
+
+#[test]
+fn kinds_and_causes_keep_the_words_of_version_1() {
+    let scenario = Scenario {
+        operation: Operation::GrowPastOthers,
+        faults: vec![Fault::Request(RequestFault::NoAnswer)],
+        follow_up: Some(FollowUp::Undo),
+        promise: Some("retain".into()),
+        target_request: Some((Verb::Patch, "pods".into())),
+    };
+    assert_eq!(scenario.kind(), r#"Outgrow Some(Request(NoAnswer)) Some(true) Some("retain") patch pods"#);
+    let cause = outline(
+        "create, settle, hold: 2, disown: rep0, delete: {orphan: rep0}, delete: {pod: rep0}, operator: stop, \
+         operator: start, neighbour: create, delete: {resource: foreground}, settle, recreate, settle, compareFresh",
+    );
+    assert_eq!(
+        cause.words().join(", "),
+        "idle, disown, orphan, delete pods, restart, neighbour, foreground, delete, recreate, compare"
+    );
 }
 
 #[test]

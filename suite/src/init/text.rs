@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter};
 use serde_json::{Value, json};
 
 use super::draft::{Basis, Draft, Group};
-use crate::input::API_VERSION;
+use crate::input::{API_VERSION, flow, flow_text};
 
 impl Display for Draft {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -13,19 +13,19 @@ impl Display for Draft {
             f,
             "# A draft by `shakedown init`. Prove it with `shakedown doctor`. `shakedown schema` has every key."
         )?;
-        writeln!(f, "apiVersion: {API_VERSION}\nkind: Profile\nname: {}", word(&self.name))?;
+        writeln!(f, "apiVersion: {API_VERSION}\nkind: Profile\nname: {}", flow_text(&self.name))?;
         if !self.values.is_empty() {
             writeln!(f, "values:")?;
         }
         for (key, default) in &self.values {
-            writeln!(f, "  {}: {}{}", word(key), word(&default.value), default.basis)?;
+            writeln!(f, "  {}: {}{}", flow_text(key), flow_text(&default.value), default.basis)?;
         }
         self.operator(f)?;
         self.local(f)?;
         writeln!(
             f,
             "resources: [{}]\ngroups:  # cases start from `min`, which is the sample's size",
-            word(&self.sample)
+            flow_text(&self.sample)
         )?;
         self.groups.iter().try_for_each(|group| writeln!(f, "{group}"))?;
         if self.groups.is_empty() {
@@ -146,38 +146,4 @@ fn one_line(text: &str) -> String {
 
 fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
     value.as_object().into_iter().flatten()
-}
-
-/// On one line.
-fn flow(value: &Value) -> String {
-    match value {
-        Value::String(text) => word(text),
-        Value::Array(items) => format!("[{}]", items.iter().map(flow).collect::<Vec<_>>().join(", ")),
-        Value::Object(map) => {
-            let entries = map.iter().map(|(key, value)| format!("{}: {}", word(key), flow(value)));
-            format!("{{{}}}", entries.collect::<Vec<_>>().join(", "))
-        }
-        other => other.to_string(),
-    }
-}
-
-/// In quotes, unless it can mean nothing but itself.
-fn word(text: &str) -> String {
-    let plain =
-        (text.starts_with(|c: char| c.is_ascii_alphabetic()) || text.starts_with("./") || text.starts_with("../"))
-            && text.chars().all(|c| c.is_ascii_alphanumeric() || "._/-".contains(c))
-            && !["true", "false", "null"].contains(&text.to_lowercase().as_str());
-    if plain { text.to_owned() } else { Value::from(text).to_string() }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::input::{Document, Source};
-
-    #[test]
-    fn any_text_reads_back_as_it_was() {
-        let value = json!({"a b": ["True", "1", "x: y # z", "line\nbreak", "${{ a }}", "", "../é", "-", 2, {"k": "it's \"so\""}]});
-        assert_eq!(Document::parse(Source::new("draft", &flow(&value))).unwrap().value, value);
-    }
 }

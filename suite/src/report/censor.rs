@@ -130,7 +130,7 @@ impl Censor {
         let mut secrets = self.secrets.clone();
         self.remembered().iter().for_each(|value| secrets.add(value.as_slice()));
         if let Some(case) = case {
-            secrets.learn(case.document.value.clone());
+            secrets.learn(case.value.clone());
             if let Ok(Planned::Ready(script)) = plan(case, &self.profile, LoadedProfile::ANY_NAMESPACE) {
                 secrets.learn(json!(script));
             }
@@ -308,7 +308,7 @@ impl Cleaner {
 
     /// The case's file, with its comments if it has no secret.
     fn case(&mut self, case: &Case) -> String {
-        let clean = self.value(case.document.value.clone());
-        if clean == case.document.value { self.redactor.text(&case.document.source.text) } else { to_yaml(&clean) }
+        let clean = self.value(case.value.clone());
+        if clean == case.value { self.redactor.text(&case.source.text) } else { to_yaml(&clean) }
     }
 }

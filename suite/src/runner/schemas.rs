@@ -28,7 +28,7 @@ pub fn check_case(case: &Case, script: &Script, crds: impl Fn() -> Vec<Value>) -
         let schemas = Schemas::of_resource(&script.resource.api_version, &script.resource.kind, &crds())
             .for_assertions(script.groups.iter().map(|group| group.name.as_str()));
         let checked = assertion.expression().check_fields(&schemas);
-        checked.map_err(|error| error.at(&case.document.place(&format!("steps/{index}"))))?;
+        checked.map_err(|error| error.at(&case.place(&format!("steps/{index}"))))?;
     }
     Ok(())
 }

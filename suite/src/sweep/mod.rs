@@ -1,4 +1,4 @@
-//! A sweep's points: learnt from one clean run, thinned out, and packed into as few runs as can tell them apart.
+//! Where a sweep injects its faults. The points come from the requests of one clean run, and several share a run.
 
 #[cfg(test)]
 mod tests;
@@ -6,10 +6,8 @@ mod tests;
 use std::num::NonZeroU32;
 
 use indexmap::IndexMap;
-use serde_json::json;
 
-use crate::case::Step;
-use crate::case::{Action, Case, OnRequest, RequestFault, Verb};
+use crate::case::{Action, Case, OnRequest, RequestFault, Step, Verb};
 use crate::history::{ApiRequest, Event, History};
 
 /// A case that has a `sweep` step.
@@ -17,7 +15,7 @@ pub struct Sweep<'a> {
     case: &'a Case,
     /// The position of that step.
     start: usize,
-    mishaps: &'a [RequestFault],
+    faults: &'a [RequestFault],
     /// The first and the last of each stretch of later steps that ends in a `settle`.
     phases: Vec<(usize, usize)>,
 }
@@ -32,16 +30,14 @@ pub struct Point {
 impl<'a> Sweep<'a> {
     pub fn of(case: &'a Case) -> Option<Self> {
         let steps = &case.spec.steps;
-        let (start, mishaps) = steps.iter().enumerate().find_map(|(index, step)| match step {
-            Step::Sweep(mishaps) => Some((index, mishaps)),
-            _ => None,
-        })?;
+        let start = steps.iter().position(|step| matches!(step, Step::Sweep(_)))?;
+        let Step::Sweep(faults) = &steps[start] else { return None };
         let (mut phases, mut first) = (Vec::new(), start + 1);
-        for stretch in steps[first..].split_inclusive(|step| matches!(step, Step::Settle(_))) {
+        for stretch in steps[first..].split_inclusive(Step::is_settle) {
             phases.push((first, first + stretch.len() - 1));
             first += stretch.len();
         }
-        Some(Self { case, start, mishaps, phases })
+        Some(Self { case, start, faults, phases })
     }
 
     /// The points of a clean run. Of requests that differ only in a number or a hash, the first stands for all.
@@ -67,7 +63,7 @@ impl<'a> Sweep<'a> {
             }
         }
         let mut points = Vec::new();
-        for &fault in self.mishaps {
+        for &fault in self.faults {
             for ((phase, verb, resource, name), calls) in &classes {
                 points.extend(occurrences(fault, calls).into_iter().map(|nth| {
                     let (resource, name) =
@@ -93,25 +89,24 @@ impl<'a> Sweep<'a> {
 
     /// An ordinary case with these points, which are in order. It ends one phase after the last: some damage shows only then.
     pub fn case(&self, points: &[Point]) -> Case {
-        self.case.rewritten(|case| {
-            let Some(steps) = case["steps"].as_array_mut() else { return };
-            if let Some((_, end)) = points.last().and_then(|last| self.phases.get(last.phase + 1)) {
-                steps.truncate(end + 1);
-            }
-            for point in points.iter().rev() {
-                steps.insert(self.phases[point.phase].0, json!({"onRequest": point.fault}));
-            }
-            steps.remove(self.start);
-        })
+        let mut steps = self.case.spec.steps.clone();
+        if let Some((_, end)) = points.last().and_then(|last| self.phases.get(last.phase + 1)) {
+            steps.truncate(end + 1);
+        }
+        for point in points.iter().rev() {
+            steps.insert(self.phases[point.phase].0, Step::OnRequest(point.fault.clone()));
+        }
+        steps.remove(self.start);
+        self.case.with_steps(steps)
     }
 
     /// Those of `points` that fired in the run of their [`Sweep::case`].
     pub fn fired(&self, points: &[Point], history: &History) -> Vec<Point> {
-        let struck = |armed: usize| {
+        let fired = |armed: usize| {
             history.entries.iter().any(|entry| matches!(entry.event, Event::Fault { step, .. } if step == armed))
         };
         let steps = points.iter().enumerate().map(|(before, point)| (self.phases[point.phase].0 + before - 1, point));
-        steps.filter(|(step, _)| struck(*step)).map(|(_, point)| point.clone()).collect()
+        steps.filter(|(step, _)| fired(*step)).map(|(_, point)| point.clone()).collect()
     }
 
     /// The point in words, with the step of the clean run at which it lies.

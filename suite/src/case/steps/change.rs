@@ -1,7 +1,7 @@
 //! `change`: the edits that a profile defines, and those of metadata.
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::case::plan::{NoPlan, Plan, Planner};
@@ -13,7 +13,7 @@ use crate::profile::Change;
 const NOTE: &str = "shakedown/note";
 
 /// An edit other than a resize.
-#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum NamedChange {
     /// Starts a rollout.

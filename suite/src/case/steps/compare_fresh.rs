@@ -5,7 +5,7 @@ use crate::case::{Action, Delete, Effects, Empty, Propagation, Step};
 use crate::input::Error;
 
 pub(super) fn effects() -> Effects {
-    Effects { needs_resource: true, settles: true, ..Effects::of("compareFresh") }
+    Effects { cause: &["compare"], needs_resource: true, settles: true, ..Effects::of("compareFresh") }
 }
 
 /// Adds all the steps that it stands for. The second fresh resource only shows which fields differ by chance, so the
@@ -17,9 +17,9 @@ pub(in crate::case) fn add(planner: &mut Planner<'_>, is_last: bool) -> Result<(
     let round = [
         Step::CompareFresh(Empty {}),
         Step::Delete(Delete::Resource(Propagation::Background)),
-        Step::Settle(Default::default()),
+        Step::SETTLE,
         Step::Recreate(Default::default()),
-        Step::Settle(Default::default()),
+        Step::SETTLE,
     ];
     round.iter().cycle().take(2 * round.len() + 1).try_for_each(|step| planner.add(step))
 }

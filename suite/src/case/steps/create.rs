@@ -8,17 +8,17 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::case::plan::{NoPlan, Plan, Planner};
-use crate::case::{Action, Effects, Lifecycle, Target, Targets};
+use crate::case::{Action, Effects, Lifecycle, Size, Target, Targets};
 use crate::input::{self, Expression};
-use crate::profile::{Options, Remains, Rollout, Volumes};
+use crate::profile::{Group, Options, Remains, Rollout, Volumes};
 
 /// How the resource starts.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Create {
     /// Sizes by group, in order; the others get their `min`. They see `min`, `size`, `step`, `leaders` and `followers`.
     #[schemars(with = "std::collections::BTreeMap<String, Expression>")]
-    pub sizes: IndexMap<String, Expression>,
+    pub sizes: IndexMap<String, Size>,
     /// Promises that the case needs. The profile's `options` make them, or the case is skipped.
     pub with: With,
     /// Gives each leader a follower; or, where there are no followers, starts with at least three members.
@@ -26,7 +26,7 @@ pub struct Create {
 }
 
 /// Promises that a case needs.
-#[derive(Clone, Debug, Default, Deserialize, serde::Serialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase", default)]
 pub struct With {
     /// The way to roll out.
@@ -41,7 +41,7 @@ pub struct With {
 }
 
 /// How the resource returns.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase", default)]
 pub struct Recreate {
     /// Leaves the claims that outlived it. Otherwise they are deleted first.
@@ -54,10 +54,20 @@ pub(super) fn effects() -> Effects {
 
 pub(super) fn recreate_effects(keep_volumes: bool) -> Effects {
     let targets = if keep_volumes { Targets::None } else { Targets::OldClaims };
-    Effects { targets, lifecycle: Some(Lifecycle::Recreate), ..Effects::of("recreate") }
+    Effects { targets, cause: &["recreate"], lifecycle: Some(Lifecycle::Recreate), ..Effects::of("recreate") }
 }
 
 impl Create {
+    /// With one size for each of the `groups`. It names only those that differ from their `min`.
+    pub fn new(groups: &[Group], sizes: &[u32], with: With) -> Self {
+        let sizes = groups.iter().zip(sizes).filter(|(group, size)| **size != group.min);
+        Self {
+            sizes: sizes.map(|(group, size)| (group.name.clone(), (*size).into())).collect(),
+            with,
+            redundant: false,
+        }
+    }
+
     pub(super) fn plan(&self, planner: &mut Planner<'_>) -> Plan {
         let (options, promised) = (&planner.profile.spec.options, planner.promises.clone());
         let with = &self.with.completed(options);
@@ -130,6 +140,15 @@ impl Recreate {
 }
 
 impl With {
+    /// These promises, and those of `other` for the keys that are not set here.
+    pub fn or(&self, other: &Self) -> Self {
+        Self {
+            rollout: self.rollout.or(other.rollout),
+            volumes_on_scale_down: self.volumes_on_scale_down.or(other.volumes_on_scale_down),
+            volumes_on_delete: self.volumes_on_delete.or(other.volumes_on_delete),
+        }
+    }
+
     /// Adds each promise whose patch is that of one of these, since one field may set two policies.
     pub fn completed(&self, options: &Options) -> Self {
         fn implied<T: Copy>(options: &BTreeMap<T, Value>, patches: &[Option<&Value>]) -> Option<T> {
@@ -140,11 +159,11 @@ impl With {
             self.volumes_on_scale_down.and_then(|it| options.volumes_on_scale_down.get(&it)),
             self.volumes_on_delete.and_then(|it| options.volumes_on_delete.get(&it)),
         ];
-        Self {
-            rollout: self.rollout.or(implied(&options.rollout, &patches)),
-            volumes_on_scale_down: self.volumes_on_scale_down.or(implied(&options.volumes_on_scale_down, &patches)),
-            volumes_on_delete: self.volumes_on_delete.or(implied(&options.volumes_on_delete, &patches)),
-        }
+        self.or(&Self {
+            rollout: implied(&options.rollout, &patches),
+            volumes_on_scale_down: implied(&options.volumes_on_scale_down, &patches),
+            volumes_on_delete: implied(&options.volumes_on_delete, &patches),
+        })
     }
 }
 

@@ -1,13 +1,13 @@
 //! `delete` and `disown`.
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::case::plan::{Plan, Planner};
 use crate::case::{Action, Effects, GroupPod, Lifecycle, Targets};
 
 /// What to delete.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Delete {
     /// The first workload of this group. Kubernetes then deletes its pods.
@@ -27,7 +27,7 @@ pub enum Delete {
 }
 
 /// How many of the members.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum HowMany {
     /// More than half.
@@ -37,7 +37,7 @@ pub enum HowMany {
 }
 
 /// When the objects that the resource owns are deleted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Propagation {
     /// After it.
@@ -46,40 +46,44 @@ pub enum Propagation {
     Foreground,
 }
 
-fn deletes(targets: Targets) -> Effects {
-    Effects { targets, needs_resource: true, ..Effects::of("delete") }
+fn deletes(targets: Targets, cause: &'static [&'static str]) -> Effects {
+    Effects { targets, cause, needs_resource: true, ..Effects::of("delete") }
 }
 
 pub(super) fn workload_effects(group: usize) -> Effects {
-    Effects { takes_members_down: true, ..deletes(Targets::Workload(group)) }
+    Effects { takes_members_down: true, ..deletes(Targets::Workload(group), &["delete workload"]) }
 }
 
 pub(super) fn pod_effects(group: usize) -> Effects {
-    Effects { takes_members_down: true, ..deletes(Targets::FirstPod(group)) }
+    Effects { takes_members_down: true, ..deletes(Targets::FirstPod(group), &["delete pods"]) }
 }
 
 pub(super) fn pods_effects(all: bool) -> Effects {
-    Effects { takes_members_down: true, ..deletes(if all { Targets::AllPods } else { Targets::MostPods }) }
+    Effects {
+        takes_members_down: true,
+        ..deletes(if all { Targets::AllPods } else { Targets::MostPods }, &["delete pods"])
+    }
 }
 
 pub(super) fn volume_effects(pod: GroupPod) -> Effects {
-    Effects { takes_members_down: true, ..deletes(Targets::PodWithClaims(pod)) }
+    Effects { takes_members_down: true, ..deletes(Targets::PodWithClaims(pod), &["delete volume"]) }
 }
 
 pub(super) fn orphan_effects(group: usize) -> Effects {
-    Effects { spares_pods: true, ..deletes(Targets::Workload(group)) }
+    Effects { spares_pods: true, ..deletes(Targets::Workload(group), &["orphan"]) }
 }
 
 pub(super) fn children_effects() -> Effects {
-    Effects { spares_pods: true, judges_children: true, ..deletes(Targets::Children) }
+    Effects { spares_pods: true, judges_children: true, ..deletes(Targets::Children, &["delete children"]) }
 }
 
-pub(super) fn resource_effects() -> Effects {
-    Effects { lifecycle: Some(Lifecycle::Delete), judges_children: true, ..deletes(Targets::Resource) }
+pub(super) fn resource_effects(foreground: bool) -> Effects {
+    let cause: &[&str] = if foreground { &["foreground", "delete"] } else { &["delete"] };
+    Effects { lifecycle: Some(Lifecycle::Delete), judges_children: true, ..deletes(Targets::Resource, cause) }
 }
 
 pub(super) fn disown_effects(group: usize) -> Effects {
-    Effects { targets: Targets::OwnedWorkload(group), needs_resource: true, ..Effects::of("disown") }
+    Effects { word: "disown", ..deletes(Targets::OwnedWorkload(group), &["disown"]) }
 }
 
 impl Delete {

@@ -17,15 +17,18 @@ mod operator;
 mod optional;
 mod run;
 mod scale;
+mod size;
 mod wait;
 mod write;
 
+use std::num::NonZeroU8;
+
 use schemars::{JsonSchema, Schema};
-use serde::{Deserialize, Deserializer, Serialize, de};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::{Value, json};
 
 pub use {assert::*, change::*, create::*, delete::*, edit::*, neighbour::*};
-pub use {on_pods::*, on_request::*, on_watch::*, operator::*, scale::*, wait::*};
+pub use {on_pods::*, on_request::*, on_watch::*, operator::*, scale::*, size::*, wait::*};
 
 use super::Effects;
 use super::plan::{Plan, Planner};
@@ -35,7 +38,7 @@ use crate::input::{Duration, Text};
 const BARE: [&str; 6] = ["create", "settle", "keepWriting", "recreate", "heal", "compareFresh"];
 
 /// One thing that a case does. A group is chosen by its name, or by `first`, `last`, `all`, `leader` or `follower`.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(remote = "Self", rename_all = "camelCase")]
 #[schemars(rename = "Step", transform = allow_bare_words)]
 pub enum Step {
@@ -64,7 +67,7 @@ pub enum Step {
     /// Takes this step, unless the profile or the cluster lacks what it needs.
     Optional(Box<Step>),
     /// Lets this many resyncs pass, and a little more while things still move. The checks look on.
-    Hold(std::num::NonZeroU8),
+    Hold(NonZeroU8),
     /// From here on, stores keys whenever the resource is not as wanted.
     KeepWriting(Empty),
     /// Creates the deleted resource again.
@@ -88,6 +91,47 @@ pub enum Step {
 }
 
 impl Step {
+    pub const SETTLE: Self = Self::Settle(Settle { nudge: None });
+    pub const HEAL: Self = Self::Heal(Empty {});
+    pub const HOLD: Self = Self::Hold(NonZeroU8::MIN);
+
+    pub fn is_settle(&self) -> bool {
+        matches!(self, Self::Settle(_))
+    }
+
+    /// Whether it can run a program that the profile does not name. A patch can, as it may give a pod a command.
+    pub fn can_run_any_program(&self) -> bool {
+        match self {
+            Self::Patch(_) | Self::Run(_) => true,
+            Self::Optional(step) => step.can_run_any_program(),
+            Self::Create(_)
+            | Self::Settle(_)
+            | Self::Write(_)
+            | Self::Scale(_)
+            | Self::Change(_)
+            | Self::WaitFor(_)
+            | Self::Delete(_)
+            | Self::Disown(_)
+            | Self::Assert(_)
+            | Self::Hold(_)
+            | Self::KeepWriting(_)
+            | Self::Recreate(_)
+            | Self::Operator(_)
+            | Self::OnRequest(_)
+            | Self::OnWatch(_)
+            | Self::OnPods(_)
+            | Self::Heal(_)
+            | Self::Sweep(_)
+            | Self::Neighbour(_)
+            | Self::CompareFresh(_) => false,
+        }
+    }
+
+    /// As JSON, with every default spelt out.
+    fn in_full(&self) -> Value {
+        Self::serialize(self, serde_json::value::Serializer).expect("a step is JSON data")
+    }
+
     pub(super) fn plan(&self, planner: &mut Planner<'_>) -> Plan {
         match self {
             Self::Create(step) => step.plan(planner),
@@ -204,9 +248,8 @@ impl Action {
             Self::Recreate { keep_volumes, .. } => create::recreate_effects(*keep_volumes),
             Self::Settle { .. } => wait::settle_effects(),
             Self::Hold { resyncs, .. } => wait::hold_effects(*resyncs),
-            Self::WaitForRemovedPods | Self::WaitForFault | Self::WaitForNewPods | Self::WaitForVolumes => {
-                wait::effects()
-            }
+            Self::WaitForFault | Self::WaitForNewPods | Self::WaitForVolumes => wait::effects(),
+            Self::WaitForRemovedPods => wait::removed_pods_effects(),
             Self::WaitForFailover => wait::failover_effects(),
             Self::Write { .. } => write::effects(),
             Self::KeepWriting => write::background_effects(),
@@ -216,19 +259,20 @@ impl Action {
             Self::DeletePods { all } => delete::pods_effects(*all),
             Self::DeleteVolume(pod) => delete::volume_effects(*pod),
             Self::DeleteChildren => delete::children_effects(),
-            Self::DeleteResource { .. } => delete::resource_effects(),
+            Self::DeleteResource { foreground } => delete::resource_effects(*foreground),
             Self::Orphan { group } => delete::orphan_effects(*group),
             Self::Disown { group } => delete::disown_effects(*group),
             Self::Run { .. } => run::effects(),
             Self::Assert(_) => assert::effects(),
             Self::Omitted => optional::effects(),
-            Self::Operator(_) => operator::effects(),
+            Self::Operator(action) => operator::effects(*action),
             Self::OnRequest(_) => on_request::effects(),
             Self::Sweep => on_request::sweep_effects(),
             Self::OnWatch(_) => on_watch::effects(),
             Self::OnPods { pod_targets, fault } => on_pods::effects(*pod_targets, *fault),
             Self::Heal => heal::effects(),
-            Self::CreateNeighbour { .. } | Self::DeleteNeighbour => neighbour::effects(),
+            Self::CreateNeighbour { .. } => neighbour::create_effects(),
+            Self::DeleteNeighbour => neighbour::effects(),
             Self::BreakNeighbour => neighbour::break_effects(),
             Self::Snapshot => compare_fresh::effects(),
         }
@@ -241,7 +285,7 @@ impl Action {
 }
 
 /// The details of a step that takes none.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Empty {}
 
@@ -258,6 +302,30 @@ impl<'de> Deserialize<'de> for Step {
             };
         Self::deserialize(json!({word: if details.is_null() { json!({}) } else { details.clone() }}))
             .map_err(de::Error::custom)
+    }
+}
+
+/// The shortest form that reads back as the same step: with no defaults, and as a bare word where that is allowed.
+impl Serialize for Step {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let full = self.in_full();
+        let (word, details) = full.as_object().and_then(|step| step.iter().next()).expect("a step has one key");
+        let mut shortest = full.clone();
+        for (key, _) in details.as_object().into_iter().flatten() {
+            let mut shorter = shortest.clone();
+            json_patch::merge(&mut shorter, &json!({word: {key: null}}));
+            if serde_json::from_value::<Self>(shorter.clone()).is_ok_and(|step| step.in_full() == full) {
+                shortest = shorter;
+            }
+        }
+        let is_bare = BARE.contains(&word.as_str()) && shortest[word] == json!({});
+        if is_bare { serializer.serialize_str(word) } else { shortest.serialize(serializer) }
+    }
+}
+
+impl PartialEq for Step {
+    fn eq(&self, other: &Self) -> bool {
+        self.in_full() == other.in_full()
     }
 }
 

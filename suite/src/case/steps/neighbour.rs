@@ -1,14 +1,14 @@
 //! `neighbour`: a second resource, which is not judged.
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::case::plan::{NoPlan, Plan, Planner};
 use crate::case::{Action, Effects, Target};
 use crate::input::Error;
 
 /// What happens to the second resource.
-#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Neighbour {
     /// It gets the same name in another namespace, or, where the operator watches only one, a longer name.
@@ -21,6 +21,10 @@ pub enum Neighbour {
 
 pub(super) fn effects() -> Effects {
     Effects { acts_on_neighbour: true, ..Effects::of("neighbour") }
+}
+
+pub(super) fn create_effects() -> Effects {
+    Effects { cause: &["neighbour"], ..effects() }
 }
 
 pub(super) fn break_effects() -> Effects {

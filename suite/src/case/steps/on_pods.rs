@@ -7,7 +7,7 @@ use crate::case::plan::{NoPlan, Plan, Planner};
 use crate::case::{Action, Effects, Targets};
 
 /// A fault at the node.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct OnPods {
     /// `all`; `new`, for members that are yet to come; or a group, for one of its pods.
@@ -21,7 +21,7 @@ pub struct OnPods {
 }
 
 /// One pod of a group.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Which {
     /// One that takes writes, where the `leaders` probe tells; otherwise the first.
@@ -81,6 +81,10 @@ pub(super) fn effects(pods: PodTargets, fault: PodFault) -> Effects {
 }
 
 impl OnPods {
+    pub fn new(of: &str, fault: PodFault) -> Self {
+        Self { of: of.to_owned(), which: Which::default(), fault }
+    }
+
     pub(super) fn plan(&self, planner: &mut Planner<'_>) -> Plan {
         let (pod_targets, pods) = match self.of.as_str() {
             "all" => (PodTargets::All, "every pod".into()),

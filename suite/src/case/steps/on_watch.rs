@@ -45,6 +45,10 @@ pub(super) fn effects() -> Effects {
 }
 
 impl OnWatch {
+    pub fn new(of: &str, fault: WatchFault) -> Self {
+        Self { of: of.to_owned(), fault, by: one_second() }
+    }
+
     pub(super) fn plan(&self, Planner { order, .. }: &mut Planner<'_>) -> Plan {
         let title = match self.fault {
             WatchFault::Delay => format!("delay the operator's watch of {} by {}", self.of, self.by),

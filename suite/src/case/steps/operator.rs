@@ -20,8 +20,13 @@ pub enum OperatorAction {
     RestartStale,
 }
 
-pub(super) fn effects() -> Effects {
-    Effects { needs_proxy: true, spares_pods: true, ..Effects::of("operator") }
+pub(super) fn effects(action: OperatorAction) -> Effects {
+    let cause: &[&str] = match action {
+        OperatorAction::Stop | OperatorAction::Restart => &["restart"],
+        OperatorAction::RestartStale => &["stale view"],
+        OperatorAction::Start => &[],
+    };
+    Effects { cause, needs_proxy: true, spares_pods: true, ..Effects::of("operator") }
 }
 
 impl OperatorAction {

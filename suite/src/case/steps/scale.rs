@@ -1,30 +1,36 @@
 //! `scale`.
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::case::plan::{NoPlan, Plan, Planner};
-use crate::case::{Edit, Need, Patch, Target};
+use crate::case::{Edit, Need, Patch, Size, Target};
 use crate::input::{Error, Expression};
 use crate::profile::Change;
 
 /// A resize. Give `to` or `by`; the result is rounded onward to a size that the group allows.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Scale {
     /// The groups to resize.
     pub group: String,
     /// The new size.
-    pub to: Option<Expression>,
+    #[schemars(with = "Option<Expression>")]
+    pub to: Option<Size>,
     /// The difference.
-    pub by: Option<Expression>,
+    #[schemars(with = "Option<Expression>")]
+    pub by: Option<Size>,
     /// Changes the pod template in the same edit.
     #[serde(default)]
     pub template: bool,
 }
 
 impl Scale {
+    pub fn to(group: &str, size: u32) -> Self {
+        Self { group: group.to_owned(), to: Some(size.into()), by: None, template: false }
+    }
+
     pub(super) fn plan(&self, planner: &mut Planner<'_>) -> Plan {
         let (mut patches, mut moves, mut change) = (Vec::<Patch>::new(), Vec::new(), Change::ScaleUp);
         for group in planner.groups(&self.group)? {

@@ -1,13 +1,13 @@
 //! `settle`, `hold` and `waitFor`.
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::case::plan::{Plan, Planner};
 use crate::case::{Action, Effects};
 
 /// How to wait.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Settle {
     /// Set it to false where the profile's nudge would hide the bug.
@@ -15,7 +15,7 @@ pub struct Settle {
 }
 
 /// An event to wait for.
-#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum WaitFor {
     /// No group has more pods than it wants. The operator is never nudged meanwhile.
@@ -42,9 +42,13 @@ pub(super) fn effects() -> Effects {
     Effects { needs_operator: true, ..Effects::of("waitFor") }
 }
 
+pub(super) fn removed_pods_effects() -> Effects {
+    Effects { cause: &["pods gone"], ..effects() }
+}
+
 /// An application may fail over with no help from its operator.
 pub(super) fn failover_effects() -> Effects {
-    Effects::of("waitFor")
+    Effects { cause: &["failover"], ..Effects::of("waitFor") }
 }
 
 impl Settle {

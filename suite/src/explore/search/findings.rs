@@ -1,13 +1,12 @@
 //! Turns the failures of a search into findings, one for each cause.
 
 use super::Search;
-use super::docket::Symptom;
+use super::queue::Symptom;
 use crate::case::{Case, Script};
 use crate::checks::Violation;
 use crate::explore::cause::Cause;
-use crate::explore::file::{self, Head};
-use crate::explore::journal::Known;
 use crate::explore::shrink::is_reliable;
+use crate::explore::state::KnownCause;
 use crate::explore::{Shrinker, digest, masked};
 use crate::runner::Record;
 
@@ -25,23 +24,23 @@ fn also(check: &str, cause: &Cause) -> String {
 }
 
 impl Search<'_> {
-    pub(super) fn suspect(&self, mut record: Record) {
+    pub(super) fn enqueue(&self, mut record: Record) {
         let Some(symptom) = record.judgement.violations.first().map(symptom) else { return };
         if self.is_known(&record) {
             return;
         }
         let seconds = *record.found_after.insert(self.seconds());
         self.run.terminal.warn(&format!("explore: {} broke {} after {seconds} s", record.case.name(), symptom.0));
-        self.docket.borrow_mut().add(file::steps(&record.case), symptom, record);
-        if self.manner.fail_fast {
-            self.unwanted.take().cancel();
+        self.queue.borrow_mut().add(record.case.spec.steps.clone(), symptom, record);
+        if self.options.fail_fast {
+            self.cancel.take().cancel();
         }
         self.changed.send_replace(());
     }
 
     /// Whether the run broke the check of a finding, after doing all that this needs.
     fn is_known(&self, record: &Record) -> bool {
-        let known = &self.journal.borrow().known;
+        let known = &self.state.borrow().known;
         record.judgement.violations.iter().any(|violation| {
             let repeats = |done: Cause| known.iter().any(|it| it.check == violation.check && done.includes(&it.cause));
             outline(record, violation).is_some_and(repeats)
@@ -49,13 +48,13 @@ impl Search<'_> {
     }
 
     /// Shrinks one failure after another, for as long as more may come.
-    pub(super) async fn examine(&self) {
+    pub(super) async fn shrink_failures(&self) {
         loop {
-            self.until(|| self.docket.borrow().has_work() || self.is_done()).await;
-            let Some((ticket, record)) = self.docket.borrow_mut().take() else { return };
-            let settled = self.is_known(&record) || (!self.goes_on() && self.file_as_echo(&record).is_some());
+            self.until(|| self.queue.borrow().has_work() || self.is_done()).await;
+            let Some((id, record)) = self.queue.borrow_mut().take() else { return };
+            let settled = self.is_known(&record) || (!self.goes_on() && self.add_as_duplicate(&record).is_some());
             let left = !settled && (self.over.get() || self.confirm(record).await.is_some());
-            let steps = self.docket.borrow_mut().close(ticket);
+            let steps = self.queue.borrow_mut().close(id);
             self.inherited.borrow_mut().extend(steps.filter(|_| left));
             self.save(true);
             self.changed.send_replace(());
@@ -63,13 +62,13 @@ impl Search<'_> {
     }
 
     fn is_done(&self) -> bool {
-        self.searchers.get() == 0 && self.docket.borrow().is_empty()
+        self.searchers.get() == 0 && self.queue.borrow().is_empty()
     }
 
     /// Lists the failure under the finding that has its symptom, if one has.
-    fn file_as_echo(&self, record: &Record) -> Option<()> {
-        let (violation, journal) = (record.judgement.violations.first()?, self.journal.borrow());
-        let twin = journal.known.iter().find(|known| known.symptom() == symptom(violation))?;
+    fn add_as_duplicate(&self, record: &Record) -> Option<()> {
+        let (violation, state) = (record.judgement.violations.first()?, self.state.borrow());
+        let twin = state.known.iter().find(|known| known.symptom() == symptom(violation))?;
         self.add_to(&twin.finding, &violation.check, &outline(record, violation)?);
         Some(())
     }
@@ -85,7 +84,7 @@ impl Search<'_> {
         let (first @ (check, _), found_after) = (&symptom(record.judgement.violations.first()?), record.found_after);
         let name = |case: &Case, script: &Script| named(check, case, script);
         let say = |doing: String| drop(self.doing.replace(doing));
-        let shrunk = Shrinker::shrink(&self.run.runner, record, self.manner.runs, &name, &say).await;
+        let shrunk = Shrinker::shrink(&self.run.runner, record, self.options.runs, &name, &say).await;
         let record = Record { found_after, ..shrunk };
         self.doing.take();
         // Two failures with one cause may be shrunk side by side, and the second must find the first.
@@ -99,12 +98,12 @@ impl Search<'_> {
         }
         let last = symptom(record.judgement.violations.iter().find(|violation| violation.check == *check)?);
         let cause = Cause::outline(&record.case, &record.history.as_ref()?.script, usize::MAX);
-        let same = |known: &&Known| {
+        let same = |known: &&KnownCause| {
             known.symptom() == last
                 || (known.check == *check && known.cause.mirrors(&cause))
                 || known.cause.overlaps(&cause)
         };
-        let twin = self.journal.borrow().known.iter().find(same).map(|known| known.finding.clone());
+        let twin = self.state.borrow().known.iter().find(same).map(|known| known.finding.clone());
         let reliable = record.rate.is_some_and(is_reliable);
         let finding = match twin {
             Some(twin) if reliable && self.is_a_race(&twin) => self.replace(&twin, record).await,
@@ -115,11 +114,11 @@ impl Search<'_> {
             None => self.report(Record { case: self.unique(&record.case), ..record }).await,
         };
         for (check, symptom) in [first.clone(), last] {
-            self.docket.borrow_mut().explain((check.clone(), symptom));
-            let known = Known { finding: finding.clone(), check, symptom, cause: cause.clone() };
-            self.journal.borrow_mut().known.push(known);
+            self.queue.borrow_mut().explain((check.clone(), symptom));
+            let known = KnownCause { finding: finding.clone(), check, symptom, cause: cause.clone() };
+            self.state.borrow_mut().known.push(known);
         }
-        self.over.set(self.manner.fail_fast && reliable);
+        self.over.set(self.options.fail_fast && reliable);
         None
     }
 
@@ -132,7 +131,7 @@ impl Search<'_> {
         let earlier = self.run.reports().summary().cases.iter().find(|case| case.name == old).cloned();
         let (found_after, mut others) = earlier.map(|case| (case.found_after, case.also)).unwrap_or_default();
         let new = self.report(Record { case: self.unique(&record.case), found_after, ..record }).await;
-        for known in self.journal.borrow_mut().known.iter_mut().filter(|known| known.finding == old) {
+        for known in self.state.borrow_mut().known.iter_mut().filter(|known| known.finding == old) {
             known.finding.clone_from(&new);
             others.extend(Some(also(&known.check, &known.cause)).filter(|also| !others.contains(also)));
         }
@@ -147,7 +146,7 @@ impl Search<'_> {
         let taken = |name: &str| self.run.reports().summary().cases.iter().any(|case| case.name == name);
         let mut others = (2..).map(|number| format!("{}-{number}", case.name())).take_while(|_| taken(case.name()));
         let other = others.find(|name| !taken(name));
-        other.and_then(|name| Head::of(case).renamed(&name).case(&file::steps(case))).unwrap_or_else(|| case.clone())
+        other.map_or_else(|| case.clone(), |name| renamed(case, &name, &case.spec.description))
     }
 }
 
@@ -157,5 +156,9 @@ fn named(check: &str, case: &Case, script: &Script) -> Case {
     let name = format!("{check}-after-{}", cause.words().join("-").replace(' ', "-"));
     let name = name[..name.len().min(Case::LONGEST_NAME - 4)].trim_end_matches('-');
     let description = format!("The check {check} must hold after these steps ({}).", cause.words().join(", "));
-    Head::new(name, &description).case(&file::steps(case)).unwrap_or_else(|| case.clone())
+    renamed(case, name, &description)
+}
+
+fn renamed(case: &Case, name: &str, description: &str) -> Case {
+    Case::generated(name, description, case.spec.steps.clone()).unwrap_or_else(|_| case.clone())
 }

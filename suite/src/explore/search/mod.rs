@@ -1,32 +1,31 @@
 //! The search: runs sequences until its budget is spent.
 
-mod docket;
 mod findings;
+mod queue;
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use futures::future::{join, join_all};
-use serde_json::Value;
 use tokio::sync::{Mutex, watch};
 use tokio_util::sync::CancellationToken;
 
-use super::file::{self, Head};
-use super::guide::{Means, Proposal};
-use super::journal::{Journal, Known};
+use super::generator::{Inputs, Proposal, numbered_case};
+use super::outcomes::Outcomes;
 use super::planner;
-use super::tally::Tally;
+use super::state::{KnownCause, SearchState};
+use crate::case::Step;
 use crate::checks::Verdict;
 use crate::run::Run;
 use crate::runner::Record;
-use docket::{Docket, Symptom};
+use queue::{ShrinkQueue, Symptom};
 
-/// A round of shrinking takes about this many seats.
-const SEATS_TO_SHRINK: usize = 3;
+/// A round of shrinking takes about this many jobs.
+const JOBS_TO_SHRINK: usize = 3;
 
 /// How to search.
-pub struct Manner {
+pub struct SearchOptions {
     pub budget: Duration,
     /// How often a finding is run for its rate.
     pub runs: u32,
@@ -37,20 +36,20 @@ pub struct Manner {
 
 struct Search<'a> {
     run: &'a Run,
-    manner: &'a Manner,
-    journal: RefCell<Journal>,
-    tally: RefCell<Tally>,
+    options: &'a SearchOptions,
+    state: RefCell<SearchState>,
+    outcomes: RefCell<Outcomes>,
     began: Instant,
     /// The seconds of the searches that this one goes on from.
     earlier: f64,
-    /// The suspects of those searches, which run first.
-    inherited: RefCell<Vec<Vec<Value>>>,
-    docket: RefCell<Docket<Record>>,
+    /// The failures that those searches did not shrink, which run first.
+    inherited: RefCell<Vec<Vec<Step>>>,
+    queue: RefCell<ShrinkQueue<Record>>,
     /// Fires whenever that changes, or a searcher ends.
     changed: watch::Sender<()>,
     searchers: Cell<usize>,
-    /// Calls the running sequences off.
-    unwanted: RefCell<CancellationToken>,
+    /// Cancels the running sequences.
+    cancel: RefCell<CancellationToken>,
     /// A finding has ended the search.
     over: Cell<bool>,
     /// What shrinking is doing.
@@ -62,19 +61,19 @@ struct Search<'a> {
 }
 
 /// Searches, and adds what it finds to the reports. If that is nothing, it adds one case that says so.
-pub async fn search(run: &Run, mut journal: Journal, manner: &Manner) {
+pub async fn search(run: &Run, mut state: SearchState, options: &SearchOptions) {
     let search = Search {
         run,
-        manner,
-        earlier: journal.searched.seconds,
-        inherited: std::mem::take(&mut journal.suspects).into(),
-        docket: Docket::new(journal.known.iter().map(Known::symptom).collect()).into(),
-        journal: journal.into(),
-        tally: RefCell::default(),
+        options,
+        earlier: state.searched.seconds,
+        inherited: std::mem::take(&mut state.unshrunk).into(),
+        queue: ShrinkQueue::new(state.known.iter().map(KnownCause::symptom).collect()).into(),
+        state: state.into(),
+        outcomes: RefCell::default(),
         began: Instant::now(),
         changed: watch::Sender::new(()),
         searchers: run.runner.jobs.into(),
-        unwanted: RefCell::default(),
+        cancel: RefCell::default(),
         over: false.into(),
         doing: RefCell::default(),
         unconfirmed: RefCell::default(),
@@ -83,16 +82,16 @@ pub async fn search(run: &Run, mut journal: Journal, manner: &Manner) {
     search.save(true);
     let folder = run.reports().folder().to_owned();
     run.reports().summary().cases.iter().for_each(|earlier| run.terminal.case(earlier, &folder));
-    let shrinkers = if manner.fail_fast { 1 } else { (run.runner.jobs / SEATS_TO_SHRINK).max(1) };
-    let searchers = join_all((0..run.runner.jobs).map(|seat| search.look(seat)));
-    let work = join(searchers, join_all((0..shrinkers).map(|_| search.examine())));
+    let shrinkers = if options.fail_fast { 1 } else { (run.runner.jobs / JOBS_TO_SHRINK).max(1) };
+    let searchers = join_all((0..run.runner.jobs).map(|job| search.run_sequences(job)));
+    let work = join(searchers, join_all((0..shrinkers).map(|_| search.shrink_failures())));
     tokio::select! {
         _ = work => {}
         never = search.show_progress() => match never {}
     }
-    let (journal, tally) = (search.journal.borrow().searched.clone(), search.tally.take());
+    let (searched, outcomes) = (search.state.borrow().searched.clone(), search.outcomes.take());
     if search.findings() == 0 {
-        search.report(tally.record(&journal, run.runner.is_stopped())).await;
+        search.report(outcomes.record(&searched, run.runner.is_stopped())).await;
     }
     search.save(true);
 }
@@ -103,7 +102,7 @@ impl Search<'_> {
     }
 
     fn findings(&self) -> usize {
-        self.journal.borrow().known.iter().map(|known| &known.finding).collect::<HashSet<_>>().len()
+        self.state.borrow().known.iter().map(|known| &known.finding).collect::<HashSet<_>>().len()
     }
 
     async fn until(&self, holds: impl Fn() -> bool) {
@@ -111,31 +110,31 @@ impl Search<'_> {
     }
 
     fn goes_on(&self) -> bool {
-        let ended = self.over.get() || self.run.runner.is_stopped() || self.tally.borrow().is_hopeless();
-        !ended && self.began.elapsed() < self.manner.budget
+        let ended = self.over.get() || self.run.runner.is_stopped() || self.outcomes.borrow().nothing_settles();
+        !ended && self.began.elapsed() < self.options.budget
     }
 
-    /// Runs one sequence after another. While there is a new symptom to shrink, every second seat is left to that.
-    async fn look(&self, seat: usize) {
-        let room = if self.manner.fail_fast || seat % 2 == 1 { 1 } else { docket::ROOM };
+    /// Runs one sequence after another. While there is a new symptom to shrink, every second job is left to that.
+    async fn run_sequences(&self, job: usize) {
+        let room = if self.options.fail_fast || job % 2 == 1 { 1 } else { queue::CAPACITY };
         loop {
-            self.until(|| self.docket.borrow().news() < room).await;
-            let Some(Proposal { case, episodes }) = self.goes_on().then(|| self.propose()).flatten() else { break };
-            let unwanted = self.unwanted.borrow().clone();
-            let record = self.run.runner.attempt(&case, &unwanted).await;
-            tracing::info!("{}:\n{}", record.judgement.verdict, case.document.source.text);
-            let mut journal = self.journal.borrow_mut();
-            journal.guide.learn(&episodes, record.history.as_ref());
-            journal.searched.behaviours = journal.guide.behaviours.len();
-            if record.judgement.verdict != Verdict::Fail && (unwanted.is_cancelled() || self.run.runner.is_stopped()) {
-                self.inherited.borrow_mut().extend(episodes.is_empty().then(|| file::steps(&case)));
+            self.until(|| self.queue.borrow().new_symptoms() < room).await;
+            let Some(Proposal { case, scenarios }) = self.goes_on().then(|| self.propose()).flatten() else { break };
+            let cancel = self.cancel.borrow().clone();
+            let record = self.run.runner.attempt(&case, &cancel).await;
+            tracing::info!("{}:\n{}", record.judgement.verdict, case.source.text);
+            let mut state = self.state.borrow_mut();
+            state.generator.learn(&scenarios, record.history.as_ref());
+            state.searched.behaviours = state.generator.behaviours.len();
+            if record.judgement.verdict != Verdict::Fail && (cancel.is_cancelled() || self.run.runner.is_stopped()) {
+                self.inherited.borrow_mut().extend(scenarios.is_empty().then(|| case.spec.steps.clone()));
                 continue;
             }
-            journal.searched.count(record.judgement.verdict);
-            drop(journal);
+            state.searched.count(record.judgement.verdict);
+            drop(state);
             match record.judgement.verdict {
-                Verdict::Fail => self.suspect(record),
-                _ => self.tally.borrow_mut().add(record),
+                Verdict::Fail => self.enqueue(record),
+                _ => self.outcomes.borrow_mut().add(record),
             }
             self.save(false);
         }
@@ -144,17 +143,17 @@ impl Search<'_> {
     }
 
     fn propose(&self) -> Option<Proposal> {
-        let journal = &mut *self.journal.borrow_mut();
+        let state = &mut *self.state.borrow_mut();
         let inherited = self.inherited.borrow_mut().pop();
-        if let Some(case) = inherited.and_then(|steps| Head::generated(journal.next).case(&steps)) {
-            journal.next += 1;
-            return Some(Proposal { case, episodes: vec![] });
+        if let Some(case) = inherited.and_then(|steps| numbered_case(state.next, steps)) {
+            state.next += 1;
+            return Some(Proposal { case, scenarios: vec![] });
         }
-        let (runner, seed, guided) = (&self.run.runner, journal.searched.seed, self.manner.guided);
-        let means = Means { profile: &runner.profile.spec, plan: &planner(runner), seed, guided };
-        let known: Vec<_> = journal.known.iter().map(|known| known.cause.clone()).collect();
-        journal.next += 1;
-        journal.guide.propose(&means, journal.next - 1, &known)
+        let (runner, seed, guided) = (&self.run.runner, state.searched.seed, self.options.guided);
+        let inputs = Inputs { profile: &runner.profile.spec, plan: &planner(runner), seed, guided };
+        let known: Vec<_> = state.known.iter().map(|known| known.cause.clone()).collect();
+        state.next += 1;
+        state.generator.propose(&inputs, state.next - 1, &known)
     }
 
     /// Returns its name.
@@ -166,22 +165,22 @@ impl Search<'_> {
         summary.name
     }
 
-    /// Writes the journal; and with `whole`, or now and then, all other reports.
+    /// Writes `search.json`; and with `whole`, or now and then, all other reports.
     fn save(&self, whole: bool) {
-        let journal = &mut *self.journal.borrow_mut();
-        // Each write adds a line to the folder's ledger.
-        if whole || (self.seconds() >= journal.searched.seconds + 10.0 && self.reporting.try_lock().is_ok()) {
-            journal.searched.seconds = self.seconds();
-            journal.suspects = self.docket.borrow().steps().chain(&*self.inherited.borrow()).cloned().collect();
-            let text = serde_json::to_vec(journal).expect("a journal can be written");
-            self.run.checkpoint(journal.searched.clone(), Journal::FILE, &text);
+        let state = &mut *self.state.borrow_mut();
+        // Each write adds a line to the folder's list of written files.
+        if whole || (self.seconds() >= state.searched.seconds + 10.0 && self.reporting.try_lock().is_ok()) {
+            state.searched.seconds = self.seconds();
+            state.unshrunk = self.queue.borrow().steps().chain(&*self.inherited.borrow()).cloned().collect();
+            let text = serde_json::to_vec(state).expect("the state is JSON data");
+            self.run.checkpoint(state.searched.clone(), SearchState::FILE, &text);
         }
     }
 
     async fn show_progress(&self) -> std::convert::Infallible {
         let (say, pause) = (self.run.terminal.doing("explore".into()), self.run.terminal.pace());
         loop {
-            let searched = self.journal.borrow().searched.clone();
+            let searched = self.state.borrow().searched.clone();
             let doing = Some(self.doing.borrow().clone()).filter(|doing| !doing.is_empty());
             let doing = doing.map(|doing| format!("; {doing}")).unwrap_or_default();
             let (sequences, behaviours) = (searched.sequences, searched.behaviours);

@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::cause::Cause;
 use super::digest;
-use super::guide::Guide;
+use super::generator::Generator;
+use crate::case::Step;
 use crate::input::Error;
 use crate::profile::LoadedProfile;
 use crate::report::{Searched, stored};
@@ -15,22 +15,24 @@ use crate::report::{Searched, stored};
 const FORMAT: u32 = 1;
 
 #[derive(Deserialize, Serialize)]
-pub struct Journal {
+pub struct SearchState {
     format: u32,
     /// A digest of the profile's name and values.
     subject: Option<u64>,
     pub(super) searched: Searched,
     /// The number of the next sequence.
     pub(super) next: u64,
-    pub(super) guide: Guide,
-    pub(super) known: Vec<Known>,
+    #[serde(rename = "guide")]
+    pub(super) generator: Generator,
+    pub(super) known: Vec<KnownCause>,
     /// The steps of the sequences that failed, and have not been shrunk.
-    pub(super) suspects: Vec<Vec<Value>>,
+    #[serde(rename = "suspects")]
+    pub(super) unshrunk: Vec<Vec<Step>>,
 }
 
 /// One way to bring a finding about.
 #[derive(Deserialize, Serialize)]
-pub(super) struct Known {
+pub(super) struct KnownCause {
     pub finding: String,
     pub check: String,
     /// A digest of the violation's message, without names and numbers.
@@ -38,18 +40,18 @@ pub(super) struct Known {
     pub cause: Cause,
 }
 
-impl Known {
+impl KnownCause {
     pub fn symptom(&self) -> (String, u64) {
         (self.check.clone(), self.symptom)
     }
 }
 
-impl Journal {
+impl SearchState {
     pub const FILE: &str = "search.json";
 
     pub fn new(seed: u64) -> Self {
-        let (searched, guide) = (Searched { seed, ..Searched::default() }, Guide::default());
-        Self { format: FORMAT, subject: None, searched, next: 0, guide, known: vec![], suspects: vec![] }
+        let (searched, generator) = (Searched { seed, ..Searched::default() }, Generator::default());
+        Self { format: FORMAT, subject: None, searched, next: 0, generator, known: vec![], unshrunk: vec![] }
     }
 
     pub fn read(folder: &Path) -> Result<Self, Error> {
@@ -57,7 +59,7 @@ impl Journal {
     }
 
     /// Refuses to go on with another operator, of which the findings so far would say nothing.
-    pub fn dedicate(&mut self, profile: &LoadedProfile, folder: &Path) -> Result<(), Error> {
+    pub fn bind_profile(&mut self, profile: &LoadedProfile, folder: &Path) -> Result<(), Error> {
         let mut values = profile.values();
         values.sort_all_objects();
         // So few bits tell nothing of a secret among the values.

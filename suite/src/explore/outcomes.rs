@@ -1,20 +1,19 @@
 //! The sequences that did not fail, summed up as the one case of a search that has found nothing.
 
 use indexmap::IndexMap;
-use serde_json::json;
 
-use super::file::{self, Head};
 use super::masked;
+use crate::case::{Case, Create, Step};
 use crate::checks::{CheckResult, Status, Verdict};
 use crate::history::Event;
 use crate::report::Searched;
 use crate::runner::Record;
 
 /// If so many resources in a row do not even settle untouched, the set-up is broken.
-const HOPELESS: usize = 8;
+const MOST_UNSETTLED: usize = 8;
 
 #[derive(Default)]
-pub struct Tally {
+pub struct Outcomes {
     passed: Option<Record>,
     inconclusive: Option<Record>,
     /// For each check, the furthest that it got in a sequence that passed.
@@ -24,11 +23,11 @@ pub struct Tally {
     unsettled: usize,
 }
 
-impl Tally {
+impl Outcomes {
     pub fn add(&mut self, record: Record) {
         let entries = record.history.iter().flat_map(|history| &history.entries);
         let settled = entries.into_iter().any(|entry| matches!(entry.event, Event::Settled));
-        self.unsettled = if settled && !self.is_hopeless() { 0 } else { self.unsettled + 1 };
+        self.unsettled = if settled && !self.nothing_settles() { 0 } else { self.unsettled + 1 };
         if record.judgement.verdict == Verdict::Pass {
             for standing in &record.judgement.checks {
                 let best = self.checks.entry(standing.check.clone()).or_insert_with(|| standing.clone());
@@ -44,22 +43,22 @@ impl Tally {
         }
     }
 
-    pub fn is_hopeless(&self) -> bool {
-        self.unsettled >= HOPELESS
+    pub fn nothing_settles(&self) -> bool {
+        self.unsettled >= MOST_UNSETTLED
     }
 
-    /// It passes if the search took its course, and more sequences passed than were inconclusive.
+    /// It passes if the search ran to its end, and more sequences passed than were inconclusive.
     pub fn record(mut self, searched: &Searched, interrupted: bool) -> Record {
-        let head = Head::new("explore", "No generated sequence breaks a check.");
         let doubt = match () {
             () if interrupted => Some("the search was interrupted"),
-            () if self.is_hopeless() => Some("the search was given up, since no resource settled"),
+            () if self.nothing_settles() => Some("the search was given up, since no resource settled"),
             () if self.passed.is_none() || searched.passed <= searched.inconclusive => Some("too few sequences passed"),
             () => None,
         };
-        let blank = head.case(&[json!("create"), json!("settle")]).expect("these steps are a case");
-        let witness = if doubt.is_some() && !interrupted { self.inconclusive.take() } else { None };
-        let mut record = witness.unwrap_or_else(|| {
+        let steps = vec![Step::Create(Create::default()), Step::SETTLE];
+        let blank = Case::generated("explore", "No generated sequence breaks a check.", steps).expect("it is valid");
+        let example = if doubt.is_some() && !interrupted { self.inconclusive.take() } else { None };
+        let mut record = example.unwrap_or_else(|| {
             let known = self.passed.take().or(self.inconclusive.take());
             let (cluster, operator_version) = known.map(|it| (it.cluster, it.operator_version)).unwrap_or_default();
             let mut record = Record { cluster, operator_version, ..Record::unjudged(&blank, Verdict::Pass, "") };
@@ -73,6 +72,6 @@ impl Tally {
             doubt.map(str::to_owned).into_iter().chain([searched.to_string()]).chain(reasons).chain(cure).collect();
         record.judgement.reason = Some(lines.join("\n"));
         record.judgement.verdict = if doubt.is_some() { Verdict::Inconclusive } else { Verdict::Pass };
-        Record { case: head.case(&file::steps(&record.case)).unwrap_or(blank), seconds: searched.seconds, ..record }
+        Record { case: blank.with_steps(record.case.spec.steps.clone()), seconds: searched.seconds, ..record }
     }
 }
