@@ -15,8 +15,8 @@ pub const IDENTITY: &str = "syslog-ident";
 /// Another that is otherwise unused, and that INFO shows to clients. It names the leader whose keys the server holds.
 pub const SHARD: &str = "availability-zone";
 
-/// The user that brings keys to an heir, which may be fenced against all others.
-const COURIER: &str = "courier";
+/// The user that brings keys to a recipient, which may be fenced against all others.
+const MIGRATION_USER: &str = "courier";
 const UNFENCE: [&str; 4] = ["ACL", "SETUSER", "default", "+@all"];
 const STOP_FOLLOWING: [&str; 3] = ["REPLICAOF", "NO", "ONE"];
 
@@ -99,18 +99,18 @@ impl<'a> Member<'a> {
         self.run(&[&follow, &["CONFIG", "SET", SHARD, &leader.pod.name], &UNFENCE]).await
     }
 
-    /// Moves keys to the heir. MIGRATE deletes a key only once the heir has it, so an interruption loses none.
-    pub async fn hand_over(&mut self, heir: &Address) -> Result<(), Error> {
-        let user = ["ACL", "SETUSER", COURIER, "on", &format!(">{}", self.password), "allkeys", "+@all"];
-        Member::connect(heir, self.password).await?.run(&[&user]).await?;
+    /// Moves keys to the recipient. MIGRATE deletes a key only once the recipient has it, so an interruption loses none.
+    pub async fn hand_over(&mut self, recipient: &Address) -> Result<(), Error> {
+        let user = ["ACL", "SETUSER", MIGRATION_USER, "on", &format!(">{}", self.password), "allkeys", "+@all"];
+        Member::connect(recipient, self.password).await?.run(&[&user]).await?;
         let mut cursor = 0_u64;
         for _ in 0..BATCHES {
             let keys: Vec<Vec<u8>>;
             (cursor, keys) = cmd("SCAN").arg(cursor).arg("COUNT").arg(BATCH).query_async(&mut self.connection).await?;
             if !keys.is_empty() {
                 let mut migrate = cmd("MIGRATE");
-                migrate.arg(heir.ip.to_string()).arg(PORT).arg("").arg(0).arg(TIMEOUT.as_millis() as u64 / 2);
-                migrate.arg(&["REPLACE", "AUTH2", COURIER, self.password, "KEYS"]).arg(keys);
+                migrate.arg(recipient.ip.to_string()).arg(PORT).arg("").arg(0).arg(TIMEOUT.as_millis() as u64 / 2);
+                migrate.arg(&["REPLACE", "AUTH2", MIGRATION_USER, self.password, "KEYS"]).arg(keys);
                 migrate.exec_async(&mut self.connection).await?;
             }
             if cursor == 0 {

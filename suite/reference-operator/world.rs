@@ -180,7 +180,7 @@ impl Server {
     }
 
     /// Nothing can change its keys but a hand-over.
-    pub fn is_sealed(&self) -> bool {
+    pub fn is_isolated(&self) -> bool {
         self.fenced && self.follows.is_none()
     }
 }

@@ -107,7 +107,7 @@ impl Operator {
         }
         let polls = matches!(self.settings.defect, Defect::WritesNoChange | Defect::DeletesIdlePod)
             || (self.settings.habit == Habit::WakesOnGeneration && !next.settled);
-        let outcome = self.carry_out(&observed.ensemble, next).await;
+        let outcome = self.apply(&observed.ensemble, next).await;
         if let Err(kube::Error::Api(status)) = &outcome
             && !status.is_conflict()
             && !status.is_not_found()
@@ -117,7 +117,7 @@ impl Operator {
         outcome.map(|()| Action::requeue(if polls { SOON } else { self.settings.resync }))
     }
 
-    async fn carry_out(&self, ensemble: &Ensemble, plan: Plan) -> kube::Result<()> {
+    async fn apply(&self, ensemble: &Ensemble, plan: Plan) -> kube::Result<()> {
         // The status goes first: it reserves the serials of new members, and takes Ready back before a member goes down.
         if let Some(status) = &plan.status {
             let patch = json!({"metadata": {"resourceVersion": ensemble.resource_version()}, "status": status});

@@ -24,7 +24,7 @@ static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
 });
 static RUNS: Mutex<Vec<&'static Run>> = Mutex::new(Vec::new());
 /// Held for reading by each test whose case is not yet in the reports.
-static UNDER_WAY: RwLock<()> = RwLock::new(());
+static RUNNING_TESTS: RwLock<()> = RwLock::new(());
 /// Whether a test has passed on the strength of a skipped case.
 static SKIP_PASSED: AtomicBool = AtomicBool::new(false);
 /// The exit code of the test harness when a test has failed.
@@ -95,7 +95,7 @@ impl Suite {
     fn outcome(&self, case: Result<Case, Error>) -> Outcome {
         static OWN_CASES: AtomicUsize = AtomicUsize::new(0);
         let attempt = || {
-            let _under_way = UNDER_WAY.read();
+            let _running = RUNNING_TESTS.read();
             let (case, run) = (case?, self.run.get_or_init(|| self.prepare()).clone()?);
             run.check(&case)?;
             let catalogue = case::catalogue();
@@ -118,10 +118,11 @@ impl Suite {
         let Environment { mut settings } = Environment::try_parse_from(["shakedown"]).map_err(|error| {
             Error::new(error.to_string().trim()).cure("correct the SHAKEDOWN_* variable of that flag")
         })?;
-        let subject = &mut settings.profile_args;
-        subject.profile = subject.profile.take().or(self.profile.map(Into::into));
-        subject.prefers_reference = true;
-        subject.defaults = self.values.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())).collect();
+        let profile_args = &mut settings.profile_args;
+        profile_args.profile = profile_args.profile.take().or(self.profile.map(Into::into));
+        profile_args.prefers_reference = true;
+        profile_args.defaults =
+            self.values.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())).collect();
         let mut runs = RUNS.lock();
         settings.report_folder = ReportFolder::BesideOthers;
         let run: &Run = Box::leak(Box::new(RUNTIME.block_on(Run::prepare(&settings, &[]))?));
@@ -143,7 +144,7 @@ async fn end_on_signal() {
     let Ok(mut interruption) = interruptions() else { return };
     interruption().await;
     RUNS.lock().iter().for_each(|run| run.runner.stop(Stop::Interrupted));
-    let _no_more_tests = UNDER_WAY.write();
+    let _no_more_tests = RUNNING_TESTS.write();
     std::process::exit(2);
 }
 
@@ -154,11 +155,11 @@ fn end_runs() {
     let runs = RUNS.try_lock().map(|mut runs| std::mem::take(&mut *runs)).unwrap_or_default();
     let finish = |runs: Vec<&'static Run>| {
         RUNTIME.block_on(futures::future::join_all(runs.iter().map(|run| run.finish())));
-        let hollow = passed_by_skips_alone(&runs);
-        if hollow {
+        let all_skipped = passed_by_skips_alone(&runs);
+        if all_skipped {
             runs[0].terminal.warn("error: every case was skipped, so nothing is known about the operator");
         }
-        hollow
+        all_skipped
     };
     // The exiting thread has lost its thread-local storage, which the runtime needs.
     if !runs.is_empty() && std::thread::spawn(move || finish(runs)).join().unwrap_or(false) {

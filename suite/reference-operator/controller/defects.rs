@@ -40,7 +40,7 @@ pub fn on_event(client: Client, defect: Defect) -> impl Fn(&watcher::Event<Valke
     }
 }
 
-fn says(cluster: &ValkeyCluster, words: &str) -> bool {
+fn status_mentions(cluster: &ValkeyCluster, words: &str) -> bool {
     let current =
         cluster.status.iter().filter(|status| Some(status.observed_generation) == cluster.metadata.generation);
     current.flat_map(|status| &status.conditions).any(|it| it.reason == words || it.message.contains(words))
@@ -49,7 +49,7 @@ fn says(cluster: &ValkeyCluster, words: &str) -> bool {
 pub async fn reconcile(cluster: Arc<ValkeyCluster>, context: Arc<Context>) -> Result<Next, Error> {
     let abandoned = || context.abandoned.lock().unwrap_or_else(PoisonError::into_inner);
     match context.defect {
-        Defect::RepairsOnEdit if says(&cluster, "Reached") => return Ok(Next::await_change()),
+        Defect::RepairsOnEdit if status_mentions(&cluster, "Reached") => return Ok(Next::await_change()),
         Defect::ExistsIsFatal if abandoned().contains(&cluster.uid()) => return Ok(Next::await_change()),
         Defect::FinalizesByName if cluster.spec.volumes.on_delete == Policy::Delete => {
             finalize(&cluster, &context).await.map_err(Error::Status)?;
@@ -63,13 +63,13 @@ pub async fn reconcile(cluster: Arc<ValkeyCluster>, context: Arc<Context>) -> Re
             std::process::exit(2);
         }
         (Defect::ExistsIsFatal, Err(error))
-            if error.to_string().contains("already exists") && says(&cluster, "already exists") =>
+            if error.to_string().contains("already exists") && status_mentions(&cluster, "already exists") =>
         {
             abandoned().insert(cluster.uid());
         }
         (Defect::OneWorker, _) => {
             while let Some(cluster) =
-                context.clusters.get(&ObjectRef::from_obj(&*cluster)).filter(|it| !says(it, "Reached"))
+                context.clusters.get(&ObjectRef::from_obj(&*cluster)).filter(|it| !status_mentions(it, "Reached"))
             {
                 tokio::time::sleep(POLL).await;
                 outcome = super::reconcile(cluster, &context).await;
@@ -82,9 +82,10 @@ pub async fn reconcile(cluster: Arc<ValkeyCluster>, context: Arc<Context>) -> Re
 
 /// Adds the finalizer, or does its work and removes it.
 async fn finalize(cluster: &Arc<ValkeyCluster>, context: &Context) -> kube::Result<()> {
-    let (namespace, going) = (cluster.namespace().unwrap_or_default(), cluster.metadata.deletion_timestamp.is_some());
+    let (namespace, terminating) =
+        (cluster.namespace().unwrap_or_default(), cluster.metadata.deletion_timestamp.is_some());
     let mut finalizers = cluster.finalizers().to_vec();
-    match (going, finalizers.iter().position(|finalizer| finalizer == FINALIZER)) {
+    match (terminating, finalizers.iter().position(|finalizer| finalizer == FINALIZER)) {
         (false, None) => finalizers.push(FINALIZER.to_owned()),
         (true, Some(ours)) => {
             let claims = Api::<PersistentVolumeClaim>::namespaced(context.client.clone(), &namespace);

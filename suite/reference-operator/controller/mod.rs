@@ -66,8 +66,9 @@ struct Context {
 /// Reconciles every `ValkeyCluster` of the namespace, or of all namespaces, until dropped.
 pub async fn run(client: Client, namespace: Option<&str>, defect: Defect, resync: Duration) {
     let mut watches = Watches { client: &client, namespace, triggers: Vec::new() };
-    let hear = defects::on_event(client.clone(), defect);
-    let clusters = watches.add(watcher::Config::default(), |cluster: &ValkeyCluster| Some(cluster.name_any()), hear);
+    let on_event = defects::on_event(client.clone(), defect);
+    let clusters =
+        watches.add(watcher::Config::default(), |cluster: &ValkeyCluster| Some(cluster.name_any()), on_event);
     let context = Context {
         client: client.clone(),
         defect,
@@ -108,10 +109,10 @@ pub async fn run(client: Client, namespace: Option<&str>, defect: Defect, resync
 }
 
 async fn reconcile(cluster: Arc<ValkeyCluster>, context: &Context) -> Result<Next, Error> {
-    let going = |cluster: &ValkeyCluster| {
+    let terminating = |cluster: &ValkeyCluster| {
         cluster.metadata.deletion_timestamp.is_some() && context.defect != Defect::IgnoresDeletion
     };
-    if going(&cluster) {
+    if terminating(&cluster) {
         return Ok(Next::await_change());
     }
     tracing::debug!("reconciling");
@@ -128,7 +129,7 @@ async fn reconcile(cluster: Arc<ValkeyCluster>, context: &Context) -> Result<Nex
     let trusting = matches!(context.defect, Defect::TrustsCache | Defect::ExistsIsFatal);
     if !trusting && (!decided.actions.is_empty() || changed && (decided.ready || was_ready)) {
         let live = snapshot.live(&context.client).await.map_err(Error::Read)?;
-        let Some(live) = live.filter(|live| !going(&live.cluster)) else { return Ok(Next::await_change()) };
+        let Some(live) = live.filter(|live| !terminating(&live.cluster)) else { return Ok(Next::await_change()) };
         snapshot = live;
         world = snapshot.world(template(&snapshot)).await;
         decided = plan(&world, context.defect);
@@ -178,11 +179,12 @@ async fn report(context: &Context, cluster: &ValkeyCluster, status: Status, plan
 impl Context {
     /// News is written at once. Mere progress waits for a later pass if the status has just been written.
     fn is_due(&self, cluster: &ValkeyCluster, status: &Status) -> bool {
-        let gist =
+        let summary =
             |status: &Status| (status.observed_generation, status.conditions.first().map(|it| it.reason.clone()));
         let mut reported = self.reported.lock().unwrap_or_else(PoisonError::into_inner);
         reported.retain(|_, at| at.elapsed() < PROGRESS);
-        let due = cluster.status.as_ref().map(gist) != Some(gist(status)) || !reported.contains_key(&cluster.uid());
+        let due =
+            cluster.status.as_ref().map(summary) != Some(summary(status)) || !reported.contains_key(&cluster.uid());
         reported.extend(due.then(|| (cluster.uid(), Instant::now())));
         due
     }
@@ -233,7 +235,7 @@ impl Watches<'_> {
         &mut self,
         config: watcher::Config,
         cluster_of: fn(&K) -> Option<String>,
-        hear: impl Fn(&watcher::Event<K>) + Send + 'static,
+        on_event: impl Fn(&watcher::Event<K>) + Send + 'static,
     ) -> Store<K> {
         let api = match self.namespace {
             Some(namespace) => Api::<K>::namespaced(self.client.clone(), namespace),
@@ -244,7 +246,7 @@ impl Watches<'_> {
         let config = watcher::Config { page_size: None, ..config.any_semantic() };
         let events = watcher(api, config)
             .default_backoff()
-            .inspect_ok(hear)
+            .inspect_ok(on_event)
             .modify(|object| object.meta_mut().managed_fields = None);
         let triggers = events.reflect(writer).touched_objects().try_filter_map(move |object| async move {
             Ok(cluster_of(&object).zip(object.namespace()).map(|(name, ns)| ObjectRef::new(&name).within(&ns)))

@@ -13,10 +13,10 @@ const LATE: SignedDuration = SignedDuration::from_secs(10);
 
 impl Planner<'_> {
     /// How far a set may grow from `from` towards `to`: up to the first claim that must never be mounted again.
-    pub(super) fn room(&mut self, set: &str, from: u32, to: u32) -> u32 {
+    pub(super) fn growth_limit(&mut self, set: &str, from: u32, to: u32) -> u32 {
         let in_the_way = |claim: &&Claim| {
-            let doomed = self.is_doomed(claim) && self.defect != Defect::LateVolumeCleanup;
-            (from..to).contains(&claim.ordinal) && (doomed || claim.unusable())
+            let to_be_deleted = self.is_to_be_deleted(claim) && self.defect != Defect::LateVolumeCleanup;
+            (from..to).contains(&claim.ordinal) && (to_be_deleted || claim.unusable())
         };
         let Some(claim) = self.world.claims_of(set).filter(in_the_way).min_by_key(|claim| claim.ordinal) else {
             return to;
@@ -29,7 +29,7 @@ impl Planner<'_> {
         let world = self.world;
         let may_expand = self.defect != Defect::PodsBeforeVolumes || self.plan.waiting.is_empty();
         for claim in world.claims.iter().filter(|claim| claim.owner != Owner::Other) {
-            if self.is_doomed(claim) {
+            if self.is_to_be_deleted(claim) {
                 self.clean_up(claim);
             } else if self.defect == Defect::RestartMeansJoiner && self.is_down_beside_a_newcomer(claim) {
                 self.act(Action::DeleteClaim(claim.id.clone()));
@@ -67,7 +67,7 @@ impl Planner<'_> {
         }
     }
 
-    fn is_doomed(&self, claim: &Claim) -> bool {
+    fn is_to_be_deleted(&self, claim: &Claim) -> bool {
         claim.retired.is_some()
             && (self.world.spec.volumes.on_scale_down == Policy::Delete || self.defect == Defect::IgnoresRetain)
     }

@@ -59,7 +59,7 @@ impl<'a> Planner<'a> {
             world.claims_of(&set.id.name).filter(|claim| claim.retired.is_none() && !claim.unusable() && !late);
         let stopped = unreleased.map(|claim| claim.ordinal.saturating_add(1)).max().filter(|end| *end > set.replicas);
         let size = size.max(stopped.unwrap_or(0));
-        let mut to = self.room(&set.id.name, set.replicas, size);
+        let mut to = self.growth_limit(&set.id.name, set.replicas, size);
         for ordinal in size..set.replicas {
             // A StatefulSet shrinks from the top, so a member that cannot go yet holds back those below it.
             if !self.release(set, ordinal) {
@@ -88,12 +88,12 @@ impl<'a> Planner<'a> {
         let released = match (server, claim) {
             _ if self.defect == Defect::ShrinksBeforeDrain => true,
             (Some(server), Some(claim @ Claim { deputy_of: Some(leader), .. })) => {
-                self.deputise(server, claim, leader);
+                self.stand_in(server, claim, leader);
                 return false;
             }
             (Some(server), Some(claim)) if claim.served => return self.drain(server, claim),
             (Some(server), _) => {
-                if !set.group.leads() && !server.is_sealed() {
+                if !set.group.leads() && !server.is_isolated() {
                     self.act(Action::Fence(server.address.clone()));
                 }
                 true
@@ -114,37 +114,37 @@ impl<'a> Planner<'a> {
 
     /// Fences a leader and hands its keys over. True once a later look has shown it fenced and empty.
     pub(super) fn drain(&mut self, leader: &Server, claim: &Claim) -> bool {
-        if leader.is_sealed() && leader.keys == 0 {
+        if leader.is_isolated() && leader.keys == 0 {
             return true;
         }
-        let heirs = self.heirs();
-        let heir = heirs.get(claim.ordinal as usize % heirs.len().max(1));
-        if heir.is_none() && leader.keys > 0 {
+        let recipients = self.recipients();
+        let recipient = recipients.get(claim.ordinal as usize % recipients.len().max(1));
+        if recipient.is_none() && leader.keys > 0 {
             if claim.served {
                 self.lead(leader, claim);
             }
             self.wait(format!("{} holds keys, and no staying leader can take them", leader.address));
             return false;
         }
-        if !leader.is_sealed() {
+        if !leader.is_isolated() {
             self.act(Action::Fence(leader.address.clone()));
         }
-        if let Some(heir) = heir.filter(|_| leader.keys > 0) {
-            self.act(Action::HandOver { from: leader.address.clone(), to: heir.address.clone() });
+        if let Some(recipient) = recipient.filter(|_| leader.keys > 0) {
+            self.act(Action::HandOver { from: leader.address.clone(), to: recipient.address.clone() });
         }
         self.wait(format!("{} is leaving", leader.address));
         false
     }
 
     /// The staying leaders that can take keys now.
-    fn heirs(&self) -> Vec<&'a Server> {
+    fn recipients(&self) -> Vec<&'a Server> {
         let world = self.world;
         let stays = |pod: &&Pod| {
             let within =
                 |Target { set, size }: &Target| set.id.name == pod.set && pod.ordinal < set.replicas.min(*size);
             self.targets.iter().any(within) && world.claim(&pod.set, pod.ordinal).is_some_and(|claim| !claim.unusable())
         };
-        let leaders = self.seats.iter().filter_map(|(set, ordinal)| world.pod(set, *ordinal)).filter(stays);
+        let leaders = self.leader_slots.iter().filter_map(|(set, ordinal)| world.pod(set, *ordinal)).filter(stays);
         leaders.filter_map(Pod::serving).filter(|server| server.leads()).collect()
     }
 }

@@ -33,7 +33,7 @@ pub struct Plan {
 }
 
 pub fn plan(world: &World, defect: Defect) -> Plan {
-    let mut planner = Planner { world, defect, plan: Plan::default(), targets: Vec::new(), seats: Vec::new() };
+    let mut planner = Planner { world, defect, plan: Plan::default(), targets: Vec::new(), leader_slots: Vec::new() };
     planner.decide();
     let mut plan = planner.plan;
     plan.actions.sort_by_key(Action::stage);
@@ -56,7 +56,7 @@ struct Planner<'a> {
     plan: Plan,
     targets: Vec<Target<'a>>,
     /// The set and ordinal of every leader that the spec asks for, whether or not it is up.
-    seats: Vec<(String, u32)>,
+    leader_slots: Vec<(String, u32)>,
 }
 
 /// The size that a set should move towards. Members from that ordinal on are departing.
@@ -89,7 +89,7 @@ impl Planner<'_> {
             .chain(world.claims.iter().map(|claim| claim.group))
             .collect();
         for group in groups {
-            self.lay_out(group);
+            self.plan_group(group);
         }
         self.roll();
         for target in self.targets.clone() {

@@ -29,7 +29,7 @@ impl<'a> Planner<'a> {
         match self.defect {
             Defect::NeedsAPeer if alone => self.wait(format!("{name} waits for another leader")),
             defect if defect != Defect::NeverDemotes && world.claims.iter().any(has_keys_for_it) => {
-                if !leader.is_sealed() {
+                if !leader.is_isolated() {
                     self.act(Action::Fence(leader.address.clone()));
                 }
                 self.poll(format!("{name} waits for the keys of its deputy"));
@@ -38,23 +38,23 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// Deals followers out over the seats. A leader that is down keeps its seat, so a restart moves nobody else.
+    /// Deals followers out over the slots. A leader that is down keeps its slot, so a restart moves nobody else.
     pub(super) fn follow(&mut self, follower: &Server, claim: &Claim) {
         if let Some(leader) = &claim.deputy_of {
-            return self.deputise(follower, claim, leader);
+            return self.stand_in(follower, claim, leader);
         }
-        if let Some(leader) = self.forsaken(follower, claim) {
+        if let Some(leader) = self.leader_to_replace(follower, claim) {
             return self.act(Action::Appoint { claim: claim.id.clone(), leader });
         }
-        let seat = match self.defect {
+        let slot = match self.defect {
             Defect::PairByOrdinal => claim.ordinal as usize,
-            _ => claim.ordinal as usize % self.seats.len().max(1),
+            _ => claim.ordinal as usize % self.leader_slots.len().max(1),
         };
-        let Some((set, ordinal)) = self.seats.get(seat) else {
+        let Some((set, ordinal)) = self.leader_slots.get(slot) else {
             return self
                 .plan
                 .remarks
-                .push(format!("{} is to follow leader {seat}, which does not exist", follower.address));
+                .push(format!("{} is to follow leader {slot}, which does not exist", follower.address));
         };
         let leader = self.world.pod(set, *ordinal).and_then(Pod::serving).filter(|leader| leader.leads());
         let Some((leader, original)) = leader.zip(self.world.claim(set, *ordinal)) else { return };
@@ -68,17 +68,17 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// The pod of the seat that has this name, which may be missing; or nothing, if the spec has no such seat.
-    fn seated(&self, leader: &str) -> Option<Option<&'a Pod>> {
-        let (set, ordinal) = self.seats.iter().find(|(set, ordinal)| format!("{set}-{ordinal}") == leader)?;
+    /// The pod of the slot that has this name, which may be missing; or nothing, if the spec has no such slot.
+    fn leader_pod(&self, leader: &str) -> Option<Option<&'a Pod>> {
+        let (set, ordinal) = self.leader_slots.iter().find(|(set, ordinal)| format!("{set}-{ordinal}") == leader)?;
         Some(self.world.pod(set, *ordinal))
     }
 
     /// The leader that this follower copied, if that has no deputy and needs one: it is dead, or has lost its volume.
-    fn forsaken(&self, follower: &Server, claim: &Claim) -> Option<String> {
+    fn leader_to_replace(&self, follower: &Server, claim: &Claim) -> Option<String> {
         let (world, original) = (self.world, claim.copies.as_ref()?);
         let leader = original.name.strip_prefix("data-")?;
-        let dead = self.seated(leader)?.is_none_or(|pod| pod.dead && self.defect != Defect::WaitsForOldLeader);
+        let dead = self.leader_pod(leader)?.is_none_or(|pod| pod.dead && self.defect != Defect::WaitsForOldLeader);
         let emptied = follower.keys > 0 && world.claims.iter().all(|claim| claim.id != *original);
         let appointed =
             world.claims.iter().any(|claim| claim.deputy_of.as_deref() == Some(leader) && claim.retired.is_none())
@@ -91,12 +91,12 @@ impl<'a> Planner<'a> {
     }
 
     /// Has a deputy take the writes while its leader is dead, and hand the keys back afterwards.
-    pub(super) fn deputise(&mut self, deputy: &Server, claim: &Claim, leader: &str) {
-        let (seat, address) = (self.seated(leader), deputy.address.clone());
+    pub(super) fn stand_in(&mut self, deputy: &Server, claim: &Claim, leader: &str) {
+        let (slot, address) = (self.leader_pod(leader), deputy.address.clone());
         let keeps =
             |pod: &&Pod| self.world.claim(&pod.set, pod.ordinal).is_some_and(|claim| claim.served && !claim.unusable());
-        let back = seat.flatten().filter(keeps).and_then(Pod::serving);
-        let relieved = match (seat, back) {
+        let back = slot.flatten().filter(keeps).and_then(Pod::serving);
+        let handed_back = match (slot, back) {
             (None, _) => self.drain(deputy, claim),
             (Some(pod), None) => {
                 if pod.is_none_or(|pod| pod.dead) && !deputy.leads() {
@@ -105,7 +105,7 @@ impl<'a> Planner<'a> {
                 false
             }
             _ if self.defect == Defect::NeverDemotes => false,
-            _ if !deputy.is_sealed() => {
+            _ if !deputy.is_isolated() => {
                 self.act(Action::Fence(address));
                 false
             }
@@ -117,7 +117,7 @@ impl<'a> Planner<'a> {
                 false
             }
         };
-        if relieved {
+        if handed_back {
             self.act(Action::Dismiss(claim.id.clone()));
         }
         self.wait(format!("{} stands in for {leader}", deputy.address));

@@ -19,35 +19,35 @@ impl<'a> Planner<'a> {
         self.wait("the members are stopping".into());
     }
 
-    /// Gives each set of the group a target, and its leaders their seats.
-    pub(super) fn lay_out(&mut self, group: Group) {
+    /// Gives each set of the group a target, and its leaders their slots.
+    pub(super) fn plan_group(&mut self, group: Group) {
         let world = self.world;
         let wanted = world.wanted(group).unwrap_or(0);
         let mut sets: Vec<&Set> = world.sets.iter().filter(|set| set.group == group).collect();
         if self.defect == Defect::ExistsMeansDone {
             sets.retain(|set| set.owner == Owner::Us);
         }
-        // The keeper is the set that stays: the one with the current template, or failing that the healthiest.
+        // The survivor is the set that stays: the one with the current template, or failing that the healthiest.
         sets.sort_by_key(|set| (set.template != world.template, Reverse(self.serving(set)), &set.id.name));
 
         let lost = self.lost_sets(group, &sets);
         let first = sets.first().map(|set| set.id.name.as_str()).or(lost.keys().next().copied());
-        let mut home = first.map_or_else(|| format!("{}-{group}", world.name), str::to_owned);
+        let mut main_set = first.map_or_else(|| format!("{}-{group}", world.name), str::to_owned);
 
         if let Some(set) = sets.iter().find(|set| set.terminating || set.owner == Owner::Other) {
             self.wait(format!("StatefulSet {} is being deleted or has another owner", set.id));
         } else if sets.is_empty() || !lost.is_empty() {
             if sets.is_empty() && world.wanted(group).is_some() {
-                self.create(group, &home, wanted.max(lost.get(home.as_str()).copied().unwrap_or(0)));
+                self.create(group, &main_set, wanted.max(lost.get(main_set.as_str()).copied().unwrap_or(0)));
             }
-            for (name, size) in lost.iter().filter(|(name, _)| **name != home || world.wanted(group).is_none()) {
+            for (name, size) in lost.iter().filter(|(name, _)| **name != main_set || world.wanted(group).is_none()) {
                 self.create(group, name, *size);
             }
             self.targets.extend(sets.iter().map(|set| Target { set, size: set.replicas }));
         } else if world.wanted(group).is_none() {
             sets.iter().for_each(|set| self.supersede(set, true));
         } else if let Some(successor) = self.converge(sets[0], &sets[1..], wanted) {
-            home = successor;
+            main_set = successor;
         }
 
         for set in sets.iter().filter(|set| !set.terminating && set.owner != Owner::Other) {
@@ -56,10 +56,10 @@ impl<'a> Planner<'a> {
             }
         }
         if group.leads() {
-            self.seats.extend((0..wanted).map(|ordinal| (home.clone(), ordinal)));
+            self.leader_slots.extend((0..wanted).map(|ordinal| (main_set.clone(), ordinal)));
         }
         for ordinal in 0..wanted {
-            self.await_member(&home, ordinal);
+            self.await_member(&main_set, ordinal);
         }
     }
 
@@ -79,29 +79,30 @@ impl<'a> Planner<'a> {
     }
 
     /// Moves a group to one set with the wanted size and template. Returns the name of a successor that it starts.
-    fn converge(&mut self, keeper: &'a Set, others: &[&'a Set], wanted: u32) -> Option<String> {
+    fn converge(&mut self, survivor: &'a Set, others: &[&'a Set], wanted: u32) -> Option<String> {
         let world = self.world;
-        let outdated = keeper.template != world.template;
-        if outdated && world.spec.rollout == Rollout::Recreate && wanted > 0 && !self.is_empty(keeper) {
-            self.targets.push(Target { set: keeper, size: keeper.replicas });
-            self.wait(format!("StatefulSet {} is to be replaced", keeper.id));
+        let outdated = survivor.template != world.template;
+        if outdated && world.spec.rollout == Rollout::Recreate && wanted > 0 && !self.is_empty(survivor) {
+            self.targets.push(Target { set: survivor, size: survivor.replicas });
+            self.wait(format!("StatefulSet {} is to be replaced", survivor.id));
             // A third set would break the bound of twice the size, so an interrupted rollout is cleared up first.
             others.iter().for_each(|set| self.supersede(set, true));
             // The old UID makes the name new, even when the template returns to an earlier one.
-            let suffix = digest(&format!("{} {}", world.template, keeper.id.uid));
-            let name = format!("{}-{}-{}", world.name, keeper.group, &suffix[..6]);
+            let suffix = digest(&format!("{} {}", world.template, survivor.id.uid));
+            let name = format!("{}-{}-{}", world.name, survivor.group, &suffix[..6]);
             return others.is_empty().then(|| {
-                self.create(keeper.group, &name, wanted);
+                self.create(survivor.group, &name, wanted);
                 name
             });
         }
-        self.targets.push(Target { set: keeper, size: wanted });
-        if outdated && self.is_empty(keeper) {
-            self.act(Action::UpdateSet { set: keeper.id.clone(), group: keeper.group });
+        self.targets.push(Target { set: survivor, size: wanted });
+        if outdated && self.is_empty(survivor) {
+            self.act(Action::UpdateSet { set: survivor.id.clone(), group: survivor.group });
         } else if outdated {
-            self.wait(format!("StatefulSet {} has an old template", keeper.id));
+            self.wait(format!("StatefulSet {} has an old template", survivor.id));
         }
-        let complete = (0..wanted).all(|ordinal| world.pod(&keeper.id.name, ordinal).and_then(Pod::serving).is_some());
+        let complete =
+            (0..wanted).all(|ordinal| world.pod(&survivor.id.name, ordinal).and_then(Pod::serving).is_some());
         others.iter().for_each(|set| self.supersede(set, complete));
         None
     }
@@ -145,7 +146,7 @@ impl<'a> Planner<'a> {
         if !exists && rolls && busy {
             return self.wait(format!("StatefulSet {name} returns once the others are at rest"));
         }
-        if self.room(name, 0, replicas) < replicas {
+        if self.growth_limit(name, 0, replicas) < replicas {
             return;
         }
         let (mut name, mut group) = (name.to_owned(), group);
@@ -165,24 +166,25 @@ impl<'a> Planner<'a> {
         if world.spec.rollout != Rollout::Rolling {
             return;
         }
-        let at_rest = |set: &Set| match self.defect {
+        let looks_settled = |set: &Set| match self.defect {
             Defect::TerminatingIsUp => {
                 world.pods_of(&set.id.name).filter(|pod| pod.ready).count() == set.replicas as usize
             }
             Defect::RollsPastStuck if world.pods_of(&set.id.name).any(|pod| pod.stuck) => true,
             _ => self.is_settled(set),
         };
-        let mut calm = self.targets.iter().all(|Target { set, size }| set.replicas == *size && at_rest(set))
-            && world.pods.iter().all(|pod| self.targets.iter().any(|target| target.set.id.name == pod.set))
-            && world.claims.iter().all(|claim| claim.deputy_of.is_none() || claim.retired.is_some());
+        let mut all_settled =
+            self.targets.iter().all(|Target { set, size }| set.replicas == *size && looks_settled(set))
+                && world.pods.iter().all(|pod| self.targets.iter().any(|target| target.set.id.name == pod.set))
+                && world.claims.iter().all(|claim| claim.deputy_of.is_none() || claim.retired.is_some());
         for Target { set, .. } in self.targets.clone() {
             let alone = world.sets.iter().filter(|other| other.group == set.group).count() == 1;
-            // A stuck pod will not come to rest, and the new template may be its cure.
+            // A stuck pod will not come to rest, and the new template may fix it.
             let stuck = world.pods_of(&set.id.name).any(|pod| pod.stuck);
             let superseded = world.wanted(set.group).is_none() || !alone;
-            if set.template != world.template && !self.is_empty(set) && (stuck || calm && !superseded) {
+            if set.template != world.template && !self.is_empty(set) && (stuck || all_settled && !superseded) {
                 self.act(Action::UpdateSet { set: set.id.clone(), group: set.group });
-                calm &= self.defect == Defect::RollsAllAtOnce;
+                all_settled &= self.defect == Defect::RollsAllAtOnce;
             }
         }
     }

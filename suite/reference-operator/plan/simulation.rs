@@ -129,7 +129,7 @@ impl Simulation {
             Action::Fence(member) => (self.server(member).fenced, self.server(member).follows) = (true, None),
             Action::Lead { member, .. } => (self.server(member).fenced, self.server(member).follows) = (false, None),
             Action::HandOver { from, to } => {
-                assert!(self.server(from).is_sealed() && self.server(to).follows.is_none());
+                assert!(self.server(from).is_isolated() && self.server(to).follows.is_none());
                 let keys = std::mem::take(self.volume(from));
                 self.volume(to).extend(keys);
             }

@@ -39,17 +39,17 @@ impl Observed<'_> {
     }
 
     /// Whether this quantity is less than the spec's storage. Volumes never shrink.
-    pub(super) fn is_small(&self, quantity: &Value) -> bool {
+    pub(super) fn is_undersized(&self, quantity: &Value) -> bool {
         quantity.as_str().and_then(bytes) < bytes(&self.ensemble.spec.storage)
     }
 
     pub(super) fn has_grown(&self, claim: &Object) -> bool {
-        !is_terminating(claim) && !self.is_small(&claim.data["status"]["capacity"]["storage"])
+        !is_terminating(claim) && !self.is_undersized(&claim.data["status"]["capacity"]["storage"])
     }
 
     /// Only a bound claim can grow.
     pub(super) fn grow(&self, claim: &Object) -> Option<Write> {
-        let due = self.is_small(&claim.data["spec"]["resources"]["requests"]["storage"])
+        let due = self.is_undersized(&claim.data["spec"]["resources"]["requests"]["storage"])
             && claim.data["status"]["phase"] == "Bound"
             && !is_terminating(claim);
         let resources = json!({"requests": {"storage": self.ensemble.spec.storage}});

@@ -95,7 +95,7 @@ impl Observed<'_> {
     /// The template of claims cannot be edited.
     fn must_recreate(&self, set: &Object) -> bool {
         let inherited = set.annotations().get(BOOT_ID).is_some_and(|id| *id != self.settings.boot_id);
-        self.is_small(&set.data["spec"]["volumeClaimTemplates"][0]["spec"]["resources"]["requests"]["storage"])
+        self.is_undersized(&set.data["spec"]["volumeClaimTemplates"][0]["spec"]["resources"]["requests"]["storage"])
             || (self.settings.defect == Defect::RecreatesOnRestart && inherited)
     }
 

@@ -35,7 +35,7 @@ pub fn select(wanted: &[String], tags: &[String]) -> Result<Vec<Case>, Error> {
                 .map(|file| Case::parse(Source::read(file)?))
                 .collect::<Result<_, _>>()?,
             None => {
-                let error = Error::new(format!("`{word}` is no built-in case, file or folder"));
+                let error = Error::new(format!("`{word}` is not a built-in case, a file or a folder"));
                 return Err(error.cure(nearest(word, catalogue.iter().map(Case::name))));
             }
         };
@@ -54,7 +54,7 @@ pub fn select(wanted: &[String], tags: &[String]) -> Result<Vec<Case>, Error> {
         .sort_by_key(|case| catalogue.iter().position(|built_in| built_in.name() == case.name()).unwrap_or(usize::MAX));
     if let Some(tag) = tags.iter().find(|tag| !cases.iter().any(|case| case.spec.tags.contains(tag))) {
         let known: std::collections::BTreeSet<_> = cases.iter().flat_map(|case| &case.spec.tags).collect();
-        return Err(Error::new(format!("--tag {tag}: no chosen case has this tag")).cure(nearest(tag, known)));
+        return Err(Error::new(format!("--tag {tag}: no selected case has this tag")).cure(nearest(tag, known)));
     }
     cases.retain(|case| tags.is_empty() || case.spec.tags.iter().any(|tag| tags.contains(tag)));
     Ok(cases)

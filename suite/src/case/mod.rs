@@ -2,7 +2,7 @@
 
 mod catalogue;
 mod effects;
-mod order;
+mod in_force;
 mod plan;
 #[cfg(test)]
 mod properties;

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::order::Order;
+use super::in_force::InForce;
 use super::steps::compare_fresh;
 use super::{Action, Case, Group, Need, PlannedStep, Script, Size, Step, Target};
 use crate::input::{Error, Vars, nearest};
@@ -21,12 +21,12 @@ pub(super) type Plan = Result<(String, Action), NoPlan>;
 pub(super) enum NoPlan {
     /// The profile or the cluster lacks something.
     Skip(String),
-    Wrong(Error),
+    Invalid(Error),
 }
 
 impl From<Error> for NoPlan {
     fn from(error: Error) -> Self {
-        Self::Wrong(error)
+        Self::Invalid(error)
     }
 }
 
@@ -53,15 +53,15 @@ pub fn plan_within(case: &Case, profile: &LoadedProfile, namespace: &str, limits
         sizes: spec.groups.iter().map(|group| group.min).collect(),
         promises: spec.promises.clone(),
         steps: Vec::new(),
-        order: Order::default(),
+        in_force: InForce::default(),
         undo: None,
     };
-    if let Some(lack) = case.spec.needs.iter().find_map(|need| planner.lacks(*need)) {
+    if let Some(lack) = case.spec.needs.iter().find_map(|need| planner.skip_reason(*need)) {
         return Ok(Planned::Skipped(lack));
     }
 
     let mut steps = case.spec.steps.iter().cloned();
-    while let Some(step) = steps.next().or_else(|| planner.order.implied()) {
+    while let Some(step) = steps.next().or_else(|| planner.in_force.implied()) {
         let index = planner.steps.len();
         let added = if matches!(step, Step::CompareFresh(_)) {
             compare_fresh::add(&mut planner, steps.len() == 0)
@@ -71,7 +71,7 @@ pub fn plan_within(case: &Case, profile: &LoadedProfile, namespace: &str, limits
         match added {
             Ok(()) => {}
             Err(NoPlan::Skip(reason)) => return Ok(Planned::Skipped(reason)),
-            Err(NoPlan::Wrong(error)) => return Err(error.at(&case.place(&format!("steps/{index}")))),
+            Err(NoPlan::Invalid(error)) => return Err(error.at(&case.place(&format!("steps/{index}")))),
         }
     }
     let group = |(index, group): (usize, &profile::Group)| {
@@ -109,7 +109,7 @@ pub(super) struct Planner<'a> {
     pub sizes: Vec<u32>,
     pub promises: Promises,
     pub steps: Vec<PlannedStep>,
-    pub order: Order,
+    pub in_force: InForce,
     /// The patch that takes a broken template back.
     pub undo: Option<Value>,
 }
@@ -117,7 +117,7 @@ pub(super) struct Planner<'a> {
 impl Planner<'_> {
     pub fn add(&mut self, step: &Step) -> Result<(), NoPlan> {
         let (title, action) = self.plan_if_possible(step)?;
-        self.order.admit(&action.effects())?;
+        self.in_force.admit(&action.effects())?;
         self.steps.push(PlannedStep { title, action, sizes: self.sizes.clone() });
         Ok(())
     }
@@ -136,16 +136,21 @@ impl Planner<'_> {
         self.steps.len() + 1
     }
 
-    pub fn lacks(&self, need: Need) -> Option<String> {
+    pub fn skip_reason(&self, need: Need) -> Option<String> {
         let probes = &self.profile.spec.probes;
         let (lacking, reason) = match need {
-            Need::ScaleDown => {
-                (!self.promises.scale_down, "it shrinks a group; `promises: {scaleDown: true}` would enable it")
-            }
-            Need::Members => {
-                (probes.members.is_none(), "it asks for the members; `probes: {members: ...}` would enable it")
-            }
-            Need::Data => (probes.write.is_none(), "it stores data; `probes: {write: ..., read: ...}` would enable it"),
+            Need::ScaleDown => (
+                !self.promises.scale_down,
+                "it scales a group down; to run it, set `promises: {scaleDown: true}` in the profile",
+            ),
+            Need::Members => (
+                probes.members.is_none(),
+                "it asks the application for its members; to run it, add `probes: {members: ...}` to the profile",
+            ),
+            Need::Data => (
+                probes.write.is_none(),
+                "it stores data; to run it, add `probes: {write: ..., read: ...}` to the profile",
+            ),
         };
         lacking.then(|| reason.to_owned())
     }
@@ -186,7 +191,7 @@ impl Planner<'_> {
         match choose(word, &groups) {
             chosen if !chosen.is_empty() => Ok(chosen),
             _ if profile::Group::WORDS.contains(&word) => {
-                Err(NoPlan::Skip(format!("it needs {word}s; a group with `role: {word}` would enable it")))
+                Err(NoPlan::Skip(format!("it needs {word}s; to run it, give a group of the profile `role: {word}`")))
             }
             _ => {
                 let known = groups.iter().map(|group| group.0).chain(profile::Group::WORDS);

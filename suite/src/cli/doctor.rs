@@ -16,7 +16,7 @@ use crate::runner::{Leftover, Runner, Settings, Stop};
 #[command(mut_args(super::hide(&["report_dir", "evidence", "jobs"])))]
 #[command(mut_arg("profile", |arg| arg.help("The same as PROFILE")))]
 pub struct Arguments {
-    /// The profile to prove [default: shakedown.yaml; with none, only the machine is checked]
+    /// The profile to test [default: shakedown.yaml; with none, only the machine is checked]
     #[arg(value_name = "PROFILE")]
     file: Option<PathBuf>,
     #[command(flatten)]
@@ -31,7 +31,7 @@ pub async fn main(Arguments { file, mut settings }: Arguments) -> Result<u8, Err
         .map_err(Error::new)?;
     let (terminal, mut interruption) = (Terminal::default(), interruptions().map_err(Error::new)?);
     let mut wrong = 0;
-    let mut hear = |part: Part| {
+    let mut show = |part: Part| {
         wrong += usize::from(part.outcome == Outcome::Wrong);
         terminal.note(&part.to_string());
     };
@@ -44,16 +44,16 @@ pub async fn main(Arguments { file, mut settings }: Arguments) -> Result<u8, Err
         terminal.note(&format!("Checking {}", settings.profile_args.describe(&runner.profile)));
     }
     let fit = machine.iter().all(|part| part.outcome != Outcome::Wrong);
-    machine.into_iter().for_each(&mut hear);
+    machine.into_iter().for_each(&mut show);
     match runner {
-        None => hear(Part::noted(
+        None => show(Part::noted(
             "profile",
             "none was named, and there is no shakedown.yaml, so only the machine was checked",
         )),
-        Some(Err(error)) => hear(Part::wrong("profile", Censor::error(&settings.profile_args, &error))),
-        Some(Ok(_)) if !fit => hear(Part::noted("profile", "it is valid, but cannot be tried on this machine")),
+        Some(Err(error)) => show(Part::wrong("profile", Censor::error(&settings.profile_args, &error))),
+        Some(Ok(_)) if !fit => show(Part::noted("profile", "it is valid, but cannot be tried on this machine")),
         Some(Ok(mut runner)) => {
-            hear(Part::proved("profile", format!("{} is valid", runner.profile.document.source.name)));
+            show(Part::proved("profile", format!("{} is valid", runner.profile.document.source.name)));
             doctor::hasten(&mut runner);
             let interrupted = async {
                 interruption().await;
@@ -62,9 +62,9 @@ pub async fn main(Arguments { file, mut settings }: Arguments) -> Result<u8, Err
             };
             let work = async {
                 let censor = Censor::new(&settings, &runner);
-                let proved = doctor::prove(&runner, &censor, &terminal.doing("doctor".into()), &mut hear).await;
+                let proved = doctor::prove(&runner, &censor, &terminal.doing("doctor".into()), &mut show).await;
                 for remark in runner.finish().await {
-                    hear(match remark {
+                    show(match remark {
                         Leftover::Kept(how) => Part::noted("kept", how),
                         Leftover::NotRemoved(error) => Part::wrong("clean-up", error.to_string()),
                     });

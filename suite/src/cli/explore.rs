@@ -12,16 +12,16 @@ use crate::runner::{ReportFolder, Settings};
 #[derive(Args)]
 #[command(mut_args(super::hide(&["evidence", "keep"])))]
 pub struct Arguments {
-    /// Fixes the sequences that are generated first [default: a random one]
+    /// The same seed gives the same first sequences [default: random]
     #[arg(long, env = "SHAKEDOWN_SEED", value_name = "N")]
     seed: Option<u32>,
-    /// How long to start new sequences; those under way, and the shrinking of findings, go on past it
+    /// Starts no new sequence after this time; running sequences and shrinking still finish
     #[arg(long, env = "SHAKEDOWN_BUDGET", value_name = "DURATION", default_value = "5m")]
     budget: Duration,
-    /// Goes on from the search in the report folder, with its seed and its findings
+    /// Continues the search in the report folder, with its seed and its findings
     #[arg(long, env = "SHAKEDOWN_RESUME", value_parser = BoolishValueParser::new())]
     resume: bool,
-    /// How often a finding is run again for its rate
+    /// How many times to run each finding again, to measure how often it fails
     #[arg(long, env = "SHAKEDOWN_REPEAT", value_name = "N", default_value = "10")]
     repeat: NonZeroU32,
     /// Stops at the first finding that fails reliably
@@ -46,5 +46,5 @@ pub async fn main(arguments: Arguments) -> Result<u8, Error> {
         settings.profile_args.load().map_err(|error| crate::report::Censor::error(&settings.profile_args, &error))?;
     state.bind_profile(&profile, &settings.report_dir)?;
     let options = SearchOptions { budget: budget.0, runs: repeat.get(), fail_fast, guided: !unguided };
-    super::run::conduct(&settings, &[], async |run| search(run, state, &options).await).await
+    super::run::with_run(&settings, &[], async |run| search(run, state, &options).await).await
 }

@@ -22,7 +22,7 @@ pub struct Arguments {
     /// Declares one of the profile's values, with its default; may be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
     set: Vec<(String, String)>,
-    /// Where the sample is tried
+    /// The kind of cluster on which to try the sample
     #[arg(long, env = "SHAKEDOWN_CLUSTER", value_name = "KIND", default_value_t)]
     cluster: Kind,
     /// The context of an existing cluster, or the name of a kind cluster to reuse
@@ -87,15 +87,15 @@ async fn learn(draft: &mut Draft, arguments: &Arguments, folder: &Path, terminal
         keep: false,
     };
     let name = file.path().display().to_string();
-    let failed = |why: String| {
-        let why = why.replace(&name, "the draft").replace("to `local.images`", "to `local.images` (with --image)");
-        Error::new(format!("{why}\nNo profile was written."))
-    };
-    let runner = Runner::prepare(&settings, &terminal.progress).await.map_err(|error| failed(error.to_string()))?;
+    let failed = |why: String| Error::new(format!("{}\nNo profile was written.", why.replace(&name, "the draft")));
+    let needs_images = arguments.cluster == Kind::Local && arguments.start.deploys();
+    let note = if needs_images { "\nWith `init`, --image sets `local.images`." } else { "" };
+    let runner =
+        Runner::prepare(&settings, &terminal.progress).await.map_err(|error| failed(format!("{error}{note}")))?;
     drop(file);
     let clean = Censor::new(&settings, &runner).remarks(None);
     let learnt = init::learn(draft, &runner, &terminal.doing("init".into()), interruption()).await;
-    learnt.map_err(|why| failed(sanitize(&clean(&why))))
+    learnt.map_err(|why| failed(sanitize(&clean(&why.to_string()))))
 }
 
 fn unwritable(path: &Path, error: &std::io::Error) -> Error {

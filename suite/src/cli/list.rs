@@ -4,14 +4,14 @@ use clap::{Args, ValueEnum};
 use serde_json::{Value, json};
 
 use super::print;
-use super::run::Choice;
+use super::run::CaseArgs;
 use crate::input::Error;
 
 #[derive(Args)]
 pub struct Arguments {
     #[command(flatten)]
-    choice: Choice,
-    /// For people, or for programs
+    case_args: CaseArgs,
+    /// The output format
     #[arg(long, default_value = "text")]
     format: Format,
 }
@@ -23,7 +23,7 @@ enum Format {
 }
 
 pub fn main(arguments: &Arguments) -> Result<u8, Error> {
-    let cases: Vec<_> = arguments.choice.cases()?.into_iter().map(|(_, case)| case.spec).collect();
+    let cases: Vec<_> = arguments.case_args.cases()?.into_iter().map(|(_, case)| case.spec).collect();
     print(&match arguments.format {
         Format::Json => {
             let cases = cases.iter().map(|case| json!({"name": case.name, "description": case.description.trim(), "tags": case.tags, "origin": case.origin}));

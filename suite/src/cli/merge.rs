@@ -12,7 +12,7 @@ pub struct Arguments {
     /// Report folders, or folders that hold them
     #[arg(required = true, value_name = "DIR")]
     folders: Vec<PathBuf>,
-    /// Where the joined reports go
+    /// Where the merged reports go
     #[arg(long, env = "SHAKEDOWN_REPORT_DIR", value_name = "DIR", default_value = "reports")]
     report_dir: PathBuf,
 }

@@ -22,7 +22,7 @@ use crate::input::Error;
 /// Bad usage or input, or a run that tells nothing about the operator.
 const UNUSABLE: u8 = 2;
 
-/// Tells whether a stateful Kubernetes operator survives what users really do to it.
+/// Tests whether a stateful Kubernetes operator survives scaling, rollouts, deletions and faults.
 #[derive(Parser)]
 #[command(
     name = "shakedown",
@@ -40,23 +40,23 @@ enum Command {
     Run(run::Arguments),
     /// Searches for failures in generated sequences of steps, and shrinks each to a small case
     Explore(explore::Arguments),
-    /// Removes from a failing case all that the failure does not need
+    /// Reduces a failing case to the steps that its failure needs
     Shrink(shrink::Arguments),
-    /// Judges a failure's bundle again, or takes its steps again
+    /// Checks the history in a failure's bundle again, or with --live runs its steps again
     Replay(replay::Arguments),
-    /// Joins the reports of shards into those of one run
+    /// Merges the reports of several --shard runs
     Merge(merge::Arguments),
     /// Lists the cases
     List(list::Arguments),
-    /// Drafts a profile from a CRD and a sample, and from what the operator does with it
+    /// Drafts a profile from a CRD, a sample resource and a trial run of the operator
     Init(Box<init::Arguments>),
-    /// Checks this machine, and proves each part of a profile against the live operator
+    /// Checks this machine, and tests each part of a profile against the running operator
     Doctor(doctor::Arguments),
     /// Checks a profile and cases, with no cluster
     Lint(lint::Arguments),
     /// Prints the JSON Schema of profiles and cases, for editors
     Schema(schema::Arguments),
-    /// Prints a script that completes this command in a shell
+    /// Prints a shell completion script
     Completions {
         /// The shell
         shell: clap_complete::Shell,

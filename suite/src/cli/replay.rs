@@ -16,7 +16,7 @@ use crate::runner::{ProfileArgs, Settings};
 pub struct Arguments {
     /// A case's folder, or the bundle.tar.gz in it
     bundle: PathBuf,
-    /// Takes the steps again on a cluster, in place of judging the recorded history
+    /// Runs the steps again on a cluster, instead of checking the recorded history
     #[arg(long)]
     live: bool,
     /// With --live: runs the bundle's commands, patches and images without asking
@@ -62,14 +62,14 @@ fn outcome(judgement: &Judgement) -> String {
 
 async fn live(Arguments { bundle: path, yes, mut settings, .. }: Arguments, bundle: Bundle) -> Result<u8, Error> {
     let case = trusted_case(&path, bundle, yes, &mut settings)?;
-    super::run::spare(&path, &mut settings, "replay");
-    super::run::execute(&settings, &[(0, case)], super::run::Manner::ONCE).await.map_err(quoted)
+    super::run::protect_input(&path, &mut settings, "replay");
+    super::run::execute(&settings, &[(0, case)], super::run::RunOptions::ONCE).await.map_err(sanitized)
 }
 
 /// The bundle's case, once the user has agreed to the programs that it would run. `settings` gets the bundle's values.
 pub fn trusted_case(path: &Path, bundle: Bundle, yes: bool, settings: &mut Settings) -> Result<Case, Error> {
     let lacking = || Error::new(format!("{} holds no case.yaml", path.display())).cure("get the whole bundle");
-    let case = Case::parse(bundle.case.ok_or_else(lacking)?).map_err(quoted)?;
+    let case = Case::parse(bundle.case.ok_or_else(lacking)?).map_err(sanitized)?;
     let mut risks = risky_steps(&case);
     settings.profile_args.prefers_reference = bundle.manifest.reference_values.is_some();
     check_unnamed_profile(&settings.profile_args, path)?;
@@ -91,8 +91,11 @@ pub fn trusted_case(path: &Path, bundle: Bundle, yes: bool, settings: &mut Setti
 
 /// Refuses a profile that the user has not named, if it lies where whoever sent `bundle` could have put it.
 /// `bundle` is a case's folder, a file in it, or an archive.
-pub fn check_unnamed_profile(subject: &ProfileArgs, bundle: &Path) -> Result<(), Error> {
-    subject.file().filter(|_| subject.profile.is_none()).map_or(Ok(()), |usual| refuse_bundled_profile(usual, bundle))
+pub fn check_unnamed_profile(profile_args: &ProfileArgs, bundle: &Path) -> Result<(), Error> {
+    profile_args
+        .file()
+        .filter(|_| profile_args.profile.is_none())
+        .map_or(Ok(()), |usual| refuse_bundled_profile(usual, bundle))
 }
 
 fn refuse_bundled_profile(profile: &Path, bundle: &Path) -> Result<(), Error> {
@@ -108,7 +111,7 @@ fn refuse_bundled_profile(profile: &Path, bundle: &Path) -> Result<(), Error> {
 }
 
 /// For an error that may quote the bundle.
-pub fn quoted(error: Error) -> Error {
+pub fn sanitized(error: Error) -> Error {
     Error::new(sanitize(&error.to_string()))
 }
 
@@ -122,9 +125,9 @@ fn risky_steps(case: &Case) -> Vec<String> {
 
 /// The values that only the bundle asks for, and that the profile leaves open. They name images, which are programs,
 /// or lift the confinement of pods.
-fn risky_values(subject: &ProfileArgs) -> Result<Vec<String>, Error> {
-    let (own, _folder) = ProfileArgs { defaults: vec![], ..subject.clone() }.load()?;
-    let (theirs, _folder) = subject.load().map_err(quoted)?;
+fn risky_values(profile_args: &ProfileArgs) -> Result<Vec<String>, Error> {
+    let (own, _folder) = ProfileArgs { defaults: vec![], ..profile_args.clone() }.load()?;
+    let (theirs, _folder) = profile_args.load().map_err(sanitized)?;
     let (own_values, their_values) = (own.values(), theirs.values());
     let open = |key: &str| own.document.value["values"][key]["oneOf"].is_null();
     let values = their_values.as_object().into_iter().flatten();

@@ -19,19 +19,19 @@ use crate::runner::{Settings, Stop};
 
 /// Which cases.
 #[derive(Args)]
-pub struct Choice {
+pub struct CaseArgs {
     /// Built-in cases by name, case files, or folders of them [default: the catalogue]
     #[arg(value_name = "CASE|FILE|DIR")]
     cases: Vec<String>,
     /// Only cases with this tag; may be repeated
     #[arg(long, env = "SHAKEDOWN_TAG", value_delimiter = ',')]
     tag: Vec<String>,
-    /// Only the Ith of N even parts of the cases, from 1/N
+    /// Splits the cases into N parts and takes part I, such as 1/3
     #[arg(long, env = "SHAKEDOWN_SHARD", value_name = "I/N", value_parser = shard)]
     shard: Option<(usize, usize)>,
 }
 
-impl Choice {
+impl CaseArgs {
     /// Each case with its position among the cases of all shards.
     pub fn cases(&self) -> Result<Vec<(usize, Case)>, Error> {
         let (part, parts) = self.shard.unwrap_or((1, 1));
@@ -54,7 +54,7 @@ fn shard(text: &str) -> Result<(usize, usize), &'static str> {
 #[derive(Args)]
 pub struct Arguments {
     #[command(flatten)]
-    choice: Choice,
+    case_args: CaseArgs,
     #[command(flatten)]
     settings: Settings,
     /// Runs each case this many times
@@ -66,17 +66,17 @@ pub struct Arguments {
 }
 
 pub async fn main(arguments: Arguments) -> Result<u8, Error> {
-    let Arguments { choice, mut settings, repeat, fail_fast } = arguments;
-    for file in choice.cases.iter().map(Path::new).filter(|file| Bundle::holds(file)) {
+    let Arguments { case_args, mut settings, repeat, fail_fast } = arguments;
+    for file in case_args.cases.iter().map(Path::new).filter(|file| Bundle::holds(file)) {
         super::replay::check_unnamed_profile(&settings.profile_args, file)?;
-        spare(file, &mut settings, "run");
+        protect_input(file, &mut settings, "run");
     }
-    let manner = Manner { repeats: repeat.get(), fail_fast, selection: choice.selection(repeat.get())? };
-    execute(&settings, &choice.cases()?, manner).await
+    let options = RunOptions { repeats: repeat.get(), fail_fast, selection: case_args.selection(repeat.get())? };
+    execute(&settings, &case_args.cases()?, options).await
 }
 
 /// A run clears its folder of earlier reports. If `input` is one of them, the run takes the folder `inner` in there.
-pub fn spare(input: &Path, settings: &mut Settings, inner: &str) {
+pub fn protect_input(input: &Path, settings: &mut Settings, inner: &str) {
     let lies_in = |folder: &Path| Some(input.canonicalize().ok()?.starts_with(folder.canonicalize().ok()?));
     while lies_in(&settings.report_dir) == Some(true) {
         settings.report_dir.push(inner);
@@ -84,21 +84,21 @@ pub fn spare(input: &Path, settings: &mut Settings, inner: &str) {
 }
 
 /// How the cases are run.
-pub struct Manner {
+pub struct RunOptions {
     repeats: u32,
     fail_fast: bool,
     selection: Option<Selection>,
 }
 
-impl Manner {
+impl RunOptions {
     pub const ONCE: Self = Self { repeats: 1, fail_fast: false, selection: None };
 }
 
 /// Runs the cases, prints what becomes of each, and returns the exit code.
-pub async fn execute(settings: &Settings, cases: &[(usize, Case)], manner: Manner) -> Result<u8, Error> {
-    let Manner { repeats, fail_fast, selection } = manner;
+pub async fn execute(settings: &Settings, cases: &[(usize, Case)], options: RunOptions) -> Result<u8, Error> {
+    let RunOptions { repeats, fail_fast, selection } = options;
     let all: Vec<Case> = cases.iter().map(|(_, case)| case.clone()).collect();
-    conduct(settings, &all, async |run| {
+    with_run(settings, &all, async |run| {
         run.expect_only(cases, repeats);
         selection.into_iter().for_each(|selection| run.reports().select(selection));
         let one = async |repeat: u32, (order, case): &(usize, Case)| {
@@ -115,7 +115,7 @@ pub async fn execute(settings: &Settings, cases: &[(usize, Case)], manner: Manne
 }
 
 /// Prepares a run of these cases, lets `work` fill its reports, ends it even if interrupted, and returns the exit code.
-pub async fn conduct(settings: &Settings, cases: &[Case], work: impl AsyncFnOnce(&Run)) -> Result<u8, Error> {
+pub async fn with_run(settings: &Settings, cases: &[Case], work: impl AsyncFnOnce(&Run)) -> Result<u8, Error> {
     let mut interruption = interruptions().map_err(Error::new)?;
     let run = &tokio::select! {
         run = Run::prepare(settings, cases) => run?,
@@ -128,7 +128,7 @@ pub async fn conduct(settings: &Settings, cases: &[Case], work: impl AsyncFnOnce
     };
     let interrupted = async {
         interruption().await;
-        run.terminal.warn("interrupted: writing the reports and cleaning up; interrupt again to leave at once");
+        run.terminal.warn("interrupted: writing the reports and cleaning up; interrupt again to exit at once");
         run.runner.stop(Stop::Interrupted);
         interruption().await;
     };

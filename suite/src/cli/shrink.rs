@@ -5,8 +5,8 @@ use std::path::Path;
 
 use clap::Args;
 
-use super::replay::{check_unnamed_profile, quoted, trusted_case};
-use super::run::{conduct, spare};
+use super::replay::{check_unnamed_profile, sanitized, trusted_case};
+use super::run::{protect_input, with_run};
 use crate::case::{self, Case};
 use crate::checks::Verdict;
 use crate::explore::Shrinker;
@@ -21,7 +21,7 @@ pub struct Arguments {
     /// A built-in case, a case file, a case's folder, or the bundle.tar.gz in it
     #[arg(value_name = "CASE|BUNDLE")]
     case: String,
-    /// How often the case is run to see it fail at all, and the result for its rate
+    /// The most runs to wait for a first failure, and the runs that measure how often the result fails
     #[arg(long, env = "SHAKEDOWN_REPEAT", value_name = "N", default_value = "10")]
     repeat: NonZeroU32,
     /// Runs a bundle's commands, patches and images without asking
@@ -40,13 +40,13 @@ pub async fn main(Arguments { case, repeat, yes, settings }: Arguments) -> Resul
     if Bundle::holds(path) {
         check_unnamed_profile(&settings.profile_args, path)?;
     }
-    spare(path, &mut settings, "shrink");
+    protect_input(path, &mut settings, "shrink");
     let work = async |run: &Run| {
         run.expect_only(&[(0, case.clone())], 1);
         let summary = run.report(shrunk(run, &case, repeat.get()).await, 0, 1).await;
         run.terminal.case(&summary, &settings.report_dir);
     };
-    conduct(&settings, std::slice::from_ref(&case), work).await.map_err(quoted)
+    with_run(&settings, std::slice::from_ref(&case), work).await.map_err(sanitized)
 }
 
 async fn shrunk(run: &Run, case: &Case, runs: u32) -> Record {
@@ -54,7 +54,7 @@ async fn shrunk(run: &Run, case: &Case, runs: u32) -> Record {
     let mut attempt = 0;
     loop {
         attempt += 1;
-        say(format!("looking for its failure: run {attempt} of {runs}"));
+        say(format!("waiting for a first failure: run {attempt} of {runs}"));
         let mut record = runner.run(case, &|_| {}).await;
         if !record.judgement.violations.is_empty() {
             return Shrinker::shrink(runner, record, runs, &|case, _| case.clone(), &say).await;

@@ -9,20 +9,20 @@ use crate::profile::{Field, Role, Timing};
 /// It displays as the profile's text.
 pub struct Draft {
     pub(super) name: String,
-    pub(super) values: IndexMap<String, Noted<String>>,
+    pub(super) values: IndexMap<String, Annotated<String>>,
     pub(super) operator: Value,
     /// Whether `operator` has a way to start it.
     pub(super) starts: bool,
     pub(super) local: Value,
     /// Entries for `local.images` that would make the simulated containers real.
-    pub(super) unmapped: Vec<Noted<Value>>,
+    pub(super) unmapped: Vec<Annotated<Value>>,
     pub(super) sample: String,
     pub(super) groups: Vec<Group>,
     /// The first is used.
-    pub(super) templates: Vec<Noted<Value>>,
+    pub(super) templates: Vec<Annotated<Value>>,
     pub(super) policies: Policies,
-    pub(super) ready: Option<Noted<String>>,
-    pub(super) timing: Noted<Timing>,
+    pub(super) ready: Option<Annotated<String>>,
+    pub(super) timing: Annotated<Timing>,
     /// What the user should hear at once.
     pub remarks: Vec<String>,
 }
@@ -37,17 +37,17 @@ pub struct Group {
     pub min: u32,
     pub max: Option<u32>,
     pub step: u32,
-    pub pods: Noted<String>,
+    pub pods: Annotated<String>,
     /// Why it stands in the profile only as a comment.
     pub left_out: Option<String>,
 }
 
-pub struct Noted<T> {
+pub struct Annotated<T> {
     pub value: T,
     pub basis: Basis,
 }
 
-impl<T> Noted<T> {
+impl<T> Annotated<T> {
     pub fn new(value: T, basis: Basis) -> Self {
         Self { value, basis }
     }

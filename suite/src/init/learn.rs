@@ -6,42 +6,43 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::draft::{Basis, Draft, Group, Noted};
-use super::live::{Live, Sight};
+use super::draft::{Annotated, Basis, Draft, Group};
+use super::live::{LiveSample, Observation};
 use super::{readiness, selectors};
 use crate::cluster::{Kind, NodePlan};
 use crate::history::Object;
 use crate::input;
+use crate::problem::Problem;
 use crate::profile::{LoadedProfile, Timing};
 use crate::runner::Runner;
 
 /// How long a state that looks final must stand.
-const MOMENT: Duration = Duration::from_millis(500);
+const STABLE_FOR: Duration = Duration::from_millis(500);
 /// How long the operator gets to react, unless it has shown itself to be slower.
-const REACTION: Duration = Duration::from_secs(10);
+const REACTION_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long it gets while pods are missing or starting. It spans the common requeue period of 30 s.
-const PATIENCE: Duration = Duration::from_secs(40);
-/// Each experiment that fails costs a [`REACTION`].
-const MOST_LONG_SHOTS: usize = 3;
+const POD_TIMEOUT: Duration = Duration::from_secs(40);
+/// Each experiment that fails costs a [`REACTION_TIMEOUT`].
+const MOST_GUESSES: usize = 3;
 const REVISION: &str = "shakedown-init-revision";
 
-/// Runs the operator of `session`, whose profile is `draft`. It ends early, and tidily, when `stop` resolves.
+/// Runs the operator of `runner`, whose profile is `draft`. It ends early, and tidily, when `stop` resolves.
 pub async fn learn(
     draft: &mut Draft,
     runner: &Runner,
     say: &(dyn Fn(String) + Sync),
     stop: impl Future<Output = ()>,
-) -> Result<(), String> {
+) -> Result<(), Problem> {
     let mut stop = std::pin::pin!(async {
         stop.await;
-        "interrupted".to_owned()
+        Problem::new("interrupted")
     });
     say("starting the cluster".into());
-    let cluster = tokio::select! { cluster = runner.start_cluster() => cluster.map_err(|error| error.to_string())?, why = &mut stop => return Err(why) };
+    let cluster = tokio::select! { cluster = runner.start_cluster() => cluster.map_err(Problem::new)?, why = &mut stop => return Err(why) };
     let learnt = async {
         say("starting the operator".into());
         let mut live =
-            tokio::select! { live = Live::start(runner, &cluster) => live?, why = &mut stop => return Err(why) };
+            tokio::select! { live = LiveSample::start(runner, &cluster) => live?, why = &mut stop => return Err(why) };
         let node = Some(&runner.profile.node).filter(|_| cluster.facts().kind == Kind::Local);
         let learnt = tokio::select! {
             learnt = experiment(draft, &runner.profile, node, &mut live, say) => learnt,
@@ -49,42 +50,42 @@ pub async fn learn(
         };
         learnt.and(live.end().await)
     };
-    learnt.await.and(cluster.stop().await.map(drop).map_err(|error| error.to_string()))
+    learnt.await.and(cluster.stop().await.map(drop).map_err(Problem::new))
 }
 
 async fn experiment(
     draft: &mut Draft,
     profile: &LoadedProfile,
     node: Option<&NodePlan>,
-    live: &mut Live<'_>,
+    live: &mut LiveSample<'_>,
     say: &(dyn Fn(String) + Sync),
-) -> Result<(), String> {
+) -> Result<(), Problem> {
     say("creating the sample".into());
     let began = Instant::now();
-    live.create(&profile.objects(&live.namespace).map_err(|error| error.to_string())?).await?;
+    live.create(&profile.objects(&live.namespace).map_err(Problem::new)?).await?;
     let expected: u32 = draft.groups.iter().filter(|group| group.left_out.is_none()).map(|group| group.min).sum();
-    let first = live.watch(|sight| match () {
-        () if sight.pods.is_empty() || !sight.pods_are_ready() => PATIENCE,
-        () if sight.pods.len() < expected as usize => {
-            if sight.says_ready() {
-                REACTION
+    let first = live.watch(|seen| match () {
+        () if seen.pods.is_empty() || !seen.pods_are_ready() => POD_TIMEOUT,
+        () if seen.pods.len() < expected as usize => {
+            if seen.says_ready() {
+                REACTION_TIMEOUT
             } else {
-                PATIENCE
+                POD_TIMEOUT
             }
         }
-        () if sight.says_ready() => MOMENT,
-        () => REACTION,
+        () if seen.says_ready() => STABLE_FOR,
+        () => REACTION_TIMEOUT,
     });
     let first = first.await?;
     let creation = began.elapsed();
     if first.pods.is_empty() {
-        return Err(format!(
-            "the operator made no pod within {} s\n  cure: see that it watches the namespace, and has what the sample \
-             refers to (--setup)\n  the resource's status: {:.600}\n  the operator's log ends:{}",
-            PATIENCE.as_secs(),
+        let problem = Problem::new(format!(
+            "the operator made no pod within {} s\n  the resource's status: {:.600}\n  the operator's log ends:{}",
+            POD_TIMEOUT.as_secs(),
             first.resource["status"].to_string(),
             live.log_end()
         ));
+        return Err(problem.cure("check that it watches the namespace; pass what the sample refers to with --setup"));
     }
     draft.unmapped = node.map(|node| unmapped(&first.pods, node, draft, &profile.base)).unwrap_or_default();
     learn_readiness(draft, &first);
@@ -98,13 +99,13 @@ async fn experiment(
         "its longest pause was {:.1} s; raise `resync` to its requeue period if that is longer",
         live.longest_pause.as_secs_f64()
     );
-    draft.timing = Noted::new(Timing { resync, deadline, ..Timing::default() }, Basis::Guess(why));
+    draft.timing = Annotated::new(Timing { resync, deadline, ..Timing::default() }, Basis::Guess(why));
     Ok(())
 }
 
-fn learn_readiness(draft: &mut Draft, sight: &Sight) {
-    let sign = readiness::from_status(&sight.resource);
-    let stuck = sight.pods.iter().find(|pod| !pod.serves());
+fn learn_readiness(draft: &mut Draft, seen: &Observation) {
+    let sign = readiness::from_status(&seen.resource);
+    let stuck = seen.pods.iter().find(|pod| !pod.serves());
     if let Some(pod) = stuck {
         let why = pod.pod().and_then(|pod| pod.waiting.as_deref()).unwrap_or("it runs");
         draft.remarks.push(format!("{pod} never turned ready: {why}"));
@@ -117,29 +118,29 @@ fn learn_readiness(draft: &mut Draft, sight: &Sight) {
         );
     }
     draft.ready = sign.map(|sign| match sign.holds {
-        true => Noted::new(sign.expression, Basis::Seen("it turned true".into())),
-        false => Noted::new(sign.expression, Basis::guess("it stayed false")),
+        true => Annotated::new(sign.expression, Basis::Seen("it turned true".into())),
+        false => Annotated::new(sign.expression, Basis::guess("it stayed false")),
     });
 }
 
 /// Grows each group in turn. The pods that appear, and those most like them, are its members.
 async fn learn_groups(
     draft: &mut Draft,
-    first: &Sight,
-    live: &mut Live<'_>,
+    first: &Observation,
+    live: &mut LiveSample<'_>,
     say: &(dyn Fn(String) + Sync),
-) -> Result<(), String> {
+) -> Result<(), Problem> {
     let mut pods: Vec<Object> = first.pods.iter().map(|pod| Object::new(pod.value())).collect();
     let mut members = vec![HashSet::<String>::new(); draft.groups.len()];
     let mut order: Vec<_> = (0..draft.groups.len()).collect();
     order.sort_by_key(|&index| draft.groups[index].left_out.is_some());
-    let mut long_shots = 0;
+    let mut unlikely_tried = 0;
     for index in order {
         let claimed: HashSet<_> = members.iter().flatten().cloned().collect();
         let free = |pod: &&Object| !claimed.contains(&pod.name);
         let group = &mut draft.groups[index];
-        long_shots += usize::from(group.left_out.is_some());
-        if group.left_out.is_some() && (long_shots > MOST_LONG_SHOTS || !pods.iter().any(|pod| free(&pod))) {
+        unlikely_tried += usize::from(group.left_out.is_some());
+        if group.left_out.is_some() && (unlikely_tried > MOST_GUESSES || !pods.iter().any(|pod| free(&pod))) {
             continue;
         }
         say(format!("growing {}", group.size));
@@ -147,30 +148,33 @@ async fn learn_groups(
         let Some(after) = grow(group, &known, first.says_ready(), live).await? else { continue };
         pods = after.pods;
         let (old, new): (Vec<_>, Vec<_>) = pods.iter().filter(free).partition(|pod| known.contains(&pod.name));
-        let Some(newcomer) = new.first() else { continue };
-        let siblings = new.iter().filter(|pod| pod.owner == newcomer.owner).count();
-        let added = selectors::kin(newcomer, new.clone(), siblings.max(group.step as usize));
-        let mut kin = selectors::kin(newcomer, old, usize::MAX);
+        let Some(new_pod) = new.first() else { continue };
+        let siblings = new.iter().filter(|pod| pod.owner == new_pod.owner).count();
+        let added = selectors::most_similar(new_pod, new.clone(), siblings.max(group.step as usize));
+        let mut most_similar = selectors::most_similar(new_pod, old, usize::MAX);
         // The sample's silence about a size leaves it to the operator, so the workload must tell.
         if group.left_out.take().is_some() {
-            group.min = kin.iter().filter(|pod| pod.owner == newcomer.owner).count() as u32;
+            group.min = most_similar.iter().filter(|pod| pod.owner == new_pod.owner).count() as u32;
         }
-        kin.truncate(group.min as usize);
-        members[index] = added.into_iter().chain(kin).map(|pod| pod.name.clone()).collect();
-        group.pods.basis = Basis::Seen(format!("growing it made {}", newcomer.name));
+        most_similar.truncate(group.min as usize);
+        members[index] = added.into_iter().chain(most_similar).map(|pod| pod.name.clone()).collect();
+        group.pods.basis = Basis::Seen(format!("growing it made {}", new_pod.name));
     }
 
     let name = first.resource["metadata"]["name"].as_str().unwrap_or_default();
     for index in 0..members.len() {
         let group = &mut draft.groups[index];
         if members[index].is_empty() && group.left_out.is_none() {
-            members[index] = lookalikes(group, &pods, &members.iter().flatten().collect());
-            group.pods.basis = Basis::guess("growing it made no pod, so these are only as many as it asks for");
+            members[index] = guess_members(group, &pods, &members.iter().flatten().collect());
+            group.pods.basis = Basis::guess("growing it made no pod, so these pods were chosen only by their number");
         }
         let (own, others): (Vec<_>, Vec<_>) = pods.iter().partition(|pod| members[index].contains(&pod.name));
         match selectors::select(&own, &others, name, &live.namespace) {
             Some(selector) => group.pods.value = selector,
-            None => group.pods.basis = Basis::todo("`pods` must select this group's pods; no labels were seen to"),
+            None => {
+                group.pods.basis =
+                    Basis::todo("`pods` must select this group's pods; no label set them apart from the others")
+            }
         }
     }
     if members.iter().any(|found| !found.is_empty()) {
@@ -186,8 +190,8 @@ async fn grow(
     group: &mut Group,
     known: &HashSet<String>,
     turns_ready: bool,
-    live: &mut Live<'_>,
-) -> Result<Option<Sight>, String> {
+    live: &mut LiveSample<'_>,
+) -> Result<Option<Observation>, Problem> {
     let before = live.object(group.holder).await?;
     let size = group.size.get(&before).unwrap_or(if group.left_out.is_some() { known.len() as u32 } else { group.min });
     let mut taken = None;
@@ -195,32 +199,32 @@ async fn grow(
     for step in group.step..=2 {
         let mut after = before.clone();
         group.size.set(&mut after, size + step);
-        if live.patch(group.holder, &json!(json_patch::diff(&before, &after))).await.is_ok() {
+        if live.try_patch(group.holder, &json!(json_patch::diff(&before, &after))).await {
             taken = Some((step, after));
             break;
         }
     }
     let Some((step, after)) = taken else { return Ok(None) };
-    let reaction = REACTION.max(live.longest_pause * 2);
-    let new = |sight: &Sight| sight.pods.iter().filter(|pod| !known.contains(&pod.name)).count();
-    let sight = live.watch(|sight| match () {
-        () if new(sight) == 0 => reaction,
-        () if !sight.pods_are_ready() => PATIENCE,
-        () if new(sight) < step as usize || (turns_ready && !sight.says_ready()) => reaction,
-        () => MOMENT,
+    let reaction = REACTION_TIMEOUT.max(live.longest_pause * 2);
+    let new = |seen: &Observation| seen.pods.iter().filter(|pod| !known.contains(&pod.name)).count();
+    let seen = live.watch(|seen| match () {
+        () if new(seen) == 0 => reaction,
+        () if !seen.pods_are_ready() => POD_TIMEOUT,
+        () if new(seen) < step as usize || (turns_ready && !seen.says_ready()) => reaction,
+        () => STABLE_FOR,
     });
-    let sight = sight.await?;
-    if new(&sight) == 0 {
+    let seen = seen.await?;
+    if new(&seen) == 0 {
         // An operator that refuses to go back leaves us no worse off.
-        live.patch(group.holder, &json!(json_patch::diff(&after, &before))).await.ok();
+        live.try_patch(group.holder, &json!(json_patch::diff(&after, &before))).await;
         return Ok(None);
     }
     group.step = step;
-    Ok(Some(sight))
+    Ok(Some(seen))
 }
 
 /// The pods of an owner that has as many as the group asks for, and whose name is closest to the group's.
-fn lookalikes(group: &Group, pods: &[Object], claimed: &HashSet<&String>) -> HashSet<String> {
+fn guess_members(group: &Group, pods: &[Object], claimed: &HashSet<&String>) -> HashSet<String> {
     let free: Vec<_> = pods.iter().filter(|pod| !claimed.contains(&pod.name)).collect();
     let family = |pod: &Object| free.iter().filter(|it| it.owner == pod.owner).map(|it| it.name.clone()).collect();
     let fitting =
@@ -233,25 +237,25 @@ fn lookalikes(group: &Group, pods: &[Object], claimed: &HashSet<&String>) -> Has
 async fn learn_template(
     draft: &mut Draft,
     profile: &LoadedProfile,
-    live: &mut Live<'_>,
+    live: &mut LiveSample<'_>,
     say: &(dyn Fn(String) + Sync),
-) -> Result<(), String> {
+) -> Result<(), Problem> {
     let vars = profile.vars_in(&live.namespace).with("revision", REVISION);
     let marked = |object: &Object| match object.pod() {
         Some(_) => object.json().contains(REVISION),
         None => object.value()["spec"]["template"].to_string().contains(REVISION),
     };
     let reached =
-        |sight: &Sight| sight.workloads.iter().chain(&sight.pods).find(|it| marked(it)).map(Object::to_string);
-    for index in 0..draft.templates.len().min(MOST_LONG_SHOTS) {
+        |seen: &Observation| seen.workloads.iter().chain(&seen.pods).find(|it| marked(it)).map(Object::to_string);
+    for index in 0..draft.templates.len().min(MOST_GUESSES) {
         say("changing the pod template".into());
-        let patch = input::render(&draft.templates[index].value, &vars).map_err(|error| error.to_string())?;
-        if live.patch(0, &patch).await.is_err() {
+        let patch = input::render(&draft.templates[index].value, &vars).map_err(Problem::new)?;
+        if !live.try_patch(0, &patch).await {
             continue;
         }
-        let reaction = REACTION.max(live.longest_pause * 2);
-        let sight = live.watch(|sight| if reached(sight).is_some() { Duration::ZERO } else { reaction }).await?;
-        if let Some(object) = reached(&sight) {
+        let reaction = REACTION_TIMEOUT.max(live.longest_pause * 2);
+        let seen = live.watch(|seen| if reached(seen).is_some() { Duration::ZERO } else { reaction }).await?;
+        if let Some(object) = reached(&seen) {
             draft.templates.swap(0, index);
             draft.templates[0].basis = Basis::Seen(format!("it reached {object}"));
             break;
@@ -261,7 +265,7 @@ async fn learn_template(
 }
 
 /// For each image whose containers were simulated, the entry of `local.images` that would run them.
-fn unmapped(pods: &[Object], node: &NodePlan, draft: &Draft, folder: &Path) -> Vec<Noted<Value>> {
+fn unmapped(pods: &[Object], node: &NodePlan, draft: &Draft, folder: &Path) -> Vec<Annotated<Value>> {
     let containers = pods.iter().flat_map(|pod| pod.value()["spec"]["containers"].as_array().cloned()).flatten();
     let mut programs = indexmap::IndexMap::new();
     for container in containers {
@@ -281,7 +285,7 @@ fn unmapped(pods: &[Object], node: &NodePlan, draft: &Draft, folder: &Path) -> V
             Some(name) => format!("{name} is not on PATH"),
             None => "it runs the image's own entrypoint".to_owned(),
         });
-        Noted::new(json!({"match": pattern, "command": [program.as_deref().unwrap_or("PROGRAM")]}), basis)
+        Annotated::new(json!({"match": pattern, "command": [program.as_deref().unwrap_or("PROGRAM")]}), basis)
     };
     programs.into_iter().map(entry).collect()
 }

@@ -16,23 +16,24 @@ use super::readiness;
 use crate::cluster::{Cluster, Reference, explain, patch};
 use crate::history::{Log, Object};
 use crate::operator::Running;
+use crate::problem::Problem;
 use crate::runner::Runner;
 
 const POLL: Duration = Duration::from_millis(100);
 /// Whatever still moves after this long is taken as it is.
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
-const LOG_ROOM: usize = 1 << 20;
+const LOG_BYTES: usize = 1 << 20;
 const LOG_LINES: usize = 10;
 
 /// The resource and what has been made for it, at one time.
-pub struct Sight {
+pub struct Observation {
     pub resource: Value,
     /// Those that could be members: no Job's, and none that has ended or is on its way out.
     pub pods: Vec<Object>,
     pub workloads: Vec<Object>,
 }
 
-impl Sight {
+impl Observation {
     pub fn pods_are_ready(&self) -> bool {
         self.pods.iter().all(Object::serves)
     }
@@ -49,7 +50,7 @@ impl Sight {
     }
 }
 
-pub struct Live<'a> {
+pub struct LiveSample<'a> {
     pub namespace: String,
     /// The longest that the operator has taken to make its next move.
     pub longest_pause: Duration,
@@ -62,78 +63,81 @@ pub struct Live<'a> {
     earlier: HashSet<String>,
 }
 
-impl<'a> Live<'a> {
-    pub async fn start(runner: &Runner, cluster: &'a Cluster) -> Result<Self, String> {
-        runner.operator.foreign_resources(cluster).await.map_or(Ok(()), Err)?;
-        let namespace = cluster.namespace("init").await.map_err(|error| error.to_string())?;
-        let log = Arc::new(Mutex::new(Log::new(LOG_ROOM)));
+impl<'a> LiveSample<'a> {
+    pub async fn start(runner: &Runner, cluster: &'a Cluster) -> Result<Self, Problem> {
+        runner.operator.foreign_resources(cluster).await.map_or(Ok(()), |foreign| Err(Problem::new(foreign)))?;
+        let namespace = cluster.namespace("init").await.map_err(Problem::new)?;
+        let log = Arc::new(Mutex::new(Log::new(LOG_BYTES)));
         let shared = log.clone();
         let sink = move |bytes: &[u8]| shared.lock().push(0, bytes);
         let operator = runner.operator.start(cluster, &runner.profile.vars, &namespace, Arc::new(sink)).await;
-        let mut operator = operator.map_err(|error| error.to_string())?;
+        let mut operator = operator.map_err(Problem::new)?;
         let (exits, longest_pause) = (operator.exits(), Duration::ZERO);
         Ok(Self { namespace, longest_pause, cluster, operator, exits, log, made: vec![], earlier: HashSet::new() })
     }
 
-    pub async fn create(&mut self, objects: &[Value]) -> Result<(), String> {
+    pub async fn create(&mut self, objects: &[Value]) -> Result<(), Problem> {
         let (pods, workloads) = self.list().await?;
         self.earlier = pods.into_iter().chain(workloads).map(|object| object.uid).collect();
         for object in objects {
-            self.made.push(self.cluster.apply(object, &self.namespace).await.map_err(|error| error.to_string())?);
+            self.made.push(self.cluster.apply(object, &self.namespace).await.map_err(Problem::new)?);
         }
         Ok(())
     }
 
-    /// Edits one of the created objects. A list is a JSON patch. The error is the API server's objection.
-    pub async fn patch(&self, object: usize, body: &Value) -> Result<(), String> {
+    /// Edits one of the created objects, and tells whether the API server accepted that. A list is a JSON patch.
+    pub async fn try_patch(&self, object: usize, body: &Value) -> bool {
         let target = &self.made[object];
-        patch(&target.api(&self.cluster.client()), &target.name, body).await?.map_err(|error| explain(&error))
+        matches!(patch(&target.api(&self.cluster.client()), &target.name, body).await, Ok(Ok(())))
     }
 
     /// One of the created objects, as it is now.
-    pub async fn object(&self, object: usize) -> Result<Value, String> {
+    pub async fn object(&self, object: usize) -> Result<Value, Problem> {
         let target = &self.made[object];
         let found = target.api(&self.cluster.client()).get(&target.name).await;
-        found.map(|object| json!(object)).map_err(|error| format!("cannot read {target}: {}", explain(&error)))
+        found
+            .map(|object| json!(object))
+            .map_err(|error| Problem::new(format!("cannot read {target}: {}", explain(&error))))
     }
 
-    /// Looks until nothing has changed for as long as `silence` asks of the latest sight.
-    pub async fn watch(&mut self, silence: impl Fn(&Sight) -> Duration) -> Result<Sight, String> {
+    /// Looks until nothing has changed for as long as `silence` asks of the latest observation.
+    pub async fn watch(&mut self, silence: impl Fn(&Observation) -> Duration) -> Result<Observation, Problem> {
         let began = Instant::now();
-        let (mut changed, mut last) = (began, None::<Sight>);
+        let (mut changed, mut last) = (began, None::<Observation>);
         loop {
             if let Ok(exit) = self.exits.try_recv() {
-                return Err(self.operator.early_exit(&exit).to_string());
+                return Err(Problem::new(self.operator.early_exit(&exit)));
             }
             let (resource, (pods, workloads)) = tokio::try_join!(self.object(0), self.list())?;
-            let sight = Sight { resource, pods, workloads };
-            if let Some(last) = last.filter(|last| last.shape() != sight.shape()) {
+            let seen = Observation { resource, pods, workloads };
+            if let Some(last) = last.filter(|last| last.shape() != seen.shape()) {
                 // While a pod is starting, the time is the application's.
                 if last.pods_are_ready() {
                     self.longest_pause = self.longest_pause.max(changed.elapsed());
                 }
                 changed = Instant::now();
             }
-            if changed.elapsed() >= silence(&sight) || began.elapsed() > LONGEST_WAIT {
-                return Ok(sight);
+            if changed.elapsed() >= silence(&seen) || began.elapsed() > LONGEST_WAIT {
+                return Ok(seen);
             }
-            last = Some(sight);
+            last = Some(seen);
             tokio::time::sleep(POLL).await;
         }
     }
 
     /// The new pods, and the new workloads.
-    async fn list(&self) -> Result<(Vec<Object>, Vec<Object>), String> {
+    async fn list(&self) -> Result<(Vec<Object>, Vec<Object>), Problem> {
         let list = async |kind: ApiResource| {
             let api: Api<DynamicObject> = Api::namespaced_with(self.cluster.client(), &self.namespace, &kind);
             let listed = api.list(&ListParams::default()).await;
-            let listed = listed.map_err(|error| format!("cannot list {}: {}", kind.plural, explain(&error)))?;
+            let listed =
+                listed.map_err(|error| Problem::new(format!("cannot list {}: {}", kind.plural, explain(&error))))?;
             let objects = listed.into_iter().map(|item| {
                 let mut value = json!(item);
                 json_patch::merge(&mut value, &json!({"apiVersion": kind.api_version, "kind": kind.kind}));
                 Object::new(value)
             });
-            Ok::<Vec<_>, String>(objects.filter(|it| !self.earlier.contains(&it.uid) && !it.terminating).collect())
+            Ok::<Vec<_>, Problem>(objects.filter(|it| !self.earlier.contains(&it.uid) && !it.terminating).collect())
         };
         let (mut pods, mut workloads, deployments) = tokio::try_join!(
             list(ApiResource::erase::<Pod>(&())),
@@ -157,11 +161,11 @@ impl<'a> Live<'a> {
     }
 
     /// In a cluster that stays, the sample goes first, while the operator can still finalize it.
-    pub async fn end(self) -> Result<(), String> {
+    pub async fn end(self) -> Result<(), Problem> {
         if self.cluster.throwaway() {
             return Ok(());
         }
-        let deleted = self.cluster.delete_and_wait(&self.made).await.map_err(|error| error.to_string());
-        deleted.and(self.operator.stop().await.map_err(|error| error.to_string()))
+        let deleted = self.cluster.delete_and_wait(&self.made).await.map_err(Problem::new);
+        deleted.and(self.operator.stop().await.map_err(Problem::new))
     }
 }

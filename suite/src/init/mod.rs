@@ -23,7 +23,7 @@ pub use start::Start;
 use crate::cluster::Kind;
 use crate::input::{self, Error, Vars};
 use crate::operator::Plan;
-use draft::{Basis, Noted};
+use draft::{Annotated, Basis};
 
 /// What can be told from the files alone. The profile's paths start from `folder`.
 pub async fn guess(
@@ -56,7 +56,10 @@ pub async fn guess(
         templates: template::candidates(&spec),
         policies: policies::find(&spec),
         ready: readiness::from_schema(version),
-        timing: Noted::new(Default::default(), Basis::guess("the defaults; `resync` is the operator's requeue period")),
+        timing: Annotated::new(
+            Default::default(),
+            Basis::guess("the defaults; `resync` is the operator's requeue period"),
+        ),
         local: start.local(folder)?,
         unmapped: vec![],
         remarks: vec![],
@@ -72,7 +75,7 @@ pub async fn guess(
 fn mismatch(objects: &[Value], versions: &[Option<&Value>], crds: &[Value]) -> Error {
     let name = |object: &Value| ["apiVersion", "kind"].map(|key| object[key].as_str().unwrap_or_default()).join(" ");
     match (objects.first(), versions.iter().position(Option::is_some)) {
-        (None, _) => Error::new("holds no object").cure("name a file with a sample of the custom resource"),
+        (None, _) => Error::new("contains no object").cure("name a file with a sample of the custom resource"),
         (Some(_), Some(later)) => Error::new(format!("the first object is not the `{}`", name(&objects[later])))
             .about("apiVersion")
             .cure("put the custom resource first, or move the other objects to a file for --setup"),

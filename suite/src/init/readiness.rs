@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-use super::draft::{Basis, Noted};
+use super::draft::{Annotated, Basis};
 use super::fields::{mentions, words};
 
 /// The likeliest first.
@@ -15,13 +15,13 @@ const PHASES: [&str; 5] = ["phase", "state", "status", "health", "clusterStatus"
 const CURRENT: &str = "resource.status.observedGeneration == resource.metadata.generation";
 
 /// An expression for `ready`, and whether the resource met it.
-pub struct Sign {
+pub struct ReadyTest {
     pub expression: String,
     pub holds: bool,
 }
 
 /// From the CRD alone.
-pub fn from_schema(version: &Value) -> Option<Noted<String>> {
+pub fn from_schema(version: &Value) -> Option<Annotated<String>> {
     static TYPE: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r#"type\s*==\s*\\?["'](\w+)"#).expect("the pattern is valid"));
     let status = &version["schema"]["openAPIV3Schema"]["properties"]["status"]["properties"];
@@ -34,11 +34,11 @@ pub fn from_schema(version: &Value) -> Option<Noted<String>> {
         .or_else(|| (status["ready"]["type"] == "boolean").then(|| "resource.status.ready".to_owned()))
         .or_else(|| status.get("conditions").map(|_| condition("Ready")))?;
     let expression = current(test, status.get("observedGeneration").is_some());
-    Some(Noted::new(expression, Basis::guess("from the CRD's status")))
+    Some(Annotated::new(expression, Basis::guess("from the CRD's status")))
 }
 
 /// From a live resource. A sign that holds is preferred, unless a condition called `Ready` says otherwise.
-pub fn from_status(resource: &Value) -> Option<Sign> {
+pub fn from_status(resource: &Value) -> Option<ReadyTest> {
     let status = &resource["status"];
     let conditions = status["conditions"].as_array().map_or(&[][..], Vec::as_slice);
     let met = |name: &str| conditions.iter().any(|it| it["type"] == name && it["status"] == "True");
@@ -52,7 +52,7 @@ pub fn from_status(resource: &Value) -> Option<Sign> {
         .or_else(|| best(types()).map(by_condition))?;
     let observed = status["observedGeneration"].as_u64();
     let follows = observed.is_some() && observed == resource["metadata"]["generation"].as_u64();
-    Some(Sign { expression: current(test, follows), holds })
+    Some(ReadyTest { expression: current(test, follows), holds })
 }
 
 /// The name that most plainly means "ready". Of `AllReplicasReady` and `ConfigReady`, it is the one about members.

@@ -4,13 +4,13 @@ use super::fields::{mentions, words};
 use crate::history::Object;
 
 /// Keys whose values change with the template, or from pod to pod.
-const PASSING: &str = "hash revision version generation checksum index ordinal uid";
+const UNSTABLE_KEYS: &str = "hash revision version generation checksum index ordinal uid";
 
 /// The labels that a pod's successor would have too.
-fn lasting(pod: &Object) -> impl Iterator<Item = (&String, &String)> {
+fn stable_labels(pod: &Object) -> impl Iterator<Item = (&String, &String)> {
     pod.labels.iter().filter(|(key, value)| {
         let is_uid = value.len() == 36 && value.matches('-').count() == 4;
-        !mentions(&words(key.rsplit('/').next().unwrap_or(key)), PASSING) && **value != pod.name && !is_uid
+        !mentions(&words(key.rsplit('/').next().unwrap_or(key)), UNSTABLE_KEYS) && **value != pod.name && !is_uid
     })
 }
 
@@ -19,8 +19,10 @@ fn has(pod: &Object, (key, value): (&String, &String)) -> bool {
 }
 
 /// The `count` pods that are most like `pod`.
-pub fn kin<'a>(pod: &Object, mut others: Vec<&'a Object>, count: usize) -> Vec<&'a Object> {
-    others.sort_by_key(|other| (other.owner != pod.owner, lasting(pod).filter(|label| !has(other, *label)).count()));
+pub fn most_similar<'a>(pod: &Object, mut others: Vec<&'a Object>, count: usize) -> Vec<&'a Object> {
+    others.sort_by_key(|other| {
+        (other.owner != pod.owner, stable_labels(pod).filter(|label| !has(other, *label)).count())
+    });
     others.truncate(count);
     others
 }
@@ -28,20 +30,20 @@ pub fn kin<'a>(pod: &Object, mut others: Vec<&'a Object>, count: usize) -> Vec<&
 /// A selector that matches all `members` and none of `others`, if their labels allow one.
 pub fn select(members: &[&Object], others: &[&Object], name: &str, namespace: &str) -> Option<String> {
     let first = members.first()?;
-    let mut shared: Vec<_> = lasting(first).filter(|label| members.iter().all(|pod| has(pod, *label))).collect();
+    let mut shared: Vec<_> = stable_labels(first).filter(|label| members.iter().all(|pod| has(pod, *label))).collect();
     // A workload's name may change with a rollout, and a role with a failover.
     shared.sort_by_key(|(key, value)| {
         (first.name.starts_with(*value) && *value != name, mentions(&words(key), "set statefulset role"))
     });
     let mut chosen: Vec<_> = shared.iter().copied().filter(|(_, value)| *value == name).take(1).collect();
     loop {
-        let strangers: Vec<_> = others.iter().filter(|pod| chosen.iter().all(|label| has(pod, *label))).collect();
-        if strangers.is_empty() && !chosen.is_empty() {
+        let unwanted: Vec<_> = others.iter().filter(|pod| chosen.iter().all(|label| has(pod, *label))).collect();
+        if unwanted.is_empty() && !chosen.is_empty() {
             break;
         }
-        let left = |label: &(&String, &String)| strangers.iter().filter(|pod| has(pod, *label)).count();
+        let left = |label: &(&String, &String)| unwanted.iter().filter(|pod| has(pod, *label)).count();
         let label = shared.iter().copied().min_by_key(left)?;
-        if !strangers.is_empty() && left(&label) == strangers.len() {
+        if !unwanted.is_empty() && left(&label) == unwanted.len() {
             return None;
         }
         chosen.push(label);

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::draft::{Basis, Group, Noted};
+use super::draft::{Annotated, Basis, Group};
 use super::fields::{self, Field, is_position, mentions, words};
 use crate::profile::{self, Role};
 
@@ -81,7 +81,7 @@ fn group(field: &Field<'_>, holder: usize, object: &Value) -> Option<Group> {
         resource: (holder > 0).then(|| format!("{}/{}", text(&object["kind"]), text(&object["metadata"]["name"]))),
         max: allowed.iter().copied().max().or(number(&field.schema["maximum"])).filter(|max| *max <= LARGEST_MAX),
         step: if odd { 2 } else { 1 },
-        pods: Noted::new("app=${{ name }}".into(), Basis::todo("`pods` must select this group's pods")),
+        pods: Annotated::new("app=${{ name }}".into(), Basis::todo("`pods` must select this group's pods")),
         left_out: field.value.is_none().then(|| "the sample does not set it".to_owned()),
         holder,
         name,

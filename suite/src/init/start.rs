@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use regex::Regex;
 use serde_json::{Map, Value, json};
 
-use super::draft::{Basis, Noted};
+use super::draft::{Annotated, Basis};
 use crate::input::{self, Error};
 
 /// That of controller-runtime.
@@ -24,19 +24,19 @@ pub struct Start {
     /// A file or folder to apply first, such as a Secret; may be repeated
     #[arg(long, value_name = "PATH")]
     setup: Vec<PathBuf>,
-    /// Deploys it from a file or folder; may be repeated
+    /// Deploys the operator from a file or folder; may be repeated
     #[arg(long, value_name = "PATH", group = "deploy")]
     manifests: Vec<PathBuf>,
-    /// Deploys it from a kustomization
+    /// Deploys the operator from a kustomization
     #[arg(long, value_name = "DIR", group = "deploy")]
     kustomize: Option<PathBuf>,
-    /// Deploys it from a Helm chart
+    /// Deploys the operator from a Helm chart
     #[arg(long, value_name = "CHART", group = "deploy")]
     helm: Option<String>,
-    /// A variable for the command; may be repeated
+    /// An environment variable for the command; may be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = crate::runner::pair, requires = "command")]
     env: Vec<(String, String)>,
-    /// A file or folder with the command's roles; may be repeated [default: it may do anything]
+    /// A file or folder with the command's RBAC roles; may be repeated [default: all permissions]
     #[arg(long, value_name = "PATH", requires = "command")]
     rbac: Vec<PathBuf>,
     /// A file or folder with the webhook configurations that the command serves, on 9443 or ${{ webhookPort }}; may be repeated
@@ -45,10 +45,10 @@ pub struct Start {
     /// On a local cluster, runs the containers of matching images as this command; may be repeated
     #[arg(long, value_name = "PATTERN=COMMAND", value_parser = crate::runner::pair)]
     image: Vec<(String, String)>,
-    /// Gives a local cluster Services, cluster names and a network of its own
+    /// Gives a local cluster its own network, with Services and cluster DNS
     #[arg(long)]
     isolated: bool,
-    /// Runs it as this command, in which ${{ namespace }}, ${{ port }} and ${{ webhookPort }} are filled in
+    /// Runs the operator as this command, in which ${{ namespace }}, ${{ port }} and ${{ webhookPort }} are filled in
     #[arg(last = true)]
     command: Vec<String>,
 }
@@ -56,7 +56,11 @@ pub struct Start {
 impl Start {
     /// Whether there is a way to start the operator.
     pub fn is_given(&self) -> bool {
-        !self.command.is_empty() || !self.manifests.is_empty() || self.kustomize.is_some() || self.helm.is_some()
+        !self.command.is_empty() || self.deploys()
+    }
+
+    pub fn deploys(&self) -> bool {
+        !self.manifests.is_empty() || self.kustomize.is_some() || self.helm.is_some()
     }
 
     /// The CRDs of `--crd`.
@@ -111,7 +115,7 @@ impl Start {
     pub(super) fn local(&self, folder: &Path) -> Result<Value, Error> {
         let image = |(pattern, command): &(String, String)| {
             let words = shlex::split(command).filter(|words| !words.is_empty()).ok_or_else(|| {
-                Error::new(format!("--image {pattern}: `{command}` is no command"))
+                Error::new(format!("--image {pattern}: `{command}` is not a command"))
                     .cure("write it like '*postgres*=postgres', and close its quotes")
             })?;
             Ok(json!({"match": pattern, "command": words_from(&words, folder)}))
@@ -126,7 +130,7 @@ impl Start {
         sample: &[Value],
         operator: &Value,
         set: &[(String, String)],
-    ) -> IndexMap<String, Noted<String>> {
+    ) -> IndexMap<String, Annotated<String>> {
         static VALUE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\bvalues\.(\w+)").expect("the pattern is valid"));
         // Loading the draft reports a file that cannot be read.
         let paths = self.setup.iter().chain(&self.manifests).chain(&self.kustomize);
@@ -134,10 +138,10 @@ impl Start {
         let mut values = IndexMap::new();
         for expression in expressions(&json!([sample, operator, files, self.image])) {
             for found in VALUE.captures_iter(&expression) {
-                values.insert(found[1].to_owned(), Noted::new("unset".to_owned(), Basis::todo("give its default")));
+                values.insert(found[1].to_owned(), Annotated::new("unset".to_owned(), Basis::todo("give its default")));
             }
         }
-        values.extend(set.iter().map(|(key, value)| (key.clone(), Noted::new(value.clone(), Basis::Given))));
+        values.extend(set.iter().map(|(key, value)| (key.clone(), Annotated::new(value.clone(), Basis::Given))));
         values
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::draft::{Basis, Noted};
+use super::draft::{Annotated, Basis};
 use super::fields::{Field, mentions, words};
 
 const REVISION: &str = "${{ revision }}";
@@ -11,13 +11,13 @@ const ELSEWHERE: &str = "service ingress route monitor monitoring exporter metri
     volume storage persistence pvc claim secret account budget pdb tls bootstrap";
 
 /// Merge patches, the likeliest first.
-pub fn candidates(spec: &[Field<'_>]) -> Vec<Noted<Value>> {
+pub fn candidates(spec: &[Field<'_>]) -> Vec<Annotated<Value>> {
     let mut found: Vec<_> = spec.iter().filter_map(|field| Some((field, edit(field)?))).collect();
     found.sort_by_key(|(field, (rank, _))| rank + field.absent_parents);
-    let noted = |(field, (_, value)): (&Field<'_>, (usize, Value))| {
-        Some(Noted::new(field.patch(value)?, Basis::guess("it should replace the pods, and do nothing else")))
+    let annotated = |(field, (_, value)): (&Field<'_>, (usize, Value))| {
+        Some(Annotated::new(field.patch(value)?, Basis::guess("it should replace the pods, and do nothing else")))
     };
-    found.into_iter().filter_map(noted).collect()
+    found.into_iter().filter_map(annotated).collect()
 }
 
 /// How unlikely the field is to start a rollout, and what to put there.

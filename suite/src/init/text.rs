@@ -11,7 +11,7 @@ impl Display for Draft {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         writeln!(
             f,
-            "# A draft by `shakedown init`. Prove it with `shakedown doctor`. `shakedown schema` has every key."
+            "# A draft by `shakedown init`. Test it with `shakedown doctor`. `shakedown schema` lists every key."
         )?;
         writeln!(f, "apiVersion: {API_VERSION}\nkind: Profile\nname: {}", flow_text(&self.name))?;
         if !self.values.is_empty() {
@@ -76,7 +76,7 @@ impl Draft {
 
     fn local(&self, f: &mut Formatter<'_>) -> fmt::Result {
         writeln!(f, "local:  # a container is simulated unless `images` gives a command for its image")?;
-        writeln!(f, "  isolated: {}  # true gives Services and cluster names", self.local["isolated"])?;
+        writeln!(f, "  isolated: {}  # true gives Services and cluster DNS", self.local["isolated"])?;
         let mapped = self.local["images"].as_array();
         if let ([only], None) = (&self.unmapped[..], mapped) {
             writeln!(f, "  # images: [{}]{}", flow(&only.value), only.basis)?;

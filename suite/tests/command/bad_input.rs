@@ -18,7 +18,7 @@ fn assert_refused(place: &Place, arguments: &[&str], phrases: &[&str]) {
 #[rstest]
 #[case::flag(&["--clutser", "kind"], &["--clutser", "--cluster"])]
 #[case::cluster(&["--cluster", "minikube"], &["minikube", "local, kind, existing"])]
-#[case::case(&["scale-down-upp"], &["`scale-down-upp` is no built-in case", "`scale-down-up`"])]
+#[case::case(&["scale-down-upp"], &["`scale-down-upp` is not a built-in case", "`scale-down-up`"])]
 #[case::tag(&["--tag", "cor"], &["--tag cor", "`core`"])]
 #[case::value(&["--set", "defct=none"], &["--set defct", "`defect`"])]
 #[case::choice(&["--set", "defect=count-as-indx"], &["profile.yaml:", "`count-as-index`"])]

@@ -20,7 +20,7 @@ pub enum NamedChange {
     Template,
     /// Starts a rollout whose pods never start.
     BrokenTemplate,
-    /// Takes a `broken-template` back.
+    /// Reverts a `broken-template`.
     Revert,
     /// Gives the resource a label and an annotation, or new values for them.
     Metadata,
@@ -38,7 +38,8 @@ impl NamedChange {
     pub(super) fn plan(self, planner: &mut Planner<'_>) -> Plan {
         let changes = &planner.profile.spec.changes;
         let stopping = || {
-            let lack = "it stops every member; `changes: {stop: {patch: PATCH, resume: PATCH}}` would enable it";
+            let lack =
+                "it stops every member; to run it, add `changes: {stop: {patch: PATCH, resume: PATCH}}` to the profile";
             changes.stop.as_ref().ok_or_else(|| NoPlan::Skip(lack.into()))
         };
         let note = |value: Value| json!({"metadata": {"labels": {NOTE: value}, "annotations": {NOTE: value}}});
@@ -83,12 +84,12 @@ fn revert(planner: &mut Planner<'_>) -> Plan {
     let lack = || Error::new("there is nothing to revert").cure("put `change: broken-template` before it");
     let undo = planner.undo.take().ok_or_else(lack)?;
     let patch = planner.apply(undo)?;
-    let title = format!("take the broken template back: `{}`", patch.body);
+    let title = format!("revert the broken template: `{}`", patch.body);
     Edit { template: TemplateEdit::Reverted, ..Edit::new(Change::Template, vec![patch]) }.plan(planner, title)
 }
 
 fn doubled_storage(planner: &Planner<'_>) -> Result<Value, NoPlan> {
-    let lack = || NoPlan::Skip("it grows the volumes; `changes: {storage: FIELD}` would enable it".into());
+    let lack = || NoPlan::Skip("it expands the PVCs; to run it, add `changes: {storage: FIELD}` to the profile".into());
     let field = planner.profile.spec.changes.storage.as_ref().ok_or_else(lack)?;
     let size = planner.objects[0].pointer(&field.pointer()).and_then(Value::as_str).unwrap_or_default();
     let (number, unit) = size.split_at(size.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(size.len()));

@@ -25,7 +25,7 @@ pub(in crate::case) fn add(planner: &mut Planner<'_>, is_last: bool) -> Result<(
 }
 
 /// One snapshot.
-pub(super) fn plan(Planner { order, .. }: &mut Planner<'_>) -> Plan {
-    order.refuse_if(!order.settled, "the resource may still be changing", "put `settle` before it");
-    Ok(("note what the resource consists of".into(), Action::Snapshot))
+pub(super) fn plan(Planner { in_force, .. }: &mut Planner<'_>) -> Plan {
+    in_force.refuse_if(!in_force.settled, "the resource may still be changing", "put `settle` before it");
+    Ok(("take a snapshot of the resource's objects".into(), Action::Snapshot))
 }

@@ -126,13 +126,13 @@ impl Create {
 
 impl Recreate {
     pub(super) fn plan(&self, planner: &mut Planner<'_>) -> Plan {
-        let order = &mut planner.order;
-        order.refuse_if(
-            !order.resource_deleted,
+        let in_force = &mut planner.in_force;
+        in_force.refuse_if(
+            !in_force.resource_deleted,
             "the resource exists",
             "put `delete: {resource: background}` before it",
         );
-        order.edited = true;
+        in_force.edited = true;
         let claims = if self.keep_volumes { "on its old claims" } else { "with no old claims" };
         let action = Action::Recreate { objects: planner.objects.clone(), keep_volumes: self.keep_volumes };
         Ok((format!("create the resource again, {claims}"), action))
@@ -179,7 +179,7 @@ fn choose_promise<T: Copy + Ord + Serialize>(
     let word = input::to_yaml(&wanted).trim().to_owned();
     let patch = options.get(&wanted).ok_or_else(|| {
         NoPlan::Skip(format!(
-            "it needs `promises: {{{key}: {word}}}`; that, or `options: {{{key}: {{{word}: PATCH}}}}`, would enable it"
+            "it needs `promises: {{{key}: {word}}}`; to run it, add that or `options: {{{key}: {{{word}: PATCH}}}}` to the profile"
         ))
     })?;
     planner.apply(input::render(patch, &planner.vars)?)?;

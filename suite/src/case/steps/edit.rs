@@ -62,15 +62,15 @@ impl Edit {
         }
     }
 
-    pub(super) fn plan(self, Planner { order, .. }: &mut Planner<'_>, title: String) -> Plan {
+    pub(super) fn plan(self, Planner { in_force, .. }: &mut Planner<'_>, title: String) -> Plan {
         let breaks = self.template == TemplateEdit::Broken;
-        order.refuse_if(
-            breaks && order.template_broken,
+        in_force.refuse_if(
+            breaks && in_force.template_broken,
             "the template is broken already",
             "put `change: revert` before it",
         );
         let keeps_template = self.template == TemplateEdit::Ordinary && self.revision.is_none();
-        (order.edited, order.template_broken) = (true, breaks || (order.template_broken && keeps_template));
+        (in_force.edited, in_force.template_broken) = (true, breaks || (in_force.template_broken && keeps_template));
         Ok((title, Action::Edit(self)))
     }
 }
@@ -84,7 +84,8 @@ pub(super) fn plan_patch(planner: &mut Planner<'_>, body: &Value) -> Plan {
 impl Planner<'_> {
     /// The patch for a new template, and the text that marks it.
     pub(super) fn new_template(&mut self) -> Result<(Patch, String), NoPlan> {
-        let lack = || NoPlan::Skip("it starts a rollout; `changes: {template: PATCH}` would enable it".into());
+        let lack =
+            || NoPlan::Skip("it starts a rollout; to run it, add `changes: {template: PATCH}` to the profile".into());
         let template = self.profile.spec.changes.template.as_ref().ok_or_else(lack)?;
         let revision = format!("shakedown-step{}x", self.step_number());
         Ok((self.apply(input::render(template, &self.vars.with("revision", &revision))?)?, revision))
@@ -100,13 +101,13 @@ impl Planner<'_> {
             .filter(|size| (group.min..=group.max.unwrap_or(u32::MAX)).contains(size))
             .ok_or_else(|| {
                 NoPlan::Skip(format!(
-                    "it needs {size} members in group {}; `{bound}: {size}` in that group would enable it",
+                    "it needs {size} members in group {}; to run it, set `{bound}: {size}` in that group",
                     group.name
                 ))
             })?;
         let holder = self.profile.holder(index, &self.objects)?;
         let misfit = || {
-            Error::new(format!("`{}` is no longer a place for a number", group.size))
+            Error::new(format!("`{}` can no longer be set to a number", group.size))
                 .cure("keep that field in the patches")
         };
         group.size.set(&mut self.objects[holder], self.sizes[index]).ok_or_else(misfit)?;
@@ -129,7 +130,7 @@ impl Planner<'_> {
         } else {
             let cure = "write a mapping (a merge patch), or a list like `[{op: add, path: /spec/x, value: 1}]`";
             let operations: json_patch::Patch = serde_json::from_value(body.clone())
-                .map_err(|error| Error::new(format!("this is no patch: {error}")).cure(cure))?;
+                .map_err(|error| Error::new(format!("this is not a valid patch: {error}")).cure(cure))?;
             for operation in operations.0 {
                 // It may fit only the stored object, which has the server's defaults. The server has the last word.
                 json_patch::patch(&mut self.objects[index], &[operation]).ok();

@@ -7,7 +7,7 @@ pub(super) fn effects() -> Effects {
     Effects { heals: true, ..Effects::of("heal") }
 }
 
-pub(super) fn plan(Planner { order, .. }: &mut Planner<'_>) -> Plan {
-    (order.blocked, order.pods_down, order.fault_armed, order.cut_watches) = Default::default();
+pub(super) fn plan(Planner { in_force, .. }: &mut Planner<'_>) -> Plan {
+    (in_force.blocked, in_force.pods_down, in_force.fault_armed, in_force.cut_watches) = Default::default();
     Ok(("end every fault".into(), Action::Heal))
 }

@@ -62,11 +62,11 @@ pub enum Step {
     Patch(Value),
     /// Runs a command on this machine, with no shell and with `KUBECONFIG` set to the case's namespace.
     Run(Vec<Text>),
-    /// States something in CEL.
+    /// Requires a CEL expression to be true.
     Assert(Assertion),
     /// Takes this step, unless the profile or the cluster lacks what it needs.
     Optional(Box<Step>),
-    /// Lets this many resyncs pass, and a little more while things still move. The checks look on.
+    /// Waits for this many resync periods, and a little longer if objects still change. The checks keep running.
     Hold(NonZeroU8),
     /// From here on, stores keys whenever the resource is not as wanted.
     KeepWriting(Empty),

@@ -48,9 +48,9 @@ impl Neighbour {
                     let [ours, theirs] =
                         [&planner.vars, &planner.vars.with("name", &name)].map(|vars| group.pods.render(vars));
                     if ours? == theirs? || group.resource.is_some() {
-                        let cure = "`${{ name }}` in its `pods`, and its size in the resource itself, would enable it";
+                        let cure = "to run it, use `${{ name }}` in its `pods`, and keep its size in the main resource";
                         return Err(NoPlan::Skip(format!(
-                            "group {} must tell two resources apart; {cure}",
+                            "it creates a second resource, whose pods group {} could not tell from its own; {cure}",
                             group.name
                         )));
                     }

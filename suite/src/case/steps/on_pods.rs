@@ -98,8 +98,8 @@ impl OnPods {
             PodFault::StopSlowly => format!("make {pods} slow to stop"),
             PodFault::Vanish => format!("kill {pods}, and let its object linger"),
         };
-        planner.order.blocked |= self.fault == PodFault::Vanish;
-        planner.order.pods_down |= effects(pod_targets, self.fault).keeps_them_down;
+        planner.in_force.blocked |= self.fault == PodFault::Vanish;
+        planner.in_force.pods_down |= effects(pod_targets, self.fault).keeps_them_down;
         Ok((title, Action::OnPods { pod_targets, fault: self.fault }))
     }
 }

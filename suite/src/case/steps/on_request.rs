@@ -5,7 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::case::order::Order;
+use crate::case::in_force::InForce;
 use crate::case::plan::{Plan, Planner};
 use crate::case::{Action, Effects};
 use crate::input::Error;
@@ -26,7 +26,7 @@ pub struct OnRequest {
     /// The object's name, in which `*` is any text. Default: any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
-    /// The fault strikes this one of the requests that count, from 1.
+    /// Which of the matching requests gets the fault, counted from 1.
     #[serde(default = "first")]
     pub nth: std::num::NonZeroU32,
     /// If no such request comes, the case goes on, and is not inconclusive.
@@ -92,30 +92,31 @@ pub(super) fn sweep_effects() -> Effects {
 }
 
 impl OnRequest {
-    pub(super) fn plan(&self, Planner { order, .. }: &mut Planner<'_>) -> Plan {
-        refuse_in_sweep(order);
-        order.refuse_if(
-            order.fault_armed,
+    pub(super) fn plan(&self, Planner { in_force, .. }: &mut Planner<'_>) -> Plan {
+        refuse_in_sweep(in_force);
+        in_force.refuse_if(
+            in_force.fault_armed,
             "another fault is still armed",
             "put `settle` or `waitFor: fault` between them",
         );
-        order.fault_armed = true;
-        order.blocked |= self.fault == RequestFault::Stall;
+        in_force.fault_armed = true;
+        in_force.blocked |= self.fault == RequestFault::Stall;
         Ok((self.to_string(), Action::OnRequest(self.clone())))
     }
 }
 
-pub(super) fn plan_sweep(Planner { order, .. }: &mut Planner<'_>, faults: &[RequestFault]) -> Plan {
+pub(super) fn plan_sweep(Planner { in_force, .. }: &mut Planner<'_>, faults: &[RequestFault]) -> Plan {
     if faults.is_empty() || faults.contains(&RequestFault::Stall) {
-        Err(Error::new("this cannot be swept").cure("list some of kill, conflict, error, throttle and no-answer"))?;
+        Err(Error::new("an empty list, or `stall`, cannot be swept")
+            .cure("list some of kill, conflict, error, throttle and no-answer"))?;
     }
-    refuse_in_sweep(order);
-    order.in_sweep = true;
-    Ok(("from now on, learn the operator's requests".into(), Action::Sweep))
+    refuse_in_sweep(in_force);
+    in_force.in_sweep = true;
+    Ok(("from now on, record the operator's requests for the sweep".into(), Action::Sweep))
 }
 
-fn refuse_in_sweep(order: &mut Order) {
-    order.refuse_if(order.in_sweep, "a sweep arms its own faults", "move this step before `sweep`");
+fn refuse_in_sweep(in_force: &mut InForce) {
+    in_force.refuse_if(in_force.in_sweep, "a sweep injects its own request faults", "move this step before `sweep`");
 }
 
 impl Verb {

@@ -49,15 +49,15 @@ impl OnWatch {
         Self { of: of.to_owned(), fault, by: one_second() }
     }
 
-    pub(super) fn plan(&self, Planner { order, .. }: &mut Planner<'_>) -> Plan {
+    pub(super) fn plan(&self, Planner { in_force, .. }: &mut Planner<'_>) -> Plan {
         let title = match self.fault {
             WatchFault::Delay => format!("delay the operator's watch of {} by {}", self.of, self.by),
             WatchFault::Cut => {
-                order.cut_watches.push(self.of.clone());
+                in_force.cut_watches.push(self.of.clone());
                 format!("cut the operator's watch of {}", self.of)
             }
             WatchFault::Expire => {
-                order.cut_watches.retain(|cut| *cut != self.of);
+                in_force.cut_watches.retain(|cut| *cut != self.of);
                 format!("expire the operator's watch of {}", self.of)
             }
         };

@@ -30,21 +30,29 @@ pub(super) fn effects(action: OperatorAction) -> Effects {
 }
 
 impl OperatorAction {
-    pub(super) fn plan(self, Planner { order, .. }: &mut Planner<'_>) -> Plan {
+    pub(super) fn plan(self, Planner { in_force, .. }: &mut Planner<'_>) -> Plan {
         let title = match self {
             Self::Stop => "stop the operator",
             Self::Start => {
-                order.refuse_if(!order.operator_stopped, "the operator runs", "use `operator: restart`");
+                in_force.refuse_if(
+                    !in_force.operator_stopped,
+                    "the operator is already running",
+                    "use `operator: restart`",
+                );
                 "start the operator"
             }
             Self::Restart => "restart the operator",
             Self::RestartStale => {
-                order.refuse_if(!order.edited, "there is no older view", "put an edit or `recreate` before it");
-                order.blocked = true;
-                "restart the operator onto the resource as it was before the last change"
+                in_force.refuse_if(
+                    !in_force.edited,
+                    "there is no older view of the resource to show the operator",
+                    "put an edit or `recreate` before it",
+                );
+                in_force.blocked = true;
+                "restart the operator, and show it the resource as it was before the last change"
             }
         };
-        order.operator_stopped = self == Self::Stop;
+        in_force.operator_stopped = self == Self::Stop;
         Ok((title.into(), Action::Operator(self)))
     }
 }

@@ -9,7 +9,7 @@ use crate::case::{Edit, Need, Patch, Size, Target};
 use crate::input::{Error, Expression};
 use crate::profile::Change;
 
-/// A resize. Give `to` or `by`; the result is rounded onward to a size that the group allows.
+/// A resize. Give `to` or `by`; the result is rounded, away from the old size, to one that the group allows.
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Scale {
@@ -38,13 +38,14 @@ impl Scale {
             let wanted = match (&self.to, &self.by) {
                 (Some(to), None) => planner.number(to, group)?,
                 (None, Some(by)) => planner.number(by, group)? + i64::from(before),
-                _ => Err(Error::new("the new size is unclear").cure("give one of `to` and `by`"))?,
+                _ => Err(Error::new("`scale` needs exactly one of `to` and `by`")
+                    .cure("write `to: SIZE` or `by: DIFFERENCE`"))?,
             };
             let target = planner.resize(group, wanted)?;
             let (field, after) = (&planner.profile.spec.groups[group].size, planner.sizes[group]);
             if after < before {
                 change = Change::ScaleDown;
-                planner.lacks(Need::ScaleDown).map_or(Ok(()), |lack| Err(NoPlan::Skip(lack)))?;
+                planner.skip_reason(Need::ScaleDown).map_or(Ok(()), |lack| Err(NoPlan::Skip(lack)))?;
             }
             moves.push(format!("`{field}` from {before} to {after}"));
             match patches.iter_mut().find(|patch| patch.target == target).and_then(|patch| patch.body.as_array_mut()) {

@@ -52,15 +52,15 @@ pub(super) fn failover_effects() -> Effects {
 }
 
 impl Settle {
-    pub(super) fn plan(&self, Planner { order, .. }: &mut Planner<'_>) -> Plan {
-        let broken = order.template_broken && !order.resource_deleted;
-        order.refuse_if(broken, "a broken template cannot settle", "put `change: revert` before it");
-        order.refuse_if(
-            order.bars_settling(),
-            "nothing can settle under the fault that stands",
+    pub(super) fn plan(&self, Planner { in_force, .. }: &mut Planner<'_>) -> Plan {
+        let broken = in_force.template_broken && !in_force.resource_deleted;
+        in_force.refuse_if(broken, "a broken template cannot settle", "put `change: revert` before it");
+        in_force.refuse_if(
+            in_force.blocks_settling(),
+            "the resource cannot settle while an earlier fault is active",
             "put `heal` before it",
         );
-        order.fault_armed = false;
+        in_force.fault_armed = false;
         Ok(("wait until it has settled".into(), Action::Settle { nudge: self.nudge.unwrap_or(true) }))
     }
 }
@@ -72,16 +72,20 @@ pub(super) fn plan_hold(planner: &Planner<'_>, resyncs: u8) -> Plan {
 
 impl WaitFor {
     pub(super) fn plan(self, planner: &mut Planner<'_>) -> Plan {
-        let order = &mut planner.order;
+        let in_force = &mut planner.in_force;
         let (until, action) = match self {
-            Self::RemovedPodsGone => ("the removed pods are gone, and no longer", Action::WaitForRemovedPods),
+            Self::RemovedPodsGone => ("the removed pods are gone, then go on at once", Action::WaitForRemovedPods),
             Self::NewPod => {
-                order.refuse_if(!order.edited, "nothing has asked for a pod", "put `scale` or `change` before it");
-                ("there is a new pod, and no longer", Action::WaitForNewPods)
+                in_force.refuse_if(
+                    !in_force.edited,
+                    "no earlier step causes a new pod",
+                    "put `scale` or `change` before it",
+                );
+                ("there is a new pod, then go on at once", Action::WaitForNewPods)
             }
             Self::Fault => {
-                order.refuse_if(!order.fault_armed, "no fault is armed", "put `onRequest` before it");
-                order.fault_armed = false;
+                in_force.refuse_if(!in_force.fault_armed, "no fault is armed", "put `onRequest` before it");
+                in_force.fault_armed = false;
                 ("the fault has fired", Action::WaitForFault)
             }
             Self::VolumesGrown => ("every volume has grown", Action::WaitForVolumes),

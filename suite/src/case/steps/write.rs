@@ -15,14 +15,14 @@ pub(super) fn background_effects() -> Effects {
 
 pub(super) fn plan(planner: &Planner<'_>, count: u16) -> Plan {
     let keys = (1..=count).map(|key| format!("s{}k{key}", planner.step_number()));
-    Ok(match planner.lacks(Need::Data) {
+    Ok(match planner.skip_reason(Need::Data) {
         Some(_) => (NO_PROBE.into(), Action::Write { keys: vec![] }),
         None => (format!("write {count} keys"), Action::Write { keys: keys.collect() }),
     })
 }
 
 pub(super) fn plan_background(planner: &Planner<'_>) -> Plan {
-    Ok(match planner.lacks(Need::Data) {
+    Ok(match planner.skip_reason(Need::Data) {
         Some(_) => (NO_PROBE.into(), Action::Omitted),
         None => ("from now on, keep writing keys".into(), Action::KeepWriting),
     })

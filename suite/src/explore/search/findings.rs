@@ -137,7 +137,7 @@ impl Search<'_> {
         }
         others.into_iter().for_each(|also| self.run.reports().amend(&new, also));
         self.run.withdraw(old);
-        self.run.terminal.note(&format!("{new} takes the place of {old}, which fails only now and then"));
+        self.run.terminal.note(&format!("{new} takes the place of {old}, which fails only sometimes"));
         new
     }
 

@@ -5,7 +5,7 @@ use super::{Effects, Lifecycle};
 use crate::input::Error;
 
 #[derive(Clone, Default)]
-pub struct Order {
+pub struct InForce {
     pub resource_deleted: bool,
     pub operator_stopped: bool,
     /// A fault stands under which nothing can settle.
@@ -24,14 +24,14 @@ pub struct Order {
     mistake: Option<Error>,
 }
 
-impl Order {
+impl InForce {
     /// The next of the steps with which every case ends, unless it has taken them.
     pub fn implied(&self) -> Option<Step> {
-        let next = if self.bars_settling() { Step::HEAL } else { Step::SETTLE };
+        let next = if self.blocks_settling() { Step::HEAL } else { Step::SETTLE };
         (!self.settled).then_some(next)
     }
 
-    pub fn bars_settling(&self) -> bool {
+    pub fn blocks_settling(&self) -> bool {
         self.blocked || !self.cut_watches.is_empty() || (self.pods_down && !self.resource_deleted)
     }
 
