@@ -11,7 +11,7 @@ fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=manifests/reference");
 
     let mut digest = DefaultHasher::new();
-    for folder in ["suite/src/cluster", "suite/src/process"] {
+    for folder in ["suite/src/cluster", "suite/src/node", "suite/src/process"] {
         println!("cargo::rerun-if-changed={folder}");
         hash(Path::new(folder), &mut digest)?;
     }

@@ -16,6 +16,7 @@ mod init;
 mod input;
 #[cfg(test)]
 mod manual;
+mod node;
 mod operator;
 mod pki;
 mod probe;
@@ -25,14 +26,25 @@ mod profile;
 mod programs;
 mod proxy;
 mod report;
+#[cfg(target_os = "linux")]
+mod roles;
 mod run;
 mod runner;
 mod suite;
 mod sweep;
 
 pub use checks::Verdict;
-#[doc(hidden)]
-pub use cli::main;
+
 pub use suite::{Outcome, Suite};
+
+/// The `shakedown` command.
+#[doc(hidden)]
+pub fn main() -> std::process::ExitCode {
+    #[cfg(target_os = "linux")]
+    if let Some(role) = process::Role::from_arguments() {
+        roles::run(role);
+    }
+    cli::main()
+}
 
 include!(concat!(env!("OUT_DIR"), "/catalogue.rs"));

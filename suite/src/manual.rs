@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use crate::case::{Case, Planned, catalogue, plan};
-use crate::cluster::NodePlan;
 use crate::input::{self, Document, Error, Source, Vars};
+use crate::profile::NodePlan;
 use crate::profile::{LoadedProfile, Profile, Promises};
 
 fn project(path: &str) -> PathBuf {

@@ -210,8 +210,8 @@ fn cause(state: &State, group: usize) -> (String, Vec<usize>) {
 #[cfg(test)]
 mod tests {
     use crate::case::{Action, Edit, TemplateEdit};
-    use crate::cluster::NodePlan;
     use crate::profile::Change;
+    use crate::profile::NodePlan;
     use serde_json::json;
 
     use super::super::story::Story;

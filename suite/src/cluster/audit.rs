@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
 use kube::api::DeleteParams;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, BufReader};
@@ -16,9 +17,10 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::error::{self, Error};
 use super::execs::Execs;
-use super::wait::{Look, until};
-use super::{Error, Write, error};
+use super::wait::{Attempt, until};
+use super::write::Write;
 use crate::process::Child;
 
 /// The policy that the API server needs for this module to work.
@@ -29,7 +31,7 @@ pub const USER: &str = "shakedown";
 const KIND_USER: &str = "kubernetes-admin";
 
 const MARK: &str = "shakedown-audit-mark-";
-const MARK_PATIENCE: Duration = Duration::from_secs(30);
+const MARK_TIMEOUT: Duration = Duration::from_secs(30);
 /// A mark is repeated, because the reader of a node's log may not have opened it yet.
 const MARK_INTERVAL: Duration = Duration::from_millis(200);
 const FILE_PAUSE: Duration = Duration::from_millis(10);
@@ -136,18 +138,6 @@ struct Routes {
 }
 
 impl Routes {
-    fn listeners(&self) -> MutexGuard<'_, HashMap<String, Vec<UnboundedSender<Deletion>>>> {
-        self.listeners.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn writers(&self) -> MutexGuard<'_, Vec<(String, UnboundedSender<Write>)>> {
-        self.writers.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn execs(&self) -> MutexGuard<'_, Execs> {
-        self.execs.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn route(&self, line: &[u8]) {
         let Ok(event) = serde_json::from_slice::<Value>(line) else { return };
         let [namespace, name] = ["namespace", "name"].map(|key| event["objectRef"][key].as_str().unwrap_or_default());
@@ -159,9 +149,9 @@ impl Routes {
                 .map(|it| it.as_str().unwrap_or_default());
         let by_operator = Actor::of(user, agent) == Actor::Other;
         if by_operator && event["objectRef"]["subresource"] == "exec" {
-            self.execs().note(&event);
+            self.execs.lock().note(&event);
         }
-        if let Some(listeners) = self.listeners().get_mut(namespace) {
+        if let Some(listeners) = self.listeners.lock().get_mut(namespace) {
             for deletion in deletions(&event) {
                 listeners.retain(|listener| listener.send(deletion.clone()).is_ok());
             }
@@ -173,7 +163,7 @@ impl Routes {
                 Some(namespace) => namespace == case,
                 None => name.contains(case) || user.contains(case),
             };
-            self.writers().retain(|(case, listener)| !concerns(case) || listener.send(write.clone()).is_ok());
+            self.writers.lock().retain(|(case, listener)| !concerns(case) || listener.send(write.clone()).is_ok());
         }
     }
 
@@ -222,7 +212,7 @@ impl Audit {
         let reader = tokio::spawn(async move {
             let end = shared.follow(source).await;
             tracing::debug!(?end, "the audit log ended");
-            shared.listeners().clear();
+            shared.listeners.lock().clear();
         });
         Self { routes, marks: 1.into(), reader: AbortOnDropHandle::new(reader) }
     }
@@ -230,21 +220,21 @@ impl Audit {
     pub fn listen(&self, namespace: &str) -> UnboundedReceiver<Deletion> {
         let (sender, receiver) = unbounded_channel();
         if !self.reader.is_finished() {
-            self.routes.listeners().entry(namespace.to_owned()).or_default().push(sender);
+            self.routes.listeners.lock().entry(namespace.to_owned()).or_default().push(sender);
         }
         receiver
     }
 
     pub fn writes(&self, namespace: &str) -> UnboundedReceiver<Write> {
         let (sender, receiver) = unbounded_channel();
-        let mut writers = self.routes.writers();
+        let mut writers = self.routes.writers.lock();
         writers.retain(|(_, listener)| !listener.is_closed());
         writers.push((namespace.to_owned(), sender));
         receiver
     }
 
     pub fn longest_exec(&self, namespace: &str) -> Duration {
-        self.routes.execs().longest(namespace)
+        self.routes.execs.lock().longest(namespace)
     }
 
     /// Returns once everything logged so far has been handed out. The mark is a dry run on a pod that does not exist.
@@ -252,7 +242,7 @@ impl Audit {
         let number = self.marks.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
         let (pods, name) =
             (Api::<Pod>::namespaced(client.clone(), "default"), format!("{}{number}", self.routes.prefix));
-        until("the audit log", MARK_PATIENCE, || async {
+        until("the audit log", MARK_TIMEOUT, || async {
             if self.reader.is_finished() {
                 return Err(Error::unusable(
                     "the audit log can no longer be read",
@@ -260,11 +250,11 @@ impl Audit {
                 ));
             }
             if let Err(cause) = pods.delete_opt(&name, &DeleteParams::default().dry_run()).await {
-                return Ok(Look::Waiting(error::explain(&cause)));
+                return Ok(Attempt::Waiting(error::explain(&cause)));
             }
             let mut mark = self.routes.mark.subscribe();
             let seen = tokio::time::timeout(MARK_INTERVAL, mark.wait_for(|&mark| mark >= number)).await.is_ok();
-            Ok(if seen { Look::Done(()) } else { Look::Waiting("our request does not appear in it".to_owned()) })
+            Ok(if seen { Attempt::Done(()) } else { Attempt::Waiting("our request does not appear in it".to_owned()) })
         })
         .await
     }
@@ -320,7 +310,7 @@ mod tests {
     fn a_case_hears_the_operator_s_writes_in_its_namespace_and_in_its_name() {
         let (routes, (sender, mut receiver)) =
             (Routes { prefix: MARK.into(), ..Routes::default() }, unbounded_channel());
-        routes.writers().push(("case-1".into(), sender));
+        routes.writers.lock().push(("case-1".into(), sender));
         for (user, place, name) in [
             ("operator", "namespaces/case-1/roles", "own"),
             ("operator", "namespaces/case-2/roles", "another's"),
@@ -362,7 +352,7 @@ mod tests {
         fn fuzz_a_damaged_line_does_not_cost_the_next(damage in damage()) {
             let routes = Routes { prefix: MARK.to_owned(), ..Routes::default() };
             let (sender, mut receiver) = unbounded_channel();
-            routes.listeners().insert("n".to_owned(), vec![sender]);
+            routes.listeners.lock().insert("n".to_owned(), vec![sender]);
             let line = event(json!({"responseObject": {"metadata": {"uid": "1"}}})).to_string();
             routes.route(&damage.bytes(line));
             routes.route(event(json!({"objectRef": {"name": "next"}})).to_string().as_bytes());

@@ -7,10 +7,11 @@ use http::header::{HeaderValue, USER_AGENT};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 
-use super::{Error, error};
+use super::error::{self, Error};
 use crate::input;
+use crate::problem::Problem;
 
-const ANSWER_PATIENCE: Duration = Duration::from_secs(20);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(20);
 /// This many checks in a row must fail before the control plane counts as lost.
 const MISSES: u32 = 10;
 const CHECK_PAUSE: Duration = Duration::from_secs(1);
@@ -67,10 +68,10 @@ impl Connection {
     }
 }
 
-async fn version(client: &Client) -> Result<String, String> {
-    match tokio::time::timeout(ANSWER_PATIENCE, client.apiserver_version()).await {
-        Ok(answer) => answer.map(|info| info.git_version).map_err(|cause| error::explain(&cause)),
-        Err(_) => Err(format!("nothing came for {} s", ANSWER_PATIENCE.as_secs())),
+async fn version(client: &Client) -> Result<String, Problem> {
+    match tokio::time::timeout(ANSWER_TIMEOUT, client.apiserver_version()).await {
+        Ok(answer) => answer.map(|info| info.git_version).map_err(|cause| Problem::new(error::explain(&cause))),
+        Err(_) => Err(Problem::new(format!("timed out after {} s", ANSWER_TIMEOUT.as_secs()))),
     }
 }
 

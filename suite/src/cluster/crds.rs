@@ -12,18 +12,19 @@ use kube::api::{DeleteParams, DynamicObject, ListParams, ObjectMeta, Patch, Patc
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
+use super::crd_gaps;
+use super::error::{self, Error};
 use super::objects::{Objects, RUN_LABEL, Reference, rejection, run_of};
-use super::wait::{Look, until};
-use super::{Error, crd_gaps, error};
+use super::wait::{Attempt, until};
 
 const USER_LABEL: &str = "shakedown/used-by-";
 const DIGEST_ANNOTATION: &str = "shakedown/digest";
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 /// How long the garbage collector gets for one canary. Its own retries back off, so a fresh one answers sooner.
 const CANARY_LIFE: Duration = Duration::from_millis(400);
 
 /// The namespace that exists for as long as a run does.
-pub fn home(run: &str) -> String {
+pub fn run_namespace(run: &str) -> String {
     format!("shakedown-{run}")
 }
 
@@ -46,36 +47,36 @@ impl Objects {
 
     async fn install_crd(&self, crd: &Value) -> Result<(), Error> {
         let target = self.locate(crd, "").await?;
-        until(format!("{target} to be installed"), PATIENCE, || self.join(crd, &target)).await?;
-        until(format!("{target} to be served"), PATIENCE, || async {
+        until(format!("{target} to be installed"), TIMEOUT, || self.join(crd, &target)).await?;
+        until(format!("{target} to be served"), TIMEOUT, || async {
             let live = self.live(&target.name).await?.unwrap_or_default();
             let mut conditions = live["status"]["conditions"].as_array().into_iter().flatten();
             if let Some(refused) = conditions.find(|c| c["type"] == "NamesAccepted" && c["status"] == "False") {
-                let reason = refused["message"].as_str().unwrap_or_default().to_owned();
-                return Err(Error::Rejected { object: target.to_string(), reason, cure: "correct its names" });
+                let reason = refused["message"].as_str().unwrap_or_default();
+                return Err(Error::rejected(&target, reason, "correct its names"));
             }
             let (api_version, kind) = stored_kind(&live);
             let served = !kind.is_empty() && self.discover(&api_version, kind).await?.is_some();
-            Ok(if served { Look::Done(()) } else { Look::Waiting("discovery does not list it".to_owned()) })
+            Ok(if served { Attempt::Done(()) } else { Attempt::Waiting("discovery does not list it".to_owned()) })
         })
         .await
     }
 
-    async fn join(&self, crd: &Value, target: &Reference) -> Result<Look<()>, Error> {
+    async fn join(&self, crd: &Value, target: &Reference) -> Result<Attempt<()>, Error> {
         let digest = hex::encode(Sha256::digest(crd["spec"].to_string()));
         let user = format!("{USER_LABEL}{}", self.run);
         let mut marks = json!({"labels": {user: "true"}, "annotations": {DIGEST_ANNOTATION: digest}});
         let api = target.api(&self.client);
         let outcome = match target.current(&self.client).await? {
             Some(found) if found.deletion_timestamp.is_some() => {
-                return Ok(Look::Waiting("an earlier one is still being deleted".to_owned()));
+                return Ok(Attempt::Waiting("an earlier one is still being deleted".to_owned()));
             }
             Some(found) if run_of(&found).is_none() => {
                 let Some(live) = self.live(&target.name).await? else {
-                    return Ok(Look::Waiting("it has just been deleted".to_owned()));
+                    return Ok(Attempt::Waiting("it has just been deleted".to_owned()));
                 };
                 return match crd_gaps::first(crd, &live) {
-                    None => Ok(Look::Done(())),
+                    None => Ok(Attempt::Done(())),
                     Some(gap) => Err(Error::unusable(
                         format!("the cluster already has {target}, but without {gap}, which the profile's has"),
                         "upgrade the cluster's CRD, or test the version of the operator that it belongs to, or use another cluster",
@@ -84,10 +85,10 @@ impl Objects {
             }
             Some(found) => {
                 let same = found.annotations.as_ref().and_then(|all| all.get(DIGEST_ANNOTATION)) == Some(&digest);
-                if !same && let Some(run) = self.other_user(&found).await? {
+                if !same && let Some(run) = self.other_run(&found).await? {
                     return Err(Error::unusable(
                         format!("another run of Shakedown uses a different version of {target}"),
-                        format!("wait for that run; if it is over, delete the namespace {}", home(&run)),
+                        format!("wait for that run; if it is over, delete the namespace {}", run_namespace(&run)),
                     ));
                 }
                 marks["resourceVersion"] = json!(found.resource_version);
@@ -106,8 +107,10 @@ impl Objects {
             }
         };
         match outcome {
-            Ok(_) => Ok(Look::Done(())),
-            Err(cause) if matches!(error::code(&cause), Some(404 | 409)) => Ok(Look::Waiting(error::explain(&cause))),
+            Ok(_) => Ok(Attempt::Done(())),
+            Err(cause) if matches!(error::code(&cause), Some(404 | 409)) => {
+                Ok(Attempt::Waiting(error::explain(&cause)))
+            }
             Err(cause) => Err(rejection(target, cause)),
         }
     }
@@ -119,7 +122,7 @@ impl Objects {
         for (index, crd) in crds.iter().enumerate() {
             let live = self.live(crd["metadata"]["name"].as_str().unwrap_or_default()).await?.unwrap_or_default();
             let (api_version, kind) = stored_kind(&live);
-            let (name, uid) = (home(&self.run), format!("{}-{index}", self.run));
+            let (name, uid) = (run_namespace(&self.run), format!("{}-{index}", self.run));
             owners.push(json!({"apiVersion": api_version, "kind": kind, "name": name, "uid": uid}));
         }
         if owners.is_empty() {
@@ -127,15 +130,17 @@ impl Objects {
         }
         let metadata = json!({"generateName": "canary-", "labels": {RUN_LABEL: self.run}, "ownerReferences": owners});
         let canary: ConfigMap = serde_json::from_value(json!({"metadata": metadata})).expect("this is a ConfigMap");
-        let api = Api::<ConfigMap>::namespaced(self.client.clone(), &home(&self.run));
-        until("the garbage collector to learn of the CRDs", PATIENCE, || async {
+        let api = Api::<ConfigMap>::namespaced(self.client.clone(), &run_namespace(&self.run));
+        until("the garbage collector to learn of the CRDs", TIMEOUT, || async {
             let created =
                 api.create(&PostParams::default(), &canary).await.map_err(Error::api("create a ConfigMap"))?;
             let name = created.metadata.name.unwrap_or_default();
             tokio::time::sleep(CANARY_LIFE).await;
             let alive =
                 api.delete_opt(&name, &DeleteParams::default()).await.map_err(Error::api("delete a ConfigMap"))?;
-            Ok(alive.map_or(Look::Done(()), |_| Look::Waiting("it leaves an object whose owners are gone".to_owned())))
+            Ok(alive.map_or(Attempt::Done(()), |_| {
+                Attempt::Waiting("it leaves an object whose owners are gone".to_owned())
+            }))
         })
         .await
     }
@@ -144,20 +149,20 @@ impl Objects {
     pub(super) async fn leave_crds(&self, crds: &[Value]) -> Result<(), Error> {
         let mut outcome = Ok(());
         for name in crds.iter().filter_map(|crd| crd["metadata"]["name"].as_str()) {
-            outcome = outcome.and(until(format!("the CRD {name} to be released"), PATIENCE, || self.leave(name)).await);
+            outcome = outcome.and(until(format!("the CRD {name} to be released"), TIMEOUT, || self.leave(name)).await);
         }
         outcome
     }
 
-    async fn leave(&self, name: &str) -> Result<Look<()>, Error> {
-        let Some(live) = self.live(name).await? else { return Ok(Look::Done(())) };
+    async fn leave(&self, name: &str) -> Result<Attempt<()>, Error> {
+        let Some(live) = self.live(name).await? else { return Ok(Attempt::Done(())) };
         let metadata: ObjectMeta = serde_json::from_value(live["metadata"].clone()).unwrap_or_default();
         let label = format!("{USER_LABEL}{}", self.run);
         if live["metadata"]["labels"][&label].is_null() {
-            return Ok(Look::Done(()));
+            return Ok(Attempt::Done(()));
         }
         let api = Api::<CustomResourceDefinition>::all(self.client.clone());
-        let outcome = if self.other_user(&metadata).await?.is_some() || self.foreign_instance(name).await?.is_some() {
+        let outcome = if self.other_run(&metadata).await?.is_some() || self.foreign_instance(name).await?.is_some() {
             let patch = json!({"metadata": {"resourceVersion": metadata.resource_version, "labels": {label: null}}});
             api.patch_metadata(name, &PatchParams::default(), &Patch::Merge(patch)).await.map(drop)
         } else {
@@ -165,8 +170,10 @@ impl Objects {
             api.delete(name, &DeleteParams::default().preconditions(seen)).await.map(drop)
         };
         match outcome {
-            Err(cause) if matches!(error::code(&cause), Some(404 | 409)) => Ok(Look::Waiting(error::explain(&cause))),
-            other => other.map(Look::Done).map_err(Error::api(format!("release the CRD {name}"))),
+            Err(cause) if matches!(error::code(&cause), Some(404 | 409)) => {
+                Ok(Attempt::Waiting(error::explain(&cause)))
+            }
+            other => other.map(Attempt::Done).map_err(Error::api(format!("release the CRD {name}"))),
         }
     }
 
@@ -189,11 +196,11 @@ impl Objects {
     }
 
     /// Another run that has marked the CRD and whose home still stands.
-    async fn other_user(&self, crd: &ObjectMeta) -> Result<Option<String>, Error> {
+    async fn other_run(&self, crd: &ObjectMeta) -> Result<Option<String>, Error> {
         let labels = crd.labels.clone().unwrap_or_default();
         for run in labels.keys().filter_map(|label| label.strip_prefix(USER_LABEL)) {
-            let home = Api::<Namespace>::all(self.client.clone()).get_metadata_opt(&home(run)).await;
-            if run != self.run && home.map_err(Error::api("read a namespace"))?.is_some() {
+            let run_namespace = Api::<Namespace>::all(self.client.clone()).get_metadata_opt(&run_namespace(run)).await;
+            if run != self.run && run_namespace.map_err(Error::api("read a namespace"))?.is_some() {
                 return Ok(Some(run.to_owned()));
             }
         }

@@ -1,18 +1,17 @@
-//! Why a cluster could not be had, or did not do as it was told.
+//! Why a cluster could not be started or used.
 
 use std::error::Error as _;
 use std::fmt;
 
+use crate::problem::Problem;
 use crate::process;
 
 /// Each message holds its cause, so none has a `source`.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// Something that the user can put right.
-    #[error("{problem}\n  cure: {cure}")]
-    Unusable { problem: String, cure: String },
-    #[error("the API server rejected {object}: {reason}\n  cure: {cure}")]
-    Rejected { object: String, reason: String, cure: &'static str },
+    #[error(transparent)]
+    Unusable(#[from] Problem),
     #[error("could not {action}: {}", explain(cause))]
     Api { action: String, cause: Box<kube::Error> },
     #[error("gave up after {seconds} s waiting for {what}: {last}")]
@@ -24,12 +23,16 @@ pub enum Error {
     #[error(transparent)]
     Process(#[from] process::Error),
     #[error(transparent)]
-    Local(#[from] super::local::Error),
+    Local(#[from] super::local::error::Error),
 }
 
 impl Error {
     pub fn unusable(problem: impl fmt::Display, cure: impl fmt::Display) -> Self {
-        Self::Unusable { problem: problem.to_string(), cure: cure.to_string() }
+        Problem::new(problem).cure(cure).into()
+    }
+
+    pub(super) fn rejected(object: impl fmt::Display, reason: &str, cure: &str) -> Self {
+        Self::unusable(format!("the API server rejected {object}: {reason}"), cure)
     }
 
     /// For `map_err`: a request made in order to do `action` failed.

@@ -4,8 +4,10 @@ use std::path::PathBuf;
 
 use kube::config::Kubeconfig;
 
+use super::connection;
+use super::error::Error;
 use super::kind::KindCluster;
-use super::{Error, Request, connection};
+use super::request::Request;
 use crate::input;
 use crate::process::Scratch;
 

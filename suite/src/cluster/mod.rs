@@ -13,7 +13,7 @@ mod namespace;
 mod objects;
 mod removal;
 mod request;
-mod tenancy;
+mod shared;
 pub mod wait;
 mod write;
 
@@ -29,6 +29,7 @@ use serde_json::Value;
 use tokio::process::Command;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
+use crate::profile::NodePlan;
 pub use audit::{Actor, Deletion};
 use audit::{Audit, Source};
 use connection::Connection;
@@ -37,11 +38,11 @@ use existing::Existing;
 use kind::KindCluster;
 pub use kind::docker;
 use local::Local;
-pub use local::NodePlan;
+
 pub use namespace::random_id;
 pub use objects::{Objects, RUN_LABEL, Reference, patch};
 pub use request::{ClusterInfo, Kind, Request};
-use tenancy::Tenancy;
+use shared::SharedCluster;
 pub use write::Write;
 
 const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
@@ -62,14 +63,14 @@ pub struct Cluster {
     context: String,
     audit: Option<Audit>,
     /// Present if the cluster outlives the run. It needs the host's kubeconfig, so it is dropped first.
-    tenancy: Option<Tenancy>,
+    shared: Option<SharedCluster>,
     host: Host,
 }
 
 impl Cluster {
     /// Returns once pods can run and the CRDs are served. Dropping the future leaves nothing behind.
     pub async fn start(request: &Request, progress: &MultiProgress) -> Result<Self, Error> {
-        request.check().map_err(|problem| Error::unusable(problem, "correct the settings"))?;
+        request.check().map_err(|problem| problem.cure("correct the settings"))?;
         let run = random_id();
         let spinner = (request.kind != Kind::Local).then(|| {
             let spinner = progress.add(ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear));
@@ -92,7 +93,7 @@ impl Cluster {
         let cluster = Self::connect(host, request, &run).await?;
         if request.kind != Kind::Local {
             say("Installing CRDs");
-            cluster.objects.create_namespace(&crds::home(&run)).await?;
+            cluster.objects.create_namespace(&crds::run_namespace(&run)).await?;
             cluster.objects.install_crds(&request.crds).await?;
             if let Host::Kind(kind) = &cluster.host {
                 if kind.created() && !request.crds.is_empty() {
@@ -128,7 +129,8 @@ impl Cluster {
             _ => request.context.clone().unwrap_or_default(),
         };
         let audit = log.map(|log| Audit::follow(log, run));
-        let tenancy = (!throwaway).then(|| Tenancy::new(objects.clone(), connection.config.clone(), &request.crds));
+        let shared =
+            (!throwaway).then(|| SharedCluster::new(objects.clone(), connection.config.clone(), &request.crds));
         Ok(Self {
             connection,
             objects,
@@ -137,7 +139,7 @@ impl Cluster {
             keep: request.keep,
             context,
             audit,
-            tenancy,
+            shared,
             host,
         })
     }
@@ -199,7 +201,7 @@ impl Cluster {
 
     /// Whether the whole cluster goes with the run. If not, it may hold other people's objects.
     pub fn throwaway(&self) -> bool {
-        self.tenancy.is_none()
+        self.shared.is_none()
     }
 
     /// The local cluster, if this is one.
@@ -241,7 +243,7 @@ impl Cluster {
 
     /// Deletes what [`Cluster::apply`] made. If it does not go, the error says which finalizer holds what.
     pub async fn delete_and_wait(&self, objects: &[Reference]) -> Result<(), Error> {
-        self.objects.delete_and_wait(objects, removal::PATIENCE).await
+        self.objects.delete_and_wait(objects, removal::TIMEOUT).await
     }
 
     /// Deletes a namespace of ours and frees its pods. It waits only if the cluster outlives the run.
@@ -282,11 +284,11 @@ impl Cluster {
 
     /// Removes what we made. With `keep` it leaves it, and returns how to reach and how to remove it.
     pub async fn stop(&self) -> Result<Option<String>, Error> {
-        match (&self.host, &self.tenancy) {
-            (_, Some(tenancy)) if self.keep => {
-                Ok(Some(format!("context: {}\nremove with: {}", self.context, tenancy.keep(&self.context))))
+        match (&self.host, &self.shared) {
+            (_, Some(shared)) if self.keep => {
+                Ok(Some(format!("context: {}\nremove with: {}", self.context, shared.keep(&self.context))))
             }
-            (_, Some(tenancy)) => tenancy.end().await.map(|()| None),
+            (_, Some(shared)) => shared.end().await.map(|()| None),
             (Host::Kind(kind), None) if self.keep => {
                 Ok(Some(format!("kubeconfig: {}\nremove with: {}", self.kubeconfig().display(), kind.keep())))
             }

@@ -7,13 +7,14 @@ use kube::Api;
 use kube::api::{DeleteParams, ListParams};
 use serde_json::json;
 
+use super::error::Error;
 use super::objects::Objects;
-use super::wait::{Look, until};
-use super::{Error, removal};
+use super::removal;
+use super::wait::{Attempt, until};
 
 /// Operators build host names from the namespace, and those have limits.
 const LONGEST_HINT: usize = 24;
-const ACCOUNT_PATIENCE: Duration = Duration::from_secs(120);
+const ACCOUNT_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Six random characters that fit in any name. They have no vowels, so they spell nothing.
 pub fn random_id() -> String {
@@ -33,9 +34,12 @@ impl Objects {
     pub(super) async fn create_namespace(&self, name: &str) -> Result<(), Error> {
         self.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}), name).await?;
         let accounts = Api::<ServiceAccount>::namespaced(self.client.clone(), name);
-        until(format!("the default ServiceAccount of {name}"), ACCOUNT_PATIENCE, || async {
+        until(format!("the default ServiceAccount of {name}"), ACCOUNT_TIMEOUT, || async {
             let found = accounts.get_metadata_opt("default").await.map_err(Error::api("read a ServiceAccount"))?;
-            Ok(found.map_or_else(|| Look::Waiting("is the controller manager running?".to_owned()), |_| Look::Done(())))
+            Ok(found.map_or_else(
+                || Attempt::Waiting("is the controller manager running?".to_owned()),
+                |_| Attempt::Done(()),
+            ))
         })
         .await
     }
@@ -51,7 +55,7 @@ impl Objects {
         let pods = Api::<Pod>::namespaced(self.client.clone(), name);
         let deleted = pods.delete_collection(&DeleteParams::default().grace_period(1), &ListParams::default()).await;
         deleted.map_err(Error::api(format!("delete the pods of {name}")))?;
-        if self.throwaway { Ok(()) } else { self.delete_and_wait(&ours, removal::PATIENCE).await }
+        if self.throwaway { Ok(()) } else { self.delete_and_wait(&ours, removal::TIMEOUT).await }
     }
 }
 

@@ -2,22 +2,23 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ObjectMeta, Patch, PatchParams};
 use kube::discovery::{Scope, pinned_kind};
 use kube::{Api, Client};
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
 
-use super::wait::{Look, until};
-use super::{Error, error};
+use super::error::{self, Error};
+use super::wait::{Attempt, until};
+use crate::problem::Problem;
 
 /// The label on everything that we apply. Its value is the run's id.
 pub const RUN_LABEL: &str = "shakedown/run";
 
 /// How long an earlier object of the same name may take to go.
-const VACANCY_PATIENCE: Duration = Duration::from_secs(120);
+const PREDECESSOR_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// One object in a cluster.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -49,9 +50,9 @@ impl Reference {
 }
 
 /// Sends a list as a JSON patch, and all else as a merge patch. The outer error is ours; the inner one is the API server's.
-pub async fn patch(api: &Api<DynamicObject>, name: &str, body: &Value) -> Result<kube::Result<()>, String> {
+pub async fn patch(api: &Api<DynamicObject>, name: &str, body: &Value) -> Result<kube::Result<()>, Problem> {
     let patch = match body {
-        Value::Array(_) => Patch::Json(serde_json::from_value(body.clone()).map_err(|error| error.to_string())?),
+        Value::Array(_) => Patch::Json(serde_json::from_value(body.clone()).map_err(Problem::new)?),
         _ => Patch::Merge(body),
     };
     // Otherwise a misspelt field would be dropped, and the operator blamed for ignoring it.
@@ -84,7 +85,7 @@ impl Objects {
     }
 
     pub(super) fn made(&self) -> MutexGuard<'_, Vec<Reference>> {
-        self.made.lock().unwrap_or_else(PoisonError::into_inner)
+        self.made.lock()
     }
 
     /// The run's id, which is the value of [`RUN_LABEL`].
@@ -100,7 +101,7 @@ impl Objects {
     pub async fn discover(&self, api_version: &str, kind: &str) -> Result<Option<(ApiResource, Scope)>, Error> {
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
         let key = GroupVersionKind::gvk(group, version, kind);
-        let kinds = || self.kinds.lock().unwrap_or_else(PoisonError::into_inner);
+        let kinds = || self.kinds.lock();
         if let Some(known) = kinds().get(&key) {
             return Ok(Some(known.clone()));
         }
@@ -138,12 +139,12 @@ impl Objects {
     /// If the API server rejects it, or if in a shared cluster something that is not ours has its name.
     pub async fn apply(&self, object: &Value, namespace: &str) -> Result<Reference, Error> {
         let mut target = self.locate(object, namespace).await?;
-        let before = until(format!("the earlier {target} to go"), VACANCY_PATIENCE, || async {
+        let before = until(format!("the earlier {target} to go"), PREDECESSOR_TIMEOUT, || async {
             Ok::<_, Error>(match target.current(&self.client).await? {
                 Some(found) if found.deletion_timestamp.is_some() && self.may_change(&target, &found) => {
-                    Look::Waiting(format!("its finalizers are {:?}", found.finalizers.unwrap_or_default()))
+                    Attempt::Waiting(format!("its finalizers are {:?}", found.finalizers.unwrap_or_default()))
                 }
-                found => Look::Done(found),
+                found => Attempt::Done(found),
             })
         })
         .await?;
@@ -205,5 +206,5 @@ pub(super) fn rejection(target: &Reference, cause: kube::Error) -> Error {
         Some(500) if reason.contains("typed patch object") => "correct the manifest",
         _ => return Error::api(format!("apply {target}"))(cause),
     };
-    Error::Rejected { object: target.to_string(), reason, cure }
+    Error::rejected(target, &reason, cure)
 }

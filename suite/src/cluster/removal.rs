@@ -7,12 +7,12 @@ use kube::api::{DeleteParams, DynamicObject, ListParams, ObjectMeta, Preconditio
 use kube::discovery::{self, Scope, verbs};
 use kube::{Api, Client};
 
+use super::error::{self, Error};
 use super::objects::{Objects, Reference};
-use super::wait::{Look, until};
-use super::{Error, error};
+use super::wait::{Attempt, until};
 
 /// Spans a pod's default grace period, then the removal of its claim and its namespace.
-pub const PATIENCE: Duration = Duration::from_secs(90);
+pub const TIMEOUT: Duration = Duration::from_secs(90);
 
 impl Objects {
     /// Asks for the deletion of those `targets` that we made, the last first. A successor of the same name is safe.
@@ -35,22 +35,22 @@ impl Objects {
     /// # Errors
     ///
     /// [`Error::Held`] names each finalizer that still holds something after `patience`. None is ever removed.
-    pub async fn delete_and_wait(&self, targets: &[Reference], patience: Duration) -> Result<(), Error> {
+    pub async fn delete_and_wait(&self, targets: &[Reference], time_limit: Duration) -> Result<(), Error> {
         self.delete(targets).await?;
-        let waited = until("deletion", patience, || async {
+        let waited = until("deletion", time_limit, || async {
             let gone = self.remaining(targets).await?.is_empty();
-            Ok(if gone { Look::Done(()) } else { Look::Waiting(String::new()) })
+            Ok(if gone { Attempt::Done(()) } else { Attempt::Waiting(String::new()) })
         });
         match waited.await {
             Err(Error::Timeout { .. }) => {}
             other => return other,
         }
-        let mut holds = Vec::new();
+        let mut blockers = Vec::new();
         for (target, metadata) in self.remaining(targets).await? {
-            let inside = if target.is_namespace() { holds_in(&self.client, &target.name).await } else { Vec::new() };
-            holds.extend(if inside.is_empty() { vec![hold(target, &metadata)] } else { inside });
+            let inside = if target.is_namespace() { blockers_in(&self.client, &target.name).await } else { Vec::new() };
+            blockers.extend(if inside.is_empty() { vec![blocker(target, &metadata)] } else { inside });
         }
-        if holds.is_empty() { Ok(()) } else { Err(Error::Held(holds)) }
+        if blockers.is_empty() { Ok(()) } else { Err(Error::Held(blockers)) }
     }
 
     async fn remaining<'a>(&self, targets: &'a [Reference]) -> Result<Vec<(&'a Reference, ObjectMeta)>, Error> {
@@ -68,28 +68,31 @@ impl Objects {
 
     /// Removes what [`Objects::apply`] made. Custom resources go first, while their operator can still finalize them.
     pub async fn remove(&self, targets: &[Reference]) -> Result<(), Error> {
-        self.remove_within(targets.to_vec(), PATIENCE).await
+        self.remove_within(targets.to_vec(), TIMEOUT).await
     }
 
     /// Removes all that is left of ours.
-    pub(super) async fn sweep(&self, patience: Duration) -> Result<(), Error> {
+    pub(super) async fn sweep(&self, time_limit: Duration) -> Result<(), Error> {
         let made = self.made().clone();
-        self.remove_within(made, patience).await
+        self.remove_within(made, time_limit).await
     }
 
-    async fn remove_within(&self, targets: Vec<Reference>, patience: Duration) -> Result<(), Error> {
+    async fn remove_within(&self, targets: Vec<Reference>, time_limit: Duration) -> Result<(), Error> {
         let is_custom = |group: &str| group.contains('.') && !group.ends_with(".k8s.io");
         let (custom, built_in): (Vec<_>, Vec<_>) =
             targets.into_iter().partition(|made| is_custom(&made.resource.group));
-        let first = self.delete_and_wait(&custom, patience).await;
+        let first = self.delete_and_wait(&custom, time_limit).await;
         // What holds a resource holds its namespace too, so a second long wait would tell nothing new.
-        let second =
-            if first.is_ok() { self.delete_and_wait(&built_in, patience).await } else { self.delete(&built_in).await };
+        let second = if first.is_ok() {
+            self.delete_and_wait(&built_in, time_limit).await
+        } else {
+            self.delete(&built_in).await
+        };
         first.and(second)
     }
 }
 
-fn hold(target: &Reference, metadata: &ObjectMeta) -> String {
+fn blocker(target: &Reference, metadata: &ObjectMeta) -> String {
     match metadata.finalizers.as_deref().unwrap_or_default() {
         [] => format!("{target} is still terminating"),
         finalizers => format!("{target} is held by the finalizer {}", finalizers.join(" and ")),
@@ -97,11 +100,11 @@ fn hold(target: &Reference, metadata: &ObjectMeta) -> String {
 }
 
 /// What keeps a namespace from going.
-async fn holds_in(client: &Client, namespace: &str) -> Vec<String> {
+async fn blockers_in(client: &Client, namespace: &str) -> Vec<String> {
     let groups = client.list_api_groups().await.map(|list| list.groups).unwrap_or_default();
     let names = groups.iter().map(|group| group.name.as_str()).chain([""]);
     let groups = join_all(names.map(|name| discovery::group(client, name))).await;
-    let mut holds = Vec::new();
+    let mut blockers = Vec::new();
     for (resource, capabilities) in
         groups.iter().flatten().flat_map(|group| group.recommended_resources()).collect::<Vec<_>>()
     {
@@ -114,9 +117,9 @@ async fn holds_in(client: &Client, namespace: &str) -> Vec<String> {
                 let name = object.metadata.name.clone().unwrap_or_default();
                 let target =
                     Reference { resource: resource.clone(), namespace: Some(namespace.into()), name, uid: None };
-                holds.push(hold(&target, &object.metadata));
+                blockers.push(blocker(&target, &object.metadata));
             }
         }
     }
-    holds
+    blockers
 }

@@ -6,7 +6,11 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{NodePlan, local};
+use crate::problem::Problem;
+use crate::profile::NodePlan;
+
+/// The start of a local cluster's name.
+pub const LOCAL_PREFIX: &str = "shakedown-cluster-";
 
 /// Where cases run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -62,13 +66,13 @@ impl Request {
     }
 
     /// Refuses settings that contradict each other, before anything starts.
-    pub fn check(&self) -> Result<(), String> {
+    pub fn check(&self) -> Result<(), Problem> {
         let (version, image) = (self.kubernetes_version.as_deref(), self.kind_image.as_deref());
         let mistake = match (self.kind, self.context.as_deref()) {
             (_, Some("")) => "--context is empty; name a context",
             (Kind::Local, _) if !cfg!(target_os = "linux") => "a local cluster needs Linux; use --cluster kind",
-            (Kind::Local, Some(name)) if !name.starts_with(local::NAME) || name.contains('/') => {
-                "that --context is no local cluster's name, which --keep prints; add --cluster existing or --cluster kind"
+            (Kind::Local, Some(name)) if !name.starts_with(LOCAL_PREFIX) || name.contains('/') => {
+                "--context is not the name of a kept local cluster; add --cluster existing or --cluster kind"
             }
             (Kind::Existing, None) => "--cluster existing never uses the current context; name one with --context NAME",
             (Kind::Local | Kind::Existing, _) if image.is_some() => "--kind-image is for kind; add --cluster kind",
@@ -79,12 +83,12 @@ impl Request {
                 "--kind-image fixes the version of Kubernetes; drop it or --kubernetes-version"
             }
             (Kind::Local, None) => {
-                return version.map_or(Ok(()), crate::programs::check_version).map_err(|error| error.to_string());
+                return version.map_or(Ok(()), crate::programs::check_version).map_err(Problem::new);
             }
-            (Kind::Kind, None) => return super::kind::node_image(self).map(drop),
+            (Kind::Kind, None) => return node_image(self).map(drop),
             _ => return Ok(()),
         };
-        Err(mistake.to_owned())
+        Err(Problem::new(mistake))
     }
 }
 
@@ -100,6 +104,18 @@ pub struct ClusterInfo {
     pub one_etcd: bool,
     /// The audit log tells who deleted what.
     pub audited: bool,
+}
+
+/// The image that `request` asks for, or none for kind's own default.
+pub fn node_image(request: &Request) -> Result<Option<String>, Problem> {
+    let Some(version) = &request.kubernetes_version else { return Ok(request.kind_image.clone()) };
+    let number = version.strip_prefix('v').unwrap_or(version);
+    let parts: Vec<_> = number.split('.').collect();
+    if parts.len() == 3 && parts.iter().all(|part| part.parse::<u16>().is_ok()) {
+        return Ok(Some(format!("kindest/node:v{number}")));
+    }
+    let example = if parts.len() == 2 { format!("{number}.0") } else { "1.34.0".to_owned() };
+    Err(Problem::new(format!("kind has no image for Kubernetes `{version}`; give a full version, such as {example}")))
 }
 
 #[cfg(test)]
@@ -127,7 +143,7 @@ mod tests {
         let [context, kubernetes_version, kind_image] = [context, version, image].map(|text| text.map(String::from));
         let checked = Request { kind, context, kubernetes_version, kind_image, ..Request::default() }.check();
         match mistake {
-            Some(mistake) => assert!(checked.unwrap_err().contains(mistake)),
+            Some(mistake) => assert!(checked.unwrap_err().message.contains(mistake)),
             None => checked.unwrap(),
         }
     }

@@ -1,4 +1,4 @@
-//! A run's stay in a cluster that outlives it.
+//! Cleaning up in a cluster that outlives the run.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -6,28 +6,29 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use super::error::Error;
 use super::objects::{Objects, RUN_LABEL};
-use super::{Error, removal};
+use super::removal;
 
 /// After Ctrl-C the user is waiting. What has been deleted by then goes without us.
-const HASTY_PATIENCE: Duration = Duration::from_secs(5);
-const HASTY_LIMIT: Duration = Duration::from_secs(20);
+const INTERRUPT_TIMEOUT: Duration = Duration::from_secs(5);
+const INTERRUPT_LIMIT: Duration = Duration::from_secs(20);
 
-/// Removes the run's objects: in [`Tenancy::end`], or else in haste on drop.
-pub struct Tenancy {
+/// Removes the run's objects: in [`SharedCluster::end`], or else in haste on drop.
+pub struct SharedCluster {
     objects: Arc<Objects>,
     config: kube::Config,
     crds: Vec<Value>,
     ended: AtomicBool,
 }
 
-impl Tenancy {
+impl SharedCluster {
     pub fn new(objects: Arc<Objects>, config: kube::Config, crds: &[Value]) -> Self {
         Self { objects, config, crds: crds.to_vec(), ended: false.into() }
     }
 
     pub async fn end(&self) -> Result<(), Error> {
-        let outcome = leave(&self.objects, &self.crds, removal::PATIENCE).await;
+        let outcome = leave(&self.objects, &self.crds, removal::TIMEOUT).await;
         self.ended.store(true, Ordering::Relaxed);
         outcome
     }
@@ -49,26 +50,26 @@ impl Tenancy {
     }
 }
 
-async fn leave(objects: &Objects, crds: &[Value], patience: Duration) -> Result<(), Error> {
-    let swept = objects.sweep(patience).await;
+async fn leave(objects: &Objects, crds: &[Value], time_limit: Duration) -> Result<(), Error> {
+    let swept = objects.sweep(time_limit).await;
     swept.and(objects.leave_crds(crds).await)
 }
 
-impl Drop for Tenancy {
+impl Drop for SharedCluster {
     fn drop(&mut self) {
         if *self.ended.get_mut() {
             return;
         }
         // The caller's runtime may be blocked by this very drop, so the work gets its own, and its own client.
-        let hurry = || {
+        let clean_up = || {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().ok()?;
             runtime.block_on(async {
                 let objects = Objects::new(self.config.clone().try_into().ok()?, &self.objects.run, false);
                 objects.made().clone_from(&self.objects.made());
-                tokio::time::timeout(HASTY_LIMIT, leave(&objects, &self.crds, HASTY_PATIENCE)).await.ok()?.ok()
+                tokio::time::timeout(INTERRUPT_LIMIT, leave(&objects, &self.crds, INTERRUPT_TIMEOUT)).await.ok()?.ok()
             })
         };
-        if !std::thread::scope(|scope| matches!(scope.spawn(hurry).join(), Ok(Some(())))) {
+        if !std::thread::scope(|scope| matches!(scope.spawn(clean_up).join(), Ok(Some(())))) {
             tracing::warn!("objects with the label {RUN_LABEL}={} may still be in the cluster", self.objects.run);
         }
     }

@@ -5,32 +5,32 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::Error;
+use super::error::Error;
 
 /// Looking gets rarer as a wait gets longer, which spares a busy cluster.
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
 /// What one look found.
-pub enum Look<T> {
+pub enum Attempt<T> {
     Done(T),
     /// Why not yet.
     Waiting(String),
 }
 
 /// Looks until `look` is done or fails. After `patience`, the error says what the last look saw.
-pub async fn until<T, E, F>(what: impl fmt::Display, patience: Duration, mut look: impl FnMut() -> F) -> Result<T, E>
+pub async fn until<T, E, F>(what: impl fmt::Display, time_limit: Duration, mut look: impl FnMut() -> F) -> Result<T, E>
 where
     E: From<Error>,
-    F: Future<Output = Result<Look<T>, E>>,
+    F: Future<Output = Result<Attempt<T>, E>>,
 {
-    let deadline = Instant::now() + patience;
+    let deadline = Instant::now() + time_limit;
     let (mut pause, mut last) = (FIRST_PAUSE, "the API server did not answer".to_owned());
     while let Ok(seen) = timeout_at(deadline, look()).await {
         match seen? {
-            Look::Done(found) => return Ok(found),
-            Look::Waiting(why) if why == last => {}
-            Look::Waiting(why) => {
+            Attempt::Done(found) => return Ok(found),
+            Attempt::Waiting(why) if why == last => {}
+            Attempt::Waiting(why) => {
                 tracing::debug!("waiting for {what}: {why}");
                 last = why;
             }
@@ -41,5 +41,5 @@ where
         sleep(pause).await;
         pause = LONGEST_PAUSE.min(pause * 3 / 2);
     }
-    Err(Error::Timeout { what: what.to_string(), seconds: patience.as_secs(), last }.into())
+    Err(Error::Timeout { what: what.to_string(), seconds: time_limit.as_secs(), last }.into())
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::cluster::NodePlan;
+use crate::profile::NodePlan;
 
 /// A version of an object. It is stored as its JSON alone.
 #[derive(Debug)]

@@ -9,11 +9,11 @@ use serde_json::{Value, json};
 use super::draft::{Annotated, Basis, Draft, Group};
 use super::live::{LiveSample, Observation};
 use super::{readiness, selectors};
-use crate::cluster::{Kind, NodePlan};
+use crate::cluster::Kind;
 use crate::history::Object;
 use crate::input;
 use crate::problem::Problem;
-use crate::profile::{LoadedProfile, Timing};
+use crate::profile::{LoadedProfile, NodePlan, Timing};
 use crate::runner::Runner;
 
 /// How long a state that looks final must stand.

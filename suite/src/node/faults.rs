@@ -1,64 +1,111 @@
-//! The faults that stand and the members that were declared, and what they mean for one pod.
+//! The active pod faults and the declared members, and what they mean for one pod.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::pod::Tenant;
-use crate::cluster::local::{Members, PodFault, PodFaultRule, Pods};
+use super::requests::{Members, PodFaultRule, PodMatcher};
+use crate::case::PodFault;
 
-/// Each affliction, and whether it has had an effect.
-type Standing = Vec<(PodFaultRule, AtomicBool)>;
+/// What a fault does to a pod. The code that runs pods asks for these with `PodWorker::has`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Effect {
+    /// Its containers are reported as not ready.
+    NotReady,
+    /// Its main containers are killed, and exit whenever they are started.
+    MainContainersExit,
+    /// Its containers run on for a while before they are asked to stop.
+    SlowStop,
+    /// None of its containers runs, and its status is no longer reported.
+    NodeLost,
+}
+
+fn effects(fault: PodFault) -> &'static [Effect] {
+    match fault {
+        PodFault::Unready => &[Effect::NotReady],
+        PodFault::Crash => &[Effect::MainContainersExit],
+        PodFault::StopSlowly => &[Effect::SlowStop],
+        PodFault::Vanish => &[Effect::MainContainersExit, Effect::NodeLost],
+    }
+}
+
+/// Each active fault, and whether it has fired.
+type ActiveFaults = Vec<(PodFaultRule, AtomicBool)>;
 
 #[derive(Clone, Default)]
 pub struct Faults {
-    standing: Arc<watch::Sender<Standing>>,
+    active: Arc<watch::Sender<ActiveFaults>>,
     members: Arc<Mutex<Vec<Members>>>,
 }
 
 impl Faults {
-    pub fn declare(&self, members: Members) {
-        self.members.lock().expect("no holder panics").push(members);
+    pub fn declare_members(&self, members: Members) {
+        self.members.lock().push(members);
     }
 
-    pub fn add(&self, affliction: PodFaultRule) {
-        self.standing.send_modify(|standing| standing.push((affliction, false.into())));
+    pub fn add(&self, rule: PodFaultRule) {
+        self.active.send_modify(|active| active.push((rule, false.into())));
     }
 
     /// How many of the namespace's faults have had no effect.
-    pub fn idle(&self, namespace: &str) -> usize {
-        self.standing
+    pub fn unfired(&self, namespace: &str) -> usize {
+        self.active
             .borrow()
             .iter()
-            .filter(|(it, struck)| it.namespace == namespace && !struck.load(Ordering::Relaxed))
+            .filter(|(it, fired)| it.namespace == namespace && !fired.load(Ordering::Relaxed))
             .count()
     }
 
-    pub fn cure(&self, namespace: &str) {
-        self.standing.send_modify(|standing| standing.retain(|(it, _)| it.namespace != namespace));
+    pub fn clear_pod_faults(&self, namespace: &str) {
+        self.active.send_modify(|active| active.retain(|(it, _)| it.namespace != namespace));
     }
 
-    pub fn changes(&self) -> watch::Receiver<Standing> {
-        self.standing.subscribe()
+    pub fn changes(&self) -> watch::Receiver<ActiveFaults> {
+        self.active.subscribe()
+    }
+
+    /// Whether a fault has this effect on the pod now. The caller acts on the answer, so the fault counts as fired.
+    pub fn affects(&self, pod: &Pod, effect: Effect) -> bool {
+        let active = self.active.borrow();
+        let ours = active.iter().filter(|(rule, _)| {
+            pod.metadata.namespace.as_ref() == Some(&rule.namespace)
+                && effects(rule.fault).contains(&effect)
+                && matches_pod(&rule.pods, pod)
+        });
+        ours.inspect(|(_, fired)| fired.store(true, Ordering::Relaxed)).count() > 0
+    }
+
+    pub fn is_abandoned(&self, namespace: &str) -> bool {
+        self.active
+            .borrow()
+            .iter()
+            .any(|(rule, _)| rule.namespace == namespace && matches!(rule.pods, PodMatcher::Abandoned))
+    }
+
+    pub fn is_task(&self, pod: &Pod) -> bool {
+        is_task(pod, &self.members.lock())
     }
 }
 
-fn means(pods: &Pods, pod: &Pod) -> bool {
+fn matches_pod(pods: &PodMatcher, pod: &Pod) -> bool {
     match pods {
-        Pods::Named(names) => names.contains(&pod.name_any()),
-        Pods::These(uids) => pod.uid().is_some_and(|uid| uids.contains(&uid)),
-        Pods::Others { names, selectors } => {
+        PodMatcher::Names(names) => names.contains(&pod.name_any()),
+        PodMatcher::Uids(uids) => pod.uid().is_some_and(|uid| uids.contains(&uid)),
+        PodMatcher::NewMembers { names, selectors } => {
             let helper = pod.owner_references().iter().any(|owner| owner.kind == "Job");
             !helper
                 && !names.contains(&pod.name_any())
                 && selectors.iter().any(|selector| selector.matches(pod.labels()))
         }
-        Pods::Called(text) => pod.name_any().contains(text),
-        Pods::Abandoned => true,
-        Pods::Marked(text) => serde_json::to_string(&(&pod.metadata, &pod.spec)).is_ok_and(|json| json.contains(text)),
+        PodMatcher::NameContains(text) => pod.name_any().contains(text),
+        PodMatcher::Abandoned => true,
+        PodMatcher::Contains(text) => {
+            serde_json::to_string(&(&pod.metadata, &pod.spec)).is_ok_and(|json| json.contains(text))
+        }
     }
 }
 
@@ -67,45 +114,8 @@ fn is_task(pod: &Pod, declared: &[Members]) -> bool {
     let mut containers = pod.spec.iter().flat_map(|spec| &spec.containers);
     let serves = containers.any(|it| it.ports.is_some() || it.readiness_probe.is_some() || it.liveness_probe.is_some());
     let mut members = declared.iter().filter(|it| pod.metadata.namespace.as_ref() == Some(&it.namespace)).peekable();
-    let is_stranger = members.peek().is_some() && !members.any(|it| means(&it.pods, pod));
-    pod.owner_references().iter().any(|owner| owner.kind == "Job") || (is_stranger && !serves)
-}
-
-impl Tenant {
-    pub fn is_task(&self) -> bool {
-        is_task(&self.pod(), &self.node.faults.members.lock().expect("no holder panics"))
-    }
-
-    /// Whether the pod has one of these ailments now. Whoever asks acts on it, so the fault counts as having struck.
-    pub fn has(&self, ailments: &[PodFault]) -> bool {
-        let standing = self.node.faults.standing.borrow();
-        let ours = standing.iter().filter(|(it, _)| it.namespace == self.namespace && ailments.contains(&it.fault));
-        ours.filter(|(it, _)| means(&it.pods, &self.pod()))
-            .inspect(|(_, struck)| struck.store(true, Ordering::Relaxed))
-            .count()
-            > 0
-    }
-
-    pub fn is_abandoned(&self) -> bool {
-        self.node
-            .faults
-            .standing
-            .borrow()
-            .iter()
-            .any(|(it, _)| it.namespace == self.namespace && matches!(it.pods, Pods::Abandoned))
-    }
-
-    /// Resolves when the pod has one of these ailments, or, with `wanted` false, none.
-    pub async fn until_it_has(&self, ailments: &[PodFault], wanted: bool) {
-        let (mut changes, mut object) = (self.node.faults.changes(), self.object.clone());
-        while self.has(ailments) != wanted {
-            // An edit in place can bring a broken template, or take it away.
-            tokio::select! {
-                _ = changes.changed() => {}
-                Ok(()) = object.changed() => {}
-            }
-        }
-    }
+    let is_undeclared = members.peek().is_some() && !members.any(|it| matches_pod(&it.pods, pod));
+    pod.owner_references().iter().any(|owner| owner.kind == "Job") || (is_undeclared && !serves)
 }
 
 #[cfg(test)]
@@ -113,8 +123,8 @@ mod tests {
     use rstest::rstest;
     use serde_json::{Value, json};
 
-    use super::super::object;
     use super::*;
+    use crate::node::api::object;
 
     #[rstest]
     #[case::member(json!({"metadata": {"name": "db-1"}}), false)]
@@ -125,7 +135,7 @@ mod tests {
     fn only_jobs_and_silent_strangers_are_tasks(#[case] more: Value, #[case] expected: bool) {
         let mut pod = json!({"metadata": {"name": "backup", "namespace": "case"}});
         json_patch::merge(&mut pod, &more);
-        let declared = [Members { namespace: "case".into(), pods: Pods::Called("db-".into()) }];
+        let declared = [Members { namespace: "case".into(), pods: PodMatcher::NameContains("db-".into()) }];
         assert_eq!(is_task(&object(pod), &declared), expected);
     }
 }

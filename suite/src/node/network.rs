@@ -6,19 +6,18 @@ use std::io;
 use std::net::{Ipv4Addr, SocketAddrV4, TcpListener};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tokio::net::{TcpSocket, TcpStream};
 
-use super::isolation::{self, Plug};
+use super::isolation::{self, KUBERNETES_SERVICE, Sandbox};
 
-/// The range of cluster IPs, and its first address, which is the Service `kubernetes`.
+/// The range of cluster IPs.
 pub const SERVICES: &str = "10.96.0.0/16";
-pub const KUBERNETES_SERVICE: Ipv4Addr = Ipv4Addr::new(10, 96, 0, 1);
 
-/// In an isolated cluster: the node, and the host that has all cluster IPs and answers for names.
+/// The node's address in an isolated cluster.
 const ISOLATED_NODE: Ipv4Addr = Ipv4Addr::new(10, 244, 0, 1);
-pub const SERVICE_HOST: Ipv4Addr = Ipv4Addr::new(10, 244, 0, 2);
 
 #[derive(Clone)]
 pub struct Network {
@@ -46,8 +45,8 @@ impl Network {
     }
 
     /// The network of an isolated cluster. Its API server takes the door's port, so one URL serves on both sides.
-    pub fn behind(door: &TcpListener) -> io::Result<Self> {
-        let api_server = SocketAddrV4::new(Ipv4Addr::LOCALHOST, door.local_addr()?.port());
+    pub fn behind(outer_listener: &TcpListener) -> io::Result<Self> {
+        let api_server = SocketAddrV4::new(Ipv4Addr::LOCALHOST, outer_listener.local_addr()?.port());
         Ok(Self { node: ISOLATED_NODE, api_server, pool: Arc::default(), reservation: None })
     }
 
@@ -69,29 +68,30 @@ impl Network {
     }
 
     /// Gives a pod its address.
-    pub async fn attach(&self, hostname: &str) -> io::Result<Attachment> {
-        let host = self.pool.lock().expect("no holder panics").take();
+    pub async fn attach(&self, hostname: &str) -> io::Result<PodNetwork> {
+        let host = self.pool.lock().take();
         let host = host.ok_or_else(|| io::Error::other("every pod address is taken"))?;
         let address = Ipv4Addr::from_bits(self.node.to_bits() & 0xffff_0000 | u32::from(host));
-        let plug = if self.isolated() { Some(isolation::plug(address, hostname.to_owned()).await?) } else { None };
-        Ok(Attachment { address, plug, pool: self.pool.clone() })
+        let sandbox =
+            if self.isolated() { Some(isolation::create_sandbox(address, hostname.to_owned()).await?) } else { None };
+        Ok(PodNetwork { address, sandbox, pool: self.pool.clone() })
     }
 }
 
 /// A pod's place in the network.
-pub struct Attachment {
+pub struct PodNetwork {
     pub address: Ipv4Addr,
     /// Its namespaces, if the cluster is isolated.
-    pub plug: Option<Plug>,
+    pub sandbox: Option<Sandbox>,
     pool: Arc<Mutex<Pool>>,
 }
 
-impl Attachment {
+impl PodNetwork {
     /// Connects to a port of the pod as `kubectl port-forward` does.
     pub async fn connect(&self, port: u16) -> io::Result<TcpStream> {
-        if let Some(plug) = &self.plug
+        if let Some(sandbox) = &self.sandbox
             && let Ok(inside) =
-                plug.network.socket(TcpSocket::new_v4)?.connect((Ipv4Addr::LOCALHOST, port).into()).await
+                sandbox.network.socket(TcpSocket::new_v4)?.connect((Ipv4Addr::LOCALHOST, port).into()).await
         {
             return Ok(inside);
         }
@@ -99,18 +99,18 @@ impl Attachment {
     }
 }
 
-impl Drop for Attachment {
+impl Drop for PodNetwork {
     fn drop(&mut self) {
-        self.pool.lock().expect("no holder panics").taken.remove(&(self.address.to_bits() as u16));
+        self.pool.lock().taken.remove(&(self.address.to_bits() as u16));
     }
 }
 
 /// Passes each connection at an isolated cluster's door to the same address inside, which is the API server.
-pub async fn admit(door: TcpListener) -> io::Result<Infallible> {
-    door.set_nonblocking(true)?;
-    let (address, door) = (door.local_addr()?, tokio::net::TcpListener::from_std(door)?);
+pub async fn forward_to_api_server(outer_listener: TcpListener) -> io::Result<Infallible> {
+    outer_listener.set_nonblocking(true)?;
+    let (address, outer_listener) = (outer_listener.local_addr()?, tokio::net::TcpListener::from_std(outer_listener)?);
     loop {
-        let (client, _) = door.accept().await?;
+        let (client, _) = outer_listener.accept().await?;
         tokio::spawn(async move { splice(client, TcpStream::connect(address).await?).await });
     }
 }

@@ -1,4 +1,4 @@
-//! Faults that the local node inflicts on pods.
+//! What a run asks of the node: to inject a pod fault, to keep pods running, or to run a command.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,7 +9,7 @@ use crate::input::Selector;
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct PodFaultRule {
     pub namespace: String,
-    pub pods: Pods,
+    pub pods: PodMatcher,
     pub fault: PodFault,
 }
 
@@ -17,22 +17,48 @@ pub struct PodFaultRule {
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Members {
     pub namespace: String,
-    pub pods: Pods,
+    pub pods: PodMatcher,
 }
 
 /// Which pods.
 #[derive(Clone, Debug, Deserialize, Serialize)]
-pub enum Pods {
+pub enum PodMatcher {
     /// Those of these names, now and later.
-    Named(Vec<String>),
+    Names(Vec<String>),
     /// Those with these UIDs.
-    These(Vec<String>),
+    Uids(Vec<String>),
     /// Those of any other name that one of these selectors matches.
-    Others { names: Vec<String>, selectors: Vec<Selector> },
+    NewMembers { names: Vec<String>, selectors: Vec<Selector> },
     /// Those whose name holds this text.
-    Called(String),
+    NameContains(String),
     /// Those that hold this text in their metadata or their spec.
-    Marked(String),
+    Contains(String),
     /// All, and nobody looks at them any more.
     Abandoned,
 }
+
+/// A command to run in a container. Probes send this straight to the node, because an exec through the API server
+/// costs two TLS handshakes.
+#[derive(Deserialize, Serialize)]
+pub struct ExecRequest {
+    pub namespace: String,
+    pub pod: String,
+    pub container: String,
+    pub command: Vec<String>,
+    /// Of each stream, no more bytes than this are read.
+    pub max_bytes: u64,
+}
+
+/// What a command that was started gave.
+#[derive(Deserialize, Serialize)]
+pub struct ExecOutput {
+    pub code: i32,
+    pub output: String,
+    pub errors: String,
+}
+
+/// Why a command could not be run. It crosses a socket, so only its text is kept.
+#[derive(Debug, Deserialize, Serialize, thiserror::Error)]
+#[error("{0}")]
+#[cfg(target_os = "linux")]
+pub struct ExecError(pub String);

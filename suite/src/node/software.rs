@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Error, NodePlan};
+use crate::problem::Problem;
 use crate::process;
+use crate::profile::NodePlan;
 
 #[derive(Clone, Deserialize, Serialize)]
-pub struct Software {
+pub struct PodPrograms {
     /// The plan, with its programs and files as absolute paths.
     pub plan: NodePlan,
     /// The pods' PATH.
@@ -17,15 +18,15 @@ pub struct Software {
     pub folders: Vec<PathBuf>,
 }
 
-impl Software {
+impl PodPrograms {
     /// Finds the program of each image, so that a missing one is an error now and not a crash loop later.
-    pub fn find(plan: &NodePlan, prefix: Option<&Path>, base: &Path) -> Result<Self, Error> {
-        let base = std::path::absolute(base.join("."))?;
+    pub fn find(plan: &NodePlan, prefix: Option<&Path>, base: &Path) -> Result<Self, Problem> {
+        let base = std::path::absolute(base.join(".")).map_err(Problem::new)?;
         let packages = prefix.map(|prefix| prefix.join("bin"));
         let user_path = std::env::var_os("PATH").unwrap_or_default();
         let own: Vec<_> = plan.path.iter().map(|folder| base.join(folder)).collect();
         if let Some(missing) = own.iter().find(|folder| !folder.is_dir()) {
-            return Err(Error::Start(format!("`local.path` names {}, which is no folder", missing.display())));
+            return Err(Problem::new(format!("`local.path` names {}, which is no folder", missing.display())));
         }
         let provided: Vec<_> = own.into_iter().chain(packages).collect();
         let path: Vec<_> = provided.iter().cloned().chain(std::env::split_paths(&user_path)).collect();
@@ -38,7 +39,9 @@ impl Software {
                 let packaged = provided.iter().map(|bin| bin.join(&*program)).find(|path| path.is_file());
                 let found =
                     packaged.filter(|_| !program.contains('/')).map_or_else(|| process::find(program, &base), Ok);
-                let found = found.map_err(|cause| Error::Command { image: image.pattern.clone(), cause })?;
+                let found = found.map_err(|cause| {
+                    Problem::new(format!("`local.images` has no program for the image `{}`: {cause}", image.pattern))
+                })?;
                 folders.extend([found.parent().unwrap_or(&found).to_owned(), found.clone()]);
                 *program = found.to_string_lossy().into_owned();
             }
@@ -51,7 +54,7 @@ impl Software {
         folders.push(base);
         folders.retain(|folder| folder.is_absolute() && folder.exists());
         folders.sort();
-        let path = std::env::join_paths(path).map_err(std::io::Error::other)?.to_string_lossy().into_owned();
+        let path = std::env::join_paths(path).map_err(Problem::new)?.to_string_lossy().into_owned();
         Ok(Self { plan, path, folders })
     }
 }
@@ -66,7 +69,7 @@ mod tests {
     fn the_profiles_folders_lead_the_path() {
         let base = process::Scratch::new().unwrap();
         let plan = json!({"path": ["bin"], "images": [{"match": "*", "command": ["sh"]}]});
-        let find = || Software::find(&serde_json::from_value(plan.clone()).unwrap(), None, base.path());
+        let find = || PodPrograms::find(&serde_json::from_value(plan.clone()).unwrap(), None, base.path());
         assert!(find().err().unwrap().to_string().contains("bin, which is no folder"));
 
         let bin = base.path().join("bin");

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use regex::bytes::regex;
 
 /// A crash that more lines than this follow, its stack trace aside, was survived.
-const LAST_WORDS: usize = 10;
+const MAX_LINES_AFTER_CRASH: usize = 10;
 /// One crash may have several causes: a panic in a thread and then in `main`, or a chain of exceptions.
 const MOST_CAUSES: usize = 4;
 
@@ -62,7 +62,7 @@ pub fn is_trace(lines: &[&str], index: usize) -> bool {
 /// The causes of the crash with which the log ends, if it ends with one.
 pub fn fatal_causes(lines: &[&str]) -> Vec<usize> {
     let mut others = (0..lines.len()).rev().filter(|index| !is_trace(lines, *index));
-    let first = others.nth(LAST_WORDS).unwrap_or(0);
+    let first = others.nth(MAX_LINES_AFTER_CRASH).unwrap_or(0);
     causes(lines).into_iter().filter(|cause| *cause >= first).collect()
 }
 

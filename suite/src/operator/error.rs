@@ -2,13 +2,14 @@
 
 use std::{fmt, io};
 
+use crate::problem::Problem;
 use crate::{cluster, input, process};
 
 /// Each message holds its cause, so none has a `source`.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("{problem}\n  cure: {cure}{}", quote(log))]
-    Start { problem: String, cure: String, log: String },
+    #[error("{problem}{}", quote(log))]
+    Start { problem: Problem, log: String },
     #[error("could not prepare the operator's files: {0}")]
     Files(io::Error),
     #[error("could not issue a certificate: {0}")]
@@ -23,7 +24,7 @@ pub enum Error {
 
 impl Error {
     pub(super) fn start(problem: impl fmt::Display, cure: impl fmt::Display, log: impl Into<String>) -> Self {
-        Self::Start { problem: problem.to_string(), cure: cure.to_string(), log: log.into() }
+        Self::Start { problem: Problem::new(problem).cure(cure), log: log.into() }
     }
 }
 

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::Error;
 use super::object::{is_binding, items, kind, name};
-use crate::cluster::wait::{Look, until};
+use crate::cluster::wait::{Attempt, until};
 use crate::cluster::{self, Cluster, Kind};
 use crate::input;
 use crate::proxy::Proxy;
@@ -22,7 +22,7 @@ use crate::proxy::Proxy;
 const RBAC: &str = "rbac.authorization.k8s.io";
 pub const ACCOUNT: &str = "shakedown-operator";
 const TOKEN_SECONDS: u32 = 24 * 3600;
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Our ServiceAccount, with the roles and bindings of `rbac` turned to it. If `rbac` binds nothing, each role is bound.
 pub fn objects(rbac: Vec<Value>, cluster: Kind) -> Vec<Value> {
@@ -56,7 +56,7 @@ pub fn objects(rbac: Vec<Value>, cluster: Kind) -> Vec<Value> {
 }
 
 /// Waits until the authorizer has seen the bindings among `objects`, since many operators exit at their first 403.
-pub async fn await_rights(cluster: &Cluster, objects: &[Value], namespace: &str) -> Result<(), cluster::Error> {
+pub async fn await_rbac(cluster: &Cluster, objects: &[Value], namespace: &str) -> Result<(), cluster::Error> {
     for binding in objects.iter().filter(|object| is_binding(object) && object["subjects"][0].is_object()) {
         let bound =
             |role: &&Value| binding["roleRef"]["kind"] == kind(role) && binding["roleRef"]["name"] == name(role);
@@ -68,9 +68,13 @@ pub async fn await_rights(cluster: &Cluster, objects: &[Value], namespace: &str)
             "namespace": if kind(binding) == "RoleBinding" { namespace } else { "" }, "verb": rule["verbs"][0],
             "group": rule["apiGroups"][0], "resource": rule["resources"][0], "name": rule["resourceNames"][0],
         });
-        until(format!("the binding {} to take effect", name(binding)), PATIENCE, || async {
+        until(format!("the binding {} to take effect", name(binding)), TIMEOUT, || async {
             let allowed = may(cluster, namespace, ACCOUNT, request.clone()).await?;
-            Ok::<_, cluster::Error>(if allowed { Look::Done(()) } else { Look::Waiting("it is denied".to_owned()) })
+            Ok::<_, cluster::Error>(if allowed {
+                Attempt::Done(())
+            } else {
+                Attempt::Waiting("it is denied".to_owned())
+            })
         })
         .await?;
     }

@@ -35,16 +35,18 @@ struct Recipe {
 impl Image {
     pub async fn load(spec: &spec::Image, base: &Path, vars: &Vars) -> Result<Self, input::Error> {
         let name = spec.name.render(vars)?;
-        let mistake = |message: &str, cure| Err(input::Error::new(message).about(spec.name.source()).cure(cure));
+        let profile_error = |message: &str, cure| Err(input::Error::new(message).about(spec.name.source()).cure(cure));
         let Some(dockerfile) = &spec.dockerfile else {
             if spec.context.is_some() || !spec.files.is_empty() || !spec.args.is_empty() {
-                return mistake("this image has settings for a build, but no `dockerfile`", "add `dockerfile:`");
+                return profile_error("this image has settings for a build, but no `dockerfile`", "add `dockerfile:`");
             }
             return Ok(Self { tag: name.clone(), name, recipe: None, built: OnceCell::new() });
         };
         let dockerfile = source::path(dockerfile, base, vars)?;
         let context = match &spec.context {
-            Some(_) if !spec.files.is_empty() => return mistake("this image has `context` and `files`", "keep one"),
+            Some(_) if !spec.files.is_empty() => {
+                return profile_error("this image has `context` and `files`", "keep one");
+            }
             Some(context) => source::path(context, base, vars)?,
             None => dockerfile.parent().unwrap_or(base).to_owned(),
         };
@@ -56,7 +58,10 @@ impl Image {
             };
             if let Some(system) = foreign_system(&file) {
                 let problem = format!("{} is a program for {system}, and the image runs Linux", file.display());
-                return mistake(&problem, "list a build for Linux, or compile in the Dockerfile and give a `context`");
+                return profile_error(
+                    &problem,
+                    "list a build for Linux, or compile in the Dockerfile and give a `context`",
+                );
             }
             files.push(file);
         }

@@ -1,8 +1,9 @@
 //! The operator's log on its way to the sink.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use regex::bytes::{Regex, regex};
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
 
@@ -19,7 +20,7 @@ const SHOWN_AFTER_CAUSE: usize = 12;
 const SHOWN_WIDTH: usize = 400;
 
 /// What the API server, client-go and the system say when the set-up is at fault, each with its cure.
-fn set_up_faults() -> [(&'static Regex, &'static str); 4] {
+fn set_up_errors() -> [(&'static Regex, &'static str); 4] {
     [
         (
             regex!(r"(?-u)is forbidden: User |attempting to grant RBAC|\(403\)|\bForbidden\b.* 403|403.* Forbidden\b"),
@@ -56,7 +57,7 @@ impl Log {
         let mut line = Vec::new();
         while (&mut stream).take(LONGEST_LINE).read_until(b'\n', &mut line).await.is_ok_and(|length| length > 0) {
             (self.sink)(&line);
-            let (lines, bytes) = &mut *self.last.lock().unwrap_or_else(PoisonError::into_inner);
+            let (lines, bytes) = &mut *self.last.lock();
             *bytes += line.len();
             lines.push_back(std::mem::take(&mut line));
             while lines.len() > SEARCHED_LINES || *bytes > SEARCHED_BYTES {
@@ -66,7 +67,7 @@ impl Log {
     }
 
     fn text(&self, secrets: &[String]) -> String {
-        let bytes = self.last.lock().unwrap_or_else(PoisonError::into_inner).0.make_contiguous().concat();
+        let bytes = self.last.lock().0.make_contiguous().concat();
         let text = String::from_utf8_lossy(&bytes).into_owned();
         secrets.iter().fold(text, |text, secret| text.replace(secret, "[redacted]"))
     }
@@ -84,15 +85,15 @@ impl Log {
     }
 
     /// The cure, if its last lines, stack traces aside, say that the set-up is at fault.
-    pub fn set_up_fault(&self) -> Option<&'static str> {
+    pub fn set_up_error(&self) -> Option<&'static str> {
         let text = self.text(&[]);
         let lines: Vec<_> = text.lines().collect();
         let last = (0..lines.len()).rev().filter(|index| !crash::is_trace(&lines, *index)).take(SHOWN_LINES);
         let last = last.chain(crash::fatal_causes(&lines)).map(|index| lines[index]).collect::<Vec<_>>().join("\n");
-        set_up_faults().into_iter().find(|(words, _)| words.is_match(last.as_bytes())).map(|(_, cure)| cure)
+        set_up_errors().into_iter().find(|(words, _)| words.is_match(last.as_bytes())).map(|(_, cure)| cure)
     }
 
-    pub fn tells_of_election(&self) -> bool {
+    pub fn mentions_leader_election(&self) -> bool {
         regex!("(?i-u)leader.?(election|lease)").is_match(self.text(&[]).as_bytes())
     }
 }
@@ -116,10 +117,10 @@ mod tests {
     async fn the_sink_gets_everything_and_a_message_only_a_clean_end() {
         let all = Arc::new(Mutex::new(Vec::new()));
         let sink = all.clone();
-        let log = Log::new(Arc::new(move |chunk| sink.lock().unwrap().extend_from_slice(chunk)));
+        let log = Log::new(Arc::new(move |chunk| sink.lock().extend_from_slice(chunk)));
         let text = format!("first\n{}\x1b[31mtoken hunter2\x07\nno newline", "filler\n".repeat(100));
         log.copy(text.as_bytes()).await;
-        assert_eq!(*all.lock().unwrap(), text.as_bytes());
+        assert_eq!(*all.lock(), text.as_bytes());
         let end = log.end(&["hunter2".to_owned()]);
         assert_eq!(end, format!("{}token [redacted] \nno newline", "filler\n".repeat(SHOWN_LINES - 2)));
     }
@@ -136,7 +137,7 @@ mod tests {
         log.copy(format!("{words}\n{}", "main.f(0x1, 0x2)\n\t/f.go:1\n".repeat(500)).as_bytes()).await;
         let cause = words.lines().last().unwrap();
         assert!(log.end(&[]).starts_with(cause) && log.crash(&[]).as_deref() == Some(cause), "{}", log.end(&[]));
-        let found = log.set_up_fault();
+        let found = log.set_up_error();
         assert_eq!(found.map(|found| found.contains(cure.unwrap_or("?"))), cure.map(|_| true), "{found:?}");
     }
 }

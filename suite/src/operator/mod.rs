@@ -2,26 +2,26 @@
 
 mod certificates;
 pub mod crash;
-mod detour;
 mod error;
 mod identity;
 mod image;
 mod install;
-mod lives;
 mod log;
 mod object;
 mod placement;
 mod plan;
 mod pods;
-mod rights;
+mod rbac;
+mod restart;
 mod rollout;
 mod run;
 mod running;
 mod source;
+mod start_method;
 mod supervisor;
 #[cfg(test)]
 mod tests;
-mod way;
+mod via_proxy;
 mod webhooks;
 
 use std::sync::Arc;

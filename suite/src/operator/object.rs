@@ -39,12 +39,12 @@ pub fn converts_by_webhook(object: &Value) -> bool {
 }
 
 /// Whether it keeps pods running.
-pub fn is_server(object: &Value) -> bool {
+pub fn is_long_running(object: &Value) -> bool {
     group(object) == "apps" && matches!(kind(object), "Deployment" | "StatefulSet" | "DaemonSet")
 }
 
 pub fn is_workload(object: &Value) -> bool {
-    is_server(object) || (group(object), kind(object)) == ("batch", "Job")
+    is_long_running(object) || (group(object), kind(object)) == ("batch", "Job")
 }
 
 /// The ServiceAccount of a workload's pods.

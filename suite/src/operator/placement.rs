@@ -47,7 +47,8 @@ pub fn confine(objects: Vec<Value>, namespace: &str) -> Vec<Value> {
     let mut objects = place(objects, namespace);
     objects.retain(|object| kind(object) != "Namespace");
     let text = |value: &Value| value.as_str().map(str::to_owned);
-    let homes: BTreeSet<_> = objects.iter().filter_map(|object| text(&object["metadata"]["namespace"])).collect();
+    let pod_namespaces: BTreeSet<_> =
+        objects.iter().filter_map(|object| text(&object["metadata"]["namespace"])).collect();
     let roles = objects.iter().filter(|object| kind(object) == "ClusterRole");
     let roles: BTreeSet<_> = roles.map(|role| name(role).to_owned()).collect();
     let copy = |name: &str| if name.contains(namespace) { name.to_owned() } else { format!("{name}-{namespace}") };
@@ -55,7 +56,7 @@ pub fn confine(objects: Vec<Value>, namespace: &str) -> Vec<Value> {
     for object in &mut objects {
         // A subject in a namespace that these manifests do not use is somebody else, such as a metrics scraper.
         for owner in namespace_owners(object) {
-            if text(&owner["namespace"]).is_some_and(|home| homes.contains(&home)) || owner["kind"].is_null() {
+            if text(&owner["namespace"]).is_some_and(|home| pod_namespaces.contains(&home)) || owner["kind"].is_null() {
                 owner["namespace"] = json!(namespace);
             }
         }
@@ -75,7 +76,7 @@ pub fn confine(objects: Vec<Value>, namespace: &str) -> Vec<Value> {
         if let Some(Value::Array(hosts)) = object.pointer_mut("/spec/dnsNames") {
             for host in hosts.iter_mut().filter(|host| host.is_string()) {
                 let mut labels: Vec<_> = host.as_str().unwrap_or_default().split('.').collect();
-                if labels.get(1).is_some_and(|home| homes.contains(*home)) {
+                if labels.get(1).is_some_and(|home| pod_namespaces.contains(*home)) {
                     labels[1] = namespace;
                 }
                 *host = json!(labels.join("."));

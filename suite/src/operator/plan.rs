@@ -10,10 +10,11 @@ use super::certificates::Authority;
 use super::object::{converts_by_webhook, images, is_admission, is_crd, name, webhook_clients};
 use super::run::Run;
 use super::source::{Files, Source};
-use super::way::{Way, choose, deployment, mistake};
-use super::{Error, install, placement, rights};
-use crate::cluster::{Cluster, Kind, NodePlan};
+use super::start_method::{StartMethod, choose, deployment, profile_error};
+use super::{Error, install, placement, rbac};
+use crate::cluster::{Cluster, Kind};
 use crate::input::{self, Vars};
+use crate::profile::NodePlan;
 use crate::profile::operator::{Scope, Spec};
 
 /// Stands for a case's namespace and resource while the files are checked.
@@ -21,7 +22,7 @@ const EXAMPLE: &str = "shakedown";
 
 /// Everything needed to start the operator for any number of cases.
 pub struct Plan {
-    pub(super) way: Way,
+    pub(super) start_method: StartMethod,
     pub(super) version: Option<String>,
     pub(super) scope: Scope,
     pub(super) setup: Vec<Files>,
@@ -44,7 +45,7 @@ impl Plan {
         let vars = &vars.with("namespace", EXAMPLE).with("name", EXAMPLE);
         let listed = Files::read(&spec.crds, base, vars)?;
         if !listed.is_empty() && listed.crds().next().is_none() {
-            return Err(mistake("`crds` holds no CustomResourceDefinition", "crds:", "correct the paths"));
+            return Err(profile_error("`crds` holds no CustomResourceDefinition", "crds:", "correct the paths"));
         }
         let setup = spec.setup.chunks(1).map(|path| Files::read(path, base, vars)).collect::<Result<Vec<_>, _>>()?;
         let mut objects: Vec<_> = listed.crds().cloned().collect();
@@ -64,11 +65,12 @@ impl Plan {
             }
             _ => Vec::new(),
         };
-        let way = match (key, &spec.run, &spec.installed) {
-            ("run", Some(run), _) => Way::Run(Box::new(Run::load(run, base, vars).await?)),
-            ("installed", _, Some(installed)) => {
-                Way::Installed { namespace: installed.namespace.render(vars)?, pods: installed.pods.render(vars)? }
-            }
+        let start_method = match (key, &spec.run, &spec.installed) {
+            ("run", Some(run), _) => StartMethod::Run(Box::new(Run::load(run, base, vars).await?)),
+            ("installed", _, Some(installed)) => StartMethod::Installed {
+                namespace: installed.namespace.render(vars)?,
+                pods: installed.pods.render(vars)?,
+            },
             _ => deployment(spec, &deployed, base, vars, cluster).await?,
         };
         let daemon = deployed.iter().any(|object| object["kind"] == "DaemonSet");
@@ -77,7 +79,7 @@ impl Plan {
         stock_images.sort();
         stock_images.dedup();
         Ok(Self {
-            way,
+            start_method,
             version: spec.version.as_ref().map(|version| version.render(vars)).transpose()?,
             scope: spec.scope,
             setup,
@@ -110,28 +112,30 @@ impl Plan {
         // A CRD has one conversion webhook for the whole cluster.
         let converts = self.crds.iter().any(converts_by_webhook);
         self.scope == Scope::Namespace
-            && match &self.way {
-                Way::Run(run) => !(run.has_fixed_port() || run.serves_webhooks() && converts),
-                Way::Deploy { .. } => !converts,
-                Way::Installed { .. } => false,
+            && match &self.start_method {
+                StartMethod::Run(run) => !(run.has_fixed_port() || run.serves_webhooks() && converts),
+                StartMethod::Deploy { .. } => !converts,
+                StartMethod::Installed { .. } => false,
             }
     }
 
     /// Whether it runs in pods that we deploy.
     pub fn is_deployed(&self) -> bool {
-        matches!(self.way, Way::Deploy { .. })
+        matches!(self.start_method, StartMethod::Deploy { .. })
     }
 
     pub fn is_installed(&self) -> bool {
-        matches!(self.way, Way::Installed { .. })
+        matches!(self.start_method, StartMethod::Installed { .. })
     }
 
     /// Why it cannot be sent through the API proxy on this kind of cluster, if it cannot.
-    pub fn beyond_proxy(&self, cluster: Kind) -> Option<&'static str> {
-        match self.way {
-            Way::Installed { .. } => Some("an installed operator is never changed"),
-            Way::Deploy { .. } if self.daemon => Some("a DaemonSet cannot be stopped"),
-            Way::Deploy { .. } if cluster == Kind::Existing => Some("the pods of an existing cluster cannot reach it"),
+    pub fn why_no_proxy(&self, cluster: Kind) -> Option<&'static str> {
+        match self.start_method {
+            StartMethod::Installed { .. } => Some("an installed operator is never changed"),
+            StartMethod::Deploy { .. } if self.daemon => Some("a DaemonSet cannot be stopped"),
+            StartMethod::Deploy { .. } if cluster == Kind::Existing => {
+                Some("the pods of an existing cluster cannot reach it")
+            }
             _ => None,
         }
     }
@@ -143,15 +147,15 @@ impl Plan {
 
     /// Refuses a local node that would only pretend to run the operator.
     pub fn check_node(&self, node: &NodePlan) -> Result<(), input::Error> {
-        match &self.way {
-            Way::Deploy { operator_images: all, .. }
+        match &self.start_method {
+            StartMethod::Deploy { operator_images: all, .. }
                 if self.isolation && !all.iter().any(|image| node.image(image).is_some()) =>
             {
                 let problem =
                     format!("a local cluster runs no images, so the operator's {} would be simulated", all[0]);
                 let entry = format!("{{match: \"{}\", command: [PROGRAM]}}", all[0]);
                 let cure = format!("add `{entry}` to `local.images`, or add `operator.run`, or use --cluster kind");
-                Err(mistake(&problem, "deploy:", &cure))
+                Err(profile_error(&problem, "deploy:", &cure))
             }
             _ => Ok(()),
         }
@@ -159,7 +163,10 @@ impl Plan {
 
     /// Why starting the operator in this cluster would touch what is not ours, if it would. That is a reason to skip.
     pub async fn foreign_resources(&self, cluster: &Cluster) -> Option<String> {
-        if cluster.throwaway() || self.scope == Scope::Namespace || matches!(self.way, Way::Installed { .. }) {
+        if cluster.throwaway()
+            || self.scope == Scope::Namespace
+            || matches!(self.start_method, StartMethod::Installed { .. })
+        {
             return None;
         }
         let mut risk =
@@ -178,7 +185,7 @@ impl Plan {
     /// Once for each cluster: builds the images and loads them.
     pub async fn prepare(&self, cluster: &Cluster) -> Result<(), Error> {
         self.check_node(cluster.node())?;
-        let listed = if let Way::Deploy { images, .. } = &self.way { images.as_slice() } else { &[] };
+        let listed = if let StartMethod::Deploy { images, .. } = &self.start_method { images.as_slice() } else { &[] };
         for image in listed {
             image.build().await?;
             cluster.load_image(&image.tag).await?;
@@ -205,7 +212,7 @@ impl Plan {
         }
         let mut deployed = self.deployed(vars, namespace, None).await?;
         if self.scope == Scope::Namespace {
-            deployed = placement::place(rights::restrict(client, deployed, true).await?.0, namespace);
+            deployed = placement::place(rbac::restrict(client, deployed, true).await?.0, namespace);
         }
         all.extend(install::ordered(deployed));
         all.retain(|object| !is_crd(object));

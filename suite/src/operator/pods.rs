@@ -12,16 +12,16 @@ use tokio_util::compat::FuturesAsyncReadCompatExt;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::log::Log;
-use super::supervisor::LOG_PATIENCE;
+use super::supervisor::LOG_TIMEOUT;
 
 /// One life of one container: the pod's UID, the container's name, and how many lives came before.
-type Life = (String, String, i32);
+type ContainerRun = (String, String, i32);
 
 /// An end of a container that should have gone on.
 #[derive(Debug, PartialEq)]
 pub struct Exit {
     pub container: String,
-    pub life: i32,
+    pub run_number: i32,
     /// The container has started again since.
     pub replaced: bool,
     /// Such as "exited with status 1".
@@ -49,8 +49,8 @@ pub fn exits(pod: &Pod) -> Vec<Exit> {
         };
         let finished = may_finish.contains(&&container.name) && end.as_ref().is_none_or(|end| end.exit_code == 0);
         let cause = end.map_or_else(|| "was restarted".to_owned(), |end| cause(&end));
-        let life = container.restart_count - i32::from(replaced);
-        (!finished).then(|| Exit { container: container.name.clone(), life, replaced, cause })
+        let run_number = container.restart_count - i32::from(replaced);
+        (!finished).then(|| Exit { container: container.name.clone(), run_number, replaced, cause })
     };
     containers(pod).filter(|_| pod.metadata.deletion_timestamp.is_none()).filter_map(exit).collect()
 }
@@ -72,20 +72,21 @@ pub fn follow(
     log: Log,
     report: UnboundedSender<String>,
 ) -> AbortOnDropHandle<()> {
-    let life = |pod: &Pod, container: &str, life| (pod.uid().unwrap_or_default(), container.to_owned(), life);
-    let mut reported = HashSet::<Life>::new();
-    let mut old = HashSet::<Life>::new();
+    let run_number =
+        |pod: &Pod, container: &str, run_number| (pod.uid().unwrap_or_default(), container.to_owned(), run_number);
+    let mut reported = HashSet::<ContainerRun>::new();
+    let mut old = HashSet::<ContainerRun>::new();
     for pod in earlier {
-        reported.extend(exits(pod).iter().map(|exit| life(pod, &exit.container, exit.life)));
-        old.extend(containers(pod).map(|container| life(pod, &container.name, container.restart_count)));
+        reported.extend(exits(pod).iter().map(|exit| run_number(pod, &exit.container, exit.run_number)));
+        old.extend(containers(pod).map(|container| run_number(pod, &container.name, container.restart_count)));
     }
     let pods = watcher(api.clone(), watcher::Config::default().labels(selector)).default_backoff().applied_objects();
     AbortOnDropHandle::new(tokio::spawn(async move {
-        let (mut pods, mut copies) = (std::pin::pin!(pods), HashMap::<Life, AbortOnDropHandle<()>>::new());
+        let (mut pods, mut copies) = (std::pin::pin!(pods), HashMap::<ContainerRun, AbortOnDropHandle<()>>::new());
         while let Some(seen) = pods.next().await {
             let Ok(pod) = seen else { continue };
             for container in containers(&pod) {
-                let this = life(&pod, &container.name, container.restart_count);
+                let this = run_number(&pod, &container.name, container.restart_count);
                 if container.state.as_ref().is_some_and(|state| state.waiting.is_none()) && !copies.contains_key(&this)
                 {
                     let tail_lines = old.contains(&this).then_some(0);
@@ -96,11 +97,11 @@ pub fn follow(
                 }
             }
             for exit in exits(&pod) {
-                let ended = life(&pod, &exit.container, exit.life);
+                let ended = run_number(&pod, &exit.container, exit.run_number);
                 if reported.insert(ended.clone()) {
                     // Whoever hears of the exit looks for its cause in the log.
                     if let Some(copy) = copies.get_mut(&ended) {
-                        let _ = tokio::time::timeout(LOG_PATIENCE, copy).await;
+                        let _ = tokio::time::timeout(LOG_TIMEOUT, copy).await;
                     }
                     let _ = report.send(format!(
                         "{} in container {} of pod {}",
@@ -156,9 +157,9 @@ mod tests {
         ];
         for state in &states {
             let [exit] = exits(state).try_into().unwrap();
-            assert_eq!((exit.life, exit.cause.as_str()), (0, "exited with status 137 (OOMKilled)"));
+            assert_eq!((exit.run_number, exit.cause.as_str()), (0, "exited with status 137 (OOMKilled)"));
         }
-        assert_eq!(exits(&pod(1, crash.clone(), crash))[0].life, 1);
+        assert_eq!(exits(&pod(1, crash.clone(), crash))[0].run_number, 1);
     }
 
     #[test]

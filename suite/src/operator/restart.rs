@@ -7,32 +7,32 @@ use kube::Api;
 use kube::api::{DeleteParams, ListParams, Patch, PatchParams};
 use serde_json::{Value, json};
 
+use super::start_method::StartMethod;
 use super::supervisor::Process;
-use super::way::Way;
 use super::{Error, Plan, Running, rollout, webhooks};
-use crate::cluster::wait::{Look, until};
+use crate::cluster::wait::{Attempt, until};
 use crate::cluster::{self, Cluster, Reference};
 
-const POD_PATIENCE: Duration = Duration::from_secs(90);
+const POD_TIMEOUT: Duration = Duration::from_secs(90);
 
 impl Running {
     /// Kills a command. A deployed operator is scaled to zero, and its pods get one second.
-    pub async fn halt(&self) -> Result<(), Error> {
+    pub async fn kill(&self) -> Result<(), Error> {
         if let Some(process) = self.process.lock().await.take() {
             process.stop(Duration::ZERO).await;
         }
         for (server, _) in &self.servers {
             self.scale(server, &0.into()).await?;
         }
-        for home in &self.homes {
+        for home in &self.pod_namespaces {
             self.evict(home).await?;
         }
         Ok(())
     }
 
     /// Returns once it runs again, and its webhooks answer.
-    pub async fn revive(&self, plan: &Plan, cluster: &Cluster) -> Result<(), Error> {
-        if let (Way::Run(run), Some(launch)) = (&plan.way, &self.launch) {
+    pub async fn restart(&self, plan: &Plan, cluster: &Cluster) -> Result<(), Error> {
+        if let (StartMethod::Run(run), Some(launch)) = (&plan.start_method, &self.launch) {
             let process = Process::spawn(run.command(cluster, launch)?, self.log.clone(), self.report.clone())?;
             *self.process.lock().await = Some(process);
         }
@@ -55,13 +55,13 @@ impl Running {
     pub(super) async fn evict(&self, home: &str) -> Result<(), cluster::Error> {
         let (pods, ours) =
             (Api::<Pod>::namespaced(self.client.clone(), home), ListParams::default().labels(&self.selector()));
-        until("the operator's pods to go", POD_PATIENCE, || async {
+        until("the operator's pods to go", POD_TIMEOUT, || async {
             let found = pods.delete_collection(&DeleteParams::default().grace_period(1), &ours).await;
             let left = found
                 .map_err(cluster::Error::api("delete the operator's pods"))?
                 .left()
                 .map_or(0, |list| list.items.len());
-            Ok(if left == 0 { Look::Done(()) } else { Look::Waiting(format!("{left} are left")) })
+            Ok(if left == 0 { Attempt::Done(()) } else { Attempt::Waiting(format!("{left} are left")) })
         })
         .await
     }

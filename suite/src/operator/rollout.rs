@@ -1,22 +1,22 @@
 //! Waiting for workloads to come up, and saying early why they will not.
 
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use k8s_openapi::api::core::v1::{Event, Pod};
 use kube::api::{ListParams, LogParams};
 use kube::{Api, Client, ResourceExt};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::log::{SEARCHED_LINES, end_of};
 use super::{Error, pods};
-use crate::cluster::wait::{Look, until};
+use crate::cluster::wait::{Attempt, until};
 use crate::cluster::{self, Reference};
 
 /// Spans the pull of a large image.
-const PATIENCE: Duration = Duration::from_secs(300);
+const TIMEOUT: Duration = Duration::from_secs(300);
 /// How long an obstacle may stand while nothing else is on its way. A Secret can come from a controller, a little late.
-const STUCK_PATIENCE: Duration = Duration::from_secs(15);
+const STUCK_TIMEOUT: Duration = Duration::from_secs(15);
 const PULL_FAILURES: [&str; 4] = ["ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"];
 
 enum State {
@@ -28,7 +28,7 @@ enum State {
 /// Returns once each Job has succeeded and all pods of the other `workloads` are ready.
 pub async fn await_ready(client: &Client, workloads: &[Reference]) -> Result<(), Error> {
     let moved = Mutex::new(Instant::now());
-    until("the operator's workloads to be ready", PATIENCE, || async {
+    until("the operator's workloads to be ready", TIMEOUT, || async {
         let (mut coming, mut stuck) = (None, None);
         for workload in workloads {
             match state(client, workload).await? {
@@ -37,16 +37,16 @@ pub async fn await_ready(client: &Client, workloads: &[Reference]) -> Result<(),
                 State::Stuck(why) => stuck = Some(format!("{workload} does not start: {why}")),
             }
         }
-        let mut moved = moved.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut moved = moved.lock();
         match (coming, stuck) {
-            (None, None) => Ok(Look::Done(())),
-            (None, Some(why)) if moved.elapsed() > STUCK_PATIENCE => {
+            (None, None) => Ok(Attempt::Done(())),
+            (None, Some(why)) if moved.elapsed() > STUCK_TIMEOUT => {
                 Err(Error::start(why, "add what it lacks under `operator.setup`, or correct its manifest", ""))
             }
-            (None, Some(why)) => Ok(Look::Waiting(why)),
+            (None, Some(why)) => Ok(Attempt::Waiting(why)),
             (Some(why), _) => {
                 *moved = Instant::now();
-                Ok(Look::Waiting(why))
+                Ok(Attempt::Waiting(why))
             }
         }
     })

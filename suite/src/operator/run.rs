@@ -1,21 +1,20 @@
 //! The operator as a command on this machine.
 
 use std::collections::BTreeSet;
-use std::ffi::OsString;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
 
-use serde_json::{Value, json};
-use tokio::process::Command;
+use parking_lot::Mutex;
+use serde_json::Value;
 
 use super::certificates::Authority;
 use super::object::{is_admission, webhook_clients};
 use super::source::Files;
-use super::{Error, detour, identity};
+use super::{Error, identity, via_proxy};
 use crate::cluster::Cluster;
 use crate::input::{self, Text, Vars};
+use crate::problem::Problem;
 use crate::process::{self, Scratch};
 use crate::profile::operator as spec;
 use crate::proxy::Proxy;
@@ -30,7 +29,9 @@ pub async fn find(text: &Text, base: &Path, vars: &Vars) -> Result<PathBuf, inpu
     let (program, base) = (text.render(vars)?, base.to_owned());
     let found = tokio::task::spawn_blocking(move || process::find(&program, &base)).await.map_err(input::Error::new)?;
     found.map_err(|error| match error {
-        process::Error::Find { problem, cure } => input::Error::new(problem).about(text.source()).cure(cure),
+        process::Error::Find(Problem { message, cure: Some(cure) }) => {
+            input::Error::new(message).about(text.source()).cure(cure)
+        }
         other => input::Error::new(other),
     })
 }
@@ -143,7 +144,7 @@ impl Run {
             .env("TMPDIR", folder("tmp"))
             .env("KUBECONFIG", folder("identity/kubeconfig"));
         if cluster.local().is_some_and(|local| local.isolated()) {
-            command.envs(launch.proxy.into_iter().flat_map(detour::variables));
+            command.envs(launch.proxy.into_iter().flat_map(via_proxy::variables));
         }
         for (name, value) in &self.spec.env {
             command.env(name, value.render(&launch.vars)?);
@@ -167,7 +168,7 @@ fn variables(vars: &Vars, folder: &Path, port: u16, webhook_port: u16) -> Vars {
 fn free_port() -> io::Result<u16> {
     static GIVEN: Mutex<BTreeSet<u16>> = Mutex::new(BTreeSet::new());
     const PORTS: std::ops::Range<u16> = 20_000..30_000;
-    let mut given = GIVEN.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut given = GIVEN.lock();
     if given.len() > PORTS.len() / 2 {
         given.clear();
     }

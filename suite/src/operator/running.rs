@@ -15,14 +15,14 @@ use tokio_util::task::AbortOnDropHandle;
 use super::image::Image;
 use super::install::Installer;
 use super::log::Log;
-use super::object::{account, converts_by_webhook, is_server, is_workload};
+use super::object::{account, converts_by_webhook, is_long_running, is_workload};
 use super::plan::Plan;
-use super::rights::{self, Denials, Withheld};
+use super::rbac::{self, Denials, Withheld};
 use super::run::{Launch, Run};
+use super::start_method::StartMethod;
 use super::supervisor::Process;
-use super::way::Way;
-use super::{Error, Sink, detour, identity, placement, pods};
-use crate::cluster::wait::{Look, until};
+use super::{Error, Sink, identity, placement, pods, via_proxy};
+use crate::cluster::wait::{Attempt, until};
 use crate::cluster::{self, Cluster, Kind, Objects, Reference};
 use crate::input::Vars;
 use crate::profile::operator::Scope;
@@ -31,11 +31,11 @@ use crate::proxy::Proxy;
 /// On the pods that we deploy. Its value is the case's namespace.
 const POD_LABEL: &str = "shakedown/operator";
 /// Long enough for a wrong flag to end a command. One that ends later is reported through [`Running::exits`].
-const FIRST_BREATH: Duration = Duration::from_millis(200);
+const STARTUP_WAIT: Duration = Duration::from_millis(200);
 /// Lets a command give up its Lease in a cluster that outlives the run.
 const GRACE: Duration = Duration::from_secs(5);
-const LAST_WORDS: Duration = Duration::from_secs(2);
-const CRD_PATIENCE: Duration = Duration::from_secs(30);
+const EXIT_CAUSE_TIMEOUT: Duration = Duration::from_secs(2);
+const CRD_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A started operator. Dropping it kills a command, and leaves objects to the cluster's own clean-up.
 pub struct Running {
@@ -51,9 +51,9 @@ pub struct Running {
     /// The workloads that we deployed, and their sizes.
     pub(super) servers: Vec<(Reference, Value)>,
     pub(super) launch: Option<Launch>,
-    followers: Vec<AbortOnDropHandle<()>>,
+    log_followers: Vec<AbortOnDropHandle<()>>,
     /// The namespaces in which we deployed pods.
-    pub(super) homes: BTreeSet<String>,
+    pub(super) pod_namespaces: BTreeSet<String>,
     pub(super) made: Vec<Reference>,
     /// Whether the next operator must wait until this one is gone.
     exclusive: bool,
@@ -66,11 +66,11 @@ pub struct Running {
 impl Plan {
     /// Applies `setup` and starts the operator. Returns once it is ready and its webhooks answer.
     pub async fn start(&self, cluster: &Cluster, vars: &Vars, namespace: &str, log: Sink) -> Result<Running, Error> {
-        self.start_behind(None, cluster, vars, namespace, log).await
+        self.start_via_proxy(None, cluster, vars, namespace, log).await
     }
 
     /// Applies `setup` in a namespace that has no operator of its own.
-    pub async fn furnish(&self, cluster: &Cluster, vars: &Vars, namespace: &str) -> Result<(), Error> {
+    pub async fn apply_setup(&self, cluster: &Cluster, vars: &Vars, namespace: &str) -> Result<(), Error> {
         let (installer, vars) =
             (Installer { cluster, namespace, authority: &self.authority }, vars.with("namespace", namespace));
         for files in &self.setup {
@@ -80,7 +80,7 @@ impl Plan {
     }
 
     /// Like [`Plan::start`], with the operator's requests going through `proxy`.
-    pub async fn start_behind(
+    pub async fn start_via_proxy(
         &self,
         proxy: Option<Arc<Proxy>>,
         cluster: &Cluster,
@@ -106,10 +106,10 @@ impl Plan {
             tokens: Vec::new(),
             servers: Vec::new(),
             launch: None,
-            followers: Vec::new(),
-            homes: BTreeSet::new(),
+            log_followers: Vec::new(),
+            pod_namespaces: BTreeSet::new(),
             made: Vec::new(),
-            exclusive: matches!(self.way, Way::Deploy { .. }) && !self.confined(),
+            exclusive: matches!(self.start_method, StartMethod::Deploy { .. }) && !self.confined(),
             namespace: namespace.to_owned(),
             client: cluster.client(),
             objects: cluster.objects().clone(),
@@ -140,19 +140,19 @@ impl Running {
             self.leave_shared_objects();
             installed?;
         }
-        match &plan.way {
-            Way::Run(run) => {
+        match &plan.start_method {
+            StartMethod::Run(run) => {
                 self.run(plan, run, installer, vars).await?;
                 Ok(run.program.file_name().unwrap_or_default().to_string_lossy().into_owned())
             }
-            Way::Deploy { images, operator_images } => {
+            StartMethod::Deploy { images, operator_images } => {
                 let deployed = self.deploy(plan, images, installer, vars).await;
                 if !self.exclusive {
                     self.leave_shared_objects();
                 }
                 deployed.map(|()| operator_images[0].clone())
             }
-            Way::Installed { namespace, pods } => self.attach(namespace, pods).await,
+            StartMethod::Installed { namespace, pods } => self.attach(namespace, pods).await,
         }
     }
 
@@ -173,20 +173,20 @@ impl Running {
         if plan.scope == Scope::Cluster {
             return Ok(objects);
         }
-        let run = if let Way::Run(run) = &plan.way { Some(run) } else { None };
+        let run = if let StartMethod::Run(run) = &plan.start_method { Some(run) } else { None };
         if !cluster.throwaway() {
             let setup = plan.setup.iter().map(|files| files.render(vars)).collect::<Result<Vec<_>, _>>()?.concat();
             let deployed = objects.iter().filter(|object| is_workload(object)).map(account);
-            let own = rights::kinds(cluster, &plan.crds, &plan.sample).await?;
+            let own = rbac::kinds(cluster, &plan.crds, &plan.sample).await?;
             for account in deployed.chain(run.map(|_| identity::ACCOUNT)).collect::<BTreeSet<_>>() {
-                rights::refuse_other_grants(cluster, &self.namespace, account, &setup, &own).await?;
+                rbac::refuse_other_grants(cluster, &self.namespace, account, &setup, &own).await?;
             }
         }
-        let (objects, mut withheld) = rights::restrict(&self.client, objects, !cluster.throwaway()).await?;
+        let (objects, mut withheld) = rbac::restrict(&self.client, objects, !cluster.throwaway()).await?;
         if cluster.facts().kind == Kind::Existing && run.is_some_and(|run| run.rbac.is_empty()) {
             let crds: Vec<_> = plan.crds.iter().filter(|crd| crd["spec"]["scope"] != "Cluster").cloned().collect();
             withheld =
-                Withheld::without_roles(rights::kinds(cluster, &crds, plan.sample.get(..1).unwrap_or_default()).await?);
+                Withheld::without_roles(rbac::kinds(cluster, &crds, plan.sample.get(..1).unwrap_or_default()).await?);
         }
         self.denials.expect(withheld);
         Ok(objects)
@@ -202,7 +202,7 @@ impl Running {
         let rights = placement::confine(identity::objects(run.rbac.render(vars)?, cluster.facts().kind), namespace);
         let rights = self.keep_to_scope(plan, cluster, vars, rights).await?;
         installer.install(rights.clone(), &mut self.made).await?;
-        identity::await_rights(cluster, &rights, namespace).await?;
+        identity::await_rbac(cluster, &rights, namespace).await?;
 
         let launch = self.launch.insert(run.launch(cluster, vars, namespace, authority, self.proxy.as_deref()).await?);
         let converting = plan.crds.iter().filter(|crd| run.serves_webhooks() && converts_by_webhook(crd));
@@ -210,7 +210,7 @@ impl Running {
         *self.process.get_mut() =
             Some(Process::spawn(run.command(cluster, launch)?, self.log.clone(), self.report.clone())?);
         let ready = async {
-            tokio::time::sleep(FIRST_BREATH).await;
+            tokio::time::sleep(STARTUP_WAIT).await;
             installer.install(placement::fit(webhooks, plan.scope, namespace), &mut self.made).await
         };
         tokio::select! {
@@ -230,32 +230,32 @@ impl Running {
         let mut objects = self.keep_to_scope(plan, installer.cluster, vars, objects).await?;
         for object in &mut objects {
             images.iter().for_each(|image| image.substitute(object));
-            if is_server(object) {
+            if is_long_running(object) {
                 json_patch::merge(
                     object,
                     &json!({"spec": {"template": {"metadata": {"labels": {POD_LABEL: self.namespace}}}}}),
                 );
-                self.homes.extend(object["metadata"]["namespace"].as_str().map(str::to_owned));
+                self.pod_namespaces.extend(object["metadata"]["namespace"].as_str().map(str::to_owned));
             }
         }
         if let Some(proxy) = &self.proxy {
-            installer.install(detour::accounts(&objects), &mut Vec::new()).await?;
-            self.tokens = detour::reroute(&mut objects, installer.cluster, proxy).await?;
+            installer.install(via_proxy::accounts(&objects), &mut Vec::new()).await?;
+            self.tokens = via_proxy::reroute(&mut objects, installer.cluster, proxy).await?;
         }
-        for server in objects.iter().filter(|object| is_server(object)) {
+        for server in objects.iter().filter(|object| is_long_running(object)) {
             let size = server["spec"].get("replicas").cloned().unwrap_or(1.into());
             self.servers.push((self.objects.locate(server, &self.namespace).await?, size));
         }
-        for home in &self.homes {
+        for home in &self.pod_namespaces {
             let pods = Api::namespaced(self.client.clone(), home);
-            self.followers.push(pods::follow(pods, &self.selector(), &[], self.log.clone(), self.report.clone()));
+            self.log_followers.push(pods::follow(pods, &self.selector(), &[], self.log.clone(), self.report.clone()));
         }
         let outcome = {
             let mut install = std::pin::pin!(installer.install(objects, &mut self.made));
             tokio::select! {
                 installed = &mut install => Ok(installed),
                 // The installer tells an exit best, with the log of that very container, if it is still awaiting pods.
-                Some(exit) = self.exits.recv() => match tokio::time::timeout(LAST_WORDS, install).await {
+                Some(exit) = self.exits.recv() => match tokio::time::timeout(EXIT_CAUSE_TIMEOUT, install).await {
                     Ok(Err(told)) => Ok(Err(told)),
                     _ => Err(exit),
                 },
@@ -277,7 +277,7 @@ impl Running {
                 format!("no ready pod in the namespace {namespace} matches `{selector}` ({} found)", found.len());
             return Err(Error::start(problem, "correct `operator.installed`, or start the operator", ""));
         };
-        self.followers.push(pods::follow(api, selector, &found, self.log.clone(), self.report.clone()));
+        self.log_followers.push(pods::follow(api, selector, &found, self.log.clone(), self.report.clone()));
         Ok(ready.image.clone())
     }
 
@@ -289,9 +289,9 @@ impl Running {
     pub async fn await_kind(&mut self, resource: &Value) -> Result<(), Error> {
         let [api_version, kind] = ["apiVersion", "kind"].map(|key| resource[key].as_str().unwrap_or_default());
         let objects = self.objects.clone();
-        let served = until(format!("the kind {kind}"), CRD_PATIENCE, || async {
+        let served = until(format!("the kind {kind}"), CRD_TIMEOUT, || async {
             let found = objects.discover(api_version, kind).await?;
-            Ok::<_, cluster::Error>(found.map_or(Look::Waiting(String::new()), |_| Look::Done(())))
+            Ok::<_, cluster::Error>(found.map_or(Attempt::Waiting(String::new()), |_| Attempt::Done(())))
         });
         tokio::select! {
             served = served => served.map_err(|error| match error {
@@ -331,13 +331,13 @@ impl Running {
 
     /// The same for an `exit` that its log blames on its rights, its CRDs, its lease or its ports.
     pub fn exit_by_set_up(&self, exit: &str) -> Option<Error> {
-        let cure = self.log.set_up_fault()?;
+        let cure = self.log.set_up_error()?;
         Some(Error::start(format!("before the resource had settled, the operator {exit}"), cure, self.quoted_log()))
     }
 
     /// The log of one that is installed tells of its other tenants too.
     fn quoted_log(&self) -> String {
-        let ours = self.launch.is_some() || !self.homes.is_empty();
+        let ours = self.launch.is_some() || !self.pod_namespaces.is_empty();
         if ours { self.log.end(&self.secrets()) } else { self.crash().unwrap_or_default() }
     }
 
@@ -348,7 +348,7 @@ impl Running {
 
     /// Whether it may wait for the lease of its earlier life when it starts again.
     pub fn elects_leader(&self) -> bool {
-        self.log.tells_of_election()
+        self.log.mentions_leader_election()
     }
 
     /// Each end of the operator that we did not cause, such as "exited with status 1". Only the first call gets them.
@@ -369,7 +369,7 @@ impl Running {
     /// Ends the operator and removes what [`Plan::start`] made for this case alone. Delete its resources first, so that
     /// it can finalize them.
     pub async fn stop(mut self) -> Result<(), Error> {
-        self.followers.clear();
+        self.log_followers.clear();
         if let Some(process) = self.process.get_mut().take() {
             process.stop(if self.throwaway { Duration::ZERO } else { GRACE }).await;
         }
@@ -379,14 +379,14 @@ impl Running {
             return Ok(self.objects.delete(&self.made).await?);
         }
         self.objects.remove(&self.made).await?;
-        for home in &self.homes {
-            self.vacate(home).await?;
+        for home in &self.pod_namespaces {
+            self.remove_pods_and_leases(home).await?;
         }
         Ok(())
     }
 
     /// Waits until our pods in `home` are gone, and spares the next operator the wait for their Lease.
-    async fn vacate(&self, home: &str) -> Result<(), cluster::Error> {
+    async fn remove_pods_and_leases(&self, home: &str) -> Result<(), cluster::Error> {
         self.evict(home).await?;
         if self.objects.made_namespace(home) {
             let leases = Api::<Lease>::namespaced(self.client.clone(), home);

@@ -5,14 +5,14 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::image::Image;
-use super::object::{images, is_server};
+use super::object::{images, is_long_running};
 use super::run::Run;
 use crate::cluster::Kind;
 use crate::input::{self, Vars};
 use crate::profile::operator::{Scope, Spec};
 
 /// The way in which the operator is started on this kind of cluster.
-pub enum Way {
+pub enum StartMethod {
     Run(Box<Run>),
     Deploy { images: Vec<Image>, operator_images: Vec<String> },
     Installed { namespace: String, pods: String },
@@ -21,12 +21,12 @@ pub enum Way {
 /// The key of the way that suits `cluster` best.
 pub fn choose(spec: &Spec, cluster: Kind) -> Result<&'static str, input::Error> {
     let run = spec.run.as_ref().map(|run| match cluster {
-        Kind::Kind | Kind::Existing if run.webhooks.is_some() => Err(mistake(
+        Kind::Kind | Kind::Existing if run.webhooks.is_some() => Err(profile_error(
             "only a local cluster can call the webhooks of a command on this machine",
             "webhooks:",
             "use --cluster local, or add `operator.deploy`",
         )),
-        Kind::Existing if run.rbac.is_empty() && spec.scope == Scope::Cluster => Err(mistake(
+        Kind::Existing if run.rbac.is_empty() && spec.scope == Scope::Cluster => Err(profile_error(
             "on an existing cluster, the operator gets no cluster-wide rights that the profile does not list",
             "run:",
             "list its roles under `run.rbac`, or set `operator.scope: namespace`",
@@ -34,7 +34,7 @@ pub fn choose(spec: &Spec, cluster: Kind) -> Result<&'static str, input::Error> 
         _ => Ok("run"),
     });
     let deploy = spec.deploy.as_ref().map(|deploy| match cluster {
-        Kind::Existing if deploy.images.iter().any(|image| image.dockerfile.is_some()) => Err(mistake(
+        Kind::Existing if deploy.images.iter().any(|image| image.dockerfile.is_some()) => Err(profile_error(
             "an image that is built here cannot be loaded into an existing cluster",
             "dockerfile:",
             "push it and drop `dockerfile`, or reuse a kind cluster with --cluster kind --context NAME",
@@ -42,7 +42,7 @@ pub fn choose(spec: &Spec, cluster: Kind) -> Result<&'static str, input::Error> 
         _ => Ok("deploy"),
     });
     let installed = spec.installed.as_ref().map(|_| match cluster {
-        Kind::Local if spec.setup.is_empty() => Err(mistake(
+        Kind::Local if spec.setup.is_empty() => Err(profile_error(
             "a local cluster is new, so it has no installed operator",
             "installed:",
             "use --cluster existing --context NAME, or add `operator.run`",
@@ -55,7 +55,7 @@ pub fn choose(spec: &Spec, cluster: Kind) -> Result<&'static str, input::Error> 
         Kind::Existing => [installed, run, deploy],
     };
     preferred.into_iter().flatten().min_by_key(Result::is_err).unwrap_or_else(|| {
-        Err(mistake("nothing says how to start the operator", "operator:", "add `run`, `deploy` or `installed`"))
+        Err(profile_error("nothing says how to start the operator", "operator:", "add `run`, `deploy` or `installed`"))
     })
 }
 
@@ -66,12 +66,12 @@ pub async fn deployment(
     base: &Path,
     vars: &Vars,
     cluster: Kind,
-) -> Result<Way, input::Error> {
+) -> Result<StartMethod, input::Error> {
     let operator_images: Vec<_> =
-        objects.iter().filter(|object| is_server(object)).flat_map(images).map(str::to_owned).collect();
+        objects.iter().filter(|object| is_long_running(object)).flat_map(images).map(str::to_owned).collect();
     if operator_images.is_empty() {
         let problem = "`deploy` holds no Deployment, StatefulSet or DaemonSet";
-        return Err(mistake(problem, "deploy:", "add the manifest that runs the operator"));
+        return Err(profile_error(problem, "deploy:", "add the manifest that runs the operator"));
     }
     let mut loaded = Vec::new();
     for listed in spec.deploy.iter().flat_map(|deploy| &deploy.images).filter(|_| cluster == Kind::Kind) {
@@ -79,13 +79,17 @@ pub async fn deployment(
         // Otherwise a released image would be tested in place of the build, and nobody would know.
         if !objects.iter().any(|object| object.to_string().contains(&format!("\"{}\"", image.name))) {
             let cure = input::nearest(&image.name, &operator_images);
-            return Err(mistake(&format!("no manifest uses the image {}", image.name), listed.name.source(), &cure));
+            return Err(profile_error(
+                &format!("no manifest uses the image {}", image.name),
+                listed.name.source(),
+                &cure,
+            ));
         }
         loaded.push(image);
     }
-    Ok(Way::Deploy { images: loaded, operator_images })
+    Ok(StartMethod::Deploy { images: loaded, operator_images })
 }
 
-pub fn mistake(problem: &str, culprit: &str, cure: &str) -> input::Error {
+pub fn profile_error(problem: &str, culprit: &str, cure: &str) -> input::Error {
     input::Error::new(problem).about(culprit).cure(cure)
 }

@@ -16,7 +16,7 @@ use super::log::Log;
 use crate::process::{self, Child};
 
 /// On macOS, a descendant that has left the process group could hold the log open for ever.
-pub const LOG_PATIENCE: Duration = Duration::from_secs(2);
+pub const LOG_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The running command. Dropping it kills it.
 pub struct Process {
@@ -44,7 +44,7 @@ impl Process {
                 }
                 grace = stopped => child.terminate(grace.unwrap_or_default()).await.ok().and(None),
             };
-            let _ = tokio::time::timeout(LOG_PATIENCE, copy).await;
+            let _ = tokio::time::timeout(LOG_TIMEOUT, copy).await;
             let _ = exit.map(|exit| exits.send(exit));
         });
         Ok(Self { stop, task: AbortOnDropHandle::new(task) })

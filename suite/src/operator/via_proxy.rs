@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use serde_json::{Value, json};
 
-use super::object::{account, is_server, items, kind, name};
+use super::object::{account, is_long_running, items, kind, name};
 use super::{Error, identity};
 use crate::cluster::Cluster;
 use crate::proxy::Proxy;
@@ -25,7 +25,7 @@ pub fn variables(address: SocketAddr) -> [(&'static str, String); 2] {
 /// Gives each server among `objects` a Secret in place of its projected identity, and returns the tokens in those.
 pub async fn reroute(objects: &mut Vec<Value>, cluster: &Cluster, proxy: &Proxy) -> Result<Vec<String>, Error> {
     let (mut secrets, mut tokens) = (Vec::new(), Vec::new());
-    for server in objects.iter_mut().filter(|object| is_server(object)) {
+    for server in objects.iter_mut().filter(|object| is_long_running(object)) {
         let namespace = server["metadata"]["namespace"].as_str().unwrap_or_default().to_owned();
         let (token, secret) =
             (identity::token(cluster, &namespace, account(server)).await?, format!("{VOLUME}-{}", name(server)));

@@ -12,10 +12,10 @@ use serde_json::{Value, json};
 
 use super::Error;
 use super::object::webhook_clients;
-use crate::cluster::wait::{Look, until};
+use crate::cluster::wait::{Attempt, until};
 use crate::cluster::{self, Cluster, Reference};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 const LABEL: &str = "shakedown/webhook-probe";
 /// No handler is there, so the operator is not shown an object that it never asked for.
 const PATH: &str = "/shakedown-probe";
@@ -30,11 +30,11 @@ pub async fn await_answers(cluster: &Cluster, owners: &[Reference], namespace: &
     let mut answered = Vec::new();
     for owner in owners {
         for index in 0..servers(cluster, owner).await?.len() {
-            let waited = until(format!("a webhook of {owner} to answer"), PATIENCE, || async {
+            let waited = until(format!("a webhook of {owner} to answer"), TIMEOUT, || async {
                 // Read anew, since the operator or cert-manager may still have to fill in `caBundle`.
                 let server = servers(cluster, owner).await?.get(index).cloned().unwrap_or_default();
                 if answered.contains(&server) {
-                    Ok(Look::Done(server))
+                    Ok(Attempt::Done(server))
                 } else {
                     probe(cluster, &name, server, namespace).await
                 }
@@ -68,7 +68,12 @@ async fn servers(cluster: &Cluster, owner: &Reference) -> Result<Vec<Value>, clu
     Ok(servers)
 }
 
-async fn probe(cluster: &Cluster, name: &str, server: Value, namespace: &str) -> Result<Look<Value>, cluster::Error> {
+async fn probe(
+    cluster: &Cluster,
+    name: &str,
+    server: Value,
+    namespace: &str,
+) -> Result<Attempt<Value>, cluster::Error> {
     // Each attempt has its own name, so that the answer cannot stem from an earlier configuration.
     let attempt = cluster::random_id();
     let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"], "operations": ["CREATE"]});
@@ -89,14 +94,14 @@ async fn probe(cluster: &Cluster, name: &str, server: Value, namespace: &str) ->
         (Api::namespaced(cluster.client(), namespace), PostParams { dry_run: true, field_manager: None });
     let refusal = until("the webhook to be called", Duration::from_secs(5), || async {
         let refusal = api.create(&dry_run, &subject).await.err().map(|cause| cluster::explain(&cause));
-        Ok::<_, cluster::Error>(refusal.map_or(Look::Waiting(String::new()), Look::Done))
+        Ok::<_, cluster::Error>(refusal.map_or(Attempt::Waiting(String::new()), Attempt::Done))
     });
     let refusal = refusal.await.ok();
     cluster.delete_and_wait(&[made]).await?;
     // No refusal at all comes from a server that allows anything on any path.
     Ok(match refusal {
-        Some(why) if !why.contains(&attempt) || is_unreached(&why) => Look::Waiting(why),
-        _ => Look::Done(server),
+        Some(why) if !why.contains(&attempt) || is_unreached(&why) => Attempt::Waiting(why),
+        _ => Attempt::Done(server),
     })
 }
 

@@ -8,7 +8,7 @@ use crate::process::{self, Child};
 
 /// Runs `command` in `folder`, where it can reach the case's cluster, and returns what it printed.
 pub async fn run(prober: &Prober<'_>, command: &[String], folder: &Path) -> Result<String, Error> {
-    let (out, err, status) = output(prober, command, folder).await.map_err(Error::NoAnswer)?;
+    let (out, err, status) = output(prober, command, folder).await?;
     if status.success() {
         return Ok(out);
     }
@@ -16,17 +16,13 @@ pub async fn run(prober: &Prober<'_>, command: &[String], folder: &Path) -> Resu
     Err(Error::exited(status.code(), why))
 }
 
-async fn output(
-    prober: &Prober<'_>,
-    command: &[String],
-    folder: &Path,
-) -> Result<(String, String, ExitStatus), String> {
-    let (name, arguments) = command.split_first().ok_or("there is no command")?;
-    let program = process::find(name, folder).map_err(|error| error.to_string())?;
+async fn output(prober: &Prober<'_>, command: &[String], folder: &Path) -> Result<(String, String, ExitStatus), Error> {
+    let (name, arguments) = command.split_first().ok_or_else(|| Error::no_answer("there is no command"))?;
+    let program = process::find(name, folder).map_err(Error::no_answer)?;
     let mut command = prober.cluster.command(&program);
     command.args(arguments).current_dir(folder).env("KUBECONFIG", prober.kubeconfig);
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut child = Child::spawn(command).map_err(|error| error.to_string())?;
+    let mut child = Child::spawn(command).map_err(Error::no_answer)?;
     let (out, err) = (collect(child.stdout.take()), collect(child.stderr.take()));
-    tokio::try_join!(out, err, async { child.wait().await.map_err(|error| error.to_string()) })
+    tokio::try_join!(out, err, async { child.wait().await.map_err(Error::no_answer) })
 }

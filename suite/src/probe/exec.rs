@@ -4,10 +4,10 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
 use kube::api::AttachParams;
 
-use super::{Error, LONGEST_ANSWER, Place, Prober, collect, excerpt};
+use super::{ContainerRef, Error, LONGEST_ANSWER, Prober, collect, excerpt};
 use crate::cluster::explain;
-use crate::cluster::local::{ExecRequest, Outcome};
 use crate::history::Object;
+use crate::node::{ExecOutput, ExecRequest};
 
 pub async fn ask(
     prober: &Prober<'_>,
@@ -19,33 +19,33 @@ pub async fn ask(
     let (container, program) = (container.map_or_else(first, str::to_owned), command[0].clone());
     let outcome = if let Some(local) = prober.cluster.local() {
         let (namespace, pod) = (prober.namespace.to_owned(), pod.name.clone());
-        let errand = ExecRequest { namespace, pod, container, command, most: LONGEST_ANSWER };
-        local.run(errand).await.map_err(|error| Error::NoAnswer(format!("`{program}`: {error}")))?
+        let request = ExecRequest { namespace, pod, container, command, max_bytes: LONGEST_ANSWER };
+        local.exec(request).await.map_err(|error| Error::NoAnswer(format!("`{program}`: {error}")))?
     } else {
         let api = Api::namespaced(prober.cluster.client(), prober.namespace);
-        let place = Place { pod: pod.name.clone(), uid: pod.uid.clone(), container };
+        let place = ContainerRef { pod: pod.name.clone(), uid: pod.uid.clone(), container };
         match prober.shells.run(&api, &place, &command).await {
             Some(outcome) => outcome,
             None => return own_exec(&api, place, command).await,
         }
     };
     match outcome {
-        Outcome { code: 0, output, .. } => Ok(output),
-        Outcome { code, output, errors } => {
+        ExecOutput { code: 0, output, .. } => Ok(output),
+        ExecOutput { code, output, errors } => {
             let why = format!("`{program}`: exit code {code}: {}", excerpt(&format!("{errors}\n{output}")));
             Err(Error::exited(Some(code), why))
         }
     }
 }
 
-async fn own_exec(api: &Api<Pod>, place: Place, command: Vec<String>) -> Result<String, Error> {
+async fn own_exec(api: &Api<Pod>, place: ContainerRef, command: Vec<String>) -> Result<String, Error> {
     let parameters = AttachParams::default().container(place.container);
     let mut process = api
         .exec(&place.pod, &command, &parameters)
         .await
         .map_err(|error| Error::NoAnswer(format!("exec failed: {}", explain(&error))))?;
     let status = process.take_status();
-    let (out, err) = tokio::try_join!(collect(process.stdout()), collect(process.stderr())).map_err(Error::NoAnswer)?;
+    let (out, err) = tokio::try_join!(collect(process.stdout()), collect(process.stderr()))?;
     let status = if let Some(status) = status { status.await } else { None };
     match status {
         Some(status) if status.status.as_deref() == Some("Success") => Ok(out),

@@ -7,14 +7,14 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{LONGEST_ANSWER, excerpt, render};
+use super::{Error, LONGEST_ANSWER, excerpt, render};
 use crate::cluster::explain;
 use crate::input::Vars;
 use crate::profile::Http;
 
-pub async fn ask(api: &Api<Pod>, pod: &str, http: &Http, vars: &Vars) -> Result<String, String> {
+pub async fn ask(api: &Api<Pod>, pod: &str, http: &Http, vars: &Vars) -> Result<String, Error> {
     let path = render(&http.path, vars)?;
-    let failed = |error: &dyn std::fmt::Display| format!("port {}, {path}: {error}", http.port);
+    let failed = |error: &dyn std::fmt::Display| Error::NoAnswer(format!("port {}, {path}: {error}", http.port));
     let method = http.method.as_deref().unwrap_or(if http.body.is_some() { "POST" } else { "GET" });
     let mut request = http::Request::builder().method(method).uri(&path);
     if !http.headers.keys().any(|name| name.eq_ignore_ascii_case("host")) {

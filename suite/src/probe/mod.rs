@@ -5,24 +5,25 @@ mod command;
 mod exec;
 mod http;
 mod shell;
-mod subjects;
+mod targets;
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::json;
 use tokio::io::AsyncRead;
 
 use answers::Acknowledgements;
 pub use answers::{excerpt, shares, unmatched};
 pub use command::run;
-pub use shell::{Place, Shells};
-use subjects::Roles;
-pub use subjects::{everyone, outsiders};
+pub use shell::{ContainerRef, Shells};
+use targets::Roles;
+pub use targets::{everyone, outsiders};
 
 use crate::checks::means;
 use crate::cluster::Cluster;
@@ -50,6 +51,10 @@ pub enum Error {
 }
 
 impl Error {
+    fn no_answer(cause: impl ToString) -> Self {
+        Self::NoAnswer(cause.to_string())
+    }
+
     /// A shell has the codes from 126 on for a program that it could not run, or that was killed.
     fn exited(code: Option<i32>, why: String) -> Self {
         if matches!(code, Some(1..126)) { Self::Refused(why) } else { Self::NoAnswer(why) }
@@ -66,12 +71,12 @@ pub struct Prober<'a> {
     pub base: &'a Path,
     pub vars: &'a Vars,
     pub shells: Shells,
-    pub learnt: Mutex<Learnt>,
+    pub observed: Mutex<Observed>,
 }
 
 /// What the answers so far have shown.
 #[derive(Default)]
-pub struct Learnt {
+pub struct Observed {
     pub roles: Roles,
     pub acknowledgements: Acknowledgements,
     /// As the history last told it.
@@ -90,19 +95,19 @@ pub struct Members {
 }
 
 impl Prober<'_> {
-    pub fn learnt(&self) -> MutexGuard<'_, Learnt> {
-        self.learnt.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn observed(&self) -> MutexGuard<'_, Observed> {
+        self.observed.lock()
     }
 
     pub async fn members(&self, probe: &Probe, pods: &[Arc<Object>]) -> Result<Members, Error> {
         let each = probe.ask == Ask::Each || probe.lists_only_the_pod_asked();
         let answers = self.ask_all(probe, pods, each, self.vars).await?;
-        let (mut found, mut discerns, mut learnt) = (Vec::new(), false, self.learnt());
+        let (mut found, mut discerns, mut observed) = (Vec::new(), false, self.observed());
         for (pod, answer) in &answers {
             let listed = answers::members(probe, pod, answer);
             let (own, others): (Vec<_>, Vec<_>) = listed.iter().partition(|member| means(&member.id, pod));
-            learnt.own_roles.extend(own.iter().filter_map(|member| member.role));
-            discerns |= own.is_empty() || !others.is_empty() || learnt.own_roles.len() > 1;
+            observed.own_roles.extend(own.iter().filter_map(|member| member.role));
+            discerns |= own.is_empty() || !others.is_empty() || observed.own_roles.len() > 1;
             found.extend(listed);
         }
         found.sort();
@@ -116,12 +121,12 @@ impl Prober<'_> {
 
     /// Whether the `members` probe prints nothing but the pod's name, or lists any name that it is given.
     pub async fn echoes(&self, probe: &Probe, pod: &Object) -> bool {
-        let mut impostor = pod.value();
-        (impostor["metadata"]["name"], impostor["metadata"]["uid"]) = (NO_SUCH_POD.into(), NO_SUCH_POD.into());
-        let impostor = Object::new(impostor);
-        self.ask_about(probe, pod, &impostor, self.vars).await.is_ok_and(|answer| {
+        let mut fake_pod = pod.value();
+        (fake_pod["metadata"]["name"], fake_pod["metadata"]["uid"]) = (NO_SUCH_POD.into(), NO_SUCH_POD.into());
+        let fake_pod = Object::new(fake_pod);
+        self.ask_about(probe, pod, &fake_pod, self.vars).await.is_ok_and(|answer| {
             let is_bare_name = !answer.trim().contains(char::is_whitespace) && means(answer.trim(), pod);
-            is_bare_name || answers::members(probe, pod, &answer).iter().any(|member| means(&member.id, &impostor))
+            is_bare_name || answers::members(probe, pod, &answer).iter().any(|member| means(&member.id, &fake_pod))
         })
     }
 
@@ -172,7 +177,7 @@ impl Prober<'_> {
         each: bool,
         vars: &Vars,
     ) -> Result<Vec<(Arc<Object>, String)>, Error> {
-        let first = pods.get(..1).ok_or_else(|| Error::NoAnswer(nobody(probe)))?;
+        let first = pods.get(..1).ok_or_else(|| Error::NoAnswer(no_ready_pod(probe)))?;
         let ask = |pod: Arc<Object>| async move { self.ask(probe, &pod, vars).await.map(|answer| (pod, answer)) };
         stream::iter(if each { pods } else { first }.to_vec()).map(ask).buffered(AT_ONCE).try_collect().await
     }
@@ -185,14 +190,12 @@ impl Prober<'_> {
     async fn ask_about(&self, probe: &Probe, pod: &Object, about: &Object, vars: &Vars) -> Result<String, Error> {
         let ip = about.pod().and_then(|pod| pod.ip.as_ref());
         let vars = &vars.with("pod", json!({"name": about.name, "uid": about.uid, "ip": ip}));
-        let words = |words: &[Text]| {
-            words.iter().map(|word| render(word, vars)).collect::<Result<Vec<_>, _>>().map_err(Error::NoAnswer)
-        };
+        let words = |words: &[Text]| words.iter().map(|word| render(word, vars)).collect::<Result<Vec<_>, _>>();
         let api: Api<Pod> = Api::namespaced(self.cluster.client(), self.namespace);
         let answer = async {
             match (&probe.exec, &probe.http, &probe.command) {
                 (Some(command), ..) => exec::ask(self, pod, probe.container.as_deref(), words(command)?).await,
-                (_, Some(request), _) => http::ask(&api, &pod.name, request, vars).await.map_err(Error::NoAnswer),
+                (_, Some(request), _) => http::ask(&api, &pod.name, request, vars).await,
                 (.., command) => command::run(self, &words(command.as_deref().unwrap_or_default())?, self.base).await,
             }
         };
@@ -212,14 +215,14 @@ impl Prober<'_> {
     }
 }
 
-pub fn nobody(probe: &Probe) -> String {
+pub fn no_ready_pod(probe: &Probe) -> String {
     format!("`on: {}` has no ready pod to ask", probe.on)
 }
 
-fn render(text: &Text, vars: &Vars) -> Result<String, String> {
-    text.render(vars).map_err(|error| error.message().to_owned())
+fn render(text: &Text, vars: &Vars) -> Result<String, Error> {
+    text.render(vars).map_err(|error| Error::no_answer(error.message()))
 }
 
-async fn collect(pipe: Option<impl AsyncRead + Unpin>) -> Result<String, String> {
-    read_at_most(pipe, LONGEST_ANSWER).await.map_err(|error| error.to_string())
+async fn collect(pipe: Option<impl AsyncRead + Unpin>) -> Result<String, Error> {
+    read_at_most(pipe, LONGEST_ANSWER).await.map_err(Error::no_answer)
 }

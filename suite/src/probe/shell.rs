@@ -1,27 +1,27 @@
 //! Shells that stay open in containers. A new exec costs a container runtime far more than a probe's command does.
 
 use std::collections::HashSet;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
 use kube::api::{AttachParams, AttachedProcess};
+use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::LONGEST_ANSWER;
-use crate::cluster::local::Outcome;
 use crate::cluster::random_id;
+use crate::node::ExecOutput;
 
 /// Each shell takes a socket, and macOS allows a process 256.
 static SOCKETS: Semaphore = Semaphore::const_new(160);
 /// A load balancer may drop an idle connection without a word.
-const LONGEST_REST: Duration = Duration::from_secs(30);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A container of one pod, not of its successor.
 #[derive(Clone, PartialEq)]
-pub struct Place {
+pub struct ContainerRef {
     pub pod: String,
     pub uid: String,
     pub container: String,
@@ -32,11 +32,11 @@ pub struct Place {
 pub struct Shells {
     idle: Mutex<Vec<Shell>>,
     /// The UIDs of the pods in which none would start, or pass the whole environment on.
-    barren: Mutex<HashSet<String>>,
+    without_shell: Mutex<HashSet<String>>,
 }
 
 struct Shell {
-    place: Place,
+    place: ContainerRef,
     pipes: Pipes,
     used: Instant,
     _hold: (AttachedProcess, SemaphorePermit<'static>),
@@ -48,38 +48,34 @@ struct Pipes {
     errors: Box<dyn AsyncRead + Send + Unpin>,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Shells {
     /// What the command gave, if a shell saw it to its end. Otherwise it needs an exec of its own, which tells what is wrong.
-    pub async fn run(&self, api: &Api<Pod>, place: &Place, command: &[String]) -> Option<Outcome> {
+    pub async fn run(&self, api: &Api<Pod>, place: &ContainerRef, command: &[String]) -> Option<ExecOutput> {
         let (mut shell, is_new) = match self.take(place) {
             Some(shell) => (shell, false),
-            None if lock(&self.barren).contains(&place.uid) => return None,
+            None if self.without_shell.lock().contains(&place.uid) => return None,
             None => (Shell::open(api, place).await?, true),
         };
         let is_fit = !is_new || shell.pipes.keeps_the_environment().await;
         let outcome = if is_fit { shell.pipes.run(command).await } else { None };
         if outcome.is_some() {
-            lock(&self.idle).push(Shell { used: Instant::now(), ..shell });
+            self.idle.lock().push(Shell { used: Instant::now(), ..shell });
         } else if is_new {
-            lock(&self.barren).insert(place.uid.clone());
+            self.without_shell.lock().insert(place.uid.clone());
         }
         outcome
     }
 
-    fn take(&self, place: &Place) -> Option<Shell> {
-        let mut idle = lock(&self.idle);
-        idle.retain(|shell| shell.used.elapsed() < LONGEST_REST);
+    fn take(&self, place: &ContainerRef) -> Option<Shell> {
+        let mut idle = self.idle.lock();
+        idle.retain(|shell| shell.used.elapsed() < IDLE_TIMEOUT);
         let index = idle.iter().rposition(|shell| shell.place == *place)?;
         Some(idle.remove(index))
     }
 }
 
 impl Shell {
-    async fn open(api: &Api<Pod>, place: &Place) -> Option<Self> {
+    async fn open(api: &Api<Pod>, place: &ContainerRef) -> Option<Self> {
         let socket = SOCKETS.try_acquire().ok()?;
         let parameters = AttachParams::default().container(&place.container).stdin(true);
         let mut process = api.exec(&place.pod, ["sh"], &parameters).await.ok()?;
@@ -103,7 +99,7 @@ impl Pipes {
         given.is_some_and(|given| given.code == 0 && given.output.split('\0').all(is_plain))
     }
 
-    async fn run(&mut self, command: &[String]) -> Option<Outcome> {
+    async fn run(&mut self, command: &[String]) -> Option<ExecOutput> {
         let (words, mark) = (shlex::try_join(command.iter().map(String::as_str)).ok()?, random_id() + &random_id());
         // With `exec`, the first word is a program and never one of the shell's own commands.
         let line = format!("(exec {words}) </dev/null; echo \"{mark}$?\"; echo {mark} >&2\n");
@@ -112,7 +108,7 @@ impl Pipes {
         let output = async { read_to_mark(&mut self.output, &mark).await.ok_or(()) };
         let errors = async { read_to_mark(&mut self.errors, &mark).await.ok_or(()) };
         let ((), (output, code), (errors, _)) = tokio::try_join!(sent, output, errors).ok()?;
-        Some(Outcome { code: code.parse().ok()?, output, errors })
+        Some(ExecOutput { code: code.parse().ok()?, output, errors })
     }
 }
 

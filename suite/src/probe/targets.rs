@@ -120,7 +120,7 @@ impl Roles {
     }
 
     /// Whom the `leaders` probe asks, ready or not, and whether each owes an answer while all is well.
-    pub fn contenders(&self, probe: &Probe, state: &State) -> Vec<(Arc<Object>, bool)> {
+    pub fn leader_candidates(&self, probe: &Probe, state: &State) -> Vec<(Arc<Object>, bool)> {
         let named = named_groups(probe, state);
         let owes = |group: usize| named.contains(&group) || (state.baseline_settled && self.peers.contains(&group));
         let asked =
@@ -222,7 +222,7 @@ mod tests {
             let share = ShardRole { shard: "a".into(), pod: pod.name.clone(), writes: leaders.contains(&&*pod.name) };
             (pod, vec![share])
         };
-        let answers = roles.contenders(probe, state).into_iter().map(answer).collect();
+        let answers = roles.leader_candidates(probe, state).into_iter().map(answer).collect();
         roles.take_answers(probe, state, answers).concat().into_iter().filter(|it| it.writes).map(|it| it.pod).collect()
     }
 

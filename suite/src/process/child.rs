@@ -13,7 +13,7 @@ use tokio::process::Command;
 
 use super::Error;
 #[cfg(not(target_os = "linux"))]
-use super::janitor::Group as Tree;
+use super::group::Group as Tree;
 #[cfg(target_os = "linux")]
 use super::reaper::Reaper as Tree;
 
@@ -135,7 +135,7 @@ pub async fn read_at_most(pipe: Option<impl AsyncRead + Unpin>, most: u64) -> io
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
-pub(super) fn end_of(output: &str) -> String {
+fn end_of(output: &str) -> String {
     let lines: Vec<_> = output.lines().filter(|line| !line.trim().is_empty()).collect();
     lines[lines.len().saturating_sub(SHOWN_LINES)..].join("\n")
 }

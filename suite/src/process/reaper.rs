@@ -1,6 +1,6 @@
 //! A process between us and a child, which ends all that the child has started, daemons included.
 //!
-//! It is the current executable again, diverted before `main`. Its input is a socket, on which we send the signals for
+//! It is this executable again, in another role. Its input is a socket, on which we send the signals for
 //! the child. When the child ends, or the socket does because we have died, it kills whatever is left below it. It then
 //! exits as the child did.
 
@@ -22,11 +22,11 @@ use nix::sys::signal::{SigSet, SigmaskHow, Signal, kill};
 use nix::unistd::{self, ForkResult, Pid};
 use tokio::process::Command;
 
-use super::{descendants, janitor};
+use super::role::Role;
+use super::{descendants, watchdog};
 
-const DIVERT: &str = "SHAKEDOWN_INTERNAL_REAPER";
 /// Only a process that hangs in the kernel takes this long to be killed.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Our end of the socket. Dropping it returns once the processes are gone.
 #[derive(Debug)]
@@ -36,10 +36,11 @@ impl Reaper {
     /// Makes `command` fork once it is set up. The parent becomes the reaper, and the child runs the program.
     pub(super) fn adopt(command: &mut Command) -> io::Result<Self> {
         let (ours, theirs) = UnixStream::pair()?;
-        let (mut announcer, lifeline) = (ours.try_clone()?, janitor::delay_chores()?);
-        let variables = env::vars_os().chain([(DIVERT.into(), "1".into())]);
+        let (mut announcer, lifeline) = (ours.try_clone()?, watchdog::delay_cleanup()?);
+        let variables = env::vars_os().chain(Role::Reaper.variable().map(|(name, value)| (name.into(), value.into())));
         let variables = variables.map(|(name, value)| CString::new([name.into_vec(), value.into_vec()].join(&b'=')));
         let variables = variables.collect::<Result<Vec<_>, _>>()?;
+        let flag = CString::new(Role::Reaper.flag())?;
         let mut pointers = Vec::<usize>::with_capacity(variables.len() + 1);
         let split = move || {
             prctl::set_child_subreaper(true)?;
@@ -56,8 +57,8 @@ impl Reaper {
             unistd::dup2_stderr(lifeline)?;
             unistd::chdir(c"/")?;
             pointers.extend(variables.iter().map(|variable| variable.as_ptr() as usize).chain([0]));
-            // Were the diversion ever missed, `main` would refuse this flag.
-            let arguments = [c"reaper".as_ptr(), c"--reap-descendants".as_ptr(), ptr::null()];
+
+            let arguments = [c"reaper".as_ptr(), flag.as_ptr(), ptr::null()];
             // SAFETY: both arrays hold pointers to live strings, and end with a null one.
             unsafe { libc::execve(c"/proc/self/exe".as_ptr(), arguments.as_ptr(), pointers.as_ptr().cast()) };
             Err(io::Error::last_os_error())
@@ -80,21 +81,15 @@ impl Reaper {
 impl Drop for Reaper {
     fn drop(&mut self) {
         self.kill();
-        let _ = self.0.set_read_timeout(Some(PATIENCE)).and_then(|()| self.0.read_to_end(&mut Vec::new()));
-    }
-}
-
-// SAFETY: the C library is ready when constructors run, and the reaper needs nothing that `main` would have set up.
-#[ctor::ctor(unsafe)]
-fn divert() {
-    if env::var_os(DIVERT).is_some() {
-        let code = reap().unwrap_or(1);
-        // SAFETY: `_exit` has no preconditions. It skips the exit handlers of a program whose `main` never ran.
-        unsafe { libc::_exit(code) }
+        let _ = self.0.set_read_timeout(Some(TIMEOUT)).and_then(|()| self.0.read_to_end(&mut Vec::new()));
     }
 }
 
 /// Returns the child's exit code, or dies of the signal that killed the child.
+pub fn main() -> i32 {
+    reap().unwrap_or(1)
+}
+
 fn reap() -> io::Result<i32> {
     static IS_REAPED: AtomicBool = AtomicBool::new(false);
 

@@ -13,7 +13,7 @@ use tokio::process::{ChildStdout, Command};
 use super::*;
 
 /// Only ever reached by a test that is failing.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 fn sh(script: &str) -> Command {
     let mut command = Command::new("/bin/sh");
@@ -40,7 +40,7 @@ async fn started(mut command: Command) -> (Child, BufReader<ChildStdout>) {
 
 /// A pipe ends only when every process that inherited it has.
 async fn assert_all_ended(mut pipe: BufReader<ChildStdout>) {
-    tokio::time::timeout(PATIENCE, pipe.read_to_end(&mut Vec::new())).await.expect("a process is left").unwrap();
+    tokio::time::timeout(TIMEOUT, pipe.read_to_end(&mut Vec::new())).await.expect("a process is left").unwrap();
 }
 
 /// Leaves an orphan that says "started", on Linux from a session of its own.
@@ -60,7 +60,7 @@ async fn drop_kills_daemons() {
 #[tokio::test]
 async fn a_polite_end_kills_daemons_too() {
     let (mut child, pipe) = started(sh(&format!("trap 'exit 3' TERM; sleep 600 & {DAEMON}; wait"))).await;
-    assert_eq!(describe(child.terminate(PATIENCE).await.unwrap()), "exited with status 3");
+    assert_eq!(describe(child.terminate(TIMEOUT).await.unwrap()), "exited with status 3");
     assert_all_ended(pipe).await;
 }
 
@@ -113,7 +113,7 @@ async fn nothing_outlives_us(#[case] signal: Signal) {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
     };
-    tokio::time::timeout(PATIENCE, removed).await.expect("the folder is left");
+    tokio::time::timeout(TIMEOUT, removed).await.expect("the folder is left");
 }
 
 #[test]
@@ -128,7 +128,7 @@ fn a_scratch_folder_is_private_and_goes_unless_kept() {
 }
 
 #[test]
-fn a_chore_runs_on_drop_with_its_arguments_as_text() {
+fn a_cleanup_script_runs_on_drop_with_its_arguments_as_text() {
     let scratch = Scratch::new().unwrap();
     let (done, cancelled) = (scratch.path().join("a $(b) 'c"), scratch.path().join("cancelled"));
     drop(CleanupGuard::new(r#": >"$1""#, &[done.as_os_str()]).unwrap());
@@ -140,7 +140,7 @@ fn a_chore_runs_on_drop_with_its_arguments_as_text() {
 async fn output_feeds_input_and_does_not_wait_for_strays() {
     let input = "x".repeat(1 << 20);
     let run = output(sh("sleep 600 & cat"), Some(input.as_bytes()));
-    assert_eq!(tokio::time::timeout(PATIENCE, run).await.unwrap().unwrap(), input);
+    assert_eq!(tokio::time::timeout(TIMEOUT, run).await.unwrap().unwrap(), input);
 }
 
 #[tokio::test]
@@ -156,7 +156,29 @@ fn find_explains_what_is_wrong() {
     let error = |program| find(program, scratch.path()).unwrap_err().to_string();
     assert!(error("bin/absent").contains("bin/absent does not exist"));
     assert!(error("./plain-file").contains("chmod +x"));
-    assert!(error("plain-file").contains("Write `./plain-file`"));
+    assert!(error("plain-file").contains("write `./plain-file`"));
     assert_eq!(find("bin/sh", Path::new("/")).unwrap(), Path::new("/bin/sh"));
     assert!(find("sh", scratch.path()).unwrap().is_absolute());
+}
+
+/// `echo` stands in for Cargo, and a shell for the program.
+#[rstest]
+#[case("debug/shakedown", "--profile dev --bin shakedown-reference-operator --target-dir ROOT")]
+#[case(
+    "x86_64-unknown-linux-musl/release/shakedown",
+    "--profile release --bin shakedown-reference-operator --target x86_64-unknown-linux-musl --target-dir ROOT"
+)]
+#[case("debug/deps/shakedown-0123", "")]
+fn only_cargo_run_builds_the_operator_beside_the_command(#[case] program: &str, #[case] flags: &str) {
+    let root = Scratch::new().unwrap();
+    let program = root.path().join(program);
+    fs::create_dir_all(program.parent().unwrap()).unwrap();
+    std::os::unix::fs::symlink("/bin/sh", &program).unwrap();
+    let mut runner = std::process::Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/cargo-runner"));
+    runner.arg(&program).args(["-c", "exit 3"]).env("CARGO", "echo").env("CARGO_MANIFEST_DIR", "/p");
+    let ran = runner.output().unwrap();
+    let said = String::from_utf8_lossy(&ran.stderr).replace(&*root.path().to_string_lossy(), "ROOT");
+    let wanted =
+        if flags.is_empty() { String::new() } else { format!("build {flags} --manifest-path /p/Cargo.toml\n") };
+    assert_eq!((ran.status.code(), said), (Some(3), wanted));
 }

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use include_dir::{Dir, include_dir};
 use serde_json::{Value, json};
 
+use super::NodePlan;
 use super::{Group, Probe, Profile, Promises, Role, choose, values};
-use crate::cluster::NodePlan;
 use crate::input::Selector;
 use crate::input::{self, Document, Error, Source, Text, Vars, nearest};
 

@@ -4,6 +4,7 @@ mod crds;
 mod field;
 mod group;
 mod load;
+pub mod local;
 pub mod operator;
 mod probes;
 mod promises;
@@ -20,11 +21,11 @@ use serde_json::Value;
 pub use field::Field;
 pub use group::{Group, Role, choose};
 pub use load::{LoadedProfile, REFERENCE};
+pub use local::NodePlan;
 pub use probes::{Ask, Http, Pattern, Probe, Probes};
 pub use promises::{Change, KnownFailure, Options, Promises, Refusal, Remains, Rollout, Volumes};
 pub use timing::Timing;
 
-use crate::cluster;
 use crate::input::{Document, Duration, Error, Expression, Text};
 
 /// Tells Shakedown how to start one operator, resize its resource and see the result.
@@ -45,7 +46,7 @@ pub struct Profile {
     pub operator: operator::Spec,
     /// How the local cluster runs pods.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<cluster::NodePlan>")]
+    #[schemars(with = "Option<NodePlan>")]
     pub local: Option<Value>,
     /// Files with the objects that each case creates. The first object is the resource, and its name is `name`.
     pub resources: Vec<Text>,

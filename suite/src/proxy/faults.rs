@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use super::Shared;
-use super::call::Parsed;
+use super::request::ParsedRequest;
 use crate::case::{OnRequest, RequestFault, WatchFault};
 use crate::history::Event;
 
@@ -21,10 +21,10 @@ pub struct Faults {
     pub armed: Option<Armed>,
     /// The digest of the request that was last throttled, and when, until it is repeated.
     pub throttled: Option<(u64, Instant)>,
-    pub holds: Vec<Hold>,
-    pub older: Option<Older>,
+    pub watch_faults: Vec<ActiveWatchFault>,
+    pub older: Option<StaleView>,
     /// Requests wait: all of them if it is shut, and all but the spared ones if it is stalled.
-    pub shut: bool,
+    pub blocked: bool,
     pub stalled: bool,
     /// A fault has shut it.
     pub kills: bool,
@@ -40,7 +40,7 @@ pub struct Armed {
 }
 
 /// Trouble for the watches of some plurals.
-pub struct Hold {
+pub struct ActiveWatchFault {
     /// The step's word for the plurals, which may come to more of them at a later step.
     pub of: String,
     pub plurals: Vec<String>,
@@ -63,7 +63,7 @@ pub struct Selection {
 }
 
 /// An older view of one plural.
-pub struct Older {
+pub struct StaleView {
     pub plural: String,
     pub revision: u64,
     pub step: usize,
@@ -71,31 +71,41 @@ pub struct Older {
 }
 
 impl Faults {
-    pub fn add(&mut self, hold: Hold) {
-        if hold.fault != WatchFault::Delay {
-            self.breaks.push(hold.plurals.clone());
-            self.holds.retain(|other| other.fault != WatchFault::Cut || other.of != hold.of);
+    pub fn add(&mut self, watch_fault: ActiveWatchFault) {
+        if watch_fault.fault != WatchFault::Delay {
+            self.breaks.push(watch_fault.plurals.clone());
+            self.watch_faults.retain(|other| other.fault != WatchFault::Cut || other.of != watch_fault.of);
         }
-        self.holds.push(hold);
+        self.watch_faults.push(watch_fault);
     }
 
-    pub fn hold(&self, plural: &str, fault: WatchFault) -> Option<&Hold> {
-        self.holds.iter().find(|hold| hold.is(plural, fault))
+    pub fn watch_fault(&self, plural: &str, fault: WatchFault) -> Option<&ActiveWatchFault> {
+        self.watch_faults.iter().find(|watch_fault| watch_fault.is(plural, fault))
     }
 
     pub fn lag(&self) -> Duration {
-        self.holds.iter().filter(|hold| hold.fault == WatchFault::Delay).map(Hold::delay).max().unwrap_or_default()
+        self.watch_faults
+            .iter()
+            .filter(|watch_fault| watch_fault.fault == WatchFault::Delay)
+            .map(ActiveWatchFault::delay)
+            .max()
+            .unwrap_or_default()
     }
 
     pub fn heal(&mut self) -> Vec<String> {
         self.stalled = false;
         let armed = self.armed.take().filter(|armed| !armed.fault.if_sent).map(|armed| armed.fault.to_string());
         let older = self.older.take().filter(|older| !older.shown).map(|_| "show an older view".to_owned());
-        self.holds.drain(..).filter_map(|hold| Some(hold.unfired?.1)).chain(armed).chain(older).collect()
+        self.watch_faults
+            .drain(..)
+            .filter_map(|watch_fault| Some(watch_fault.unfired?.1))
+            .chain(armed)
+            .chain(older)
+            .collect()
     }
 }
 
-impl Hold {
+impl ActiveWatchFault {
     pub fn delay(&self) -> Duration {
         (self.slowest_answer * REQUESTS_PER_DELAY).clamp(self.by, self.by.saturating_mul(LONGEST_DELAY))
     }
@@ -115,22 +125,29 @@ impl Shared {
     /// Notes how long the API server took over a request.
     pub(super) fn answered(&self, took: Duration) {
         self.faults.send_if_modified(|faults| {
-            faults.holds.iter_mut().for_each(|hold| hold.slowest_answer = hold.slowest_answer.max(took));
+            faults
+                .watch_faults
+                .iter_mut()
+                .for_each(|watch_fault| watch_fault.slowest_answer = watch_fault.slowest_answer.max(took));
             // A watch that waits looks again at the end of its earlier delay.
             false
         });
     }
 
-    /// Whether the armed fault is one of `mishaps`, and this request would be its turn.
-    pub(super) fn is_due(&self, request: &Parsed, mishaps: &[RequestFault]) -> bool {
+    /// Whether the armed fault is one that `acts_now`, and this request would be its turn.
+    pub(super) fn is_due(&self, request: &ParsedRequest, acts_now: impl Fn(RequestFault) -> bool) -> bool {
         let faults = self.faults.borrow();
-        let armed = faults.armed.as_ref().filter(|armed| mishaps.contains(&armed.fault.fault));
-        armed.is_some_and(|armed| request.is_meant_by(&armed.fault) && armed.seen + 1 == armed.fault.nth.get())
+        let armed = faults.armed.as_ref().filter(|armed| acts_now(armed.fault.fault));
+        armed.is_some_and(|armed| request.matches(&armed.fault) && armed.seen + 1 == armed.fault.nth.get())
     }
 
-    /// Counts the request if the armed fault is one of `mishaps`, and fires if it is its turn.
-    pub(super) fn strike(&self, request: &Parsed, mishaps: &[RequestFault]) -> Option<RequestFault> {
-        let counts = |armed: &Armed| mishaps.contains(&armed.fault.fault) && request.is_meant_by(&armed.fault);
+    /// Counts the request if the armed fault is one that `acts_now`, and fires if it is its turn.
+    pub(super) fn fire(
+        &self,
+        request: &ParsedRequest,
+        acts_now: impl Fn(RequestFault) -> bool,
+    ) -> Option<RequestFault> {
+        let counts = |armed: &Armed| acts_now(armed.fault.fault) && request.matches(&armed.fault);
         if !self.faults.borrow().armed.as_ref().is_some_and(counts) {
             return None;
         }
@@ -138,10 +155,10 @@ impl Shared {
             faults.armed.as_mut().filter(|armed| counts(armed))?.seen += 1;
             let Armed { fault, step, .. } = faults.armed.take_if(|armed| armed.seen >= armed.fault.nth.get())?;
             // Told under the lock, so that whoever finds the fault disarmed also finds it in the history.
-            self.tell(Event::Fault { step, what: fault.fault.describe(&format!("`{}`", request.call)) });
+            self.emit(Event::Fault { step, what: fault.fault.describe(&format!("`{}`", request.call)) });
             if fault.fault == RequestFault::Kill {
-                (faults.shut, faults.kills) = (true, true);
-                self.tell(Event::OperatorStopped);
+                (faults.blocked, faults.kills) = (true, true);
+                self.emit(Event::OperatorStopped);
             }
             faults.stalled |= fault.fault == RequestFault::Stall;
             Some(fault.fault)
@@ -156,17 +173,17 @@ impl Shared {
     }
 
     /// Changes the holds that trouble `plural` in this way. No request waits for such a change.
-    fn each_hold(&self, plural: &str, fault: WatchFault, change: impl FnMut(&mut Hold)) {
+    fn update_watch_faults(&self, plural: &str, fault: WatchFault, change: impl FnMut(&mut ActiveWatchFault)) {
         self.faults.send_if_modified(|faults| {
-            faults.holds.iter_mut().filter(|hold| hold.is(plural, fault)).for_each(change);
+            faults.watch_faults.iter_mut().filter(|watch_fault| watch_fault.is(plural, fault)).for_each(change);
             false
         });
     }
 
     /// Notes that this trouble, if there is any, has had an effect on a watch of `plural`.
-    pub(super) fn feel(&self, plural: &str, fault: WatchFault) {
-        self.each_hold(plural, fault, |hold| {
-            hold.unfired.take().into_iter().for_each(|(step, what)| self.tell(Event::Fault { step, what }));
+    pub(super) fn mark_fired(&self, plural: &str, fault: WatchFault) {
+        self.update_watch_faults(plural, fault, |watch_fault| {
+            watch_fault.unfired.take().into_iter().for_each(|(step, what)| self.emit(Event::Fault { step, what }));
         });
     }
 
@@ -174,21 +191,21 @@ impl Shared {
     /// before it heard the answer.
     pub(super) fn expires(&self, selection: &Selection, version: Option<String>) -> bool {
         let mut expires = false;
-        self.each_hold(&selection.plural, WatchFault::Expire, |hold| {
-            let too_old = hold.expired.entry(selection.clone()).or_insert_with(|| version.clone());
+        self.update_watch_faults(&selection.plural, WatchFault::Expire, |watch_fault| {
+            let too_old = watch_fault.expired.entry(selection.clone()).or_insert_with(|| version.clone());
             if *too_old != version {
                 *too_old = None;
             }
             expires |= too_old.is_some();
         });
-        self.feel(&selection.plural, WatchFault::Expire);
+        self.mark_fired(&selection.plural, WatchFault::Expire);
         expires
     }
 
     /// In a cluster where nothing has changed, a new list has the very version that had expired.
     pub(super) fn listed(&self, plural: &str) {
-        self.each_hold(plural, WatchFault::Expire, |hold| {
-            hold.expired.iter_mut().filter(|(watch, _)| watch.plural == plural).for_each(|(_, old)| *old = None);
+        self.update_watch_faults(plural, WatchFault::Expire, |watch_fault| {
+            watch_fault.expired.iter_mut().filter(|(watch, _)| watch.plural == plural).for_each(|(_, old)| *old = None);
         });
     }
 }
@@ -202,8 +219,9 @@ mod tests {
         let lag = |slowest| {
             let (by, slowest_answer) = (Duration::from_secs(3), Duration::from_millis(slowest));
             let (of, plurals, expired) = Default::default();
-            let hold = Hold { of, plurals, fault: WatchFault::Delay, by, slowest_answer, expired, unfired: None };
-            Faults { holds: vec![hold], ..Faults::default() }.lag().as_secs()
+            let watch_fault =
+                ActiveWatchFault { of, plurals, fault: WatchFault::Delay, by, slowest_answer, expired, unfired: None };
+            Faults { watch_faults: vec![watch_fault], ..Faults::default() }.lag().as_secs()
         };
         assert_eq!([20, 800, 60_000].map(lag), [3, 8, 15]);
     }

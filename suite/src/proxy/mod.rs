@@ -2,9 +2,9 @@
 //!
 //! It adds no credentials, so the operator keeps its own rights.
 
-mod call;
 mod faults;
 mod relay;
+mod request;
 #[cfg(test)]
 mod tests;
 mod watches;
@@ -27,7 +27,8 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::case::{OnRequest, OnWatch};
 use crate::cluster::Write;
 use crate::history::Event;
-use faults::{Armed, Faults, Hold, Older};
+use crate::problem::Problem;
+use faults::{ActiveWatchFault, Armed, Faults, StaleView};
 use relay::Upstream;
 
 /// Takes what the proxy has to tell.
@@ -44,18 +45,18 @@ pub struct Proxy {
 struct Shared {
     upstream: Upstream,
     faults: watch::Sender<Faults>,
-    session: watch::Sender<Session>,
+    operator_state: watch::Sender<OperatorState>,
     listener: OnceLock<Listener>,
     writes: OnceLock<UnboundedSender<Write>>,
 }
 
 /// What the proxy knows of the operator.
 #[derive(Default)]
-struct Session {
+struct OperatorState {
     /// The `Authorization` headers that it may send.
     credentials: HashSet<String>,
     /// Ends the connections of its present life.
-    life: CancellationToken,
+    connections: CancellationToken,
     /// In this life: the plurals that it has listed or watched, and whether it has won an election.
     read: HashSet<String>,
     elected: bool,
@@ -73,7 +74,7 @@ struct Session {
 }
 
 impl Shared {
-    fn tell(&self, event: Event) {
+    fn emit(&self, event: Event) {
         if let Some(listener) = self.listener.get() {
             listener(event);
         }
@@ -86,7 +87,7 @@ impl Proxy {
         listener: std::net::TcpListener,
         cluster: &kube::Config,
         client: kube::Client,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, Problem> {
         let start = || -> Result<Self, Box<dyn std::error::Error>> {
             listener.set_nonblocking(true)?;
             let (address, listener) = (listener.local_addr()?, TcpListener::from_std(listener)?);
@@ -94,14 +95,14 @@ impl Proxy {
             let shared = Arc::new(Shared {
                 upstream: Upstream::new(cluster, client)?,
                 faults: watch::Sender::default(),
-                session: watch::Sender::default(),
+                operator_state: watch::Sender::default(),
                 listener: OnceLock::new(),
                 writes: OnceLock::new(),
             });
             let server = AbortOnDropHandle::new(tokio::spawn(serve(listener, tls, shared.clone())));
             Ok(Self { address, authority, shared, _server: server })
         };
-        start().map_err(|cause| format!("the API proxy did not start: {cause}"))
+        start().map_err(|cause| Problem::new(format!("the API proxy did not start: {cause}")))
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -115,10 +116,12 @@ impl Proxy {
 
     /// Lets in requests that bear this token. All others are refused.
     pub fn admit(&self, token: &str) {
-        self.shared.session.send_modify(|session| _ = session.credentials.insert(format!("Bearer {token}")));
+        self.shared
+            .operator_state
+            .send_modify(|operator_state| _ = operator_state.credentials.insert(format!("Bearer {token}")));
     }
 
-    pub fn tell_to(&self, listener: impl Fn(Event) + Send + Sync + 'static) {
+    pub fn on_event(&self, listener: impl Fn(Event) + Send + Sync + 'static) {
         self.shared.listener.get_or_init(|| Box::new(listener));
     }
 
@@ -131,7 +134,7 @@ impl Proxy {
 
     /// Records repeated requests afresh.
     pub fn next_step(&self) {
-        self.shared.session.send_modify(|session| session.recorded.clear());
+        self.shared.operator_state.send_modify(|operator_state| operator_state.recorded.clear());
     }
 
     /// `step` is the one that asks for the fault.
@@ -150,18 +153,18 @@ impl Proxy {
 
     /// Whether the operator has listed or watched this plural through us, in its present life.
     pub fn has_served(&self, plural: &str) -> bool {
-        self.shared.session.borrow().read.contains(plural)
+        self.shared.operator_state.borrow().read.contains(plural)
     }
 
     /// Whether the operator works on this plural through us, and has never been elected.
     pub fn works_without_lease(&self, plural: &str) -> bool {
-        self.has_served(plural) && self.shared.session.borrow().locks.is_empty()
+        self.has_served(plural) && self.shared.operator_state.borrow().locks.is_empty()
     }
 
     /// For how long the operator has been running a command in a pod.
     pub fn longest_exec(&self) -> Duration {
-        let session = self.shared.session.borrow();
-        session.execs.iter().find_map(Weak::upgrade).map(|began| began.elapsed()).unwrap_or_default()
+        let operator_state = self.shared.operator_state.borrow();
+        operator_state.execs.iter().find_map(Weak::upgrade).map(|began| began.elapsed()).unwrap_or_default()
     }
 
     /// How late the operator now learns of a change, at most, because a watch is delayed.
@@ -171,16 +174,16 @@ impl Proxy {
 
     /// Troubles the watches that `fault` means, where `own` is the resource's plural. `what` is recorded once that has
     /// had an effect. Returns false, and does nothing, if the operator has no such watch.
-    pub fn trouble(&self, fault: &OnWatch, own: &str, step: usize, what: &str) -> bool {
-        let session = self.shared.session.borrow();
-        let plurals = fault.plurals(own, &session.created);
+    pub fn inject_watch_fault(&self, fault: &OnWatch, own: &str, step: usize, what: &str) -> bool {
+        let operator_state = self.shared.operator_state.borrow();
+        let plurals = fault.plurals(own, &operator_state.created);
         // An operator may watch a kind for the sake of another resource, and then no event of it ever comes.
-        let is_used = |plural: &String| !fault.is_of_children() || session.created.contains(plural);
-        let met = plurals.iter().any(|plural| session.watched.contains(plural) && is_used(plural));
-        drop(session);
+        let is_used = |plural: &String| !fault.is_of_children() || operator_state.created.contains(plural);
+        let met = plurals.iter().any(|plural| operator_state.watched.contains(plural) && is_used(plural));
+        drop(operator_state);
         if met {
             let (of, unfired) = (fault.of.clone(), Some((step, what.to_owned())));
-            let hold = Hold {
+            let watch_fault = ActiveWatchFault {
                 of,
                 plurals,
                 fault: fault.fault,
@@ -189,20 +192,21 @@ impl Proxy {
                 expired: HashMap::new(),
                 unfired,
             };
-            self.shared.change(|faults| faults.add(hold));
+            self.shared.change(|faults| faults.add(watch_fault));
         }
         met
     }
 
     /// Whether the operator fills its cache of this plural by a list that a lagging API server may answer.
     pub fn takes_older_view(&self, plural: &str) -> bool {
-        self.shared.session.borrow().takes_any_version.contains(plural)
+        self.shared.operator_state.borrow().takes_any_version.contains(plural)
     }
 
     /// Answers such a list as of `revision`, and holds back the changes since.
     pub fn show_older(&self, plural: &str, revision: u64, step: usize) {
-        self.shared
-            .change(|faults| faults.older = Some(Older { plural: plural.to_owned(), revision, step, shown: false }));
+        self.shared.change(|faults| {
+            faults.older = Some(StaleView { plural: plural.to_owned(), revision, step, shown: false })
+        });
     }
 
     /// Ends every fault, and returns those that never had an effect.
@@ -211,8 +215,8 @@ impl Proxy {
     }
 
     /// Lets no more requests through.
-    pub fn shut(&self) {
-        self.shared.change(|faults| faults.shut = true);
+    pub fn block_requests(&self) {
+        self.shared.change(|faults| faults.blocked = true);
     }
 
     /// Resolves when a fault has shut the proxy, and the operator is to be killed.
@@ -221,30 +225,32 @@ impl Proxy {
     }
 
     /// Makes ready for a new life of the operator. Its locks are deleted, which spares it the wait for them to expire.
-    pub async fn reopen(&self) -> Result<(), String> {
+    pub async fn reopen(&self) -> Result<(), Problem> {
         let mut locks = HashSet::new();
-        self.shared.session.send_modify(|session| {
-            std::mem::take(&mut session.life).cancel();
-            (session.read, session.elected) = Default::default();
-            locks.clone_from(&session.locks);
+        self.shared.operator_state.send_modify(|operator_state| {
+            std::mem::take(&mut operator_state.connections).cancel();
+            (operator_state.read, operator_state.elected) = Default::default();
+            locks.clone_from(&operator_state.locks);
         });
         for lock in &locks {
             self.shared.upstream.delete(lock).await?;
         }
-        self.shared.change(|faults| (faults.shut, faults.kills) = (false, false));
+        self.shared.change(|faults| (faults.blocked, faults.kills) = (false, false));
         Ok(())
     }
 
     /// Resolves when the operator has read this plural, and has won its election if it holds one.
-    pub async fn at_work(&self, plural: &str) {
-        let works = |session: &Session| session.read.contains(plural) && (session.elected || session.locks.is_empty());
-        let _ = self.shared.session.subscribe().wait_for(works).await;
+    pub async fn until_active(&self, plural: &str) {
+        let works = |operator_state: &OperatorState| {
+            operator_state.read.contains(plural) && (operator_state.elected || operator_state.locks.is_empty())
+        };
+        let _ = self.shared.operator_state.subscribe().wait_for(works).await;
     }
 }
 
 impl Drop for Proxy {
     fn drop(&mut self) {
-        self.shared.session.borrow().life.cancel();
+        self.shared.operator_state.borrow().connections.cancel();
     }
 }
 
@@ -268,8 +274,8 @@ async fn serve(listener: TcpListener, tls: TlsAcceptor, shared: Arc<Shared>) {
         };
         let _ = socket.set_nodelay(true);
         let (tls, shared) = (tls.clone(), shared.clone());
-        let life = shared.session.borrow().life.clone();
-        tokio::spawn(life.run_until_cancelled_owned(async move {
+        let connections = shared.operator_state.borrow().connections.clone();
+        tokio::spawn(connections.run_until_cancelled_owned(async move {
             let Ok(socket) = tls.accept(socket).await else { return };
             let service = service_fn(|request| relay::answer(shared.clone(), request));
             let _ = http1::Builder::new().serve_connection(TokioIo::new(socket), service).with_upgrades().await;

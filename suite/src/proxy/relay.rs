@@ -17,10 +17,11 @@ use kube::client::ConfigExt;
 use serde_json::{Value, json};
 
 use super::Shared;
-use super::call::{Parsed, is_streaming_list, query, set_query};
+use super::request::{ParsedRequest, is_streaming_list, query, set_query};
 use super::watches::Watch;
 use crate::case::{RequestFault, Verb};
 use crate::history::Event;
+use crate::problem::Problem;
 
 /// Far more than the API server takes.
 const LARGEST_REQUEST: usize = 64 << 20;
@@ -78,11 +79,11 @@ impl Upstream {
         }
     }
 
-    pub async fn delete(&self, object: &str) -> Result<(), String> {
-        let request = Request::delete(object).body(Vec::new()).map_err(|error| error.to_string())?;
+    pub async fn delete(&self, object: &str) -> Result<(), Problem> {
+        let request = Request::delete(object).body(Vec::new()).map_err(Problem::new)?;
         match self.client.request_text(request).await {
             Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
-            answer => answer.map(drop).map_err(|error| format!("could not delete {object}: {error}")),
+            answer => answer.map(drop).map_err(|error| Problem::new(format!("could not delete {object}: {error}"))),
         }
     }
 }
@@ -96,37 +97,42 @@ pub async fn answer(shared: Arc<Shared>, mut request: Request<Incoming>) -> Resu
     let credential = request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
     // Python's client writes the scheme in lower case.
     let credential = credential.map(|credential| credential.replacen("bearer ", "Bearer ", 1));
-    if !credential.is_some_and(|credential| shared.session.borrow().credentials.contains(&credential)) {
+    if !credential.is_some_and(|credential| shared.operator_state.borrow().credentials.contains(&credential)) {
         return Ok(failure(StatusCode::UNAUTHORIZED, "Unauthorized", "Unauthorized"));
     }
     let operator = hyper::upgrade::on(&mut request);
     let (request, body) = request.into_parts();
     let body = Limited::new(body, LARGEST_REQUEST).collect().await.map_err(|_| Broken)?.to_bytes();
-    let mut parsed = Parsed::new(&request, &body);
-    parsed.iter_mut().for_each(|it| it.elects |= shared.session.borrow().locks.contains(&it.object));
-    let spared = parsed.as_ref().is_none_or(Parsed::is_spared);
-    let _ = shared.faults.subscribe().wait_for(|faults| !faults.shut && (spared || !faults.stalled)).await;
+    let mut parsed = ParsedRequest::new(&request, &body);
+    parsed.iter_mut().for_each(|it| it.is_election |= shared.operator_state.borrow().locks.contains(&it.object));
+    let exempt = parsed.as_ref().is_none_or(ParsedRequest::is_exempt);
+    let _ = shared.faults.subscribe().wait_for(|faults| !faults.blocked && (exempt || !faults.stalled)).await;
     let exec = parsed.as_ref().filter(|it| it.call.resource == "pods/exec").map(|_| Arc::new(Instant::now()));
     if let Some(exec) = &exec {
-        shared.session.send_modify(|session| {
-            session.execs.retain(|earlier| earlier.strong_count() > 0);
-            session.execs.push(Arc::downgrade(exec));
+        shared.operator_state.send_modify(|operator_state| {
+            operator_state.execs.retain(|earlier| earlier.strong_count() > 0);
+            operator_state.execs.push(Arc::downgrade(exec));
         });
     }
     let mut response = match parsed {
-        Some(parsed) if !spared => meddle(&shared, parsed, request, body).await?,
+        Some(parsed) if !exempt => forward_with_faults(&shared, parsed, request, body).await?,
         parsed => {
             let response = shared.upstream.forward(request, body).await?;
-            let won = |it: &Parsed| it.elects && Verb::Write.covers(it.call.verb) && response.status().is_success();
+            let won = |it: &ParsedRequest| {
+                it.is_election && Verb::Write.covers(it.call.verb) && response.status().is_success()
+            };
             if let Some(lock) = parsed.filter(won) {
-                shared.session.send_modify(|session| (session.elected, _) = (true, session.locks.insert(lock.object)));
+                shared.operator_state.send_modify(|operator_state| {
+                    (operator_state.elected, _) = (true, operator_state.locks.insert(lock.object))
+                });
             }
             response.map(plain)
         }
     };
     if response.status() == StatusCode::SWITCHING_PROTOCOLS {
-        let (server, life) = (hyper::upgrade::on(&mut response), shared.session.borrow().life.clone());
-        tokio::spawn(life.run_until_cancelled_owned(async move {
+        let (server, connections) =
+            (hyper::upgrade::on(&mut response), shared.operator_state.borrow().connections.clone());
+        tokio::spawn(connections.run_until_cancelled_owned(async move {
             if let Ok((operator, server)) = tokio::try_join!(operator, server) {
                 let _ = tokio::io::copy_bidirectional(&mut TokioIo::new(operator), &mut TokioIo::new(server)).await;
             }
@@ -136,27 +142,44 @@ pub async fn answer(shared: Arc<Shared>, mut request: Request<Incoming>) -> Resu
     Ok(response)
 }
 
-/// Forwards and records a request that faults may strike.
-async fn meddle(
+/// When a request fault acts.
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    BeforeForwarding,
+    OnConditionalWrite,
+    AfterSuccess,
+}
+
+/// Selects the faults that act at this stage.
+fn at(stage: Stage) -> impl Fn(RequestFault) -> bool {
+    move |fault| match fault {
+        RequestFault::Error | RequestFault::Throttle => stage == Stage::BeforeForwarding,
+        RequestFault::Conflict => stage == Stage::OnConditionalWrite,
+        RequestFault::Kill | RequestFault::Stall | RequestFault::NoAnswer => stage == Stage::AfterSuccess,
+    }
+}
+
+/// Forwards and records a request that faults may hit.
+async fn forward_with_faults(
     shared: &Arc<Shared>,
-    mut parsed: Parsed,
+    mut parsed: ParsedRequest,
     mut request: Parts,
     body: Bytes,
 ) -> Result<Response<Body>, Broken> {
     if shared.repeats_throttled(|| digest(&request, &body)) {
         return Ok(throttled(StatusCode::INTERNAL_SERVER_ERROR));
     }
-    match shared.strike(&parsed, &[RequestFault::Error, RequestFault::Throttle]) {
+    match shared.fire(&parsed, at(Stage::BeforeForwarding)) {
         Some(RequestFault::Throttle) => {
             shared.change(|faults| faults.throttled = Some((digest(&request, &body), Instant::now())));
             return Ok(throttled(StatusCode::TOO_MANY_REQUESTS));
         }
-        Some(_) => {
+        Some(RequestFault::Error) => {
             return Ok(failure(StatusCode::INTERNAL_SERVER_ERROR, "InternalError", "etcdserver: leader changed"));
         }
-        None => {}
+        Some(RequestFault::Conflict | RequestFault::Kill | RequestFault::Stall | RequestFault::NoAnswer) | None => {}
     }
-    let contested = parsed.call.conditional && shared.is_due(&parsed, &[RequestFault::Conflict]);
+    let contested = parsed.call.conditional && shared.is_due(&parsed, at(Stage::OnConditionalWrite));
     if contested {
         shared.upstream.touch(&parsed.object).await;
     }
@@ -189,7 +212,7 @@ async fn meddle(
             for older in faults.older.iter_mut().filter(|older| !older.shown) {
                 older.shown = true;
                 let what = format!("list {} as of resource version {}", older.plural, older.revision);
-                shared.tell(Event::Fault { step: older.step, what });
+                shared.emit(Event::Fault { step: older.step, what });
             }
         });
     }
@@ -198,39 +221,43 @@ async fn meddle(
     }
     record(shared, &parsed, any_version, streams);
     if parsed.call.conditional
-        && (!contested && !shared.is_due(&parsed, &[RequestFault::Conflict])
+        && (!contested && !shared.is_due(&parsed, at(Stage::OnConditionalWrite))
             || contested && response.status() == StatusCode::CONFLICT)
     {
-        shared.strike(&parsed, &[RequestFault::Conflict]);
+        shared.fire(&parsed, at(Stage::OnConditionalWrite));
     }
-    let after = [RequestFault::Kill, RequestFault::Stall, RequestFault::NoAnswer];
-    match parsed.call.succeeded().then(|| shared.strike(&parsed, &after)).flatten() {
+
+    match parsed.call.succeeded().then(|| shared.fire(&parsed, at(Stage::AfterSuccess))).flatten() {
         Some(RequestFault::Kill) => std::future::pending().await,
         Some(RequestFault::NoAnswer) => Err(Broken),
-        _ => Ok(response.map(|body| match watch {
-            Some(watch) => watch.body(body),
-            None => plain(body),
-        })),
+        Some(RequestFault::Stall | RequestFault::Conflict | RequestFault::Error | RequestFault::Throttle) | None => {
+            Ok(response.map(|body| match watch {
+                Some(watch) => watch.body(body),
+                None => plain(body),
+            }))
+        }
     }
 }
 
-fn record(shared: &Shared, parsed: &Parsed, any_version: bool, streams: bool) {
+fn record(shared: &Shared, parsed: &ParsedRequest, any_version: bool, streams: bool) {
     let (call, mut is_news) = (&parsed.call, false);
-    shared.session.send_if_modified(|session| {
-        let count = session.recorded.entry(format!("{call} {}", call.code)).or_default();
+    shared.operator_state.send_if_modified(|operator_state| {
+        let count = operator_state.recorded.entry(format!("{call} {}", call.code)).or_default();
         (is_news, *count) = (*count < REPEATS, count.saturating_add(1));
-        session.takes_any_version.extend(any_version.then(|| parsed.plural.clone()));
+        operator_state.takes_any_version.extend(any_version.then(|| parsed.plural.clone()));
         if streams && call.succeeded() {
-            session.takes_any_version.remove(&parsed.plural);
+            operator_state.takes_any_version.remove(&parsed.plural);
         }
         // That is the answer to a server-side apply too. An eviction has it, but is a subresource.
         if call.code == StatusCode::CREATED && call.resource == parsed.plural {
-            session.created.insert(parsed.plural.clone());
+            operator_state.created.insert(parsed.plural.clone());
         }
-        matches!(call.verb, Verb::List | Verb::Watch) && call.succeeded() && session.read.insert(parsed.plural.clone())
+        matches!(call.verb, Verb::List | Verb::Watch)
+            && call.succeeded()
+            && operator_state.read.insert(parsed.plural.clone())
     });
     if is_news {
-        shared.tell(Event::Asked(call.clone()));
+        shared.emit(Event::Asked(call.clone()));
     }
     if let Some(listener) = shared.writes.get() {
         crate::cluster::Write::new(&call.verb.to_string(), &parsed.uri, &call.name, call.code)

@@ -8,7 +8,7 @@ use crate::case::{OnRequest, Verb};
 use crate::history::{ApiRequest, Object};
 
 /// A request about objects.
-pub struct Parsed {
+pub struct ParsedRequest {
     pub call: ApiRequest,
     /// The plural, with no subresource.
     pub plural: String,
@@ -17,10 +17,10 @@ pub struct Parsed {
     /// The path and the query.
     pub uri: String,
     /// It is part of a leader election.
-    pub elects: bool,
+    pub is_election: bool,
 }
 
-impl Parsed {
+impl ParsedRequest {
     /// Nothing for discovery, health and the like.
     pub fn new(request: &Parts, body: &[u8]) -> Option<Self> {
         let parts: Vec<_> = request.uri.path().split('/').filter(|part| !part.is_empty()).collect();
@@ -53,18 +53,18 @@ impl Parsed {
         Some(Self {
             object: format!("/{}/{name}", parts[..=at].join("/")),
             uri: request.uri.path_and_query().map(ToString::to_string).unwrap_or_default(),
-            elects: plural == "leases" || holds(body, Object::LEADER_RECORD.as_bytes()),
+            is_election: plural == "leases" || holds(body, Object::LEADER_RECORD.as_bytes()),
             plural: plural.to_owned(),
             call: ApiRequest { verb, resource, name, conditional, code: 0 },
         })
     }
 
     /// No fault touches it, and it is not recorded.
-    pub fn is_spared(&self) -> bool {
-        self.elects || self.plural == "events"
+    pub fn is_exempt(&self) -> bool {
+        self.is_election || self.plural == "events"
     }
 
-    pub fn is_meant_by(&self, fault: &OnRequest) -> bool {
+    pub fn matches(&self, fault: &OnRequest) -> bool {
         let fits = |pattern: &String| {
             let pattern = regex::escape(pattern).replace(r"\*", ".*");
             regex::Regex::new(&format!("^{pattern}$")).is_ok_and(|pattern| pattern.is_match(&self.call.name))
@@ -137,9 +137,9 @@ mod tests {
     use super::*;
     use crate::fuzz::{damage, runs};
 
-    fn parse(line: &str, body: &[u8]) -> Option<Parsed> {
+    fn parse(line: &str, body: &[u8]) -> Option<ParsedRequest> {
         let (method, uri) = line.split_once(' ').unwrap();
-        Parsed::new(&http::Request::builder().method(method).uri(uri).body(()).unwrap().into_parts().0, body)
+        ParsedRequest::new(&http::Request::builder().method(method).uri(uri).body(()).unwrap().into_parts().0, body)
     }
 
     #[rstest]
@@ -163,10 +163,10 @@ mod tests {
                 .iter()
                 .all(|line| parse(line, b"").is_none())
         );
-        let spared = |line, body| parse(line, body).unwrap().is_spared();
-        assert!(spared("PUT /apis/coordination.k8s.io/v1/namespaces/a/leases/b", b""));
-        assert!(spared("PUT /api/v1/namespaces/a/configmaps/b", Object::LEADER_RECORD.as_bytes()));
-        assert!(!spared("PUT /api/v1/namespaces/a/configmaps/b", b"{}"));
+        let exempt = |line, body| parse(line, body).unwrap().is_exempt();
+        assert!(exempt("PUT /apis/coordination.k8s.io/v1/namespaces/a/leases/b", b""));
+        assert!(exempt("PUT /api/v1/namespaces/a/configmaps/b", Object::LEADER_RECORD.as_bytes()));
+        assert!(!exempt("PUT /api/v1/namespaces/a/configmaps/b", b"{}"));
     }
 
     proptest::proptest! {
@@ -178,7 +178,7 @@ mod tests {
             let body = in_body.bytes(b"k8s\0\x0a\x02v1\x12\x06\x0a\x04\x0a\x02db");
             for path in [&path, "/api/v1/pods"] {
                 let Ok(request) = http::Request::post(path).body(()) else { continue };
-                let name = Parsed::new(&request.into_parts().0, &body).map(|it| it.call.name).unwrap_or_default();
+                let name = ParsedRequest::new(&request.into_parts().0, &body).map(|it| it.call.name).unwrap_or_default();
                 assert!(path.contains(&name) || holds(&body, name.as_bytes()));
             }
         }

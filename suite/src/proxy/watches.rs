@@ -13,9 +13,9 @@ use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Shared;
-use super::call::{is_streaming_list, query};
-use super::faults::{Faults, Hold, Selection};
+use super::faults::{ActiveWatchFault, Faults, Selection};
 use super::relay::{Body, Broken};
+use super::request::{is_streaming_list, query};
 use crate::case::WatchFault;
 
 /// How many chunks a delayed watch may be behind before the API server is made to wait.
@@ -32,10 +32,10 @@ pub struct Watch {
 impl Watch {
     /// Returns when the request may go on, or with nothing if it has expired.
     pub async fn open(shared: Arc<Shared>, plural: &str, request: &Parts) -> Option<Self> {
-        shared.session.send_modify(|session| _ = session.watched.insert(plural.to_owned()));
-        shared.feel(plural, WatchFault::Cut);
+        shared.operator_state.send_modify(|operator_state| _ = operator_state.watched.insert(plural.to_owned()));
+        shared.mark_fired(plural, WatchFault::Cut);
         let mut faults = shared.faults.subscribe();
-        let open = faults.wait_for(|faults| faults.hold(plural, WatchFault::Cut).is_none()).await;
+        let open = faults.wait_for(|faults| faults.watch_fault(plural, WatchFault::Cut).is_none()).await;
         let breaks = open.map_or(0, |faults| faults.breaks.len());
         let resumes_at = query(request, "resourceVersion")
             .filter(|version| !["", "0"].contains(&version.as_str()) && !is_streaming_list(request));
@@ -72,7 +72,7 @@ impl Watch {
         let broken =
             |faults: &Faults| faults.breaks[self.breaks..].iter().any(|plurals| plurals.contains(&self.plural));
         let _ = self.shared.faults.subscribe().wait_for(broken).await;
-        self.shared.feel(&self.plural, WatchFault::Cut);
+        self.shared.mark_fired(&self.plural, WatchFault::Cut);
     }
 
     /// Resolves when a chunk that `arrived` then may go to the operator.
@@ -82,13 +82,13 @@ impl Watch {
             let left = {
                 let faults = faults.borrow_and_update();
                 let lags = faults.older.as_ref().is_some_and(|older| older.shown && older.plural == self.plural);
-                let delay = faults.hold(&self.plural, WatchFault::Delay).map(Hold::delay);
+                let delay = faults.watch_fault(&self.plural, WatchFault::Delay).map(ActiveWatchFault::delay);
                 if lags { Duration::MAX } else { delay.unwrap_or_default().saturating_sub(arrived.elapsed()) }
             };
             if left.is_zero() {
                 return;
             }
-            self.shared.feel(&self.plural, WatchFault::Delay);
+            self.shared.mark_fired(&self.plural, WatchFault::Delay);
             let _ = tokio::time::timeout(left, faults.changed()).await;
         }
     }

@@ -8,9 +8,9 @@ use parking_lot::Mutex;
 use super::nudge::NudgeMonitor;
 use super::{Error, OPERATOR_LOG_ROOM, Runner, Say};
 use crate::case::{Case, Planned, PodFault, plan_within};
-use crate::cluster::local::{PodFaultRule, Pods};
 use crate::cluster::{Cluster, Reference};
 use crate::history::Log;
+use crate::node::{PodFaultRule, PodMatcher};
 use crate::operator::Running;
 use crate::problem::Problem;
 use crate::proxy::Proxy;
@@ -58,10 +58,7 @@ impl CaseEnv {
                 None => cluster.listen(plan.is_deployed()).await.map_err(Problem::new),
             };
             match listener {
-                Ok(listener) => {
-                    self.proxy =
-                        Some(Proxy::start(listener, cluster.config(), cluster.client()).map_err(Problem::new)?.into())
-                }
+                Ok(listener) => self.proxy = Some(Proxy::start(listener, cluster.config(), cluster.client())?.into()),
                 Err(_) if !needs_proxy => {}
                 Err(why) if cluster.local().is_some() => return Err(why.into()),
                 Err(why) => return Ok(Planned::Skipped(format!("it needs the API proxy, but {why}"))),
@@ -72,7 +69,8 @@ impl CaseEnv {
             nudges.saw_log(Instant::now());
             log.lock().push(began.elapsed().as_millis() as u64, bytes);
         };
-        let operator = plan.start_behind(self.proxy.clone(), cluster, &profile.vars, namespace, Arc::new(sink)).await?;
+        let operator =
+            plan.start_via_proxy(self.proxy.clone(), cluster, &profile.vars, namespace, Arc::new(sink)).await?;
         let operator = self.operator.insert(operator);
         if !plan.has_crds() {
             operator.await_kind(&profile.objects(namespace)?[0]).await?;
@@ -97,14 +95,14 @@ impl CaseEnv {
     /// Returns false on any other cluster.
     pub fn abandon(&self) -> bool {
         let (Some(local), Some(namespace)) = (self.cluster.local(), self.namespace.clone()) else { return false };
-        local.inject_pod_fault(PodFaultRule { namespace, pods: Pods::Abandoned, fault: PodFault::Vanish }).is_ok()
+        local.inject_pod_fault(PodFaultRule { namespace, pods: PodMatcher::Abandoned, fault: PodFault::Vanish }).is_ok()
     }
 
     pub async fn clear(mut self, confined: bool) -> Result<(), Error> {
         let stopped = self.stop_operator(confined).await;
         if let Some(namespace) = &self.namespace {
             let released = self.cluster.release(namespace).await.map_err(Error::from);
-            self.cluster.local().map(|local| local.cure(namespace));
+            self.cluster.local().map(|local| local.clear_pod_faults(namespace));
             stopped.and(released)?;
         }
         Ok(())

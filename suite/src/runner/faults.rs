@@ -6,8 +6,9 @@ use std::time::Instant;
 use super::Error;
 use super::context::Context;
 use crate::case::{Edit, OnRequest, OnWatch, PodFault, PodTargets, TemplateEdit};
-use crate::cluster::local::{Local, Members, PodFaultRule, Pods};
+use crate::cluster::local::Local;
 use crate::history::{Event, Object, State};
+use crate::node::{Members, PodFaultRule, PodMatcher};
 use crate::problem::Problem;
 use crate::proxy::Proxy;
 
@@ -54,7 +55,12 @@ impl Faults<'_> {
     }
 
     pub fn on_watch(&self, fault: &OnWatch, step: usize) -> Result<(), Error> {
-        if !self.context.proxy()?.trouble(fault, &self.context.plural, step, &self.context.script.steps[step].title) {
+        if !self.context.proxy()?.inject_watch_fault(
+            fault,
+            &self.context.plural,
+            step,
+            &self.context.script.steps[step].title,
+        ) {
             self.context.skip(&match fault.of.as_str() {
                 _ if fault.is_of_children() => format!("the operator watches none of the {} that it creates", fault.of),
                 "resource" => format!("the operator does not watch {}", self.context.plural),
@@ -65,12 +71,12 @@ impl Faults<'_> {
     }
 
     /// Tells a local node which pods are members, so that it keeps them running whatever their restart policy.
-    pub fn declare_members(&self, namespace: &str, pods: Pods) -> Result<(), Error> {
+    pub fn declare_members(&self, namespace: &str, pods: PodMatcher) -> Result<(), Error> {
         let members = Members { namespace: namespace.to_owned(), pods };
-        Ok(self.context.cluster.local().map_or(Ok(()), |local| local.declare(members))?)
+        Ok(self.context.cluster.local().map_or(Ok(()), |local| local.declare_members(members))?)
     }
 
-    pub fn inject_pod_fault(&self, namespace: &str, pods: Pods, fault: PodFault) -> Result<(), Error> {
+    pub fn inject_pod_fault(&self, namespace: &str, pods: PodMatcher, fault: PodFault) -> Result<(), Error> {
         let rule = PodFaultRule { namespace: namespace.to_owned(), pods, fault };
         Ok(self.node()?.inject_pod_fault(rule)?)
     }
@@ -84,21 +90,21 @@ impl Faults<'_> {
         step: usize,
     ) -> Result<(), Error> {
         let pods = match pod_targets {
-            PodTargets::New => Pods::Others {
+            PodTargets::New => PodMatcher::NewMembers {
                 names: self
                     .context
                     .state(|state| state.objects().filter(|it| it.pod().is_some()).map(|it| it.name.clone()).collect()),
                 selectors: self.context.script.groups.iter().map(|group| group.pods.clone()).collect(),
             },
-            _ if fault == PodFault::Crash => Pods::Named(targets.iter().map(|pod| pod.name.clone()).collect()),
-            _ => Pods::These(targets.iter().map(|pod| pod.uid.clone()).collect()),
+            _ if fault.traits().follows_name => PodMatcher::Names(targets.iter().map(|pod| pod.name.clone()).collect()),
+            _ => PodMatcher::Uids(targets.iter().map(|pod| pod.uid.clone()).collect()),
         };
         self.inject_pod_fault(self.context.namespace(), pods, fault)?;
-        if matches!(fault, PodFault::Crash | PodFault::Unready) {
+        if fault.traits().shows_at_once {
             let down = |state: &State| targets.iter().all(|pod| state.live(&pod.uid).is_none_or(|pod| !pod.serves()));
             self.context.within_deadline("the fault to show", self.context.when(down)).await?;
         }
-        if fault != PodFault::StopSlowly && !targets.is_empty() {
+        if fault.traits().takes_down && !targets.is_empty() {
             self.context.record(Event::Fault { step, what: self.context.script.steps[step].title.clone() });
         }
         Ok(())
@@ -108,7 +114,7 @@ impl Faults<'_> {
     /// reverted though no pod has met that fault.
     pub fn prepare_template(&self, edit: &Edit) -> Result<bool, Error> {
         if let (TemplateEdit::Broken, Some(mark)) = (edit.template, &edit.revision) {
-            self.inject_pod_fault(self.context.namespace(), Pods::Marked(mark.clone()), PodFault::Crash)?;
+            self.inject_pod_fault(self.context.namespace(), PodMatcher::Contains(mark.clone()), PodFault::Crash)?;
         }
         let unmet = edit.template == TemplateEdit::Reverted && !self.node_faults_fired()?;
         if unmet {
@@ -128,7 +134,7 @@ impl Faults<'_> {
         let mut missed = self.context.proxy.map(Proxy::heal).unwrap_or_default();
         if self.context.script.actions().any(|action| action.effects().needs_node) {
             missed.extend((!self.node_faults_fired()?).then(|| "no pod met the fault at the node".to_owned()));
-            self.node()?.cure(self.context.namespace())?;
+            self.node()?.clear_pod_faults(self.context.namespace())?;
         }
         if missed.is_empty() { Ok(()) } else { Err(Error::FaultNeverFired(missed.join("; "))) }
     }

@@ -12,10 +12,10 @@ use super::context::Context;
 use super::faults::Faults;
 use super::objects::Objects;
 use crate::case::PodFault;
-use crate::cluster::local::Pods;
-use crate::cluster::wait::{Look, until};
+use crate::cluster::wait::{Attempt, until};
 use crate::cluster::{self, Reference};
 use crate::history::{Event, Object};
+use crate::node::PodMatcher;
 use crate::operator::Plan;
 use crate::problem::Problem;
 
@@ -32,12 +32,12 @@ impl Neighbour<'_> {
         let mut namespace = self.context.namespace().to_owned();
         if apart {
             namespace = self.context.cluster.namespace("neighbour").await?;
-            self.plan.furnish(self.context.cluster, &self.context.profile.vars, &namespace).await?;
+            self.plan.apply_setup(self.context.cluster, &self.context.profile.vars, &namespace).await?;
         }
         let mut manifests = manifests.to_vec();
         manifests.iter_mut().for_each(|object| object["metadata"]["namespace"] = namespace.as_str().into());
         let name = manifests.first().and_then(|object| object["metadata"]["name"].as_str()).unwrap_or_default();
-        self.faults.declare_members(&namespace, Pods::Called(name.to_owned()))?;
+        self.faults.declare_members(&namespace, PodMatcher::NameContains(name.to_owned()))?;
         let first = objects.created.lock().len();
         objects.create(&manifests, &namespace).await?;
         self.resource.get_or_init(|| objects.created.lock()[first].clone());
@@ -46,7 +46,7 @@ impl Neighbour<'_> {
 
     pub async fn crash(&self, step: usize) -> Result<(), Error> {
         let (neighbour, namespace) = self.place()?;
-        self.faults.inject_pod_fault(namespace, Pods::Called(neighbour.name.clone()), PodFault::Crash)?;
+        self.faults.inject_pod_fault(namespace, PodMatcher::NameContains(neighbour.name.clone()), PodFault::Crash)?;
         self.await_pod("a pod of the neighbour to crash", crate::history::Pod::is_held).await?;
         self.context.record(Event::Fault { step, what: self.context.script.steps[step].title.clone() });
         Ok(())
@@ -80,9 +80,9 @@ impl Neighbour<'_> {
             let mut own = listed.iter().filter(|pod| pod.name_any().contains(&neighbour.name));
             let found = own.any(|pod| Object::new(serde_json::json!(pod)).pod().is_some_and(wanted));
             Ok::<_, cluster::Error>(if found {
-                Look::Done(())
+                Attempt::Done(())
             } else {
-                Look::Waiting(format!("none with {} in its name has", neighbour.name))
+                Attempt::Waiting(format!("none with {} in its name has", neighbour.name))
             })
         });
         Ok(seen.await?)

@@ -44,7 +44,7 @@ impl Objects<'_> {
 
     /// The outer error is ours; the inner one is the API server's answer.
     pub async fn patch(&self, target: &Target, body: &Value) -> Result<kube::Result<()>, Error> {
-        Ok(cluster::patch(&self.api(target).await?, &target.name, body).await.map_err(Problem::new)?)
+        Ok(cluster::patch(&self.api(target).await?, &target.name, body).await?)
     }
 
     pub async fn edit(&self, edit: &Edit) -> Result<(), Error> {

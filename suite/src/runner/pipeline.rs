@@ -25,9 +25,9 @@ use super::watches::Watches;
 use super::{Error, Record, Runner, Say, pod_kinds, schemas};
 use crate::case::{Case, Planned, Script};
 use crate::checks::{Judgement, Verdict};
-use crate::cluster::local::Pods;
 use crate::history::Event;
 use crate::input::to_yaml;
+use crate::node::PodMatcher;
 use crate::operator::Running;
 use crate::probe::Prober;
 use crate::problem::Problem;
@@ -91,8 +91,8 @@ async fn take_steps(
     let scratch = Scratch::new().map_err(|error| Problem::new(format!("cannot make a temporary folder: {error}")))?;
     let (kubeconfig, vars) =
         (&kubeconfig_in(cluster.kubeconfig(), namespace, scratch.path())?, &runner.profile.vars_in(namespace));
-    let (shells, learnt, written, resource) = Default::default();
-    let prober = Prober { cluster, namespace, kubeconfig, base: &runner.profile.base, vars, shells, learnt };
+    let (shells, observed, written, resource) = Default::default();
+    let prober = Prober { cluster, namespace, kubeconfig, base: &runner.profile.base, vars, shells, observed };
     let (objects, faults) = (Objects { context, created: &env.resources }, Faults { context });
     let run = CaseRun {
         context,
@@ -105,7 +105,7 @@ async fn take_steps(
         case_folder: case.folder(),
     };
     let selectors = script.groups.iter().map(|group| group.pods.clone()).collect();
-    faults.declare_members(namespace, Pods::Others { names: Vec::new(), selectors })?;
+    faults.declare_members(namespace, PodMatcher::NewMembers { names: Vec::new(), selectors })?;
     let result = tokio::select! {
         biased;
         cause = cluster.died() => Err(Problem::new(cause).into()),
@@ -154,7 +154,7 @@ async fn observe<'a>(
     });
     if let Some(proxy) = proxy {
         let recorder = Arc::downgrade(recorder);
-        proxy.tell_to(move |event| _ = recorder.upgrade().map(|recorder| recorder.record(event)));
+        proxy.on_event(move |event| _ = recorder.upgrade().map(|recorder| recorder.record(event)));
     }
     Ok(Context { cluster, profile, script, plural, proxy, load: &runner.load, recorder, watches, requests })
 }

@@ -134,7 +134,7 @@ impl Runner {
     pub(super) fn limits(&self) -> Limits {
         let kind = self.clusters.kind();
         Limits {
-            proxy: self.operator.beyond_proxy(kind).map(|why| format!("it needs the API proxy, but {why}")),
+            proxy: self.operator.why_no_proxy(kind).map(|why| format!("it needs the API proxy, but {why}")),
             node: (kind != Kind::Local)
                 .then(|| "it needs a fault at the node, which only --cluster local can inject".into()),
             expansion: self.fixed_volumes.get().cloned(),

@@ -46,18 +46,20 @@ impl Supervisor<'_> {
             );
         }
         if action != OperatorAction::Start {
-            proxy.shut();
+            proxy.block_requests();
             self.context.record(Event::OperatorStopped);
-            self.operator.halt().await?;
+            self.operator.kill().await?;
         }
         if action == OperatorAction::Stop { Ok(()) } else { self.revive().await }
     }
 
     pub async fn revive(&self) -> Result<(), Error> {
         let proxy = self.context.proxy()?;
-        proxy.reopen().await.map_err(Problem::new)?;
-        self.operator.revive(self.plan, self.context.cluster).await?;
-        self.context.within_deadline("the operator to be at work again", proxy.at_work(&self.context.plural)).await?;
+        proxy.reopen().await?;
+        self.operator.restart(self.plan, self.context.cluster).await?;
+        self.context
+            .within_deadline("the operator to be at work again", proxy.until_active(&self.context.plural))
+            .await?;
         self.context.record(Event::OperatorStarted);
         Ok(())
     }
@@ -75,7 +77,7 @@ impl Supervisor<'_> {
         let Some(proxy) = self.context.proxy else { return std::future::pending().await };
         loop {
             proxy.killed().await;
-            self.operator.halt().await?;
+            self.operator.kill().await?;
             self.revive().await?;
         }
     }
@@ -150,13 +152,13 @@ impl Supervisor<'_> {
     ) -> Result<Option<String>, Error> {
         let election = if self.operator.elects_leader() { LEASE } else { Duration::ZERO };
         let span = Duration::from_millis(self.context.recorder.now()) * 2 + MARGIN;
-        self.operator.halt().await?;
+        self.operator.kill().await?;
         let made = objects.created.lock().clone();
         self.context.cluster.delete_and_wait(&made).await?;
         objects.created.lock().clear();
         while exits.try_recv().is_ok() {}
         let alone = async {
-            self.operator.revive(self.plan, self.context.cluster).await?;
+            self.operator.restart(self.plan, self.context.cluster).await?;
             self.context.record(Event::OperatorStarted);
             tokio::time::sleep(span + election).await;
             Ok::<_, Error>(())

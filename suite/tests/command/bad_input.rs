@@ -45,7 +45,7 @@ fn flags(#[case] arguments: &[&str], #[case] phrases: &[&str]) {
 #[case::pattern("^OK", "(OK", "regular expression")]
 #[case::field("size: spec.followers", "size: spec.folowers", "`followers`")]
 #[case::file("[sample.yaml]", "[absent.yaml]", "absent.yaml does not exist")]
-#[case::program("command: [shakedown-reference-operator", "command: [./absent", "Build it")]
+#[case::program("command: [shakedown-reference-operator", "command: [./absent", "build it")]
 fn profiles(#[case] right: &str, #[case] wrong: &str, #[case] cure: &str) {
     let place = Place::with_reference();
     let line = place.read("profile.yaml").lines().position(|line| line.contains(right)).unwrap() + 1;

@@ -45,6 +45,30 @@ pub enum PodFault {
     Vanish,
 }
 
+/// What the planner and the runner need to know of a pod fault.
+pub struct PodFaultTraits {
+    /// The pod stops serving.
+    pub takes_down: bool,
+    /// Its status shows that at once.
+    pub shows_at_once: bool,
+    /// A new pod of the same name has the fault too.
+    pub follows_name: bool,
+    /// Nothing can settle until `heal`.
+    pub blocks: bool,
+}
+
+impl PodFault {
+    pub fn traits(self) -> PodFaultTraits {
+        let down = PodFaultTraits { takes_down: true, shows_at_once: true, follows_name: false, blocks: false };
+        match self {
+            Self::Unready => down,
+            Self::Crash => PodFaultTraits { follows_name: true, ..down },
+            Self::StopSlowly => PodFaultTraits { takes_down: false, shows_at_once: false, ..down },
+            Self::Vanish => PodFaultTraits { shows_at_once: false, blocks: true, ..down },
+        }
+    }
+}
+
 /// The pods that a fault at the node strikes.
 #[derive(Clone, Copy, Debug, Deserialize, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -68,7 +92,7 @@ pub(super) fn effects(pods: PodTargets, fault: PodFault) -> Effects {
         PodTargets::All => Targets::AllPods,
         PodTargets::New => Targets::None,
     };
-    let down = fault != PodFault::StopSlowly && !matches!(pods, PodTargets::New);
+    let down = fault.traits().takes_down && !matches!(pods, PodTargets::New);
     let needs_resource = matches!(pods, PodTargets::One(_));
     Effects {
         targets,
@@ -98,7 +122,7 @@ impl OnPods {
             PodFault::StopSlowly => format!("make {pods} slow to stop"),
             PodFault::Vanish => format!("kill {pods}, and let its object linger"),
         };
-        planner.in_force.blocked |= self.fault == PodFault::Vanish;
+        planner.in_force.blocked |= self.fault.traits().blocks;
         planner.in_force.pods_down |= effects(pod_targets, self.fault).keeps_them_down;
         Ok((title, Action::OnPods { pod_targets, fault: self.fault }))
     }

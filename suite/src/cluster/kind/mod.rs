@@ -8,14 +8,15 @@ use std::fs::{File, TryLockError};
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::sync::{Mutex, PoisonError};
 
+use parking_lot::Mutex;
 use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 use tokio::sync::OnceCell;
 
 use super::audit::{self, Source};
-use super::{Error, Request};
+use super::error::Error;
+use super::request::{Request, node_image};
 use crate::input;
 use crate::process::{self, Child, CleanupGuard, Scratch, output};
 
@@ -31,18 +32,6 @@ const DELETE: &str = r#"
     for pause in 2 0; do "$1" delete cluster --name "$2" --kubeconfig "$3/kubeconfig"; sleep $pause; done
     rm -rf -- "$3"
 "#;
-
-/// The image that `request` asks for, or none for kind's own default.
-pub fn node_image(request: &Request) -> Result<Option<String>, String> {
-    let Some(version) = &request.kubernetes_version else { return Ok(request.kind_image.clone()) };
-    let number = version.strip_prefix('v').unwrap_or(version);
-    let parts: Vec<_> = number.split('.').collect();
-    if parts.len() == 3 && parts.iter().all(|part| part.parse::<u16>().is_ok()) {
-        return Ok(Some(format!("kindest/node:v{number}")));
-    }
-    let example = if parts.len() == 2 { format!("{number}.0") } else { "1.34.0".to_owned() };
-    Err(format!("kind has no image for Kubernetes `{version}`; give a full version, such as {example}"))
-}
 
 /// The Docker client, if its engine answers.
 pub async fn docker() -> Result<PathBuf, Error> {
@@ -66,7 +55,7 @@ pub struct KindCluster {
     /// Present until a cluster that we created has been deleted or kept.
     removal: Mutex<Option<CleanupGuard>>,
     created: bool,
-    way_out: OnceCell<(IpAddr, Child)>,
+    host_route: OnceCell<(IpAddr, Child)>,
     scratch: Scratch,
 }
 
@@ -84,7 +73,7 @@ impl KindCluster {
             docker,
             removal: None.into(),
             created,
-            way_out: OnceCell::new(),
+            host_route: OnceCell::new(),
             scratch,
         };
         match &request.context {
@@ -95,7 +84,7 @@ impl KindCluster {
     }
 
     async fn create(&mut self, request: &Request) -> Result<(), Error> {
-        let image = node_image(request).map_err(|problem| Error::unusable(problem, "correct the version"))?;
+        let image = node_image(request).map_err(|problem| problem.cure("correct the version"))?;
         for (name, text) in [("cluster.yaml", SETTINGS), ("audit-policy.yaml", audit::POLICY)] {
             std::fs::write(self.scratch.path().join(name), text).map_err(Error::Scratch)?;
         }
@@ -156,12 +145,12 @@ impl KindCluster {
 
     /// The address at which the node, and so a pod, reaches the machine of the Docker engine.
     pub async fn gateway(&self) -> Result<IpAddr, Error> {
-        Ok(self.way_out.get_or_try_init(|| self.open_way_out()).await?.0)
+        Ok(self.host_route.get_or_try_init(|| self.open_host_route()).await?.0)
     }
 
     /// Not every pod network hides its addresses, and this machine has no route to them. So the node stands in for its
     /// pods, for as long as the returned process has its input.
-    async fn open_way_out(&self) -> Result<(IpAddr, Child), Error> {
+    async fn open_host_route(&self) -> Result<(IpAddr, Child), Error> {
         let (mut inspect, node) = (Command::new(&self.docker), format!("{}-control-plane", self.name));
         inspect.args(["inspect", "--format", "{{range .NetworkSettings.Networks}}{{.Gateway}} {{end}}", "--", &node]);
         let gateway = output(inspect, None).await?.split_whitespace().find_map(|word| word.parse().ok());
@@ -238,7 +227,7 @@ impl KindCluster {
     }
 
     fn cancel_removal(&self) {
-        if let Some(removal) = self.removal.lock().unwrap_or_else(PoisonError::into_inner).take() {
+        if let Some(removal) = self.removal.lock().take() {
             removal.cancel();
         }
     }

@@ -8,18 +8,18 @@ use k8s_openapi::api::storage::v1::StorageClass;
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 
-use crate::cluster::wait::{Look, until};
-use crate::cluster::{Error, error};
+use crate::cluster::error::{self, Error};
+use crate::cluster::wait::{Attempt, until};
 
-const PATIENCE: Duration = Duration::from_secs(300);
+const TIMEOUT: Duration = Duration::from_secs(300);
 /// Cluster DNS and the volume provisioner, where the node's image has them.
 const ADD_ONS: [(&str, &str); 2] = [("kube-system", "coredns"), ("local-path-storage", "local-path-provisioner")];
 
 /// Waits for a node that takes pods, for cluster DNS and for storage.
 pub async fn await_pods_can_run(client: &Client) -> Result<(), Error> {
-    until("the kind cluster to be ready", PATIENCE, || async {
+    until("the kind cluster to be ready", TIMEOUT, || async {
         let obstacle = obstacle(client).await.unwrap_or_else(|cause| Some(error::explain(&cause)));
-        Ok(obstacle.map_or(Look::Done(()), Look::Waiting))
+        Ok(obstacle.map_or(Attempt::Done(()), Attempt::Waiting))
     })
     .await
 }

@@ -5,7 +5,7 @@ use indicatif::MultiProgress;
 use rstest::rstest;
 
 use super::*;
-use crate::cluster::wait::{Look, until};
+use crate::cluster::wait::{Attempt, until};
 use crate::cluster::{Cluster, Kind, random_id};
 
 const RUN: &str = "SHAKEDOWN_TEST_RUN";
@@ -20,17 +20,6 @@ fn this_binary(test: &str) -> Command {
         .args(["--exact", &format!("cluster::kind::tests::{test}"), "--ignored", "--nocapture"])
         .stdin(Stdio::null());
     command
-}
-
-async fn has_node(run: &str) -> bool {
-    let mut list = Command::new("docker");
-    list.args(["ps", "--all", "--quiet", "--filter", &format!("name=shakedown-{run}")]);
-    !output(list, None).await.unwrap().is_empty()
-}
-
-async fn eventually<F: Future<Output = bool>>(what: &str, holds: impl Fn() -> F) {
-    let look = || async { Ok::<_, Error>(if holds().await { Look::Done(()) } else { Look::Waiting("no".into()) }) };
-    until(what, Duration::from_secs(300), look).await.unwrap();
 }
 
 #[tokio::test]
@@ -57,43 +46,59 @@ async fn what_is_missing_is_named(#[case] programs: &[(&str, &str)], #[case] phr
     assert!(said.contains(phrase) && said.contains("--cluster local"), "{said}");
 }
 
-#[tokio::test]
-#[ignore = "needs Docker and kind"]
-async fn kind_is_deleted_when_we_are_killed() {
-    let (run, temporary) = (random_id(), Scratch::new().unwrap());
-    let mut victim = this_binary("victim");
-    victim.env(RUN, &run).env("TMPDIR", temporary.path());
-    // As a `Child`, it would be killed together with the shells that clean up after it.
-    let mut victim = victim.kill_on_drop(true).spawn().unwrap();
-    eventually("the node to exist", || has_node(&run)).await;
-    victim.kill().await.unwrap();
-    eventually("the node to go", || async { !has_node(&run).await }).await;
-    eventually("the folder to go", || async { temporary.path().read_dir().unwrap().count() == 0 }).await;
-}
+mod live {
+    use super::*;
 
-#[tokio::test]
-#[ignore = "needs Docker and kind"]
-async fn kind_is_deleted_when_its_start_is_dropped() {
-    let (run, request) = (random_id(), request());
-    tokio::select! {
-        _ = KindCluster::start(&request, &run) => panic!("it ended before its node was seen"),
-        () = eventually("the node to exist", || has_node(&run)) => {}
+    async fn has_node(run: &str) -> bool {
+        let mut list = Command::new("docker");
+        list.args(["ps", "--all", "--quiet", "--filter", &format!("name=shakedown-{run}")]);
+        !output(list, None).await.unwrap().is_empty()
     }
-    assert!(!has_node(&run).await);
-}
 
-#[tokio::test]
-#[ignore = "needs Docker and kind"]
-async fn kind_is_kept_with_the_way_to_remove_it() {
-    let _ = tracing_subscriber::fmt().with_env_filter("shakedown=debug").with_test_writer().try_init();
-    let crds = input::parse_manifests("crd", include_str!("../../../tests/toy/crd.yaml")).unwrap();
-    let cluster = Cluster::start(&Request { keep: true, crds, ..request() }, &MultiProgress::new()).await.unwrap();
-    let (run, kubeconfig) = (cluster.objects().run().to_owned(), cluster.kubeconfig().to_owned());
-    let note = cluster.stop().await.unwrap().unwrap();
-    drop(cluster);
-    let kept = has_node(&run).await && kubeconfig.exists();
-    let mut remove = Command::new("sh");
-    remove.args(["-c", note.split_once("remove with: ").unwrap().1]);
-    output(remove, None).await.unwrap();
-    assert!(kept && !has_node(&run).await && !kubeconfig.exists());
+    async fn eventually<F: Future<Output = bool>>(what: &str, holds: impl Fn() -> F) {
+        let look =
+            || async { Ok::<_, Error>(if holds().await { Attempt::Done(()) } else { Attempt::Waiting("no".into()) }) };
+        until(what, Duration::from_secs(300), look).await.unwrap();
+    }
+
+    #[tokio::test]
+    #[ignore = "needs Docker and kind"]
+    async fn kind_is_deleted_when_we_are_killed() {
+        let (run, temporary) = (random_id(), Scratch::new().unwrap());
+        let mut victim = this_binary("victim");
+        victim.env(RUN, &run).env("TMPDIR", temporary.path());
+        // As a `Child`, it would be killed together with the shells that clean up after it.
+        let mut victim = victim.kill_on_drop(true).spawn().unwrap();
+        eventually("the node to exist", || has_node(&run)).await;
+        victim.kill().await.unwrap();
+        eventually("the node to go", || async { !has_node(&run).await }).await;
+        eventually("the folder to go", || async { temporary.path().read_dir().unwrap().count() == 0 }).await;
+    }
+
+    #[tokio::test]
+    #[ignore = "needs Docker and kind"]
+    async fn kind_is_deleted_when_its_start_is_dropped() {
+        let (run, request) = (random_id(), request());
+        tokio::select! {
+            _ = KindCluster::start(&request, &run) => panic!("it ended before its node was seen"),
+            () = eventually("the node to exist", || has_node(&run)) => {}
+        }
+        assert!(!has_node(&run).await);
+    }
+
+    #[tokio::test]
+    #[ignore = "needs Docker and kind"]
+    async fn kind_is_kept_with_the_way_to_remove_it() {
+        let _ = tracing_subscriber::fmt().with_env_filter("shakedown=debug").with_test_writer().try_init();
+        let crds = input::parse_manifests("crd", include_str!("../../../tests/toy/crd.yaml")).unwrap();
+        let cluster = Cluster::start(&Request { keep: true, crds, ..request() }, &MultiProgress::new()).await.unwrap();
+        let (run, kubeconfig) = (cluster.objects().run().to_owned(), cluster.kubeconfig().to_owned());
+        let note = cluster.stop().await.unwrap().unwrap();
+        drop(cluster);
+        let kept = has_node(&run).await && kubeconfig.exists();
+        let mut remove = Command::new("sh");
+        remove.args(["-c", note.split_once("remove with: ").unwrap().1]);
+        output(remove, None).await.unwrap();
+        assert!(kept && !has_node(&run).await && !kubeconfig.exists());
+    }
 }

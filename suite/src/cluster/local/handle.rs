@@ -4,28 +4,32 @@ use std::io::{self, BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::Child;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::process::{Child, Stdio};
+use std::sync::Arc;
 
 use indicatif::MultiProgress;
+use parking_lot::Mutex;
 use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 use tokio::sync::{mpsc, watch};
 
-use super::host::{self, Answer, Orders, Report, Wish};
-use super::isolation::{self, Namespace};
-use super::kept::{self, Note};
-use super::network::KUBERNETES_SERVICE;
-use super::software::Software;
-use super::{Error, ExecRequest, Members, NAME, Outcome, PodFaultRule};
-use crate::cluster::{Request, audit};
+use super::error::Error;
+use super::kept::{self, KeptCluster};
+use super::protocol::{Answer, HostConfig, HostEvent, HostRequest};
+use crate::cluster::audit;
+use crate::cluster::request::{LOCAL_PREFIX, Request};
+use crate::node::isolation::{self, KUBERNETES_SERVICE, Namespace};
+use crate::node::{ExecError, ExecOutput, ExecRequest, Members, PodFaultRule, PodPrograms, disk};
+use crate::problem::Problem;
+use crate::process::Role;
 use crate::programs;
 
 /// A running local cluster. Dropping it removes the cluster, unless an earlier run has kept that.
 pub struct Local {
     host: Arc<Host>,
-    note: Note,
+    note: KeptCluster,
     /// What a process joins to be in the cluster. There are none unless it is isolated.
     namespaces: Vec<Namespace>,
     /// Why the cluster ended, once it has ended by itself.
@@ -40,7 +44,7 @@ impl Local {
         let software = async {
             let packages = &request.node.packages;
             let prefix = if packages.is_empty() { None } else { Some(programs::fetch(packages, progress).await?) };
-            Software::find(&request.node, prefix.as_deref(), &request.base)
+            Ok::<_, Error>(PodPrograms::find(&request.node, prefix.as_deref(), &request.base)?)
         };
         let folder = |name: &str| std::env::temp_dir().canonicalize().map(|all| all.join(name));
         if let Some(name) = &request.context {
@@ -48,36 +52,44 @@ impl Local {
         }
         let programs = async { Ok(programs::control_plane(request.kubernetes_version.as_deref(), progress).await?) };
         let (programs, software) = tokio::try_join!(programs, software)?;
-        let orders = Orders {
-            folder: folder(&format!("{NAME}{:08x}", fastrand::u32(..)))?,
+        let config = HostConfig {
+            folder: folder(&format!("{LOCAL_PREFIX}{:08x}", fastrand::u32(..)))?,
             programs,
             audit_policy: audit::POLICY.to_owned(),
             crds: request.crds.clone(),
             software,
         };
 
-        let (host, pid, mut reports) = Host::spawn(&orders)?;
-        let cluster = match reports.recv().await {
-            Some(Report::Ready(cluster)) => cluster,
-            Some(Report::Lost(cause)) => return Err(Error::Start(cause)),
+        let (host, pid, mut events) = Host::spawn(&config)?;
+        let cluster = match events.recv().await {
+            Some(HostEvent::Ready(cluster)) => cluster,
+            Some(HostEvent::Lost(cause)) => return Err(Error::Start(cause)),
             None => return Err(Error::Start(KILLED.to_owned())),
         };
-        let recipe = request.keep.then(|| kept::recipe(&orders.crds, &orders.software));
-        let note = Note { pid, cluster, recipe };
-        Self::new(request, host, note, move || match reports.blocking_recv() {
-            Some(Report::Lost(cause)) => Some(cause),
+        let fingerprint = request.keep.then(|| kept::fingerprint(&config.crds, &config.software));
+        let note = KeptCluster { pid, cluster, fingerprint };
+        Self::new(request, host, note, move || match events.blocking_recv() {
+            Some(HostEvent::Lost(cause)) => Some(cause),
             _ => None,
         })
     }
 
-    fn join(request: &Request, folder: PathBuf, software: &Software) -> Result<Self, Error> {
-        let connect = || kept::socket(&folder, UnixStream::connect);
-        let found = Note::read(&folder).and_then(|note| Ok((note, connect()?, connect()?)));
-        let (note, input, mut lifeline) = found.map_err(|cause| Error::NotKept { path: folder.clone(), cause })?;
-        if note.recipe != Some(kept::recipe(&request.crds, software)) {
-            return Err(Error::Unlike(note.pid));
+    fn join(request: &Request, folder: PathBuf, software: &PodPrograms) -> Result<Self, Error> {
+        let not_kept = |cause: io::Error| {
+            Problem::new(format!("no cluster is kept in {}: {cause}", folder.display()))
+                .cure("drop --context, add --keep, and use the name that this prints")
+        };
+        let note = KeptCluster::read(&folder).map_err(not_kept)?;
+        if note.fingerprint != Some(kept::fingerprint(&request.crds, software)) {
+            let problem = Problem::new(
+                "the kept cluster has other CRDs or another `local` section than the profile, or another version of \
+                 Shakedown started it",
+            );
+            return Err(problem.cure(format!("remove it with `kill {}`, and keep a new one", note.pid)).into());
         }
-        let host = Host { hold: Mutex::new(Some(Hold { input, process: None })), folder };
+        let connect = || kept::socket(&folder, UnixStream::connect).map_err(not_kept);
+        let (input, mut lifeline) = (connect()?, connect()?);
+        let host = Host { connection: Mutex::new(Some(HostConnection { input, process: None })), folder };
         Self::new(request, host, note, move || {
             let _ = io::copy(&mut lifeline, &mut io::sink());
             Some("the kept cluster has ended".to_owned())
@@ -88,13 +100,14 @@ impl Local {
     fn new(
         request: &Request,
         host: Host,
-        note: Note,
+        note: KeptCluster,
         end: impl FnOnce() -> Option<String> + Send + 'static,
     ) -> Result<Self, Error> {
         let namespaces = note.cluster.namespaces.iter().map(|path| Namespace::open(path)).collect::<Result<_, _>>()?;
         let ((lost, loss), host) = (watch::channel(None), Arc::new(host));
         let still_wanted = Arc::downgrade(&host);
-        let killed = move || still_wanted.upgrade().is_some_and(|host| host.hold().is_some()).then(|| KILLED.into());
+        let killed =
+            move || still_wanted.upgrade().is_some_and(|host| host.connection.lock().is_some()).then(|| KILLED.into());
         // A thread, since the cluster may outlive the runtime that started it.
         std::thread::spawn(move || lost.send(end().or_else(killed)).ok());
         Ok(Self { host, note, namespaces, loss, keep: request.keep })
@@ -143,36 +156,36 @@ impl Local {
 
     /// A socket that the cluster's pods and commands can reach.
     pub fn listen(&self) -> Result<TcpListener, Error> {
-        Ok(self.host.wish(&Wish::Listen)?.1.ok_or(io::Error::from(io::ErrorKind::AddrNotAvailable))?.into())
+        Ok(self.host.request(&HostRequest::Listen)?.1.ok_or(io::Error::from(io::ErrorKind::AddrNotAvailable))?.into())
     }
 
     /// Dropping the future kills the command.
-    pub async fn run(&self, errand: ExecRequest) -> io::Result<Outcome> {
+    pub async fn exec(&self, request: ExecRequest) -> io::Result<ExecOutput> {
         let host = self.host.clone();
-        let (_, socket) = tokio::task::spawn_blocking(move || host.wish(&Wish::Run(errand))).await??;
+        let (_, socket) = tokio::task::spawn_blocking(move || host.request(&HostRequest::Exec(request))).await??;
         let socket = UnixStream::from(socket.ok_or(io::ErrorKind::NotConnected)?);
         socket.set_nonblocking(true)?;
         let mut answer = Vec::new();
         tokio::net::UnixStream::from_std(socket)?.read_to_end(&mut answer).await?;
-        serde_json::from_slice::<Result<_, String>>(&answer)?.map_err(io::Error::other)
+        serde_json::from_slice::<Result<_, ExecError>>(&answer)?.map_err(io::Error::other)
     }
 
-    pub fn inject_pod_fault(&self, affliction: PodFaultRule) -> Result<(), Error> {
-        Ok(self.host.wish(&Wish::Afflict(affliction)).map(drop)?)
+    pub fn inject_pod_fault(&self, rule: PodFaultRule) -> Result<(), Error> {
+        Ok(self.host.request(&HostRequest::InjectPodFault(rule)).map(drop)?)
     }
 
     /// Lets the node tell a simulated member from a one-off pod, which it completes.
-    pub fn declare(&self, members: Members) -> Result<(), Error> {
-        Ok(self.host.wish(&Wish::Declare(members)).map(drop)?)
+    pub fn declare_members(&self, members: Members) -> Result<(), Error> {
+        Ok(self.host.request(&HostRequest::DeclareMembers(members)).map(drop)?)
     }
 
-    /// How many afflictions of this namespace have met no pod.
+    /// How many faults of this namespace have matched no pod.
     pub fn unfired_pod_faults(&self, namespace: &str) -> Result<u8, Error> {
-        Ok(self.host.wish(&Wish::Idle(namespace.to_owned()))?.0)
+        Ok(self.host.request(&HostRequest::CountUnfired(namespace.to_owned()))?.0)
     }
 
-    pub fn cure(&self, namespace: &str) -> Result<(), Error> {
-        Ok(self.host.wish(&Wish::Cure(namespace.to_owned())).map(drop)?)
+    pub fn clear_pod_faults(&self, namespace: &str) -> Result<(), Error> {
+        Ok(self.host.request(&HostRequest::ClearPodFaults(namespace.to_owned())).map(drop)?)
     }
 
     /// Resolves only if the cluster is lost, with the program that ended and the end of its log.
@@ -201,11 +214,11 @@ const KILLED: &str = "the local cluster's process was killed";
 
 /// The host process.
 struct Host {
-    hold: Mutex<Option<Hold>>,
+    connection: Mutex<Option<HostConnection>>,
     folder: PathBuf,
 }
 
-struct Hold {
+struct HostConnection {
     input: UnixStream,
     /// Present if we started it. It then lives for as long as we hold its input.
     process: Option<Child>,
@@ -213,42 +226,46 @@ struct Hold {
 
 impl Host {
     /// Also returns its process id and its reports.
-    fn spawn(orders: &Orders) -> io::Result<(Self, u32, mpsc::UnboundedReceiver<Report>)> {
+    fn spawn(config: &HostConfig) -> io::Result<(Self, u32, mpsc::UnboundedReceiver<HostEvent>)> {
         let (mut input, theirs) = UnixStream::pair()?;
-        let mut process = host::command().stdin(OwnedFd::from(theirs)).spawn()?;
+        let mut command = std::process::Command::new("/proc/self/exe");
+        command.arg0("shakedown").arg(Role::ClusterHost.flag()).envs(Role::ClusterHost.variable()).current_dir("/");
+        // In a process group of its own, it gets no Ctrl-C, and so ends only when the run tells it to.
+        command.process_group(0).stdin(OwnedFd::from(theirs)).stdout(Stdio::piped()).stderr(Stdio::null());
+        let mut process = command.spawn()?;
+        // The command holds the host's end of the socket, and would hide the host's death.
+        drop(command);
         let output = BufReader::new(process.stdout.take().expect("the host's output is piped"));
-        let sent = input.write_all(&orders.line()?);
-        let (pid, hold) = (process.id(), Mutex::new(Some(Hold { input, process: Some(process) })));
-        let host = Self { hold, folder: orders.folder.clone() };
+        let sent = input.write_all(&config.line()?);
+        let (pid, connection) = (process.id(), Mutex::new(Some(HostConnection { input, process: Some(process) })));
+        let host = Self { connection, folder: config.folder.clone() };
         sent?;
-        let (sender, reports) = mpsc::unbounded_channel();
+        let (sender, events) = mpsc::unbounded_channel();
         std::thread::spawn(move || {
-            let mut reports = output.lines().map_while(Result::ok).filter_map(|line| serde_json::from_str(&line).ok());
-            reports.try_for_each(|report| sender.send(report)).ok()
+            let mut events = output.lines().map_while(Result::ok).filter_map(|line| serde_json::from_str(&line).ok());
+            events.try_for_each(|event| sender.send(event)).ok()
         });
-        Ok((host, pid, reports))
+        Ok((host, pid, events))
     }
 
-    fn hold(&self) -> MutexGuard<'_, Option<Hold>> {
-        self.hold.lock().expect("no holder panics")
-    }
-
-    fn wish(&self, wish: &Wish) -> io::Result<Answer> {
-        wish.make(&self.hold().as_ref().ok_or(io::ErrorKind::NotConnected)?.input)
+    fn request(&self, request: &HostRequest) -> io::Result<Answer> {
+        request.send(&self.connection.lock().as_ref().ok_or(io::ErrorKind::NotConnected)?.input)
     }
 
     /// Lets the host outlive us. Returns false if it is gone.
     fn release(&self) -> bool {
-        self.wish(&Wish::Keep).is_ok() && self.hold().take().is_some()
+        self.request(&HostRequest::Keep).is_ok() && self.connection.lock().take().is_some()
     }
 
     fn end(&self) -> Result<(), Error> {
-        let Some(Hold { input, process: Some(mut process) }) = self.hold().take() else { return Ok(()) };
+        let Some(HostConnection { input, process: Some(mut process) }) = self.connection.lock().take() else {
+            return Ok(());
+        };
         // The end of its input is the host's cue.
         drop(input);
         process.wait()?;
         // The host has removed the folder unless it was killed.
-        host::remove(&self.folder).map_err(|cause| Error::Remove { path: self.folder.clone(), cause })
+        disk::remove(&self.folder).map_err(|cause| Error::Remove { path: self.folder.clone(), cause })
     }
 }
 

@@ -9,33 +9,34 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::host::Ready;
-use super::software::Software;
+use super::protocol::Ready;
 use crate::cluster::audit;
+use crate::node::PodPrograms;
 
 const NOTE: &str = "kept.json";
 
 /// What the run that keeps a cluster leaves in its folder.
 #[derive(Deserialize, Serialize)]
-pub struct Note {
+pub struct KeptCluster {
     pub pid: u32,
     pub cluster: Ready,
     /// Made only for a cluster that is to be kept.
-    pub recipe: Option<Value>,
+    #[serde(rename = "recipe")]
+    pub fingerprint: Option<Value>,
 }
 
 /// What is fixed once a cluster has started, and so must be the same for every run in it.
-pub fn recipe(crds: &[Value], software: &Software) -> Value {
+pub fn fingerprint(crds: &[Value], software: &PodPrograms) -> Value {
     json!([env!("CARGO_PKG_VERSION"), env!("LOCAL_CLUSTER_DIGEST"), audit::POLICY, crds, software.plan])
 }
 
-/// Opens the socket on which the cluster takes wishes. The folder's own path may be too long for an address.
+/// Opens the socket on which the cluster takes requests. The folder's own path may be too long for an address.
 pub fn socket<T>(folder: &Path, open: impl FnOnce(PathBuf) -> io::Result<T>) -> io::Result<T> {
     let folder = File::open(folder)?;
-    open(format!("/proc/self/fd/{}/wishes", folder.as_raw_fd()).into())
+    open(format!("/proc/self/fd/{}/requests", folder.as_raw_fd()).into())
 }
 
-impl Note {
+impl KeptCluster {
     pub fn write(&self, folder: &Path) -> io::Result<()> {
         fs::write(folder.join(NOTE), serde_json::to_vec(self)?)
     }

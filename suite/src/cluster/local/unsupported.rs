@@ -6,15 +6,17 @@ use std::path::Path;
 use indicatif::MultiProgress;
 use tokio::process::Command;
 
-use super::{Error, ExecRequest, Members, Outcome, PodFaultRule};
-use crate::cluster::Request;
+use super::error::Error;
+use crate::cluster::request::Request;
+use crate::node::{ExecOutput, ExecRequest, Members, PodFaultRule};
+use crate::problem::Problem;
 
 /// A cluster that never starts.
 pub struct Local(Infallible);
 
 impl Local {
     pub async fn start(_: &Request, _: &MultiProgress) -> Result<Self, Error> {
-        Err(Error::Unsupported)
+        Err(Problem::new("the local cluster needs Linux").cure("use `--cluster kind`").into())
     }
 
     pub fn kubeconfig(&self) -> &Path {
@@ -45,15 +47,15 @@ impl Local {
         match self.0 {}
     }
 
-    pub async fn run(&self, _errand: ExecRequest) -> std::io::Result<Outcome> {
+    pub async fn exec(&self, _request: ExecRequest) -> std::io::Result<ExecOutput> {
         match self.0 {}
     }
 
-    pub fn inject_pod_fault(&self, _affliction: PodFaultRule) -> Result<(), Error> {
+    pub fn inject_pod_fault(&self, _rule: PodFaultRule) -> Result<(), Error> {
         match self.0 {}
     }
 
-    pub fn declare(&self, _members: Members) -> Result<(), Error> {
+    pub fn declare_members(&self, _members: Members) -> Result<(), Error> {
         match self.0 {}
     }
 
@@ -61,7 +63,7 @@ impl Local {
         match self.0 {}
     }
 
-    pub fn cure(&self, _namespace: &str) -> Result<(), Error> {
+    pub fn clear_pod_faults(&self, _namespace: &str) -> Result<(), Error> {
         match self.0 {}
     }
 

@@ -7,12 +7,14 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::runtime::watcher::Event;
 
-use super::{NAME, Node, events, register};
+use crate::node::api::events;
+use crate::node::register::{self, NAME};
+use crate::node::state::Node;
 
 /// Ends the growth for a rule that no number of Nodes satisfies.
-const MOST: usize = 64;
+const MAX_NODES: usize = 64;
 
-pub async fn add(node: &Node, kubelet_port: u16) {
+pub async fn add_nodes(node: &Node, kubelet_port: u16) {
     let (mut count, mut waiting) = (1, HashSet::new());
     let mut unbound = events::<Pod>(&node.client, "spec.nodeName=");
     while let Some(event) = unbound.next().await {
@@ -22,9 +24,11 @@ pub async fn add(node: &Node, kubelet_port: u16) {
             // A pod that is bound leaves this watch as if it were deleted.
             Event::Delete(pod) => drop(waiting.remove(&pod.uid())),
             Event::Apply(pod) | Event::InitApply(pod) => {
-                let Some(tried) = complaint(&pod).and_then(crowded) else { continue };
+                let Some(tried) = unschedulable_message(&pod).and_then(nodes_ruled_out_by_anti_affinity) else {
+                    continue;
+                };
                 waiting.insert(pod.uid());
-                while count < (tried + waiting.len()).min(MOST) {
+                while count < (tried + waiting.len()).min(MAX_NODES) {
                     count += 1;
                     if let Err(error) = register::node(node, &format!("{NAME}-{count}"), kubelet_port).await {
                         tracing::warn!("adding a Node for {}: {error}", pod.name_any());
@@ -36,14 +40,14 @@ pub async fn add(node: &Node, kubelet_port: u16) {
 }
 
 /// Why the scheduler has not placed the pod.
-pub fn complaint(pod: &Pod) -> Option<&str> {
+pub fn unschedulable_message(pod: &Pod) -> Option<&str> {
     let conditions = pod.status.as_ref()?.conditions.as_ref()?;
     conditions.iter().find(|it| it.type_ == "PodScheduled" && it.status == "False")?.message.as_deref()
 }
 
 /// How many Nodes the scheduler tried, if anti-affinity is what ruled them out.
-fn crowded(complaint: &str) -> Option<usize> {
-    let (tried, reasons) = complaint.strip_prefix("0/")?.split_once(' ')?;
+fn nodes_ruled_out_by_anti_affinity(unschedulable_message: &str) -> Option<usize> {
+    let (tried, reasons) = unschedulable_message.strip_prefix("0/")?.split_once(' ')?;
     tried.parse().ok().filter(|_| reasons.contains(" anti-affinity rules"))
 }
 
@@ -57,7 +61,7 @@ mod tests {
     #[case("0/1 nodes are available: 1 node(s) didn't match pod affinity/anti-affinity rules.", None)]
     #[case("0/1 nodes are available: 1 node(s) didn't match Pod's node affinity/selector.", None)]
     #[case("0/1 nodes are available: pod has unbound immediate PersistentVolumeClaims.", None)]
-    fn only_anti_affinity_asks_for_a_node(#[case] complaint: &str, #[case] tried: Option<usize>) {
-        assert_eq!(super::crowded(complaint), tried);
+    fn only_anti_affinity_asks_for_a_node(#[case] unschedulable_message: &str, #[case] tried: Option<usize>) {
+        assert_eq!(super::nodes_ruled_out_by_anti_affinity(unschedulable_message), tried);
     }
 }

@@ -11,13 +11,14 @@ use kube::api::{Api, ListParams, Patch, PatchParams};
 use kube::runtime::watcher::Event;
 use serde_json::json;
 
-use super::spares::complaint;
-use super::{Node, events};
+use super::autoscaler::unschedulable_message;
+use crate::node::api::events;
+use crate::node::state::Node;
 
 /// Longer than the scheduler's own first back-off.
 const OVERDUE: Duration = Duration::from_secs(2);
 
-pub async fn remind_scheduler(node: &Node) {
+pub async fn run(node: &Node) {
     let (mut unscheduled, mut ticks) = (events::<Pod>(&node.client, "spec.nodeName="), tokio::time::interval(OVERDUE));
     let mut waiting = HashMap::new();
     loop {
@@ -34,7 +35,7 @@ pub async fn remind_scheduler(node: &Node) {
                 if waiting.values().any(|since| since.elapsed() >= OVERDUE)
                     && let Err(error) = touch_a_volume(node).await
                 {
-                    tracing::warn!("reminding the scheduler: {error}");
+                    tracing::warn!("making the scheduler retry: {error}");
                 }
             }
         }
@@ -42,7 +43,7 @@ pub async fn remind_scheduler(node: &Node) {
 }
 
 fn waits_for_a_claim(pod: &Pod) -> bool {
-    complaint(pod).is_some_and(|why| why.contains("unbound immediate PersistentVolumeClaims"))
+    unschedulable_message(pod).is_some_and(|why| why.contains("unbound immediate PersistentVolumeClaims"))
 }
 
 async fn touch_a_volume(node: &Node) -> kube::Result<()> {

@@ -1,7 +1,6 @@
 //! Provisions claims as folders, expands them and reclaims them. Binding is left to Kubernetes.
 
 use std::collections::HashSet;
-use std::path::PathBuf;
 
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
@@ -12,10 +11,11 @@ use kube::api::{Api, DeleteParams, Patch, PatchParams, PostParams};
 use kube::runtime::watcher::Event;
 use serde_json::json;
 
-use super::{Node, events, object, persist};
-use crate::cluster::local::host;
+use crate::node::api::{events, object, retry};
+use crate::node::disk;
+use crate::node::state::Node;
 
-pub const PROVISIONER: &str = "shakedown/folder";
+const PROVISIONER: &str = "shakedown/folder";
 const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
 /// The binder's request for a volume, in the spelling that every version writes.
 const WANTED_FROM: &str = "volume.beta.kubernetes.io/storage-provisioner";
@@ -61,21 +61,21 @@ fn growth(claim: &PersistentVolumeClaim) -> Option<(&str, &Quantity)> {
 async fn expand(node: &Node, claim: &PersistentVolumeClaim, volume: &str, size: &Quantity) -> kube::Result<()> {
     let (capacity, params, name) = (json!({"capacity": {"storage": size}}), PatchParams::default(), claim.name_any());
     let (volumes, patch) = (Api::<PersistentVolume>::all(node.client.clone()), Patch::Merge(json!({"spec": capacity})));
-    persist(|| volumes.patch(volume, &params, &patch)).await?;
+    retry(|| volumes.patch(volume, &params, &patch)).await?;
     let claims = Api::<PersistentVolumeClaim>::namespaced(node.client.clone(), &claim.namespace().unwrap_or_default());
     let patch = Patch::Merge(json!({"metadata": {"uid": claim.uid()}, "status": capacity}));
-    persist(|| claims.patch_status(&name, &params, &patch)).await.map(drop)
+    retry(|| claims.patch_status(&name, &params, &patch)).await.map(drop)
 }
 
 async fn create_volume(node: &Node, claim: &PersistentVolumeClaim) -> kube::Result<()> {
     let name = format!("pvc-{}", claim.uid().unwrap_or_default());
     let spec = json!(claim.spec);
     let classes = Api::<StorageClass>::all(node.client.clone());
-    let class = persist(|| classes.get(spec["storageClassName"].as_str().unwrap_or_default())).await?;
+    let class = retry(|| classes.get(spec["storageClassName"].as_str().unwrap_or_default())).await?;
     let volume: PersistentVolume = object(json!({
         "metadata": {"name": name, "annotations": {PROVISIONED_BY: PROVISIONER}},
         "spec": {
-            "hostPath": {"path": folder(node, &name), "type": "DirectoryOrCreate"},
+            "hostPath": {"path": node.volume_folder(&name), "type": "DirectoryOrCreate"},
             "capacity": {"storage": spec["resources"]["requests"]["storage"]},
             "accessModes": spec["accessModes"],
             "volumeMode": spec["volumeMode"],
@@ -88,7 +88,7 @@ async fn create_volume(node: &Node, claim: &PersistentVolumeClaim) -> kube::Resu
         },
     }));
     let (volumes, post) = (Api::all(node.client.clone()), PostParams::default());
-    persist(|| volumes.create(&post, &volume)).await.map(drop)
+    retry(|| volumes.create(&post, &volume)).await.map(drop)
 }
 
 /// Deletes released volumes whose policy says so, with their data.
@@ -102,17 +102,25 @@ pub async fn reclaim(node: &Node) {
         let policy = volume.spec.as_ref().and_then(|spec| spec.persistent_volume_reclaim_policy.as_deref());
         if ours && (phase, policy) == (Some("Released"), Some("Delete")) {
             let name = volume.name_any();
-            if let Err(error) = host::remove(&folder(node, &name)) {
+            if let Err(error) = disk::remove(&node.volume_folder(&name)) {
                 tracing::warn!("removing the data of {name}: {error}");
             }
             if volume.metadata.deletion_timestamp.is_none() {
-                let _ = persist(|| volumes.delete(&name, &delete)).await;
+                let _ = retry(|| volumes.delete(&name, &delete)).await;
             }
         }
     }
 }
 
-/// Where a volume's data is. The folder is made when a pod first mounts it.
-pub fn folder(node: &Node, volume: &str) -> PathBuf {
-    node.folder.join("volumes").join(volume)
+/// kind's default class has this name too, so one sample resource suits both.
+pub async fn create_class(node: &Node) -> kube::Result<()> {
+    let class: StorageClass = object(json!({
+        "metadata": {"name": "standard", "annotations": {"storageclass.kubernetes.io/is-default-class": "true"}},
+        "provisioner": PROVISIONER,
+        "reclaimPolicy": "Delete",
+        "allowVolumeExpansion": true,
+        "volumeBindingMode": "Immediate",
+    }));
+    let (classes, post) = (Api::all(node.client.clone()), PostParams::default());
+    retry(|| classes.create(&post, &class)).await.map(drop)
 }

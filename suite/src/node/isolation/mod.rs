@@ -3,81 +3,34 @@
 //! The cluster has a user, a process, a mount and a network namespace. In the last is a bridge, which leads nowhere
 //! else. Each pod adds a network namespace on that bridge, and each container a mount namespace.
 
+mod namespace;
 mod netlink;
 mod root;
 
-use std::fs::{self, File};
+use std::fs;
 use std::io;
 use std::net::Ipv4Addr;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use nix::mount::{MsFlags, mount};
-use nix::sched::{CloneFlags, setns, unshare};
+use nix::sched::{CloneFlags, unshare};
 use nix::unistd::{chdir, getegid, geteuid, sethostname};
 use tokio::process::Command;
 
-use super::network::{KUBERNETES_SERVICE, SERVICE_HOST};
 use netlink::Netlink;
+pub use {namespace::Namespace, root::Mount};
 
+/// The cluster IP of the Service `kubernetes`.
+pub const KUBERNETES_SERVICE: Ipv4Addr = Ipv4Addr::new(10, 96, 0, 1);
+/// The host that has all cluster IPs and serves DNS.
+pub const SERVICE_HOST: Ipv4Addr = Ipv4Addr::new(10, 244, 0, 2);
 /// Where a pod finds its service account.
 const IDENTITY: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 const BRIDGE: &str = "cluster";
 
-/// A file or folder of ours, and where a process expects it.
-#[derive(Clone, Debug)]
-pub struct Mount {
-    pub source: PathBuf,
-    pub target: String,
-    /// Whether a container may change it.
-    pub writable: bool,
-}
-
-impl Mount {
-    pub fn read_only(source: PathBuf, target: impl Into<String>) -> Self {
-        Self { source, target: target.into(), writable: false }
-    }
-
-    pub fn writable(source: PathBuf, target: impl Into<String>) -> Self {
-        Self { source, target: target.into(), writable: true }
-    }
-}
-
-/// A namespace, which lasts for as long as somebody holds it or is in it.
-#[derive(Clone)]
-pub struct Namespace(Arc<File>);
-
-impl Namespace {
-    pub fn open(path: &Path) -> io::Result<Self> {
-        File::open(path).map(Arc::new).map(Self)
-    }
-
-    /// The calling thread's namespace of a kind such as `net`.
-    fn current(kind: &str) -> io::Result<Self> {
-        Self::open(&Path::new("/proc/thread-self/ns").join(kind))
-    }
-
-    /// A path by which a process outside the cluster can open it.
-    pub fn path(&self) -> io::Result<PathBuf> {
-        Ok(fs::canonicalize("/proc/self/fd")?.join(self.0.as_raw_fd().to_string()))
-    }
-
-    fn join(&self) -> io::Result<()> {
-        Ok(setns(&self.0, CloneFlags::empty())?)
-    }
-
-    /// Opens a socket in this network namespace. It stays there, whoever uses it.
-    pub fn socket<T>(&self, open: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
-        let home = Self::current("net")?;
-        self.join()?;
-        let socket = open();
-        home.join().and(socket)
-    }
-}
-
 /// Makes the calling process root of a new user and network namespace. Its next child is a new process 1.
-pub fn leave_the_host() -> io::Result<()> {
+pub fn unshare_cluster() -> io::Result<()> {
     become_user(0, 0)?;
     Ok(unshare(CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWPID)?)
 }
@@ -94,7 +47,7 @@ pub fn become_user(user: u32, group: u32) -> io::Result<()> {
 /// Sets up the bridge and the cluster's own view of files, in which names resolve through the cluster.
 ///
 /// Returns the namespaces that a process must join, in order. The caller must have only one thread.
-pub fn furnish(folder: &Path, node: Ipv4Addr) -> io::Result<Vec<Namespace>> {
+pub fn set_up_cluster(folder: &Path, node: Ipv4Addr) -> io::Result<Vec<Namespace>> {
     let mut netlink = Netlink::open()?;
     netlink.add_bridge(BRIDGE)?;
     configure(&mut netlink, BRIDGE, node)?;
@@ -125,21 +78,21 @@ pub fn name_files(folder: &Path, host: &str, domain: &str) -> io::Result<Vec<Mou
 }
 
 /// A network of its own for a pod, on the bridge, and a name of its own.
-pub struct Plug {
+pub struct Sandbox {
     pub network: Namespace,
     pub name: Namespace,
 }
 
-pub async fn plug(address: Ipv4Addr, hostname: String) -> io::Result<Plug> {
-    aside(move || {
+pub async fn create_sandbox(address: Ipv4Addr, hostname: String) -> io::Result<Sandbox> {
+    on_own_thread(move || {
         let (mut outer, bridge) = (Netlink::open()?, netlink::index(BRIDGE)?);
         unshare(CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWUTS)?;
         sethostname(hostname)?;
         // Each interface would announce itself to all others. The file is missing where there is no IPv6.
         let _ = fs::write("/proc/sys/net/ipv6/conf/default/disable_ipv6", "1");
-        let plug = Plug { network: Namespace::current("net")?, name: Namespace::current("uts")? };
-        outer.add_cable(&format!("pod{:08x}", address.to_bits()), bridge, "eth0", plug.network.0.as_raw_fd())?;
-        configure(&mut Netlink::open()?, "eth0", address).map(|()| plug)
+        let sandbox = Sandbox { network: Namespace::current("net")?, name: Namespace::current("uts")? };
+        outer.add_veth_pair(&format!("pod{:08x}", address.to_bits()), bridge, "eth0", sandbox.network.0.as_raw_fd())?;
+        configure(&mut Netlink::open()?, "eth0", address).map(|()| sandbox)
     })
     .await
 }
@@ -163,11 +116,11 @@ fn configure(netlink: &mut Netlink, interface: &str, address: Ipv4Addr) -> io::R
 
 /// A container's view of files: the machine's, with `mounts` on top.
 pub async fn files(folder: PathBuf, mounts: Vec<Mount>) -> io::Result<Namespace> {
-    aside(move || root::enter(&folder, &mounts)).await
+    on_own_thread(move || root::enter(&folder, &mounts)).await
 }
 
 /// Runs `work` on a thread that ends with it, since it moves that thread into other namespaces.
-async fn aside<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> io::Result<T> {
+async fn on_own_thread<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> io::Result<T> {
     let (done, outcome) = tokio::sync::oneshot::channel();
     std::thread::Builder::new().spawn(move || drop(done.send(work())))?;
     outcome.await.map_err(io::Error::other)?

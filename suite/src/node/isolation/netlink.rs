@@ -38,9 +38,9 @@ impl Netlink {
     }
 
     /// A veth pair from `bridge` to the interface `far_name` in another namespace.
-    pub fn add_cable(&mut self, name: &str, bridge: u32, far_name: &str, far_namespace: RawFd) -> io::Result<()> {
-        let far = [link(0, 0), named(far_name), attribute(IFLA_NET_NS_FD, &far_namespace.to_ne_bytes())].concat();
-        let kind = [attribute(IFLA_INFO_KIND, b"veth"), attribute(IFLA_INFO_DATA, &attribute(VETH_INFO_PEER, &far))];
+    pub fn add_veth_pair(&mut self, name: &str, bridge: u32, peer_name: &str, peer_namespace: RawFd) -> io::Result<()> {
+        let peer = [link(0, 0), named(peer_name), attribute(IFLA_NET_NS_FD, &peer_namespace.to_ne_bytes())].concat();
+        let kind = [attribute(IFLA_INFO_KIND, b"veth"), attribute(IFLA_INFO_DATA, &attribute(VETH_INFO_PEER, &peer))];
         let (master, kind) = (attribute(IFLA_MASTER, &bridge.to_ne_bytes()), attribute(IFLA_LINKINFO, &kind.concat()));
         self.ask("create a veth pair", RTM_NEWLINK, &[link(0, IFF_UP as u32), named(name), master, kind])
     }

@@ -12,9 +12,28 @@ use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::sched::{CloneFlags, unshare};
 use nix::unistd::{chdir, pivot_root};
 
-use super::{Mount, Namespace};
+use super::namespace::Namespace;
 
 const NONE: Option<&str> = None;
+
+/// A file or folder of ours, and where a process expects it.
+#[derive(Clone, Debug)]
+pub struct Mount {
+    pub source: PathBuf,
+    pub target: String,
+    /// Whether a container may change it.
+    pub writable: bool,
+}
+
+impl Mount {
+    pub fn read_only(source: PathBuf, target: impl Into<String>) -> Self {
+        Self { source, target: target.into(), writable: false }
+    }
+
+    pub fn writable(source: PathBuf, target: impl Into<String>) -> Self {
+        Self { source, target: target.into(), writable: true }
+    }
+}
 
 /// Moves the calling thread into a new mount namespace that has such a root, and returns that namespace.
 pub fn enter(folder: &Path, mounts: &[Mount]) -> io::Result<Namespace> {

@@ -10,7 +10,7 @@ use std::path::Path;
 
 use k8s_openapi::jiff::Timestamp;
 
-use crate::cluster::local::host;
+use crate::node::disk;
 
 const DATA: &str = "..data";
 
@@ -53,7 +53,7 @@ pub fn write(folder: &Path, files: &Files, default_mode: i32) -> io::Result<()> 
     for name in names.into_iter().filter(|name| folder.join(name).symlink_metadata().is_err()) {
         symlink(Path::new(DATA).join(name), folder.join(name))?;
     }
-    old.as_deref().and_then(Path::file_name).map_or(Ok(()), |old| host::remove(&folder.join(old)))
+    old.as_deref().and_then(Path::file_name).map_or(Ok(()), |old| disk::remove(&folder.join(old)))
 }
 
 fn count_files(folder: &Path) -> usize {

@@ -12,24 +12,23 @@ use nix::sys::signal::Signal;
 use tokio::time::{Instant, sleep};
 
 use super::definition::needs_restart;
-use super::launch::{self, Launch};
-use super::pod::{self, Tenant};
+use super::error::Error;
 use super::probes::Prober;
-use super::status::{Exit, Life, Progress, Role, State, now};
-use super::{environment, volumes};
-use crate::cluster::NodePlan;
-use crate::cluster::local::plan::Image;
-use crate::cluster::local::runtime::{KILLED, Process, Spawner, Stream};
-use crate::cluster::local::{PodFault, host};
+use super::process::{ProcessConfig, RunningContainer};
+use super::status::{ContainerStatus, Exit, PodProgress, Role, State, now};
+use super::worker::{PodWorker, SYNC, containers};
+use super::{environment, launch, volumes};
+use crate::node::faults::Effect;
+use crate::node::runtime::{KILLED, Stream};
+use crate::node::state;
+use crate::profile::local::{Image, NodePlan};
 
 /// A run of this length is forgiven its earlier crashes.
-const STEADY: Duration = Duration::from_secs(60);
+const BACKOFF_RESET: Duration = Duration::from_secs(60);
 /// How long a pod that is slow to stop runs on.
-const LINGERING: Duration = Duration::from_secs(2);
+const SLOW_STOP_DELAY: Duration = Duration::from_secs(2);
 /// A process has this long after SIGTERM, even if its pod was deleted by force or its hook took all the grace period.
 const LEAST_GRACE: Duration = Duration::from_secs(2);
-/// The longest pause between two looks for what a container lacks, and the shortest life of a pod under `crash`.
-pub const SYNC: Duration = Duration::from_secs(1);
 
 /// The pause before a restart, after this many in a row. Under a fault it is a kubelet's, and otherwise a tenth.
 fn back_off(restarts: u32, is_held: bool) -> Duration {
@@ -39,47 +38,33 @@ fn back_off(restarts: u32, is_held: bool) -> Duration {
 
 /// One run of a container.
 enum Run<'a> {
-    Process(&'a Image, Box<Launch>),
+    Process(&'a Image, Box<ProcessConfig>),
     Simulated,
     /// A fault makes it exit at once.
     Held,
 }
 
-/// A container that runs as real processes.
-pub struct Instance {
-    pub launch: Launch,
-    spawner: Spawner,
-}
-
-impl Instance {
-    /// Starts a process in the container, which ends with the container. The streams are input, output and errors.
-    pub async fn spawn(&self, argv: &[String], streams: [Stream; 3]) -> io::Result<Process> {
-        let spawned = self.spawner.spawn(&self.launch.request(argv)?, streams).await;
-        spawned.map_err(|error| io::Error::other(format!("cannot run {:?}: {error}", argv[0])))
-    }
-}
-
 #[derive(Clone, Copy)]
-pub struct Supervisor<'a> {
-    pub tenant: &'a Tenant,
+pub struct ContainerWorker<'a> {
+    pub worker: &'a PodWorker,
     pub container: &'a Container,
-    /// Its place in the pod's [`Progress`].
+    /// Its place in the pod's [`PodProgress`].
     pub index: usize,
 }
 
-impl Supervisor<'_> {
+impl ContainerWorker<'_> {
     pub async fn run(self) {
         let (mut definition, mut in_a_row, mut has_crashed) = (self.definition(), 0, false);
         let (mut pause, mut is_held) = (Duration::ZERO, false);
         loop {
             let prepared = async {
-                self.tenant.mounted.get_or_init(|| volumes::mount_all(self.tenant)).await;
-                self.tenant.reaches(|progress| progress.is_turn_of(self.index)).await;
+                self.worker.mounted.get_or_init(|| volumes::mount_all(self.worker)).await;
+                self.worker.reaches(|progress| progress.is_turn_of(self.index)).await;
                 if !pause.is_zero() {
                     tokio::select! {
                         () = sleep(pause) => {}
                         () = self.outdated(&definition) => in_a_row = 0,
-                        () = self.tenant.until_it_has(self.fatal(), !is_held) => in_a_row = 0,
+                        () = self.worker.until_it_has(self.fatal_effect(), !is_held) => in_a_row = 0,
                     }
                 }
                 self.prepare().await
@@ -87,20 +72,20 @@ impl Supervisor<'_> {
             let run;
             (definition, run) = tokio::select! {
                 biased;
-                () = self.unwanted() => {
-                    return self.update(|life| life.state = State::Ended(life.previous.take().unwrap_or_else(Exit::unknown)));
+                () = self.must_end() => {
+                    return self.update(|status| status.state = State::Ended(status.previous.take().unwrap_or_else(Exit::unknown)));
                 }
                 prepared = prepared => prepared,
             };
 
             let (began, since) = (Instant::now(), now());
-            self.update(|life| {
-                life.stand_in = self.image(&definition).is_some_and(|image| image.stand_in);
-                (life.image, life.resources) =
+            self.update(|status| {
+                status.stand_in = self.image(&definition).is_some_and(|image| image.stand_in);
+                (status.image, status.resources) =
                     (definition.image.clone().unwrap_or_default(), definition.resources.clone());
-                life.restarts += i32::from(life.previous.is_some());
-                life.crashes += i32::from(has_crashed);
-                life.state = State::Running { since: since.clone() };
+                status.restarts += i32::from(status.previous.is_some());
+                status.crashes += i32::from(has_crashed);
+                status.state = State::Running { since: since.clone() };
             });
             let never_ran = matches!(run, Run::Held);
             let outcome = async {
@@ -116,45 +101,45 @@ impl Supervisor<'_> {
             };
             let (code, message) = outcome.unwrap_or_else(|error| (128, Some(error.to_string())));
             let is_edited = self.is_outdated(&definition);
-            is_held = never_ran || (code == KILLED && !is_edited && self.tenant.has(self.fatal()));
+            is_held = never_ran || (code == KILLED && !is_edited && self.worker.has(self.fatal_effect()));
             has_crashed = !is_held && !is_edited;
             let exit =
                 Exit { message: message.or(is_held.then(|| NodePlan::HELD.to_owned())), ..Exit::new(code, since) };
 
-            self.update(|life| (life.started, life.ready) = (false, false));
-            if !(self.restarts_after(code) || (is_edited && !self.tenant.is_deleting())) {
-                return self.update(|life| life.state = State::Ended(exit));
+            self.update(|status| (status.started, status.ready) = (false, false));
+            if !(self.restarts_after(code) || (is_edited && !self.worker.is_deleting())) {
+                return self.update(|status| status.state = State::Ended(exit));
             }
-            if is_edited || began.elapsed() > STEADY {
+            if is_edited || began.elapsed() > BACKOFF_RESET {
                 in_a_row = 0;
             }
             pause = back_off(in_a_row, is_held);
             in_a_row += u32::from(!is_edited);
             let reason = if pause.is_zero() && !is_held { "ContainerCreating" } else { "CrashLoopBackOff" };
             let message = if is_held { NodePlan::HELD.to_owned() } else { format!("restarting after {pause:?}") };
-            self.update(|life| (life.state, life.previous) = (State::Waiting { reason, message }, Some(exit)));
+            self.update(|status| (status.state, status.previous) = (State::Waiting { reason, message }, Some(exit)));
         }
     }
 
     /// The container as the pod has it now.
     fn definition(&self) -> Container {
-        let pod = self.tenant.pod();
-        pod.spec.iter().flat_map(pod::containers).nth(self.index).unwrap_or(self.container).clone()
+        let pod = self.worker.pod();
+        pod.spec.iter().flat_map(containers).nth(self.index).unwrap_or(self.container).clone()
     }
 
     fn image(&self, definition: &Container) -> Option<&Image> {
-        self.tenant.node.software.plan.container(&definition.name, definition.image.as_deref()?)
+        self.worker.node.software.plan.container(&definition.name, definition.image.as_deref()?)
     }
 
     /// An init container that has begun its work is left to finish it.
     fn is_outdated(&self, running: &Container) -> bool {
-        let life = self.life();
-        (life.role != Role::Init || !life.is_running()) && needs_restart(running, &self.definition())
+        let status = self.status();
+        (status.role != Role::Init || !status.is_running()) && needs_restart(running, &self.definition())
     }
 
     /// Resolves when an edit of the pod calls for a restart.
     async fn outdated(&self, running: &Container) {
-        let mut object = self.tenant.object.clone();
+        let mut object = self.worker.object.clone();
         while !self.is_outdated(running) {
             if object.changed().await.is_err() {
                 return std::future::pending().await;
@@ -164,44 +149,44 @@ impl Supervisor<'_> {
 
     /// Shows each resize that needs no restart, for ever.
     async fn follow_resizes<T>(&self, running: &Container) -> T {
-        let mut object = self.tenant.object.clone();
+        let mut object = self.worker.object.clone();
         while object.changed().await.is_ok() {
             let definition = self.definition();
-            if definition.resources != self.life().resources && !needs_restart(running, &definition) {
-                self.update(|life| life.resources = definition.resources);
+            if definition.resources != self.status().resources && !needs_restart(running, &definition) {
+                self.update(|status| status.resources = definition.resources);
             }
         }
         std::future::pending().await
     }
 
-    /// The ailments under which it does not run. A crash is the application's, so the pod still initializes.
-    fn fatal(&self) -> &'static [PodFault] {
-        if self.life().role == Role::Main { &[PodFault::Crash, PodFault::Vanish] } else { &[PodFault::Vanish] }
+    /// The effect under which it does not run. A crash is the application's, so the pod still initializes.
+    fn fatal_effect(&self) -> Effect {
+        if self.status().role == Role::Main { Effect::MainContainersExit } else { Effect::NodeLost }
     }
 
     /// Resolves when a fault kills it. A broken template that comes by an edit in place strikes only the next run.
-    async fn struck(&self, running: &Container) {
-        self.tenant.until_it_has(self.fatal(), true).await;
+    async fn killed_by_fault(&self, running: &Container) {
+        self.worker.until_it_has(self.fatal_effect(), true).await;
         if self.is_outdated(running) {
-            self.tenant.until_it_has(&[PodFault::Vanish], true).await;
+            self.worker.until_it_has(Effect::NodeLost, true).await;
         }
     }
 
-    pub fn life(&self) -> Life {
-        self.tenant.progress.borrow().containers[self.index].clone()
+    fn status(&self) -> ContainerStatus {
+        self.worker.container_status(self.index)
     }
 
-    pub fn update(&self, change: impl FnOnce(&mut Life)) {
-        self.tenant.progress.send_modify(|progress| change(&mut progress.containers[self.index]));
+    fn update(&self, change: impl FnOnce(&mut ContainerStatus)) {
+        self.worker.update_container(self.index, change);
     }
 
     /// Resolves when the container should stop for good. Sidecars go last.
-    async fn unwanted(&self) {
-        match self.life().role {
-            Role::Sidecar => self.tenant.reaches(Progress::is_work_done).await,
+    async fn must_end(&self) {
+        match self.status().role {
+            Role::Sidecar => self.worker.reaches(PodProgress::is_work_done).await,
             Role::Init | Role::Main => {
-                self.tenant.deleting().await;
-                self.linger().await;
+                self.worker.deleting().await;
+                self.delay_stop().await;
             }
         }
     }
@@ -209,24 +194,24 @@ impl Supervisor<'_> {
     /// Resolves when a container that runs should be asked to stop, for good or for a restart.
     async fn must_stop(&self, running: &Container) {
         let is_edited = tokio::select! {
-            () = self.unwanted() => false,
+            () = self.must_end() => false,
             () = self.outdated(running) => true,
         };
         if is_edited {
-            self.linger().await;
+            self.delay_stop().await;
         }
     }
 
-    async fn linger(&self) {
-        if self.life().is_running() && self.tenant.has(&[PodFault::StopSlowly]) {
-            let _ = tokio::time::timeout(LINGERING, self.tenant.grace()).await;
+    async fn delay_stop(&self) {
+        if self.status().is_running() && self.worker.has(Effect::SlowStop) {
+            let _ = tokio::time::timeout(SLOW_STOP_DELAY, self.worker.grace()).await;
         }
     }
 
     fn restarts_after(&self, code: i32) -> bool {
-        match (self.life().role, self.tenant.spec.restart_policy.as_deref()) {
-            (Role::Sidecar, _) => !self.tenant.progress.borrow().is_work_done(),
-            _ if self.tenant.is_deleting() => false,
+        match (self.status().role, self.worker.spec.restart_policy.as_deref()) {
+            (Role::Sidecar, _) => !self.worker.progress.borrow().is_work_done(),
+            _ if self.worker.is_deleting() => false,
             (_, Some("Never")) => false,
             (Role::Init, _) | (_, Some("OnFailure")) => code != 0,
             (Role::Main, _) => true,
@@ -237,9 +222,9 @@ impl Supervisor<'_> {
     async fn prepare(&self) -> (Container, Run<'_>) {
         let mut pause = Duration::from_millis(20);
         loop {
-            self.tenant.until_it_has(&[PodFault::Vanish], false).await;
+            self.worker.until_it_has(Effect::NodeLost, false).await;
             // An operator that replaces failed pods would otherwise do so faster than any kubelet starts them.
-            if !self.restarts_after(KILLED) && self.tenant.has(self.fatal()) {
+            if !self.restarts_after(KILLED) && self.worker.has(self.fatal_effect()) {
                 sleep(SYNC).await;
             }
             let definition = self.definition();
@@ -247,7 +232,7 @@ impl Supervisor<'_> {
                 Ok(run) => return (definition, run),
                 Err(error) => {
                     let (reason, message) = (error.reason(), error.to_string());
-                    self.update(|life| life.state = State::Waiting { reason, message });
+                    self.update(|status| status.state = State::Waiting { reason, message });
                 }
             }
             sleep(pause).await;
@@ -255,36 +240,38 @@ impl Supervisor<'_> {
         }
     }
 
-    async fn try_to_prepare(&self, definition: &Container) -> Result<Run<'_>, launch::Error> {
-        let is_held = self.tenant.has(self.fatal());
+    async fn try_to_prepare(&self, definition: &Container) -> Result<Run<'_>, Error> {
+        let is_held = self.worker.has(self.fatal_effect());
         if let Some(image) = self.image(definition).filter(|_| !is_held) {
-            let is_restart = self.life().previous.is_some();
-            return Ok(Run::Process(image, Launch::prepare(self.tenant, definition, image, is_restart).await?.into()));
+            let is_restart = self.status().previous.is_some();
+            return Ok(Run::Process(image, launch::prepare(self.worker, definition, image, is_restart).await?.into()));
         }
-        environment::require_sources(self.tenant, definition).await?;
+        environment::require_sources(self.worker, definition).await?;
         Ok(if is_held { Run::Held } else { Run::Simulated })
     }
 
     /// A container that is meant to finish succeeds after its start time. Any other runs until it is stopped.
     async fn simulate(&self, definition: &Container) -> i32 {
-        let pace = self.tenant.node.software.plan.simulated;
+        let pace = self.worker.node.software.plan.simulated;
         let run = async {
             if !pace.start.0.is_zero() {
                 sleep(pace.start.0).await;
             }
-            if self.restarts_after(0) || (self.life().role == Role::Main && !self.tenant.is_task()) {
-                self.update(|life| (life.started, life.ready) = (true, true));
+            if self.restarts_after(0)
+                || (self.status().role == Role::Main && !self.worker.node.faults.is_task(&self.worker.pod()))
+            {
+                self.update(|status| (status.started, status.ready) = (true, true));
                 std::future::pending().await
             }
         };
         tokio::select! {
             () = run => return 0,
-            () = self.struck(definition) => return KILLED,
+            () = self.killed_by_fault(definition) => return KILLED,
             () = self.must_stop(definition) => {}
         }
         tokio::select! {
             () = sleep(pace.stop.0) => 0,
-            () = self.tenant.grace() => KILLED,
+            () = self.worker.grace() => KILLED,
         }
     }
 
@@ -293,31 +280,30 @@ impl Supervisor<'_> {
         &self,
         definition: &Container,
         image: &Image,
-        launch: Launch,
+        launch: ProcessConfig,
     ) -> io::Result<(i32, Option<String>)> {
-        let path = self.tenant.log(&self.container.name, self.life().restarts);
+        let path = self.worker.log(&self.container.name, self.status().restarts);
         let log = File::create(&path)?;
-        let shim = launch.shim(self.tenant, &path)?;
-        let instance = Arc::new(Instance { launch, spawner: shim.spawner()? });
-        let outcome = self.attend(definition, image, &instance, log).await;
-        if let Err(error) = shim.end().await {
-            // A container that the node failed to set up would be held against the operator.
-            host::give_up(format!("the node cannot confine the pod {}: {error}", self.tenant.name));
+        let shim = launch::start_shim(&launch, self.worker, &path)?;
+        let running = Arc::new(RunningContainer { launch, spawner: shim.spawner()? });
+        let outcome = self.supervise(definition, image, &running, log).await;
+        if let Err(cause) = shim.end().await {
+            (self.worker.node.abort)(state::Error::Confine { pod: self.worker.name.clone(), cause });
         }
         outcome
     }
 
-    async fn attend(
+    async fn supervise(
         &self,
         definition: &Container,
         image: &Image,
-        instance: &Arc<Instance>,
+        running: &Arc<RunningContainer>,
         log: File,
     ) -> io::Result<(i32, Option<String>)> {
         let streams = [Stream::Null, Stream::File(log.try_clone()?), Stream::File(log)];
-        let main = instance.spawn(&instance.launch.argv, streams).await?;
-        let _registration = Registration::new(self, instance.clone());
-        let prober = Prober::new(*self, instance, image);
+        let main = running.spawn(&running.launch.argv, streams).await?;
+        let _registration = Registration::new(self, running.clone());
+        let prober = Prober::new(self.worker, self.container, self.index, running, image);
 
         let mut fault = None;
         let stop = async {
@@ -325,7 +311,7 @@ impl Supervisor<'_> {
                 () = self.must_stop(definition) => {}
                 cause = prober.health() => fault = Some(cause),
             }
-            let mut grace = pin!(self.tenant.grace().fuse());
+            let mut grace = pin!(self.worker.grace().fuse());
             tokio::select! {
                 () = prober.before_stop() => {}
                 () = &mut grace => {}
@@ -340,26 +326,26 @@ impl Supervisor<'_> {
             code = main.wait() => code,
             () = stop => KILLED,
             () = prober.readiness() => KILLED,
-            () = self.struck(definition) => KILLED,
+            () = self.killed_by_fault(definition) => KILLED,
         };
         Ok((code, fault))
     }
 }
 
 /// While this lives, exec can find the container.
-struct Registration<'a>(&'a Supervisor<'a>);
+struct Registration<'a>(&'a ContainerWorker<'a>);
 
 impl<'a> Registration<'a> {
-    fn new(supervisor: &'a Supervisor<'a>, instance: Arc<Instance>) -> Self {
-        let name = supervisor.container.name.clone();
-        supervisor.tenant.instances.lock().expect("no holder panics").insert(name, instance);
-        Self(supervisor)
+    fn new(owner: &'a ContainerWorker<'a>, running: Arc<RunningContainer>) -> Self {
+        let name = owner.container.name.clone();
+        owner.worker.running_containers.lock().insert(name, running);
+        Self(owner)
     }
 }
 
 impl Drop for Registration<'_> {
     fn drop(&mut self) {
-        self.0.tenant.instances.lock().expect("no holder panics").remove(&self.0.container.name);
+        self.0.worker.running_containers.lock().remove(&self.0.container.name);
     }
 }
 

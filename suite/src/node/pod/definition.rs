@@ -19,8 +19,8 @@ mod tests {
     use rstest::rstest;
     use serde_json::Value;
 
-    use super::super::object;
     use super::*;
+    use crate::node::api::object;
 
     #[rstest]
     #[case(json!({}), false)]

@@ -1,28 +1,25 @@
 //! What a pod can learn about itself: its variables, and the fields of the downward API.
 
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
 
 use k8s_openapi::api::core::v1::{ConfigMap, Container, EnvVarSource, ResourceFieldSelector, Secret};
 use kube::ResourceExt;
-use regex::{Captures, Regex};
 use serde_json::json;
 
-use super::launch::Error;
-use super::pod::Tenant;
-use super::register;
-
-pub type Variables = BTreeMap<String, String>;
+use super::error::Error;
+use super::process::{Variables, expand};
+use super::worker::{PodWorker, containers};
+use crate::node::register;
 
 /// The keys and values of a ConfigMap or a Secret.
 pub type Data = BTreeMap<String, Vec<u8>>;
 
 /// The variables that the container declares, added to `variables`.
-pub async fn declared(tenant: &Tenant, container: &Container, mut variables: Variables) -> Result<Variables, Error> {
+pub async fn declared(worker: &PodWorker, container: &Container, mut variables: Variables) -> Result<Variables, Error> {
     for source in container.env_from.iter().flatten() {
         let data = match (&source.config_map_ref, &source.secret_ref) {
-            (Some(map), _) => config_map(tenant, &map.name, map.optional).await?,
-            (_, Some(it)) => secret(tenant, &it.name, it.optional).await?,
+            (Some(map), _) => config_map(worker, &map.name, map.optional).await?,
+            (_, Some(it)) => secret(worker, &it.name, it.optional).await?,
             _ => continue,
         };
         let prefix = source.prefix.as_deref().unwrap_or_default();
@@ -30,7 +27,7 @@ pub async fn declared(tenant: &Tenant, container: &Container, mut variables: Var
     }
     for variable in container.env.iter().flatten() {
         let value = match &variable.value_from {
-            Some(source) => value_from(tenant, container, source).await?,
+            Some(source) => value_from(worker, container, source).await?,
             None => Some(expand(variable.value.as_deref().unwrap_or_default(), &variables)),
         };
         variables.extend(value.map(|value| (variable.name.clone(), value)));
@@ -39,26 +36,26 @@ pub async fn declared(tenant: &Tenant, container: &Container, mut variables: Var
 }
 
 /// Fails while a ConfigMap, a Secret or a key is missing that the container's variables need.
-pub async fn require_sources(tenant: &Tenant, container: &Container) -> Result<(), Error> {
+pub async fn require_sources(worker: &PodWorker, container: &Container) -> Result<(), Error> {
     let mut container = container.clone();
     let has_source = |source: &EnvVarSource| source.config_map_key_ref.is_some() || source.secret_key_ref.is_some();
     container.env.iter_mut().for_each(|env| env.retain(|it| it.value_from.as_ref().is_some_and(has_source)));
-    declared(tenant, &container, Variables::new()).await.map(drop)
+    declared(worker, &container, Variables::new()).await.map(drop)
 }
 
-async fn value_from(tenant: &Tenant, container: &Container, source: &EnvVarSource) -> Result<Option<String>, Error> {
+async fn value_from(worker: &PodWorker, container: &Container, source: &EnvVarSource) -> Result<Option<String>, Error> {
     let (data, kind, name, key, optional) = if let Some(it) = &source.config_map_key_ref {
-        (config_map(tenant, &it.name, it.optional).await?, "ConfigMap", &it.name, &it.key, it.optional)
+        (config_map(worker, &it.name, it.optional).await?, "ConfigMap", &it.name, &it.key, it.optional)
     } else if let Some(it) = &source.secret_key_ref {
-        (secret(tenant, &it.name, it.optional).await?, "Secret", &it.name, &it.key, it.optional)
+        (secret(worker, &it.name, it.optional).await?, "Secret", &it.name, &it.key, it.optional)
     } else if let Some(selector) = &source.field_ref {
-        return field(tenant, &selector.field_path).map(Some);
+        return field(worker, &selector.field_path).map(Some);
     } else if let Some(selector) = &source.resource_field_ref {
-        return resource(tenant, Some(container), selector).map(Some);
+        return resource(worker, Some(container), selector).map(Some);
     } else {
         return Err(Error::Unsupported("this kind of `valueFrom`".to_owned()));
     };
-    Ok(entry(&data, &format!("{kind} {}/{name}", tenant.namespace), key, optional)?.map(text))
+    Ok(entry(&data, &format!("{kind} {}/{name}", worker.namespace), key, optional)?.map(text))
 }
 
 pub fn entry<'a>(data: &'a Data, name: &str, key: &str, optional: Option<bool>) -> Result<Option<&'a [u8]>, Error> {
@@ -68,14 +65,14 @@ pub fn entry<'a>(data: &'a Data, name: &str, key: &str, optional: Option<bool>) 
     }
 }
 
-pub async fn config_map(tenant: &Tenant, name: &str, optional: Option<bool>) -> Result<Data, Error> {
-    let map = present(tenant.api::<ConfigMap>().get_opt(name).await?, "configmap", name, optional)?;
+pub async fn config_map(worker: &PodWorker, name: &str, optional: Option<bool>) -> Result<Data, Error> {
+    let map = present(worker.api::<ConfigMap>().get_opt(name).await?, "configmap", name, optional)?;
     let texts = map.data.into_iter().flatten().map(|(key, value)| (key, value.into_bytes()));
     Ok(texts.chain(map.binary_data.into_iter().flatten().map(|(key, value)| (key, value.0))).collect())
 }
 
-pub async fn secret(tenant: &Tenant, name: &str, optional: Option<bool>) -> Result<Data, Error> {
-    let secret = present(tenant.api::<Secret>().get_opt(name).await?, "secret", name, optional)?;
+pub async fn secret(worker: &PodWorker, name: &str, optional: Option<bool>) -> Result<Data, Error> {
+    let secret = present(worker.api::<Secret>().get_opt(name).await?, "secret", name, optional)?;
     Ok(secret.data.into_iter().flatten().map(|(key, value)| (key, value.0)).collect())
 }
 
@@ -85,32 +82,36 @@ fn present<T: Default>(found: Option<T>, kind: &str, name: &str, optional: Optio
         .ok_or_else(|| Error::Missing(format!("{kind} {name:?}")))
 }
 
-pub fn field(tenant: &Tenant, path: &str) -> Result<String, Error> {
-    let pod = tenant.pod();
+pub fn field(worker: &PodWorker, path: &str) -> Result<String, Error> {
+    let pod = worker.pod();
     let (field, key) = path.strip_suffix("']").and_then(|path| path.split_once("['")).unzip();
     let from = |map: &Variables| match key {
         Some(key) => map.get(key).cloned().unwrap_or_default(),
         None => map.iter().map(|(key, value)| format!("{key}={}", json!(value))).collect::<Vec<_>>().join("\n"),
     };
     Ok(match field.unwrap_or(path) {
-        "metadata.name" => tenant.name.clone(),
-        "metadata.namespace" => tenant.namespace.clone(),
+        "metadata.name" => worker.name.clone(),
+        "metadata.namespace" => worker.namespace.clone(),
         "metadata.uid" => pod.uid().unwrap_or_default(),
         "metadata.labels" => from(pod.labels()),
         "metadata.annotations" => from(pod.annotations()),
-        "spec.nodeName" => tenant.spec.node_name.clone().unwrap_or_default(),
-        "spec.serviceAccountName" => tenant.spec.service_account_name.clone().unwrap_or_default(),
-        "status.hostIP" | "status.hostIPs" => tenant.node.network.node().to_string(),
-        "status.podIP" | "status.podIPs" => tenant.network.address.to_string(),
+        "spec.nodeName" => worker.spec.node_name.clone().unwrap_or_default(),
+        "spec.serviceAccountName" => worker.spec.service_account_name.clone().unwrap_or_default(),
+        "status.hostIP" | "status.hostIPs" => worker.node.network.node().to_string(),
+        "status.podIP" | "status.podIPs" => worker.network.address.to_string(),
         _ => return Err(Error::Unsupported(format!("the field {path}"))),
     })
 }
 
 /// A request or a limit, in units of the divisor. A limit that is not set is the node's capacity.
-pub fn resource(tenant: &Tenant, own: Option<&Container>, selector: &ResourceFieldSelector) -> Result<String, Error> {
-    let pod = tenant.pod();
-    let mut containers = pod.spec.iter().flat_map(super::pod::containers);
-    let container = containers.find(|it| Some(&it.name) == selector.container_name.as_ref()).or(own);
+pub fn resource(
+    worker: &PodWorker,
+    own: Option<&Container>,
+    selector: &ResourceFieldSelector,
+) -> Result<String, Error> {
+    let pod = worker.pod();
+    let mut all = pod.spec.iter().flat_map(containers);
+    let container = all.find(|it| Some(&it.name) == selector.container_name.as_ref()).or(own);
     let resources = json!(container.and_then(|container| container.resources.as_ref()));
     let (bound, name) = selector.resource.split_once('.').unwrap_or_default();
     let capacity = register::CAPACITY.iter().find(|it| bound == "limits" && it.0 == name).map_or("0", |it| it.1);
@@ -132,16 +133,6 @@ fn thousandths(quantity: &str) -> Option<u128> {
         (letter, ..) => 1000u128.pow(power(letter)? as u32 + 2),
     };
     digits.parse::<u128>().ok()?.checked_mul(scale)
-}
-
-/// Replaces `$(NAME)` as a kubelet does: an unknown name stays as it is, and `$$` is a `$`.
-pub fn expand(text: &str, variables: &Variables) -> String {
-    static REFERENCE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$\$|\$\(([^)]*)\)").expect("it is valid"));
-    let value = |found: &Captures| match found.get(1) {
-        Some(name) => variables.get(name.as_str()).map_or(&found[0], String::as_str).to_owned(),
-        None => "$".to_owned(),
-    };
-    REFERENCE.replace_all(text, value).into_owned()
 }
 
 fn text(bytes: &[u8]) -> String {

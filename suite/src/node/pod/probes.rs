@@ -3,25 +3,30 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::{HTTPGetAction, LifecycleHandler, Probe};
+use k8s_openapi::api::core::v1::{Container, HTTPGetAction, LifecycleHandler, Probe};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::json;
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::container::{Instance, Supervisor};
+use super::grpc;
+use super::process::RunningContainer;
 use super::status::Role;
-use super::{grpc, object};
-use crate::cluster::local::plan::{Image, Readiness};
-use crate::cluster::local::runtime::Stream;
+use super::worker::PodWorker;
+use crate::node::api::object;
+use crate::node::runtime::Stream;
+use crate::profile::local::{Image, Readiness};
 
 /// Until its first success a probe is repeated this soon, and less often as the container ages.
-const EAGER: Duration = Duration::from_millis(15);
-const EAGER_AT_MOST: Duration = Duration::from_secs(1);
+const FIRST_PROBE_PERIOD: Duration = Duration::from_millis(15);
+const MAX_FIRST_PROBE_PERIOD: Duration = Duration::from_secs(1);
 
 pub struct Prober<'a> {
-    supervisor: Supervisor<'a>,
-    instance: &'a Instance,
+    worker: &'a PodWorker,
+    container: &'a Container,
+    /// The container's position in the pod, init containers first.
+    index: usize,
+    running: &'a RunningContainer,
     began: Instant,
     startup: Option<&'a Probe>,
     liveness: Option<&'a Probe>,
@@ -29,20 +34,28 @@ pub struct Prober<'a> {
 }
 
 impl<'a> Prober<'a> {
-    pub fn new(supervisor: Supervisor<'a>, instance: &'a Instance, image: &Image) -> Self {
+    pub fn new(
+        worker: &'a PodWorker,
+        container: &'a Container,
+        index: usize,
+        running: &'a RunningContainer,
+        image: &Image,
+    ) -> Self {
         let own = |probe: &'a Option<Probe>| probe.as_ref().filter(|_| image.probe.is_none());
         let supplied = image.probe.as_ref().map(|readiness| {
             let (kind, action) = match readiness {
-                Readiness::Exec(argv) => ("exec", json!({"command": instance.launch.expand_ours(argv)})),
+                Readiness::Exec(argv) => ("exec", json!({"command": running.launch.expand_ours(argv)})),
                 Readiness::Tcp(port) => ("tcpSocket", json!({"port": port})),
                 Readiness::Http { port, path } => ("httpGet", json!({"port": port, "path": path})),
             };
             Cow::Owned(object(json!({kind: action, "periodSeconds": 1, "timeoutSeconds": 5, "failureThreshold": 1})))
         });
-        let container = supervisor.container;
+
         Self {
-            supervisor,
-            instance,
+            worker,
+            container,
+            index,
+            running,
             began: Instant::now(),
             startup: own(&container.startup_probe),
             liveness: own(&container.liveness_probe),
@@ -52,19 +65,19 @@ impl<'a> Prober<'a> {
 
     /// Sees the container through its start. Resolves, with the reason, if it has to be restarted.
     pub async fn health(&self) -> String {
-        let lifecycle = self.supervisor.container.lifecycle.as_ref();
+        let lifecycle = self.container.lifecycle.as_ref();
         if !self.hook(lifecycle.and_then(|it| it.post_start.as_ref())).await {
             return "the postStart hook failed".to_owned();
         }
         if let Some(probe) = self.startup {
             self.initial_delay(probe).await;
-            let patience = period(probe).saturating_mul(probe.failure_threshold.unwrap_or(3) as u32);
-            if timeout(patience, self.eagerly(probe)).await.is_err() {
+            let time_limit = period(probe).saturating_mul(probe.failure_threshold.unwrap_or(3) as u32);
+            if timeout(time_limit, self.until_first_success(probe)).await.is_err() {
                 return "the startup probe failed".to_owned();
             }
         }
-        let ready = self.readiness.is_none() && self.supervisor.life().role != Role::Init;
-        self.supervisor.update(|life| (life.started, life.ready) = (true, ready));
+        let ready = self.readiness.is_none() && self.worker.container_status(self.index).role != Role::Init;
+        self.worker.update_container(self.index, |status| (status.started, status.ready) = (true, ready));
 
         let Some(probe) = self.liveness else { return std::future::pending().await };
         self.initial_delay(probe).await;
@@ -75,17 +88,17 @@ impl<'a> Prober<'a> {
     /// Keeps the container's readiness up to date, for ever.
     pub async fn readiness(&self) {
         let Some(probe) = &self.readiness else { return std::future::pending().await };
-        self.supervisor.tenant.reaches(|progress| progress.containers[self.supervisor.index].started).await;
+        self.worker.reaches(|progress| progress.containers[self.index].started).await;
         self.initial_delay(probe).await;
-        self.eagerly(probe).await;
+        self.until_first_success(probe).await;
         for ready in [true, false].into_iter().cycle() {
-            self.supervisor.update(|life| life.ready = ready);
+            self.worker.update_container(self.index, |status| status.ready = ready);
             self.until(!ready, probe).await;
         }
     }
 
     pub async fn before_stop(&self) {
-        self.hook(self.supervisor.container.lifecycle.as_ref().and_then(|it| it.pre_stop.as_ref())).await;
+        self.hook(self.container.lifecycle.as_ref().and_then(|it| it.pre_stop.as_ref())).await;
     }
 
     /// The delay is kept, since an operator may count on it.
@@ -94,13 +107,13 @@ impl<'a> Prober<'a> {
     }
 
     /// Resolves at the first success, or run of successes if the probe wants several.
-    async fn eagerly(&self, probe: &Probe) {
+    async fn until_first_success(&self, probe: &Probe) {
         if probe.success_threshold.unwrap_or(1) > 1 {
             return self.until(true, probe).await;
         }
         let first = Instant::now();
         loop {
-            sleep((first.elapsed() / 4).clamp(EAGER, EAGER_AT_MOST)).await;
+            sleep((first.elapsed() / 4).clamp(FIRST_PROBE_PERIOD, MAX_FIRST_PROBE_PERIOD)).await;
             if self.passes(probe).await {
                 return;
             }
@@ -120,16 +133,16 @@ impl<'a> Prober<'a> {
     async fn passes(&self, probe: &Probe) -> bool {
         let attempt = async {
             if let Some(exec) = &probe.exec {
-                self.exec(&self.instance.launch.expand(exec.command.as_deref()?)).await
+                self.exec(&self.running.launch.expand(exec.command.as_deref()?)).await
             } else if let Some(get) = &probe.http_get {
                 self.get(get).await
             } else if let Some(call) = &probe.grpc {
-                let address = (self.supervisor.tenant.network.address, call.port.try_into().ok()?);
+                let address = (self.worker.network.address, call.port.try_into().ok()?);
                 let service = call.service.as_deref().unwrap_or_default();
                 grpc::is_serving(TcpStream::connect(address).await.ok()?, service).await.ok()?.then_some(())
             } else {
                 let port = self.port(&probe.tcp_socket.as_ref()?.port)?;
-                TcpStream::connect((self.supervisor.tenant.network.address, port)).await.ok().map(drop)
+                TcpStream::connect((self.worker.network.address, port)).await.ok().map(drop)
             }
         };
         timeout(seconds(probe.timeout_seconds, 1), attempt).await.is_ok_and(|outcome| outcome.is_some())
@@ -150,14 +163,14 @@ impl<'a> Prober<'a> {
     }
 
     async fn exec(&self, argv: &[String]) -> Option<()> {
-        let process = self.instance.spawn(argv, [Stream::Null, Stream::Null, Stream::Null]).await.ok()?;
+        let process = self.running.spawn(argv, [Stream::Null, Stream::Null, Stream::Null]).await.ok()?;
         (process.wait().await == 0).then_some(())
     }
 
     /// Always asks the pod itself, whatever host the probe names. Like a kubelet, it accepts any certificate.
     async fn get(&self, get: &HTTPGetAction) -> Option<()> {
         let scheme = get.scheme.as_deref().unwrap_or("http").to_lowercase();
-        let (address, port) = (self.supervisor.tenant.network.address, self.port(&get.port)?);
+        let (address, port) = (self.worker.network.address, self.port(&get.port)?);
         let path = get.path.as_deref().unwrap_or_default().trim_start_matches('/');
         let mut request = http::Request::get(format!("{scheme}://{address}:{port}/{path}"));
         for header in get.http_headers.iter().flatten() {
@@ -173,7 +186,7 @@ impl<'a> Prober<'a> {
     }
 
     fn port(&self, port: &IntOrString) -> Option<u16> {
-        let mut declared = self.supervisor.container.ports.iter().flatten();
+        let mut declared = self.container.ports.iter().flatten();
         let number = match port {
             IntOrString::Int(number) => *number,
             IntOrString::String(name) => declared.find(|port| port.name.as_ref() == Some(name))?.container_port,

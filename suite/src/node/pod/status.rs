@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::{Container, Pod, PodSpec, ResourceRequirements};
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::cluster::NodePlan;
+use crate::profile::NodePlan;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
@@ -40,7 +40,7 @@ pub struct Exit {
 
 /// One container.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Life {
+pub struct ContainerStatus {
     pub name: String,
     /// The image and the resources that are in force, which lag behind an edit of the pod.
     pub image: String,
@@ -59,8 +59,8 @@ pub struct Life {
 
 /// The containers of a pod, init containers first.
 #[derive(Clone, Debug)]
-pub struct Progress {
-    pub containers: Vec<Life>,
+pub struct PodProgress {
+    pub containers: Vec<ContainerStatus>,
     since: String,
 }
 
@@ -88,7 +88,7 @@ impl Exit {
     }
 }
 
-impl Life {
+impl ContainerStatus {
     fn exit_code(&self) -> Option<i32> {
         if let State::Ended(exit) = &self.state { Some(exit.code) } else { None }
     }
@@ -120,11 +120,11 @@ impl Life {
     }
 }
 
-impl Progress {
+impl PodProgress {
     pub fn new(spec: &PodSpec) -> Self {
         let init = spec.init_containers.as_deref().unwrap_or_default();
         let reason = if init.is_empty() { "ContainerCreating" } else { "PodInitializing" };
-        let life = |container: &Container, role| Life {
+        let status = |container: &Container, role| ContainerStatus {
             name: container.name.clone(),
             image: container.image.clone().unwrap_or_default(),
             resources: container.resources.clone(),
@@ -138,46 +138,46 @@ impl Progress {
             ready: false,
         };
         let stays = |container: &Container| container.restart_policy.as_deref() == Some("Always");
-        let init = init.iter().map(|it| life(it, if stays(it) { Role::Sidecar } else { Role::Init }));
-        Self { containers: init.chain(spec.containers.iter().map(|it| life(it, Role::Main))).collect(), since: now() }
+        let init = init.iter().map(|it| status(it, if stays(it) { Role::Sidecar } else { Role::Init }));
+        Self { containers: init.chain(spec.containers.iter().map(|it| status(it, Role::Main))).collect(), since: now() }
     }
 
-    fn of(&self, role: Role) -> impl Iterator<Item = &Life> {
-        self.containers.iter().filter(move |life| life.role == role)
+    fn of(&self, role: Role) -> impl Iterator<Item = &ContainerStatus> {
+        self.containers.iter().filter(move |status| status.role == role)
     }
 
     /// Whether the init containers before `index` have done their part.
     pub fn is_turn_of(&self, index: usize) -> bool {
-        self.containers[..index].iter().all(|life| match life.role {
-            Role::Init => life.exit_code() == Some(0),
-            Role::Sidecar => life.started,
+        self.containers[..index].iter().all(|status| match status.role {
+            Role::Init => status.exit_code() == Some(0),
+            Role::Sidecar => status.started,
             Role::Main => true,
         })
     }
 
     /// Whether nothing is left for sidecars to serve.
     pub fn is_work_done(&self) -> bool {
-        self.of(Role::Init).any(|life| life.exit_code().is_some_and(|code| code != 0))
-            || self.containers.iter().all(|life| life.role == Role::Sidecar || life.exit_code().is_some())
+        self.of(Role::Init).any(|status| status.exit_code().is_some_and(|code| code != 0))
+            || self.containers.iter().all(|status| status.role == Role::Sidecar || status.exit_code().is_some())
     }
 
     pub fn is_ready(&self) -> bool {
-        self.containers.iter().all(|life| life.ready || life.role == Role::Init)
+        self.containers.iter().all(|status| status.ready || status.role == Role::Init)
     }
 
     pub fn is_over(&self) -> bool {
-        self.is_work_done() && !self.containers.iter().any(Life::is_running)
+        self.is_work_done() && !self.containers.iter().any(ContainerStatus::is_running)
     }
 
     pub fn abandon(&mut self) {
-        self.containers.iter_mut().for_each(|life| life.state = State::Ended(Exit::unknown()));
+        self.containers.iter_mut().for_each(|status| status.state = State::Ended(Exit::unknown()));
     }
 
     fn phase(&self) -> &'static str {
         match self.is_over() {
-            true if self.of(Role::Main).all(|life| life.exit_code() == Some(0)) => "Succeeded",
+            true if self.of(Role::Main).all(|status| status.exit_code() == Some(0)) => "Succeeded",
             true => "Failed",
-            false if self.of(Role::Main).all(Life::has_run) => "Running",
+            false if self.of(Role::Main).all(ContainerStatus::has_run) => "Running",
             false => "Pending",
         }
     }
@@ -187,7 +187,7 @@ impl Progress {
         let theirs = pod.status.as_ref().and_then(|status| status.conditions.as_deref()).unwrap_or_default();
         let mut gates = pod.spec.iter().flat_map(|spec| spec.readiness_gates.iter().flatten());
         let open = gates.all(|gate| theirs.iter().any(|it| it.type_ == gate.condition_type && it.status == "True"));
-        let initialized = self.is_turn_of(self.containers.len()) || self.of(Role::Main).any(Life::has_run);
+        let initialized = self.is_turn_of(self.containers.len()) || self.of(Role::Main).any(ContainerStatus::has_run);
         let ready = self.is_ready();
         let unready = if self.phase() == "Succeeded" { "PodCompleted" } else { "ContainersNotReady" };
 
@@ -202,8 +202,8 @@ impl Progress {
             json!({"type": kind, "status": status, "reason": (!holds).then_some(reason), "lastTransitionTime": since})
         });
         let statuses = |main: bool| -> Vec<_> {
-            let lives = self.containers.iter().filter(|life| (life.role == Role::Main) == main);
-            lives.map(|life| life.status(pod.metadata.uid.as_deref().unwrap_or_default())).collect()
+            let containers = self.containers.iter().filter(|status| (status.role == Role::Main) == main);
+            containers.map(|status| status.status(pod.metadata.uid.as_deref().unwrap_or_default())).collect()
         };
         json!({
             "phase": self.phase(), "startTime": self.since, "conditions": conditions.collect::<Vec<_>>(),
@@ -218,8 +218,8 @@ impl Progress {
 mod tests {
     use rstest::rstest;
 
-    use super::super::object;
     use super::*;
+    use crate::node::api::object;
 
     /// One letter each for an init container, a sidecar and a main container: waiting, ready, or an exit code.
     fn status(states: &str, gate: &str, written: &Value) -> Value {
@@ -231,12 +231,12 @@ mod tests {
             },
             "status": {"conditions": [{"type": "gate", "status": gate}]},
         }));
-        let mut progress = Progress::new(pod.spec.as_ref().unwrap());
-        for (life, state) in progress.containers.iter_mut().zip(states.chars()) {
+        let mut progress = PodProgress::new(pod.spec.as_ref().unwrap());
+        for (status, state) in progress.containers.iter_mut().zip(states.chars()) {
             match state {
                 'w' => {}
-                'r' => (life.state, life.started, life.ready) = (State::Running { since: now() }, true, true),
-                code => life.state = State::Ended(Exit::new(code.to_digit(10).unwrap() as i32, now())),
+                'r' => (status.state, status.started, status.ready) = (State::Running { since: now() }, true, true),
+                code => status.state = State::Ended(Exit::new(code.to_digit(10).unwrap() as i32, now())),
             }
         }
         progress.status(&pod, Ipv4Addr::LOCALHOST, Ipv4Addr::LOCALHOST, written)

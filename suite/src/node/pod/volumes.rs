@@ -18,63 +18,63 @@ use sha2::{Digest, Sha256};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::atomic_writer::{self, Files};
-use super::container::SYNC;
-use super::environment::{self, Data, Variables};
-use super::launch::Error;
-use super::pod::{self, Tenant};
+use super::environment::{self, Data};
+use super::error::Error;
+use super::process::{Variables, expand};
 use super::status::now;
-use super::{object, storage};
-use crate::cluster::local::PodFault;
-use crate::cluster::local::isolation::Mount;
+use super::worker::{PodWorker, SYNC, containers};
+use crate::node::api::object;
+use crate::node::faults::Effect;
+use crate::node::isolation::Mount;
 
 /// How long a mounted ConfigMap or Secret lags behind. Under a kubelet it is a minute or more.
 const PROPAGATION: Duration = Duration::from_secs(2);
 
 /// Resolves once every volume that a container mounts is there. Until then no container starts, simulated or not.
-pub async fn mount_all(tenant: &Tenant) {
-    let plan = &tenant.node.software.plan;
+pub async fn mount_all(worker: &PodWorker) {
+    let plan = &worker.node.software.plan;
     let is_real = |it: &Container| plan.container(&it.name, it.image.as_deref().unwrap_or_default()).is_some();
     let mount = async |volume: &Volume| {
         let uses = |it: &&Container| it.volume_mounts.iter().flatten().any(|mount| mount.name == volume.name);
-        let users: Vec<_> = pod::containers(&tenant.spec).filter(uses).collect();
+        let users: Vec<_> = containers(&worker.spec).filter(uses).collect();
         let mounted = match projection(volume) {
-            Some(_) if users.iter().copied().any(is_real) => fill(tenant, volume).await,
+            Some(_) if users.iter().copied().any(is_real) => fill(worker, volume).await,
             Some(mut projection) if !users.is_empty() => {
                 // Nobody will read the files, so only what can be missing is asked for.
                 let sources = projection.sources.iter_mut();
                 sources.for_each(|all| all.retain(|it| it.config_map.is_some() || it.secret.is_some()));
-                project(tenant, &projection, &own_folder(tenant, volume)).await.map(drop)
+                project(worker, &projection, &own_folder(worker, volume)).await.map(drop)
             }
             _ => Ok(()),
         };
         mounted.map_err(|error| format!("MountVolume.SetUp failed for volume {:?} : {error}", volume.name))
     };
     let (mut pause, mut told) = (Duration::from_millis(20), HashSet::new());
-    while let Err(message) = try_join_all(tenant.spec.volumes.iter().flatten().map(&mount)).await {
+    while let Err(message) = try_join_all(worker.spec.volumes.iter().flatten().map(&mount)).await {
         // A kubelet is too slow to miss what is created just after the pod.
         if pause == SYNC && told.insert(message.clone()) {
-            warn(tenant, "FailedMount", &message).await;
+            warn(worker, "FailedMount", &message).await;
         }
         sleep(pause).await;
         pause = (pause * 2).min(SYNC);
-        tenant.until_it_has(&[PodFault::Vanish], false).await;
+        worker.until_it_has(Effect::NodeLost, false).await;
     }
 }
 
-async fn warn(tenant: &Tenant, reason: &str, message: &str) {
+async fn warn(worker: &PodWorker, reason: &str, message: &str) {
     let event: Event = object(json!({
-        "metadata": {"generateName": format!("{:.200}-", tenant.name.replace('.', "-"))},
-        "involvedObject": tenant.pod().object_ref(&()), "source": {"component": "kubelet", "host": tenant.spec.node_name},
+        "metadata": {"generateName": format!("{:.200}-", worker.name.replace('.', "-"))},
+        "involvedObject": worker.pod().object_ref(&()), "source": {"component": "kubelet", "host": worker.spec.node_name},
         "type": "Warning", "reason": reason, "message": message, "count": 1, "firstTimestamp": now(), "lastTimestamp": now(),
     }));
-    if let Err(error) = tenant.api::<Event>().create(&PostParams::default(), &event).await {
-        tracing::warn!("writing an event about {}: {error}", tenant.name);
+    if let Err(error) = worker.api::<Event>().create(&PostParams::default(), &event).await {
+        tracing::warn!("writing an event about {}: {error}", worker.name);
     }
 }
 
 /// The container's volumes. What it mounts of a ConfigMap or a Secret by `subPath` is a copy, in its `own` folder.
 pub async fn mounts(
-    tenant: &Tenant,
+    worker: &PodWorker,
     container: &Container,
     variables: &Variables,
     own: &Path,
@@ -82,16 +82,16 @@ pub async fn mounts(
 ) -> Result<Vec<Mount>, Error> {
     let mut mounts = Vec::new();
     for mount in container.volume_mounts.iter().flatten() {
-        let volume = tenant.spec.volumes.iter().flatten().find(|volume| volume.name == mount.name);
+        let volume = worker.spec.volumes.iter().flatten().find(|volume| volume.name == mount.name);
         let volume = volume.ok_or_else(|| Error::Missing(format!("volume {:?}", mount.name)))?;
-        let (folder, is_projected) = (folder(tenant, volume).await?, projection(volume).is_some());
+        let (folder, is_projected) = (folder(worker, volume).await?, projection(volume).is_some());
         if !atomic_writer::is_written(&folder) {
-            fill(tenant, volume).await?;
+            fill(worker, volume).await?;
         } else if is_restart {
             // A volume stays mounted when its source is deleted.
-            let _ = fill(tenant, volume).await;
+            let _ = fill(worker, volume).await;
         }
-        let expanded = mount.sub_path_expr.as_ref().map(|path| environment::expand(path, variables));
+        let expanded = mount.sub_path_expr.as_ref().map(|path| expand(path, variables));
         let source = match expanded.as_ref().or(mount.sub_path.as_ref()) {
             None => folder,
             Some(path) if !stays_within(&folder, Path::new(path)) => {
@@ -125,24 +125,24 @@ fn stays_within(folder: &Path, path: &Path) -> bool {
 }
 
 /// Writes projected files again, for ever: a while after their source changes, and at once when the pod is relabelled.
-pub async fn refresh(tenant: &Tenant) {
-    let (mut changes, mut object) = (tenant.node.config_changes.subscribe(), tenant.object.clone());
-    let volumes = || tenant.spec.volumes.iter().flatten();
+pub async fn refresh(worker: &PodWorker) {
+    let (mut changes, mut object) = (worker.node.config_changes.subscribe(), worker.object.clone());
+    let volumes = || worker.spec.volumes.iter().flatten();
     let sources = volumes().filter_map(|volume| projection(volume)?.sources).flatten();
     let names: HashSet<_> =
         sources.filter_map(|it| it.config_map.map(|it| it.name).or(it.secret.map(|it| it.name))).collect();
-    let (mut seen, mut due) = (tenant.pod(), None);
+    let (mut seen, mut due) = (worker.pod(), None);
     loop {
         tokio::select! {
             change = changes.recv() => {
                 // If we lagged, anything may have changed.
-                if change.ok().is_none_or(|(namespace, name)| namespace == tenant.namespace && names.contains(&name)) {
+                if change.ok().is_none_or(|(namespace, name)| namespace == worker.namespace && names.contains(&name)) {
                     due = due.or(Some(Instant::now() + PROPAGATION));
                 }
                 continue;
             }
             Ok(()) = object.changed() => {
-                let before = std::mem::replace(&mut seen, tenant.pod());
+                let before = std::mem::replace(&mut seen, worker.pod());
                 if (before.labels(), before.annotations()) == (seen.labels(), seen.annotations()) {
                     continue;
                 }
@@ -150,45 +150,45 @@ pub async fn refresh(tenant: &Tenant) {
             Some(()) = OptionFuture::from(due.map(sleep_until)) => due = None,
         }
         for volume in volumes() {
-            if atomic_writer::is_written(&own_folder(tenant, volume))
-                && let Err(error) = fill(tenant, volume).await
+            if atomic_writer::is_written(&own_folder(worker, volume))
+                && let Err(error) = fill(worker, volume).await
             {
-                tracing::warn!("refreshing the volume {} of {}: {error}", volume.name, tenant.name);
+                tracing::warn!("refreshing the volume {} of {}: {error}", volume.name, worker.name);
             }
         }
     }
 }
 
-fn own_folder(tenant: &Tenant, volume: &Volume) -> PathBuf {
-    tenant.folder.join("volumes").join(&volume.name)
+fn own_folder(worker: &PodWorker, volume: &Volume) -> PathBuf {
+    worker.folder.join("volumes").join(&volume.name)
 }
 
 /// Every volume starts empty, since a pod is given none of the user's files. `hostPath` and `nfs` outlast the pod.
-async fn folder(tenant: &Tenant, volume: &Volume) -> Result<PathBuf, Error> {
-    let generated = volume.ephemeral.as_ref().map(|_| format!("{}-{}", tenant.name, volume.name));
+async fn folder(worker: &PodWorker, volume: &Volume) -> Result<PathBuf, Error> {
+    let generated = volume.ephemeral.as_ref().map(|_| format!("{}-{}", worker.name, volume.name));
     let claim = volume.persistent_volume_claim.as_ref().map(|it| &it.claim_name).or(generated.as_ref());
-    let on_host = volume.host_path.as_ref().map(|it| json!([tenant.spec.node_name, it.path]));
+    let on_host = volume.host_path.as_ref().map(|it| json!([worker.spec.node_name, it.path]));
     let shared = on_host.or(volume.nfs.as_ref().map(|it| json!([it.server, it.path])));
     let folder = if let Some(name) = claim {
-        let claim = tenant.api::<PersistentVolumeClaim>().get_opt(name).await?;
+        let claim = worker.api::<PersistentVolumeClaim>().get_opt(name).await?;
         let bound = claim.and_then(|claim| claim.spec?.volume_name);
-        storage::folder(&tenant.node, &bound.ok_or_else(|| Error::Missing(format!("bound claim {name:?}")))?)
+        worker.node.volume_folder(&bound.ok_or_else(|| Error::Missing(format!("bound claim {name:?}")))?)
     } else if let Some(place) = shared {
         // Cases share the node, and must not meet each other's files.
-        let digest = Sha256::digest(format!("{} {place}", tenant.namespace));
-        tenant.node.folder.join("shared").join(hex::encode(&digest[..8]))
+        let digest = Sha256::digest(format!("{} {place}", worker.namespace));
+        worker.node.folder.join("shared").join(hex::encode(&digest[..8]))
     } else {
-        own_folder(tenant, volume)
+        own_folder(worker, volume)
     };
     fs::create_dir_all(&folder)?;
     Ok(folder)
 }
 
 /// Writes the volume's files, if it is of a kind that has any.
-async fn fill(tenant: &Tenant, volume: &Volume) -> Result<(), Error> {
+async fn fill(worker: &PodWorker, volume: &Volume) -> Result<(), Error> {
     let Some(projection) = projection(volume) else { return Ok(()) };
-    let folder = own_folder(tenant, volume);
-    let files = project(tenant, &projection, &folder).await?;
+    let folder = own_folder(worker, volume);
+    let files = project(worker, &projection, &folder).await?;
     Ok(atomic_writer::write(&folder, &files, projection.default_mode.unwrap_or(0o644))?)
 }
 
@@ -207,31 +207,31 @@ fn projection(volume: &Volume) -> Option<ProjectedVolumeSource> {
     Some(object(json!({"defaultMode": source["defaultMode"], "sources": [{kind: source}]})))
 }
 
-async fn project(tenant: &Tenant, projection: &ProjectedVolumeSource, folder: &Path) -> Result<Files, Error> {
+async fn project(worker: &PodWorker, projection: &ProjectedVolumeSource, folder: &Path) -> Result<Files, Error> {
     let mut files = Files::new();
     for source in projection.sources.iter().flatten() {
         if let Some(it) = &source.config_map {
-            let data = environment::config_map(tenant, &it.name, it.optional).await?;
+            let data = environment::config_map(worker, &it.name, it.optional).await?;
             files.extend(select(
                 data,
-                &format!("ConfigMap {}/{}", tenant.namespace, it.name),
+                &format!("ConfigMap {}/{}", worker.namespace, it.name),
                 it.items.as_deref(),
                 it.optional,
             )?);
         }
         if let Some(it) = &source.secret {
-            let data = environment::secret(tenant, &it.name, it.optional).await?;
+            let data = environment::secret(worker, &it.name, it.optional).await?;
             files.extend(select(
                 data,
-                &format!("Secret {}/{}", tenant.namespace, it.name),
+                &format!("Secret {}/{}", worker.namespace, it.name),
                 it.items.as_deref(),
                 it.optional,
             )?);
         }
         for item in source.downward_api.iter().flat_map(|it| it.items.iter().flatten()) {
             let text = match (&item.field_ref, &item.resource_field_ref) {
-                (Some(selector), _) => environment::field(tenant, &selector.field_path)?,
-                (_, Some(selector)) => environment::resource(tenant, None, selector)?,
+                (Some(selector), _) => environment::field(worker, &selector.field_path)?,
+                (_, Some(selector)) => environment::resource(worker, None, selector)?,
                 _ => continue,
             };
             files.insert(item.path.clone(), (text.into_bytes(), item.mode));
@@ -239,7 +239,7 @@ async fn project(tenant: &Tenant, projection: &ProjectedVolumeSource, folder: &P
         if let Some(it) = &source.service_account_token {
             let token = match fs::read(folder.join(&it.path)) {
                 Ok(issued) => issued,
-                Err(_) => token(tenant, it).await?.into_bytes(),
+                Err(_) => token(worker, it).await?.into_bytes(),
             };
             files.insert(it.path.clone(), (token, None));
         }
@@ -258,14 +258,14 @@ fn select(data: Data, name: &str, items: Option<&[KeyToPath]>, optional: Option<
 }
 
 /// A token that dies with the pod. It is never renewed, so it is asked for a year.
-async fn token(tenant: &Tenant, wanted: &ServiceAccountTokenProjection) -> Result<String, Error> {
+async fn token(worker: &PodWorker, wanted: &ServiceAccountTokenProjection) -> Result<String, Error> {
     let request: TokenRequest = object(json!({"metadata": {}, "spec": {
         "audiences": Vec::from_iter(&wanted.audience),
         "expirationSeconds": 365 * 24 * 3600,
-        "boundObjectRef": {"apiVersion": "v1", "kind": "Pod", "name": tenant.name, "uid": tenant.pod().uid()},
+        "boundObjectRef": {"apiVersion": "v1", "kind": "Pod", "name": worker.name, "uid": worker.pod().uid()},
     }}));
-    let account = tenant.spec.service_account_name.as_deref().unwrap_or("default");
-    let accounts = tenant.api::<ServiceAccount>();
+    let account = worker.spec.service_account_name.as_deref().unwrap_or("default");
+    let accounts = worker.api::<ServiceAccount>();
     let issued: serde_json::Value =
         accounts.create_subresource("token", account, &PostParams::default(), &request).await?;
     Ok(issued["status"]["token"].as_str().unwrap_or_default().to_owned())

@@ -5,58 +5,52 @@
 
 mod landlock;
 mod namespaces;
+mod protocol;
 mod seccomp;
 mod shim;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, IoSlice};
 use std::net::Shutdown;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Stdio;
 
 use nix::sys::signal::Signal;
 use nix::sys::socket::{ControlMessage, MsgFlags, sendmsg};
-use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
 
-use super::NodePlan;
 use super::isolation::{self, Namespace};
+use crate::problem::Cure;
+use crate::process::Role;
+use crate::profile::NodePlan;
+pub use protocol::{Config, Confinement, Request};
+pub use shim::main as shim_main;
 
 /// The exit code of a process that was killed.
 pub const KILLED: i32 = 137;
 
-/// The only devices that a container can open.
-const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
-
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(
-        "pods cannot be kept from your files and processes on this machine\n  {}\n  cure: allow user namespaces (Linux \
-         5.12 or later) or enable Landlock (5.19 or later); or use `--cluster kind`; or set `local.unconfined: true` \
-         (for the bundled profile, `--set unconfined=true`) if you trust all that the pods run",
-        .0.join("\n  ")
+        "this machine cannot keep pods away from your files and processes\n  {}{}",
+        .0.join("\n  "),
+        Cure(
+            "allow user namespaces (Linux 5.12 or later) or enable Landlock (5.19 or later); or use `--cluster kind`; or \
+             set `local.unconfined: true` (for the bundled profile, `--set unconfined=true`) if you trust all that the \
+             pods run"
+        )
     )]
     Unavailable(Vec<String>),
     #[error("{0}")]
     Shim(String),
     #[error(transparent)]
     Io(#[from] io::Error),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
-pub enum Confinement {
-    /// A PID namespace, and read-only mounts.
-    Namespaces,
-    /// Landlock for the contents of files and folders; seccomp for their attributes, and for signals.
-    Landlock,
-    None,
 }
 
 impl Confinement {
@@ -79,22 +73,6 @@ impl Confinement {
     }
 }
 
-#[derive(Deserialize, Serialize)]
-pub struct Config {
-    pub confinement: Confinement,
-    pub isolated: bool,
-    /// The files and folders that the container may change. In an isolated cluster, each is a mount.
-    pub writable: Vec<PathBuf>,
-}
-
-/// What the shim is to start.
-#[derive(Deserialize, Serialize)]
-pub struct Request {
-    pub argv: Vec<String>,
-    pub variables: BTreeMap<String, String>,
-    pub directory: PathBuf,
-}
-
 /// One of a process's three streams.
 pub enum Stream {
     Null,
@@ -113,11 +91,10 @@ impl Shim {
     pub fn start(config: &Config, namespaces: Vec<Namespace>) -> io::Result<Self> {
         let (ours, theirs) = UnixStream::pair()?;
         let mut command = Command::new("/proc/self/exe");
-        // Were the diversion ever missed, `main` would refuse this flag.
-        command.arg0("container-shim").arg("--container-shim");
+        command.arg0("container-shim").arg(Role::ContainerShim.flag());
         // Pods can read the shim's variables, so it gets only what loading it may need.
         command.env_clear().envs(std::env::var_os("LD_LIBRARY_PATH").map(|path| ("LD_LIBRARY_PATH", path)));
-        command.env(shim::DIVERT, serde_json::to_string(config)?);
+        command.env(protocol::CONFIG_VARIABLE, serde_json::to_string(config)?).envs(Role::ContainerShim.variable());
         command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::piped());
         if !namespaces.is_empty() {
             isolation::enter(&mut command, namespaces, Some("/".into()), None);

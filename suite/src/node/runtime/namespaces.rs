@@ -14,8 +14,8 @@ use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::{self, ForkResult, getegid, geteuid};
 use nix::{NixPath, libc};
 
-use super::{Config, DEVICES};
-use crate::cluster::local::isolation;
+use super::protocol::{Config, DEVICES};
+use crate::node::isolation;
 
 const NONE: Option<&str> = None;
 

@@ -1,4 +1,4 @@
-//! A container's first process: the current executable again, diverted before `main`.
+//! A container's first process: this executable again, in another role.
 //!
 //! Each message on its input brings a socket and three streams. On that socket it reads a [`Request`] and then signals,
 //! and writes a byte for the start's error number and one for the exit code. When its input ends, however that comes
@@ -15,37 +15,29 @@ use std::process::{Command, ExitStatus};
 use nix::errno::Errno;
 use nix::libc;
 use nix::sys::prctl;
-use nix::sys::signal::{self, SigHandler, SigSet, Signal, kill, killpg};
+use nix::sys::signal::{SigSet, Signal, kill, killpg};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg};
 use nix::unistd::{Pid, getpid, setsid};
 
-use super::{Config, Confinement, Request, landlock, namespaces, seccomp};
+use super::protocol::{CONFIG_VARIABLE, Config, Confinement, Request};
+use super::{landlock, namespaces, seccomp};
 use crate::process::descendants;
-
-/// Holds the [`Config`].
-pub const DIVERT: &str = "SHAKEDOWN_INTERNAL_SHIM";
 
 /// Scripts send these to process 1, and mean the container's main process.
 const FORWARDED: [Signal; 6] =
     [Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP, Signal::SIGQUIT, Signal::SIGUSR1, Signal::SIGUSR2];
 
-// SAFETY: the C library is ready when constructors run, and the shim needs nothing that `main` would have set up.
-#[ctor::ctor(unsafe)]
-fn divert() {
-    if let Ok(config) = std::env::var(DIVERT) {
-        let outcome = run(&config).inspect_err(|error| _ = writeln!(io::stderr(), "{error}"));
-        // SAFETY: `_exit` has no preconditions. It skips the exit handlers of a program whose `main` never ran.
-        unsafe { libc::_exit(outcome.is_err().into()) }
-    }
+/// Returns the exit code.
+pub fn main() -> i32 {
+    run().inspect_err(|error| _ = writeln!(io::stderr(), "{error}")).is_err().into()
 }
 
-fn run(config: &str) -> io::Result<()> {
-    let config: Config = serde_json::from_str(config)?;
+fn run() -> io::Result<()> {
+    let config: Config = serde_json::from_str(&std::env::var(CONFIG_VARIABLE).unwrap_or_default())?;
     let signals = SigSet::from_iter(FORWARDED.into_iter().chain([Signal::SIGCHLD]));
     signals.thread_block()?;
-    // SAFETY: ignoring a signal installs no handler.
-    unsafe { signal::signal(Signal::SIGPIPE, SigHandler::SigIgn) }?;
+
     prctl::set_name(c"container-shim")?;
     setsid()?;
     prctl::set_child_subreaper(true)?;

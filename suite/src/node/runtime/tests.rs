@@ -17,15 +17,12 @@ struct Fixture {
 }
 
 impl Fixture {
-    /// A container that may write in its folder `own`. There is none where the machine lacks the means.
-    async fn start(confinement: Confinement) -> Option<Self> {
-        if skips(confinement) {
-            return None;
-        }
+    /// A container that may write in its folder `own`.
+    fn start(confinement: Confinement) -> Self {
         let scratch = Scratch::new().unwrap();
         fs::create_dir(scratch.path().join("own")).unwrap();
         let config = Config { confinement, isolated: false, writable: vec![scratch.path().join("own")] };
-        Some(Self { shim: Shim::start(&config, Vec::new()).unwrap(), scratch })
+        Self { shim: Shim::start(&config, Vec::new()).unwrap(), scratch }
     }
 
     async fn spawn(&self, script: &str) -> Process {
@@ -42,25 +39,14 @@ impl Fixture {
     }
 }
 
-/// Whether this machine lacks the means, by the word of the kernel or of a program that is not ours.
-#[allow(unsafe_code)]
-fn skips(confinement: Confinement) -> bool {
-    let is_lacking = match confinement {
-        Confinement::Namespaces => {
-            !std::process::Command::new("unshare").args(["-Urm", "true"]).status().is_ok_and(|it| it.success())
-        }
-        // SAFETY: with this flag the call only gives its version.
-        Confinement::Landlock => (unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0_usize, 0_usize, 1) }) < 2,
-        Confinement::None => false,
-    };
-    // The test harness captures `eprintln!`, and a skip must be seen.
-    is_lacking && io::Write::write_all(&mut io::stderr(), format!("SKIPPED: no {confinement:?}\n").as_bytes()).is_ok()
-}
-
 #[rstest]
+#[ignore = "needs user namespaces"]
+#[case::confined_by_namespaces(Confinement::Namespaces)]
+#[ignore = "needs Landlock"]
+#[case::confined_by_landlock(Confinement::Landlock)]
 #[tokio::test]
-async fn only_its_own_files_can_be_changed(#[values(Confinement::Namespaces, Confinement::Landlock)] by: Confinement) {
-    let Some(container) = Fixture::start(by).await else { return };
+async fn only_its_own_files_can_be_changed(#[case] by: Confinement) {
+    let container = Fixture::start(by);
     let theirs = container.scratch.path().join("file");
     fs::write(&theirs, "precious").unwrap();
     let facts = || fs::metadata(&theirs).map(|it| (it.permissions().mode(), it.len(), it.mtime(), it.nlink())).unwrap();
@@ -86,11 +72,13 @@ async fn only_its_own_files_can_be_changed(#[values(Confinement::Namespaces, Con
 }
 
 #[rstest]
+#[ignore = "needs user namespaces"]
+#[case::confined_by_namespaces(Confinement::Namespaces)]
+#[ignore = "needs Landlock"]
+#[case::confined_by_landlock(Confinement::Landlock)]
 #[tokio::test]
-async fn only_its_own_processes_can_be_signalled(
-    #[values(Confinement::Namespaces, Confinement::Landlock)] by: Confinement,
-) {
-    let Some(container) = Fixture::start(by).await else { return };
+async fn only_its_own_processes_can_be_signalled(#[case] by: Confinement) {
+    let container = Fixture::start(by);
     let mut theirs = Command::new("sleep").arg("600").process_group(0).kill_on_drop(true).spawn().unwrap();
     let mut main = container.spawn("echo $$; exec sleep 600").await;
     let own = BufReader::new(main.stdout.take().unwrap()).lines().next_line().await.unwrap().unwrap();
@@ -104,11 +92,14 @@ async fn only_its_own_processes_can_be_signalled(
 }
 
 #[rstest]
+#[ignore = "needs user namespaces"]
+#[case::confined_by_namespaces(Confinement::Namespaces)]
+#[ignore = "needs Landlock"]
+#[case::confined_by_landlock(Confinement::Landlock)]
+#[case::unconfined(Confinement::None)]
 #[tokio::test]
-async fn every_process_ends_with_its_container(
-    #[values(Confinement::Namespaces, Confinement::Landlock, Confinement::None)] by: Confinement,
-) {
-    let Some(container) = Fixture::start(by).await else { return };
+async fn every_process_ends_with_its_container(#[case] by: Confinement) {
+    let container = Fixture::start(by);
     let (main, mut hook) =
         (container.spawn("exec sleep 600").await, container.spawn("setsid sh -c 'echo up; sleep 600' &").await);
     let mut output = BufReader::new(hook.stdout.take().unwrap()).lines();
@@ -142,10 +133,11 @@ fn choice_without(calls: &[libc::c_long], plan: serde_json::Value) -> Result<Con
 
 /// Docker refuses a user namespace. Ubuntu's AppArmor grants it, and refuses all that it is good for.
 #[rstest]
-fn landlock_stands_in_for_namespaces(#[values(libc::SYS_unshare, libc::SYS_mount)] refused: libc::c_long) {
-    if !skips(Confinement::Landlock) {
-        assert_eq!(choice_without(&[refused], json!({"images": [{"match": "*"}]})).unwrap(), Confinement::Landlock);
-    }
+#[ignore = "needs Landlock"]
+fn without_namespaces_pods_are_confined_by_landlock(
+    #[values(libc::SYS_unshare, libc::SYS_mount)] refused: libc::c_long,
+) {
+    assert_eq!(choice_without(&[refused], json!({"images": [{"match": "*"}]})).unwrap(), Confinement::Landlock);
 }
 
 #[test]

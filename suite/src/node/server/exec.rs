@@ -6,10 +6,11 @@ use std::sync::Arc;
 use futures::future::OptionFuture;
 use serde_json::{Value, json};
 
-use super::super::pod::Tenant;
-use super::stream::{self, Offer, Stream, Streams};
-use super::{Query, Request, Response};
-use crate::cluster::local::runtime;
+use super::message::{Query, Request, Response};
+use super::stream::Stream;
+use super::upgrade::{Offer, Streams, upgrade};
+use crate::node::pod::PodWorker;
+use crate::node::runtime;
 
 /// The streams, as SPDY names them and in the order in which a WebSocket numbers them.
 const STREAMS: [&str; 4] = ["stdin", "stdout", "stderr", "error"];
@@ -20,18 +21,18 @@ const OFFER: Offer = Offer {
     channels: STREAMS.len() as u8,
 };
 
-pub fn serve(tenant: Arc<Tenant>, container: &str, query: &Query, request: Request) -> Response {
+pub fn serve(worker: Arc<PodWorker>, container: &str, query: &Query, request: Request) -> Response {
     let (container, argv) = (container.to_owned(), query.all("command").map(str::to_owned).collect::<Vec<_>>());
     let wanted = [query.flag("input"), query.flag("output"), query.flag("error") && !query.flag("tty"), true];
     let has_terminal = query.flag("tty");
-    stream::upgrade(request, OFFER, async move |streams| {
+    upgrade(request, OFFER, async move |streams| {
         let Some([input, output, errors, Some(verdict)]) = gather(streams, wanted).await else { return };
         let (output, errors) = (output.map(|it| it.writer), errors.map(|it| it.writer));
         let run = async {
-            let instance = tenant.running(&container)?;
+            let running = worker.running(&container)?;
             let errors = if has_terminal { &output } else { &errors };
             let streams = [input.is_some(), output.is_some(), errors.is_some()].map(runtime::Stream::piped_if);
-            let mut child = instance.spawn(&argv, streams).await?;
+            let mut child = running.spawn(&argv, streams).await?;
 
             let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
             // The command may end without reading all of its input, or outlast it.

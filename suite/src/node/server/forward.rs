@@ -6,23 +6,24 @@ use std::sync::Arc;
 use futures::future::join_all;
 use tokio::task::JoinSet;
 
-use super::super::pod::Tenant;
-use super::stream::{self, Offer, Stream, Streams};
-use super::{Query, Request, Response};
+use super::message::{Query, Request, Response};
+use super::stream::Stream;
+use super::upgrade::{Offer, Streams, upgrade};
+use crate::node::pod::PodWorker;
 
-pub fn serve(tenant: Arc<Tenant>, query: &Query, request: Request) -> Response {
+pub fn serve(worker: Arc<PodWorker>, query: &Query, request: Request) -> Response {
     let ports = query.all("port").flat_map(|list| list.split(',')).filter_map(|port| port.parse().ok());
     let ports: Vec<u16> = ports.take(127).collect();
     let offer =
         Offer { spdy: &["portforward.k8s.io"], websocket: &["v4.channel.k8s.io"], channels: 2 * ports.len() as u8 };
-    stream::upgrade(request, offer, async move |streams| match streams {
+    upgrade(request, offer, async move |streams| match streams {
         Streams::WebSocket(streams) => {
-            let (mut streams, tenant) = (streams.into_iter(), &tenant);
+            let (mut streams, worker) = (streams.into_iter(), &worker);
             let pairs = ports.into_iter().filter_map(|port| Some((port, streams.next()?, streams.next()?)));
             join_all(pairs.map(|(port, data, errors)| async move {
                 data.writer.send(port.to_le_bytes().to_vec()).await;
                 errors.writer.send(port.to_le_bytes().to_vec()).await;
-                forward(tenant.clone(), port, data, errors).await;
+                forward(worker.clone(), port, data, errors).await;
             }))
             .await;
         }
@@ -36,15 +37,15 @@ pub fn serve(tenant: Arc<Tenant>, query: &Query, request: Request) -> Response {
                 };
                 let (data, errors) =
                     if stream.header("streamtype") == "data" { (stream, other) } else { (other, stream) };
-                connections.spawn(forward(tenant.clone(), data.header("port").parse().unwrap_or(0), data, errors));
+                connections.spawn(forward(worker.clone(), data.header("port").parse().unwrap_or(0), data, errors));
                 while connections.try_join_next().is_some() {}
             }
         }
     })
 }
 
-async fn forward(tenant: Arc<Tenant>, port: u16, data: Stream, errors: Stream) {
-    match tenant.network.connect(port).await {
+async fn forward(worker: Arc<PodWorker>, port: u16, data: Stream, errors: Stream) {
+    match worker.network.connect(port).await {
         Ok(mut socket) => {
             let _ = socket.set_nodelay(true);
             let (from_pod, to_pod) = socket.split();
@@ -57,7 +58,7 @@ async fn forward(tenant: Arc<Tenant>, port: u16, data: Stream, errors: Stream) {
                 () = send => {}
             }
         }
-        Err(error) => drop(errors.writer.send(format!("cannot reach port {port} of {}: {error}", tenant.name)).await),
+        Err(error) => drop(errors.writer.send(format!("cannot reach port {port} of {}: {error}", worker.name)).await),
     }
     data.writer.end().await;
     errors.writer.end().await;

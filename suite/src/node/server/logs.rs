@@ -11,32 +11,32 @@ use http::StatusCode;
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Frame;
 
-use super::super::pod::Tenant;
-use super::super::status::State;
-use super::{Query, Response, refuse};
+use super::message::{Query, Response, refuse};
+use crate::node::pod::PodWorker;
+use crate::node::pod::status::State;
 
 const CHUNK: usize = 32 << 10;
 /// The pause between two looks at a followed log doubles from the first of these to the second, while it is silent.
 const POLL: (Duration, Duration) = (Duration::from_millis(50), Duration::from_millis(400));
 
-pub fn serve(tenant: Arc<Tenant>, container: &str, query: &Query) -> Response {
-    let progress = tenant.progress.subscribe();
-    let found = progress.borrow().containers.iter().cloned().enumerate().find(|(_, life)| life.name == container);
-    let Some((index, life)) = found else {
+pub fn serve(worker: Arc<PodWorker>, container: &str, query: &Query) -> Response {
+    let progress = worker.progress.subscribe();
+    let found = progress.borrow().containers.iter().cloned().enumerate().find(|(_, status)| status.name == container);
+    let Some((index, status)) = found else {
         return refuse(StatusCode::NOT_FOUND, &format!("the pod has no container {container:?}"));
     };
-    let run = match (query.flag("previous"), &life.state, &life.previous) {
+    let run = match (query.flag("previous"), &status.state, &status.previous) {
         (true, _, None) => {
             return refuse(StatusCode::BAD_REQUEST, &format!("previous terminated container {container:?} not found"));
         }
         (false, State::Waiting { reason, .. }, None) => {
             return refuse(StatusCode::BAD_REQUEST, &format!("container {container:?} is waiting to start: {reason}"));
         }
-        (true, State::Running { .. } | State::Ended(_), _) => life.restarts - 1,
-        _ => life.restarts,
+        (true, State::Running { .. } | State::Ended(_), _) => status.restarts - 1,
+        _ => status.restarts,
     };
     // A simulated container has no file, and has said nothing.
-    let opened = File::open(tenant.log(container, run)).or_else(|_| File::open("/dev/null")).and_then(|mut file| {
+    let opened = File::open(worker.log(container, run)).or_else(|_| File::open("/dev/null")).and_then(|mut file| {
         if let Some(lines) = query.number("tailLines") {
             file.seek(SeekFrom::Start(start_of_tail(&file, lines)?))?;
         }
@@ -52,13 +52,13 @@ pub fn serve(tenant: Arc<Tenant>, container: &str, query: &Query) -> Response {
         let (mut chunk, mut pause) = (vec![0; CHUNK], POLL.0);
         loop {
             // Asked before reading, so that the last words of a process are not missed.
-            let life = progress.borrow_and_update().containers[index].clone();
+            let status = progress.borrow_and_update().containers[index].clone();
             let count = file.read(&mut chunk).ok()?;
             if count > 0 {
                 chunk.truncate(count);
                 return Some((Ok(Frame::data(Bytes::from(chunk))), (file, progress)));
             }
-            if !(follow && life.is_running() && life.restarts == run && file.limit() > 0) {
+            if !(follow && status.is_running() && status.restarts == run && file.limit() > 0) {
                 return None;
             }
             tokio::select! {

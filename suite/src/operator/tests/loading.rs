@@ -3,9 +3,9 @@
 use rstest::rstest;
 
 use super::super::object::{kind, name};
-use super::super::way::Way;
+use super::super::start_method::StartMethod;
 use super::*;
-use crate::cluster::NodePlan;
+use crate::profile::NodePlan;
 
 fn every_way() -> Value {
     let mut spec = deployed("namespace", json!([]));
@@ -26,14 +26,14 @@ async fn each_cluster_has_its_preferred_way(#[case] cluster: Kind, #[case] chang
     let mut spec = every_way();
     json_patch::merge(&mut spec, &changes);
     let plan = load(spec, cluster).await.unwrap();
-    let way = match plan.way {
-        Way::Run(_) => "run",
-        Way::Deploy { .. } => "deploy",
-        Way::Installed { .. } => "installed",
+    let start_method = match plan.start_method {
+        StartMethod::Run(_) => "run",
+        StartMethod::Deploy { .. } => "deploy",
+        StartMethod::Installed { .. } => "installed",
     };
-    assert_eq!(way, wanted);
-    assert_eq!(plan.needs_isolation(), (cluster, way) == (Kind::Local, "deploy"));
-    assert_eq!(plan.confined(), way != "installed");
+    assert_eq!(start_method, wanted);
+    assert_eq!(plan.needs_isolation(), (cluster, start_method) == (Kind::Local, "deploy"));
+    assert_eq!(plan.confined(), start_method != "installed");
 }
 
 #[rstest]
@@ -90,40 +90,6 @@ async fn a_reproducer_gets_the_deployment_even_if_the_command_was_run() {
     let kinds: Vec<_> = objects.iter().map(kind).collect();
     assert_eq!(kinds, ["Issuer", "Certificate", "Service", "ValidatingWebhookConfiguration", "Deployment"]);
     assert_eq!(objects[4]["metadata"]["namespace"], "case");
-}
-
-#[rstest]
-#[case(json!({"kustomize": "."}), "/metadata/labels/made-by", "kustomize")]
-#[case(json!({"helm": {"chart": "chart", "values": {"image": "${{ values.image }}"}}}), "/metadata/name", "operator")]
-#[tokio::test]
-async fn kustomize_and_helm_give_objects_and_crds(#[case] deploy: Value, #[case] pointer: &str, #[case] wanted: &str) {
-    let plan = load(json!({"scope": "namespace", "deploy": deploy}), Kind::Kind).await.unwrap();
-    assert_eq!(plan.crds().iter().map(name).collect::<Vec<_>>(), ["toys.toy.test"]);
-    let objects = plan.manifests(&discovery(), &vars(json!({"image": "a $(b)"})), "case").await.unwrap();
-    assert!(objects.iter().all(|object| kind(object) != "Job" && object["metadata"]["namespace"] == "case"));
-    let deployment = objects.last().unwrap();
-    assert_eq!(deployment["spec"]["template"]["spec"]["containers"][0]["image"], "a $(b)");
-    assert_eq!(deployment.pointer(pointer).unwrap(), wanted);
-}
-
-/// A client of an API server that serves pods and nodes, and answers nothing but discovery.
-fn discovery() -> kube::Client {
-    use std::io::{BufRead, BufReader, Write};
-
-    let resource =
-        |name, namespaced| json!({"name": name, "namespaced": namespaced, "kind": "", "singularName": "", "verbs": []});
-    let body =
-        json!({"groupVersion": "v1", "resources": [resource("pods", true), resource("nodes", false)], "groups": []});
-    let (body, listener) = (body.to_string(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
-    let config = kube::Config::new(format!("http://{}", listener.local_addr().unwrap()).parse().unwrap());
-    std::thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
-            BufReader::new(&stream).lines().find(|line| line.as_ref().unwrap().is_empty());
-            write!(stream, "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}", body.len())
-                .unwrap();
-        }
-    });
-    kube::Client::try_from(config).unwrap()
 }
 
 #[rstest]

@@ -16,15 +16,15 @@ use kube::{Api, Client};
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::Proxy;
-use crate::cluster::wait::{Look, until};
+use crate::cluster::wait::{Attempt, until};
 use crate::cluster::{self, Cluster, Kind, Request};
 use crate::history::{Event, Object};
+use crate::proxy::Proxy;
 
 const JSON: &str = "application/json";
 const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
 /// Only ever reached by a test that is failing.
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 /// For how long something that must not happen is awaited.
 const SILENCE: Duration = Duration::from_millis(300);
 
@@ -70,7 +70,7 @@ impl Rig {
         let proxy = Proxy::start(cluster.listen(false).await.unwrap(), cluster.config(), cluster.client()).unwrap();
         let told = Arc::new(Mutex::new(Vec::new()));
         let sink = told.clone();
-        proxy.tell_to(move |event| sink.lock().unwrap().push(event));
+        proxy.on_event(move |event| sink.lock().unwrap().push(event));
         proxy.admit(token);
         let client = |proxied: bool, token: &str, retries: bool| {
             let mut config = cluster.config().clone();
@@ -86,9 +86,9 @@ impl Rig {
         let (direct, proxied) = (client(false, token, false), client(true, token, false));
         let (retrying, stranger) = (client(true, token, true), client(true, "another", false));
         let rig = Self { proxy, direct, proxied, retrying, stranger, told, namespace, cluster };
-        let allowed = until("the rights", PATIENCE, || async {
+        let allowed = until("the rights", TIMEOUT, || async {
             let code = rig.get(&rig.direct, "", JSON).await.0;
-            Ok::<_, cluster::Error>(if code == 200 { Look::Done(()) } else { Look::Waiting(code.to_string()) })
+            Ok::<_, cluster::Error>(if code == 200 { Attempt::Done(()) } else { Attempt::Waiting(code.to_string()) })
         });
         allowed.await.unwrap();
         rig
@@ -162,10 +162,10 @@ impl Rig {
         self.proxy.arm(&serde_json::from_value(fault).unwrap(), 7);
     }
 
-    /// The step's words are those of `hitch`.
-    fn trouble(&self, of: &str, fault: &str) -> bool {
+    /// The step's words are those of `fault`.
+    fn inject_watch_fault(&self, of: &str, fault: &str) -> bool {
         let step = serde_json::from_value(json!({"of": of, "do": fault, "by": "1h"})).unwrap();
-        self.proxy.trouble(&step, "toys", 7, fault)
+        self.proxy.inject_watch_fault(&step, "toys", 7, fault)
     }
 
     /// The faults that have fired since the last call.
@@ -269,9 +269,13 @@ async fn assert_exec_goes_through(rig: &Rig) {
             && direct.1.as_ref().unwrap().ends_with('3')
     );
     assert_eq!(exec(&rig.proxied, true).await, direct);
-    let ended = until("the exec to end", PATIENCE, || async {
+    let ended = until("the exec to end", TIMEOUT, || async {
         let running = rig.proxy.longest_exec();
-        Ok::<_, cluster::Error>(if running.is_zero() { Look::Done(()) } else { Look::Waiting(format!("{running:?}")) })
+        Ok::<_, cluster::Error>(if running.is_zero() {
+            Attempt::Done(())
+        } else {
+            Attempt::Waiting(format!("{running:?}"))
+        })
     });
     ended.await.unwrap();
 }
@@ -323,21 +327,29 @@ async fn assert_watches_suffer(rig: &Rig) {
     // A kind that it watches and never creates is none of its workloads.
     let sets = http::Request::get("/apis/apps/v1/statefulsets?watch=1").body(Body::empty()).unwrap();
     rig.proxied.send(sets).await.unwrap();
-    assert!(!rig.trouble("workloads", "delay") && !rig.trouble("pods", "delay") && rig.trouble("children", "delay"));
+    assert!(
+        !rig.inject_watch_fault("workloads", "delay")
+            && !rig.inject_watch_fault("pods", "delay")
+            && rig.inject_watch_fault("children", "delay")
+    );
     let new = version(&rig.apply(&rig.direct, "b", "6").await);
     assert!(is_silent(watch.frame()).await && rig.proxy.lag() == Duration::from_secs(3600));
-    until("the delay", PATIENCE, || async {
-        Ok::<_, cluster::Error>(if rig.fired() == ["delay"] { Look::Done(()) } else { Look::Waiting(String::new()) })
+    until("the delay", TIMEOUT, || async {
+        Ok::<_, cluster::Error>(if rig.fired() == ["delay"] {
+            Attempt::Done(())
+        } else {
+            Attempt::Waiting(String::new())
+        })
     })
     .await
     .unwrap();
     rig.proxy.heal();
     assert_eq!(next_event(&mut watch).await["object"]["data"]["a"], "6");
 
-    assert!(rig.trouble("configmaps", "cut"));
+    assert!(rig.inject_watch_fault("configmaps", "cut"));
     let mut resumed = std::pin::pin!(rig.watch(&new));
     assert!(watch.frame().await.unwrap().is_err() && is_silent(&mut resumed).await);
-    assert!(rig.trouble("configmaps", "expire"));
+    assert!(rig.inject_watch_fault("configmaps", "expire"));
     // A client that left before it read the answer gets that again, until it has listed.
     drop(resumed.await);
     assert_eq!(next_event(&mut rig.watch(&new).await).await["object"]["code"], 410);
@@ -381,7 +393,7 @@ async fn it_changes_nothing_but_what_a_fault_asks_for() {
         assert_a_streaming_list_fills_a_cache_with_the_present(&rig).await;
         assert_an_election_shows(&rig).await;
     };
-    tokio::time::timeout(PATIENCE, all).await.unwrap();
+    tokio::time::timeout(TIMEOUT, all).await.unwrap();
 }
 
 /// There the API server has a watch cache, which the local cluster's lacks.

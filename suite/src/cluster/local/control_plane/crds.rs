@@ -4,7 +4,8 @@ use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, PostParams};
 use kube::{Client, ResourceExt};
 use serde_json::{Value, json};
 
-use super::{Error, get, until};
+use super::error::Error;
+use super::poll::{get, until};
 
 const GROUP: &str = "apiextensions.k8s.io";
 

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use base64::prelude::Engine;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use rcgen::{Certificate, KeyPair};
 use rustls::pki_types::PrivateKeyDer;
@@ -12,9 +12,23 @@ use rustls::server::WebPkiClientVerifier;
 use rustls::{RootCertStore, ServerConfig};
 use serde_json::json;
 
-use super::{ADMINISTRATOR, CONTROLLER_MANAGER, Error, NODE, SCHEDULER, User};
-use crate::cluster::local::network::{KUBERNETES_SERVICE, Network};
+use super::error::Error;
+use crate::node::isolation::KUBERNETES_SERVICE;
+use crate::node::network::Network;
 use crate::pki::{Authority, key_pair};
+
+/// Somebody whom the audit log can tell apart.
+#[derive(Clone, Copy)]
+pub struct User {
+    pub name: &'static str,
+    pub kubeconfig: &'static str,
+}
+
+pub const ADMINISTRATOR: User = User { name: crate::cluster::audit::USER, kubeconfig: "kubeconfig" };
+pub const NODE: User = User { name: "system:node:shakedown", kubeconfig: "node.kubeconfig" };
+pub const CONTROLLER_MANAGER: User =
+    User { name: "system:kube-controller-manager", kubeconfig: "controllers.kubeconfig" };
+pub const SCHEDULER: User = User { name: "system:kube-scheduler", kubeconfig: "scheduler.kubeconfig" };
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 

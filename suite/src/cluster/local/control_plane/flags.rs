@@ -1,7 +1,12 @@
 //! The control plane's command lines. Paths are relative to the cluster's folder.
 
-use super::{AUDIT_LOG, AUDIT_POLICY, CONTROLLER_MANAGER, ETCD_SOCKET, SCHEDULER};
-use crate::cluster::local::network::{Network, SERVICES};
+use super::credentials::{CONTROLLER_MANAGER, SCHEDULER};
+use crate::node::network::{Network, SERVICES};
+
+pub const AUDIT_LOG: &str = "audit.log";
+pub const AUDIT_POLICY: &str = "audit-policy.yaml";
+/// etcd wants a port even in the name of a socket file.
+pub const ETCD_SOCKET: &str = "etcd-client:0";
 
 /// The controllers that workloads, volumes and deletion depend on. Those for nodes, clouds and metrics stay off.
 const CONTROLLERS: &str = "clusterrole-aggregation,cronjob,daemonset,deployment,disruption,ephemeral-volume,\

@@ -1,13 +1,15 @@
 //! etcd, the API server, the controller manager and the scheduler, as children of the host.
 
+mod child;
 mod crds;
 mod credentials;
+mod error;
 mod flags;
+mod poll;
 
 use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
-use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::{select_all, try_join_all};
@@ -15,62 +17,30 @@ use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::{Api, Client};
 use tokio::process::Child;
 
-use super::child;
-use super::host::Orders;
-use super::network::Network;
+use super::protocol::HostConfig;
+use crate::node::network::Network;
 use crate::process::describe;
-
-pub use credentials::Credentials;
-
-pub const AUDIT_LOG: &str = "audit.log";
-const AUDIT_POLICY: &str = "audit-policy.yaml";
-/// etcd wants a port even in the name of a socket file.
-const ETCD_SOCKET: &str = "etcd-client:0";
-
-/// How long one step of the start may take on a starved machine.
-const STEP_DEADLINE: Duration = Duration::from_secs(120);
-const POLL: Duration = Duration::from_millis(15);
-
-/// Somebody whom the audit log can tell apart.
-#[derive(Clone, Copy)]
-pub struct User {
-    name: &'static str,
-    kubeconfig: &'static str,
-}
-
-pub const ADMINISTRATOR: User = User { name: crate::cluster::audit::USER, kubeconfig: "kubeconfig" };
-pub const NODE: User = User { name: "system:node:shakedown", kubeconfig: "node.kubeconfig" };
-const CONTROLLER_MANAGER: User = User { name: "system:kube-controller-manager", kubeconfig: "controllers.kubeconfig" };
-const SCHEDULER: User = User { name: "system:kube-scheduler", kubeconfig: "scheduler.kubeconfig" };
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("cannot make credentials: {0}")]
-    Credentials(Box<dyn std::error::Error + Send + Sync>),
-    #[error("cannot start {program}: {cause}")]
-    Spawn { program: String, cause: io::Error },
-    #[error("{program} {how}; its log ends:\n{log}")]
-    Ended { program: &'static str, how: String, log: String },
-    #[error("{program} was not ready after {STEP_DEADLINE:?}; its log ends:\n{log}")]
-    Slow { program: &'static str, log: String },
-    #[error("the API server refused the CRD {name}: {cause}")]
-    Crd { name: String, cause: String },
-}
+pub use credentials::{ADMINISTRATOR, Credentials, NODE};
+pub use error::Error;
+use error::STEP_DEADLINE;
+pub use flags::AUDIT_LOG;
+use flags::{AUDIT_POLICY, ETCD_SOCKET};
+use poll::{get, until};
 
 pub struct ControlPlane<'a> {
-    orders: &'a Orders,
+    config: &'a HostConfig,
     network: &'a Network,
     running: Vec<(&'static str, Child)>,
 }
 
 impl<'a> ControlPlane<'a> {
-    pub fn new(orders: &'a Orders, network: &'a Network) -> Self {
-        Self { orders, network, running: Vec::new() }
+    pub fn new(config: &'a HostConfig, network: &'a Network) -> Self {
+        Self { config, network, running: Vec::new() }
     }
 
     /// Starts etcd and the API server. Returns the minor version of Kubernetes as soon as requests are answered.
     pub async fn start_api_server(&mut self, client: &Client) -> Result<u32, Error> {
-        let Orders { folder, programs, audit_policy, .. } = self.orders;
+        let HostConfig { folder, programs, audit_policy, .. } = self.config;
         let written =
             fs::write(folder.join(AUDIT_POLICY), audit_policy).and_then(|()| fs::write(folder.join(AUDIT_LOG), ""));
         written.map_err(|cause| Error::Spawn { program: "kube-apiserver".to_owned(), cause })?;
@@ -85,7 +55,7 @@ impl<'a> ControlPlane<'a> {
 
     /// Installs the CRDs and starts the rest. Returns when the controllers are at work.
     pub async fn start_controllers(&mut self, client: &Client, minor: u32) -> Result<(), Error> {
-        let Orders { programs, crds, .. } = self.orders;
+        let HostConfig { programs, crds, .. } = self.config;
         self.spawn("kube-scheduler", &programs.scheduler, flags::scheduler(minor))?;
         let installed = async {
             until(async || get(client, "/readyz/poststarthook/crd-informer-synced").await).await;
@@ -109,7 +79,7 @@ impl<'a> ControlPlane<'a> {
     }
 
     fn spawn(&mut self, name: &'static str, program: &Path, flags: Vec<String>) -> Result<(), Error> {
-        let folder = &self.orders.folder;
+        let folder = &self.config.folder;
         let spawned = File::create(folder.join(format!("{name}.log"))).and_then(|log| {
             let mut command = child::command(program);
             // Collecting garbage less often trades memory for speed.
@@ -135,7 +105,7 @@ impl<'a> ControlPlane<'a> {
 
     fn tail(&self, program: &str) -> String {
         let mut end = Vec::new();
-        if let Ok(mut log) = File::open(self.orders.folder.join(format!("{program}.log"))) {
+        if let Ok(mut log) = File::open(self.config.folder.join(format!("{program}.log"))) {
             // A short log cannot be sought in this way, and is read whole.
             let _ = log.seek(SeekFrom::End(-4096));
             let _ = log.read_to_end(&mut end);
@@ -143,19 +113,5 @@ impl<'a> ControlPlane<'a> {
         let end = String::from_utf8_lossy(&end);
         let lines: Vec<_> = end.lines().collect();
         lines[lines.len().saturating_sub(10)..].join("\n")
-    }
-}
-
-async fn get(client: &Client, path: &str) -> Option<String> {
-    client.request_text(http::Request::get(path).body(Vec::new()).ok()?).await.ok()
-}
-
-/// Polls, since a control plane that is starting cannot be watched yet.
-async fn until<T>(mut attempt: impl AsyncFnMut() -> Option<T>) -> T {
-    loop {
-        match attempt().await {
-            Some(found) => return found,
-            None => tokio::time::sleep(POLL).await,
-        }
     }
 }

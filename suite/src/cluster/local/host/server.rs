@@ -1,52 +1,32 @@
-//! What the harness asks of a running cluster. The host's input is a socket, so answers go back the same way.
+//! Answers a run's requests to the host.
 
-use std::io::{self, BufRead, BufReader, IoSlice, IoSliceMut, Write};
+use std::io::{BufRead, BufReader, IoSlice};
 use std::net::{Ipv4Addr, TcpListener};
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::{UnixListener, UnixStream};
 
-use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, sendmsg};
-use serde::{Deserialize, Serialize};
+use nix::sys::socket::{ControlMessage, MsgFlags, sendmsg};
 use tokio::sync::mpsc::UnboundedSender;
 
-use crate::cluster::local::node::Faults;
-use crate::cluster::local::{ExecRequest, Members, PodFaultRule};
+use crate::cluster::local::protocol::{Answer, HostRequest};
+use crate::node::{ExecRequest, Faults};
 
-#[derive(Deserialize, Serialize)]
-pub enum Wish {
-    /// Outlive the input.
-    Keep,
-    /// Hand over a socket that listens on the node's address, where pods can reach it.
-    Listen,
-    /// Hand over a socket, on which the outcome will come.
-    Run(ExecRequest),
-    Afflict(PodFaultRule),
-    Declare(Members),
-    /// Count the faults of this namespace that have had no effect.
-    Idle(String),
-    Cure(String),
-}
-
-/// A count, and perhaps a socket.
-pub type Answer = (u8, Option<OwnedFd>);
-
-/// The host's side.
 #[derive(Clone)]
-pub struct Granter {
+pub struct HostServer {
     pub node: Ipv4Addr,
     pub faults: Faults,
-    pub errands: UnboundedSender<(ExecRequest, UnixStream)>,
+    pub execs: UnboundedSender<(ExecRequest, UnixStream)>,
 }
 
-impl Granter {
-    /// Grants wishes until the harness leaves, and then returns false, or until one says to keep the cluster.
-    pub fn attend(&self, harness: &UnixStream) -> bool {
-        for wish in BufReader::new(harness).lines().map_while(|line| serde_json::from_str(&line.ok()?).ok()) {
-            let keep = matches!(wish, Wish::Keep);
-            let (count, socket) = self.grant(wish);
+impl HostServer {
+    /// Answers requests until the run disconnects, and then returns false, or until one says to keep the cluster.
+    pub fn serve(&self, run_socket: &UnixStream) -> bool {
+        for request in BufReader::new(run_socket).lines().map_while(|line| serde_json::from_str(&line.ok()?).ok()) {
+            let keep = matches!(request, HostRequest::Keep);
+            let (count, socket) = self.answer(request);
             let sockets = Vec::from_iter(socket.as_ref().map(AsRawFd::as_raw_fd));
             let rights = Vec::from_iter(socket.is_some().then_some(ControlMessage::ScmRights(&sockets)));
-            let _ = sendmsg::<()>(harness.as_raw_fd(), &[IoSlice::new(&[count])], &rights, MsgFlags::empty(), None);
+            let _ = sendmsg::<()>(run_socket.as_raw_fd(), &[IoSlice::new(&[count])], &rights, MsgFlags::empty(), None);
             if keep {
                 return true;
             }
@@ -54,52 +34,30 @@ impl Granter {
         false
     }
 
-    /// Attends to the later runs that come to a kept cluster.
-    pub fn welcome(&self, guests: &UnixListener) {
-        for guest in guests.incoming().map_while(Result::ok) {
-            let granter = self.clone();
-            std::thread::spawn(move || granter.attend(&guest));
+    /// Answers the later runs that connect to a kept cluster.
+    pub fn serve_later_runs(&self, later_runs: &UnixListener) {
+        for run in later_runs.incoming().map_while(Result::ok) {
+            let server = self.clone();
+            std::thread::spawn(move || server.serve(&run));
         }
     }
 
-    fn grant(&self, wish: Wish) -> Answer {
-        match wish {
-            Wish::Keep => {}
-            Wish::Listen => return (0, TcpListener::bind((self.node, 0)).ok().map(OwnedFd::from)),
-            Wish::Run(errand) => {
+    fn answer(&self, request: HostRequest) -> Answer {
+        match request {
+            HostRequest::Keep => {}
+            HostRequest::Listen => return (0, TcpListener::bind((self.node, 0)).ok().map(OwnedFd::from)),
+            HostRequest::Exec(request) => {
                 let Ok((ours, theirs)) = UnixStream::pair() else { return (0, None) };
-                let _ = self.errands.send((errand, ours));
+                let _ = self.execs.send((request, ours));
                 return (0, Some(theirs.into()));
             }
-            Wish::Afflict(affliction) => self.faults.add(affliction),
-            Wish::Declare(members) => self.faults.declare(members),
-            Wish::Idle(namespace) => return (self.faults.idle(&namespace).try_into().unwrap_or(u8::MAX), None),
-            Wish::Cure(namespace) => self.faults.cure(&namespace),
+            HostRequest::InjectPodFault(rule) => self.faults.add(rule),
+            HostRequest::DeclareMembers(members) => self.faults.declare_members(members),
+            HostRequest::CountUnfired(namespace) => {
+                return (self.faults.unfired(&namespace).try_into().unwrap_or(u8::MAX), None);
+            }
+            HostRequest::ClearPodFaults(namespace) => self.faults.clear_pod_faults(&namespace),
         }
         (0, None)
-    }
-}
-
-impl Wish {
-    /// Blocks until the host, which does nothing slow to grant it, has answered.
-    pub fn make(&self, mut host: &UnixStream) -> io::Result<Answer> {
-        host.write_all((serde_json::to_string(self)? + "\n").as_bytes())?;
-        let (mut count, mut room) = ([0], nix::cmsg_space!(RawFd));
-        let mut buffers = [IoSliceMut::new(&mut count)];
-        let answer = loop {
-            match recvmsg::<()>(host.as_raw_fd(), &mut buffers, Some(&mut room), MsgFlags::MSG_CMSG_CLOEXEC) {
-                Err(nix::Error::EINTR) => {}
-                answer => break answer.and_then(|answer| Ok((answer.bytes, answer.cmsgs()?.next())))?,
-            }
-        };
-        match answer {
-            (0, _) => Err(io::ErrorKind::UnexpectedEof.into()),
-            // SAFETY: the kernel has just made this descriptor for us, and nothing else knows of it.
-            #[allow(unsafe_code)]
-            (_, Some(ControlMessageOwned::ScmRights(sent))) => {
-                Ok((count[0], sent.first().map(|fd| unsafe { OwnedFd::from_raw_fd(*fd) })))
-            }
-            _ => Ok((count[0], None)),
-        }
     }
 }

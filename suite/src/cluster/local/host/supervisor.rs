@@ -1,6 +1,6 @@
 //! The outermost process of a local cluster. It forks the worker, and cleans up after it.
 //!
-//! Each covers for the other. If the worker is killed, its orphans fall to the keeper, which ends them. If the keeper is
+//! Each covers for the other. If the worker is killed, its orphans fall to the supervisor, which ends them. If the supervisor is
 //! killed, the worker is signalled, and ends its pods. In an isolated cluster a third process stands between the
 //! two as process 1, whose end is the end of all the others.
 
@@ -13,20 +13,21 @@ use std::os::unix::fs::DirBuilderExt;
 
 use nix::libc;
 use nix::sys::prctl;
-use nix::sys::signal::{self, SigHandler, SigSet, Signal};
+use nix::sys::signal::{SigSet, Signal};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{self, ForkResult, Pid};
 
-use super::{Error, Orders, Report, isolation, remove};
+use super::worker::{Error, work};
+use crate::cluster::local::protocol::{HostConfig, HostEvent};
+use crate::node::disk::remove;
+use crate::node::isolation;
 use crate::process::descendants;
 
-pub fn run() -> ! {
-    // SAFETY: ignoring a signal installs no handler. `main` would have done this for us.
-    let _ = unsafe { signal::signal(Signal::SIGPIPE, SigHandler::SigIgn) };
+pub fn main() -> ! {
     let _ = prctl::set_name(c"local-cluster");
     allow_many_files();
-    std::panic::set_hook(Box::new(|panic| Report::Lost(format!("the local node {panic}")).send()));
-    exit(keep())
+    std::panic::set_hook(Box::new(|panic| HostEvent::Lost(format!("the local node {panic}")).send()));
+    exit(supervise())
 }
 
 /// The usual limit of 1024 would not last for a hundred pods and their connections.
@@ -41,47 +42,47 @@ fn allow_many_files() {
     }
 }
 
-fn keep() -> Result<(), Error> {
+fn supervise() -> Result<(), Error> {
     let mut line = String::new();
-    let orders = io::stdin().read_line(&mut line).and_then(|_| Ok(serde_json::from_str::<Orders>(&line)?));
-    let orders = orders.map_err(|cause| Error::Io("read the orders", cause))?;
-    let folder = orders.folder.clone();
+    let config = io::stdin().read_line(&mut line).and_then(|_| Ok(serde_json::from_str::<HostConfig>(&line)?));
+    let config = config.map_err(|cause| Error::Io("read the configuration", cause))?;
+    let folder = config.folder.clone();
 
     let signals = SigSet::from_iter([Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP]);
     let _ = signals.thread_block();
     let created = DirBuilder::new().mode(0o700).create(&folder);
     created.map_err(|cause| Error::Io("create a temporary folder", cause))?;
-    let outcome = fork_worker(orders, &signals).map(|worker| await_end(worker, &signals));
+    let outcome = fork_worker(config, &signals).map(|worker| await_end(worker, &signals));
     descendants::kill_all(|_, _| {});
     let _ = remove(&folder);
     outcome
 }
 
-fn fork_worker(orders: Orders, signals: &SigSet) -> Result<Pid, Error> {
+fn fork_worker(config: HostConfig, signals: &SigSet) -> Result<Pid, Error> {
     let failed = |cause: nix::Error| Error::Io("start the node's process", cause.into());
-    let log = File::create(orders.folder.join("node.log")).map_err(|cause| Error::Io("create a log", cause))?;
+    let log = File::create(config.folder.join("node.log")).map_err(|cause| Error::Io("create a log", cause))?;
     unistd::dup2_stderr(log).and_then(|()| prctl::set_child_subreaper(true)).map_err(failed)?;
-    let door = orders.software.plan.isolated.then(|| TcpListener::bind((Ipv4Addr::LOCALHOST, 0))).transpose();
-    let door = door.map_err(|cause| Error::Io("listen on loopback", cause))?;
-    if door.is_some() {
-        isolation::leave_the_host().map_err(Error::Isolation)?;
+    let outer_listener = config.software.plan.isolated.then(|| TcpListener::bind((Ipv4Addr::LOCALHOST, 0))).transpose();
+    let outer_listener = outer_listener.map_err(|cause| Error::Io("listen on loopback", cause))?;
+    if outer_listener.is_some() {
+        isolation::unshare_cluster().map_err(Error::Isolation)?;
     }
 
     let mut parent = unistd::getpid();
     if let Some(child) = fork().map_err(failed)? {
         return Ok(child);
     }
-    if door.is_some() {
+    if outer_listener.is_some() {
         parent = unistd::getpid();
         if let Some(worker) = fork().unwrap_or_else(|cause| exit(Err(failed(cause)))) {
-            // A pod's `kill 1` must not end the cluster, so only the keeper's death does.
+            // A pod's `kill 1` must not end the cluster, so only the supervisor's death does.
             let _ = prctl::set_pdeathsig(Signal::SIGKILL);
             await_end(worker, &Signal::SIGCHLD.into());
             exit(Ok(()));
         }
     }
-    let folder = orders.folder.clone();
-    let outcome = signals.thread_unblock().map_err(failed).and_then(|()| super::work(orders, door));
+    let folder = config.folder.clone();
+    let outcome = signals.thread_unblock().map_err(failed).and_then(|()| work(config, outer_listener));
     if unistd::getppid() != parent {
         let _ = remove(&folder);
     }
@@ -115,8 +116,8 @@ fn await_end(worker: Pid, signals: &SigSet) {
 
 fn exit(outcome: Result<(), Error>) -> ! {
     if let Err(error) = &outcome {
-        Report::Lost(error.to_string()).send();
+        HostEvent::Lost(error.to_string()).send();
     }
-    // SAFETY: `_exit` has no preconditions. It skips the exit handlers of a program whose `main` never ran.
+    // SAFETY: `_exit` has no preconditions. It skips the exit handlers, which are not meant for a forked process.
     unsafe { libc::_exit(outcome.is_err().into()) }
 }

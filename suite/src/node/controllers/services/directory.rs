@@ -107,8 +107,8 @@ fn ready(slice: &EndpointSlice) -> Vec<(&EndpointSlice, Ipv4Addr, String)> {
 mod tests {
     use serde_json::json;
 
-    use super::super::super::object;
     use super::*;
+    use crate::node::api::object;
 
     fn directory(cluster_ip: &str) -> Directory {
         let service = json!({

@@ -12,8 +12,8 @@ use tokio::net::{TcpStream, UdpSocket};
 use tokio::sync::watch;
 
 use super::directory::{Directory, Record};
-use crate::cluster::local::isolation::Namespace;
-use crate::cluster::local::network::{SERVICE_HOST, listener};
+use crate::node::isolation::{Namespace, SERVICE_HOST};
+use crate::node::network::listener;
 
 const ADDRESS: SocketAddrV4 = SocketAddrV4::new(SERVICE_HOST, 53);
 /// A longer answer makes the client ask again over TCP.
@@ -32,12 +32,12 @@ pub async fn serve(network: &Namespace, directory: watch::Receiver<Arc<Directory
                     let _ = datagrams.send_to(&reply, client).await;
                 }
             }
-            accepted = connections.accept() => drop(tokio::spawn(converse(accepted?.0, directory.clone()))),
+            accepted = connections.accept() => drop(tokio::spawn(serve_tcp(accepted?.0, directory.clone()))),
         }
     }
 }
 
-async fn converse(mut client: TcpStream, directory: watch::Receiver<Arc<Directory>>) -> Option<Infallible> {
+async fn serve_tcp(mut client: TcpStream, directory: watch::Receiver<Arc<Directory>>) -> Option<Infallible> {
     loop {
         let mut query = vec![0; client.read_u16().await.ok()?.into()];
         client.read_exact(&mut query).await.ok()?;

@@ -18,14 +18,15 @@ use kube::runtime::reflector::store;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 
-use super::{Node, events};
-use crate::cluster::local::isolation::{self, Namespace};
-use crate::cluster::local::network::{SERVICE_HOST, listener, splice};
+use crate::node::api::events;
+use crate::node::isolation::{self, Namespace, SERVICE_HOST};
+use crate::node::network::{listener, splice};
+use crate::node::state::Node;
 use directory::Directory;
 
 /// Serves for ever, from a network namespace of its own, where no program's ports are in the way.
 pub async fn serve(node: &Node) -> io::Result<Infallible> {
-    let network = isolation::plug(SERVICE_HOST, "services".to_owned()).await?.network;
+    let network = isolation::create_sandbox(SERVICE_HOST, "services".to_owned()).await?.network;
     let directory = watch::Sender::new(Arc::new(Directory::default()));
     tokio::select! {
         error = dns::serve(&network, directory.subscribe()) => error,

@@ -56,7 +56,7 @@ async fn kind_as_our_own_reused_and_existing() {
 
     let installed = Case::start(&cluster, &confined, json!({})).await.unwrap();
     let mut guest = Command::new(this_binary());
-    guest.args(["--exact", "operator::tests::kind::guest", "--ignored", "--nocapture"]);
+    guest.args(["--exact", "operator::tests::live::kind::guest", "--ignored", "--nocapture"]);
     guest.env("KUBECONFIG", cluster.kubeconfig()).env(CONTEXT, format!("kind-{name} {}", installed.namespace));
     assert!(process::output(guest, None).await.unwrap_or_else(|error| panic!("{error}")).contains("1 passed"));
 
@@ -87,7 +87,7 @@ async fn copies_run_side_by_side(cluster: &Cluster, plan: &Plan) {
     let collected = async {
         while deletions.recv().await.is_some_and(|d| (d.actor, &d.uid) != (Actor::Kubernetes, &pod.metadata.uid)) {}
     };
-    tokio::time::timeout(PATIENCE, collected).await.unwrap();
+    tokio::time::timeout(TIMEOUT, collected).await.unwrap();
     assert!(!deletions.is_closed());
 }
 

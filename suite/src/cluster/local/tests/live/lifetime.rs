@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use rstest::rstest;
 
 use super::*;
 
@@ -25,39 +24,32 @@ fn process(folder: &Path, program: &str) -> Option<Pid> {
     processes(folder).into_iter().find(|(_, line)| line.split('\0').next().unwrap().ends_with(program)).map(|it| it.0)
 }
 
-/// A cluster with a pod that has put a process outside its own group, and the cluster's folder.
-async fn busy_cluster(request: &Request) -> (CaseEnv, PathBuf) {
-    let bench = CaseEnv::start(request).await;
-    let folder = bench.local.kubeconfig().parent().unwrap().to_owned();
+/// Starts a pod that puts a process outside its own group. Returns the cluster's folder.
+async fn start_daemon(env: &TestCluster) -> PathBuf {
+    let folder = env.local.kubeconfig().parent().unwrap().to_owned();
     let mark = json!({"env": [{"name": "CLUSTER", "value": folder}]});
-    let container = shell("main", "mkdir -p locked/in; chmod 0 locked; setsid sleep 1000 & wait", mark);
-    bench.apply("v1", "Pod", "daemon", json!({"spec": {"containers": [container]}})).await;
+    let container = shell("main", "mkdir -p locked/in; chmod 0 locked; setsid sleep 1001 & wait", mark);
+    env.apply("v1", "Pod", "daemon", json!({"spec": {"containers": [container]}})).await;
 
-    eventually("the pod's daemon", async || process(&folder, "sleep")).await;
-    (bench, folder)
+    let is_daemon = |(_, line): &(Pid, String)| line.split('\0').take(2).eq(["sleep", "1001"]);
+    eventually("the pod's daemon", async || processes(&folder).into_iter().find(is_daemon)).await;
+    folder
 }
 
-#[rstest]
-#[tokio::test]
-async fn a_lost_control_plane_is_named_and_cleared_away(#[values(false, true)] isolated: bool) {
-    if skips(isolated) {
-        return;
-    }
-    let (bench, folder) = busy_cluster(&request(isolated)).await;
+pub async fn a_lost_control_plane_is_named_and_cleared_away(env: &TestCluster) {
+    let folder = start_daemon(env).await;
     kill(process(&folder, "/kube-scheduler").unwrap(), Signal::SIGKILL).unwrap();
-    let cause = bench.local.died().await;
+    let cause = env.local.died().await;
     assert!(cause.starts_with("kube-scheduler ") && cause.lines().count() > 1, "{cause}");
-    assert_eq!(bench.local.stop().await.unwrap(), None);
+    assert_eq!(env.local.stop().await.unwrap(), None);
     assert_eq!((processes(&folder), folder.exists()), (Vec::new(), false));
 }
 
-#[tokio::test]
-async fn strangers_are_refused() {
-    let bench = CaseEnv::start(&request(false)).await;
-    let node = bench.api("v1", "Node").await.get("shakedown").await.unwrap().data["status"].take();
+pub async fn strangers_are_refused(env: &TestCluster) {
+    let node = env.api("v1", "Node").await.get("shakedown").await.unwrap().data["status"].take();
     let (address, port) =
         (node["addresses"][0]["address"].as_str().unwrap(), &node["daemonEndpoints"]["kubeletEndpoint"]["Port"]);
-    let kubeconfig = Kubeconfig::read_from(bench.local.kubeconfig()).unwrap();
+    let kubeconfig = Kubeconfig::read_from(env.local.kubeconfig()).unwrap();
     let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await.unwrap();
     config.proxy_url = None;
     let (mut administrator, mut anonymous) = (config.clone(), config);
@@ -71,7 +63,9 @@ async fn strangers_are_refused() {
 
 #[tokio::test]
 async fn a_kept_cluster_stays_until_its_command_is_run() {
-    let (CaseEnv { local, pods, .. }, folder) = busy_cluster(&Request { keep: true, ..request(false) }).await;
+    let env = TestCluster::start(&Request { keep: true, ..request(false) }).await;
+    let folder = start_daemon(&env).await;
+    let TestCluster { local, pods, .. } = env;
     let advice = local.stop().await.unwrap().unwrap();
     drop(local);
     let survivor = pods.get("daemon").await;

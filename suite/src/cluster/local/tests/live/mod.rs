@@ -16,9 +16,9 @@ use kube::{Client, ResourceExt};
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::Local;
-use super::plan::Image;
 use crate::cluster::Request;
+use crate::cluster::local::Local;
+use crate::profile::local::Image;
 
 /// Only ends a test that would hang.
 const DEADLINE: Duration = Duration::from_secs(120);
@@ -29,16 +29,6 @@ const IDLE: &str = "trap 'exit 0' TERM; sleep 1000 & wait";
 fn request(isolated: bool) -> Request {
     let plan = json!({"isolated": isolated, "images": [{"match": "shell", "command": ["sh", "-c"]}]});
     Request { node: serde_json::from_value(plan).unwrap(), ..Request::default() }
-}
-
-/// Whether the test needs namespaces that this machine forbids, by the word of a program that is not ours.
-fn skips(isolated: bool) -> bool {
-    let is_forbidden =
-        || std::process::Command::new("unshare").args(["-Urn", "true"]).status().is_ok_and(|it| !it.success());
-    // The test harness captures `eprintln!`, and a skip must be seen.
-    isolated
-        && is_forbidden()
-        && std::io::Write::write_all(&mut std::io::stderr(), b"SKIPPED: no user namespaces\n").is_ok()
 }
 
 fn image(json: Value) -> Image {
@@ -82,7 +72,7 @@ async fn eventually<T>(what: &str, mut look: impl AsyncFnMut() -> Option<T>) -> 
     seen.await.unwrap_or_else(|_| panic!("never saw {what}"))
 }
 
-struct CaseEnv {
+struct TestCluster {
     local: Local,
     client: Client,
     pods: Api<Pod>,
@@ -95,7 +85,7 @@ struct Ran {
     status: Value,
 }
 
-impl CaseEnv {
+impl TestCluster {
     async fn start(request: &Request) -> Self {
         let began = std::time::Instant::now();
         let local = Local::start(request, &MultiProgress::new()).await.unwrap_or_else(|error| panic!("{error}"));

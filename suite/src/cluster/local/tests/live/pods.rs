@@ -7,12 +7,15 @@ use rstest::rstest;
 
 use super::*;
 
-#[rstest]
-#[case::newest(None, false)]
-#[case::oldest_and_isolated(Some("1.21"), true)]
 #[tokio::test]
-async fn the_node_does_what_a_kubelet_does(#[case] version: Option<&str>, #[case] isolated: bool) {
-    scenarios(version, isolated).await;
+async fn the_node_does_what_a_kubelet_does() {
+    scenarios(None, false).await;
+}
+
+#[tokio::test]
+#[ignore = "needs user namespaces"]
+async fn an_isolated_cluster_of_the_oldest_version_does_too() {
+    scenarios(Some("1.21"), true).await;
 }
 
 #[rstest]
@@ -26,33 +29,33 @@ async fn every_version_works(
 
 /// The scenarios share a cluster, since starting one costs more than all of them.
 async fn scenarios(version: Option<&str>, isolated: bool) {
-    if skips(isolated) {
-        return;
-    }
     let mut request =
         Request { kubernetes_version: version.map(str::to_owned), crds: vec![crd()], ..request(isolated) };
     request.node.images.push(server_image().await);
     request.node.images.push(image(json!({"match": "partly", "container": "main", "command": ["sh", "-c"]})));
-    let bench = CaseEnv::start(&request).await;
+    let env = TestCluster::start(&request).await;
     tokio::join!(
-        volumes_outlive_pods(&bench),
-        configuration_reaches_the_process(&bench),
-        exec_carries_streams_and_exit_codes(&bench),
-        probes_share_a_shell_while_its_pod_lasts(&bench),
-        crashes_restart_and_keep_their_log(&bench),
-        a_failed_liveness_probe_restarts(&bench),
-        stopping_is_polite_then_firm(&bench),
-        jobs_finish(&bench),
-        ports_are_forwarded(&bench, version.is_none()),
-        simulated_pods_obey_readiness_gates(&bench),
-        custom_owners_are_collected(&bench),
-        pods_that_shun_each_other_get_a_node_each(&bench),
-        a_mapping_can_be_for_one_container(&bench),
-        lifecycle::scenarios(&bench, version.is_none()),
+        volumes_outlive_pods(&env),
+        configuration_reaches_the_process(&env),
+        exec_carries_streams_and_exit_codes(&env),
+        probes_share_a_shell_while_its_pod_lasts(&env),
+        crashes_restart_and_keep_their_log(&env),
+        a_failed_liveness_probe_restarts(&env),
+        stopping_is_polite_then_firm(&env),
+        jobs_finish(&env),
+        ports_are_forwarded(&env, version.is_none()),
+        simulated_pods_obey_readiness_gates(&env),
+        custom_owners_are_collected(&env),
+        pods_that_shun_each_other_get_a_node_each(&env),
+        a_mapping_can_be_for_one_container(&env),
+        lifecycle::scenarios(&env, version.is_none()),
     );
-    // Apart from those, one of which cures all faults.
-    confinement::scenarios(&bench).await;
-    assert_eq!(bench.local.stop().await.unwrap(), None);
+    // Apart from those, one of which ends all faults.
+    confinement::scenarios(&env).await;
+    if !isolated {
+        lifetime::strangers_are_refused(&env).await;
+    }
+    lifetime::a_lost_control_plane_is_named_and_cleared_away(&env).await;
 }
 
 fn crd() -> Value {
@@ -64,7 +67,7 @@ fn crd() -> Value {
     })
 }
 
-async fn volumes_outlive_pods(bench: &CaseEnv) {
+async fn volumes_outlive_pods(env: &TestCluster) {
     let container = shell(
         "main",
         &format!("echo $HOSTNAME >> /data/starts; {IDLE}"),
@@ -73,7 +76,7 @@ async fn volumes_outlive_pods(bench: &CaseEnv) {
             "readinessProbe": {"exec": {"command": ["test", "-s", "/data/starts"]}},
         }),
     );
-    let sets = bench
+    let sets = env
         .apply(
             "apps/v1",
             "StatefulSet",
@@ -86,16 +89,14 @@ async fn volumes_outlive_pods(bench: &CaseEnv) {
             }}),
         )
         .await;
-    let first = bench.ready("set-1").await;
-    bench.delete("set-1").await;
-    assert_ne!(bench.ready("set-1").await["status"]["podIP"], first["status"]["podIP"]);
-    eventually("two starts", async || {
-        (bench.output("set-1", "cat /data/starts").await == "set-1\nset-1").then_some(())
-    })
-    .await;
-    assert_eq!(bench.output("set-0", "cat /data/starts").await, "set-0");
+    let first = env.ready("set-1").await;
+    env.delete("set-1").await;
+    assert_ne!(env.ready("set-1").await["status"]["podIP"], first["status"]["podIP"]);
+    eventually("two starts", async || (env.output("set-1", "cat /data/starts").await == "set-1\nset-1").then_some(()))
+        .await;
+    assert_eq!(env.output("set-0", "cat /data/starts").await, "set-0");
 
-    let (claims, volumes) = (bench.api("v1", "PersistentVolumeClaim").await, bench.api("v1", "PersistentVolume").await);
+    let (claims, volumes) = (env.api("v1", "PersistentVolumeClaim").await, env.api("v1", "PersistentVolume").await);
     let volume = claims.get("data-set-1").await.unwrap().data["spec"]["volumeName"].as_str().unwrap().to_owned();
     let folder = volumes.get(&volume).await.unwrap().data["spec"]["hostPath"]["path"].as_str().unwrap().to_owned();
     assert!(Path::new(&folder).join("starts").exists());
@@ -105,7 +106,7 @@ async fn volumes_outlive_pods(bench: &CaseEnv) {
     assert!(!Path::new(&folder).exists());
 }
 
-async fn configuration_reaches_the_process(bench: &CaseEnv) {
+async fn configuration_reaches_the_process(env: &TestCluster) {
     let scratch = json!({"name": "scratch", "mountPath": "/scratch"});
     let main = shell(
         "main",
@@ -124,8 +125,8 @@ async fn configuration_reaches_the_process(bench: &CaseEnv) {
             ],
         }),
     );
-    bench.apply("v1", "ConfigMap", "settings", json!({"data": {"size": "small"}})).await;
-    bench.apply("v1", "Pod", "configured", json!({"spec": {
+    env.apply("v1", "ConfigMap", "settings", json!({"data": {"size": "small"}})).await;
+    env.apply("v1", "Pod", "configured", json!({"spec": {
         "initContainers": [shell("init", "sleep 0.2; echo initialised > /scratch/note", json!({"volumeMounts": [scratch]}))],
         "containers": [main],
         "volumes": [
@@ -133,81 +134,80 @@ async fn configuration_reaches_the_process(bench: &CaseEnv) {
             {"name": "word", "secret": {"secretName": "word"}},
         ],
     }})).await;
-    bench.failed_mount("configured", "secret \"word\" not found").await;
-    bench.apply("v1", "Secret", "word", json!({"stringData": {"word": "open"}})).await;
+    env.failed_mount("configured", "secret \"word\" not found").await;
+    env.apply("v1", "Secret", "word", json!({"stringData": {"word": "open"}})).await;
 
-    let address = bench.ready("configured").await["status"]["podIP"].as_str().unwrap().to_owned();
-    let output = async |script| bench.output("configured", script).await;
+    let address = env.ready("configured").await["status"]["podIP"].as_str().unwrap().to_owned();
+    let output = async |script| env.output("configured", script).await;
     assert_eq!(output("echo $ALL ${CARGO_PKG_NAME-unset}").await, format!("small open {address} unset"));
     assert_eq!(output("cat note /etc/settings/size /etc/word.txt").await, "initialised\nsmallopen");
-    bench.apply("v1", "ConfigMap", "settings", json!({"data": {"size": "large"}})).await;
+    env.apply("v1", "ConfigMap", "settings", json!({"data": {"size": "large"}})).await;
     eventually("the new size", async || (output("cat /etc/settings/size").await == "large").then_some(())).await;
 
     let token = output("cat /var/run/secrets/kubernetes.io/serviceaccount/token").await;
     let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenReview", "spec": {"token": token}});
-    let reviews = bench.api("authentication.k8s.io/v1", "TokenReview").await;
+    let reviews = env.api("authentication.k8s.io/v1", "TokenReview").await;
     let review = reviews.create(&Default::default(), &serde_json::from_value(review).unwrap()).await.unwrap();
     assert_eq!(review.data["status"]["user"]["username"], "system:serviceaccount:default:default");
 }
 
-async fn exec_carries_streams_and_exit_codes(bench: &CaseEnv) {
-    bench.apply("v1", "Pod", "idle", json!({"spec": {"containers": [shell("main", IDLE, json!({}))]}})).await;
-    bench.ready("idle").await;
-    let ran = bench.exec("idle", "echo out; echo err >&2; exit 3", b"").await;
+async fn exec_carries_streams_and_exit_codes(env: &TestCluster) {
+    env.apply("v1", "Pod", "idle", json!({"spec": {"containers": [shell("main", IDLE, json!({}))]}})).await;
+    env.ready("idle").await;
+    let ran = env.exec("idle", "echo out; echo err >&2; exit 3", b"").await;
     assert_eq!((&*ran.output, &*ran.errors), ("out\n", "err\n"));
     assert_eq!(ran.status["details"]["causes"][0]["message"], "3");
     let large = "0123456789".repeat(500_000);
-    assert!(bench.exec("idle", "cat", large.as_bytes()).await.output == large);
+    assert!(env.exec("idle", "cat", large.as_bytes()).await.output == large);
 
-    let (running, ()) = tokio::join!(bench.exec("idle", "touch running; sleep 1000", b""), async {
-        eventually("the exec", async || (bench.output("idle", "ls").await == "running").then_some(())).await;
-        bench.delete("idle").await;
+    let (running, ()) = tokio::join!(env.exec("idle", "touch running; sleep 1000", b""), async {
+        eventually("the exec", async || (env.output("idle", "ls").await == "running").then_some(())).await;
+        env.delete("idle").await;
     });
     assert_eq!(running.status["details"]["causes"][0]["message"], "137");
 }
 
-async fn probes_share_a_shell_while_its_pod_lasts(bench: &CaseEnv) {
-    bench.apply("v1", "Pod", "asked", json!({"spec": {"containers": [shell("main", IDLE, json!({}))]}})).await;
-    bench.ready("asked").await;
-    let place = crate::probe::Place { pod: "asked".into(), uid: "one".into(), container: "main".into() };
+async fn probes_share_a_shell_while_its_pod_lasts(env: &TestCluster) {
+    env.apply("v1", "Pod", "asked", json!({"spec": {"containers": [shell("main", IDLE, json!({}))]}})).await;
+    env.ready("asked").await;
+    let place = crate::probe::ContainerRef { pod: "asked".into(), uid: "one".into(), container: "main".into() };
     let shells = crate::probe::Shells::default();
     let parent = async |place| {
         let command = ["sh", "-c", "echo $PPID"].map(String::from);
-        shells.run(&bench.pods, place, &command).await.map(|outcome| outcome.output)
+        shells.run(&env.pods, place, &command).await.map(|outcome| outcome.output)
     };
     let first = parent(&place).await;
     assert!(first.is_some() && parent(&place).await == first);
     let (one, other) = tokio::join!(parent(&place), parent(&place));
     assert!(one.is_some() && other.is_some() && one != other);
-    let successor = crate::probe::Place { uid: "two".into(), ..place.clone() };
+    let successor = crate::probe::ContainerRef { uid: "two".into(), ..place.clone() };
     assert!(![None, one, other].contains(&parent(&successor).await));
-    bench.delete("asked").await;
+    env.delete("asked").await;
     assert_eq!(parent(&place).await, None);
 }
 
-async fn crashes_restart_and_keep_their_log(bench: &CaseEnv) {
+async fn crashes_restart_and_keep_their_log(env: &TestCluster) {
     let script = format!("test -e /kept/crashed || {{ touch /kept/crashed; echo first; exit 7; }}; seq 3; {IDLE}");
     let container = shell("main", &script, json!({"volumeMounts": [{"name": "kept", "mountPath": "/kept"}]}));
     let spec = json!({"containers": [container], "volumes": [{"name": "kept", "emptyDir": {}}]});
-    bench.apply("v1", "Pod", "crashing", json!({"spec": spec})).await;
-    let pod =
-        bench.pod("crashing", "restarted", |pod| pod["status"]["containerStatuses"][0]["restartCount"] == 1).await;
+    env.apply("v1", "Pod", "crashing", json!({"spec": spec})).await;
+    let pod = env.pod("crashing", "restarted", |pod| pod["status"]["containerStatuses"][0]["restartCount"] == 1).await;
     assert_eq!(pod["status"]["containerStatuses"][0]["lastState"]["terminated"]["exitCode"], 7);
 
-    let log = async |params| bench.pods.logs("crashing", &params).await.unwrap();
+    let log = async |params| env.pods.logs("crashing", &params).await.unwrap();
     assert_eq!(log(LogParams { previous: true, ..Default::default() }).await, "first\n");
     let tail = LogParams { tail_lines: Some(2), ..Default::default() };
     eventually("the log's tail", async || (log(tail.clone()).await == "2\n3\n").then_some(())).await;
 }
 
-async fn a_failed_liveness_probe_restarts(bench: &CaseEnv) {
+async fn a_failed_liveness_probe_restarts(env: &TestCluster) {
     let probe = json!({"livenessProbe": {"exec": {"command": ["false"]}, "periodSeconds": 1, "failureThreshold": 1}});
-    bench.apply("v1", "Pod", "sick", json!({"spec": {"containers": [shell("main", IDLE, probe)]}})).await;
+    env.apply("v1", "Pod", "sick", json!({"spec": {"containers": [shell("main", IDLE, probe)]}})).await;
     let cause = |pod: &Value| pod["status"]["containerStatuses"][0]["lastState"]["terminated"]["message"].clone();
-    bench.pod("sick", "restarted", |pod| cause(pod) == "the liveness probe failed").await;
+    env.pod("sick", "restarted", |pod| cause(pod) == "the liveness probe failed").await;
 }
 
-async fn stopping_is_polite_then_firm(bench: &CaseEnv) {
+async fn stopping_is_polite_then_firm(env: &TestCluster) {
     let script = "trap 'cat hook; echo term' TERM; touch up; while :; do sleep 1000 & wait; done";
     let container = shell(
         "main",
@@ -218,66 +218,66 @@ async fn stopping_is_polite_then_firm(bench: &CaseEnv) {
         }),
     );
     let spec = json!({"containers": [container], "terminationGracePeriodSeconds": 3});
-    bench.apply("v1", "Pod", "stubborn", json!({"spec": spec})).await;
-    bench.ready("stubborn").await;
-    let followed = bench.pods.log_stream("stubborn", &LogParams { follow: true, ..Default::default() }).await.unwrap();
-    bench.delete("stubborn").await;
+    env.apply("v1", "Pod", "stubborn", json!({"spec": spec})).await;
+    env.ready("stubborn").await;
+    let followed = env.pods.log_stream("stubborn", &LogParams { follow: true, ..Default::default() }).await.unwrap();
+    env.delete("stubborn").await;
     let mut log = String::new();
     futures::AsyncReadExt::read_to_string(&mut Box::pin(followed), &mut log).await.unwrap();
     assert_eq!(log, "preStop\nterm\n");
 }
 
-async fn ports_are_forwarded(bench: &CaseEnv, has_grpc_probes: bool) {
+async fn ports_are_forwarded(env: &TestCluster, has_grpc_probes: bool) {
     let mut container = server("http://$(IP):2379", &[]);
     if has_grpc_probes {
         container["startupProbe"] = json!({"grpc": {"port": 2379}, "failureThreshold": 30});
     }
-    bench.apply("v1", "Pod", "server", json!({"spec": {"containers": [container]}})).await;
-    bench.ready("server").await;
-    let mut forwarder = bench.pods.portforward("server", &[2379]).await.unwrap();
+    env.apply("v1", "Pod", "server", json!({"spec": {"containers": [container]}})).await;
+    env.ready("server").await;
+    let mut forwarder = env.pods.portforward("server", &[2379]).await.unwrap();
     let (mut stream, mut answer) = (forwarder.take_stream(2379).unwrap(), String::new());
     stream.write_all(b"GET /version HTTP/1.0\r\n\r\n").await.unwrap();
     stream.read_to_string(&mut answer).await.unwrap();
     assert!(answer.contains("etcdserver"), "{answer}");
 
-    let mut forwarder = bench.pods.portforward("server", &[2381]).await.unwrap();
+    let mut forwarder = env.pods.portforward("server", &[2381]).await.unwrap();
     assert!(forwarder.take_error(2381).unwrap().await.unwrap().contains("cannot reach port 2381"));
 }
 
-async fn jobs_finish(bench: &CaseEnv) {
+async fn jobs_finish(env: &TestCluster) {
     for (name, script, count) in [("good", "true", "succeeded"), ("bad", "false", "failed")] {
         let pod = json!({"restartPolicy": "Never", "containers": [shell("main", script, json!({}))]});
         let jobs =
-            bench.apply("batch/v1", "Job", name, json!({"spec": {"backoffLimit": 0, "template": {"spec": pod}}})).await;
+            env.apply("batch/v1", "Job", name, json!({"spec": {"backoffLimit": 0, "template": {"spec": pod}}})).await;
         eventually(count, async || (jobs.get(name).await.unwrap().data["status"][count] == 1).then_some(())).await;
     }
 }
 
-async fn simulated_pods_obey_readiness_gates(bench: &CaseEnv) {
+async fn simulated_pods_obey_readiness_gates(env: &TestCluster) {
     let spec =
         json!({"containers": [{"name": "main", "image": "other"}], "readinessGates": [{"conditionType": "gate"}]});
-    bench.apply("v1", "Pod", "gated", json!({"spec": spec})).await;
-    let pod = bench.pod("gated", "running", |pod| condition(pod, "ContainersReady") == "True").await;
+    env.apply("v1", "Pod", "gated", json!({"spec": spec})).await;
+    let pod = env.pod("gated", "running", |pod| condition(pod, "ContainersReady") == "True").await;
     assert_eq!(condition(&pod, "Ready"), "False");
     let open = Patch::Strategic(json!({"status": {"conditions": [{"type": "gate", "status": "True"}]}}));
-    bench.pods.patch_status("gated", &Default::default(), &open).await.unwrap();
-    assert_eq!(condition(&bench.ready("gated").await, "gate"), "True");
+    env.pods.patch_status("gated", &Default::default(), &open).await.unwrap();
+    assert_eq!(condition(&env.ready("gated").await, "gate"), "True");
 
-    let refusal = bench.exec("gated", "true", b"").await.status;
+    let refusal = env.exec("gated", "true", b"").await.status;
     assert!(refusal["message"].as_str().unwrap().contains("is simulated"), "{refusal}");
-    bench.delete("gated").await;
+    env.delete("gated").await;
 }
 
-async fn custom_owners_are_collected(bench: &CaseEnv) {
-    let things = bench.apply("example.org/v1", "Thing", "owner", json!({})).await;
+async fn custom_owners_are_collected(env: &TestCluster) {
+    let things = env.apply("example.org/v1", "Thing", "owner", json!({})).await;
     let uid = things.get("owner").await.unwrap().uid();
     let owner = json!({"apiVersion": "example.org/v1", "kind": "Thing", "name": "owner", "uid": uid});
-    let maps = bench.apply("v1", "ConfigMap", "owned", json!({"metadata": {"ownerReferences": [owner]}})).await;
+    let maps = env.apply("v1", "ConfigMap", "owned", json!({"metadata": {"ownerReferences": [owner]}})).await;
     things.delete("owner", &Default::default()).await.unwrap();
     eventually("the dependent gone", async || maps.get_opt("owned").await.unwrap().is_none().then_some(())).await;
 }
 
-async fn pods_that_shun_each_other_get_a_node_each(bench: &CaseEnv) {
+async fn pods_that_shun_each_other_get_a_node_each(env: &TestCluster) {
     let labels = json!({"app": "loner"});
     let rule = json!({"labelSelector": {"matchLabels": labels}, "topologyKey": "kubernetes.io/hostname"});
     let env = json!({"env": [{"name": "NODE", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}]});
@@ -287,19 +287,19 @@ async fn pods_that_shun_each_other_get_a_node_each(bench: &CaseEnv) {
     });
     let (names, mut nodes) = (["loner-a", "loner-b", "loner-c"], std::collections::HashSet::new());
     for name in names {
-        bench.apply("v1", "Pod", name, json!({"metadata": {"labels": labels}, "spec": spec})).await;
+        env.apply("v1", "Pod", name, json!({"metadata": {"labels": labels}, "spec": spec})).await;
     }
     for name in names {
-        let node = bench.ready(name).await["spec"]["nodeName"].clone();
-        assert_eq!(bench.output(name, "echo $NODE").await, node);
+        let node = env.ready(name).await["spec"]["nodeName"].clone();
+        assert_eq!(env.output(name, "echo $NODE").await, node);
         assert!(nodes.insert(node.to_string()), "{name} shares {node}");
     }
 }
 
-async fn a_mapping_can_be_for_one_container(bench: &CaseEnv) {
+async fn a_mapping_can_be_for_one_container(env: &TestCluster) {
     let partly = |name, script| shell(name, script, json!({"image": "partly"}));
     let spec = json!({"initContainers": [partly("setup", "exit 1")], "containers": [partly("main", IDLE)]});
-    bench.apply("v1", "Pod", "partly", json!({"spec": spec})).await;
-    bench.ready("partly").await;
-    assert_eq!(bench.output("partly", "echo real").await, "real");
+    env.apply("v1", "Pod", "partly", json!({"spec": spec})).await;
+    env.ready("partly").await;
+    assert_eq!(env.output("partly", "echo real").await, "real");
 }
