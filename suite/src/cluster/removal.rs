@@ -34,7 +34,7 @@ impl Objects {
     ///
     /// # Errors
     ///
-    /// [`Error::Held`] names each finalizer that still holds something after `patience`. None is ever removed.
+    /// [`Error::Held`] names each finalizer that still holds something after `time_limit`. None is ever removed.
     pub async fn delete_and_wait(&self, targets: &[Reference], time_limit: Duration) -> Result<(), Error> {
         self.delete(targets).await?;
         let waited = until("deletion", time_limit, || async {

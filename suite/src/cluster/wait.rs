@@ -7,26 +7,30 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::error::Error;
 
-/// Looking gets rarer as a wait gets longer, which spares a busy cluster.
+/// Attempts get rarer as a wait gets longer, which spares a busy cluster.
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
-/// What one look found.
+/// What one attempt found.
 pub enum Attempt<T> {
     Done(T),
     /// Why not yet.
     Waiting(String),
 }
 
-/// Looks until `look` is done or fails. After `patience`, the error says what the last look saw.
-pub async fn until<T, E, F>(what: impl fmt::Display, time_limit: Duration, mut look: impl FnMut() -> F) -> Result<T, E>
+/// Polls until `attempt` is done or fails. After `time_limit`, the error says what the last attempt saw.
+pub async fn until<T, E, F>(
+    what: impl fmt::Display,
+    time_limit: Duration,
+    mut attempt: impl FnMut() -> F,
+) -> Result<T, E>
 where
     E: From<Error>,
     F: Future<Output = Result<Attempt<T>, E>>,
 {
     let deadline = Instant::now() + time_limit;
     let (mut pause, mut last) = (FIRST_PAUSE, "the API server did not answer".to_owned());
-    while let Ok(seen) = timeout_at(deadline, look()).await {
+    while let Ok(seen) = timeout_at(deadline, attempt()).await {
         match seen? {
             Attempt::Done(found) => return Ok(found),
             Attempt::Waiting(why) if why == last => {}

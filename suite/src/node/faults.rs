@@ -132,7 +132,7 @@ mod tests {
     #[case::server(json!({"spec": {"containers": [{"name": "main", "ports": [{"containerPort": 80}]}]}}), false)]
     #[case::nothing_declared(json!({"metadata": {"namespace": "other"}}), false)]
     #[case::job(json!({"metadata": {"name": "db-init", "ownerReferences": [{"kind": "Job"}]}}), true)]
-    fn only_jobs_and_silent_strangers_are_tasks(#[case] more: Value, #[case] expected: bool) {
+    fn only_jobs_and_undeclared_pods_that_serve_nothing_are_tasks(#[case] more: Value, #[case] expected: bool) {
         let mut pod = json!({"metadata": {"name": "backup", "namespace": "case"}});
         json_patch::merge(&mut pod, &more);
         let declared = [Members { namespace: "case".into(), pods: PodMatcher::NameContains("db-".into()) }];

@@ -44,7 +44,8 @@ impl Network {
         Ok(Self { node, api_server, pool: Arc::default(), reservation: Some(Arc::new(reservation)) })
     }
 
-    /// The network of an isolated cluster. Its API server takes the door's port, so one URL serves on both sides.
+    /// The network of an isolated cluster. Its API server takes the port of `outer_listener`, so one URL works
+    /// inside and outside.
     pub fn behind(outer_listener: &TcpListener) -> io::Result<Self> {
         let api_server = SocketAddrV4::new(Ipv4Addr::LOCALHOST, outer_listener.local_addr()?.port());
         Ok(Self { node: ISOLATED_NODE, api_server, pool: Arc::default(), reservation: None })
@@ -105,7 +106,7 @@ impl Drop for PodNetwork {
     }
 }
 
-/// Passes each connection at an isolated cluster's door to the same address inside, which is the API server.
+/// Passes each connection from outside an isolated cluster to the same address inside, which is the API server.
 pub async fn forward_to_api_server(outer_listener: TcpListener) -> io::Result<Infallible> {
     outer_listener.set_nonblocking(true)?;
     let (address, outer_listener) = (outer_listener.local_addr()?, tokio::net::TcpListener::from_std(outer_listener)?);

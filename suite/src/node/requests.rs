@@ -20,7 +20,7 @@ pub struct Members {
     pub pods: PodMatcher,
 }
 
-/// Which pods.
+/// Selects pods within a namespace.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub enum PodMatcher {
     /// Those of these names, now and later.
@@ -33,7 +33,7 @@ pub enum PodMatcher {
     NameContains(String),
     /// Those that hold this text in their metadata or their spec.
     Contains(String),
-    /// All, and nobody looks at them any more.
+    /// All pods of a namespace whose case has ended.
     Abandoned,
 }
 

@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret};
+use kube::ResourceExt;
 use kube::core::PartialObjectMeta;
 use kube::runtime::watcher::Event;
-use kube::{Resource, ResourceExt};
 use tokio::net::TcpListener;
 use tokio::sync::{oneshot, watch};
 

@@ -56,7 +56,7 @@ impl Plan {
 
         let key = choose(spec, cluster)?;
         let deploy = spec.deploy.as_ref().map(|deploy| Source::new(deploy, base, vars)).transpose()?;
-        // The other ways should not need Helm or kubectl, unless the CRDs are to be had nowhere else.
+        // The other methods should not need Helm or kubectl, unless the CRDs are to be had nowhere else.
         let deployed = match &deploy {
             Some(source)
                 if key == "deploy" || matches!(source, Source::Files(_)) || (key == "run" && spec.crds.is_empty()) =>

@@ -14,7 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::log::Log;
 use super::supervisor::LOG_TIMEOUT;
 
-/// One life of one container: the pod's UID, the container's name, and how many lives came before.
+/// One run of one container: the pod's UID, the container's name, and its restart count.
 type ContainerRun = (String, String, i32);
 
 /// An end of a container that should have gone on.
@@ -72,13 +72,13 @@ pub fn follow(
     log: Log,
     report: UnboundedSender<String>,
 ) -> AbortOnDropHandle<()> {
-    let run_number =
+    let run_of =
         |pod: &Pod, container: &str, run_number| (pod.uid().unwrap_or_default(), container.to_owned(), run_number);
     let mut reported = HashSet::<ContainerRun>::new();
     let mut old = HashSet::<ContainerRun>::new();
     for pod in earlier {
-        reported.extend(exits(pod).iter().map(|exit| run_number(pod, &exit.container, exit.run_number)));
-        old.extend(containers(pod).map(|container| run_number(pod, &container.name, container.restart_count)));
+        reported.extend(exits(pod).iter().map(|exit| run_of(pod, &exit.container, exit.run_number)));
+        old.extend(containers(pod).map(|container| run_of(pod, &container.name, container.restart_count)));
     }
     let pods = watcher(api.clone(), watcher::Config::default().labels(selector)).default_backoff().applied_objects();
     AbortOnDropHandle::new(tokio::spawn(async move {
@@ -86,7 +86,7 @@ pub fn follow(
         while let Some(seen) = pods.next().await {
             let Ok(pod) = seen else { continue };
             for container in containers(&pod) {
-                let this = run_number(&pod, &container.name, container.restart_count);
+                let this = run_of(&pod, &container.name, container.restart_count);
                 if container.state.as_ref().is_some_and(|state| state.waiting.is_none()) && !copies.contains_key(&this)
                 {
                     let tail_lines = old.contains(&this).then_some(0);
@@ -97,7 +97,7 @@ pub fn follow(
                 }
             }
             for exit in exits(&pod) {
-                let ended = run_number(&pod, &exit.container, exit.run_number);
+                let ended = run_of(&pod, &exit.container, exit.run_number);
                 if reported.insert(ended.clone()) {
                     // Whoever hears of the exit looks for its cause in the log.
                     if let Some(copy) = copies.get_mut(&ended) {
@@ -147,7 +147,7 @@ mod tests {
     }
 
     #[test]
-    fn one_crash_is_one_life_through_all_its_states() {
+    fn one_crash_is_one_exit_through_all_its_states() {
         let crash = json!({"terminated": {"exitCode": 137, "reason": "OOMKilled"}});
         assert_eq!(exits(&pod(0, json!({"running": {}}), json!({}))), []);
         let states = [

@@ -1,4 +1,4 @@
-//! Taking the operator away in mid-case, and bringing it back.
+//! Killing the operator during a case, and starting it again.
 
 use std::time::Duration;
 

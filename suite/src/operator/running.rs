@@ -335,7 +335,7 @@ impl Running {
         Some(Error::start(format!("before the resource had settled, the operator {exit}"), cure, self.quoted_log()))
     }
 
-    /// The log of one that is installed tells of its other tenants too.
+    /// The log of one that is installed is about other people's resources too.
     fn quoted_log(&self) -> String {
         let ours = self.launch.is_some() || !self.pod_namespaces.is_empty();
         if ours { self.log.end(&self.secrets()) } else { self.crash().unwrap_or_default() }
@@ -346,7 +346,7 @@ impl Running {
         self.log.crash(&self.secrets())
     }
 
-    /// Whether it may wait for the lease of its earlier life when it starts again.
+    /// Whether it may wait for the Lease of its previous process when it starts again.
     pub fn elects_leader(&self) -> bool {
         self.log.mentions_leader_election()
     }

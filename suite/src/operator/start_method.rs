@@ -1,4 +1,4 @@
-//! Which of the profile's ways to start the operator suits a kind of cluster.
+//! Chooses between `run`, `deploy` and `installed` for a kind of cluster.
 
 use std::path::Path;
 
@@ -11,14 +11,14 @@ use crate::cluster::Kind;
 use crate::input::{self, Vars};
 use crate::profile::operator::{Scope, Spec};
 
-/// The way in which the operator is started on this kind of cluster.
+/// How the operator is started on this kind of cluster.
 pub enum StartMethod {
     Run(Box<Run>),
     Deploy { images: Vec<Image>, operator_images: Vec<String> },
     Installed { namespace: String, pods: String },
 }
 
-/// The key of the way that suits `cluster` best.
+/// The profile's key for the method that suits `cluster` best.
 pub fn choose(spec: &Spec, cluster: Kind) -> Result<&'static str, input::Error> {
     let run = spec.run.as_ref().map(|run| match cluster {
         Kind::Kind | Kind::Existing if run.webhooks.is_some() => Err(profile_error(

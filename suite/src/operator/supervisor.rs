@@ -1,4 +1,4 @@
-//! One life of the operator's command: its log, its exit and its end at our hands.
+//! One run of the operator's command: copies its log, reports its exit, and stops it.
 
 use std::io;
 use std::process::Stdio;

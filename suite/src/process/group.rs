@@ -1,7 +1,7 @@
 //! Where there are no subreapers, a process group is all that keeps a child and its descendants together.
 
 use std::io;
-use std::os::unix::process::CommandExt;
+
 use std::process::Child;
 
 use nix::sys::signal::{Signal, killpg};

@@ -23,10 +23,10 @@ pub struct Faults {
     pub throttled: Option<(u64, Instant)>,
     pub watch_faults: Vec<ActiveWatchFault>,
     pub older: Option<StaleView>,
-    /// Requests wait: all of them if it is shut, and all but the spared ones if it is stalled.
+    /// Requests wait: all of them while `blocked`, and all but the exempt ones while `stalled`.
     pub blocked: bool,
     pub stalled: bool,
-    /// A fault has shut it.
+    /// A `kill` fault has fired.
     pub kills: bool,
     /// Each time that watches were broken, their plurals.
     pub breaks: Vec<Vec<String>>,
@@ -39,14 +39,14 @@ pub struct Armed {
     pub seen: u32,
 }
 
-/// Trouble for the watches of some plurals.
+/// A fault in the watches of some plurals.
 pub struct ActiveWatchFault {
     /// The step's word for the plurals, which may come to more of them at a later step.
     pub of: String,
     pub plurals: Vec<String>,
     pub fault: WatchFault,
     pub by: Duration,
-    /// The longest that the operator has waited for an answer since the hold began.
+    /// The longest that the operator has waited for an answer since the fault began.
     pub slowest_answer: Duration,
     /// The watches that have met an expiry, each with the resource version that is too old for it, until it has listed.
     pub expired: HashMap<Selection, Option<String>>,
@@ -172,7 +172,7 @@ impl Shared {
             && self.change(|faults| faults.throttled.take()).is_some()
     }
 
-    /// Changes the holds that trouble `plural` in this way. No request waits for such a change.
+    /// Changes the active faults of this kind on `plural`. No request waits for such a change.
     fn update_watch_faults(&self, plural: &str, fault: WatchFault, change: impl FnMut(&mut ActiveWatchFault)) {
         self.faults.send_if_modified(|faults| {
             faults.watch_faults.iter_mut().filter(|watch_fault| watch_fault.is(plural, fault)).for_each(change);
@@ -180,7 +180,7 @@ impl Shared {
         });
     }
 
-    /// Notes that this trouble, if there is any, has had an effect on a watch of `plural`.
+    /// Notes that this fault, if it is active, has had an effect on a watch of `plural`.
     pub(super) fn mark_fired(&self, plural: &str, fault: WatchFault) {
         self.update_watch_faults(plural, fault, |watch_fault| {
             watch_fault.unfired.take().into_iter().for_each(|(step, what)| self.emit(Event::Fault { step, what }));

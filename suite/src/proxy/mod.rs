@@ -31,7 +31,7 @@ use crate::problem::Problem;
 use faults::{ActiveWatchFault, Armed, Faults, StaleView};
 use relay::Upstream;
 
-/// Takes what the proxy has to tell.
+/// Receives the proxy's events.
 type Listener = Box<dyn Fn(Event) + Send + Sync>;
 
 /// The proxy of one case. Dropping it ends its connections.
@@ -55,9 +55,9 @@ struct Shared {
 struct OperatorState {
     /// The `Authorization` headers that it may send.
     credentials: HashSet<String>,
-    /// Ends the connections of its present life.
+    /// Ends the connections of its current process.
     connections: CancellationToken,
-    /// In this life: the plurals that it has listed or watched, and whether it has won an election.
+    /// Since it last started: the plurals that it has listed or watched, and whether it has won an election.
     read: HashSet<String>,
     elected: bool,
     /// The paths of the objects by which it is elected.
@@ -151,7 +151,7 @@ impl Proxy {
         let _ = self.shared.faults.subscribe().wait_for(|faults| faults.armed.is_none()).await;
     }
 
-    /// Whether the operator has listed or watched this plural through us, in its present life.
+    /// Whether the operator has listed or watched this plural through us, since it last started.
     pub fn has_served(&self, plural: &str) -> bool {
         self.shared.operator_state.borrow().read.contains(plural)
     }
@@ -172,7 +172,7 @@ impl Proxy {
         self.shared.faults.borrow().lag()
     }
 
-    /// Troubles the watches that `fault` means, where `own` is the resource's plural. `what` is recorded once that has
+    /// Injects `fault` into the watches it names, where `own` is the resource's plural. `what` is recorded once that has
     /// had an effect. Returns false, and does nothing, if the operator has no such watch.
     pub fn inject_watch_fault(&self, fault: &OnWatch, own: &str, step: usize, what: &str) -> bool {
         let operator_state = self.shared.operator_state.borrow();
@@ -219,12 +219,12 @@ impl Proxy {
         self.shared.change(|faults| faults.blocked = true);
     }
 
-    /// Resolves when a fault has shut the proxy, and the operator is to be killed.
+    /// Resolves when a fault has blocked all requests, and the operator is to be killed.
     pub async fn killed(&self) {
         let _ = self.shared.faults.subscribe().wait_for(|faults| faults.kills).await;
     }
 
-    /// Makes ready for a new life of the operator. Its locks are deleted, which spares it the wait for them to expire.
+    /// Prepares for a restart of the operator. Its locks are deleted, which spares it the wait for them to expire.
     pub async fn reopen(&self) -> Result<(), Problem> {
         let mut locks = HashSet::new();
         self.shared.operator_state.send_modify(|operator_state| {

@@ -1,4 +1,4 @@
-//! The harness's side of a local cluster: starts the host process, listens to it and ends it.
+//! The run's side of a local cluster: starts the host process, listens to it and ends it.
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::net::TcpListener;

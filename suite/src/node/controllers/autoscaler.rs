@@ -39,7 +39,7 @@ pub async fn add_nodes(node: &Node, kubelet_port: u16) {
     }
 }
 
-/// Why the scheduler has not placed the pod.
+/// Why the scheduler has not placed the pod, in its own words.
 pub fn unschedulable_message(pod: &Pod) -> Option<&str> {
     let conditions = pod.status.as_ref()?.conditions.as_ref()?;
     conditions.iter().find(|it| it.type_ == "PodScheduled" && it.status == "False")?.message.as_deref()

@@ -119,7 +119,7 @@ async fn simulate_lost_node(worker: &PodWorker) {
     fault_ended().await;
 }
 
-/// A strategic patch merges conditions by type, which keeps those of others. The UID spares a namesake.
+/// A strategic patch merges conditions by type, which keeps those of others. The UID protects a new pod of this name.
 async fn report(worker: &PodWorker, pod: &Pod, status: &Value) {
     let patch = Patch::Strategic(json!({"metadata": {"uid": pod.uid()}, "status": status}));
     let (pods, params) = (worker.api::<Pod>(), PatchParams::default());

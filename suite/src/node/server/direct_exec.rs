@@ -1,4 +1,4 @@
-//! Runs the harness's [`ExecRequest`]s. Each has a socket for its answer, and ends when that is closed.
+//! Runs the [`ExecRequest`]s of probes. Each has a socket for its answer, and ends when that is closed.
 
 use std::io;
 use std::sync::Arc;

@@ -34,7 +34,10 @@ pub enum Error {
         )
     )]
     Isolation(io::Error),
-    #[error("the disk that holds the cluster's folder, {0}, is full{cure}", cure = Cure("make room, or set TMPDIR to a folder that has some"))]
+    #[error(
+        "the disk that holds the cluster's folder, {0}, is full{cure}",
+        cure = Cure("make room, or set TMPDIR to a folder that has some")
+    )]
     Full(PathBuf),
     #[error(transparent)]
     ControlPlane(#[from] control_plane::Error),

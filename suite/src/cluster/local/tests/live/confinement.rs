@@ -6,11 +6,11 @@ use super::*;
 use crate::case::PodFault;
 use crate::node::{PodFaultRule, PodMatcher};
 
-pub async fn scenarios(env: &TestCluster) {
-    tokio::join!(a_pod_changes_only_its_own_files_and_processes(env), a_fault_kills_the_whole_container(env));
+pub async fn scenarios(cluster: &TestCluster) {
+    tokio::join!(a_pod_changes_only_its_own_files_and_processes(cluster), a_fault_kills_the_whole_container(cluster));
 }
 
-async fn a_pod_changes_only_its_own_files_and_processes(env: &TestCluster) {
+async fn a_pod_changes_only_its_own_files_and_processes(cluster: &TestCluster) {
     // Beside the test's program, where an isolated pod can see it too.
     let folder = tempfile::tempdir_in(std::env::current_exe().unwrap().parent().unwrap()).unwrap();
     let file = folder.path().join("file");
@@ -27,14 +27,14 @@ async fn a_pod_changes_only_its_own_files_and_processes(env: &TestCluster) {
         "containers": [shell("main", &format!("{harm}; {IDLE}"), more)],
         "volumes": [{"name": "disk", "emptyDir": {}}, {"name": "sealed", "emptyDir": {}}],
     });
-    env.apply("v1", "Pod", "careless", json!({"spec": spec})).await;
-    env.ready("careless").await;
-    assert_eq!(env.output("careless", &format!("{harm}; cat {}", file.display())).await, "precious");
+    cluster.apply("v1", "Pod", "careless", json!({"spec": spec})).await;
+    cluster.ready("careless").await;
+    assert_eq!(cluster.output("careless", &format!("{harm}; cat {}", file.display())).await, "precious");
     assert!(theirs.try_wait().unwrap().is_none());
-    env.output("careless", "touch /disk/file $HOME/file && mktemp && ! touch /sealed/file").await;
+    cluster.output("careless", "touch /disk/file $HOME/file && mktemp && ! touch /sealed/file").await;
 }
 
-async fn a_fault_kills_the_whole_container(env: &TestCluster) {
+async fn a_fault_kills_the_whole_container(cluster: &TestCluster) {
     let script = "setsid sh -c 'exec 3>/disk/held; flock 3; touch /disk/up; exec sleep 1000' & wait";
     let mounts = json!([{"name": "disk", "mountPath": "/disk"}]);
     let probe = json!({"exec": {"command": ["test", "-e", "/disk/up"]}});
@@ -43,13 +43,14 @@ async fn a_fault_kills_the_whole_container(env: &TestCluster) {
     let daemon = shell("main", script, json!({"volumeMounts": mounts, "readinessProbe": probe}));
     for (name, container) in [("forking", daemon), ("watcher", watcher)] {
         let spec = json!({"nodeName": "shakedown", "containers": [container], "volumes": volumes});
-        env.apply("v1", "Pod", name, json!({"spec": spec})).await;
-        env.ready(name).await;
+        cluster.apply("v1", "Pod", name, json!({"spec": spec})).await;
+        cluster.ready(name).await;
     }
-    let is_locked = async || env.exec("watcher", "flock -n /disk/held true", b"").await.status["status"] != "Success";
+    let is_locked =
+        async || cluster.exec("watcher", "flock -n /disk/held true", b"").await.status["status"] != "Success";
     assert!(is_locked().await);
     let pods = PodMatcher::Names(vec!["forking".into()]);
-    env.local.inject_pod_fault(PodFaultRule { namespace: "default".into(), pods, fault: PodFault::Crash }).unwrap();
-    env.pod("forking", "killed", |pod| condition(pod, "Ready") == "False").await;
+    cluster.local.inject_pod_fault(PodFaultRule { namespace: "default".into(), pods, fault: PodFault::Crash }).unwrap();
+    cluster.pod("forking", "killed", |pod| condition(pod, "Ready") == "False").await;
     assert!(!is_locked().await);
 }

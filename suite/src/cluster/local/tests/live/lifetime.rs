@@ -25,31 +25,31 @@ fn process(folder: &Path, program: &str) -> Option<Pid> {
 }
 
 /// Starts a pod that puts a process outside its own group. Returns the cluster's folder.
-async fn start_daemon(env: &TestCluster) -> PathBuf {
-    let folder = env.local.kubeconfig().parent().unwrap().to_owned();
+async fn start_daemon(cluster: &TestCluster) -> PathBuf {
+    let folder = cluster.local.kubeconfig().parent().unwrap().to_owned();
     let mark = json!({"env": [{"name": "CLUSTER", "value": folder}]});
     let container = shell("main", "mkdir -p locked/in; chmod 0 locked; setsid sleep 1001 & wait", mark);
-    env.apply("v1", "Pod", "daemon", json!({"spec": {"containers": [container]}})).await;
+    cluster.apply("v1", "Pod", "daemon", json!({"spec": {"containers": [container]}})).await;
 
     let is_daemon = |(_, line): &(Pid, String)| line.split('\0').take(2).eq(["sleep", "1001"]);
     eventually("the pod's daemon", async || processes(&folder).into_iter().find(is_daemon)).await;
     folder
 }
 
-pub async fn a_lost_control_plane_is_named_and_cleared_away(env: &TestCluster) {
-    let folder = start_daemon(env).await;
+pub async fn a_lost_control_plane_is_named_and_cleared_away(cluster: &TestCluster) {
+    let folder = start_daemon(cluster).await;
     kill(process(&folder, "/kube-scheduler").unwrap(), Signal::SIGKILL).unwrap();
-    let cause = env.local.died().await;
+    let cause = cluster.local.died().await;
     assert!(cause.starts_with("kube-scheduler ") && cause.lines().count() > 1, "{cause}");
-    assert_eq!(env.local.stop().await.unwrap(), None);
+    assert_eq!(cluster.local.stop().await.unwrap(), None);
     assert_eq!((processes(&folder), folder.exists()), (Vec::new(), false));
 }
 
-pub async fn strangers_are_refused(env: &TestCluster) {
-    let node = env.api("v1", "Node").await.get("shakedown").await.unwrap().data["status"].take();
+pub async fn strangers_are_refused(cluster: &TestCluster) {
+    let node = cluster.api("v1", "Node").await.get("shakedown").await.unwrap().data["status"].take();
     let (address, port) =
         (node["addresses"][0]["address"].as_str().unwrap(), &node["daemonEndpoints"]["kubeletEndpoint"]["Port"]);
-    let kubeconfig = Kubeconfig::read_from(env.local.kubeconfig()).unwrap();
+    let kubeconfig = Kubeconfig::read_from(cluster.local.kubeconfig()).unwrap();
     let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await.unwrap();
     config.proxy_url = None;
     let (mut administrator, mut anonymous) = (config.clone(), config);
@@ -63,9 +63,9 @@ pub async fn strangers_are_refused(env: &TestCluster) {
 
 #[tokio::test]
 async fn a_kept_cluster_stays_until_its_command_is_run() {
-    let env = TestCluster::start(&Request { keep: true, ..request(false) }).await;
-    let folder = start_daemon(&env).await;
-    let TestCluster { local, pods, .. } = env;
+    let cluster = TestCluster::start(&Request { keep: true, ..request(false) }).await;
+    let folder = start_daemon(&cluster).await;
+    let TestCluster { local, pods, .. } = cluster;
     let advice = local.stop().await.unwrap().unwrap();
     drop(local);
     let survivor = pods.get("daemon").await;

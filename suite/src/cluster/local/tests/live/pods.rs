@@ -33,29 +33,29 @@ async fn scenarios(version: Option<&str>, isolated: bool) {
         Request { kubernetes_version: version.map(str::to_owned), crds: vec![crd()], ..request(isolated) };
     request.node.images.push(server_image().await);
     request.node.images.push(image(json!({"match": "partly", "container": "main", "command": ["sh", "-c"]})));
-    let env = TestCluster::start(&request).await;
+    let cluster = TestCluster::start(&request).await;
     tokio::join!(
-        volumes_outlive_pods(&env),
-        configuration_reaches_the_process(&env),
-        exec_carries_streams_and_exit_codes(&env),
-        probes_share_a_shell_while_its_pod_lasts(&env),
-        crashes_restart_and_keep_their_log(&env),
-        a_failed_liveness_probe_restarts(&env),
-        stopping_is_polite_then_firm(&env),
-        jobs_finish(&env),
-        ports_are_forwarded(&env, version.is_none()),
-        simulated_pods_obey_readiness_gates(&env),
-        custom_owners_are_collected(&env),
-        pods_that_shun_each_other_get_a_node_each(&env),
-        a_mapping_can_be_for_one_container(&env),
-        lifecycle::scenarios(&env, version.is_none()),
+        volumes_outlive_pods(&cluster),
+        configuration_reaches_the_process(&cluster),
+        exec_carries_streams_and_exit_codes(&cluster),
+        probes_share_a_shell_while_its_pod_lasts(&cluster),
+        crashes_restart_and_keep_their_log(&cluster),
+        a_failed_liveness_probe_restarts(&cluster),
+        stopping_is_polite_then_firm(&cluster),
+        jobs_finish(&cluster),
+        ports_are_forwarded(&cluster, version.is_none()),
+        simulated_pods_obey_readiness_gates(&cluster),
+        custom_owners_are_collected(&cluster),
+        pods_that_shun_each_other_get_a_node_each(&cluster),
+        a_mapping_can_be_for_one_container(&cluster),
+        lifecycle::scenarios(&cluster, version.is_none()),
     );
     // Apart from those, one of which ends all faults.
-    confinement::scenarios(&env).await;
+    confinement::scenarios(&cluster).await;
     if !isolated {
-        lifetime::strangers_are_refused(&env).await;
+        lifetime::strangers_are_refused(&cluster).await;
     }
-    lifetime::a_lost_control_plane_is_named_and_cleared_away(&env).await;
+    lifetime::a_lost_control_plane_is_named_and_cleared_away(&cluster).await;
 }
 
 fn crd() -> Value {
@@ -67,7 +67,7 @@ fn crd() -> Value {
     })
 }
 
-async fn volumes_outlive_pods(env: &TestCluster) {
+async fn volumes_outlive_pods(cluster: &TestCluster) {
     let container = shell(
         "main",
         &format!("echo $HOSTNAME >> /data/starts; {IDLE}"),
@@ -76,7 +76,7 @@ async fn volumes_outlive_pods(env: &TestCluster) {
             "readinessProbe": {"exec": {"command": ["test", "-s", "/data/starts"]}},
         }),
     );
-    let sets = env
+    let sets = cluster
         .apply(
             "apps/v1",
             "StatefulSet",
@@ -89,14 +89,17 @@ async fn volumes_outlive_pods(env: &TestCluster) {
             }}),
         )
         .await;
-    let first = env.ready("set-1").await;
-    env.delete("set-1").await;
-    assert_ne!(env.ready("set-1").await["status"]["podIP"], first["status"]["podIP"]);
-    eventually("two starts", async || (env.output("set-1", "cat /data/starts").await == "set-1\nset-1").then_some(()))
-        .await;
-    assert_eq!(env.output("set-0", "cat /data/starts").await, "set-0");
+    let first = cluster.ready("set-1").await;
+    cluster.delete("set-1").await;
+    assert_ne!(cluster.ready("set-1").await["status"]["podIP"], first["status"]["podIP"]);
+    eventually("two starts", async || {
+        (cluster.output("set-1", "cat /data/starts").await == "set-1\nset-1").then_some(())
+    })
+    .await;
+    assert_eq!(cluster.output("set-0", "cat /data/starts").await, "set-0");
 
-    let (claims, volumes) = (env.api("v1", "PersistentVolumeClaim").await, env.api("v1", "PersistentVolume").await);
+    let (claims, volumes) =
+        (cluster.api("v1", "PersistentVolumeClaim").await, cluster.api("v1", "PersistentVolume").await);
     let volume = claims.get("data-set-1").await.unwrap().data["spec"]["volumeName"].as_str().unwrap().to_owned();
     let folder = volumes.get(&volume).await.unwrap().data["spec"]["hostPath"]["path"].as_str().unwrap().to_owned();
     assert!(Path::new(&folder).join("starts").exists());
@@ -106,7 +109,7 @@ async fn volumes_outlive_pods(env: &TestCluster) {
     assert!(!Path::new(&folder).exists());
 }
 
-async fn configuration_reaches_the_process(env: &TestCluster) {
+async fn configuration_reaches_the_process(cluster: &TestCluster) {
     let scratch = json!({"name": "scratch", "mountPath": "/scratch"});
     let main = shell(
         "main",
@@ -125,8 +128,8 @@ async fn configuration_reaches_the_process(env: &TestCluster) {
             ],
         }),
     );
-    env.apply("v1", "ConfigMap", "settings", json!({"data": {"size": "small"}})).await;
-    env.apply("v1", "Pod", "configured", json!({"spec": {
+    cluster.apply("v1", "ConfigMap", "settings", json!({"data": {"size": "small"}})).await;
+    cluster.apply("v1", "Pod", "configured", json!({"spec": {
         "initContainers": [shell("init", "sleep 0.2; echo initialised > /scratch/note", json!({"volumeMounts": [scratch]}))],
         "containers": [main],
         "volumes": [
@@ -134,47 +137,47 @@ async fn configuration_reaches_the_process(env: &TestCluster) {
             {"name": "word", "secret": {"secretName": "word"}},
         ],
     }})).await;
-    env.failed_mount("configured", "secret \"word\" not found").await;
-    env.apply("v1", "Secret", "word", json!({"stringData": {"word": "open"}})).await;
+    cluster.failed_mount("configured", "secret \"word\" not found").await;
+    cluster.apply("v1", "Secret", "word", json!({"stringData": {"word": "open"}})).await;
 
-    let address = env.ready("configured").await["status"]["podIP"].as_str().unwrap().to_owned();
-    let output = async |script| env.output("configured", script).await;
+    let address = cluster.ready("configured").await["status"]["podIP"].as_str().unwrap().to_owned();
+    let output = async |script| cluster.output("configured", script).await;
     assert_eq!(output("echo $ALL ${CARGO_PKG_NAME-unset}").await, format!("small open {address} unset"));
     assert_eq!(output("cat note /etc/settings/size /etc/word.txt").await, "initialised\nsmallopen");
-    env.apply("v1", "ConfigMap", "settings", json!({"data": {"size": "large"}})).await;
+    cluster.apply("v1", "ConfigMap", "settings", json!({"data": {"size": "large"}})).await;
     eventually("the new size", async || (output("cat /etc/settings/size").await == "large").then_some(())).await;
 
     let token = output("cat /var/run/secrets/kubernetes.io/serviceaccount/token").await;
     let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenReview", "spec": {"token": token}});
-    let reviews = env.api("authentication.k8s.io/v1", "TokenReview").await;
+    let reviews = cluster.api("authentication.k8s.io/v1", "TokenReview").await;
     let review = reviews.create(&Default::default(), &serde_json::from_value(review).unwrap()).await.unwrap();
     assert_eq!(review.data["status"]["user"]["username"], "system:serviceaccount:default:default");
 }
 
-async fn exec_carries_streams_and_exit_codes(env: &TestCluster) {
-    env.apply("v1", "Pod", "idle", json!({"spec": {"containers": [shell("main", IDLE, json!({}))]}})).await;
-    env.ready("idle").await;
-    let ran = env.exec("idle", "echo out; echo err >&2; exit 3", b"").await;
+async fn exec_carries_streams_and_exit_codes(cluster: &TestCluster) {
+    cluster.apply("v1", "Pod", "idle", json!({"spec": {"containers": [shell("main", IDLE, json!({}))]}})).await;
+    cluster.ready("idle").await;
+    let ran = cluster.exec("idle", "echo out; echo err >&2; exit 3", b"").await;
     assert_eq!((&*ran.output, &*ran.errors), ("out\n", "err\n"));
     assert_eq!(ran.status["details"]["causes"][0]["message"], "3");
     let large = "0123456789".repeat(500_000);
-    assert!(env.exec("idle", "cat", large.as_bytes()).await.output == large);
+    assert!(cluster.exec("idle", "cat", large.as_bytes()).await.output == large);
 
-    let (running, ()) = tokio::join!(env.exec("idle", "touch running; sleep 1000", b""), async {
-        eventually("the exec", async || (env.output("idle", "ls").await == "running").then_some(())).await;
-        env.delete("idle").await;
+    let (running, ()) = tokio::join!(cluster.exec("idle", "touch running; sleep 1000", b""), async {
+        eventually("the exec", async || (cluster.output("idle", "ls").await == "running").then_some(())).await;
+        cluster.delete("idle").await;
     });
     assert_eq!(running.status["details"]["causes"][0]["message"], "137");
 }
 
-async fn probes_share_a_shell_while_its_pod_lasts(env: &TestCluster) {
-    env.apply("v1", "Pod", "asked", json!({"spec": {"containers": [shell("main", IDLE, json!({}))]}})).await;
-    env.ready("asked").await;
+async fn probes_share_a_shell_while_its_pod_lasts(cluster: &TestCluster) {
+    cluster.apply("v1", "Pod", "asked", json!({"spec": {"containers": [shell("main", IDLE, json!({}))]}})).await;
+    cluster.ready("asked").await;
     let place = crate::probe::ContainerRef { pod: "asked".into(), uid: "one".into(), container: "main".into() };
     let shells = crate::probe::Shells::default();
     let parent = async |place| {
         let command = ["sh", "-c", "echo $PPID"].map(String::from);
-        shells.run(&env.pods, place, &command).await.map(|outcome| outcome.output)
+        shells.run(&cluster.pods, place, &command).await.map(|outcome| outcome.output)
     };
     let first = parent(&place).await;
     assert!(first.is_some() && parent(&place).await == first);
@@ -182,32 +185,33 @@ async fn probes_share_a_shell_while_its_pod_lasts(env: &TestCluster) {
     assert!(one.is_some() && other.is_some() && one != other);
     let successor = crate::probe::ContainerRef { uid: "two".into(), ..place.clone() };
     assert!(![None, one, other].contains(&parent(&successor).await));
-    env.delete("asked").await;
+    cluster.delete("asked").await;
     assert_eq!(parent(&place).await, None);
 }
 
-async fn crashes_restart_and_keep_their_log(env: &TestCluster) {
+async fn crashes_restart_and_keep_their_log(cluster: &TestCluster) {
     let script = format!("test -e /kept/crashed || {{ touch /kept/crashed; echo first; exit 7; }}; seq 3; {IDLE}");
     let container = shell("main", &script, json!({"volumeMounts": [{"name": "kept", "mountPath": "/kept"}]}));
     let spec = json!({"containers": [container], "volumes": [{"name": "kept", "emptyDir": {}}]});
-    env.apply("v1", "Pod", "crashing", json!({"spec": spec})).await;
-    let pod = env.pod("crashing", "restarted", |pod| pod["status"]["containerStatuses"][0]["restartCount"] == 1).await;
+    cluster.apply("v1", "Pod", "crashing", json!({"spec": spec})).await;
+    let pod =
+        cluster.pod("crashing", "restarted", |pod| pod["status"]["containerStatuses"][0]["restartCount"] == 1).await;
     assert_eq!(pod["status"]["containerStatuses"][0]["lastState"]["terminated"]["exitCode"], 7);
 
-    let log = async |params| env.pods.logs("crashing", &params).await.unwrap();
+    let log = async |params| cluster.pods.logs("crashing", &params).await.unwrap();
     assert_eq!(log(LogParams { previous: true, ..Default::default() }).await, "first\n");
     let tail = LogParams { tail_lines: Some(2), ..Default::default() };
     eventually("the log's tail", async || (log(tail.clone()).await == "2\n3\n").then_some(())).await;
 }
 
-async fn a_failed_liveness_probe_restarts(env: &TestCluster) {
+async fn a_failed_liveness_probe_restarts(cluster: &TestCluster) {
     let probe = json!({"livenessProbe": {"exec": {"command": ["false"]}, "periodSeconds": 1, "failureThreshold": 1}});
-    env.apply("v1", "Pod", "sick", json!({"spec": {"containers": [shell("main", IDLE, probe)]}})).await;
+    cluster.apply("v1", "Pod", "sick", json!({"spec": {"containers": [shell("main", IDLE, probe)]}})).await;
     let cause = |pod: &Value| pod["status"]["containerStatuses"][0]["lastState"]["terminated"]["message"].clone();
-    env.pod("sick", "restarted", |pod| cause(pod) == "the liveness probe failed").await;
+    cluster.pod("sick", "restarted", |pod| cause(pod) == "the liveness probe failed").await;
 }
 
-async fn stopping_is_polite_then_firm(env: &TestCluster) {
+async fn stopping_is_polite_then_firm(cluster: &TestCluster) {
     let script = "trap 'cat hook; echo term' TERM; touch up; while :; do sleep 1000 & wait; done";
     let container = shell(
         "main",
@@ -218,66 +222,68 @@ async fn stopping_is_polite_then_firm(env: &TestCluster) {
         }),
     );
     let spec = json!({"containers": [container], "terminationGracePeriodSeconds": 3});
-    env.apply("v1", "Pod", "stubborn", json!({"spec": spec})).await;
-    env.ready("stubborn").await;
-    let followed = env.pods.log_stream("stubborn", &LogParams { follow: true, ..Default::default() }).await.unwrap();
-    env.delete("stubborn").await;
+    cluster.apply("v1", "Pod", "stubborn", json!({"spec": spec})).await;
+    cluster.ready("stubborn").await;
+    let followed =
+        cluster.pods.log_stream("stubborn", &LogParams { follow: true, ..Default::default() }).await.unwrap();
+    cluster.delete("stubborn").await;
     let mut log = String::new();
     futures::AsyncReadExt::read_to_string(&mut Box::pin(followed), &mut log).await.unwrap();
     assert_eq!(log, "preStop\nterm\n");
 }
 
-async fn ports_are_forwarded(env: &TestCluster, has_grpc_probes: bool) {
+async fn ports_are_forwarded(cluster: &TestCluster, has_grpc_probes: bool) {
     let mut container = server("http://$(IP):2379", &[]);
     if has_grpc_probes {
         container["startupProbe"] = json!({"grpc": {"port": 2379}, "failureThreshold": 30});
     }
-    env.apply("v1", "Pod", "server", json!({"spec": {"containers": [container]}})).await;
-    env.ready("server").await;
-    let mut forwarder = env.pods.portforward("server", &[2379]).await.unwrap();
+    cluster.apply("v1", "Pod", "server", json!({"spec": {"containers": [container]}})).await;
+    cluster.ready("server").await;
+    let mut forwarder = cluster.pods.portforward("server", &[2379]).await.unwrap();
     let (mut stream, mut answer) = (forwarder.take_stream(2379).unwrap(), String::new());
     stream.write_all(b"GET /version HTTP/1.0\r\n\r\n").await.unwrap();
     stream.read_to_string(&mut answer).await.unwrap();
     assert!(answer.contains("etcdserver"), "{answer}");
 
-    let mut forwarder = env.pods.portforward("server", &[2381]).await.unwrap();
+    let mut forwarder = cluster.pods.portforward("server", &[2381]).await.unwrap();
     assert!(forwarder.take_error(2381).unwrap().await.unwrap().contains("cannot reach port 2381"));
 }
 
-async fn jobs_finish(env: &TestCluster) {
+async fn jobs_finish(cluster: &TestCluster) {
     for (name, script, count) in [("good", "true", "succeeded"), ("bad", "false", "failed")] {
         let pod = json!({"restartPolicy": "Never", "containers": [shell("main", script, json!({}))]});
-        let jobs =
-            env.apply("batch/v1", "Job", name, json!({"spec": {"backoffLimit": 0, "template": {"spec": pod}}})).await;
+        let jobs = cluster
+            .apply("batch/v1", "Job", name, json!({"spec": {"backoffLimit": 0, "template": {"spec": pod}}}))
+            .await;
         eventually(count, async || (jobs.get(name).await.unwrap().data["status"][count] == 1).then_some(())).await;
     }
 }
 
-async fn simulated_pods_obey_readiness_gates(env: &TestCluster) {
+async fn simulated_pods_obey_readiness_gates(cluster: &TestCluster) {
     let spec =
         json!({"containers": [{"name": "main", "image": "other"}], "readinessGates": [{"conditionType": "gate"}]});
-    env.apply("v1", "Pod", "gated", json!({"spec": spec})).await;
-    let pod = env.pod("gated", "running", |pod| condition(pod, "ContainersReady") == "True").await;
+    cluster.apply("v1", "Pod", "gated", json!({"spec": spec})).await;
+    let pod = cluster.pod("gated", "running", |pod| condition(pod, "ContainersReady") == "True").await;
     assert_eq!(condition(&pod, "Ready"), "False");
     let open = Patch::Strategic(json!({"status": {"conditions": [{"type": "gate", "status": "True"}]}}));
-    env.pods.patch_status("gated", &Default::default(), &open).await.unwrap();
-    assert_eq!(condition(&env.ready("gated").await, "gate"), "True");
+    cluster.pods.patch_status("gated", &Default::default(), &open).await.unwrap();
+    assert_eq!(condition(&cluster.ready("gated").await, "gate"), "True");
 
-    let refusal = env.exec("gated", "true", b"").await.status;
+    let refusal = cluster.exec("gated", "true", b"").await.status;
     assert!(refusal["message"].as_str().unwrap().contains("is simulated"), "{refusal}");
-    env.delete("gated").await;
+    cluster.delete("gated").await;
 }
 
-async fn custom_owners_are_collected(env: &TestCluster) {
-    let things = env.apply("example.org/v1", "Thing", "owner", json!({})).await;
+async fn custom_owners_are_collected(cluster: &TestCluster) {
+    let things = cluster.apply("example.org/v1", "Thing", "owner", json!({})).await;
     let uid = things.get("owner").await.unwrap().uid();
     let owner = json!({"apiVersion": "example.org/v1", "kind": "Thing", "name": "owner", "uid": uid});
-    let maps = env.apply("v1", "ConfigMap", "owned", json!({"metadata": {"ownerReferences": [owner]}})).await;
+    let maps = cluster.apply("v1", "ConfigMap", "owned", json!({"metadata": {"ownerReferences": [owner]}})).await;
     things.delete("owner", &Default::default()).await.unwrap();
     eventually("the dependent gone", async || maps.get_opt("owned").await.unwrap().is_none().then_some(())).await;
 }
 
-async fn pods_that_shun_each_other_get_a_node_each(env: &TestCluster) {
+async fn pods_that_shun_each_other_get_a_node_each(cluster: &TestCluster) {
     let labels = json!({"app": "loner"});
     let rule = json!({"labelSelector": {"matchLabels": labels}, "topologyKey": "kubernetes.io/hostname"});
     let env = json!({"env": [{"name": "NODE", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}]});
@@ -287,19 +293,19 @@ async fn pods_that_shun_each_other_get_a_node_each(env: &TestCluster) {
     });
     let (names, mut nodes) = (["loner-a", "loner-b", "loner-c"], std::collections::HashSet::new());
     for name in names {
-        env.apply("v1", "Pod", name, json!({"metadata": {"labels": labels}, "spec": spec})).await;
+        cluster.apply("v1", "Pod", name, json!({"metadata": {"labels": labels}, "spec": spec})).await;
     }
     for name in names {
-        let node = env.ready(name).await["spec"]["nodeName"].clone();
-        assert_eq!(env.output(name, "echo $NODE").await, node);
+        let node = cluster.ready(name).await["spec"]["nodeName"].clone();
+        assert_eq!(cluster.output(name, "echo $NODE").await, node);
         assert!(nodes.insert(node.to_string()), "{name} shares {node}");
     }
 }
 
-async fn a_mapping_can_be_for_one_container(env: &TestCluster) {
+async fn a_mapping_can_be_for_one_container(cluster: &TestCluster) {
     let partly = |name, script| shell(name, script, json!({"image": "partly"}));
     let spec = json!({"initContainers": [partly("setup", "exit 1")], "containers": [partly("main", IDLE)]});
-    env.apply("v1", "Pod", "partly", json!({"spec": spec})).await;
-    env.ready("partly").await;
-    assert_eq!(env.output("partly", "echo real").await, "real");
+    cluster.apply("v1", "Pod", "partly", json!({"spec": spec})).await;
+    cluster.ready("partly").await;
+    assert_eq!(cluster.output("partly", "echo real").await, "real");
 }
