@@ -1,11 +1,17 @@
 //! Cryptography and certificate authorities for our own servers and clients.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use rcgen::{
     BasicConstraints, Certificate, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
     KeyUsagePurpose,
 };
+use rustls::ServerConfig;
+use rustls::pki_types::PrivateKeyDer;
+use rustls::server::danger::ClientCertVerifier;
+
+pub type Error = Box<dyn std::error::Error + Send + Sync>;
 
 /// ring, which kube uses too. Naming it keeps us independent of the default of a program that links this library.
 #[allow(deprecated, reason = "only for its lack of post-quantum key exchange")]
@@ -38,6 +44,18 @@ impl Authority {
 
     pub fn server(&self, names: Vec<String>) -> Result<(Certificate, KeyPair), rcgen::Error> {
         self.sign(CertificateParams::new(names)?, vec![ExtendedKeyUsagePurpose::ServerAuth])
+    }
+
+    /// The settings of a TLS server at `address`, which admits the clients that `clients` accepts.
+    pub fn tls_server(
+        &self,
+        address: IpAddr,
+        clients: Arc<dyn ClientCertVerifier>,
+    ) -> Result<Arc<ServerConfig>, Error> {
+        let (certificate, key) = self.server(vec![address.to_string()])?;
+        let builder = ServerConfig::builder_with_provider(cryptography()).with_safe_default_protocol_versions()?;
+        let (chain, key) = (vec![certificate.der().clone()], PrivateKeyDer::Pkcs8(key.serialize_der().into()));
+        Ok(Arc::new(builder.with_client_cert_verifier(clients).with_single_cert(chain, key)?))
     }
 
     /// A server that may show the same certificate as a client.

@@ -190,7 +190,7 @@ fn clash(target: &Reference, found: &ObjectMeta) -> Error {
             format!("wait for that run; if it is over, delete what has the label {RUN_LABEL}={run}"),
         ),
         None => Error::unusable(
-            format!("{target} exists already and is not ours, so it is left alone"),
+            format!("{target} already exists, and Shakedown did not create it"),
             "use `operator.installed` for an operator that is already there, or rename ours, or use another cluster",
         ),
     }

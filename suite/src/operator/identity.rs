@@ -90,7 +90,7 @@ pub async fn may(cluster: &Cluster, namespace: &str, account: &str, request: Val
     });
     let review = serde_json::from_value(json!({"spec": spec})).expect("the API server accepted this rule");
     let answer = Api::<SubjectAccessReview>::all(cluster.client()).create(&PostParams::default(), &review).await;
-    Ok(json!(answer.map_err(cluster::Error::api("review the operator's rights"))?)["status"]["allowed"] == true)
+    Ok(json!(answer.map_err(cluster::Error::api("check the operator's permissions"))?)["status"]["allowed"] == true)
 }
 
 pub async fn token(cluster: &Cluster, namespace: &str, account: &str) -> Result<String, Error> {

@@ -24,7 +24,7 @@ fn set_up_errors() -> [(&'static Regex, &'static str); 4] {
     [
         (
             regex!(r"(?-u)is forbidden: User |attempting to grant RBAC|\(403\)|\bForbidden\b.* 403|403.* Forbidden\b"),
-            "grant it the rights that its log names",
+            "add the permissions that its log names to its RBAC roles",
         ),
         (
             regex!(
@@ -127,7 +127,7 @@ mod tests {
 
     #[rstest::rstest]
     #[case("reconciling\npanic: nil map", None)]
-    #[case("pods is forbidden: User \"a\" cannot list\npanic: nil map", Some("rights"))]
+    #[case("pods is forbidden: User \"a\" cannot list\npanic: nil map", Some("RBAC"))]
     #[case("panic: no matches for kind \"Route\"", Some("CRD"))]
     #[case("F0101 10:00:00 main.go:1] leaderelection lost", Some("election"))]
     #[case("Pod is invalid: spec: Forbidden: may not change\npanic: nil map", None)]

@@ -22,7 +22,7 @@ const EXAMPLE: &str = "shakedown";
 
 /// Everything needed to start the operator for any number of cases.
 pub struct Plan {
-    pub(super) start_method: StartMethod,
+    pub(super) method: StartMethod,
     pub(super) version: Option<String>,
     pub(super) scope: Scope,
     pub(super) setup: Vec<Files>,
@@ -65,7 +65,7 @@ impl Plan {
             }
             _ => Vec::new(),
         };
-        let start_method = match (key, &spec.run, &spec.installed) {
+        let method = match (key, &spec.run, &spec.installed) {
             ("run", Some(run), _) => StartMethod::Run(Box::new(Run::load(run, base, vars).await?)),
             ("installed", _, Some(installed)) => StartMethod::Installed {
                 namespace: installed.namespace.render(vars)?,
@@ -79,7 +79,7 @@ impl Plan {
         stock_images.sort();
         stock_images.dedup();
         Ok(Self {
-            start_method,
+            method,
             version: spec.version.as_ref().map(|version| version.render(vars)).transpose()?,
             scope: spec.scope,
             setup,
@@ -112,7 +112,7 @@ impl Plan {
         // A CRD has one conversion webhook for the whole cluster.
         let converts = self.crds.iter().any(converts_by_webhook);
         self.scope == Scope::Namespace
-            && match &self.start_method {
+            && match &self.method {
                 StartMethod::Run(run) => !(run.has_fixed_port() || run.serves_webhooks() && converts),
                 StartMethod::Deploy { .. } => !converts,
                 StartMethod::Installed { .. } => false,
@@ -121,17 +121,19 @@ impl Plan {
 
     /// Whether it runs in pods that we deploy.
     pub fn is_deployed(&self) -> bool {
-        matches!(self.start_method, StartMethod::Deploy { .. })
+        matches!(self.method, StartMethod::Deploy { .. })
     }
 
     pub fn is_installed(&self) -> bool {
-        matches!(self.start_method, StartMethod::Installed { .. })
+        matches!(self.method, StartMethod::Installed { .. })
     }
 
     /// Why it cannot be sent through the API proxy on this kind of cluster, if it cannot.
     pub fn why_no_proxy(&self, cluster: Kind) -> Option<&'static str> {
-        match self.start_method {
-            StartMethod::Installed { .. } => Some("an installed operator is never changed"),
+        match self.method {
+            StartMethod::Installed { .. } => {
+                Some("Shakedown does not reconfigure an operator that is already installed")
+            }
             StartMethod::Deploy { .. } if self.daemon => Some("a DaemonSet cannot be stopped"),
             StartMethod::Deploy { .. } if cluster == Kind::Existing => {
                 Some("the pods of an existing cluster cannot reach it")
@@ -147,7 +149,7 @@ impl Plan {
 
     /// Refuses a local node that would only pretend to run the operator.
     pub fn check_node(&self, node: &NodePlan) -> Result<(), input::Error> {
-        match &self.start_method {
+        match &self.method {
             StartMethod::Deploy { operator_images: all, .. }
                 if self.isolation && !all.iter().any(|image| node.image(image).is_some()) =>
             {
@@ -163,19 +165,21 @@ impl Plan {
 
     /// Why starting the operator in this cluster would touch what is not ours, if it would. That is a reason to skip.
     pub async fn foreign_resources(&self, cluster: &Cluster) -> Option<String> {
-        if cluster.throwaway()
-            || self.scope == Scope::Namespace
-            || matches!(self.start_method, StartMethod::Installed { .. })
+        if cluster.throwaway() || self.scope == Scope::Namespace || matches!(self.method, StartMethod::Installed { .. })
         {
             return None;
         }
-        let mut risk =
-            self.crds.is_empty().then(|| "the profile lists no CRD by which to tell what it would find".to_owned());
+        let mut risk = self
+            .crds
+            .is_empty()
+            .then(|| "the profile lists no CRD, so Shakedown cannot check for resources of other users".to_owned());
         for crd in &self.crds {
             match cluster.objects().foreign_instance(name(crd)).await {
                 Ok(None) => {}
-                Ok(Some(foreign)) => risk = Some(format!("it would act on {foreign}, which is not ours")),
-                Err(cause) => risk = Some(format!("we cannot tell what it would find: {cause}")),
+                Ok(Some(foreign)) => {
+                    risk = Some(format!("it would reconcile {foreign}, which this run did not create"))
+                }
+                Err(cause) => risk = Some(format!("the check for resources of other users failed: {cause}")),
             }
         }
         let cure = "use `operator.scope: namespace` or `operator.installed`";
@@ -185,7 +189,7 @@ impl Plan {
     /// Once for each cluster: builds the images and loads them.
     pub async fn prepare(&self, cluster: &Cluster) -> Result<(), Error> {
         self.check_node(cluster.node())?;
-        let listed = if let StartMethod::Deploy { images, .. } = &self.start_method { images.as_slice() } else { &[] };
+        let listed = if let StartMethod::Deploy { images, .. } = &self.method { images.as_slice() } else { &[] };
         for image in listed {
             image.build().await?;
             cluster.load_image(&image.tag).await?;

@@ -32,7 +32,7 @@ impl Running {
 
     /// Returns once it runs again, and its webhooks answer.
     pub async fn restart(&self, plan: &Plan, cluster: &Cluster) -> Result<(), Error> {
-        if let (StartMethod::Run(run), Some(launch)) = (&plan.start_method, &self.launch) {
+        if let (StartMethod::Run(run), Some(launch)) = (&plan.method, &self.launch) {
             let process = Process::spawn(run.command(cluster, launch)?, self.log.clone(), self.report.clone())?;
             *self.process.lock().await = Some(process);
         }

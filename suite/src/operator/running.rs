@@ -109,7 +109,7 @@ impl Plan {
             log_followers: Vec::new(),
             pod_namespaces: BTreeSet::new(),
             made: Vec::new(),
-            exclusive: matches!(self.start_method, StartMethod::Deploy { .. }) && !self.confined(),
+            exclusive: matches!(self.method, StartMethod::Deploy { .. }) && !self.confined(),
             namespace: namespace.to_owned(),
             client: cluster.client(),
             objects: cluster.objects().clone(),
@@ -140,7 +140,7 @@ impl Running {
             self.leave_shared_objects();
             installed?;
         }
-        match &plan.start_method {
+        match &plan.method {
             StartMethod::Run(run) => {
                 self.run(plan, run, installer, vars).await?;
                 Ok(run.program.file_name().unwrap_or_default().to_string_lossy().into_owned())
@@ -173,7 +173,7 @@ impl Running {
         if plan.scope == Scope::Cluster {
             return Ok(objects);
         }
-        let run = if let StartMethod::Run(run) = &plan.start_method { Some(run) } else { None };
+        let run = if let StartMethod::Run(run) = &plan.method { Some(run) } else { None };
         if !cluster.throwaway() {
             let setup = plan.setup.iter().map(|files| files.render(vars)).collect::<Result<Vec<_>, _>>()?.concat();
             let deployed = objects.iter().filter(|object| is_workload(object)).map(account);

@@ -149,6 +149,7 @@ async fn tool(tool: Tool) -> Result<Command, Error> {
 async fn objects_from(command: Command, stdin: Option<&[u8]>, key: &str) -> Result<Vec<Value>, Error> {
     let name = format!("the output of `{}`", process::pasteable(command.as_std()));
     let text = process::output(command, stdin).await;
-    let text = text.map_err(|cause| Error::new(cause).about(key).cure("correct what that command objects to"))?;
+    let text =
+        text.map_err(|cause| Error::new(cause).about(key).cure("correct the error that this command reports"))?;
     input::parse_manifests(&name, &text)?.into_iter().map(named).collect()
 }

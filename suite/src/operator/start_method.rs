@@ -27,7 +27,7 @@ pub fn choose(spec: &Spec, cluster: Kind) -> Result<&'static str, input::Error> 
             "use --cluster local, or add `operator.deploy`",
         )),
         Kind::Existing if run.rbac.is_empty() && spec.scope == Scope::Cluster => Err(profile_error(
-            "on an existing cluster, the operator gets no cluster-wide rights that the profile does not list",
+            "on an existing cluster, the operator gets no cluster-wide permissions unless the profile lists them",
             "run:",
             "list its roles under `run.rbac`, or set `operator.scope: namespace`",
         )),

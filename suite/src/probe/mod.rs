@@ -152,7 +152,7 @@ impl Prober<'_> {
         for (pod, answer) in &answers {
             if let Some(line) = answer.lines().find(|line| answers::words(line).any(|word| word == UNWRITTEN_KEY)) {
                 return Err(Error::NoAnswer(format!(
-                    "it shows the key {UNWRITTEN_KEY}, which was never written, so no key could be missed: {pod} printed {}",
+                    "it shows the key {UNWRITTEN_KEY}, which was never written, so it cannot detect a lost key: {pod} printed {}",
                     excerpt(line)
                 )));
             }

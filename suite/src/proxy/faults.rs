@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use super::Shared;
-use super::request::ParsedRequest;
+use super::request::Parsed;
 use crate::case::{OnRequest, RequestFault, WatchFault};
 use crate::history::Event;
 
@@ -21,7 +21,7 @@ pub struct Faults {
     pub armed: Option<Armed>,
     /// The digest of the request that was last throttled, and when, until it is repeated.
     pub throttled: Option<(u64, Instant)>,
-    pub watch_faults: Vec<ActiveWatchFault>,
+    pub watches: Vec<ActiveWatchFault>,
     pub older: Option<StaleView>,
     /// Requests wait: all of them while `blocked`, and all but the exempt ones while `stalled`.
     pub blocked: bool,
@@ -71,22 +71,22 @@ pub struct StaleView {
 }
 
 impl Faults {
-    pub fn add(&mut self, watch_fault: ActiveWatchFault) {
-        if watch_fault.fault != WatchFault::Delay {
-            self.breaks.push(watch_fault.plurals.clone());
-            self.watch_faults.retain(|other| other.fault != WatchFault::Cut || other.of != watch_fault.of);
+    pub fn add(&mut self, active: ActiveWatchFault) {
+        if active.fault != WatchFault::Delay {
+            self.breaks.push(active.plurals.clone());
+            self.watches.retain(|other| other.fault != WatchFault::Cut || other.of != active.of);
         }
-        self.watch_faults.push(watch_fault);
+        self.watches.push(active);
     }
 
     pub fn watch_fault(&self, plural: &str, fault: WatchFault) -> Option<&ActiveWatchFault> {
-        self.watch_faults.iter().find(|watch_fault| watch_fault.is(plural, fault))
+        self.watches.iter().find(|active| active.is(plural, fault))
     }
 
     pub fn lag(&self) -> Duration {
-        self.watch_faults
+        self.watches
             .iter()
-            .filter(|watch_fault| watch_fault.fault == WatchFault::Delay)
+            .filter(|active| active.fault == WatchFault::Delay)
             .map(ActiveWatchFault::delay)
             .max()
             .unwrap_or_default()
@@ -96,12 +96,7 @@ impl Faults {
         self.stalled = false;
         let armed = self.armed.take().filter(|armed| !armed.fault.if_sent).map(|armed| armed.fault.to_string());
         let older = self.older.take().filter(|older| !older.shown).map(|_| "show an older view".to_owned());
-        self.watch_faults
-            .drain(..)
-            .filter_map(|watch_fault| Some(watch_fault.unfired?.1))
-            .chain(armed)
-            .chain(older)
-            .collect()
+        self.watches.drain(..).filter_map(|active| Some(active.unfired?.1)).chain(armed).chain(older).collect()
     }
 }
 
@@ -125,28 +120,21 @@ impl Shared {
     /// Notes how long the API server took over a request.
     pub(super) fn answered(&self, took: Duration) {
         self.faults.send_if_modified(|faults| {
-            faults
-                .watch_faults
-                .iter_mut()
-                .for_each(|watch_fault| watch_fault.slowest_answer = watch_fault.slowest_answer.max(took));
+            faults.watches.iter_mut().for_each(|active| active.slowest_answer = active.slowest_answer.max(took));
             // A watch that waits looks again at the end of its earlier delay.
             false
         });
     }
 
     /// Whether the armed fault is one that `acts_now`, and this request would be its turn.
-    pub(super) fn is_due(&self, request: &ParsedRequest, acts_now: impl Fn(RequestFault) -> bool) -> bool {
+    pub(super) fn is_due(&self, request: &Parsed, acts_now: impl Fn(RequestFault) -> bool) -> bool {
         let faults = self.faults.borrow();
         let armed = faults.armed.as_ref().filter(|armed| acts_now(armed.fault.fault));
         armed.is_some_and(|armed| request.matches(&armed.fault) && armed.seen + 1 == armed.fault.nth.get())
     }
 
     /// Counts the request if the armed fault is one that `acts_now`, and fires if it is its turn.
-    pub(super) fn fire(
-        &self,
-        request: &ParsedRequest,
-        acts_now: impl Fn(RequestFault) -> bool,
-    ) -> Option<RequestFault> {
+    pub(super) fn fire(&self, request: &Parsed, acts_now: impl Fn(RequestFault) -> bool) -> Option<RequestFault> {
         let counts = |armed: &Armed| acts_now(armed.fault.fault) && request.matches(&armed.fault);
         if !self.faults.borrow().armed.as_ref().is_some_and(counts) {
             return None;
@@ -175,15 +163,15 @@ impl Shared {
     /// Changes the active faults of this kind on `plural`. No request waits for such a change.
     fn update_watch_faults(&self, plural: &str, fault: WatchFault, change: impl FnMut(&mut ActiveWatchFault)) {
         self.faults.send_if_modified(|faults| {
-            faults.watch_faults.iter_mut().filter(|watch_fault| watch_fault.is(plural, fault)).for_each(change);
+            faults.watches.iter_mut().filter(|active| active.is(plural, fault)).for_each(change);
             false
         });
     }
 
     /// Notes that this fault, if it is active, has had an effect on a watch of `plural`.
     pub(super) fn mark_fired(&self, plural: &str, fault: WatchFault) {
-        self.update_watch_faults(plural, fault, |watch_fault| {
-            watch_fault.unfired.take().into_iter().for_each(|(step, what)| self.emit(Event::Fault { step, what }));
+        self.update_watch_faults(plural, fault, |active| {
+            active.unfired.take().into_iter().for_each(|(step, what)| self.emit(Event::Fault { step, what }));
         });
     }
 
@@ -191,8 +179,8 @@ impl Shared {
     /// before it heard the answer.
     pub(super) fn expires(&self, selection: &Selection, version: Option<String>) -> bool {
         let mut expires = false;
-        self.update_watch_faults(&selection.plural, WatchFault::Expire, |watch_fault| {
-            let too_old = watch_fault.expired.entry(selection.clone()).or_insert_with(|| version.clone());
+        self.update_watch_faults(&selection.plural, WatchFault::Expire, |active| {
+            let too_old = active.expired.entry(selection.clone()).or_insert_with(|| version.clone());
             if *too_old != version {
                 *too_old = None;
             }
@@ -204,8 +192,8 @@ impl Shared {
 
     /// In a cluster where nothing has changed, a new list has the very version that had expired.
     pub(super) fn listed(&self, plural: &str) {
-        self.update_watch_faults(plural, WatchFault::Expire, |watch_fault| {
-            watch_fault.expired.iter_mut().filter(|(watch, _)| watch.plural == plural).for_each(|(_, old)| *old = None);
+        self.update_watch_faults(plural, WatchFault::Expire, |active| {
+            active.expired.iter_mut().filter(|(watch, _)| watch.plural == plural).for_each(|(_, old)| *old = None);
         });
     }
 }
@@ -219,9 +207,9 @@ mod tests {
         let lag = |slowest| {
             let (by, slowest_answer) = (Duration::from_secs(3), Duration::from_millis(slowest));
             let (of, plurals, expired) = Default::default();
-            let watch_fault =
+            let active =
                 ActiveWatchFault { of, plurals, fault: WatchFault::Delay, by, slowest_answer, expired, unfired: None };
-            Faults { watch_faults: vec![watch_fault], ..Faults::default() }.lag().as_secs()
+            Faults { watches: vec![active], ..Faults::default() }.lag().as_secs()
         };
         assert_eq!([20, 800, 60_000].map(lag), [3, 8, 15]);
     }

@@ -27,6 +27,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::case::{OnRequest, OnWatch};
 use crate::cluster::Write;
 use crate::history::Event;
+use crate::pki;
 use crate::problem::Problem;
 use faults::{ActiveWatchFault, Armed, Faults, StaleView};
 use relay::Upstream;
@@ -45,7 +46,7 @@ pub struct Proxy {
 struct Shared {
     upstream: Upstream,
     faults: watch::Sender<Faults>,
-    operator_state: watch::Sender<OperatorState>,
+    operator: watch::Sender<OperatorState>,
     listener: OnceLock<Listener>,
     writes: OnceLock<UnboundedSender<Write>>,
 }
@@ -88,19 +89,21 @@ impl Proxy {
         cluster: &kube::Config,
         client: kube::Client,
     ) -> Result<Self, Problem> {
-        let start = || -> Result<Self, Box<dyn std::error::Error>> {
+        let start = || -> Result<Self, pki::Error> {
             listener.set_nonblocking(true)?;
             let (address, listener) = (listener.local_addr()?, TcpListener::from_std(listener)?);
-            let (authority, tls) = certify(address)?;
+            // Without TLS, client-go sends no token.
+            let authority = pki::Authority::new("shakedown-proxy")?;
+            let tls = authority.tls_server(address.ip(), Arc::new(rustls::server::NoClientAuth))?.into();
             let shared = Arc::new(Shared {
                 upstream: Upstream::new(cluster, client)?,
                 faults: watch::Sender::default(),
-                operator_state: watch::Sender::default(),
+                operator: watch::Sender::default(),
                 listener: OnceLock::new(),
                 writes: OnceLock::new(),
             });
             let server = AbortOnDropHandle::new(tokio::spawn(serve(listener, tls, shared.clone())));
-            Ok(Self { address, authority, shared, _server: server })
+            Ok(Self { address, authority: authority.certificate().pem(), shared, _server: server })
         };
         start().map_err(|cause| Problem::new(format!("the API proxy did not start: {cause}")))
     }
@@ -116,9 +119,7 @@ impl Proxy {
 
     /// Lets in requests that bear this token. All others are refused.
     pub fn admit(&self, token: &str) {
-        self.shared
-            .operator_state
-            .send_modify(|operator_state| _ = operator_state.credentials.insert(format!("Bearer {token}")));
+        self.shared.operator.send_modify(|operator| _ = operator.credentials.insert(format!("Bearer {token}")));
     }
 
     pub fn on_event(&self, listener: impl Fn(Event) + Send + Sync + 'static) {
@@ -134,7 +135,7 @@ impl Proxy {
 
     /// Records repeated requests afresh.
     pub fn next_step(&self) {
-        self.shared.operator_state.send_modify(|operator_state| operator_state.recorded.clear());
+        self.shared.operator.send_modify(|operator| operator.recorded.clear());
     }
 
     /// `step` is the one that asks for the fault.
@@ -153,18 +154,18 @@ impl Proxy {
 
     /// Whether the operator has listed or watched this plural through us, since it last started.
     pub fn has_served(&self, plural: &str) -> bool {
-        self.shared.operator_state.borrow().read.contains(plural)
+        self.shared.operator.borrow().read.contains(plural)
     }
 
     /// Whether the operator works on this plural through us, and has never been elected.
     pub fn works_without_lease(&self, plural: &str) -> bool {
-        self.has_served(plural) && self.shared.operator_state.borrow().locks.is_empty()
+        self.has_served(plural) && self.shared.operator.borrow().locks.is_empty()
     }
 
     /// For how long the operator has been running a command in a pod.
     pub fn longest_exec(&self) -> Duration {
-        let operator_state = self.shared.operator_state.borrow();
-        operator_state.execs.iter().find_map(Weak::upgrade).map(|began| began.elapsed()).unwrap_or_default()
+        let operator = self.shared.operator.borrow();
+        operator.execs.iter().find_map(Weak::upgrade).map(|began| began.elapsed()).unwrap_or_default()
     }
 
     /// How late the operator now learns of a change, at most, because a watch is delayed.
@@ -175,15 +176,15 @@ impl Proxy {
     /// Injects `fault` into the watches it names, where `own` is the resource's plural. `what` is recorded once that has
     /// had an effect. Returns false, and does nothing, if the operator has no such watch.
     pub fn inject_watch_fault(&self, fault: &OnWatch, own: &str, step: usize, what: &str) -> bool {
-        let operator_state = self.shared.operator_state.borrow();
-        let plurals = fault.plurals(own, &operator_state.created);
+        let operator = self.shared.operator.borrow();
+        let plurals = fault.plurals(own, &operator.created);
         // An operator may watch a kind for the sake of another resource, and then no event of it ever comes.
-        let is_used = |plural: &String| !fault.is_of_children() || operator_state.created.contains(plural);
-        let met = plurals.iter().any(|plural| operator_state.watched.contains(plural) && is_used(plural));
-        drop(operator_state);
+        let is_used = |plural: &String| !fault.is_of_children() || operator.created.contains(plural);
+        let met = plurals.iter().any(|plural| operator.watched.contains(plural) && is_used(plural));
+        drop(operator);
         if met {
             let (of, unfired) = (fault.of.clone(), Some((step, what.to_owned())));
-            let watch_fault = ActiveWatchFault {
+            let active = ActiveWatchFault {
                 of,
                 plurals,
                 fault: fault.fault,
@@ -192,14 +193,14 @@ impl Proxy {
                 expired: HashMap::new(),
                 unfired,
             };
-            self.shared.change(|faults| faults.add(watch_fault));
+            self.shared.change(|faults| faults.add(active));
         }
         met
     }
 
     /// Whether the operator fills its cache of this plural by a list that a lagging API server may answer.
     pub fn takes_older_view(&self, plural: &str) -> bool {
-        self.shared.operator_state.borrow().takes_any_version.contains(plural)
+        self.shared.operator.borrow().takes_any_version.contains(plural)
     }
 
     /// Answers such a list as of `revision`, and holds back the changes since.
@@ -227,10 +228,10 @@ impl Proxy {
     /// Prepares for a restart of the operator. Its locks are deleted, which spares it the wait for them to expire.
     pub async fn reopen(&self) -> Result<(), Problem> {
         let mut locks = HashSet::new();
-        self.shared.operator_state.send_modify(|operator_state| {
-            std::mem::take(&mut operator_state.connections).cancel();
-            (operator_state.read, operator_state.elected) = Default::default();
-            locks.clone_from(&operator_state.locks);
+        self.shared.operator.send_modify(|operator| {
+            std::mem::take(&mut operator.connections).cancel();
+            (operator.read, operator.elected) = Default::default();
+            locks.clone_from(&operator.locks);
         });
         for lock in &locks {
             self.shared.upstream.delete(lock).await?;
@@ -241,29 +242,17 @@ impl Proxy {
 
     /// Resolves when the operator has read this plural, and has won its election if it holds one.
     pub async fn until_active(&self, plural: &str) {
-        let works = |operator_state: &OperatorState| {
-            operator_state.read.contains(plural) && (operator_state.elected || operator_state.locks.is_empty())
+        let works = |operator: &OperatorState| {
+            operator.read.contains(plural) && (operator.elected || operator.locks.is_empty())
         };
-        let _ = self.shared.operator_state.subscribe().wait_for(works).await;
+        let _ = self.shared.operator.subscribe().wait_for(works).await;
     }
 }
 
 impl Drop for Proxy {
     fn drop(&mut self) {
-        self.shared.operator_state.borrow().connections.cancel();
+        self.shared.operator.borrow().connections.cancel();
     }
-}
-
-/// An authority, as PEM, and a server for `address` that it vouches for. Without TLS, client-go sends no token.
-fn certify(address: SocketAddr) -> Result<(String, TlsAcceptor), Box<dyn std::error::Error>> {
-    let authority = crate::pki::Authority::new("shakedown-proxy")?;
-    let (certificate, key) = authority.server(vec![address.ip().to_string()])?;
-    let key = rustls::pki_types::PrivateKeyDer::Pkcs8(key.serialize_der().into());
-    let tls = rustls::ServerConfig::builder_with_provider(crate::pki::cryptography())
-        .with_safe_default_protocol_versions()?
-        .with_no_client_auth()
-        .with_single_cert(vec![certificate.der().clone()], key)?;
-    Ok((authority.certificate().pem(), Arc::new(tls).into()))
 }
 
 async fn serve(listener: TcpListener, tls: TlsAcceptor, shared: Arc<Shared>) {
@@ -274,7 +263,7 @@ async fn serve(listener: TcpListener, tls: TlsAcceptor, shared: Arc<Shared>) {
         };
         let _ = socket.set_nodelay(true);
         let (tls, shared) = (tls.clone(), shared.clone());
-        let connections = shared.operator_state.borrow().connections.clone();
+        let connections = shared.operator.borrow().connections.clone();
         tokio::spawn(connections.run_until_cancelled_owned(async move {
             let Ok(socket) = tls.accept(socket).await else { return };
             let service = service_fn(|request| relay::answer(shared.clone(), request));

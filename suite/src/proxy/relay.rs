@@ -17,7 +17,7 @@ use kube::client::ConfigExt;
 use serde_json::{Value, json};
 
 use super::Shared;
-use super::request::{ParsedRequest, is_streaming_list, query, set_query};
+use super::request::{Parsed, is_streaming_list, query, set_query};
 use super::watches::Watch;
 use crate::case::{RequestFault, Verb};
 use crate::history::Event;
@@ -97,43 +97,41 @@ pub async fn answer(shared: Arc<Shared>, mut request: Request<Incoming>) -> Resu
     let credential = request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
     // Python's client writes the scheme in lower case.
     let credential = credential.map(|credential| credential.replacen("bearer ", "Bearer ", 1));
-    if !credential.is_some_and(|credential| shared.operator_state.borrow().credentials.contains(&credential)) {
+    if !credential.is_some_and(|credential| shared.operator.borrow().credentials.contains(&credential)) {
         return Ok(failure(StatusCode::UNAUTHORIZED, "Unauthorized", "Unauthorized"));
     }
-    let operator = hyper::upgrade::on(&mut request);
+    let upgrade = hyper::upgrade::on(&mut request);
     let (request, body) = request.into_parts();
     let body = Limited::new(body, LARGEST_REQUEST).collect().await.map_err(|_| Broken)?.to_bytes();
-    let mut parsed = ParsedRequest::new(&request, &body);
-    parsed.iter_mut().for_each(|it| it.is_election |= shared.operator_state.borrow().locks.contains(&it.object));
-    let exempt = parsed.as_ref().is_none_or(ParsedRequest::is_exempt);
+    let mut parsed = Parsed::new(&request, &body);
+    parsed.iter_mut().for_each(|it| it.is_election |= shared.operator.borrow().locks.contains(&it.object));
+    let exempt = parsed.as_ref().is_none_or(Parsed::is_exempt);
     let _ = shared.faults.subscribe().wait_for(|faults| !faults.blocked && (exempt || !faults.stalled)).await;
     let exec = parsed.as_ref().filter(|it| it.call.resource == "pods/exec").map(|_| Arc::new(Instant::now()));
     if let Some(exec) = &exec {
-        shared.operator_state.send_modify(|operator_state| {
-            operator_state.execs.retain(|earlier| earlier.strong_count() > 0);
-            operator_state.execs.push(Arc::downgrade(exec));
+        shared.operator.send_modify(|operator| {
+            operator.execs.retain(|earlier| earlier.strong_count() > 0);
+            operator.execs.push(Arc::downgrade(exec));
         });
     }
     let mut response = match parsed {
         Some(parsed) if !exempt => forward_with_faults(&shared, parsed, request, body).await?,
         parsed => {
             let response = shared.upstream.forward(request, body).await?;
-            let won = |it: &ParsedRequest| {
-                it.is_election && Verb::Write.covers(it.call.verb) && response.status().is_success()
-            };
+            let won =
+                |it: &Parsed| it.is_election && Verb::Write.covers(it.call.verb) && response.status().is_success();
             if let Some(lock) = parsed.filter(won) {
-                shared.operator_state.send_modify(|operator_state| {
-                    (operator_state.elected, _) = (true, operator_state.locks.insert(lock.object))
-                });
+                shared
+                    .operator
+                    .send_modify(|operator| (operator.elected, _) = (true, operator.locks.insert(lock.object)));
             }
             response.map(plain)
         }
     };
     if response.status() == StatusCode::SWITCHING_PROTOCOLS {
-        let (server, connections) =
-            (hyper::upgrade::on(&mut response), shared.operator_state.borrow().connections.clone());
+        let (server, connections) = (hyper::upgrade::on(&mut response), shared.operator.borrow().connections.clone());
         tokio::spawn(connections.run_until_cancelled_owned(async move {
-            if let Ok((operator, server)) = tokio::try_join!(operator, server) {
+            if let Ok((operator, server)) = tokio::try_join!(upgrade, server) {
                 let _ = tokio::io::copy_bidirectional(&mut TokioIo::new(operator), &mut TokioIo::new(server)).await;
             }
             drop(exec);
@@ -162,7 +160,7 @@ fn at(stage: Stage) -> impl Fn(RequestFault) -> bool {
 /// Forwards and records a request that faults may hit.
 async fn forward_with_faults(
     shared: &Arc<Shared>,
-    mut parsed: ParsedRequest,
+    mut parsed: Parsed,
     mut request: Parts,
     body: Bytes,
 ) -> Result<Response<Body>, Broken> {
@@ -239,22 +237,20 @@ async fn forward_with_faults(
     }
 }
 
-fn record(shared: &Shared, parsed: &ParsedRequest, any_version: bool, streams: bool) {
+fn record(shared: &Shared, parsed: &Parsed, any_version: bool, streams: bool) {
     let (call, mut is_news) = (&parsed.call, false);
-    shared.operator_state.send_if_modified(|operator_state| {
-        let count = operator_state.recorded.entry(format!("{call} {}", call.code)).or_default();
+    shared.operator.send_if_modified(|operator| {
+        let count = operator.recorded.entry(format!("{call} {}", call.code)).or_default();
         (is_news, *count) = (*count < REPEATS, count.saturating_add(1));
-        operator_state.takes_any_version.extend(any_version.then(|| parsed.plural.clone()));
+        operator.takes_any_version.extend(any_version.then(|| parsed.plural.clone()));
         if streams && call.succeeded() {
-            operator_state.takes_any_version.remove(&parsed.plural);
+            operator.takes_any_version.remove(&parsed.plural);
         }
         // That is the answer to a server-side apply too. An eviction has it, but is a subresource.
         if call.code == StatusCode::CREATED && call.resource == parsed.plural {
-            operator_state.created.insert(parsed.plural.clone());
+            operator.created.insert(parsed.plural.clone());
         }
-        matches!(call.verb, Verb::List | Verb::Watch)
-            && call.succeeded()
-            && operator_state.read.insert(parsed.plural.clone())
+        matches!(call.verb, Verb::List | Verb::Watch) && call.succeeded() && operator.read.insert(parsed.plural.clone())
     });
     if is_news {
         shared.emit(Event::Asked(call.clone()));

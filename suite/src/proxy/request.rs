@@ -8,7 +8,7 @@ use crate::case::{OnRequest, Verb};
 use crate::history::{ApiRequest, Object};
 
 /// A request about objects.
-pub struct ParsedRequest {
+pub struct Parsed {
     pub call: ApiRequest,
     /// The plural, with no subresource.
     pub plural: String,
@@ -20,7 +20,7 @@ pub struct ParsedRequest {
     pub is_election: bool,
 }
 
-impl ParsedRequest {
+impl Parsed {
     /// Nothing for discovery, health and the like.
     pub fn new(request: &Parts, body: &[u8]) -> Option<Self> {
         let parts: Vec<_> = request.uri.path().split('/').filter(|part| !part.is_empty()).collect();
@@ -137,9 +137,9 @@ mod tests {
     use super::*;
     use crate::fuzz::{damage, runs};
 
-    fn parse(line: &str, body: &[u8]) -> Option<ParsedRequest> {
+    fn parse(line: &str, body: &[u8]) -> Option<Parsed> {
         let (method, uri) = line.split_once(' ').unwrap();
-        ParsedRequest::new(&http::Request::builder().method(method).uri(uri).body(()).unwrap().into_parts().0, body)
+        Parsed::new(&http::Request::builder().method(method).uri(uri).body(()).unwrap().into_parts().0, body)
     }
 
     #[rstest]
@@ -178,7 +178,7 @@ mod tests {
             let body = in_body.bytes(b"k8s\0\x0a\x02v1\x12\x06\x0a\x04\x0a\x02db");
             for path in [&path, "/api/v1/pods"] {
                 let Ok(request) = http::Request::post(path).body(()) else { continue };
-                let name = ParsedRequest::new(&request.into_parts().0, &body).map(|it| it.call.name).unwrap_or_default();
+                let name = Parsed::new(&request.into_parts().0, &body).map(|it| it.call.name).unwrap_or_default();
                 assert!(path.contains(&name) || holds(&body, name.as_bytes()));
             }
         }

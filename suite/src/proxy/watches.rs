@@ -32,7 +32,7 @@ pub struct Watch {
 impl Watch {
     /// Returns when the request may go on, or with nothing if it has expired.
     pub async fn open(shared: Arc<Shared>, plural: &str, request: &Parts) -> Option<Self> {
-        shared.operator_state.send_modify(|operator_state| _ = operator_state.watched.insert(plural.to_owned()));
+        shared.operator.send_modify(|operator| _ = operator.watched.insert(plural.to_owned()));
         shared.mark_fired(plural, WatchFault::Cut);
         let mut faults = shared.faults.subscribe();
         let open = faults.wait_for(|faults| faults.watch_fault(plural, WatchFault::Cut).is_none()).await;

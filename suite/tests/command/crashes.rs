@@ -30,7 +30,7 @@ fn a_crash_over_the_sample_fails_and_one_that_the_set_up_causes_does_not() {
     cases.iter().for_each(|case| _ = place.case(case, &[]));
     let ran = Ran::of(place.command(&["run", "--profile=profile.yaml"]).args(cases.map(|case| format!("{case}.yaml"))));
     assert_eq!(place.verdicts(), ["fail", "fail", "inconclusive", "inconclusive"], "{}", ran.stdout);
-    ran.exits(1).says(&[PANIC, "each time that the resource", "panic: no configuration", "grant it the rights"]);
+    ran.exits(1).says(&[PANIC, "each time that the resource", "panic: no configuration", "to its RBAC roles"]);
 
     let junit = place.read("reports/junit.xml");
     for (index, case) in cases[..2].iter().enumerate() {

@@ -88,7 +88,6 @@ impl Place {
         let mut command = Command::new(words[0]);
         command.args(&words[1..]).current_dir(self.path("")).env("TMPDIR", self.path("tmp")).stdin(Stdio::null());
         for (name, _) in std::env::vars() {
-            // With Cargo's variables, the command would take itself for `cargo run` and build the operator.
             let foreign = ["SHAKEDOWN_", "GITHUB_", "CARGO"].iter().any(|prefix| name.starts_with(prefix));
             if foreign && !INHERITED.contains(&name.as_str()) {
                 command.env_remove(name);

@@ -26,14 +26,14 @@ async fn each_cluster_has_its_preferred_way(#[case] cluster: Kind, #[case] chang
     let mut spec = every_way();
     json_patch::merge(&mut spec, &changes);
     let plan = load(spec, cluster).await.unwrap();
-    let start_method = match plan.start_method {
+    let method = match plan.method {
         StartMethod::Run(_) => "run",
         StartMethod::Deploy { .. } => "deploy",
         StartMethod::Installed { .. } => "installed",
     };
-    assert_eq!(start_method, wanted);
-    assert_eq!(plan.needs_isolation(), (cluster, start_method) == (Kind::Local, "deploy"));
-    assert_eq!(plan.confined(), start_method != "installed");
+    assert_eq!(method, wanted);
+    assert_eq!(plan.needs_isolation(), (cluster, method) == (Kind::Local, "deploy"));
+    assert_eq!(plan.confined(), method != "installed");
 }
 
 #[rstest]
@@ -44,7 +44,7 @@ async fn each_cluster_has_its_preferred_way(#[case] cluster: Kind, #[case] chang
 #[case(Kind::Local, json!({"run": {"command": ["sh"], "rbac": ["crd.yaml"]}}), "holds no role")]
 #[case(Kind::Local, json!({"crds": ["webhook.yaml"]}), "holds no CustomResourceDefinition")]
 #[case(Kind::Local, json!({"installed": {"namespace": "n", "pods": "a=b"}}), "a local cluster is new")]
-#[case(Kind::Existing, json!({"run": {"command": ["sh"]}}), "no cluster-wide rights")]
+#[case(Kind::Existing, json!({"run": {"command": ["sh"]}}), "no cluster-wide permissions")]
 #[case(Kind::Kind, json!({"deploy": {}}), "exactly one of")]
 #[case(Kind::Kind, json!({"deploy": {"helm": {"chart": "chart"}}}), "give an image")]
 #[case(Kind::Kind, json!({"deploy": {"manifests": ["webhook.yaml"]}}), "holds no Deployment")]

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use base64::prelude::Engine;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use rcgen::{Certificate, KeyPair};
-use rustls::pki_types::PrivateKeyDer;
+
 use rustls::server::WebPkiClientVerifier;
 use rustls::{RootCertStore, ServerConfig};
 use serde_json::json;
@@ -15,7 +15,7 @@ use serde_json::json;
 use super::error::Error;
 use crate::node::isolation::KUBERNETES_SERVICE;
 use crate::node::network::Network;
-use crate::pki::{Authority, key_pair};
+use crate::pki::{self, Authority, key_pair};
 
 /// Somebody whom the audit log can tell apart.
 #[derive(Clone, Copy)]
@@ -30,8 +30,6 @@ pub const CONTROLLER_MANAGER: User =
     User { name: "system:kube-controller-manager", kubeconfig: "controllers.kubeconfig" };
 pub const SCHEDULER: User = User { name: "system:kube-scheduler", kubeconfig: "scheduler.kubeconfig" };
 
-type Failure = Box<dyn std::error::Error + Send + Sync>;
-
 pub struct Credentials {
     folder: PathBuf,
     kubelet_tls: Arc<ServerConfig>,
@@ -43,7 +41,7 @@ impl Credentials {
         Self::write(folder, network).map_err(Error::Credentials)
     }
 
-    fn write(folder: &Path, network: &Network) -> Result<Self, Failure> {
+    fn write(folder: &Path, network: &Network) -> Result<Self, pki::Error> {
         let write_pair = |name: &str, (certificate, key): &(Certificate, KeyPair)| {
             fs::write(folder.join(format!("{name}.crt")), certificate.pem())?;
             fs::write(folder.join(format!("{name}.key")), key.serialize_pem())
@@ -83,13 +81,8 @@ impl Credentials {
         write_pair("kubelet-client", &callers.client("kube-apiserver")?)?;
         let mut roots = RootCertStore::empty();
         roots.add(callers.certificate().der().clone())?;
-        let provider = crate::pki::cryptography();
-        let (certificate, key) = cluster.server(vec![network.node().to_string()])?;
-        let kubelet_tls = ServerConfig::builder_with_provider(provider.clone())
-            .with_safe_default_protocol_versions()?
-            .with_client_cert_verifier(WebPkiClientVerifier::builder_with_provider(roots.into(), provider).build()?)
-            .with_single_cert(vec![certificate.der().clone()], PrivateKeyDer::Pkcs8(key.serialize_der().into()))?;
-        Ok(Self { folder: folder.to_owned(), kubelet_tls: Arc::new(kubelet_tls) })
+        let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), pki::cryptography()).build()?;
+        Ok(Self { folder: folder.to_owned(), kubelet_tls: cluster.tls_server(network.node().into(), clients)? })
     }
 
     pub fn kubeconfig(&self, user: User) -> PathBuf {
@@ -107,7 +100,7 @@ impl Credentials {
             config.proxy_url = None;
             // The client would obey `Retry-After`, which is a whole second while the API server starts.
             config.default_retry = false;
-            Ok::<_, Failure>(kube::Client::try_from(config)?)
+            Ok::<_, pki::Error>(kube::Client::try_from(config)?)
         };
         connect.await.map_err(Error::Credentials)
     }

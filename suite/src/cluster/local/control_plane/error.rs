@@ -9,7 +9,7 @@ pub const STEP_DEADLINE: Duration = Duration::from_secs(120);
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("cannot make credentials: {0}")]
-    Credentials(Box<dyn std::error::Error + Send + Sync>),
+    Credentials(crate::pki::Error),
     #[error("cannot start {program}: {cause}")]
     Spawn { program: String, cause: io::Error },
     #[error("{program} {how}; its log ends:\n{log}")]

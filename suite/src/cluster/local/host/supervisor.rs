@@ -13,6 +13,7 @@ use std::os::unix::fs::DirBuilderExt;
 
 use nix::libc;
 use nix::sys::prctl;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{self, ForkResult, Pid};
@@ -25,21 +26,11 @@ use crate::process::descendants;
 
 pub fn main() -> ! {
     let _ = prctl::set_name(c"local-cluster");
-    allow_many_files();
+    // The usual limit of 1024 would not last for a hundred pods and their connections.
+    let _ = getrlimit(Resource::RLIMIT_NOFILE)
+        .and_then(|(soft, hard)| setrlimit(Resource::RLIMIT_NOFILE, soft.max(hard.min(65536)), hard));
     std::panic::set_hook(Box::new(|panic| HostEvent::Lost(format!("the local node {panic}")).send()));
     exit(supervise())
-}
-
-/// The usual limit of 1024 would not last for a hundred pods and their connections.
-fn allow_many_files() {
-    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: both calls get a pointer to a live `rlimit`.
-    unsafe {
-        if libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) == 0 {
-            limit.rlim_cur = limit.rlim_cur.max(limit.rlim_max.min(65536));
-            libc::setrlimit(libc::RLIMIT_NOFILE, &limit);
-        }
-    }
 }
 
 fn supervise() -> Result<(), Error> {

@@ -118,9 +118,9 @@ async fn guest() {
     let clash = one.apply(&deployment, theirs).await.unwrap_err().to_string();
     assert!(clash.contains("belongs to another run"), "{clash}");
     let default = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "default"}});
-    assert!(one.apply(&default, "").await.unwrap_err().to_string().contains("is not ours"));
+    assert!(one.apply(&default, "").await.unwrap_err().to_string().contains("Shakedown did not create it"));
     let wide = load(deployed("cluster", json!([])), Kind::Existing).await.unwrap();
-    assert!(wide.foreign_resources(&one).await.unwrap().contains("would act on Toy"));
+    assert!(wide.foreign_resources(&one).await.unwrap().contains("would reconcile Toy"));
 
     let installed = |pods| load(json!({"installed": {"namespace": theirs, "pods": pods}}), Kind::Existing);
     Case::start(&one, &installed("app=toy").await.unwrap(), json!({})).await.unwrap().assert_quiet_stop().await;

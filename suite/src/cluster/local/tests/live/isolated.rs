@@ -101,8 +101,7 @@ async fn pods_and_commands_have_an_identity(cluster: &TestCluster, kubectl: &Pat
         std::fs::write(identity.path().join(file), text).unwrap();
     }
     let mut command = cluster.local.command_with_identity(kubectl, identity.path());
-    let outcome =
-        command.env_remove("KUBECONFIG").cluster("HOME", identity.path()).args(whoami).output().await.unwrap();
+    let outcome = command.env_remove("KUBECONFIG").env("HOME", identity.path()).args(whoami).output().await.unwrap();
     assert_eq!(String::from_utf8_lossy(&outcome.stdout), user, "{outcome:?}");
 }
 
