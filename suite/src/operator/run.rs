@@ -1,12 +1,14 @@
 //! The operator as a command on this machine.
 
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
-use serde_json::Value;
+use serde_json::{Value, json};
+use tokio::process::Command;
 
 use super::certificates::Authority;
 use super::object::{is_admission, webhook_clients};

@@ -255,9 +255,10 @@ fn record(shared: &Shared, parsed: &Parsed, any_version: bool, streams: bool) {
     if is_news {
         shared.emit(Event::Asked(call.clone()));
     }
-    if let Some(listener) = shared.writes.get() {
-        crate::cluster::Write::new(&call.verb.to_string(), &parsed.uri, &call.name, call.code)
-            .map(|it| listener.send(it));
+    if let Some(listener) = shared.writes.get()
+        && let Some(write) = crate::cluster::Write::new(&call.verb.to_string(), &parsed.uri, &call.name, call.code)
+    {
+        let _ = listener.send(write);
     }
 }
 

@@ -3,7 +3,9 @@
 use std::io;
 use std::path::PathBuf;
 
-use landlock::{ABI, AccessFs, CompatLevel, Ruleset, RulesetError, path_beneath_rules};
+use landlock::{
+    ABI, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetError, path_beneath_rules,
+};
 
 use super::protocol::DEVICES;
 
