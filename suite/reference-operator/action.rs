@@ -38,12 +38,8 @@ impl Action {
     pub fn stage(&self) -> u8 {
         match self {
             Self::CreateSecret | Self::AdoptSet(_) | Self::MarkServed(_) | Self::ReinstateClaim(_) => 0,
-            Self::OwnClaim(_)
-            | Self::DisownClaim(_)
-            | Self::NoteCopy { .. }
-            | Self::NoteUnused(_)
-            | Self::Appoint { .. }
-            | Self::Dismiss(_) => 0,
+            Self::OwnClaim(_) | Self::DisownClaim(_) | Self::NoteCopy { .. } | Self::NoteUnused(_) => 0,
+            Self::Appoint { .. } | Self::Dismiss(_) => 0,
             Self::Fence(_) | Self::Lead { .. } | Self::Follow { .. } => 1,
             Self::HandOver { .. } | Self::RetireClaim { late: false, .. } | Self::UpdateSet { .. } => 2,
             Self::CreateSet { .. } | Self::ResizeSet { .. } | Self::DeleteSet(_) | Self::DeleteClaim(_) => 3,

@@ -73,7 +73,6 @@ impl Applier<'_> {
     async fn run(&self, action: &Action) -> Result<(), Cause> {
         tracing::info!("{action}");
         let cluster = &self.snapshot.cluster;
-        let annotate = |key: &str, value: Value| json!({"metadata": {"annotations": {key: value}}});
         let set_owner = |owner: Value| Patch::Strategic(json!({"metadata": {"ownerReferences": [owner]}}));
         match action {
             Action::CreateSecret => {
@@ -85,10 +84,8 @@ impl Applier<'_> {
             Action::CreateConfigMap => self.ensure::<ConfigMap>(objects::config_map(cluster)).await,
             Action::CreateSet { name, group, replicas, spare, may_exist } => {
                 let template = if *spare { "spare" } else { self.template };
-                match self
-                    .create::<StatefulSet>(objects::stateful_set(cluster, name, *group, *replicas, template))
-                    .await
-                {
+                let set = objects::stateful_set(cluster, name, *group, *replicas, template);
+                match self.create::<StatefulSet>(set).await {
                     Err(Cause::Kubernetes(kube::Error::Api(status))) if *may_exist && status.is_already_exists() => {
                         tracing::info!("StatefulSet {name} already exists; nothing to do");
                         Ok(())
@@ -97,14 +94,10 @@ impl Applier<'_> {
                 }
             }
             Action::AdoptSet(set) => self.patch::<StatefulSet>(set, set_owner(json!(objects::owner(cluster)))).await,
-            Action::MarkServed(claim) => self.merge::<Claim>(claim, annotate(SERVED, json!("true"))).await,
-            Action::NoteCopy { claim, of } => {
-                self.merge::<Claim>(claim, annotate(COPIES, json!(format!("{of} {}", of.uid)))).await
-            }
-            Action::Appoint { claim, leader } => self.merge::<Claim>(claim, annotate(DEPUTY, json!(leader))).await,
-            Action::Dismiss(claim) => {
-                self.merge::<Claim>(claim, json!({"metadata": {"annotations": {DEPUTY: null, COPIES: null}}})).await
-            }
+            Action::MarkServed(claim) => self.annotate(claim, json!({SERVED: "true"})).await,
+            Action::NoteCopy { claim, of } => self.annotate(claim, json!({COPIES: format!("{of} {}", of.uid)})).await,
+            Action::Appoint { claim, leader } => self.annotate(claim, json!({DEPUTY: leader})).await,
+            Action::Dismiss(claim) => self.annotate(claim, json!({DEPUTY: null, COPIES: null})).await,
             Action::ExpandClaim(claim) => {
                 let resources = json!({"requests": {"storage": cluster.spec.volumes.size}});
                 self.merge::<Claim>(claim, json!({"spec": {"resources": resources}})).await
@@ -119,11 +112,10 @@ impl Applier<'_> {
             Action::DeleteSet(set) => self.delete::<StatefulSet>(set).await,
             Action::RetireClaim { claim, .. } => {
                 // Its keys have been handed over. If it is retained, its next member may leave without ever answering.
-                let annotations = json!({RETIRED: Timestamp::now(), SERVED: null, UNUSED: null});
-                self.merge::<Claim>(claim, json!({"metadata": {"annotations": annotations}})).await
+                self.annotate(claim, json!({RETIRED: Timestamp::now(), SERVED: null, UNUSED: null})).await
             }
-            Action::ReinstateClaim(claim) => self.merge::<Claim>(claim, annotate(RETIRED, Value::Null)).await,
-            Action::NoteUnused(claim) => self.merge::<Claim>(claim, annotate(UNUSED, json!(Timestamp::now()))).await,
+            Action::ReinstateClaim(claim) => self.annotate(claim, json!({RETIRED: null})).await,
+            Action::NoteUnused(claim) => self.annotate(claim, json!({UNUSED: Timestamp::now()})).await,
             Action::OwnClaim(claim) => self.patch::<Claim>(claim, set_owner(json!(objects::owner(cluster)))).await,
             Action::DisownClaim(claim) => {
                 self.patch::<Claim>(claim, set_owner(json!({"$patch": "delete", "uid": cluster.uid()}))).await
@@ -156,6 +148,10 @@ impl Applier<'_> {
             Err(Cause::Kubernetes(kube::Error::Api(status))) if status.is_already_exists() => Ok(()),
             outcome => outcome,
         }
+    }
+
+    async fn annotate(&self, claim: &Id, annotations: Value) -> Result<(), Cause> {
+        self.merge::<Claim>(claim, json!({"metadata": {"annotations": annotations}})).await
     }
 
     async fn merge<K: Kind>(&self, id: &Id, patch: Value) -> Result<(), Cause> {

@@ -117,7 +117,8 @@ impl Snapshot {
             ready,
             stuck: !ready && !terminating && (failing || overdue),
             terminating,
-            dead: !running || answer.as_ref().is_some_and(|answer| answer.as_ref().is_err_and(valkey::Error::is_death)),
+            dead: !running
+                || answer.as_ref().is_some_and(|answer| answer.as_ref().is_err_and(valkey::Error::proves_down)),
             server: answer.and_then(Result::ok),
         })
     }

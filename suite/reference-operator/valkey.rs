@@ -31,15 +31,15 @@ pub enum Error {
     #[error(transparent)]
     Command(#[from] redis::RedisError),
     #[error("another pod now has its address")]
-    Stranger,
+    WrongPod,
 }
 
 impl Error {
     /// Whether it proves that the pod's server does not run. A timeout proves nothing.
-    pub fn is_death(&self) -> bool {
+    pub fn proves_down(&self) -> bool {
         match self {
             Self::Command(error) => error.is_connection_refusal(),
-            Self::Stranger => true,
+            Self::WrongPod => true,
         }
     }
 }
@@ -61,7 +61,7 @@ impl<'a> Member<'a> {
         let found: HashMap<String, String> =
             cmd("CONFIG").arg("GET").arg(IDENTITY).query_async(&mut connection).await?;
         if found.get(IDENTITY) != Some(&address.pod.uid) {
-            return Err(Error::Stranger);
+            return Err(Error::WrongPod);
         }
         Ok(Self { connection, address, password })
     }

@@ -42,14 +42,14 @@ pub async fn run(client: Client, settings: Settings) {
     // As in client-go, the first list may come from an API server's cache.
     let mut config = watcher::Config::default().any_semantic();
     config.page_size = None;
-    let hears_all = operator.settings.habit != Habit::WakesOnGeneration;
+    let sees_all_events = operator.settings.habit != Habit::WakesOnGeneration;
 
     let (writer, mut generations) = (Writer::<Ensemble>::default(), HashMap::new());
     let store = writer.as_reader();
     let edits = watcher(operator.ensembles.clone(), config.clone()).default_backoff().reflect(writer).applied_objects();
     let edits = edits.try_filter(move |ensemble| {
         let generation = ensemble.metadata.generation;
-        ready(hears_all || generations.insert(ensemble.uid(), generation) != Some(generation))
+        ready(sees_all_events || generations.insert(ensemble.uid(), generation) != Some(generation))
     });
     let mut triggers = vec![edits.map_ok(|ensemble| ObjectRef::from_obj(&ensemble)).boxed()];
     for &kind in Kind::SHARED.iter().chain(operator.settings.mode.kinds()) {
@@ -57,7 +57,7 @@ pub async fn run(client: Client, settings: Settings) {
         operator.caches.insert(kind, writer.as_reader());
         let changes = watcher(operator.api(kind), config.clone().labels(ENSEMBLE)).default_backoff().reflect(writer);
         let parents = changes.touched_objects().try_filter_map(move |child| {
-            let parent = child.labels().get(ENSEMBLE).filter(|_| hears_all);
+            let parent = child.labels().get(ENSEMBLE).filter(|_| sees_all_events);
             ready(Ok(parent.map(|name| ObjectRef::<Ensemble>::new(name).within(&namespace))))
         });
         triggers.push(parents.boxed());

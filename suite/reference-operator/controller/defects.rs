@@ -1,6 +1,6 @@
 //! The defects that lie around a pass, and not in its plan. With none switched on, this only calls the pass.
 
-use std::sync::{Arc, LazyLock, PoisonError};
+use std::sync::{Arc, LazyLock};
 
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Service};
 use k8s_openapi::jiff::Timestamp;
@@ -31,25 +31,23 @@ pub fn template(cluster: &ValkeyCluster, defect: Defect) -> String {
 pub fn on_event(client: Client, defect: Defect) -> impl Fn(&watcher::Event<ValkeyCluster>) {
     move |event| {
         if let (Defect::DeletesOnEvent, watcher::Event::Delete(cluster)) = (defect, event) {
-            let (services, name) = (
-                Api::<Service>::namespaced(client.clone(), &cluster.namespace().unwrap_or_default()),
-                cluster.name_any(),
-            );
+            let services = Api::<Service>::namespaced(client.clone(), &cluster.namespace().unwrap_or_default());
+            let name = cluster.name_any();
             tokio::spawn(async move { services.delete(&name, &DeleteParams::default()).await });
         }
     }
 }
 
-fn status_mentions(cluster: &ValkeyCluster, words: &str) -> bool {
+fn status_has(cluster: &ValkeyCluster, words: &str) -> bool {
     let current =
         cluster.status.iter().filter(|status| Some(status.observed_generation) == cluster.metadata.generation);
     current.flat_map(|status| &status.conditions).any(|it| it.reason == words || it.message.contains(words))
 }
 
 pub async fn reconcile(cluster: Arc<ValkeyCluster>, context: Arc<Context>) -> Result<Next, Error> {
-    let abandoned = || context.abandoned.lock().unwrap_or_else(PoisonError::into_inner);
+    let abandoned = || context.abandoned.lock();
     match context.defect {
-        Defect::RepairsOnEdit if status_mentions(&cluster, "Reached") => return Ok(Next::await_change()),
+        Defect::RepairsOnEdit if status_has(&cluster, "Reached") => return Ok(Next::await_change()),
         Defect::ExistsIsFatal if abandoned().contains(&cluster.uid()) => return Ok(Next::await_change()),
         Defect::FinalizesByName if cluster.spec.volumes.on_delete == Policy::Delete => {
             finalize(&cluster, &context).await.map_err(Error::Status)?;
@@ -63,13 +61,13 @@ pub async fn reconcile(cluster: Arc<ValkeyCluster>, context: Arc<Context>) -> Re
             std::process::exit(2);
         }
         (Defect::ExistsIsFatal, Err(error))
-            if error.to_string().contains("already exists") && status_mentions(&cluster, "already exists") =>
+            if error.to_string().contains("already exists") && status_has(&cluster, "already exists") =>
         {
             abandoned().insert(cluster.uid());
         }
         (Defect::OneWorker, _) => {
             while let Some(cluster) =
-                context.clusters.get(&ObjectRef::from_obj(&*cluster)).filter(|it| !status_mentions(it, "Reached"))
+                context.clusters.get(&ObjectRef::from_obj(&*cluster)).filter(|it| !status_has(it, "Reached"))
             {
                 tokio::time::sleep(POLL).await;
                 outcome = super::reconcile(cluster, &context).await;

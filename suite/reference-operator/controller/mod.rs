@@ -3,7 +3,7 @@
 mod defects;
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::stream::{self, BoxStream};
@@ -15,6 +15,7 @@ use kube::runtime::controller::{self, Action as Next};
 use kube::runtime::reflector::{self, ObjectRef, Store};
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, ResourceExt};
+use parking_lot::Mutex;
 use serde_json::json;
 use tracing::Instrument;
 
@@ -181,7 +182,7 @@ impl Context {
     fn is_due(&self, cluster: &ValkeyCluster, status: &Status) -> bool {
         let summary =
             |status: &Status| (status.observed_generation, status.conditions.first().map(|it| it.reason.clone()));
-        let mut reported = self.reported.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut reported = self.reported.lock();
         reported.retain(|_, at| at.elapsed() < PROGRESS);
         let due =
             cluster.status.as_ref().map(summary) != Some(summary(status)) || !reported.contains_key(&cluster.uid());

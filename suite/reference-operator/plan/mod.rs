@@ -37,11 +37,8 @@ pub fn plan(world: &World, defect: Defect) -> Plan {
     planner.decide();
     let mut plan = planner.plan;
     plan.actions.sort_by_key(Action::stage);
-    plan.ready = plan.waiting.is_empty()
-        && plan
-            .actions
-            .iter()
-            .all(|action| matches!(action, Action::AdoptSet(_) | Action::CreateSet { may_exist: true, .. }));
+    let is_minor = |action: &Action| matches!(action, Action::AdoptSet(_) | Action::CreateSet { may_exist: true, .. });
+    plan.ready = plan.waiting.is_empty() && plan.actions.iter().all(is_minor);
     if defect == Defect::ReadyBetweenRestarts {
         let wanted: u32 = world.groups().filter_map(|group| world.wanted(group)).sum();
         let at_work = |pod: &&Pod| pod.serving().is_some_and(|server| server.leads() || server.in_sync);

@@ -51,10 +51,8 @@ impl<'a> Planner<'a> {
             _ => claim.ordinal as usize % self.leader_slots.len().max(1),
         };
         let Some((set, ordinal)) = self.leader_slots.get(slot) else {
-            return self
-                .plan
-                .remarks
-                .push(format!("{} is to follow leader {slot}, which does not exist", follower.address));
+            let remark = format!("{} is to follow leader {slot}, which does not exist", follower.address);
+            return self.plan.remarks.push(remark);
         };
         let leader = self.world.pod(set, *ordinal).and_then(Pod::serving).filter(|leader| leader.leads());
         let Some((leader, original)) = leader.zip(self.world.claim(set, *ordinal)) else { return };
@@ -80,13 +78,9 @@ impl<'a> Planner<'a> {
         let leader = original.name.strip_prefix("data-")?;
         let dead = self.leader_pod(leader)?.is_none_or(|pod| pod.dead && self.defect != Defect::WaitsForOldLeader);
         let emptied = follower.keys > 0 && world.claims.iter().all(|claim| claim.id != *original);
-        let appointed =
-            world.claims.iter().any(|claim| claim.deputy_of.as_deref() == Some(leader) && claim.retired.is_none())
-                || self
-                    .plan
-                    .actions
-                    .iter()
-                    .any(|action| matches!(action, Action::Appoint { leader: other, .. } if other == leader));
+        let is_deputy = |claim: &Claim| claim.deputy_of.as_deref() == Some(leader) && claim.retired.is_none();
+        let appoints = |action: &Action| matches!(action, Action::Appoint { leader: other, .. } if other == leader);
+        let appointed = world.claims.iter().any(is_deputy) || self.plan.actions.iter().any(appoints);
         (!appointed && (emptied || dead && follower.cut_off)).then(|| leader.to_owned())
     }
 

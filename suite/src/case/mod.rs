@@ -104,6 +104,10 @@ impl Case {
         self.spec.variants.iter().map(variant).collect()
     }
 
+    pub fn steps(&self) -> &[Step] {
+        &self.spec.steps
+    }
+
     /// Its first step.
     pub fn create(&self) -> &Create {
         let Step::Create(create) = &self.spec.steps[0] else { unreachable!("every case starts with `create`") };

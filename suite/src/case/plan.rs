@@ -24,6 +24,11 @@ pub(super) enum NoPlan {
     Invalid(Error),
 }
 
+/// The skip of a case that `does` something, for which the profile lacks a `line`.
+pub(super) fn skip(does: &str, line: &str) -> NoPlan {
+    NoPlan::Skip(format!("it {does}; to run it, add {line} to the profile"))
+}
+
 impl From<Error> for NoPlan {
     fn from(error: Error) -> Self {
         Self::Invalid(error)
@@ -56,8 +61,8 @@ pub fn plan_within(case: &Case, profile: &LoadedProfile, namespace: &str, limits
         in_force: InForce::default(),
         undo: None,
     };
-    if let Some(lack) = case.spec.needs.iter().find_map(|need| planner.skip_reason(*need)) {
-        return Ok(Planned::Skipped(lack));
+    if let Err(NoPlan::Skip(reason)) = case.spec.needs.iter().try_for_each(|need| planner.require(*need)) {
+        return Ok(Planned::Skipped(reason));
     }
 
     let mut steps = case.spec.steps.iter().cloned();
@@ -75,12 +80,8 @@ pub fn plan_within(case: &Case, profile: &LoadedProfile, namespace: &str, limits
         }
     }
     let group = |(index, group): (usize, &profile::Group)| {
-        Ok(Group {
-            name: group.name.clone(),
-            role: group.role,
-            pods: profile.selector(index, namespace)?,
-            rolls: group.rolls,
-        })
+        let pods = profile.selector(index, namespace)?;
+        Ok(Group { name: group.name.clone(), role: group.role, pods, rolls: group.rolls })
     };
     Ok(Planned::Ready(Box::new(Script {
         case: case.name().to_owned(),
@@ -136,23 +137,15 @@ impl Planner<'_> {
         self.steps.len() + 1
     }
 
-    pub fn skip_reason(&self, need: Need) -> Option<String> {
+    /// Skips the case if the profile lacks this.
+    pub fn require(&self, need: Need) -> Result<(), NoPlan> {
         let probes = &self.profile.spec.probes;
-        let (lacking, reason) = match need {
-            Need::ScaleDown => (
-                !self.promises.scale_down,
-                "it scales a group down; to run it, set `promises: {scaleDown: true}` in the profile",
-            ),
-            Need::Members => (
-                probes.members.is_none(),
-                "it asks the application for its members; to run it, add `probes: {members: ...}` to the profile",
-            ),
-            Need::Data => (
-                probes.write.is_none(),
-                "it stores data; to run it, add `probes: {write: ..., read: ...}` to the profile",
-            ),
+        let (has, does, line) = match need {
+            Need::ScaleDown => (self.promises.scale_down, "scales a group down", "`promises: {scaleDown: true}`"),
+            Need::Members => (probes.members.is_some(), "asks for the members", "`probes: {members: ...}`"),
+            Need::Data => (probes.write.is_some(), "stores data", "`probes: {write: ..., read: ...}`"),
         };
-        lacking.then(|| reason.to_owned())
+        if has { Ok(()) } else { Err(skip(does, line)) }
     }
 
     /// The value of a size, for the group at `index`.
@@ -162,12 +155,8 @@ impl Planner<'_> {
             Size::Expression(expression) => expression,
         };
         let groups = &self.profile.spec.groups;
-        let followers: i64 = groups
-            .iter()
-            .zip(&self.sizes)
-            .filter(|(group, _)| group.role == Some(Role::Follower))
-            .map(|(_, size)| i64::from(*size))
-            .sum();
+        let followers = groups.iter().zip(&self.sizes).filter(|(group, _)| group.role == Some(Role::Follower));
+        let followers: i64 = followers.map(|(_, size)| i64::from(*size)).sum();
         let all: i64 = self.sizes.iter().copied().map(i64::from).sum();
         let vars =
             self.vars.with("min", groups[index].min).with("step", groups[index].step).with("size", self.sizes[index]);
@@ -180,18 +169,12 @@ impl Planner<'_> {
 
     /// The groups that a name, or a word such as `first`, stands for.
     pub fn groups(&self, word: &str) -> Result<Vec<usize>, NoPlan> {
-        let groups: Vec<_> = self
-            .profile
-            .spec
-            .groups
-            .iter()
-            .zip(&self.sizes)
-            .map(|(group, size)| (group.name.as_str(), group.role, *size))
-            .collect();
+        let groups = self.profile.spec.groups.iter().zip(&self.sizes);
+        let groups: Vec<_> = groups.map(|(group, size)| (group.name.as_str(), group.role, *size)).collect();
         match choose(word, &groups) {
             chosen if !chosen.is_empty() => Ok(chosen),
             _ if profile::Group::WORDS.contains(&word) => {
-                Err(NoPlan::Skip(format!("it needs {word}s; to run it, give a group of the profile `role: {word}`")))
+                Err(skip(&format!("needs {word}s"), &format!("a group with `role: {word}`")))
             }
             _ => {
                 let known = groups.iter().map(|group| group.0).chain(profile::Group::WORDS);

@@ -77,8 +77,8 @@ impl Generator {
         for _ in 0..SCENARIOS {
             let mut candidates: Vec<_> = (0..CANDIDATES).map(|_| self.draw(&sequence, learnt, random)).collect();
             if inputs.guided {
-                let luck = random.u64(..);
-                candidates.sort_by_cached_key(|scenario| Reverse((self.score(scenario, learnt, luck) * 1e6) as u64));
+                let jitter = random.u64(..);
+                candidates.sort_by_cached_key(|scenario| Reverse((self.score(scenario, learnt, jitter) * 1e6) as u64));
             }
             candidates.dedup_by_key(|scenario| scenario.kind());
             let writer = random.u8(..16) == 0;
@@ -117,12 +117,12 @@ impl Generator {
         scenario
     }
 
-    /// How likely the scenario is to show something new. `luck` may double that, by another factor for each kind.
-    fn score(&self, scenario: &Scenario, learnt: bool, luck: u64) -> f64 {
+    /// How likely the scenario is to show something new. `jitter` may double that, by another factor for each kind.
+    fn score(&self, scenario: &Scenario, learnt: bool, jitter: u64) -> f64 {
         let Attempts { proposed, unreached, new } = self.kinds.get(&scenario.kind()).copied().unwrap_or_default();
         let (tried, new) = if learnt { (proposed.saturating_sub(unreached), new) } else { (proposed, 0) };
-        let luck = 1.0 + Rng::with_seed(luck ^ digest(&scenario.kind())).f64();
-        scenario.weight() * luck * f64::from(1 + new) / f64::from(1 + tried).powi(3)
+        let jitter = 1.0 + Rng::with_seed(jitter ^ digest(&scenario.kind())).f64();
+        scenario.weight() * jitter * f64::from(1 + new) / f64::from(1 + tried).powi(3)
     }
 
     /// Takes note of what came of these scenarios.

@@ -25,14 +25,14 @@ pub struct Outcomes {
 
 impl Outcomes {
     pub fn add(&mut self, record: Record) {
-        let entries = record.history.iter().flat_map(|history| &history.entries);
-        let settled = entries.into_iter().any(|entry| matches!(entry.event, Event::Settled));
+        let mut entries = record.history.iter().flat_map(|history| &history.entries);
+        let settled = entries.any(|entry| matches!(entry.event, Event::Settled));
         self.unsettled = if settled && !self.nothing_settles() { 0 } else { self.unsettled + 1 };
         if record.judgement.verdict == Verdict::Pass {
-            for standing in &record.judgement.checks {
-                let best = self.checks.entry(standing.check.clone()).or_insert_with(|| standing.clone());
+            for result in &record.judgement.checks {
+                let best = self.checks.entry(result.check.clone()).or_insert_with(|| result.clone());
                 if best.status == Status::NotChecked {
-                    best.clone_from(standing);
+                    best.clone_from(result);
                 }
             }
             self.passed = Some(record);

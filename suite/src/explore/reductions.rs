@@ -66,21 +66,17 @@ impl Reducer<'_> {
         [self.phases(), vec![lean], self.removals(is_usable), self.details(), self.sizes()].concat()
     }
 
-    fn steps(&self) -> &[Step] {
-        &self.case.spec.steps
-    }
-
     fn create(&self, sizes: &[u32]) -> Step {
         Step::Create(Create::new(self.groups, sizes, self.case.create().with.clone()))
     }
 
     fn settles(&self) -> Vec<usize> {
-        (0..self.steps().len()).filter(|&index| self.steps()[index].is_settle()).collect()
+        (0..self.case.steps().len()).filter(|&index| self.case.steps()[index].is_settle()).collect()
     }
 
     fn without(&self, gone: impl Fn(usize) -> bool) -> Reduction {
         let version = |(index, step): (usize, &Step)| (!gone(index)).then(|| step.clone());
-        Reduction(self.steps().iter().enumerate().map(version).collect())
+        Reduction(self.case.steps().iter().enumerate().map(version).collect())
     }
 
     /// The reduction, on a resource that is created with the sizes that the step at `index` leaves.
@@ -90,10 +86,10 @@ impl Reducer<'_> {
 
     /// Only the last phases, on a resource that is created as they found it. The shortest comes first.
     pub fn endings(&self) -> Vec<Reduction> {
-        let starts = self.settles().into_iter().filter(|&start| start > 1 && start + 1 < self.steps().len()).rev();
+        let starts = self.settles().into_iter().filter(|&start| start > 1 && start + 1 < self.case.steps().len()).rev();
         let ending = |start: usize| {
-            let write = self.steps()[..start].iter().rposition(|step| matches!(step, Step::Write(_)));
-            let writer = self.steps()[..start].iter().position(|step| matches!(step, Step::KeepWriting(_)));
+            let write = self.case.steps()[..start].iter().rposition(|step| matches!(step, Step::Write(_)));
+            let writer = self.case.steps()[..start].iter().position(|step| matches!(step, Step::KeepWriting(_)));
             let stays = |index: usize| index < 2 || index > start || [write, writer].contains(&Some(index));
             self.created_as_at(start, self.without(|index| !stays(index)))
         };
@@ -108,7 +104,7 @@ impl Reducer<'_> {
 
     /// One step, or two where one cannot go alone, such as a fault and its end. A resize may move into `create`.
     fn removals(&self, is_usable: impl Fn(&Reduction) -> bool) -> Vec<Reduction> {
-        let (mut removals, steps) = (Vec::new(), self.steps());
+        let (mut removals, steps) = (Vec::new(), self.case.steps());
         let removable = || (2..steps.len()).filter(|&index| !steps[index].is_settle());
         let goes_alone = |index: usize| is_usable(&self.without(|it| it == index));
         for first in removable() {
@@ -128,7 +124,7 @@ impl Reducer<'_> {
 
     fn details(&self) -> Vec<Reduction> {
         let mut reductions = Vec::new();
-        for (index, step) in self.steps().iter().enumerate() {
+        for (index, step) in self.case.steps().iter().enumerate() {
             let others = simpler(step).into_iter().filter(|other| other != step);
             reductions.extend(others.map(|other| self.without(|_| false).with(index, other)));
         }

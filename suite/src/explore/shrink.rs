@@ -35,10 +35,6 @@ struct Candidate {
 }
 
 impl Candidate {
-    fn steps(&self) -> &[Step] {
-        &self.case.spec.steps
-    }
-
     /// The same for two cases that do the same.
     fn key(&self) -> u64 {
         digest(&json!(self.script.steps).to_string())
@@ -46,7 +42,7 @@ impl Candidate {
 
     /// Every reduction must lower this, so shrinking ends.
     fn weight(&self) -> Weight {
-        let steps = self.steps().iter().filter(|step| !step.is_settle()).count();
+        let steps = self.case.steps().iter().filter(|step| !step.is_settle()).count();
         let members = self.script.steps.iter().flat_map(|step| &step.sizes).sum();
         // A deletion in the background is the plainer, though its word is as long.
         let foreground = self.script.actions().filter(|it| matches!(it, Action::DeleteResource { foreground: true }));
@@ -60,14 +56,14 @@ pub struct Shrinker<'a> {
     /// The check that must go on failing.
     check: String,
     original: Case,
-    /// The risks of a false alarm that the case had from the start, and that are so its author's own choice.
+    /// The risks of a false alarm that the case had from the start, which are its author's choice.
     tolerated: BTreeSet<&'static str>,
     /// Whether candidates go through [`without_races`].
     removes_races: Cell<bool>,
     /// For each candidate that has run: how often it failed, or `None` once it did not.
     outcomes: RefCell<HashMap<u64, Option<u32>>>,
     /// The run of the lightest candidate that has failed, with its weight and its key.
-    lightest_failure: RefCell<Option<(Weight, u64, Record)>>,
+    best_run: RefCell<Option<(Weight, u64, Record)>>,
     say: &'a dyn Fn(String),
 }
 
@@ -84,9 +80,8 @@ impl<'a> Shrinker<'a> {
         let violation = failed.judgement.violations.first();
         let (Some(violation), Some(script)) = (violation, planner(runner)(&failed.case)) else { return failed };
         let (check, original, tolerated) = (violation.check.clone(), failed.case.clone(), false_alarms::risks(&script));
-        let (outcomes, lightest_failure) = Default::default();
-        let shrinker =
-            Self { runner, check, original, tolerated, removes_races: true.into(), outcomes, lightest_failure, say };
+        let (outcomes, best_run) = Default::default();
+        let shrinker = Self { runner, check, original, tolerated, removes_races: true.into(), outcomes, best_run, say };
         // What comes after the phase in which the check broke cannot matter.
         let steps = failed.case.spec.steps.clone();
         let end = (violation.step.max(2)..steps.len()).find(|&end| steps[end - 1].is_settle());
@@ -109,7 +104,7 @@ impl<'a> Shrinker<'a> {
             }
             best = best.or(again);
             // A failure that has not come once may need the race.
-            shrinker.removes_races.set(best.is_some() || shrinker.lightest_failure.borrow().is_some());
+            shrinker.removes_races.set(best.is_some() || shrinker.best_run.borrow().is_some());
         }
         // A failure that came again only while shrinking is rare, or there was no time to measure it. It is still one.
         let seen = |(_, key, record): (_, u64, Record)| {
@@ -117,14 +112,14 @@ impl<'a> Shrinker<'a> {
             Some(Record { case, rate: Some(Rate { failed: 1, runs: 1 + rated.get(&key).unwrap_or(&0) }), ..record })
         };
         let never = (!runner.is_stopped()).then_some(Rate { failed: 0, runs });
-        best.or_else(|| seen(shrinker.lightest_failure.take()?)).unwrap_or(Record { rate: never, ..failed })
+        best.or_else(|| seen(shrinker.best_run.take()?)).unwrap_or(Record { rate: never, ..failed })
     }
 
     fn fails(&self, record: &Record) -> bool {
         record.judgement.violations.iter().any(|violation| violation.check == self.check)
     }
 
-    /// The steps as a case, if it is valid and adds no risk of a false alarm. It ends in `settle`, unless that needs a `heal` first.
+    /// The steps as a valid case with no new risk of a false alarm. It ends in `settle`, unless that needs a `heal`.
     fn candidate(&self, mut steps: Vec<Step>) -> Option<Candidate> {
         steps.dedup_by(|one, other| one.is_settle() && one == other);
         let build = |steps: Vec<Step>| {
@@ -155,7 +150,7 @@ impl<'a> Shrinker<'a> {
         from: &Candidate,
         choose: impl FnOnce(Reducer<'_>) -> Vec<Reduction>,
     ) -> Vec<(Reduction, Candidate)> {
-        (self.say)(format!("shrinking a failure of {}: {} steps", self.check, from.steps().len()));
+        (self.say)(format!("shrinking a failure of {}: {} steps", self.check, from.case.steps().len()));
         let reducer = Reducer { case: &from.case, script: &from.script, groups: &self.runner.profile.spec.groups };
         let mut seen = HashSet::new();
         (choose(reducer).into_iter())
@@ -183,7 +178,7 @@ impl<'a> Shrinker<'a> {
         harmless.sort_by_cached_key(|(_, candidate)| (candidate.weight(), candidate.key()));
         let (lightest, others) = harmless.split_first()?;
         let (_, together) = others.iter().fold(lightest.clone(), |(so_far, candidate), (next, _)| {
-            let both = so_far.and(next, from.steps()).and_then(|both| Some((self.candidate(both.steps())?, both)));
+            let both = so_far.and(next, from.case.steps()).and_then(|both| Some((self.candidate(both.steps())?, both)));
             match both {
                 Some((smaller, both)) if smaller.weight() < candidate.weight() => (both, smaller),
                 _ => (so_far, candidate),
@@ -200,9 +195,8 @@ impl<'a> Shrinker<'a> {
             let Some(failures) = known.filter(|failures| *failures < times) else { return known.is_some() };
             let record = self.runner.attempt(&candidate.case, cancel).await;
             let failed = self.fails(&record);
-            if failed && self.lightest_failure.borrow().as_ref().is_none_or(|(weight, ..)| candidate.weight() < *weight)
-            {
-                self.lightest_failure.replace(Some((candidate.weight(), key, record)));
+            if failed && self.best_run.borrow().as_ref().is_none_or(|(weight, ..)| candidate.weight() < *weight) {
+                self.best_run.replace(Some((candidate.weight(), key, record)));
             }
             if !failed && (cancel.is_cancelled() || self.runner.is_stopped()) {
                 return false;

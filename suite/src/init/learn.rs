@@ -66,14 +66,8 @@ async fn experiment(
     let expected: u32 = draft.groups.iter().filter(|group| group.left_out.is_none()).map(|group| group.min).sum();
     let first = live.watch(|seen| match () {
         () if seen.pods.is_empty() || !seen.pods_are_ready() => POD_TIMEOUT,
-        () if seen.pods.len() < expected as usize => {
-            if seen.says_ready() {
-                REACTION_TIMEOUT
-            } else {
-                POD_TIMEOUT
-            }
-        }
-        () if seen.says_ready() => STABLE_FOR,
+        () if seen.pods.len() < expected as usize && !seen.says_ready() => POD_TIMEOUT,
+        () if seen.pods.len() >= expected as usize && seen.says_ready() => STABLE_FOR,
         () => REACTION_TIMEOUT,
     });
     let first = first.await?;

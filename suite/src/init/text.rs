@@ -11,7 +11,7 @@ impl Display for Draft {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         writeln!(
             f,
-            "# A draft by `shakedown init`. Test it with `shakedown doctor`. `shakedown schema` lists every key."
+            "# A draft by `shakedown init`. Test it with `shakedown doctor`. `shakedown schema` has all keys."
         )?;
         writeln!(f, "apiVersion: {API_VERSION}\nkind: Profile\nname: {}", flow_text(&self.name))?;
         if !self.values.is_empty() {
@@ -22,11 +22,8 @@ impl Display for Draft {
         }
         self.operator(f)?;
         self.local(f)?;
-        writeln!(
-            f,
-            "resources: [{}]\ngroups:  # cases start from `min`, which is the sample's size",
-            flow_text(&self.sample)
-        )?;
+        writeln!(f, "resources: [{}]", flow_text(&self.sample))?;
+        writeln!(f, "groups:  # cases start from `min`, which is the sample's size")?;
         self.groups.iter().try_for_each(|group| writeln!(f, "{group}"))?;
         if self.groups.is_empty() {
             let todo = Basis::todo("no field looks like a number of pods; name it, and select the pods");

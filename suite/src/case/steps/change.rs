@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::case::plan::{NoPlan, Plan, Planner};
+use crate::case::plan::{NoPlan, Plan, Planner, skip};
 use crate::case::{Edit, Target, TemplateEdit};
 use crate::input::{self, Error};
 use crate::profile::Change;
@@ -36,12 +36,9 @@ pub enum NamedChange {
 
 impl NamedChange {
     pub(super) fn plan(self, planner: &mut Planner<'_>) -> Plan {
-        let changes = &planner.profile.spec.changes;
-        let stopping = || {
-            let lack =
-                "it stops every member; to run it, add `changes: {stop: {patch: PATCH, resume: PATCH}}` to the profile";
-            changes.stop.as_ref().ok_or_else(|| NoPlan::Skip(lack.into()))
-        };
+        let lack = || skip("stops every member", "`changes: {stop: {patch: PATCH, resume: PATCH}}`");
+        let stop = planner.profile.spec.changes.stop.as_ref().ok_or_else(lack);
+        let mark = format!("step{}", planner.step_number());
         let note = |value: Value| json!({"metadata": {"labels": {NOTE: value}, "annotations": {NOTE: value}}});
         let (doing, change, body) = match self {
             Self::Template => return roll(planner, "change the pod template", TemplateEdit::Ordinary),
@@ -49,17 +46,13 @@ impl NamedChange {
                 return roll(planner, "change the pod template to one whose pods never start", TemplateEdit::Broken);
             }
             Self::Revert => return revert(planner),
-            Self::Metadata => (
-                "set a label and an annotation",
-                Change::Metadata,
-                note(format!("step{}", planner.step_number()).into()),
-            ),
+            Self::Metadata => ("set a label and an annotation", Change::Metadata, note(mark.into())),
             Self::NoMetadata => ("remove that label and annotation", Change::Metadata, note(Value::Null)),
             Self::Storage => ("double the volumes", Change::Storage, doubled_storage(planner)?),
-            Self::Stop => ("stop every member", Change::Stop, input::render(&stopping()?.patch, &planner.vars)?),
+            Self::Stop => ("stop every member", Change::Stop, input::render(&stop?.patch, &planner.vars)?),
             Self::Resume => {
                 let vars = planner.vars.with("sizes", &planner.sizes);
-                ("start the members again", Change::Resume, input::render(&stopping()?.resume, &vars)?)
+                ("start the members again", Change::Resume, input::render(&stop?.resume, &vars)?)
             }
         };
         // To stop, a patch may set a size to zero. The members are still wanted.
@@ -89,7 +82,7 @@ fn revert(planner: &mut Planner<'_>) -> Plan {
 }
 
 fn doubled_storage(planner: &Planner<'_>) -> Result<Value, NoPlan> {
-    let lack = || NoPlan::Skip("it expands the PVCs; to run it, add `changes: {storage: FIELD}` to the profile".into());
+    let lack = || skip("expands the PVCs", "`changes: {storage: FIELD}`");
     let field = planner.profile.spec.changes.storage.as_ref().ok_or_else(lack)?;
     let size = planner.objects[0].pointer(&field.pointer()).and_then(Value::as_str).unwrap_or_default();
     let (number, unit) = size.split_at(size.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(size.len()));

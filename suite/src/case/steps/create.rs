@@ -7,17 +7,17 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::case::plan::{NoPlan, Plan, Planner};
+use crate::case::plan::{NoPlan, Plan, Planner, skip};
 use crate::case::{Action, Effects, Lifecycle, Size, Target, Targets};
 use crate::input::{self, Expression};
-use crate::profile::{Group, Options, Remains, Rollout, Volumes};
+use crate::profile::{Group, Options, Profile, Promises, Remains, Rollout, Volumes};
 
 /// How the resource starts.
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Create {
     /// Sizes by group, in order; the others get their `min`. They see `min`, `size`, `step`, `leaders` and `followers`.
-    #[schemars(with = "std::collections::BTreeMap<String, Expression>")]
+    #[schemars(with = "BTreeMap<String, Expression>")]
     pub sizes: IndexMap<String, Size>,
     /// Promises that the case needs. The profile's `options` make them, or the case is skipped.
     pub with: With,
@@ -61,34 +61,21 @@ impl Create {
     /// With one size for each of the `groups`. It names only those that differ from their `min`.
     pub fn new(groups: &[Group], sizes: &[u32], with: With) -> Self {
         let sizes = groups.iter().zip(sizes).filter(|(group, size)| **size != group.min);
-        Self {
-            sizes: sizes.map(|(group, size)| (group.name.clone(), (*size).into())).collect(),
-            with,
-            redundant: false,
-        }
+        let sizes = sizes.map(|(group, size)| (group.name.clone(), (*size).into())).collect();
+        Self { sizes, with, redundant: false }
     }
 
     pub(super) fn plan(&self, planner: &mut Planner<'_>) -> Plan {
-        let (options, promised) = (&planner.profile.spec.options, planner.promises.clone());
-        let with = &self.with.completed(options);
+        let (Profile { options, groups, .. }, promised) = (&planner.profile.spec, planner.promises.clone());
+        let With { rollout, volumes_on_scale_down: shrunk, volumes_on_delete: deleted } = self.with.completed(options);
         planner.promises.rollout =
-            choose_promise(planner, "rollout", with.rollout, Some(promised.rollout), &options.rollout)?
-                .unwrap_or_default();
-        planner.promises.volumes_on_scale_down = choose_promise(
-            planner,
-            "volumesOnScaleDown",
-            with.volumes_on_scale_down,
-            promised.volumes_on_scale_down,
-            &options.volumes_on_scale_down,
-        )?;
-        planner.promises.volumes_on_delete = choose_promise(
-            planner,
-            "volumesOnDelete",
-            with.volumes_on_delete,
-            promised.volumes_on_delete,
-            &options.volumes_on_delete,
-        )?;
-        planner.sizes = planner.profile.spec.groups.iter().map(|group| group.min).collect();
+            promise(planner, "rollout", rollout, Some(promised.rollout), &options.rollout)?.unwrap_or_default();
+        let Promises { volumes_on_scale_down, volumes_on_delete, .. } = promised;
+        planner.promises.volumes_on_scale_down =
+            promise(planner, "volumesOnScaleDown", shrunk, volumes_on_scale_down, &options.volumes_on_scale_down)?;
+        planner.promises.volumes_on_delete =
+            promise(planner, "volumesOnDelete", deleted, volumes_on_delete, &options.volumes_on_delete)?;
+        planner.sizes = groups.iter().map(|group| group.min).collect();
         for (word, size) in &self.sizes {
             for group in planner.groups(word)? {
                 let wanted = planner.number(size, group)?;
@@ -97,42 +84,26 @@ impl Create {
         }
         if self.redundant {
             let members: i64 = planner.sizes.iter().copied().map(i64::from).sum();
-            match planner.groups("follower") {
-                Ok(followers) => planner.resize(
-                    followers[0],
-                    (members - i64::from(planner.sizes[followers[0]])).max(planner.sizes[followers[0]].into()),
-                )?,
-                Err(_) => planner.resize(0, i64::from(planner.sizes[0]) + (3 - members).max(0))?,
-            };
+            let followers = planner.groups("follower").ok().map(|followers| followers[0]);
+            let size = i64::from(planner.sizes[followers.unwrap_or(0)]);
+            let wanted = if followers.is_some() { members - size } else { size + 3 - members };
+            planner.resize(followers.unwrap_or(0), wanted.max(size))?;
         }
         for group in 0..planner.sizes.len() {
             planner.resize(group, planner.sizes[group].into())?;
         }
-        let sizes: Vec<_> = planner
-            .profile
-            .spec
-            .groups
-            .iter()
-            .zip(&planner.sizes)
-            .map(|(group, size)| format!("{} {size}", group.name))
-            .collect();
+        let sizes = groups.iter().zip(&planner.sizes).map(|(group, size)| format!("{} {size}", group.name));
         let Target { kind, name, .. } = Target::of(&planner.objects[0]);
-        Ok((
-            format!("create {kind} {name} with sizes {}", sizes.join(", ")),
-            Action::Create { objects: planner.objects.clone() },
-        ))
+        let title = format!("create {kind} {name} with sizes {}", sizes.collect::<Vec<_>>().join(", "));
+        Ok((title, Action::Create { objects: planner.objects.clone() }))
     }
 }
 
 impl Recreate {
     pub(super) fn plan(&self, planner: &mut Planner<'_>) -> Plan {
-        let in_force = &mut planner.in_force;
-        in_force.refuse_if(
-            !in_force.resource_deleted,
-            "the resource exists",
-            "put `delete: {resource: background}` before it",
-        );
-        in_force.edited = true;
+        let exists = !planner.in_force.resource_deleted;
+        planner.in_force.refuse_if(exists, "the resource exists", "put `delete: {resource: background}` before it");
+        planner.in_force.edited = true;
         let claims = if self.keep_volumes { "on its old claims" } else { "with no old claims" };
         let action = Action::Recreate { objects: planner.objects.clone(), keep_volumes: self.keep_volumes };
         Ok((format!("create the resource again, {claims}"), action))
@@ -168,7 +139,7 @@ impl With {
 }
 
 /// The promise that holds once the resource has been patched to make the `wanted` one.
-fn choose_promise<T: Copy + Ord + Serialize>(
+fn promise<T: Copy + Ord + Serialize>(
     planner: &mut Planner<'_>,
     key: &str,
     wanted: Option<T>,
@@ -177,11 +148,8 @@ fn choose_promise<T: Copy + Ord + Serialize>(
 ) -> Result<Option<T>, NoPlan> {
     let Some(wanted) = wanted.filter(|wanted| Some(*wanted) != promised) else { return Ok(promised) };
     let word = input::to_yaml(&wanted).trim().to_owned();
-    let patch = options.get(&wanted).ok_or_else(|| {
-        NoPlan::Skip(format!(
-            "it needs `promises: {{{key}: {word}}}`; to run it, add that or `options: {{{key}: {{{word}: PATCH}}}}` to the profile"
-        ))
-    })?;
+    let line = format!("that or `options: {{{key}: {{{word}: PATCH}}}}`");
+    let patch = options.get(&wanted).ok_or_else(|| skip(&format!("needs `promises: {{{key}: {word}}}`"), &line))?;
     planner.apply(input::render(patch, &planner.vars)?)?;
     Ok(Some(wanted))
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::case::plan::{NoPlan, Plan, Planner};
+use crate::case::plan::{NoPlan, Plan, Planner, skip};
 use crate::case::{Action, Effects, Target};
 use crate::input::{self, Error};
 use crate::profile::Change;
@@ -64,11 +64,8 @@ impl Edit {
 
     pub(super) fn plan(self, Planner { in_force, .. }: &mut Planner<'_>, title: String) -> Plan {
         let breaks = self.template == TemplateEdit::Broken;
-        in_force.refuse_if(
-            breaks && in_force.template_broken,
-            "the template is broken already",
-            "put `change: revert` before it",
-        );
+        let twice = breaks && in_force.template_broken;
+        in_force.refuse_if(twice, "the template is broken already", "put `change: revert` before it");
         let keeps_template = self.template == TemplateEdit::Ordinary && self.revision.is_none();
         (in_force.edited, in_force.template_broken) = (true, breaks || (in_force.template_broken && keeps_template));
         Ok((title, Action::Edit(self)))
@@ -84,8 +81,7 @@ pub(super) fn plan_patch(planner: &mut Planner<'_>, body: &Value) -> Plan {
 impl Planner<'_> {
     /// The patch for a new template, and the text that marks it.
     pub(super) fn new_template(&mut self) -> Result<(Patch, String), NoPlan> {
-        let lack =
-            || NoPlan::Skip("it starts a rollout; to run it, add `changes: {template: PATCH}` to the profile".into());
+        let lack = || skip("starts a rollout", "`changes: {template: PATCH}`");
         let template = self.profile.spec.changes.template.as_ref().ok_or_else(lack)?;
         let revision = format!("shakedown-step{}x", self.step_number());
         Ok((self.apply(input::render(template, &self.vars.with("revision", &revision))?)?, revision))
@@ -96,15 +92,10 @@ impl Planner<'_> {
         let group = &self.profile.spec.groups[index];
         let size = group.fit(wanted, self.sizes[index]);
         let bound = if size < group.min.into() { "min" } else { "max" };
-        self.sizes[index] = u32::try_from(size)
-            .ok()
-            .filter(|size| (group.min..=group.max.unwrap_or(u32::MAX)).contains(size))
-            .ok_or_else(|| {
-                NoPlan::Skip(format!(
-                    "it needs {size} members in group {}; to run it, set `{bound}: {size}` in that group",
-                    group.name
-                ))
-            })?;
+        let allowed = |size: &u32| (group.min..=group.max.unwrap_or(u32::MAX)).contains(size);
+        let needs = format!("needs {size} members in group {}", group.name);
+        let lack = || NoPlan::Skip(format!("it {needs}; to run it, set `{bound}: {size}` in that group"));
+        self.sizes[index] = u32::try_from(size).ok().filter(allowed).ok_or_else(lack)?;
         let holder = self.profile.holder(index, &self.objects)?;
         let misfit = || {
             Error::new(format!("`{}` can no longer be set to a number", group.size))

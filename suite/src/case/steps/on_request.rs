@@ -94,12 +94,8 @@ pub(super) fn sweep_effects() -> Effects {
 impl OnRequest {
     pub(super) fn plan(&self, Planner { in_force, .. }: &mut Planner<'_>) -> Plan {
         refuse_in_sweep(in_force);
-        in_force.refuse_if(
-            in_force.fault_armed,
-            "another fault is still armed",
-            "put `settle` or `waitFor: fault` between them",
-        );
-        in_force.fault_armed = true;
+        let armed = std::mem::replace(&mut in_force.fault_armed, true);
+        in_force.refuse_if(armed, "another fault is still armed", "put `settle` or `waitFor: fault` between them");
         in_force.blocked |= self.fault == RequestFault::Stall;
         Ok((self.to_string(), Action::OnRequest(self.clone())))
     }

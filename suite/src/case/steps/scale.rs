@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::case::plan::{NoPlan, Plan, Planner};
+use crate::case::plan::{Plan, Planner};
 use crate::case::{Edit, Need, Patch, Size, Target};
 use crate::input::{Error, Expression};
 use crate::profile::Change;
@@ -45,7 +45,7 @@ impl Scale {
             let (field, after) = (&planner.profile.spec.groups[group].size, planner.sizes[group]);
             if after < before {
                 change = Change::ScaleDown;
-                planner.skip_reason(Need::ScaleDown).map_or(Ok(()), |lack| Err(NoPlan::Skip(lack)))?;
+                planner.require(Need::ScaleDown)?;
             }
             moves.push(format!("`{field}` from {before} to {after}"));
             match patches.iter_mut().find(|patch| patch.target == target).and_then(|patch| patch.body.as_array_mut()) {

@@ -55,11 +55,8 @@ impl Settle {
     pub(super) fn plan(&self, Planner { in_force, .. }: &mut Planner<'_>) -> Plan {
         let broken = in_force.template_broken && !in_force.resource_deleted;
         in_force.refuse_if(broken, "a broken template cannot settle", "put `change: revert` before it");
-        in_force.refuse_if(
-            in_force.blocks_settling(),
-            "the resource cannot settle while an earlier fault is active",
-            "put `heal` before it",
-        );
+        let blocked = in_force.blocks_settling();
+        in_force.refuse_if(blocked, "the resource cannot settle while a fault is active", "put `heal` before it");
         in_force.fault_armed = false;
         Ok(("wait until it has settled".into(), Action::Settle { nudge: self.nudge.unwrap_or(true) }))
     }

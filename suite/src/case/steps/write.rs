@@ -15,15 +15,15 @@ pub(super) fn background_effects() -> Effects {
 
 pub(super) fn plan(planner: &Planner<'_>, count: u16) -> Plan {
     let keys = (1..=count).map(|key| format!("s{}k{key}", planner.step_number()));
-    Ok(match planner.skip_reason(Need::Data) {
-        Some(_) => (NO_PROBE.into(), Action::Write { keys: vec![] }),
-        None => (format!("write {count} keys"), Action::Write { keys: keys.collect() }),
+    Ok(match planner.require(Need::Data) {
+        Err(_) => (NO_PROBE.into(), Action::Write { keys: vec![] }),
+        Ok(()) => (format!("write {count} keys"), Action::Write { keys: keys.collect() }),
     })
 }
 
 pub(super) fn plan_background(planner: &Planner<'_>) -> Plan {
-    Ok(match planner.skip_reason(Need::Data) {
-        Some(_) => (NO_PROBE.into(), Action::Omitted),
-        None => ("from now on, keep writing keys".into(), Action::KeepWriting),
+    Ok(match planner.require(Need::Data) {
+        Err(_) => (NO_PROBE.into(), Action::Omitted),
+        Ok(()) => ("from now on, keep writing keys".into(), Action::KeepWriting),
     })
 }
