@@ -80,12 +80,8 @@ impl Planner<'_> {
         if world.spec.stopped {
             return self.stop();
         }
-        let groups: BTreeSet<_> = world
-            .groups()
-            .chain(world.sets.iter().map(|set| set.group))
-            .chain(world.claims.iter().map(|claim| claim.group))
-            .collect();
-        for group in groups {
+        let existing = world.sets.iter().map(|set| set.group).chain(world.claims.iter().map(|claim| claim.group));
+        for group in world.groups().chain(existing).collect::<BTreeSet<_>>() {
             self.plan_group(group);
         }
         self.roll();

@@ -58,11 +58,8 @@ impl Observed<'_> {
         for (field, entries) in [("labels", self.ensemble.labels()), ("annotations", self.ensemble.annotations())] {
             let private =
                 |key: &str| ["kubectl.kubernetes.io/", "second.shakedown.test/"].iter().any(|it| key.starts_with(it));
-            let entries: Map<_, _> = entries
-                .iter()
-                .filter(|(key, _)| !private(key))
-                .map(|(key, value)| (key.clone(), json!(value)))
-                .collect();
+            let public = entries.iter().filter(|(key, _)| !private(key));
+            let entries: Map<_, _> = public.map(|(key, value)| (key.clone(), json!(value))).collect();
             let keys = Vec::from_iter(entries.keys().map(String::as_str)).join(" ");
             json_patch::merge(&mut metadata, &json!({field: entries}));
             metadata["annotations"][format!("{INHERITED}{field}")] = keys.into();

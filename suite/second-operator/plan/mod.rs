@@ -94,13 +94,8 @@ pub fn plan(observed: &Observed) -> Plan {
         reason: reason.into(),
         last_transition_time: since.unwrap_or_else(|| humantime::format_rfc3339_seconds(*now).to_string()),
     }];
-    Plan {
-        status: (status != before).then_some(status),
-        shared: shared::plan(observed, size),
-        members,
-        settled,
-        refuses,
-    }
+    let status = (status != before).then_some(status);
+    Plan { status, shared: shared::plan(observed, size), members, settled, refuses }
 }
 
 impl Observed<'_> {

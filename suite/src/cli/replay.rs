@@ -92,10 +92,8 @@ pub fn trusted_case(path: &Path, bundle: Bundle, yes: bool, settings: &mut Setti
 /// Refuses a profile that the user has not named, if it lies where whoever sent `bundle` could have put it.
 /// `bundle` is a case's folder, a file in it, or an archive.
 pub fn check_unnamed_profile(profile_args: &ProfileArgs, bundle: &Path) -> Result<(), Error> {
-    profile_args
-        .file()
-        .filter(|_| profile_args.profile.is_none())
-        .map_or(Ok(()), |usual| refuse_bundled_profile(usual, bundle))
+    let unnamed = profile_args.file().filter(|_| profile_args.profile.is_none());
+    unnamed.map_or(Ok(()), |profile| refuse_bundled_profile(profile, bundle))
 }
 
 fn refuse_bundled_profile(profile: &Path, bundle: &Path) -> Result<(), Error> {

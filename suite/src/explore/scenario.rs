@@ -184,15 +184,7 @@ impl Fault {
     }
 
     fn needs_proxy(self) -> bool {
-        matches!(
-            self,
-            Self::OperatorStopped
-                | Self::StaleCache
-                | Self::Request(_)
-                | Self::FailedRead
-                | Self::WatchDelay
-                | Self::WatchCut
-        )
+        !self.is_pod_fault() && !matches!(self, Self::LargeGroup | Self::Disowned | Self::BrokenNeighbour)
     }
 
     /// Whether the operator may be unable to make progress until it ends.

@@ -59,10 +59,8 @@ pub(super) fn pod_effects(group: usize) -> Effects {
 }
 
 pub(super) fn pods_effects(all: bool) -> Effects {
-    Effects {
-        takes_members_down: true,
-        ..deletes(if all { Targets::AllPods } else { Targets::MostPods }, &["delete pods"])
-    }
+    let targets = if all { Targets::AllPods } else { Targets::MostPods };
+    Effects { takes_members_down: true, ..deletes(targets, &["delete pods"]) }
 }
 
 pub(super) fn volume_effects(pod: GroupPod) -> Effects {

@@ -25,7 +25,7 @@ use std::num::NonZeroU8;
 
 use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 pub use {assert::*, change::*, create::*, delete::*, edit::*, neighbour::*};
 pub use {on_pods::*, on_request::*, on_watch::*, operator::*, scale::*, size::*, wait::*};
@@ -104,26 +104,10 @@ impl Step {
         match self {
             Self::Patch(_) | Self::Run(_) => true,
             Self::Optional(step) => step.can_run_any_program(),
-            Self::Create(_)
-            | Self::Settle(_)
-            | Self::Write(_)
-            | Self::Scale(_)
-            | Self::Change(_)
-            | Self::WaitFor(_)
-            | Self::Delete(_)
-            | Self::Disown(_)
-            | Self::Assert(_)
-            | Self::Hold(_)
-            | Self::KeepWriting(_)
-            | Self::Recreate(_)
-            | Self::Operator(_)
-            | Self::OnRequest(_)
-            | Self::OnWatch(_)
-            | Self::OnPods(_)
-            | Self::Heal(_)
-            | Self::Sweep(_)
-            | Self::Neighbour(_)
-            | Self::CompareFresh(_) => false,
+            Self::Create(_) | Self::Recreate(_) | Self::Scale(_) | Self::Change(_) | Self::Neighbour(_) => false,
+            Self::Delete(_) | Self::Disown(_) | Self::Write(_) | Self::KeepWriting(_) | Self::CompareFresh(_) => false,
+            Self::Settle(_) | Self::WaitFor(_) | Self::Hold(_) | Self::Assert(_) | Self::Operator(_) => false,
+            Self::OnRequest(_) | Self::OnWatch(_) | Self::OnPods(_) | Self::Heal(_) | Self::Sweep(_) => false,
         }
     }
 
@@ -291,17 +275,13 @@ pub struct Empty {}
 
 impl<'de> Deserialize<'de> for Step {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let value = Value::deserialize(deserializer)?;
-        let (word, details) =
-            match (value.as_str(), value.as_object().filter(|map| map.len() == 1).and_then(|map| map.iter().next())) {
-                (Some(word), _) => (word, &Value::Null),
-                (_, Some((word, details))) => (word.as_str(), details),
-                _ => {
-                    return Err(de::Error::custom("this is not one step; write each as `- word` or `- word: details`"));
-                }
-            };
-        Self::deserialize(json!({word: if details.is_null() { json!({}) } else { details.clone() }}))
-            .map_err(de::Error::custom)
+        let mut step = match Value::deserialize(deserializer)? {
+            Value::String(word) => Map::from_iter([(word, Value::Null)]),
+            Value::Object(step) if step.len() == 1 => step,
+            _ => return Err(de::Error::custom("this is not one step; write each as `- word` or `- word: details`")),
+        };
+        step.values_mut().filter(|details| details.is_null()).for_each(|details| *details = json!({}));
+        Self::deserialize(Value::Object(step)).map_err(de::Error::custom)
     }
 }
 

@@ -31,27 +31,17 @@ pub(super) fn effects(action: OperatorAction) -> Effects {
 
 impl OperatorAction {
     pub(super) fn plan(self, Planner { in_force, .. }: &mut Planner<'_>) -> Plan {
+        let running = self == Self::Start && !in_force.operator_stopped;
+        in_force.refuse_if(running, "the operator is already running", "use `operator: restart`");
+        let unedited = self == Self::RestartStale && !in_force.edited;
+        in_force.refuse_if(unedited, "there is no older view of the resource", "put an edit or `recreate` before it");
         let title = match self {
             Self::Stop => "stop the operator",
-            Self::Start => {
-                in_force.refuse_if(
-                    !in_force.operator_stopped,
-                    "the operator is already running",
-                    "use `operator: restart`",
-                );
-                "start the operator"
-            }
+            Self::Start => "start the operator",
             Self::Restart => "restart the operator",
-            Self::RestartStale => {
-                in_force.refuse_if(
-                    !in_force.edited,
-                    "there is no older view of the resource to show the operator",
-                    "put an edit or `recreate` before it",
-                );
-                in_force.blocked = true;
-                "restart the operator, and show it the resource as it was before the last change"
-            }
+            Self::RestartStale => "restart the operator, and show it the resource as it was before the last change",
         };
+        in_force.blocked |= self == Self::RestartStale;
         in_force.operator_stopped = self == Self::Stop;
         Ok((title.into(), Action::Operator(self)))
     }

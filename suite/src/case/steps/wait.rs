@@ -73,11 +73,7 @@ impl WaitFor {
         let (until, action) = match self {
             Self::RemovedPodsGone => ("the removed pods are gone, then go on at once", Action::WaitForRemovedPods),
             Self::NewPod => {
-                in_force.refuse_if(
-                    !in_force.edited,
-                    "no earlier step causes a new pod",
-                    "put `scale` or `change` before it",
-                );
+                in_force.refuse_if(!in_force.edited, "no new pod is due", "put `scale` or `change` before it");
                 ("there is a new pod, then go on at once", Action::WaitForNewPods)
             }
             Self::Fault => {
