@@ -1,7 +1,7 @@
 apiVersion: shakedown/v1
 kind: Case
 name: delete-workloads
-description: A workload that a user deletes must come back with its data, whichever group it served.
+description: A deleted StatefulSet or other workload must come back with its data, whichever group it belongs to.
 tags: [core]
 origin: https://github.com/m3db/m3db-operator/issues/177
 steps:

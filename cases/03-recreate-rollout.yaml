@@ -1,7 +1,7 @@
 apiVersion: shakedown/v1
 kind: Case
 name: recreate-rollout
-description: A rollout that brings up a new workload must drain the old one and never grow it.
+description: A rollout that creates a new workload must empty the old one, and never scale it up.
 tags: [core]
 origin: https://github.com/emqx/emqx-operator/issues/1105
 steps:

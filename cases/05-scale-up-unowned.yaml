@@ -1,7 +1,7 @@
 apiVersion: shakedown/v1
 kind: Case
 name: scale-up-unowned
-description: A workload that has lost its owner reference must still be resized, or the operator must say why not.
+description: A workload that has lost its owner reference must still be scaled, or the operator must report why not.
 tags: [core]
 origin: https://github.com/m3db/m3db-operator/issues/267
 steps:

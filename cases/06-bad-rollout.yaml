@@ -1,7 +1,7 @@
 apiVersion: shakedown/v1
 kind: Case
 name: bad-rollout
-description: A rollout whose pods never start must stop within the budget, and end when it is taken back.
+description: A rollout whose pods never start must not take more pods down than allowed, and must recover when it is reverted.
 tags: [extended]
 origin: https://github.com/strimzi/strimzi-kafka-operator/issues/1001
 steps:

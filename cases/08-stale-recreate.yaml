@@ -1,7 +1,7 @@
 apiVersion: shakedown/v1
 kind: Case
 name: stale-recreate
-description: An operator that restarts onto the view of a deleted resource must not harm the new one of that name.
+description: An operator that restarts with a deleted resource in its cache must not harm a new resource of the same name.
 tags: [extended]
 origin: https://github.com/pravega/zookeeper-operator/issues/312
 variants: [{volumesOnDelete: delete}, {volumesOnDelete: retain}]

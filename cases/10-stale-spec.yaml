@@ -1,7 +1,7 @@
 apiVersion: shakedown/v1
 kind: Case
 name: stale-spec
-description: An operator that restarts onto the view of an earlier, smaller spec must not shrink the cluster.
+description: An operator that restarts with an older, smaller spec in its cache must not scale the cluster down.
 tags: [extended]
 origin: https://github.com/pravega/zookeeper-operator/issues/314
 needs: [scale-down]

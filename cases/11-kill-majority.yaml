@@ -1,7 +1,7 @@
 apiVersion: shakedown/v1
 kind: Case
 name: kill-majority
-description: A cluster must not stay ready while all of its pods are down, and must form again after most or all are deleted.
+description: A cluster must not report ready while all its pods are down, and must recover after most or all of them are deleted.
 tags: [extended]
 origin: https://github.com/pravega/zookeeper-operator/issues/92
 steps:

@@ -1,7 +1,7 @@
 apiVersion: shakedown/v1
 kind: Case
 name: delete-resource
-description: Deletion must finish in the background, in the foreground and with a member down, and leave what the policy says.
+description: Deleting the resource must finish in the background, in the foreground and with a member down, and keep or delete PVCs as the policy says.
 tags: [extended]
 origin: https://github.com/mariadb-operator/mariadb-operator/issues/1123
 variants: [{volumesOnDelete: delete}, {volumesOnDelete: retain}]

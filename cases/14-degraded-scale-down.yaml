@@ -1,7 +1,7 @@
 apiVersion: shakedown/v1
 kind: Case
 name: degraded-scale-down
-description: A scale-down must not drop a leaving member that is down, with its data and its seat in the application.
+description: A scale-down while the leaving member is down must not lose its data, or leave it in the member list of the application.
 tags: [extended]
 origin: https://github.com/cockroachdb/cockroach-operator/issues/1151
 needs: [scale-down]

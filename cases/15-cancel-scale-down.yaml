@@ -1,7 +1,7 @@
 apiVersion: shakedown/v1
 kind: Case
 name: cancel-scale-down
-description: Members must be whole again when a scale-down is taken back after the operator has begun it.
+description: All members must work again when a scale-down is reverted after the operator has begun it.
 tags: [extended]
 origin: https://github.com/pingcap/tidb-operator/issues/720
 needs: [scale-down]

@@ -1,7 +1,7 @@
 apiVersion: shakedown/v1
 kind: Case
 name: metadata-edit
-description: Labels and annotations on the resource must neither restart pods nor start a loop.
+description: Changing the labels and annotations of the resource must not restart pods or start a reconcile loop.
 tags: [extended]
 origin: https://github.com/OT-CONTAINER-KIT/redis-operator/issues/1321
 steps:

@@ -1,7 +1,7 @@
 apiVersion: shakedown/v1
 kind: Case
 name: scale-cycle
-description: Members must come and go twice over, with the volumes that each policy promises.
+description: Scaling down and up twice must work, and keep or delete PVCs as each volume policy says.
 tags: [extended]
 origin: https://github.com/pingcap/tidb-operator/issues/2699
 needs: [scale-down]

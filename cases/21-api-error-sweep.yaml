@@ -1,7 +1,7 @@
 apiVersion: shakedown/v1
 kind: Case
 name: api-error-sweep
-description: A request that meets a conflict, fails or goes unanswered must do no harm, whichever it is.
+description: A conflict, an error or a lost answer in any one API request must do no harm.
 tags: [extended]
 origin: https://github.com/zalando/postgres-operator/issues/2031
 steps:

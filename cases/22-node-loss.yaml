@@ -1,7 +1,7 @@
 apiVersion: shakedown/v1
 kind: Case
 name: node-loss
-description: When a leader dies and its pod object lingers, another must take over, and step back when it returns.
+description: When a leader dies and its pod object stays, another member must take over, and only one may lead after it returns.
 tags: [extended]
 origin: https://github.com/spotahome/redis-operator/issues/674
 steps:

@@ -1,7 +1,7 @@
 apiVersion: shakedown/v1
 kind: Case
 name: idle
-description: A settled cluster that nobody touches must see no restart and no loop of writes.
+description: A settled cluster that nobody touches must have no pod restarts and no loop of API writes.
 tags: [extended]
 origin: https://github.com/zalando/postgres-operator/issues/1447
 steps:

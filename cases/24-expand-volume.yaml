@@ -1,7 +1,7 @@
 apiVersion: shakedown/v1
 kind: Case
 name: expand-volume
-description: Volumes must grow when asked, also that of a member which is down for lack of room.
+description: PVCs must be expanded on request, even that of a member which is down because its disk is full.
 tags: [extended]
 origin: https://github.com/k8ssandra/cass-operator/issues/860
 steps:

@@ -1,7 +1,7 @@
 apiVersion: shakedown/v1
 kind: Case
 name: stop-start
-description: A cluster that is stopped must keep its volumes, and form again with its data when it is resumed.
+description: A stopped cluster must keep its PVCs, and come back with its data when it is resumed.
 tags: [extended]
 origin: https://github.com/zalando/postgres-operator/issues/1816
 steps:

@@ -1,7 +1,7 @@
 apiVersion: shakedown/v1
 kind: Case
 name: neighbours
-description: A second resource, healthy or broken, must neither touch nor stall the first.
+description: A second resource, healthy or broken, must not change the first or block its reconciles.
 tags: [extended]
 origin: https://github.com/AmadeusITGroup/Redis-Operator/issues/42
 steps:

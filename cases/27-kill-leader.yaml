@@ -1,7 +1,7 @@
 apiVersion: shakedown/v1
 kind: Case
 name: kill-leader
-description: A leader that was kept away must return without a second leader, and without undoing the writes made meanwhile.
+description: A leader that was down must return without causing two leaders, and without undoing the writes made meanwhile.
 tags: [extended]
 origin: https://github.com/OT-CONTAINER-KIT/redis-operator/issues/1158
 steps:

@@ -1,7 +1,7 @@
 apiVersion: shakedown/v1
 kind: Case
 name: slow-termination
-description: A pod that is still stopping is down, so a rollout must not take the next one yet.
+description: A terminating pod counts as down, so a rollout must not delete the next pod yet.
 tags: [extended]
 origin: https://github.com/ClickHouse/clickhouse-operator/issues/261
 steps:

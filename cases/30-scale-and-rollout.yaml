@@ -1,7 +1,7 @@
 apiVersion: shakedown/v1
 kind: Case
 name: scale-and-rollout
-description: One edit that shrinks a group and changes the template must bring about both.
+description: One edit that scales a group down and changes the pod template must do both.
 tags: [extended]
 origin: https://github.com/zalando/postgres-operator/issues/2440
 needs: [scale-down]

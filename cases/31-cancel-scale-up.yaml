@@ -1,7 +1,7 @@
 apiVersion: shakedown/v1
 kind: Case
 name: cancel-scale-up
-description: A scale-up must be undone when it is taken back before the new members have joined.
+description: A scale-up must be undone when it is reverted before the new members have joined.
 tags: [extended]
 origin: https://github.com/pingcap/tidb-operator/issues/4644
 needs: [scale-down]

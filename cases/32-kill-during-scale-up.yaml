@@ -1,7 +1,7 @@
 apiVersion: shakedown/v1
 kind: Case
 name: kill-during-scale-up
-description: A member that restarts while another is joining must return as the member that it was.
+description: A member that restarts while another is joining must keep its identity and its data.
 tags: [extended]
 origin: https://github.com/gardener/etcd-backup-restore/issues/646
 steps:

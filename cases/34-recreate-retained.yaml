@@ -1,7 +1,7 @@
 apiVersion: shakedown/v1
 kind: Case
 name: recreate-retained
-description: A resource that is created again on its retained volumes must come up with its data.
+description: A resource that is created again on its retained PVCs must come up with its data.
 tags: [extended]
 origin: https://github.com/oracle/mysql-operator/issues/250
 steps:

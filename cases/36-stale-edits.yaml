@@ -1,7 +1,7 @@
 apiVersion: shakedown/v1
 kind: Case
 name: stale-edits
-description: An operator that restarts onto the view from before an expansion, a resume or a new label must leave the members and their workloads alone.
+description: An operator that restarts with a cache from before a PVC expansion, a resume or a new label must leave the members and their workloads alone.
 tags: [extended]
 origin: https://github.com/rabbitmq/cluster-operator/issues/653
 steps:
