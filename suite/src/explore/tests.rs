@@ -250,6 +250,7 @@ fn a_written_case_loads_again_to_the_same_steps() {
 #[case("scale: {group: db, by: -1, template: false}", "scale: {group: db, by: -1}")]
 #[case("scale: {group: db, to: min + 1}", r#"scale: {group: db, to: "min + 1"}"#)]
 #[case("onRequest: {do: kill, verb: write, nth: 1}", "onRequest: {do: kill}")]
+#[case("onRequest: {do: kill, nth: 2, ifSent: true}", "onRequest: {do: kill, nth: 2, ifSent: true}")]
 #[case("optional: {onWatch: {of: pods, do: cut, by: 1s}}", "optional: {onWatch: {of: pods, do: cut}}")]
 #[case("onPods: {of: db, which: leader, do: crash}", "onPods: {of: db, do: crash}")]
 #[case("patch: {spec: null}", "patch: {spec: null}")]

@@ -121,7 +121,7 @@ impl With {
     }
 
     /// Adds each promise whose patch is that of one of these, since one field may set two policies.
-    pub fn completed(&self, options: &Options) -> Self {
+    fn completed(&self, options: &Options) -> Self {
         fn implied<T: Copy>(options: &BTreeMap<T, Value>, patches: &[Option<&Value>]) -> Option<T> {
             options.iter().find(|(_, patch)| patches.contains(&Some(patch))).map(|(promise, _)| *promise)
         }

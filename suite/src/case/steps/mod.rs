@@ -275,10 +275,10 @@ pub struct Empty {}
 
 impl<'de> Deserialize<'de> for Step {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let mut step = match Value::deserialize(deserializer)? {
-            Value::String(word) => Map::from_iter([(word, Value::Null)]),
-            Value::Object(step) if step.len() == 1 => step,
-            _ => return Err(de::Error::custom("this is not one step; write each as `- word` or `- word: details`")),
+        let value = Value::deserialize(deserializer)?;
+        let bare = value.as_str().map(|word| Map::from_iter([(word.to_owned(), Value::Null)]));
+        let Some(mut step) = bare.or_else(|| value.as_object().cloned()).filter(|step| step.len() == 1) else {
+            return Err(de::Error::custom("this is not one step; write each as `- word` or `- word: details`"));
         };
         step.values_mut().filter(|details| details.is_null()).for_each(|details| *details = json!({}));
         Self::deserialize(Value::Object(step)).map_err(de::Error::custom)
@@ -293,7 +293,7 @@ impl Serialize for Step {
         let mut shortest = full.clone();
         for (key, _) in details.as_object().into_iter().flatten() {
             let mut shorter = shortest.clone();
-            json_patch::merge(&mut shorter, &json!({word: {key: null}}));
+            shorter[word].as_object_mut().and_then(|details| details.shift_remove(key));
             if serde_json::from_value::<Self>(shorter.clone()).is_ok_and(|step| step.in_full() == full) {
                 shortest = shorter;
             }
