@@ -55,9 +55,9 @@ impl Ailments {
         // A real application may fail because members were taken from it, or because of a new configuration.
         let all_stay = self.settled.iter().all(|(uid, _)| state.live(uid).is_some_and(|pod| !pod.terminating));
         let unchanged = state.pending.rollouts == 0 && !state.pending.opaque;
-        let left_alone = all_stay && unchanged && state.pending.disturbed.is_empty() && !state.pending.lapsed;
+        let left_alone = all_stay && unchanged && state.pending.disturbed.is_empty() && !state.pending.was_down;
         let stood_in = state.objects().filter_map(|it| it.pod()).any(|pod| pod.stand_in_exits.is_some());
-        let mute = state.members.as_ref().and_then(|(_, answer)| answer.as_ref().err());
+        let mute = state.readings.members.as_ref().and_then(|(_, answer)| answer.as_ref().err());
         let mute = mute.filter(|_| state.baseline_settled && (left_alone || stood_in));
         // That a member which stayed has crashed, and is not merely unready, is not known to come of the others' leaving.
         let down = self.settled.iter().find_map(|(uid, before)| {
@@ -75,13 +75,13 @@ fn restarts(pod: &Object) -> u64 {
 }
 
 fn working_members(state: &State) -> impl Iterator<Item = &Object> {
-    let members = (0..state.sizes.len()).flat_map(|group| state.pods(group));
+    let members = state.member_pods();
     members.map(|pod| &*pod.now).filter(|pod| pod.pod().is_some_and(|pod| pod.containers_ready))
 }
 
 /// We took the only copy of a Secret, and the operator did what it could.
 fn new_password(state: &State) -> Option<String> {
-    let secret = state.lost_secrets.iter().find(|it| it.regenerated)?;
+    let secret = state.observed.lost_secrets.iter().find(|it| it.regenerated)?;
     super::converges::missing_children(state).is_none().then(|| {
         format!(
             "the deleted Secret {0} came back with other values, which the application may not know\n  \

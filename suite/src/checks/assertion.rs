@@ -40,7 +40,7 @@ fn symptom(state: &State, statement: &Expression, what: &str) -> String {
 
 fn variables(state: &State, statement: &Expression) -> Vars {
     let sizes: indexmap::IndexMap<_, _> =
-        state.script.groups.iter().map(|group| &group.name).zip(&state.sizes).collect();
+        state.script.groups.iter().map(|group| &group.name).zip(&state.wanted.sizes).collect();
     let mut vars = Vars::default()
         .with("sizes", sizes)
         .with("name", &state.script.resource.name)
@@ -77,7 +77,7 @@ impl Check for Assertions {
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
         let (changed, drained) = match (&entry.event, &state.current_step()?.action) {
             (Event::Step { .. }, Action::Assert(Assertion::Always(statement))) => {
-                self.standing.push((statement.clone(), state.len - 1));
+                self.standing.push((statement.clone(), state.entry()));
                 (None, None)
             }
             (Event::Changed(object) | Event::Gone(object), _) => (Some(variable(state, object)?), None),
@@ -101,7 +101,7 @@ impl Check for Assertions {
                             [*step].into_iter().chain(suspect),
                         ));
                     }
-                    self.suspect.get_or_insert(state.len - 1);
+                    self.suspect.get_or_insert(state.entry());
                 }
             }
         }

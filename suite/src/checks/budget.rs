@@ -35,19 +35,20 @@ impl Check for Budget {
         let restarting = state.restarting(&entry.event).filter(|pod| self.came_up.remove(&pod.uid));
         let pod = restarting.or(state.leaving(&entry.event).filter(|pod| self.came_up.contains(&pod.uid)))?;
         let (pending, allowed) = (&state.pending, state.script.promises.max_unavailable?);
-        if pending.lapsed || pending.opaque || !pending.disturbed.is_empty() {
+        if pending.was_down || pending.opaque || !pending.disturbed.is_empty() {
             self.excused = true;
             return None;
         }
         self.judged = true;
         let up = |pod: &&Tracked| !pod.terminating && self.came_up.contains(&pod.uid);
-        let down =
-            |group: usize| pending.low[group].saturating_sub(state.pods(group).into_iter().filter(up).count() as u32);
-        let total = (0..state.sizes.len()).map(down).fold(0, u32::saturating_add);
+        let down = |group: usize| {
+            pending.min_sizes[group].saturating_sub(state.pods(group).into_iter().filter(up).count() as u32)
+        };
+        let total = state.groups().map(down).fold(0, u32::saturating_add);
         if down(pod.group?) == 0 || total <= allowed {
             return None;
         }
-        let members = state.roster.members().filter_map(|member| state.known(&member.pod));
+        let members = state.observed.members.current().filter_map(|member| state.known(&member.pod));
         let others: Vec<_> = members
             .filter(|it| it.uid != pod.uid && !state.objects().any(|now| now.name == it.name && up(&now)))
             .collect();

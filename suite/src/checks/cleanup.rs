@@ -40,7 +40,7 @@ impl Check for Cleanup {
     }
 
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
-        let Some(deleted) = &state.deleted else {
+        let Some(deleted) = &state.wanted.deleted else {
             self.births.clear();
             return None;
         };
@@ -52,14 +52,14 @@ impl Check for Cleanup {
         let Event::Changed(object) = &entry.event else { return None };
         let owned = object.owner.as_ref().is_some_and(|owner| owner.uid == deleted.uid);
         let births = self.births.entry(object.to_string()).or_default();
-        births.extend((owned && state.previous.is_none()).then_some(state.len - 1));
+        births.extend((owned && state.observed.previous.is_none()).then_some(state.entry()));
         let message =
             format!("the operator made {object} {} times over, while the resource was being deleted", births.len());
         (births.len() > REBIRTHS).then(|| Finding::new(message, births.iter().copied().chain([deleted.entry])))
     }
 
     fn lacks(&self, state: &State) -> Vec<Finding> {
-        let Some(deleted) = &state.deleted else { return vec![] };
+        let Some(deleted) = &state.wanted.deleted else { return vec![] };
         if let Some(resource) = state.live(&deleted.uid) {
             let message =
                 format!("{} is still there, with the finalizers {}", resource.now, list(&resource.finalizers));

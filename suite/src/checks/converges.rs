@@ -1,11 +1,18 @@
 //! `converges`: the last spec is reached and held.
 
 use super::{Check, Finding, View, list};
-use crate::case::{Action, Script};
-use crate::history::{Pod, State, Tracked};
+use crate::case::{Action, Edit, Script};
+use crate::history::{Detail, Entry, Event, Pod, State, Tracked};
 use crate::input::Vars;
+use crate::profile::Change;
 
-pub struct Converges;
+#[derive(Default)]
+pub struct Converges {
+    /// The group and the capacities of each member's claims, before each time that they were to grow.
+    old_volumes: Vec<(Option<usize>, Vec<String>)>,
+    /// The entry of the first edit of the resource's labels and annotations.
+    first_metadata_edit: Option<usize>,
+}
 
 impl Check for Converges {
     fn name(&self) -> &'static str {
@@ -16,8 +23,24 @@ impl Check for Converges {
         Ok(View::Settled)
     }
 
+    fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
+        match (&entry.event, state.action()?) {
+            (Event::Step { .. }, Action::Edit(Edit { change: Change::Storage, .. })) => {
+                self.old_volumes.extend(state.member_pods().map(|pod| (pod.group, capacities(state, pod))));
+            }
+            (Event::Step { .. }, Action::Edit(Edit { change: Change::Metadata, .. })) => {
+                self.first_metadata_edit.get_or_insert(state.entry());
+            }
+            (Event::Step { .. }, Action::DeleteResource { .. }) | (Event::Refused { .. }, _) => {
+                self.old_volumes.clear()
+            }
+            _ => {}
+        }
+        None
+    }
+
     fn lacks(&self, state: &State) -> Vec<Finding> {
-        if state.deleted.is_some() {
+        if state.wanted.deleted.is_some() {
             return vec![];
         }
         if state.resource().is_none_or(|resource| resource.terminating) {
@@ -26,33 +49,39 @@ impl Check for Converges {
                 [],
             )];
         }
-        let groups = 0..state.sizes.len();
-        match state.action().filter(|_| !state.excused) {
+        let groups = state.groups();
+        match state.action().filter(|_| !state.wanted.refused) {
             Some(Action::WaitForRemovedPods) => groups
                 .filter(|&group| state.pods(group).len() > wanted(state, group))
                 .filter_map(|group| lack(state, group))
                 .collect(),
             Some(Action::WaitForNewPods) => Vec::from_iter(no_new_pod(state)),
-            Some(Action::WaitForVolumes) => groups.filter_map(|group| small_volumes(state, group)).collect(),
+            Some(Action::WaitForVolumes) => {
+                groups.filter_map(|group| small_volumes(state, &self.old_volumes, group)).collect()
+            }
             _ => {
-                let groups = groups.filter_map(|group| lack(state, group).or_else(|| small_volumes(state, group)));
-                groups.chain(missing_children(state)).chain(super::metadata::stale(state)).collect()
+                let groups = groups
+                    .filter_map(|group| lack(state, group).or_else(|| small_volumes(state, &self.old_volumes, group)));
+                groups
+                    .chain(missing_children(state))
+                    .chain(super::metadata::stale(state, self.first_metadata_edit))
+                    .collect()
             }
         }
     }
 }
 
 fn wanted(state: &State, group: usize) -> usize {
-    if state.runs() { state.sizes[group] as usize } else { 0 }
+    if state.runs() { state.wanted.sizes[group] as usize } else { 0 }
 }
 
 fn no_new_pod(state: &State) -> Option<Finding> {
-    let edit = state.last_edit.as_ref().map_or(0, |(entry, ..)| *entry);
+    let edit = state.last_edit().unwrap_or(0);
     // Where a fault lies in wait for the pod, that must have reached the node.
     let awaited = state.script.actions().take(state.step.unwrap_or(0)).any(|action| action.effects().needs_node);
     let arrived = |pod: &Pod| !awaited || pod.is_held() || pod.started;
     let in_place = |pod: &Tracked| {
-        let edited = state.template.as_ref().is_some_and(|it| it.entry == edit && it.is_in_place_on(pod));
+        let edited = state.wanted.template.as_ref().is_some_and(|it| it.entry == edit && it.is_in_place_on(pod));
         edited && (!awaited || state.is_kept_down(pod) || pod.updating.is_none())
     };
     let is_new = |pod: &Tracked| pod.pod().is_some_and(arrived) && (pod.born > edit || in_place(pod));
@@ -60,22 +89,32 @@ fn no_new_pod(state: &State) -> Option<Finding> {
     (!there).then(|| Finding::new("the edit brought no new pod", [edit]))
 }
 
+/// The capacities of a pod's claims.
+fn capacities(state: &State, pod: &Tracked) -> Vec<String> {
+    let (claims, names) = (state.claims(), pod.pod().into_iter().flat_map(|pod| &pod.claims));
+    let capacity = |name: &String| match &claims.get(name.as_str())?.detail {
+        Detail::Claim { capacity, .. } => Some(capacity.clone()),
+        _ => None,
+    };
+    names.filter_map(capacity).collect()
+}
+
 /// The pods whose claims are still of a size that the group had before its volumes were to grow.
-fn small_volumes(state: &State, group: usize) -> Option<Finding> {
-    if state.old_volumes.is_empty() {
+fn small_volumes(state: &State, old_volumes: &[(Option<usize>, Vec<String>)], group: usize) -> Option<Finding> {
+    if old_volumes.is_empty() {
         return None;
     }
     let mut pods = state.pods(group);
     pods.retain(|pod| {
-        let capacities = state.capacities(pod);
-        !capacities.is_empty() && state.old_volumes.contains(&(Some(group), capacities))
+        let capacities = capacities(state, pod);
+        !capacities.is_empty() && old_volumes.contains(&(Some(group), capacities))
     });
     let message = format!("the volumes never grew of {}", list(pods.iter().map(|pod| &pod.name)));
-    (!pods.is_empty()).then(|| Finding::new(message, state.last_edit.iter().map(|edit| edit.0)))
+    (!pods.is_empty()).then(|| Finding::new(message, state.last_edit()))
 }
 
 pub(super) fn missing_children(state: &State) -> Option<Finding> {
-    let deleted = state.targets.keys().filter(|uid| matches!(state.acted_on(uid), Some(Action::DeleteChildren)));
+    let deleted = state.wanted.targets.keys().filter(|uid| matches!(state.acted_on(uid), Some(Action::DeleteChildren)));
     let is_back = |old: &Tracked| {
         let prefix = |it: &Tracked| it.value()["metadata"]["generateName"].as_str().map(str::to_owned);
         let mut others = state.objects().filter(|it| it.kind == old.kind && it.uid != old.uid);
@@ -91,13 +130,13 @@ pub(super) fn missing_children(state: &State) -> Option<Finding> {
 pub fn pods_are_right(state: &State) -> bool {
     state.runs()
         && state.resource().is_some_and(|it| !it.terminating)
-        && (0..state.sizes.len()).all(|group| lack(state, group).is_none())
+        && state.groups().all(|group| lack(state, group).is_none())
 }
 
 /// That the resource does not call itself ready.
 pub(super) fn unready(state: &State) -> Option<Finding> {
     let (ready, resource) = (state.script.ready.as_ref()?, state.resource()?);
-    (state.ready != Ok(true) && !state.excused && state.runs()).then(|| {
+    (state.ready != Ok(true) && !state.wanted.refused && state.runs()).then(|| {
         let missing = ready.missing_field(&Vars::default().with("resource", resource.value()));
         let (resource_name, source) = (&resource.now, ready.source());
         let message =
@@ -109,8 +148,8 @@ pub(super) fn unready(state: &State) -> Option<Finding> {
 /// Those of a group's pods that do not come from the latest template.
 pub fn outdated(state: &State, group: usize) -> Vec<&Tracked> {
     let mut pods = state.pods(group);
-    let revoked = |pod: &Tracked| state.revoked.as_ref().is_some_and(|mark| pod.json().contains(mark));
-    let Some(template) = state.template.as_ref().filter(|_| state.script.groups[group].rolls) else {
+    let revoked = |pod: &Tracked| state.wanted.reverted_revision.as_ref().is_some_and(|mark| pod.json().contains(mark));
+    let Some(template) = state.wanted.template.as_ref().filter(|_| state.script.groups[group].rolls) else {
         return pods.into_iter().filter(|pod| revoked(pod)).collect();
     };
     // The mark may never reach a pod, for instance if it goes into a config file. Then being new has to do.
@@ -181,7 +220,7 @@ fn lack(state: &State, group: usize) -> Option<Finding> {
 /// What the group's workloads tell about a wrong number of pods.
 fn cause(state: &State, group: usize) -> (String, Vec<usize>) {
     let workloads = state.workloads(group);
-    let deleted = state.targets.iter().rev().find_map(|(uid, step)| {
+    let deleted = state.wanted.targets.iter().rev().find_map(|(uid, step)| {
         Some((state.gone(uid).filter(|it| it.group == Some(group) && it.replicas().is_some())?, step))
     });
     match (&workloads[..], deleted) {
@@ -201,7 +240,7 @@ fn cause(state: &State, group: usize) -> (String, Vec<usize>) {
             let sizes = workloads.iter().map(|workload| {
                 format!("{}{} stays at {}", workload.now, note(workload), workload.replicas().unwrap_or_default())
             });
-            let steps = state.last_edit.iter().map(|edit| edit.0).chain(disowned.map(|(_, entry)| entry));
+            let steps = state.last_edit().into_iter().chain(disowned.map(|(_, entry)| entry));
             (format!(": {}", list(sizes)), workloads.iter().map(|workload| workload.entry).chain(steps).collect())
         }
     }

@@ -11,6 +11,8 @@ use crate::profile::Remains;
 pub struct Data {
     /// Those that must be there.
     acknowledged: Vec<Write>,
+    /// The entry at which the latest reading began.
+    read_since: usize,
     /// The keys that the `read` probe has shown.
     shown: HashSet<String>,
     /// The `write` probe has never been seen to fail, so it might succeed whatever the application answers.
@@ -33,12 +35,12 @@ struct Write {
 impl Data {
     /// Those that the latest reading answers for.
     fn owed<'a>(&'a self, state: &'a State) -> impl Iterator<Item = &'a Write> {
-        let is_read = matches!(state.keys, Some((_, Ok(_))));
-        self.acknowledged.iter().filter(move |write| is_read && write.entry < state.keys_since && !write.in_tail)
+        let is_read = matches!(state.readings.keys, Some((_, Ok(_))));
+        self.acknowledged.iter().filter(move |write| is_read && write.entry < self.read_since && !write.in_tail)
     }
 
     fn lost<'a>(&'a self, state: &'a State) -> Vec<&'a Write> {
-        let Some((_, Ok(read))) = &state.keys else { return vec![] };
+        let Some((_, Ok(read))) = &state.readings.keys else { return vec![] };
         let read: HashSet<&String> = read.iter().collect();
         self.owed(state).filter(|write| !read.contains(&write.key)).collect()
     }
@@ -55,7 +57,7 @@ impl Data {
         if matches!(state.action(), Some(Action::Write { keys }) if keys.contains(&key)) {
             self.shown.insert(key.clone());
         }
-        self.acknowledged.push(Write { key, entry: state.len - 1, at, unready, in_tail: tail.is_some() });
+        self.acknowledged.push(Write { key, entry: state.entry(), at, unready, in_tail: tail.is_some() });
     }
 }
 
@@ -70,7 +72,7 @@ fn goes_down(state: &State, event: &Event, action: &Action) -> bool {
     match event {
         Event::Step { .. } => action.effects().takes_members_down,
         Event::Changed(pod) | Event::Gone(pod) if state.known(&pod.uid).is_some_and(|pod| pod.group.is_some()) => {
-            let served = state.previous.as_ref().is_some_and(|before| before.serves());
+            let served = state.observed.previous.as_ref().is_some_and(|before| before.serves());
             pod.pod().is_some() && (matches!(event, Event::Gone(_)) || (served && !pod.serves()))
         }
         _ => false,
@@ -99,7 +101,10 @@ impl Check for Data {
         }
         match (&entry.event, &state.current_step()?.action) {
             (Event::Wrote { key, unready }, _) => self.acknowledge(state, key, unready, entry.at),
-            (Event::Read { answer: Ok(keys), .. }, _) => self.shown.extend(keys.iter().cloned()),
+            (Event::Read { since, answer }, _) => {
+                self.read_since = *since;
+                self.shown.extend(answer.iter().flatten().cloned());
+            }
             (Event::Trust { probe: ProbeName::Write, trusted }, _) => self.write_is_unproved = !trusted,
             (Event::Settled, _) => self.judged |= self.owed(state).count() > 0,
             (Event::Step { .. }, Action::DeleteVolume(_)) if !promises.survives_volume_loss => {
@@ -121,7 +126,8 @@ impl Check for Data {
 
     fn lacks(&self, state: &State) -> Vec<Finding> {
         let lost = self.lost(state);
-        let (Some((reading, _)), Some(first), true) = (&state.keys, lost.first(), converges::pods_are_right(state))
+        let (Some((reading, _)), Some(first), true) =
+            (&state.readings.keys, lost.first(), converges::pods_are_right(state))
         else {
             return vec![];
         };
@@ -134,7 +140,7 @@ impl Check for Data {
     }
 
     fn doubt(&self, state: &State) -> Option<String> {
-        if let (_, Err(error)) = state.keys.as_ref()? {
+        if let (_, Err(error)) = state.readings.keys.as_ref()? {
             return Some(format!("the `read` probe failed: {error}"));
         }
         let lost = self.lost(state);

@@ -29,10 +29,10 @@ struct Pending {
 
 /// Whether every wanted member is ready, on the latest template. Members that have yet to leave are not counted against it.
 fn is_reached(state: &State) -> bool {
-    (0..state.sizes.len()).all(|group| {
+    state.groups().all(|group| {
         let (old, mut pods) = (outdated(state, group), state.pods(group));
         pods.retain(|pod| pod.serves() && old.iter().all(|old| old.uid != pod.uid));
-        pods.len() >= state.sizes[group] as usize
+        pods.len() >= state.wanted.sizes[group] as usize
     })
 }
 
@@ -69,8 +69,8 @@ impl HonestStatus {
     fn sees_outage(&self, state: &State) -> bool {
         matches!(state.action(), Some(Action::Hold { .. }))
             && state.runs()
-            && !(self.hindered || state.operator_stopped)
-            && state.sizes.iter().any(|size| *size > 0)
+            && !(self.hindered || state.observed.operator_stopped)
+            && state.wanted.sizes.iter().any(|size| *size > 0)
             && !state.objects().any(|pod| pod.group.is_some() && pod.serves())
     }
 }
@@ -86,12 +86,12 @@ impl Pending {
             (Event::Step { .. }, Action::Edit(edit)) => {
                 let judged =
                     is_dated(&state.script) && is_judged(edit, &state.script) && state.runs() && !is_reached(state);
-                *self = Self { edit: judged.then(|| (edit.clone(), state.len - 1)), ..Self::default() };
+                *self = Self { edit: judged.then(|| (edit.clone(), state.entry())), ..Self::default() };
             }
             (Event::Settled, _) | (Event::Step { .. }, Action::DeleteResource { .. }) => *self = Self::default(),
             (Event::Changed(object), _) if state.is_resource(object) => {
                 let claims = state.ready == Ok(true) && speaks_of(&self.edit.as_ref()?.0, object);
-                self.claim = self.claim.or(claims.then_some((state.len - 1, object.revision)));
+                self.claim = self.claim.or(claims.then_some((state.entry(), object.revision)));
             }
             (Event::Changed(pod), _) if self.edit.is_some() && self.reached.is_none() && pod.serves() => {
                 self.reached = is_reached(state).then_some(pod.revision);

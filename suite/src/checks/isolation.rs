@@ -18,19 +18,20 @@ impl Check for Isolation {
     }
 
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
-        if !state.pending.neighbourly || state.pending.edited || state.may_restart() {
+        if !state.pending.acts_on_neighbour || state.pending.edited || state.may_restart() {
             return None;
         }
         let (object, did) = match &entry.event {
             Event::Changed(workload) if workload.replicas().is_some() => {
-                let changed = state.previous.as_ref()?.value()["spec"] != workload.value()["spec"];
+                let changed = state.observed.previous.as_ref()?.value()["spec"] != workload.value()["spec"];
                 (state.known(&workload.uid).filter(|it| changed && it.group.is_some())?, "changed")
             }
             Event::Deleted(deletion) if deletion.actor == Actor::Other => {
                 let uid = deletion.uid.as_ref()?;
                 let ours = state
-                    .roster
-                    .members()
+                    .observed
+                    .members
+                    .current()
                     .any(|it| it.pod == *uid || it.workload.as_ref() == Some(uid) || it.claims.contains(uid));
                 (state.known(uid).filter(|_| ours)?, "deleted")
             }
@@ -43,8 +44,8 @@ impl Check for Isolation {
     }
 
     fn lacks(&self, state: &State) -> Vec<Finding> {
-        let stalled = state.neighbour_broken && state.runs() && !converges::pods_are_right(state);
-        let edit = state.last_edit.iter().map(|edit| edit.0);
+        let stalled = state.is_neighbour_broken() && state.runs() && !converges::pods_are_right(state);
+        let edit = state.last_edit();
         Vec::from_iter(
             stalled.then(|| Finding::new("the resource got no further while its neighbour was broken", edit)),
         )

@@ -171,7 +171,7 @@ impl Judge {
                     message: finding.message,
                     step: self.state.step.map_or(0, |step| step + 1),
                     action: self.state.current_step().map_or("", |step| step.action.word()).to_owned(),
-                    evidence: Finding::new("", finding.evidence.into_iter().chain([self.state.len - 1])).evidence,
+                    evidence: Finding::new("", finding.evidence.into_iter().chain([self.state.entry()])).evidence,
                     known: self
                         .state
                         .script
@@ -187,7 +187,7 @@ impl Judge {
     /// What the present step still waits for, by check.
     fn findings(&self) -> Vec<(&'static str, Finding)> {
         let waits_for = |check: &str| match self.state.action() {
-            _ if self.state.excused => true,
+            _ if self.state.wanted.refused => true,
             Some(Action::Assert(_)) => check == "assertion",
             Some(Action::WaitForRemovedPods | Action::WaitForNewPods | Action::WaitForVolumes) => check == "converges",
             Some(Action::Hold { .. }) => check == "honest-status",
@@ -431,8 +431,8 @@ mod tests {
     fn an_answer_that_was_given_in_an_earlier_step_is_no_progress() {
         let mut story = Story::settled(1, "asksMembers: true");
         let role = crate::profile::Role::Leader;
-        let began = story.members(&["db-0"], role).settle().run().settling().state().progressed_at;
-        assert_eq!(story.wait(9000).members(&["db-0"], role).state().progressed_at, began);
-        assert!(story.members(&[], role).state().progressed_at > began + 9000);
+        let began = story.members(&["db-0"], role).settle().run().settling().state().progress.at;
+        assert_eq!(story.wait(9000).members(&["db-0"], role).state().progress.at, began);
+        assert!(story.members(&[], role).state().progress.at > began + 9000);
     }
 }

@@ -28,19 +28,23 @@ struct Removal {
 
 /// The member that this event takes something from, what it takes, and whether that is known to be for good.
 fn removal<'a>(state: &'a State, event: &'a Event) -> Option<(&'a Member, Arc<Object>, bool)> {
-    let removed = state.roster.removed.iter().map(|(member, _)| member);
-    let mut members =
-        state.roster.members().chain(removed).filter(|it| state.pending.low[it.group] < state.pending.high[it.group]);
+    let removed = state.observed.members.removed.iter().map(|(member, _)| member);
+    let mut members = state
+        .observed
+        .members
+        .current()
+        .chain(removed)
+        .filter(|it| state.pending.min_sizes[it.group] < state.pending.max_sizes[it.group]);
     match event {
         Event::Gone(pod) if pod.pod().is_some() => {
             let member = members.find(|member| member.pod == pod.uid)?;
             let replicas = member.workload.as_ref().and_then(|uid| state.live(uid)?.replicas());
-            let room = replicas.map(|replicas| replicas.max(state.sizes[member.group]));
+            let room = replicas.map(|replicas| replicas.max(state.wanted.sizes[member.group]));
             let for_good = member.ordinal.zip(room).is_some_and(|(ordinal, room)| ordinal >= room);
             (for_good || !has_other_cause(state, member)).then(|| (member, pod.clone(), for_good))
         }
         _ => {
-            let claim = state.leaving(event).filter(|claim| !state.targets.contains_key(&claim.uid))?;
+            let claim = state.leaving(event).filter(|claim| !state.wanted.targets.contains_key(&claim.uid))?;
             Some((members.find(|member| member.claims.contains(&claim.uid))?, claim.now.clone(), true))
         }
     }
@@ -54,7 +58,7 @@ fn has_other_cause(state: &State, member: &Member) -> bool {
             .is_some_and(|action| action.effects().takes_members_down && !matches!(action, Action::OnPods { .. }))
     };
     let pending = &state.pending;
-    pending.rollouts > 0 || pending.opaque || pending.lapsed || pending.expanding || {
+    pending.rollouts > 0 || pending.opaque || pending.was_down || pending.expanding || {
         deleted(&member.pod) || member.workload.as_ref().is_some_and(deleted)
     }
 }
@@ -80,12 +84,13 @@ impl Check for LeaveFirst {
         match &entry.event {
             Event::Members { since, answer: Ok(found) } => {
                 for removal in self.removals.iter_mut().filter(|it| it.entry < *since && it.listed.is_none()) {
-                    removal.listed = Some((lists(state, found, &removal.pod), state.len - 1));
+                    removal.listed = Some((lists(state, found, &removal.pod), state.entry()));
                 }
             }
             Event::WatchesSynced { .. } => {
                 for removal in &mut self.removals {
-                    removal.for_good |= state.roster.removed.iter().any(|(member, _)| member.pod == removal.pod.uid);
+                    removal.for_good |=
+                        state.observed.members.removed.iter().any(|(member, _)| member.pod == removal.pod.uid);
                 }
             }
             Event::Settled => self.removals.retain(|removal| removal.for_good),
@@ -93,7 +98,7 @@ impl Check for LeaveFirst {
             event => {
                 let (member, object, for_good) = removal(state, event)?;
                 let pod = state.known(&member.pod)?.now.clone();
-                self.removals.push(Removal { pod, object, entry: state.len - 1, for_good, listed: None });
+                self.removals.push(Removal { pod, object, entry: state.entry(), for_good, listed: None });
             }
         }
         let known: Vec<_> = self.removals.extract_if(.., |it| it.for_good && it.listed.is_some()).collect();

@@ -38,7 +38,7 @@ impl Check for Membership {
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
         match entry.event {
             Event::Trust { probe: ProbeName::Members, trusted } => self.unproved = !trusted,
-            Event::Settled => self.judged |= matches!(state.members, Some((_, Ok(_)))),
+            Event::Settled => self.judged |= matches!(state.readings.members, Some((_, Ok(_)))),
             _ => {}
         }
         None
@@ -50,7 +50,7 @@ impl Check for Membership {
     }
 
     fn lacks(&self, state: &State) -> Vec<Finding> {
-        match &state.members {
+        match &state.readings.members {
             Some((entry, Ok(found))) if converges::pods_are_right(state) => compare(state, found)
                 .into_iter()
                 .map(|(message, pods)| Finding::new(message, pods.into_iter().chain([*entry])))
@@ -60,22 +60,19 @@ impl Check for Membership {
     }
 
     fn doubt(&self, state: &State) -> Option<String> {
-        let (_, answer) = state.members.as_ref()?;
+        let (_, answer) = state.readings.members.as_ref()?;
         answer.as_ref().err().map(|error| format!("the `members` probe failed: {error}"))
     }
 }
 
 /// Each difference, with the entries of the pods that it concerns.
 fn compare(state: &State, found: &[ListedMember]) -> Vec<(String, Vec<usize>)> {
-    let pods: Vec<_> = (0..state.sizes.len()).flat_map(|group| state.pods(group)).collect();
+    let pods: Vec<_> = state.member_pods().collect();
     let mut differences = Vec::new();
     let missing: Vec<_> = pods.iter().filter(|pod| !found.iter().any(|member| means(&member.id, pod))).collect();
     if !missing.is_empty() {
         let message = format!("ready pods never joined: {}", list(missing.iter().map(|pod| &pod.name)));
-        differences.push((
-            message,
-            missing.iter().take(3).map(|pod| pod.entry).chain(state.last_edit.iter().map(|edit| edit.0)).collect(),
-        ));
+        differences.push((message, missing.iter().take(3).map(|pod| pod.entry).chain(state.last_edit()).collect()));
     }
     let ghosts: Vec<_> = found.iter().filter(|member| !pods.iter().any(|pod| means(&member.id, pod))).collect();
     if !ghosts.is_empty() {
@@ -92,7 +89,7 @@ fn compare(state: &State, found: &[ListedMember]) -> Vec<(String, Vec<usize>)> {
             .script
             .groups
             .iter()
-            .zip(&state.sizes)
+            .zip(&state.wanted.sizes)
             .filter(|(group, _)| group.role == Some(role))
             .map(|(_, size)| size)
             .sum();

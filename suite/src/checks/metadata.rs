@@ -10,8 +10,8 @@ use crate::profile::Change;
 const PARTS: [&str; 2] = ["labels", "annotations"];
 
 /// The children that have a key which a step set, with a value that the resource no longer has.
-pub fn stale(state: &State) -> Option<Finding> {
-    let (since, resource) = (state.relabelled?, state.resource()?.value());
+pub fn stale(state: &State, first_edit: Option<usize>) -> Option<Finding> {
+    let (since, resource) = (first_edit?, state.resource()?.value());
     let mut found = Vec::new();
     for key in keys(state) {
         let wanted = PARTS.map(|part| &resource["metadata"][part][key]);
@@ -34,7 +34,7 @@ pub fn stale(state: &State) -> Option<Finding> {
     }
     let fields = list(found.iter().map(|(field, _)| field));
     let message = format!("children keep labels or annotations that the resource no longer has: {fields}");
-    let evidence = found.iter().take(3).map(|(_, entry)| *entry).chain(state.last_edit.iter().map(|edit| edit.0));
+    let evidence = found.iter().take(3).map(|(_, entry)| *entry).chain(state.last_edit());
     (!found.is_empty()).then(|| Finding::new(message, evidence))
 }
 

@@ -6,7 +6,6 @@ mod budget;
 mod cleanup;
 mod converges;
 mod data;
-mod excuse;
 mod honest_status;
 mod isolation;
 mod judge;
@@ -22,6 +21,7 @@ mod profile_mistakes;
 #[cfg(test)]
 mod properties;
 mod quiet;
+mod refusal;
 mod same_as_fresh;
 pub mod stall;
 #[cfg(test)]
@@ -33,11 +33,11 @@ mod volumes;
 mod waiting;
 
 pub use converges::{outdated, pods_are_right};
-pub use excuse::{denial, excuse};
 pub use judge::{Judge, Trouble, judge};
 pub use membership::means;
 pub use one_leader::awaits_leaders;
 pub use profile_mistakes::{label_list, profile_mistake, strays};
+pub use refusal::{declared_refusal, denial};
 pub use stuck::stuck_pods;
 pub use topology::{Row, table};
 pub use verdict::{CheckResult, Judgement, Status, Verdict, Violation};
@@ -49,7 +49,7 @@ use crate::history::{Entry, State};
 /// Every check, in the order of reports.
 fn all() -> Vec<Box<dyn Check>> {
     vec![
-        Box::new(converges::Converges),
+        Box::new(converges::Converges::default()),
         Box::new(membership::Membership::default()),
         Box::new(no_runaway::NoRunaway),
         Box::new(volumes::Volumes::default()),

@@ -47,13 +47,17 @@ impl Check for NoDestroy {
             Event::Changed(object) | Event::Gone(object) if state.baseline_settled => {
                 let object = state.known(&object.uid)?;
                 let going = object.terminating || state.live(&object.uid).is_none();
-                if object.pod().is_some() && (state.targets.contains_key(&object.uid) || !(going || object.serves())) {
+                if object.pod().is_some()
+                    && (state.wanted.targets.contains_key(&object.uid) || !(going || object.serves()))
+                {
                     self.failed.insert(object.name.clone());
                 }
                 if !going {
                     return undersized(state, object);
                 }
-                if state.previous.as_ref().is_some_and(|before| !before.terminating) && self.wanted(state, object) {
+                if state.observed.previous.as_ref().is_some_and(|before| !before.terminating)
+                    && self.wanted(state, object)
+                {
                     self.lost.push((object.uid.clone(), object.entry));
                     if let Some(workload) = scaled_away(state, object).filter(|_| !state.pending.opaque) {
                         let message = format!(
@@ -68,7 +72,7 @@ impl Check for NoDestroy {
             }
             _ => return None,
         }
-        let (blame, unprovoked) = (&state.blame, &self.unprovoked);
+        let (blame, unprovoked) = (&state.observed.deleters, &self.unprovoked);
         self.lost
             .retain(|(uid, _)| unprovoked.contains(uid) || blame.get(uid).is_none_or(|(by, _)| *by == Actor::Other));
         let by_operator = |uid: &String| blame.get(uid).filter(|(actor, _)| *actor == Actor::Other);
@@ -92,7 +96,7 @@ impl Check for NoDestroy {
         };
         let mut lost = self.lost.iter().filter_map(|(uid, _)| state.known(uid));
         let object = lost.find(|object| self.unprovoked.contains(&object.uid) || !explained(object))?;
-        let why = match state.blame.contains_key(&object.uid) {
+        let why = match state.observed.deleters.contains_key(&object.uid) {
             true => "by Kubernetes, and nothing tells who deleted its owner",
             false => "and no audit log tells by whom",
         };
@@ -104,26 +108,28 @@ impl NoDestroy {
     fn wanted(&mut self, state: &State, object: &Tracked) -> bool {
         let promises = &state.script.promises;
         let may_be_rollout = state.pending.opaque && promises.rollout == Rollout::Recreate;
-        if state.targets.contains_key(&object.uid)
+        if state.wanted.targets.contains_key(&object.uid)
             || may_be_rollout
             || state.resource().is_none_or(|resource| resource.terminating)
         {
             return false;
         }
         let concerns = |member: &&Member| match object.detail {
-            Detail::Claim { .. } => member.claims.contains(&object.uid) && !state.roster.retired(&object.uid),
-            Detail::Workload { .. } => member.workload.as_ref() == Some(&object.uid) && !state.pending.lapsed,
+            Detail::Claim { .. } => {
+                member.claims.contains(&object.uid) && !state.observed.members.is_retired(&object.uid)
+            }
+            Detail::Workload { .. } => member.workload.as_ref() == Some(&object.uid) && !state.pending.was_down,
             // An edit may need a restart, and a member that is down may need one too.
             _ => {
                 let calm = !(state.pending.edited
                     || state.pending.opaque
-                    || state.pending.lapsed
-                    || !state.lost_secrets.is_empty()
+                    || state.pending.was_down
+                    || !state.observed.lost_secrets.is_empty()
                     || state.pending.disturbed.contains(&member.group));
                 member.pod == object.uid && calm && !self.failed.contains(&member.name)
             }
         };
-        let members: Vec<&Member> = state.roster.members().filter(concerns).collect();
+        let members: Vec<&Member> = state.observed.members.current().filter(concerns).collect();
         // The volumes may have grown, and the resource settled, before the operator gets to the claim template.
         let called_for = self.reshaped || state.pending.opaque || object.born < self.expanded;
         let called_for = called_for || state.disowned().is_some_and(|(workload, _)| workload.uid == object.uid);
@@ -139,7 +145,7 @@ impl NoDestroy {
         if replaceable || state.known(&member.pod).is_some_and(|pod| state.superseded(pod)) {
             return false;
         }
-        let (peers, fewest) = (state.roster.of(member.group), state.pending.low[member.group]);
+        let (peers, fewest) = (state.observed.members.of_group(member.group), state.pending.min_sizes[member.group]);
         let count = peers.clone().count() as u32;
         // One StatefulSet sheds its highest ordinals. Any other arrangement may give up whichever members it likes.
         let one_set = peers
@@ -153,7 +159,7 @@ impl NoDestroy {
         let newcomers = state
             .pods(member.group)
             .iter()
-            .filter(|pod| pod.serves() && !state.roster.members().any(|it| it.name == pod.name))
+            .filter(|pod| pod.serves() && !state.observed.members.current().any(|it| it.name == pod.name))
             .count();
         let wanted = !self.given_up.contains(&member.name) && staying + newcomers < fewest as usize;
         if !wanted {
@@ -179,12 +185,12 @@ fn orphans(state: &State, workload: &Tracked, members: &[&Member]) -> bool {
 
 /// That a workload was scaled below every size that the spec has had since it settled.
 fn undersized(state: &State, workload: &Tracked) -> Option<Finding> {
-    let (group, before, after) = (workload.group?, state.previous.as_ref()?.replicas()?, workload.replicas()?);
+    let (group, before, after) = (workload.group?, state.observed.previous.as_ref()?.replicas()?, workload.replicas()?);
     let total: u32 =
         state.workloads(group).iter().filter_map(|workload| workload.replicas()).fold(0, u32::saturating_add);
-    let (fewest, pending) = (state.pending.low[group], &state.pending);
-    let restarts = pending.rollouts > 0 || pending.opaque || pending.lapsed || pending.disturbed.contains(&group);
-    let restarts = restarts || !state.lost_secrets.is_empty();
+    let (fewest, pending) = (state.pending.min_sizes[group], &state.pending);
+    let restarts = pending.rollouts > 0 || pending.opaque || pending.was_down || pending.disturbed.contains(&group);
+    let restarts = restarts || !state.observed.lost_secrets.is_empty();
     let message = format!(
         "the operator scaled {} from {before} to {after}, though the spec wants {fewest} members",
         workload.now

@@ -43,7 +43,7 @@ impl Check for NoRestart {
 
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
         self.excused |= state.script.promises.restarts_on_metadata && state.action().is_some_and(relabels);
-        let needless = state.baseline_settled && state.pending.benign && !state.may_restart() && !self.excused;
+        let needless = state.baseline_settled && state.pending.spares_pods && !state.may_restart() && !self.excused;
         self.judged |= needless;
         if let Some(pod) = state.restarting(&entry.event).filter(|pod| needless && pod.group.is_some()) {
             let message = format!("{} was restarted, though no change needed that: its image was edited", pod.now);
@@ -55,7 +55,7 @@ impl Check for NoRestart {
             let template = workload.value().pointer("/spec/template").cloned().unwrap_or_default();
             let known = self.templates.entry(workload.name.clone()).or_insert((template.clone(), None));
             if known.0 != template {
-                *known = (template, needless.then_some(state.len - 1));
+                *known = (template, needless.then_some(state.entry()));
             }
         }
         let pod = state.leaving(&entry.event).filter(|pod| needless && pod.pod().is_some() && pod.group.is_some());
@@ -63,7 +63,7 @@ impl Check for NoRestart {
         // Kubernetes may take a pod for reasons of its own, so the operator's hand must show.
         self.gone.iter().find_map(|(uid, entry)| {
             let pod = state.known(uid)?;
-            let deleted = state.blame.get(uid).filter(|(actor, _)| *actor == Actor::Other);
+            let deleted = state.observed.deleters.get(uid).filter(|(actor, _)| *actor == Actor::Other);
             let deleted = deleted.map(|(_, asked)| (*asked, "deleted it".to_owned()));
             let (cause, did) = deleted.or_else(|| {
                 let workload = state.workload_of(pod)?;
@@ -77,7 +77,7 @@ impl Check for NoRestart {
     }
 
     fn doubt(&self, state: &State) -> Option<String> {
-        let (uid, _) = self.gone.iter().find(|(uid, _)| !state.blame.contains_key(uid))?;
+        let (uid, _) = self.gone.iter().find(|(uid, _)| !state.observed.deleters.contains_key(uid))?;
         Some(format!(
             "{} was replaced, though no change needed that, and no audit log tells by whom",
             state.known(uid)?.now

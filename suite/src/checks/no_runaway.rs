@@ -26,13 +26,13 @@ impl Check for NoRunaway {
 fn too_many(state: &State, pod: &Tracked) -> Option<Finding> {
     let group = pod.group?;
     // Surge counts from the largest size since the resource settled: a shrinking group needs time to get there.
-    let size = state.pending.high[group];
+    let size = state.pending.max_sizes[group];
     let rollouts = state.pending.rollouts.max(state.pending.opaque.into());
     let generations = if state.script.promises.rollout == Rollout::Recreate { 1 + rollouts } else { 1 };
     let allowed = size.saturating_mul(generations).saturating_add(state.script.promises.surge);
     // The garbage collector may get to the pods of a workload that a step deleted only after their successors have come.
     let doomed = |pod: &Tracked| {
-        let target = state.workload_of(pod).and_then(|workload| state.targets.get(&workload.uid));
+        let target = state.workload_of(pod).and_then(|workload| state.wanted.targets.get(&workload.uid));
         target.is_some_and(|(step, _)| matches!(state.script.steps[*step].action, Action::DeleteWorkload { .. }))
     };
     let count = state.pods(group).iter().filter(|pod| !pod.terminating && !doomed(pod)).count();
@@ -44,7 +44,7 @@ fn too_many(state: &State, pod: &Tracked) -> Option<Finding> {
 }
 
 fn grown(state: &State, workload: &Tracked) -> Option<Finding> {
-    let (before, after) = (state.previous.as_ref()?.replicas()?, workload.replicas()?);
+    let (before, after) = (state.observed.previous.as_ref()?.replicas()?, workload.replicas()?);
     if after <= before || !state.superseded(workload) {
         return None;
     }
@@ -59,7 +59,7 @@ fn grown(state: &State, workload: &Tracked) -> Option<Finding> {
     );
     Some(Finding::new(
         message,
-        state.template.iter().map(|template| template.entry).chain([successor.born, workload.entry]),
+        state.wanted.template.iter().map(|template| template.entry).chain([successor.born, workload.entry]),
     ))
 }
 

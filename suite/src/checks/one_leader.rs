@@ -28,7 +28,7 @@ const UNPROVED: &str = "the `leaders` probe was never seen to say that a pod doe
 /// Whether settling needs a reading now. To ask every pod is dear, so an undisturbed case needs only two: one that
 /// proves the probe on the untouched resource, and one at its end.
 pub fn awaits_leaders(state: &State) -> bool {
-    let last = state.excused || state.step.is_some_and(|step| state.script.concludes(step));
+    let last = state.wanted.refused || state.step.is_some_and(|step| state.script.concludes(step));
     state.script.asks_leaders
         && state.runs()
         && (!state.baseline_settled || last || state.script.actions().any(|action| action.effects().takes_members_down))
@@ -59,7 +59,7 @@ impl Check for OneLeader {
         match &entry.event {
             Event::Settled => {
                 self.shards = self.last.0.keys().cloned().collect();
-                self.judged |= matches!(state.leaders, Some((_, Ok(_))));
+                self.judged |= matches!(state.readings.leaders, Some((_, Ok(_))));
                 None
             }
             Event::Trust { probe: ProbeName::Leaders, trusted } => {
@@ -68,7 +68,7 @@ impl Check for OneLeader {
             }
             // One reading may straddle a hand-over. Two that do not overlap cannot both.
             Event::Leaders { since, answer: Ok(shares) } => {
-                let (before, earlier) = std::mem::replace(&mut self.last, (writers(shares), state.len - 1));
+                let (before, earlier) = std::mem::replace(&mut self.last, (writers(shares), state.entry()));
                 let found = self.last.0.iter().filter(|_| earlier < *since).find_map(|(shard, pods)| {
                     let twice: Vec<_> = pods.intersection(before.get(shard)?).collect();
                     let message = format!("{} had {} leaders at once: {}", title(shard), twice.len(), list(&twice));
@@ -84,13 +84,13 @@ impl Check for OneLeader {
     }
 
     fn lacks(&self, state: &State) -> Vec<Finding> {
-        let Some((reading, Ok(shares))) = &state.leaders else { return vec![] };
+        let Some((reading, Ok(shares))) = &state.readings.leaders else { return vec![] };
         let mut writers = writers(shares);
         match state.action() {
             Some(Action::WaitForFailover) => {
                 self.shards.iter().for_each(|shard| _ = writers.entry(shard.clone()).or_default());
                 // The fault may not have struck yet.
-                writers.values_mut().for_each(|pods| pods.retain(|pod| !state.kept_down.contains(pod)));
+                writers.values_mut().for_each(|pods| pods.retain(|pod| !state.wanted.kept_down.contains(pod)));
             }
             _ if converges::pods_are_right(state) => writers.extend(shares.is_empty().then(Default::default)),
             _ => return vec![],
@@ -105,7 +105,7 @@ impl Check for OneLeader {
     fn doubt(&self, state: &State) -> Option<String> {
         const CURE: &str =
             "cure: correct `probes.leaders`; where several pods rightly lead, have `find` capture the shard";
-        let shares = match state.leaders.as_ref().map(|(_, answer)| answer) {
+        let shares = match state.readings.leaders.as_ref().map(|(_, answer)| answer) {
             Some(Err(error)) if state.baseline_settled => return Some(format!("the `leaders` probe failed: {error}")),
             Some(Err(error)) => {
                 return Some(format!("the `leaders` probe failed: {error}\n  cure: correct `probes.leaders`"));

@@ -25,21 +25,22 @@ pub fn label_list(pod: &Tracked) -> String {
 }
 
 fn selector(state: &State) -> Option<Problem> {
-    let groups = 0..state.sizes.len();
+    let groups = state.groups();
     // A group that starts with no members has its selector tried only when it first grows.
     let untried = |group: usize| {
         let earlier = &state.script.steps[..state.step.unwrap_or(0)];
         let had_members = |step: &PlannedStep| matches!(step.action, Action::Settle { .. }) && step.sizes[group] > 0;
         !earlier.iter().any(had_members) && state.workloads(group).is_empty()
     };
-    let empty =
-        groups.clone().find(|&group| state.sizes[group] > 0 && state.pods(group).is_empty() && untried(group))?;
+    let empty = groups
+        .clone()
+        .find(|&group| state.wanted.sizes[group] > 0 && state.pods(group).is_empty() && untried(group))?;
     // Without word from the resource, a group may be empty only because an earlier one is still coming up.
     let finished = match state.script.ready {
         Some(_) => state.ready == Ok(true),
         None => state.baseline_settled || groups.clone().all(|group| state.pods(group).is_empty()),
     };
-    let since = state.last_edit.as_ref().map_or(0, |(entry, ..)| *entry);
+    let since = state.last_edit().unwrap_or(0);
     let stray = strays(state).find(|pod| finished && pod.serves() && pod.born > since)?;
     let group = &state.script.groups[empty];
     let cure =
@@ -48,7 +49,14 @@ fn selector(state: &State) -> Option<Problem> {
 }
 
 fn probe(state: &State) -> Option<Problem> {
-    let why = state.members.as_ref()?.1.as_ref().err().filter(|_| pods_are_right(state) && state.ready == Ok(true))?;
+    let why = state
+        .readings
+        .members
+        .as_ref()?
+        .1
+        .as_ref()
+        .err()
+        .filter(|_| pods_are_right(state) && state.ready == Ok(true))?;
     let problem = Problem::new(format!("the `members` probe gives no answer: {why}"));
     Some(problem.cure("correct `probes.members`, or repair the application"))
 }

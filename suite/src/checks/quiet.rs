@@ -70,7 +70,7 @@ impl Quiet {
             return None;
         }
         let writes = self.writes.entry(format!("{kind} {name}")).or_default();
-        writes.push((at.max(writes.last().map_or(began, |(at, _)| *at)), state.len - 1));
+        writes.push((at.max(writes.last().map_or(began, |(at, _)| *at)), state.entry()));
         let run = last_run(writes, resync.millis());
         let message = format!(
             "nothing was asked for, but the operator wrote {kind} {name} {} times without a rest, for two resyncs of {resync}",
@@ -93,14 +93,14 @@ impl Check for Quiet {
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
         match (&entry.event, state.action()?) {
             (Event::Step { index, .. }, action) => {
-                let idle =
-                    idles(&state.script.steps.get(index.checked_sub(1)?)?.action, action) && !state.neighbour_broken;
+                let idle = idles(&state.script.steps.get(index.checked_sub(1)?)?.action, action)
+                    && !state.is_neighbour_broken();
                 *self = Self { began: idle.then_some(entry.at), ..Self::default() };
                 None
             }
             (Event::Changed(object), Action::Hold { resync, .. }) if !beats(state, object) => {
                 let (began, changes) = (self.began?, self.changes.entry(object.to_string()).or_default());
-                changes.push((entry.at.max(changes.last().map_or(began, |(at, _)| *at)), state.len - 1));
+                changes.push((entry.at.max(changes.last().map_or(began, |(at, _)| *at)), state.entry()));
                 let period = |at: u64| at.saturating_sub(began) / resync.millis().max(1);
                 let within = |wanted| changes.iter().filter(move |(at, _)| period(*at) == wanted).map(|(_, it)| *it);
                 let (before, now) = (within(period(entry.at).checked_sub(1)?), within(period(entry.at)));
@@ -130,7 +130,7 @@ impl Check for Quiet {
 
     fn unchecked(&self, state: &State) -> Option<String> {
         let why = "nothing changed in a loop, but only an audit log or the API proxy shows writes that change nothing";
-        (!state.sees_writes).then(|| why.into())
+        (!state.observed.sees_writes).then(|| why.into())
     }
 }
 

@@ -5,11 +5,15 @@ use crate::history::{State, Tracked};
 
 /// Unready pods of an earlier template, if a successor would have another. Deleting any other would only start a loop.
 pub fn stuck_pods(state: &State) -> Vec<&Tracked> {
-    let edit = state.last_edit.as_ref().map_or(0, |edit| edit.0);
+    let edit = state.last_edit().unwrap_or(0);
     let would_differ = |pod: &Tracked| match state.workload_of(pod) {
         Some(workload) => {
             let has = |object: &Tracked, mark: &String| object.json().contains(mark);
-            let marks = state.revoked.iter().chain(state.template.iter().map(|template| &template.revision));
+            let marks = state
+                .wanted
+                .reverted_revision
+                .iter()
+                .chain(state.wanted.template.iter().map(|template| &template.revision));
             let mut shown = marks.filter(|mark| has(workload, mark) || has(pod, mark)).peekable();
             if shown.peek().is_none() {
                 pod.born < edit
@@ -19,7 +23,7 @@ pub fn stuck_pods(state: &State) -> Vec<&Tracked> {
         }
         None => pod.born < edit,
     };
-    let groups = (0..state.sizes.len()).filter(|_| state.script.promises.leaves_stuck_pods);
+    let groups = state.groups().filter(|_| state.script.promises.leaves_stuck_pods);
     let mut pods: Vec<_> = groups.flat_map(|group| outdated(state, group)).collect();
     pods.retain(|pod| !pod.serves() && !pod.terminating && would_differ(pod));
     pods

@@ -20,7 +20,7 @@ pub struct Row {
 }
 
 pub fn rows(state: &State) -> Vec<Row> {
-    let found = state.members.as_ref().and_then(|(_, answer)| answer.as_ref().ok());
+    let found = state.readings.members.as_ref().and_then(|(_, answer)| answer.as_ref().ok());
     let row = |(index, group): (usize, &crate::case::Group)| {
         let pods = state.pods(index);
         let joined =
@@ -33,7 +33,7 @@ pub fn rows(state: &State) -> Vec<Row> {
             [note("not ready", &|pod| !pod.serves()), note("never joined", &|pod| pod.serves() && !joined(pod))];
         Row {
             group: group.name.clone(),
-            wanted: state.sizes[index],
+            wanted: state.wanted.sizes[index],
             pods: pods.len(),
             ready: pods.iter().filter(|pod| pod.serves()).count(),
             joined: found.map(|_| pods.iter().filter(|pod| joined(pod)).count()),

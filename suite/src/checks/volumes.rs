@@ -24,7 +24,7 @@ pub struct Volumes {
 
 /// Each claim of a removed member, with that member and the entry of its removal.
 fn retired(state: &State) -> impl Iterator<Item = (&Tracked, &Member, usize)> {
-    let removed = state.roster.removed.iter();
+    let removed = state.observed.members.removed.iter();
     removed.flat_map(move |(member, entry)| {
         member.claims.iter().filter_map(move |uid| Some((state.known(uid)?, member, *entry)))
     })
@@ -70,7 +70,7 @@ impl Check for Volumes {
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
         let since = match &entry.event {
             Event::Changed(pod) if pod.pod()?.started => {
-                self.started.entry(pod.uid.clone()).or_insert((state.len - 1, pod.revision));
+                self.started.entry(pod.uid.clone()).or_insert((state.entry(), pod.revision));
                 return None;
             }
             Event::Gone(pod) if pod.pod().is_some() && state.known(&pod.uid)?.group.is_some() => {
@@ -81,11 +81,12 @@ impl Check for Volumes {
                 self.time_return(&state.script, *index, entry.at);
                 let waited =
                     matches!(state.script.steps.get(index.checked_sub(1)?)?.action, Action::WaitForRemovedPods);
-                let shrank = |member: &Member| state.pending.low[member.group] < state.pending.high[member.group];
+                let shrank =
+                    |member: &Member| state.pending.min_sizes[member.group] < state.pending.max_sizes[member.group];
                 let absent = |member: &Member| state.live(&member.pod).is_none() && !member.claims.is_empty();
                 self.blind |= waited
-                    && state.roster.removed.is_empty()
-                    && state.roster.members().any(|it| shrank(it) && absent(it));
+                    && state.observed.members.removed.is_empty()
+                    && state.observed.members.current().any(|it| shrank(it) && absent(it));
                 return None;
             }
             Event::WatchesSynced { since } => *since,

@@ -22,8 +22,11 @@ pub fn waiting(state: &State) -> Option<Waiting> {
     let in_use =
         |claim: &Tracked| state.objects().filter_map(|it| it.pod()).any(|pod| pod.claims.contains(&claim.name));
     let ours = |finalizer: &String| finalizer.starts_with("kubernetes.io/") || finalizer == "foregroundDeletion";
-    let collectable =
-        state.deleted.as_ref().filter(|_| state.objects().all(|it| !it.terminating || it.finalizers.iter().all(ours)));
+    let collectable = state
+        .wanted
+        .deleted
+        .as_ref()
+        .filter(|_| state.objects().all(|it| !it.terminating || it.finalizers.iter().all(ours)));
     let waiting = |object: &Tracked| match &object.detail {
         _ if state.is_kept_down(object) && object.serves() => {
             Some(Waiting::Cluster(format!("Kubernetes has not missed {}", object.now)))
@@ -49,7 +52,8 @@ pub fn waiting(state: &State) -> Option<Waiting> {
         }
         _ => None,
     };
-    let restart = state.operator_stopped.then(|| Waiting::Cluster("the operator has not started again".into()));
+    let restart =
+        state.observed.operator_stopped.then(|| Waiting::Cluster("the operator has not started again".into()));
     state.objects().filter_map(waiting).chain(restart).max()
 }
 

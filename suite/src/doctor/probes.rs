@@ -55,7 +55,7 @@ pub fn leaders(evidence: &Evidence<'_>, state: &State) -> Vec<Part> {
 fn leaders_are_wrong(state: &State) -> bool {
     let leaders_of =
         |shares: &[ShardRole], shard: &str| shares.iter().filter(|it| it.writes && it.shard == shard).count();
-    state.leaders.as_ref().is_some_and(|(_, answer)| {
+    state.readings.leaders.as_ref().is_some_and(|(_, answer)| {
         !answer.as_ref().is_ok_and(|shares| shares.iter().all(|share| leaders_of(shares, &share.shard) == 1))
     })
 }

@@ -62,7 +62,7 @@ fn selectors(evidence: &Evidence<'_>, state: &State) -> Vec<Part> {
         let text = format!("the operator made no pod for it\n  cure: {cure}{}", evidence.operators_word());
         return (!state.baseline_settled).then(|| Part::wrong("sample", text)).into_iter().collect();
     }
-    let peopled = (0..state.sizes.len()).filter(|&group| state.sizes[group] > 0 || !state.pods(group).is_empty());
+    let peopled = state.groups().filter(|&group| state.wanted.sizes[group] > 0 || !state.pods(group).is_empty());
     let mut parts: Vec<_> = peopled.map(|group| selector(evidence, state, group)).collect();
     if parts.iter().all(|part| part.outcome == Outcome::Proved) && strays(state).count() > 0 {
         let text = format!("in no group, so no check looks at them: {}", names(strays(state)));
@@ -72,7 +72,7 @@ fn selectors(evidence: &Evidence<'_>, state: &State) -> Vec<Part> {
 }
 
 fn selector(evidence: &Evidence<'_>, state: &State, index: usize) -> Part {
-    let (group, wanted, pods) = (&state.script.groups[index], state.sizes[index] as usize, state.pods(index));
+    let (group, wanted, pods) = (&state.script.groups[index], state.wanted.sizes[index] as usize, state.pods(index));
     let (name, selector) = (format!("selector {}", group.name), &group.pods);
     let wrong =
         |problem: String, cure: &str, more: String| Part::wrong(&name, format!("{problem}\n  cure: {cure}{more}"));

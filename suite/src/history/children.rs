@@ -31,7 +31,7 @@ impl State {
         let declared = self.script.promises.unmanaged.as_ref().is_some_and(|pattern| pattern.is_match(&title));
         let listed =
             self.script.created().iter().any(|it| it["kind"] == object.kind && it["metadata"]["name"] == object.name);
-        object.born > self.created
+        object.born > self.created_entry
             && !self.is_another_controllers(object)
             && !declared
             && !listed
@@ -72,11 +72,11 @@ impl State {
             regenerated: false,
         };
         let lost: Vec<_> = secrets.map(lost).collect();
-        self.lost_secrets.extend(lost);
+        self.observed.lost_secrets.extend(lost);
     }
 
     pub(super) fn meet_secret(&mut self, secret: &Object) {
-        self.lost_secrets.retain_mut(|lost| {
+        self.observed.lost_secrets.retain_mut(|lost| {
             let succeeds = lost.name == secret.name && lost.uid != secret.uid;
             lost.regenerated |= succeeds;
             !succeeds || lost.data != secret.value()["data"]

@@ -2,12 +2,12 @@
 
 mod children;
 mod log;
+mod members;
 mod object;
-mod pending;
-mod roster;
 mod snapshot;
 mod state;
 mod timing;
+mod wanted;
 
 use std::fmt;
 use std::sync::Arc;
@@ -15,12 +15,12 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub use log::Log;
+pub use members::Member;
 pub use object::{Detail, Object, Pod};
-pub use pending::Deleted;
-pub use roster::Member;
 pub use snapshot::Snapshot;
 pub use state::{State, Tracked};
 pub use timing::WaitTiming;
+pub use wanted::Deleted;
 
 use crate::case::{Script, Verb};
 use crate::cluster::{ClusterInfo, Deletion};
@@ -44,6 +44,9 @@ pub struct Entry {
     pub event: Event,
 }
 
+/// What a probe found, or the text of its error as bundles store it.
+pub type Answer<T> = Result<Vec<T>, String>;
+
 /// Something that happened.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -64,7 +67,7 @@ pub enum Event {
     /// The profile's nudge was applied.
     Nudged,
     /// The application's members, asked from the entry at `since` on.
-    Members { since: usize, answer: Result<Vec<ListedMember>, String> },
+    Members { since: usize, answer: Answer<ListedMember> },
     /// A digest of what the `members` probe's `progress` matched. A new one shows that the application is at work.
     Progress { digest: String },
     /// The application acknowledged a key. `unready` names the pod that did, if that was not in service.
@@ -78,7 +81,7 @@ pub enum Event {
     /// No member took a key from the background writer.
     Unwritten { why: String },
     /// Who takes writes, asked from the entry at `since` on.
-    Leaders { since: usize, answer: Result<Vec<ShardRole>, String> },
+    Leaders { since: usize, answer: Answer<ShardRole> },
     /// The proxy passed on a request of the operator's.
     Asked(ApiRequest),
     /// The operator sent a write, whether or not that changed anything.
@@ -92,7 +95,7 @@ pub enum Event {
     /// It is at work again.
     OperatorStarted,
     /// The written keys that could be read, asked from the entry at `since` on.
-    Read { since: usize, answer: Result<Vec<String>, String> },
+    Read { since: usize, answer: Answer<String> },
     /// The operator's process ended, though nobody stopped it.
     OperatorExited { how: String },
     /// The wanted topology was reached and held.

@@ -51,7 +51,7 @@ impl SettledObjects {
             objects.extend(own.map(|object| (Some(group.name.clone()), object.now.clone())));
         }
         objects.extend(state.children().map(|child| (None, child.now.clone())));
-        Self { objects, workloads: names, serials, entry: state.len - 1 }
+        Self { objects, workloads: names, serials, entry: state.entry() }
     }
 }
 
@@ -66,7 +66,7 @@ pub struct Snapshot {
 impl Snapshot {
     /// One for each sitting so far. A rollout may rename a workload, so any name that one has had stands for its group.
     pub fn all(state: &State) -> Vec<Self> {
-        let mut aliases: Vec<_> = state.snapshots.iter().flat_map(|sitting| &sitting.workloads).collect();
+        let mut aliases: Vec<_> = state.observed.snapshots.iter().flat_map(|sitting| &sitting.workloads).collect();
         aliases.sort_by_key(|(name, _)| std::cmp::Reverse(name.len()));
         let remembered = |field: &str| state.script.promises.remembers.as_ref().is_some_and(|it| it.is_match(field));
         let given: String = (state.script.actions())
@@ -82,7 +82,7 @@ impl Snapshot {
             painter.fields.retain(|field, _| !remembered(field));
             Self { fields: painter.fields, serials: sitting.serials.clone(), entry: sitting.entry }
         };
-        state.snapshots.iter().map(paint).collect()
+        state.observed.snapshots.iter().map(paint).collect()
     }
 
     /// The fields that are not the same in both.

@@ -7,13 +7,14 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use super::children::LostSecret;
-use super::pending::{Deleted, PendingChanges, Template};
-use super::roster::Roster;
+use super::members::Members;
 use super::snapshot::SettledObjects;
-use super::{Detail, Entry, Event, ListedMember, Object, ShardRole, Written};
+use super::wanted::{PendingChanges, Wanted};
+use super::{Answer, Detail, Entry, Event, ListedMember, Object, ShardRole, Written};
 use crate::case::{Action, PlannedStep, Script};
 use crate::cluster::{Actor, ClusterInfo};
 use crate::input::Vars;
+use crate::problem::Problem;
 use crate::profile::Rollout;
 
 /// An object's latest version, and where it stands in the history.
@@ -37,80 +38,83 @@ impl std::ops::Deref for Tracked {
     }
 }
 
-/// The fold of a history.
+/// The result of applying a history's entries in order.
 pub struct State {
     pub script: Arc<Script>,
     pub cluster: ClusterInfo,
-    /// How many entries it has taken. The latest is at `len - 1`.
+    /// How many entries it has taken.
     pub len: usize,
     /// The present step, and its entry.
     pub step: Option<usize>,
     pub step_entry: usize,
-    /// The entry of the first step. What was born before is no work of the operator's.
-    pub created: usize,
+    /// The entry of the `create` step. The operator made nothing that is older.
+    pub created_entry: usize,
     /// The untouched resource has settled once, so the operator can be judged.
     pub baseline_settled: bool,
-    pub sizes: Vec<u32>,
-    pub pending: PendingChanges,
-    pub template: Option<Template>,
-    /// The entry of the last edit, and the sizes and template before it.
-    pub last_edit: Option<(usize, Vec<u32>, Option<Template>)>,
-    /// The resource as it was when a step last disowned a workload.
-    pub before_disowning: Option<Arc<Object>>,
-    /// The operator has refused or declined the last edit.
-    pub excused: bool,
     /// What the profile's `ready` says of the resource.
-    pub ready: Result<bool, String>,
+    pub ready: Result<bool, Problem>,
+    pub observed: Observed,
+    pub wanted: Wanted,
+    pub pending: PendingChanges,
+    pub readings: Readings,
+    pub progress: Progress,
+}
+
+/// What the watches, the audit log and the proxy have shown.
+#[derive(Default)]
+pub struct Observed {
+    live: IndexMap<String, Tracked>,
+    gone: HashMap<String, Tracked>,
     /// The version that the latest entry replaced.
     pub previous: Option<Arc<Object>>,
-    pub roster: Roster,
-    /// For each object that a step acted on: that step, and its entry.
-    pub targets: IndexMap<String, (usize, usize)>,
-    /// The latest readings with their entries, until the topology moves.
-    pub members: Option<(usize, Result<Vec<ListedMember>, String>)>,
-    pub keys: Option<(usize, Result<Vec<String>, String>)>,
-    pub leaders: Option<(usize, Result<Vec<ShardRole>, String>)>,
-    /// The latest answer of the `leaders` probe, whatever has moved since.
-    pub shares: Vec<ShardRole>,
-    /// The entry from which on `keys` was asked.
-    pub keys_since: usize,
-    /// Who first asked for each object's deletion, and that entry.
-    pub blame: HashMap<String, (Actor, usize)>,
-    pub deleted: Option<Deleted>,
-    /// The members are to be stopped.
-    pub stopped: bool,
-    /// The mark of a template that was taken back.
-    pub revoked: Option<String>,
-    /// The group and the capacities of each member's claims, before each time that they were to grow.
-    pub old_volumes: Vec<(Option<usize>, Vec<String>)>,
-    /// The names of the pods that a fault keeps down.
-    pub kept_down: HashSet<String>,
-    pub neighbour_broken: bool,
-    pub operator_stopped: bool,
+    pub members: Members,
+    /// By UID: who first asked for the object's deletion, and that entry.
+    pub deleters: HashMap<String, (Actor, usize)>,
     pub lost_secrets: Vec<LostSecret>,
-    /// The entry of the first edit of the resource's labels and annotations.
-    pub relabelled: Option<usize>,
+    pub operator_stopped: bool,
     /// The operator's writes can be seen, since one has been.
     pub sees_writes: bool,
-    /// The background writer has been started.
-    pub writing: bool,
+    /// The resource as it first was, and as it was when a step last disowned a workload.
+    first_version: Option<Arc<Object>>,
+    pub before_disowning: Option<Arc<Object>>,
+    /// The resource's latest version, up to the one that marked it for deletion.
+    pub(super) resource_version: Option<u64>,
+    /// That version at the last edit or re-creation, which a stale cache would show.
+    pub stale_version: Option<u64>,
     /// Those of a `compareFresh` step so far.
     pub(super) snapshots: Vec<SettledObjects>,
-    /// The revision of the resource as it last was, or as it first was once it was being deleted.
-    pub(super) view: Option<u64>,
-    /// That revision, at the last edit or re-creation.
-    pub older_view: Option<u64>,
+}
+
+/// Each probe's latest answer with its entry, until the topology changes.
+#[derive(Default)]
+pub struct Readings {
+    pub members: Option<(usize, Answer<ListedMember>)>,
+    pub keys: Option<(usize, Answer<String>)>,
+    pub leaders: Option<(usize, Answer<ShardRole>)>,
+    /// The latest answer of the `leaders` probe, whatever has changed since.
+    pub shard_roles: Vec<ShardRole>,
+}
+
+#[derive(Default)]
+pub struct Progress {
     /// The entry at which the topology, or what is wanted of it, last changed.
-    pub moved: usize,
+    pub topology_entry: usize,
     /// When something last happened that this step had not seen before.
-    pub progressed_at: u64,
+    pub at: u64,
     pub(super) seen: HashSet<u64>,
     /// By probe, a hash of its last answer.
     answers: HashMap<&'static str, u64>,
-    /// The first version of the resource.
-    origin: Option<Arc<Object>>,
-    live: IndexMap<String, Tracked>,
-    gone: HashMap<String, Tracked>,
+}
+
+impl Progress {
+    /// An answer that the probe gave last time too is no progress, even if that was in an earlier step.
+    fn answered(&mut self, probe: &'static str, answer: impl Hash) -> Option<u64> {
+        let answer = hash((probe, answer));
+        if self.answers.insert(probe, answer) == Some(answer) {
+            self.seen.insert(answer);
+        }
+        Some(answer)
+    }
 }
 
 pub(super) fn hash(value: impl Hash) -> u64 {
@@ -123,51 +127,34 @@ impl State {
     pub fn new(script: Arc<Script>, cluster: ClusterInfo) -> Self {
         let sizes = vec![0; script.groups.len()];
         Self {
-            pending: PendingChanges::at(&sizes, false),
             ready: Ok(script.ready.is_none()),
-            roster: Roster::default(),
             script,
             cluster,
-            sizes,
             len: 0,
             step: None,
             step_entry: 0,
-            created: 0,
+            created_entry: 0,
             baseline_settled: false,
-            template: None,
-            last_edit: None,
-            before_disowning: None,
-            excused: false,
-            previous: None,
-            targets: IndexMap::new(),
-            members: None,
-            keys: None,
-            leaders: None,
-            shares: Vec::new(),
-            keys_since: 0,
-            blame: HashMap::new(),
-            deleted: None,
-            stopped: false,
-            revoked: None,
-            old_volumes: Vec::new(),
-            kept_down: HashSet::new(),
-            neighbour_broken: false,
-            operator_stopped: false,
-            lost_secrets: Vec::new(),
-            relabelled: None,
-            sees_writes: false,
-            answers: HashMap::new(),
-            origin: None,
-            writing: false,
-            snapshots: Vec::new(),
-            view: None,
-            older_view: None,
-            moved: 0,
-            progressed_at: 0,
-            seen: HashSet::new(),
-            live: IndexMap::new(),
-            gone: HashMap::new(),
+            observed: Observed::default(),
+            pending: PendingChanges::at(&sizes, false),
+            wanted: Wanted { sizes, ..Wanted::default() },
+            readings: Readings::default(),
+            progress: Progress::default(),
         }
+    }
+
+    /// The position of the latest entry.
+    pub fn entry(&self) -> usize {
+        self.len - 1
+    }
+
+    pub fn groups(&self) -> std::ops::Range<usize> {
+        0..self.wanted.sizes.len()
+    }
+
+    /// The pods of all groups.
+    pub fn member_pods(&self) -> impl Iterator<Item = &Tracked> {
+        self.groups().flat_map(move |group| self.pods(group))
     }
 
     pub fn apply(&mut self, entry: &Entry) {
@@ -178,100 +165,95 @@ impl State {
             Event::Gone(object) => self.track(object, true),
             Event::Step { index: step, targets } => self.begin(*step, targets),
             Event::Members { since, answer } => {
-                self.members = (*since > self.moved).then(|| (index, answer.clone()));
-                self.answered("members", answer.as_ref().ok())
+                self.readings.members = (*since > self.progress.topology_entry).then(|| (index, answer.clone()));
+                self.progress.answered("members", answer.as_ref().ok())
             }
             Event::Read { since, answer } => {
-                (self.keys, self.keys_since) = ((*since > self.moved).then(|| (index, answer.clone())), *since);
+                self.readings.keys = (*since > self.progress.topology_entry).then(|| (index, answer.clone()));
                 // What our own writer adds is no progress.
-                self.answered("keys", answer.as_ref().ok()).filter(|_| !self.writing)
+                self.progress.answered("keys", answer.as_ref().ok()).filter(|_| !self.is_writing())
             }
-            Event::Progress { digest } => self.answered("progress", digest),
+            Event::Progress { digest } => self.progress.answered("progress", digest),
             Event::Leaders { since, answer } => {
-                self.leaders = (*since > self.moved).then(|| (index, answer.clone()));
-                answer.iter().for_each(|shares| self.shares.clone_from(shares));
-                self.answered("leaders", answer.as_ref().ok())
+                self.readings.leaders = (*since > self.progress.topology_entry).then(|| (index, answer.clone()));
+                answer.iter().for_each(|shares| self.readings.shard_roles.clone_from(shares));
+                self.progress.answered("leaders", answer.as_ref().ok())
             }
             Event::Deleted(deletion) => {
                 // An eviction names no UID, and its pod may have gone by now.
-                let named = self
-                    .live
-                    .values()
-                    .chain(self.gone.values())
-                    .filter(|it| it.pod().is_some() && it.name == deletion.name);
+                let known = self.objects().chain(self.observed.gone.values());
+                let named = known.filter(|it| it.pod().is_some() && it.name == deletion.name);
                 let named = named.min_by_key(|pod| {
-                    (self.blame.contains_key(&pod.uid), self.live(&pod.uid).is_some_and(|it| !it.terminating))
+                    (
+                        self.observed.deleters.contains_key(&pod.uid),
+                        self.live(&pod.uid).is_some_and(|it| !it.terminating),
+                    )
                 });
                 let uid = deletion.uid.clone().or_else(|| Some(named?.uid.clone()));
-                uid.into_iter().for_each(|uid| _ = self.blame.entry(uid).or_insert((deletion.actor, index)));
+                uid.into_iter()
+                    .for_each(|uid| _ = self.observed.deleters.entry(uid).or_insert((deletion.actor, index)));
                 None
             }
             Event::Written(write) => {
-                self.sees_writes = true;
+                self.observed.sees_writes = true;
                 let uid = self.deleted_by(write).map(|object| object.uid.clone());
-                uid.into_iter().for_each(|uid| _ = self.blame.entry(uid).or_insert((Actor::Other, index)));
+                uid.into_iter().for_each(|uid| _ = self.observed.deleters.entry(uid).or_insert((Actor::Other, index)));
                 None
             }
             Event::Fault { .. } | Event::OperatorStopped | Event::OperatorStarted => {
                 if !matches!(entry.event, Event::Fault { .. }) {
-                    self.operator_stopped = matches!(entry.event, Event::OperatorStopped);
+                    self.observed.operator_stopped = matches!(entry.event, Event::OperatorStopped);
                 }
                 self.unsettle();
                 Some(hash(index))
             }
             Event::WatchesSynced { .. } if self.runs() => {
-                self.roster = std::mem::take(&mut self.roster).call(self);
+                self.observed.members = std::mem::take(&mut self.observed.members).refresh(self);
                 None
             }
             Event::Settled => {
                 self.baseline_settled = true;
-                self.pending = PendingChanges::at(&self.sizes, !self.runs());
-                self.pending.disturbed.extend((0..self.sizes.len()).filter(|_| !self.kept_down.is_empty()));
+                self.pending = PendingChanges::at(&self.wanted.sizes, !self.runs());
+                self.pending.disturbed.extend(self.groups().filter(|_| !self.wanted.kept_down.is_empty()));
                 if self.runs() {
-                    self.roster = std::mem::take(&mut self.roster).settle(self);
+                    self.observed.members = std::mem::take(&mut self.observed.members).settle(self);
                 }
                 None
             }
-            Event::Refused { .. } => self.excuse(None),
-            Event::Declined { .. } => self.excuse(self.disowned().and_then(|(workload, _)| workload.group)),
+            Event::Refused { .. } => self.undo_edit(None),
+            Event::Declined { .. } => self.undo_edit(self.disowned().and_then(|(workload, _)| workload.group)),
             _ => None,
         };
-        if news.is_some_and(|news| self.seen.insert(news)) {
-            self.progressed_at = entry.at;
+        if news.is_some_and(|news| self.progress.seen.insert(news)) {
+            self.progress.at = entry.at;
         }
-    }
-
-    /// An answer that the probe gave last time too is no progress, even if that was in an earlier step.
-    fn answered(&mut self, probe: &'static str, answer: impl Hash) -> Option<u64> {
-        let answer = hash((probe, answer));
-        if self.answers.insert(probe, answer) == Some(answer) {
-            self.seen.insert(answer);
-        }
-        Some(answer)
     }
 
     /// What this write deleted, unless the audit log tells that by UID.
     fn deleted_by(&self, write: &Written) -> Option<&Tracked> {
         let named = |it: &&Tracked| write.deleted && it.kind == write.kind && it.name == write.name;
-        let object =
-            self.objects().find(named).or_else(|| self.gone.values().filter(named).max_by_key(|it| it.entry))?;
+        let object = self
+            .objects()
+            .find(named)
+            .or_else(|| self.observed.gone.values().filter(named).max_by_key(|it| it.entry))?;
         (!self.cluster.audited || matches!(object.detail, Detail::Other)).then_some(object)
     }
 
     /// Whether an object whose kind is watched only from now on was there before the resource.
     fn predates_resource(&self, object: &Object) -> bool {
         let older = |origin: &Arc<Object>| object.revision < origin.revision || object.created < origin.created;
-        matches!(object.detail, Detail::Other) && self.origin.as_ref().is_some_and(older)
+        matches!(object.detail, Detail::Other) && self.observed.first_version.as_ref().is_some_and(older)
     }
 
     pub(super) fn unsettle(&mut self) {
-        (self.moved, self.members, self.keys, self.leaders) = (self.len - 1, None, None, None);
+        self.progress.topology_entry = self.entry();
+        self.readings = Readings { shard_roles: std::mem::take(&mut self.readings.shard_roles), ..Readings::default() };
     }
 
     fn track(&mut self, object: &Arc<Object>, gone: bool) -> Option<u64> {
-        let entry = self.len - 1;
-        let before = self.live.get(&object.uid).cloned();
-        self.previous = before.as_ref().map(|before| before.now.clone());
+        let entry = self.entry();
+        let before = self.observed.live.get(&object.uid).cloned();
+        self.observed.previous = before.as_ref().map(|before| before.now.clone());
         let born = before.as_ref().map_or(if self.predates_resource(object) { 0 } else { entry }, |before| before.born);
         let updating = before.as_ref().and_then(|before| updating(before, object));
         let tracked = Tracked { now: object.clone(), born, entry, group: self.group_of(object), updating };
@@ -279,17 +261,17 @@ impl State {
             self.meet_secret(object);
         }
         let (shape, shape_before) = (shape(&tracked), before.as_ref().and_then(shape));
-        self.template.iter_mut().for_each(|template| template.meet(&tracked, self.previous.as_deref()));
+        self.wanted.template.iter_mut().for_each(|template| template.meet(&tracked, self.observed.previous.as_deref()));
         if gone {
-            self.live.shift_remove(&object.uid);
-            self.gone.insert(object.uid.clone(), tracked);
+            self.observed.live.shift_remove(&object.uid);
+            self.observed.gone.insert(object.uid.clone(), tracked);
         } else {
-            self.live.insert(object.uid.clone(), tracked);
+            self.observed.live.insert(object.uid.clone(), tracked);
         }
         if self.is_resource(object) {
-            self.origin.get_or_insert_with(|| object.clone());
-            if !gone && self.previous.as_ref().is_none_or(|before| !before.terminating) {
-                self.view = Some(object.revision);
+            self.observed.first_version.get_or_insert_with(|| object.clone());
+            if !gone && self.observed.previous.as_ref().is_none_or(|before| !before.terminating) {
+                self.observed.resource_version = Some(object.revision);
             }
             return Some(self.read_resource(object, gone));
         }
@@ -297,7 +279,8 @@ impl State {
             self.unsettle();
         }
         // One more restart, or one more address, moves the topology but is no progress.
-        let marked = || self.template.as_ref().is_some_and(|template| object.json().contains(&template.revision));
+        let marked =
+            || self.wanted.template.as_ref().is_some_and(|template| object.json().contains(&template.revision));
         shape.map(|(lasting, _)| hash((&object.kind, &object.name, lasting, gone, marked())))
     }
 
@@ -305,7 +288,7 @@ impl State {
         let value = object.value();
         let ready = match &self.script.ready {
             Some(ready) => {
-                ready.holds(&Vars::default().with("resource", &value)).map_err(|error| error.message().to_owned())
+                ready.holds(&Vars::default().with("resource", &value)).map_err(|error| Problem::new(error.message()))
             }
             None => Ok(true),
         };
@@ -316,7 +299,7 @@ impl State {
         let conditions = value["status"]["conditions"].as_array().into_iter().flatten();
         let conditions: Vec<_> =
             conditions.map(|it| [&it["type"], &it["status"], &it["reason"]].map(|part| part.as_str())).collect();
-        hash((&self.ready, conditions, value["status"]["phase"].as_str()))
+        hash((self.ready.as_ref().map_err(|problem| &problem.message), conditions, value["status"]["phase"].as_str()))
     }
 
     fn group_of(&self, object: &Object) -> Option<usize> {
@@ -335,7 +318,7 @@ impl State {
 
     /// Whether members are wanted now.
     pub fn runs(&self) -> bool {
-        self.deleted.is_none() && !self.stopped
+        self.wanted.deleted.is_none() && !self.wanted.stopped
     }
 
     pub fn action(&self) -> Option<&Action> {
@@ -344,26 +327,27 @@ impl State {
 
     /// The action of the step that last acted on this object.
     pub fn acted_on(&self, uid: &str) -> Option<&Action> {
-        Some(&self.script.steps[self.targets.get(uid)?.0].action)
+        Some(&self.script.steps[self.wanted.targets.get(uid)?.0].action)
     }
 
     /// The object of the latest entry, if it has just begun to go.
     pub fn leaving(&self, event: &Event) -> Option<&Tracked> {
         let (Event::Changed(object) | Event::Gone(object)) = event else { return None };
         let going = object.terminating || matches!(event, Event::Gone(_));
-        self.known(&object.uid).filter(|_| going && self.previous.as_ref().is_some_and(|before| !before.terminating))
+        self.known(&object.uid)
+            .filter(|_| going && self.observed.previous.as_ref().is_some_and(|before| !before.terminating))
     }
 
     /// The pod of the latest entry, if its image has just been edited, which restarts its container.
     pub fn restarting(&self, event: &Event) -> Option<&Tracked> {
         let Event::Changed(object) = event else { return None };
-        let edited = self.previous.as_ref()?.pod()?.images != object.pod()?.images;
+        let edited = self.observed.previous.as_ref()?.pod()?.images != object.pod()?.images;
         self.live(&object.uid).filter(|pod| edited && pod.updating.is_some())
     }
 
     /// Whether the steps have given any reason to restart a pod. A new password is one.
     pub fn may_restart(&self) -> bool {
-        self.pending.moves_pods() || !self.lost_secrets.is_empty()
+        self.pending.moves_pods() || !self.observed.lost_secrets.is_empty()
     }
 
     /// Whether a chain of owners leads from this object to the one with this UID.
@@ -374,17 +358,7 @@ impl State {
 
     /// Whether a fault keeps this pod down.
     pub fn is_kept_down(&self, pod: &Object) -> bool {
-        self.kept_down.contains(&pod.name) || pod.pod().is_some_and(|pod| pod.is_held())
-    }
-
-    /// The capacities of a pod's claims.
-    pub fn capacities(&self, pod: &Object) -> Vec<String> {
-        let (claims, names) = (self.claims(), pod.pod().into_iter().flat_map(|pod| &pod.claims));
-        let capacity = |name: &String| match &claims.get(name.as_str())?.detail {
-            Detail::Claim { capacity, .. } => Some(capacity.clone()),
-            _ => None,
-        };
-        names.filter_map(capacity).collect()
+        self.wanted.kept_down.contains(&pod.name) || pod.pod().is_some_and(|pod| pod.is_held())
     }
 
     pub fn current_step(&self) -> Option<&PlannedStep> {
@@ -393,16 +367,16 @@ impl State {
 
     /// Every object that exists.
     pub fn objects(&self) -> impl Iterator<Item = &Tracked> + Clone {
-        self.live.values()
+        self.observed.live.values()
     }
 
     pub fn live(&self, uid: &str) -> Option<&Tracked> {
-        self.live.get(uid)
+        self.observed.live.get(uid)
     }
 
     /// The last version of an object that no longer exists.
     pub fn gone(&self, uid: &str) -> Option<&Tracked> {
-        self.gone.get(uid)
+        self.observed.gone.get(uid)
     }
 
     pub fn known(&self, uid: &str) -> Option<&Tracked> {
@@ -445,13 +419,13 @@ impl State {
         let workload = object.pod().and_then(|_| self.workload_of(object)).unwrap_or(object);
         rolls
             && self.script.promises.rollout == Rollout::Recreate
-            && self.template.as_ref().is_some_and(|template| template.follows(workload))
+            && self.wanted.template.as_ref().is_some_and(|template| template.follows(workload))
     }
 
     /// The workload that a step stripped of its owner, and that step's entry.
     pub fn disowned(&self) -> Option<(&Tracked, usize)> {
         let disowns = |step: usize| matches!(self.script.steps[step].action, Action::Disown { .. });
-        let (uid, (_, entry)) = self.targets.iter().rfind(|(_, (step, _))| disowns(*step))?;
+        let (uid, (_, entry)) = self.wanted.targets.iter().rfind(|(_, (step, _))| disowns(*step))?;
         Some((self.live(uid).filter(|workload| workload.owner.is_none())?, *entry))
     }
 }

@@ -21,14 +21,14 @@ pub struct Roles {
 }
 
 fn named_groups(probe: &Probe, state: &State) -> Vec<usize> {
-    let groups = state.script.groups.iter().zip(&state.sizes);
+    let groups = state.script.groups.iter().zip(&state.wanted.sizes);
     let groups: Vec<_> = groups.map(|(group, size)| (group.name.as_str(), group.role, *size)).collect();
     choose(&probe.on, &groups)
 }
 
 fn other_groups(probe: &Probe, state: &State) -> Vec<usize> {
     let named = named_groups(probe, state);
-    (0..state.sizes.len()).filter(|group| !named.contains(group)).collect()
+    state.groups().filter(|group| !named.contains(group)).collect()
 }
 
 fn follows(state: &State, group: usize) -> bool {
@@ -57,7 +57,7 @@ fn in_service(state: &State, pods: Pods) -> Pods {
 
 /// Every member that is in service.
 pub fn everyone(state: &State) -> Pods {
-    in_service(state, pods_of(state, 0..state.sizes.len()))
+    in_service(state, pods_of(state, state.groups()))
 }
 
 /// Those that the probe's `on` leaves out.
@@ -123,8 +123,7 @@ impl Roles {
     pub fn leader_candidates(&self, probe: &Probe, state: &State) -> Vec<(Arc<Object>, bool)> {
         let named = named_groups(probe, state);
         let owes = |group: usize| named.contains(&group) || (state.baseline_settled && self.peers.contains(&group));
-        let asked =
-            (0..state.sizes.len()).filter(|&group| owes(group) || !state.baseline_settled || follows(state, group));
+        let asked = state.groups().filter(|&group| owes(group) || !state.baseline_settled || follows(state, group));
         let pods = asked.flat_map(|group| pods_of(state, [group]).into_iter().map(move |pod| (pod, group)));
         pods.filter(|(pod, _)| runs(pod)).map(|(pod, group)| (pod, owes(group))).collect()
     }

@@ -75,7 +75,7 @@ impl CaseRun<'_> {
             if matches!(step.action, Action::Snapshot) && alike(&context.state(Snapshot::all)) {
                 break;
             }
-            if context.state(|state| state.excused) {
+            if context.state(|state| state.wanted.refused) {
                 // The later steps build on an edit that was not made. What remains is to see that nothing was harmed.
                 self.faults.heal().ok();
                 return wait::until(self, Goal::Settled { last: true, nudge: true }).await;

@@ -86,7 +86,7 @@ impl Context<'_> {
             self.cluster.flush_audit_log().await?;
         }
         self.requests.flush().await;
-        if self.watches.reads_children && !self.state(|state| state.sees_writes) {
+        if self.watches.reads_children && !self.state(|state| state.observed.sees_writes) {
             self.watches.survey().await?;
         }
         Ok(())

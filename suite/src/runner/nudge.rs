@@ -51,7 +51,8 @@ impl Nudger<'_> {
         match self.objects.patch(&context.script.resource, &body).await? {
             // A resource that is being deleted may have gone by now, or be closed to edits.
             Err(error)
-                if !self.objects.is_for_stopped_webhook(&error) && context.state(|state| state.deleted.is_none()) =>
+                if !self.objects.is_for_stopped_webhook(&error)
+                    && context.state(|state| state.wanted.deleted.is_none()) =>
             {
                 let problem = Problem::new(format!("the API server did not take the nudge: {}", explain(&error)));
                 Err(problem.cure("correct `changes.nudge`").into())

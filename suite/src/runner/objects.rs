@@ -71,7 +71,8 @@ impl Objects<'_> {
     }
 
     pub fn is_for_stopped_webhook(&self, refusal: &kube::Error) -> bool {
-        explain(refusal).contains("failed calling webhook") && self.context.state(|state| state.operator_stopped)
+        explain(refusal).contains("failed calling webhook")
+            && self.context.state(|state| state.observed.operator_stopped)
     }
 
     /// Deletes them all at once. A pod or a child may have gone, or been replaced, since it was chosen.

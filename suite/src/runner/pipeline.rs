@@ -114,7 +114,7 @@ async fn take_steps(
     };
     // The operator may yet have to finalize its resources.
     context.proxy.inspect(|proxy| _ = proxy.heal());
-    if cluster.local().is_none() && context.state(|state| state.operator_stopped) {
+    if cluster.local().is_none() && context.state(|state| state.observed.operator_stopped) {
         let _ = timeout(REVIVAL, run.operator.revive()).await;
     }
     run.neighbour.collect_secrets().await;

@@ -45,14 +45,16 @@ impl Progress {
         judge.unevaluable().map_or(Ok(()), |why| Err(Problem::new(why)))?;
         let (settles, right) = (matches!(goal, Goal::Settled { .. }), pods_are_right(state));
         let fails_over = matches!(state.action(), Some(Action::WaitForFailover));
-        let members = !state.script.asks_members || matches!(state.members, Some((_, Ok(_))));
-        let keys = !has_keys || matches!(state.keys, Some((_, Ok(_))));
-        let leaders = !awaits_leaders(state) || matches!(state.leaders, Some((_, Ok(_))));
+        let members = !state.script.asks_members || matches!(state.readings.members, Some((_, Ok(_))));
+        let keys = !has_keys || matches!(state.readings.keys, Some((_, Ok(_))));
+        let leaders = !awaits_leaders(state) || matches!(state.readings.leaders, Some((_, Ok(_))));
         let read = if settles { !state.runs() || (members && keys && leaders) } else { leaders || !fails_over };
-        let reached =
-            read && !state.operator_stopped && !matches!(goal, Goal::Time { .. }) && judge.lacking().is_empty();
+        let reached = read
+            && !state.observed.operator_stopped
+            && !matches!(goal, Goal::Time { .. })
+            && judge.lacking().is_empty();
         let wants_reading = settles && !reached && right;
-        let shrinks = state.sizes.iter().zip(&state.pending.high).any(|(size, high)| size < high);
+        let shrinks = state.wanted.sizes.iter().zip(&state.pending.max_sizes).any(|(size, high)| size < high);
         let hands_over = shrinks || state.pending.rollouts > 0 || !state.pending.disturbed.is_empty();
         Ok(Self {
             reached,
@@ -62,12 +64,12 @@ impl Progress {
                 && state.runs()
                 && !reached
                 && (fails_over || (hands_over && !right)),
-            members: state.sizes.iter().sum(),
-            can_nudge: state.resource().is_some() && !state.operator_stopped,
+            members: state.wanted.sizes.iter().sum(),
+            can_nudge: state.resource().is_some() && !state.observed.operator_stopped,
             ready: state.ready == Ok(true),
             suspects: judge.suspects(),
-            moved: state.moved,
-            progressed_at: state.progressed_at,
+            moved: state.progress.topology_entry,
+            progressed_at: state.progress.at,
             last_change_at: judge.last_change_at(),
             obstacles: if reached { Obstacles::default() } else { Obstacles::of(state) },
         })

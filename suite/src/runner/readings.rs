@@ -38,7 +38,9 @@ impl Application<'_> {
             return;
         }
         // If the first reading of these pods did not end the wait, it may have asked one that no longer leads.
-        let repeated = |state: &State| pods_are_right(state) && (state.members.is_some() || state.keys.is_some());
+        let repeated = |state: &State| {
+            pods_are_right(state) && (state.readings.members.is_some() || state.readings.keys.is_some())
+        };
         if self.context.state(|state| awaits_leaders(state) || repeated(state)) {
             self.read_roles().await;
         }
@@ -150,7 +152,7 @@ impl Application<'_> {
 
     async fn ask_leaders(&self, probe: &Probe) -> Result<Vec<ShardRole>, Error> {
         let (contenders, calm, baseline_settled) = self.context.state(|state| {
-            let calm = pods_are_right(state) && state.kept_down.is_empty();
+            let calm = pods_are_right(state) && state.wanted.kept_down.is_empty();
             (self.prober.observed().roles.leader_candidates(probe, state), calm, state.baseline_settled)
         });
         let (pods, owing): (Vec<_>, Vec<_>) = contenders.into_iter().unzip();

@@ -41,7 +41,9 @@ impl Supervisor<'_> {
             }
             proxy.show_older(
                 &self.context.plural,
-                self.context.state(|state| state.older_view).ok_or_else(|| Problem::new("there is no older view"))?,
+                self.context
+                    .state(|state| state.observed.stale_version)
+                    .ok_or_else(|| Problem::new("there is no older view"))?,
                 step,
             );
         }

@@ -22,7 +22,7 @@ pub enum Missing {
 }
 
 pub fn choose(targets: Targets, state: &State) -> Result<Vec<Arc<Object>>, Missing> {
-    let members = || (0..state.sizes.len()).flat_map(|group| state.pods(group)).filter(|pod| !pod.terminating);
+    let members = || state.member_pods().filter(|pod| !pod.terminating);
     let lack = |group: usize, what| Missing::InGroup { group: state.script.groups[group].name.clone(), what };
     let pod_of = |pod: GroupPod| find_pod(state, pod).ok_or_else(|| lack(pod.group, "pod"));
     bare_group_ahead(state).map_or(Ok(()), |group| Err(lack(group, WORKLOAD)))?;
@@ -37,8 +37,9 @@ pub fn choose(targets: Targets, state: &State) -> Result<Vec<Arc<Object>>, Missi
             vec![workload]
         }
         Targets::FirstPod(group) => {
-            let pod =
-                members().filter(|pod| pod.group == Some(group)).min_by_key(|pod| !state.kept_down.contains(&pod.name));
+            let pod = members()
+                .filter(|pod| pod.group == Some(group))
+                .min_by_key(|pod| !state.wanted.kept_down.contains(&pod.name));
             vec![pod.ok_or_else(|| lack(group, "pod"))?]
         }
         Targets::MostPods => members().take(members().count() / 2 + 1).collect(),
@@ -56,7 +57,7 @@ pub fn choose(targets: Targets, state: &State) -> Result<Vec<Arc<Object>>, Missi
         }
         Targets::Resource => vec![state.resource().ok_or(Missing::Resource)?],
         Targets::OldClaims => {
-            let is_own = |claim: &Tracked| claim.born > state.created && !state.is_neighbours(claim);
+            let is_own = |claim: &Tracked| claim.born > state.created_entry && !state.is_neighbours(claim);
             state.objects().filter(|claim| claim.is_claim() && is_own(claim)).collect()
         }
     };
@@ -85,7 +86,8 @@ fn find_pod(state: &State, wanted: GroupPod) -> Option<&Tracked> {
     let mut pods = state.pods(wanted.group);
     pods.retain(|pod| !pod.terminating);
 
-    let leader = pods.iter().find(|pod| state.shares.iter().any(|share| share.writes && share.pod == pod.name));
+    let leader =
+        pods.iter().find(|pod| state.readings.shard_roles.iter().any(|share| share.writes && share.pod == pod.name));
     if wanted.last { pods.last() } else { leader.or(pods.first()) }.copied()
 }
 

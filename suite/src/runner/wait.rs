@@ -13,7 +13,7 @@ use super::nudge::PROOF;
 pub use super::progress::Goal;
 use super::progress::Progress;
 use crate::checks::stall::{self, Decision, Obstacles};
-use crate::checks::{Judge, Waiting, excuse, stuck_pods};
+use crate::checks::{Judge, Waiting, declared_refusal, stuck_pods};
 use crate::history::{Event, WaitTiming};
 use crate::problem::Problem;
 use crate::profile::{Nudge, Timing};
@@ -235,7 +235,7 @@ impl Wait<'_> {
             let unchanged =
                 !now.reached && !now.suspects && (now.progressed_at, now.moved) == (before.progressed_at, before.moved);
             let is_stall = unchanged && stall::decide(&timing, &now.obstacles) == Decision::Stalled;
-            is_stall.then(|| excuse(judge.state()).unwrap_or(stalled(timing)))
+            is_stall.then(|| declared_refusal(judge.state()).unwrap_or(stalled(timing)))
         }))
     }
 

@@ -31,7 +31,7 @@ fn in_turn(pods: &[Arc<Object>], turn: usize) -> impl Iterator<Item = &Arc<Objec
 }
 
 fn disrupted(state: &State) -> bool {
-    state.runs() && (!pods_are_right(state) || state.ready != Ok(true) || !state.kept_down.is_empty())
+    state.runs() && (!pods_are_right(state) || state.ready != Ok(true) || !state.wanted.kept_down.is_empty())
 }
 
 fn serves(state: &State, pod: &Object) -> bool {
@@ -125,7 +125,7 @@ pub async fn keep_writing(app: &Application<'_>) -> std::convert::Infallible {
                 timeout(SLOW_WRITE, finished.notified()).await.ok();
                 sleep(WRITE_PAUSE + Duration::from_millis(turn as u64)).await;
             }
-            app.context.when(|state| state.writing && disrupted(state)).await;
+            app.context.when(|state| state.is_writing() && disrupted(state)).await;
             turn
         });
         let write_one = |turn: usize| async move {

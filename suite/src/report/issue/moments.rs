@@ -170,7 +170,7 @@ impl Teller {
     }
 
     fn changed(&self, object: &Object, proof: bool) -> Option<String> {
-        let (before, mut news) = (self.state.previous.as_deref(), Vec::new());
+        let (before, mut news) = (self.state.observed.previous.as_deref(), Vec::new());
         match (&object.detail, before.map(|before| &before.detail)) {
             (Detail::KubeEvent { warning, text, about }, _) => {
                 let about = self.state.known(about).map(|it| format!(" about {}", it.now)).unwrap_or_default();

@@ -16,7 +16,7 @@ pub fn members(state: &State, answer: &Result<Vec<ListedMember>, String>) -> Mar
         Ok(found) => found,
         Err(error) => return failure(error),
     };
-    let pods: Vec<_> = (0..state.sizes.len()).flat_map(|group| state.pods(group)).collect();
+    let pods: Vec<_> = state.member_pods().collect();
     let absent = pods.iter().filter(|pod| !found.iter().any(|member| means(&member.id, pod)));
     let mut notes: Vec<_> = absent.map(|pod| format!("not a member: {}", pod.name)).collect();
     let joined = format!("{} of {} joined", pods.len() - notes.len(), count(pods.len(), "pod"));

@@ -70,7 +70,7 @@ impl Survey {
                 (draft.mark.entry, draft.mark.at) = (index, entry.at);
                 survey.add(draft, cited, state.step_entry);
             }
-            if state.moved == index {
+            if state.progress.topology_entry == index {
                 survey.tally(&state);
             }
         }
@@ -114,7 +114,7 @@ impl Survey {
             Event::Read { answer, .. } => Mark { lane: DATA, ..readings::keys(&self.written, answer) },
             Event::Wrote { key, .. } => {
                 self.written.insert(key.clone());
-                let bar = state.writing.then(|| (Look::Up, "takes writes".into()));
+                let bar = state.is_writing().then(|| (Look::Up, "takes writes".into()));
                 Mark { bar, ..told(DATA, Shape::Change, format!("wrote the key {key}")) }
             }
             Event::Gap { kind } => {
@@ -160,7 +160,7 @@ impl Survey {
         lane.group = lane.group.or(state.known(&object.uid).and_then(|tracked| tracked.group));
         let ready = (role == Role::Resource && state.script.ready.is_some()).then(|| state.ready == Ok(true));
         let bar = if gone { (Look::Gone, String::new()) } else { wording::bar(object, ready) };
-        let (shape, says) = match &state.previous {
+        let (shape, says) = match &state.observed.previous {
             _ if gone => (Shape::Gone, "is gone".into()),
             None => (Shape::Born, wording::birth(object)),
             Some(old) => {
@@ -177,7 +177,7 @@ impl Survey {
         let notes = object.pod().and_then(|pod| pod.waiting.as_ref()).map(|why| format!("waits: {why}"));
         let mark =
             Mark { lane: index, shape, says, bar: Some(bar), notes: notes.into_iter().collect(), ..Mark::default() };
-        Draft { mark, old: state.previous.clone(), new: Some(object.clone()) }
+        Draft { mark, old: state.observed.previous.clone(), new: Some(object.clone()) }
     }
 
     /// Within a step, a probe's like answers share a mark, and so do the writes.
@@ -205,9 +205,9 @@ impl Survey {
     fn tally(&mut self, state: &State) {
         let mut ready = vec![0; self.tallies.len()];
         state.objects().filter(|pod| pod.serves()).filter_map(|pod| pod.group).for_each(|group| ready[group] += 1);
-        for ((tallies, ready), &wanted) in self.tallies.iter_mut().zip(ready).zip(&state.sizes) {
+        for ((tallies, ready), &wanted) in self.tallies.iter_mut().zip(ready).zip(&state.wanted.sizes) {
             if tallies.last().is_none_or(|last| (last.ready, last.wanted) != (ready, wanted)) {
-                tallies.push(Tally { entry: state.len - 1, ready, wanted });
+                tallies.push(Tally { entry: state.entry(), ready, wanted });
             }
         }
     }

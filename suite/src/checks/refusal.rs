@@ -52,12 +52,12 @@ pub fn denial(state: &State, change: Change, message: &str) -> Option<Event> {
 }
 
 /// The refusal that explains why the last edit has had no effect, if the operator has given one since.
-pub fn excuse(state: &State) -> Option<Event> {
-    let (edited, ..) = state.last_edit.as_ref().filter(|_| !state.excused && state.pending.edited)?;
-    let change = state.script.steps[..=state.step?]
-        .iter()
+pub fn declared_refusal(state: &State) -> Option<Event> {
+    let edited = state.last_edit().filter(|_| !state.wanted.refused && state.pending.edited)?;
+    let change = state
+        .actions_so_far()
         .rev()
-        .find_map(|step| if let Action::Edit(edit) = &step.action { Some(edit.change) } else { None })?;
+        .find_map(|it| if let Action::Edit(edit) = it { Some(edit.change) } else { None })?;
     let resource = state.resource()?;
     let value = resource.value();
     let notices = |since: usize, only_warnings: bool| {
@@ -71,16 +71,16 @@ pub fn excuse(state: &State) -> Option<Event> {
         })
     };
     let refused = declared(state, change).find_map(|refusal| match (&refusal.event, &refusal.status) {
-        (Some(pattern), _) => notices(*edited, false).find(|text| pattern.is_match(text)),
+        (Some(pattern), _) => notices(edited, false).find(|text| pattern.is_match(text)),
         (_, Some(status)) => (status.holds(&Vars::default().with("resource", &value)).ok()?)
             .then(|| format!("`{}` is true", status.source())),
         _ => None,
     });
     let by_event = declared(state, change).any(|refusal| refusal.event.is_some());
-    let refused = refused.or_else(|| unheard(state, &resource.uid, *edited).filter(|_| by_event));
+    let refused = refused.or_else(|| unheard(state, &resource.uid, edited).filter(|_| by_event));
     let declined = || {
         let (_, disowned) = state.disowned()?;
-        let stale = conditions(&state.before_disowning.as_ref()?.value());
+        let stale = conditions(&state.observed.before_disowning.as_ref()?.value());
         let conditions = conditions(&value).into_iter().filter(|condition| !stale.contains(condition));
         let name = &state.disowned()?.0.name;
         notices(disowned, true).chain(conditions).find(|text| text.contains(name) && OWNERSHIP.is_match(text))
@@ -106,8 +106,8 @@ mod tests {
 
     /// Gives up the wait as the runner does, and tells the verdict.
     fn verdict(story: &mut Story) -> Verdict {
-        match excuse(&story.state()) {
-            Some(excuse) => story.add(excuse).settle().finish(),
+        match declared_refusal(&story.state()) {
+            Some(refusal) => story.add(refusal).settle().finish(),
             None => story.stall(),
         };
         story.judgement().verdict
@@ -162,7 +162,7 @@ mod tests {
 
     #[test]
     fn only_an_event_about_the_resource_excuses_and_only_a_warning_declines() {
-        let told = |story: &mut Story| excuse(&story.state()).is_some();
+        let told = |story: &mut Story| declared_refusal(&story.state()).is_some();
         assert!(told(Story::settled(3, REFUSALS).scale(2).notice("Normal", "demo", "TooSmall", "no")));
         assert!(!told(Story::settled(3, REFUSALS).scale(2).notice("Warning", "db", "TooSmall", "no")));
         assert!(!told(Story::settled(3, "").disown("db").scale(2).notice(
@@ -178,8 +178,8 @@ mod tests {
     fn an_edit_is_excused_once_and_only_until_the_resource_settles() {
         let mut story = Story::settled(3, REFUSALS);
         story.scale(2).warn("TooSmall", "no");
-        assert!(excuse(&story.clone().settle().state()).is_none());
-        assert!(excuse(&story.add(Event::Refused { how: String::new() }).state()).is_none());
+        assert!(declared_refusal(&story.clone().settle().state()).is_none());
+        assert!(declared_refusal(&story.add(Event::Refused { how: String::new() }).state()).is_none());
     }
 
     #[test]

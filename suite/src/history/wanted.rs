@@ -2,18 +2,46 @@
 
 use std::collections::{HashMap, HashSet};
 
+use indexmap::IndexMap;
+
 use super::snapshot::SettledObjects;
 use super::state::hash;
 use super::{Object, State, Tracked};
 use crate::case::{Action, Edit, Lifecycle, TemplateEdit};
 use crate::profile::Change;
 
+/// What the steps so far want.
+#[derive(Default)]
+pub struct Wanted {
+    pub sizes: Vec<u32>,
+    pub template: Option<Template>,
+    /// The revision of a template that was reverted.
+    pub reverted_revision: Option<String>,
+    pub(super) last_edit: Option<LastEdit>,
+    /// The operator has refused the last edit, or declined to adopt a workload.
+    pub refused: bool,
+    pub stopped: bool,
+    pub deleted: Option<Deleted>,
+    /// For the UID of each object that a step acted on: that step, and its entry.
+    pub targets: IndexMap<String, (usize, usize)>,
+    /// The names of the pods that a fault keeps down.
+    pub kept_down: HashSet<String>,
+}
+
+/// An edit's entry, and what was wanted before it.
+#[derive(Clone)]
+pub(super) struct LastEdit {
+    entry: usize,
+    sizes: Vec<u32>,
+    template: Option<Template>,
+}
+
 /// What the steps have asked for since the resource last settled. An operator may be acting on any of it.
 #[derive(Clone, Debug, Default)]
 pub struct PendingChanges {
     /// The smallest and the largest size of each group.
-    pub low: Vec<u32>,
-    pub high: Vec<u32>,
+    pub min_sizes: Vec<u32>,
+    pub max_sizes: Vec<u32>,
     pub rollouts: u32,
     /// The spec was edited in any way.
     pub edited: bool,
@@ -22,23 +50,23 @@ pub struct PendingChanges {
     /// The groups of which a step took something down.
     pub disturbed: HashSet<usize>,
     /// For a time no member was wanted: the resource was stopped or deleted.
-    pub lapsed: bool,
+    pub was_down: bool,
     /// The volumes were to grow.
     pub expanding: bool,
     /// A step was taken that must spare the pods.
-    pub benign: bool,
+    pub spares_pods: bool,
     /// A step acted on the neighbour.
-    pub neighbourly: bool,
+    pub acts_on_neighbour: bool,
 }
 
 impl PendingChanges {
-    pub(super) fn at(sizes: &[u32], lapsed: bool) -> Self {
-        Self { low: sizes.to_vec(), high: sizes.to_vec(), lapsed, ..Self::default() }
+    pub(super) fn at(sizes: &[u32], was_down: bool) -> Self {
+        Self { min_sizes: sizes.to_vec(), max_sizes: sizes.to_vec(), was_down, ..Self::default() }
     }
 
     /// Whether the steps have given any reason to take a pod away.
     pub fn moves_pods(&self) -> bool {
-        let reasons = [self.low != self.high, self.rollouts > 0, self.opaque, self.lapsed, self.expanding];
+        let reasons = [self.min_sizes != self.max_sizes, self.rollouts > 0, self.opaque, self.was_down, self.expanding];
         reasons.contains(&true) || !self.disturbed.is_empty()
     }
 }
@@ -47,7 +75,7 @@ impl PendingChanges {
 #[derive(Clone, Debug)]
 pub struct Deleted {
     pub uid: String,
-    /// The entries of its birth and of that step.
+    /// The entries of its creation and of that step.
     pub born: usize,
     pub entry: usize,
     /// The UIDs of its members' claims.
@@ -106,107 +134,123 @@ impl Template {
 }
 
 impl State {
+    /// The entry of the last edit.
+    pub fn last_edit(&self) -> Option<usize> {
+        self.wanted.last_edit.as_ref().map(|edit| edit.entry)
+    }
+
+    /// The present step's action, and those before it.
+    pub fn actions_so_far(&self) -> impl DoubleEndedIterator<Item = &Action> {
+        self.script.steps[..self.step.map_or(0, |step| step + 1)].iter().map(|step| &step.action)
+    }
+
+    /// Whether the background writer has been started.
+    pub fn is_writing(&self) -> bool {
+        self.actions_so_far().any(|action| matches!(action, Action::KeepWriting))
+    }
+
+    pub fn is_neighbour_broken(&self) -> bool {
+        let last = self.actions_so_far().rfind(|it| matches!(it, Action::BreakNeighbour | Action::DeleteNeighbour));
+        matches!(last, Some(Action::BreakNeighbour))
+    }
+
     pub(super) fn begin(&mut self, index: usize, targets: &[String]) -> Option<u64> {
-        let (script, entry) = (self.script.clone(), self.len - 1);
-        let step = script.steps.get(index).filter(|step| step.sizes.len() == self.sizes.len())?;
+        let (script, entry) = (self.script.clone(), self.entry());
+        let step = script.steps.get(index).filter(|step| step.sizes.len() == self.wanted.sizes.len())?;
         (self.step, self.step_entry) = (Some(index), entry);
-        self.targets.extend(targets.iter().map(|uid| (uid.clone(), (index, entry))));
+        self.wanted.targets.extend(targets.iter().map(|uid| (uid.clone(), (index, entry))));
         let (action, effects) = (&step.action, step.action.effects());
         match effects.lifecycle {
-            Some(Lifecycle::Create) => self.created = entry,
+            Some(Lifecycle::Create) => self.created_entry = entry,
             Some(Lifecycle::Delete) => self.delete_resource(),
-            Some(Lifecycle::Recreate) => (self.deleted, self.older_view) = (None, self.view),
+            Some(Lifecycle::Recreate) => {
+                (self.wanted.deleted, self.observed.stale_version) = (None, self.observed.resource_version)
+            }
             None => {}
         }
         match action {
-            Action::Snapshot => self.snapshots.push(SettledObjects::of(self)),
+            Action::Snapshot => self.observed.snapshots.push(SettledObjects::of(self)),
             Action::Edit(edit) => self.edit(edit),
-            Action::Disown { .. } => self.before_disowning = self.resource().map(|resource| resource.now.clone()),
-            Action::DeleteChildren => self.lose_secrets(targets),
-            Action::KeepWriting => self.writing = true,
-            Action::BreakNeighbour | Action::DeleteNeighbour => {
-                self.neighbour_broken = matches!(action, Action::BreakNeighbour)
+            Action::Disown { .. } => {
+                self.observed.before_disowning = self.resource().map(|resource| resource.now.clone())
             }
+            Action::DeleteChildren => self.lose_secrets(targets),
+
             _ => {}
         }
         if effects.takes_members_down {
-            self.pending.disturbed.extend(effects.group().map_or(0..self.sizes.len(), |group| group..group + 1));
+            self.pending.disturbed.extend(effects.group().map_or(self.groups(), |group| group..group + 1));
         }
         if effects.keeps_them_down {
             let names: Vec<_> = targets.iter().filter_map(|uid| Some(self.known(uid)?.name.clone())).collect();
-            self.kept_down.extend(names);
+            self.wanted.kept_down.extend(names);
         }
         if effects.heals {
-            self.kept_down.clear();
+            self.wanted.kept_down.clear();
         }
-        self.pending.lapsed |= !self.runs();
+        self.pending.was_down |= !self.runs();
         self.pending.opaque |= effects.opaque;
-        self.pending.benign |= effects.spares_pods;
-        self.pending.neighbourly |= effects.acts_on_neighbour;
-        if !self.excused {
-            self.sizes.clone_from(&step.sizes);
+        self.pending.spares_pods |= effects.spares_pods;
+        self.pending.acts_on_neighbour |= effects.acts_on_neighbour;
+        if !self.wanted.refused {
+            self.wanted.sizes.clone_from(&step.sizes);
         }
-        for (group, size) in self.sizes.iter().enumerate() {
-            self.pending.low[group] = self.pending.low[group].min(*size);
-            self.pending.high[group] = self.pending.high[group].max(*size);
+        for (group, size) in self.wanted.sizes.iter().enumerate() {
+            self.pending.min_sizes[group] = self.pending.min_sizes[group].min(*size);
+            self.pending.max_sizes[group] = self.pending.max_sizes[group].max(*size);
         }
-        self.seen.clear();
+        self.progress.seen.clear();
         self.unsettle();
         Some(0)
     }
 
     fn delete_resource(&mut self) {
-        let (entry, claims) = (self.len - 1, self.claims());
+        let (entry, claims) = (self.entry(), self.claims());
         let members = self.objects().filter(|pod| pod.group.is_some()).filter_map(|pod| pod.pod());
         let names = members.flat_map(|pod| &pod.claims);
         let claims = names.filter_map(|name| Some(claims.get(name.as_str())?.uid.clone())).collect();
-        self.deleted = self.resource().map(|it| Deleted { uid: it.uid.clone(), born: it.born, entry, claims });
-        (self.roster, self.template, self.old_volumes) = Default::default();
+        self.wanted.deleted = self.resource().map(|it| Deleted { uid: it.uid.clone(), born: it.born, entry, claims });
+        (self.observed.members, self.wanted.template) = Default::default();
     }
 
     fn edit(&mut self, edit: &Edit) {
-        let entry = self.len - 1;
-        let earlier = self.last_edit.replace((entry, self.sizes.clone(), self.template.clone()));
-        (self.pending.edited, self.older_view) = (true, self.view);
-        match edit.change {
-            Change::Metadata => _ = self.relabelled.get_or_insert(entry),
-            Change::Stop | Change::Resume => self.stopped = edit.change == Change::Stop,
-            Change::Storage => {
-                let pods = (0..self.sizes.len()).flat_map(|group| self.pods(group));
-                let volumes: Vec<_> = pods.map(|pod| (pod.group, self.capacities(pod))).collect();
-                self.old_volumes.extend(volumes);
-                self.pending.expanding = true;
-            }
-            _ => {}
+        let (entry, sizes, template) = (self.entry(), self.wanted.sizes.clone(), self.wanted.template.clone());
+        let earlier = self.wanted.last_edit.replace(LastEdit { entry, sizes, template });
+        (self.pending.edited, self.observed.stale_version) = (true, self.observed.resource_version);
+        if matches!(edit.change, Change::Stop | Change::Resume) {
+            self.wanted.stopped = edit.change == Change::Stop;
         }
+        self.pending.expanding |= edit.change == Change::Storage;
         if edit.template == TemplateEdit::Reverted {
             self.pending.rollouts += 1;
-            self.revoked = self.template.take().map(|broken| broken.revision);
-            self.template =
-                earlier.and_then(|(_, _, template)| template).filter(|it| Some(&it.revision) != self.revoked.as_ref());
+            self.wanted.reverted_revision = self.wanted.template.take().map(|broken| broken.revision);
+            self.wanted.template = earlier
+                .and_then(|it| it.template)
+                .filter(|it| Some(&it.revision) != self.wanted.reverted_revision.as_ref());
         }
         if let Some(revision) = edit.revision.clone() {
             let patches = edit.patches.iter().map(|patch| patch.body.to_string()).collect();
-            self.template =
+            self.wanted.template =
                 Some(Template { revision, entry, patches, renewed: HashSet::new(), marked: HashMap::new() });
             self.pending.rollouts += 1;
         }
     }
 
     /// Wants again what was wanted before the last edit: of everything, or of one group and those that did not move.
-    pub(super) fn excuse(&mut self, only: Option<usize>) -> Option<u64> {
-        let (_, sizes, template) = self.last_edit.clone()?;
+    pub(super) fn undo_edit(&mut self, only: Option<usize>) -> Option<u64> {
+        let LastEdit { sizes, template, .. } = self.wanted.last_edit.clone()?;
         match only {
             // An operator that gives up at one workload may rightly not get to the others.
             Some(declined) => {
                 let stays = |group: usize| group == declined || self.pods(group).len() == sizes[group] as usize;
-                self.sizes =
-                    (0..sizes.len()).map(|group| if stays(group) { sizes[group] } else { self.sizes[group] }).collect();
+                self.wanted.sizes = (0..sizes.len())
+                    .map(|group| if stays(group) { sizes[group] } else { self.wanted.sizes[group] })
+                    .collect();
             }
-            None => (self.sizes, self.template, self.stopped, self.old_volumes) = (sizes, template, false, vec![]),
+            None => (self.wanted.sizes, self.wanted.template, self.wanted.stopped) = (sizes, template, false),
         }
-        self.excused = true;
+        self.wanted.refused = true;
         self.unsettle();
-        Some(hash("excused"))
+        Some(hash("refused"))
     }
 }

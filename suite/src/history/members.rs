@@ -1,7 +1,7 @@
 //! Who the members are, which volumes are theirs, and who has been removed.
 //!
 //! Pods name their claims, and a name can stand for several claims in turn. So pods and claims are paired only when
-//! the watches are drained, which they are before every step.
+//! the watches are synced, which they are before every step.
 
 use indexmap::IndexMap;
 
@@ -22,31 +22,31 @@ pub struct Member {
 
 /// The members since the resource last settled.
 #[derive(Clone, Debug, Default)]
-pub struct Roster {
+pub struct Members {
     members: IndexMap<String, Member>,
     /// Those that a scale-down has removed, each with the entry at which that was certain.
     pub removed: Vec<(Member, usize)>,
 }
 
-impl Roster {
-    pub fn of(&self, group: usize) -> impl Iterator<Item = &Member> + Clone {
+impl Members {
+    pub fn of_group(&self, group: usize) -> impl Iterator<Item = &Member> + Clone {
         self.members.values().filter(move |member| member.group == group)
     }
 
-    pub fn members(&self) -> impl Iterator<Item = &Member> {
+    pub fn current(&self) -> impl Iterator<Item = &Member> {
         self.members.values()
     }
 
     /// Whether this claim's member was removed. It stays so when the group grows back.
-    pub fn retired(&self, claim: &str) -> bool {
+    pub fn is_retired(&self, claim: &str) -> bool {
         self.removed.iter().any(|(member, _)| member.claims.iter().any(|uid| uid == claim))
     }
 
-    /// Takes the roll, with the watches drained.
-    pub(super) fn call(mut self, state: &State) -> Self {
+    /// Reads the members from the pods. The watches must be synced.
+    pub(super) fn refresh(mut self, state: &State) -> Self {
         let claims = state.claims();
         self.members.retain(|_, member| state.known(&member.pod).is_none_or(|pod| !state.superseded(pod)));
-        for group in 0..state.sizes.len() {
+        for group in state.groups() {
             let pods = state.pods(group);
             for (pod, detail) in pods.iter().filter_map(|pod| Some((pod, pod.pod()?))) {
                 if detail.started && !state.superseded(pod) {
@@ -70,7 +70,7 @@ impl Roster {
                 // A claim that it shared stays with the others.
                 let others = state.objects().filter(|pod| pod.group.is_some());
                 member.claims.retain(|claim| !mounted(state, claim, others.clone()));
-                self.removed.push((member, state.len - 1));
+                self.removed.push((member, state.entry()));
             }
         }
         self
@@ -78,8 +78,8 @@ impl Roster {
 
     /// The members whose pods a scale-down has taken away. A pod that is merely being replaced is not among them.
     fn leavers(&self, state: &State, group: usize) -> Vec<String> {
-        let (wanted, pods) = (state.sizes[group] as usize, state.pods(group));
-        if state.sizes[group] >= state.pending.high[group] {
+        let (wanted, pods) = (state.wanted.sizes[group] as usize, state.pods(group));
+        if state.wanted.sizes[group] >= state.pending.max_sizes[group] {
             return vec![];
         }
         let used = |claim: &String| mounted(state, claim, pods.iter().copied());
@@ -93,9 +93,9 @@ impl Roster {
                     _ => pods.len() == wanted && pods.iter().all(|pod| pod.serves()),
                 }
         };
-        let leavers: Vec<_> = self.of(group).filter(left).map(|member| member.name.clone()).collect();
+        let leavers: Vec<_> = self.of_group(group).filter(left).map(|member| member.name.clone()).collect();
         // With more away than the scale-down accounts for, some will come back, and we cannot tell which.
-        if self.of(group).count() - leavers.len() < wanted { vec![] } else { leavers }
+        if self.of_group(group).count() - leavers.len() < wanted { vec![] } else { leavers }
     }
 
     /// Forgets members that were replaced under another name.
