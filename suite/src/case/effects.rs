@@ -33,6 +33,8 @@ pub struct Effects {
     /// Its targets then stay down, until a step `heals`.
     pub keeps_them_down: bool,
     pub heals: bool,
+    /// Until a step `heals`, the operator may not see the pods as they are, or be unable to write its status.
+    pub hinders_operator: bool,
     /// It gives the operator no reason to replace a pod.
     pub spares_pods: bool,
     /// It is the case's own patch or command, so we cannot know what it asks of the operator.

@@ -2,23 +2,26 @@
 
 use std::collections::HashMap;
 
+use super::probe_failed;
 use crate::case::Action;
-use crate::history::{Entry, Event, Object, Pod, State};
+use crate::history::{Entry, Event, Object, Pod, State, Tracked};
+use crate::problem::Problem;
 
 /// A program may exit once or twice while what it needs comes up.
 const FALSE_STARTS: u64 = 2;
+const REPAIR: &str = "repair the program in that pod; see its log";
 
 #[derive(Default)]
-pub struct Ailments {
+pub struct ApplicationHealth {
     /// For each pod whose stand-ins have been ready, how often they had exited by then.
     have_worked: HashMap<String, u64>,
     /// The members that were healthy when the resource last settled: the UID of each, and its restarts by then.
     settled: Vec<(String, u64)>,
 }
 
-impl Ailments {
+impl ApplicationHealth {
     /// Why, from this entry on, nothing can be held against the operator.
-    pub fn observe(&mut self, state: &State, entry: &Entry) -> Option<String> {
+    pub fn observe(&mut self, state: &State, entry: &Entry) -> Option<Problem> {
         match &entry.event {
             Event::Changed(object) => self.crash(object, object.pod()?),
             Event::Step { targets, .. } if matches!(state.action(), Some(Action::OnPods { .. })) => {
@@ -30,43 +33,45 @@ impl Ailments {
                 None
             }
             Event::Settled => {
-                self.settled = working_members(state).map(|pod| (pod.uid.clone(), restarts(pod))).collect();
+                let working = state.member_pods().filter(|pod| pod.pod().is_some_and(|pod| pod.containers_ready));
+                self.settled = working.map(|pod| (pod.uid.clone(), restarts(pod))).collect();
                 None
             }
             Event::Stalled { .. } => {
-                new_password(state).or_else(|| unready_stand_in(state)).or_else(|| self.sick_application(state))
+                new_password(state).or_else(|| unready_stand_in(state)).or_else(|| self.broken_application(state))
             }
             _ => None,
         }
     }
 
     /// A stand-in that has crashed has lost its state, and what it says afterwards is not what the application would.
-    fn crash(&mut self, object: &Object, pod: &Pod) -> Option<String> {
+    fn crash(&mut self, object: &Object, pod: &Pod) -> Option<Problem> {
         let exits = pod.stand_in_exits?;
         if pod.containers_ready {
             self.have_worked.entry(object.uid.clone()).or_insert(exits);
         }
         let allowed = self.have_worked.get(&object.uid).copied().unwrap_or(FALSE_STARTS);
         (exits > allowed && !object.terminating)
-            .then(|| format!("the stand-in in {object} crashed\n  cure: repair it; see the log of that pod"))
+            .then(|| Problem::new(format!("the stand-in in {object} crashed")).cure(REPAIR))
     }
 
-    fn sick_application(&self, state: &State) -> Option<String> {
+    fn broken_application(&self, state: &State) -> Option<Problem> {
         // A real application may fail because members were taken from it, or because of a new configuration.
         let all_stay = self.settled.iter().all(|(uid, _)| state.live(uid).is_some_and(|pod| !pod.terminating));
         let unchanged = state.pending.rollouts == 0 && !state.pending.opaque;
         let left_alone = all_stay && unchanged && state.pending.disturbed.is_empty() && !state.pending.was_down;
         let stood_in = state.objects().filter_map(|it| it.pod()).any(|pod| pod.stand_in_exits.is_some());
-        let mute = state.readings.members.as_ref().and_then(|(_, answer)| answer.as_ref().err());
-        let mute = mute.filter(|_| state.baseline_settled && (left_alone || stood_in));
+        let probe_error = state.readings.members.as_ref().and_then(|(_, answer)| answer.as_ref().err());
+        let probe_error = probe_error.filter(|_| state.baseline_settled && (left_alone || stood_in));
         // That a member which stayed has crashed, and is not merely unready, is not known to come of the others' leaving.
         let down = self.settled.iter().find_map(|(uid, before)| {
             let pod = state.live(uid).filter(|pod| !pod.terminating)?;
             (!pod.pod()?.containers_ready && (left_alone || (unchanged && restarts(pod) > *before))).then_some(pod)
         });
-        let cure = "cure: repair the application; see the log of that pod";
-        mute.map(|why| format!("the `members` probe failed: {why}"))
-            .or(down.map(|pod| format!("{} was healthy and went down, though nobody touched it\n  {cure}", pod.now)))
+        let went_down = |pod: &Tracked| format!("{} was healthy and went down, though no step touched it", pod.now);
+        probe_error
+            .map(|why| probe_failed("members", why))
+            .or(down.map(|pod| Problem::new(went_down(pod)).cure(REPAIR)))
     }
 }
 
@@ -74,27 +79,18 @@ fn restarts(pod: &Object) -> u64 {
     pod.pod().map_or(0, |pod| pod.crashes.unwrap_or(pod.restarts))
 }
 
-fn working_members(state: &State) -> impl Iterator<Item = &Object> {
-    let members = state.member_pods();
-    members.map(|pod| &*pod.now).filter(|pod| pod.pod().is_some_and(|pod| pod.containers_ready))
+/// We deleted the only copy of a Secret, and the operator did what it could.
+fn new_password(state: &State) -> Option<Problem> {
+    let name = &state.observed.lost_secrets.iter().find(|it| it.regenerated)?.name;
+    let message = format!("the deleted Secret {name} came back with other values, which the application may not know");
+    let cure = format!("if it cannot be replaced, declare `promises.unmanaged: ^Secret/{name}$`");
+    super::converges::missing_children(state).is_none().then(|| Problem::new(message).cure(cure))
 }
 
-/// We took the only copy of a Secret, and the operator did what it could.
-fn new_password(state: &State) -> Option<String> {
-    let secret = state.observed.lost_secrets.iter().find(|it| it.regenerated)?;
-    super::converges::missing_children(state).is_none().then(|| {
-        format!(
-            "the deleted Secret {0} came back with other values, which the application may not know\n  \
-             cure: if it cannot be replaced, declare `promises.unmanaged: ^Secret/{0}$`",
-            secret.name
-        )
-    })
-}
-
-fn unready_stand_in(state: &State) -> Option<String> {
+fn unready_stand_in(state: &State) -> Option<Problem> {
     let unready = |pod: &Pod| pod.stand_in_exits.is_some() && !pod.containers_ready && !pod.finished;
     let pod = state.objects().find(|it| !it.terminating && !state.is_kept_down(it) && it.pod().is_some_and(unready))?;
-    Some(format!("the stand-in in {} is not ready\n  cure: repair it; see the log of that pod", pod.now))
+    Some(Problem::new(format!("the stand-in in {} is not ready", pod.now)).cure(REPAIR))
 }
 
 #[cfg(test)]

@@ -1,19 +1,20 @@
 //! `assertion`: a case's own statements hold, or become true.
 
-use serde_json::Value;
+use serde_json::json;
 
-use super::{Check, Finding, View};
+use super::{Assessment, Check, Finding, Scope};
 use crate::case::{Action, Assertion, Script};
 use crate::history::{Entry, Event, Object, State};
 use crate::input::{Expression, Vars};
+use crate::problem::Problem;
 
 #[derive(Default)]
 pub struct Assertions {
     /// The `always` statements so far, each with the entry of its step.
-    standing: Vec<(Expression, usize)>,
+    always: Vec<(Expression, usize)>,
     /// The entry since which a statement about several kinds of object has looked false.
     suspect: Option<usize>,
-    error: Option<String>,
+    error: Option<Problem>,
 }
 
 /// The variable under which an object appears.
@@ -30,11 +31,11 @@ fn variable(state: &State, object: &Object) -> Option<&'static str> {
 }
 
 /// Whether a statement is true of what exists now.
-pub fn holds(state: &State, statement: &Expression) -> Result<bool, String> {
-    statement.holds(&variables(state, statement)).map_err(|error| error.message().to_owned())
+pub fn holds(state: &State, statement: &Expression) -> Result<bool, Problem> {
+    statement.holds(&variables(state, statement)).map_err(|error| Problem::new(error.message()))
 }
 
-fn symptom(state: &State, statement: &Expression, what: &str) -> String {
+fn message(state: &State, statement: &Expression, what: &str) -> String {
     format!("`{}` {what}{}", statement.source(), statement.missing_field(&variables(state, statement)))
 }
 
@@ -46,60 +47,40 @@ fn variables(state: &State, statement: &Expression) -> Vars {
         .with("name", &state.script.resource.name)
         .with("namespace", &state.script.namespace);
     for name in Assertion::OBJECTS.into_iter().filter(|name| statement.reads(name)) {
-        let mut objects =
-            state.objects().filter(|object| variable(state, object) == Some(name)).map(|object| object.value());
-        vars = vars.with(
-            name,
-            if name == "resource" {
-                objects.next().unwrap_or_else(|| serde_json::json!({}))
-            } else {
-                objects.collect::<Value>()
-            },
-        );
+        let mut objects = state.objects().filter(|it| variable(state, it) == Some(name)).map(|it| it.value());
+        let value = if name == "resource" { objects.next().unwrap_or(json!({})) } else { objects.collect() };
+        vars = vars.with(name, value);
     }
     vars
 }
 
 impl Check for Assertions {
-    fn name(&self) -> &'static str {
-        "assertion"
-    }
-
-    fn view(&self, script: &Script) -> Result<View, &'static str> {
-        script
-            .steps
-            .iter()
-            .any(|step| matches!(step.action, Action::Assert(_)))
-            .then_some(View::Always)
-            .ok_or("the case asserts nothing")
+    fn scope(&self, script: &Script) -> Result<Scope, &'static str> {
+        Ok(if script.actions().any(|it| matches!(it, Action::Assert(_))) { Scope::EveryChange } else { Scope::Unused })
     }
 
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
-        let (changed, drained) = match (&entry.event, &state.current_step()?.action) {
+        let (changed, synced) = match (&entry.event, state.action()?) {
             (Event::Step { .. }, Action::Assert(Assertion::Always(statement))) => {
-                self.standing.push((statement.clone(), state.entry()));
+                self.always.push((statement.clone(), state.entry()));
                 (None, None)
             }
             (Event::Changed(object) | Event::Gone(object), _) => (Some(variable(state, object)?), None),
             (Event::WatchesSynced { since }, _) => (None, Some(*since)),
             _ => return None,
         };
-        let suspect = self.suspect.take_if(|_| drained.is_some());
-        for (statement, step) in
-            self.standing.iter().filter(|(statement, _)| changed.is_none_or(|name| statement.reads(name)))
-        {
+        let suspect = self.suspect.take_if(|_| synced.is_some());
+        for (statement, step) in self.always.iter().filter(|(it, _)| changed.is_none_or(|name| it.reads(name))) {
             match holds(state, statement) {
                 Ok(true) => {}
                 Err(error) => self.error = Some(error),
                 Ok(false) => {
                     // Watches of different kinds arrive in no common order, so a mix of them must be false twice:
-                    // before a drain and after it.
+                    // before a sync and after it.
                     let kinds = Assertion::OBJECTS.into_iter().filter(|name| statement.reads(name)).count();
-                    if kinds <= 1 || suspect.zip(drained).is_some_and(|(suspect, since)| suspect < since) {
-                        return Some(Finding::new(
-                            symptom(state, statement, "became false"),
-                            [*step].into_iter().chain(suspect),
-                        ));
+                    if kinds <= 1 || suspect.zip(synced).is_some_and(|(suspect, since)| suspect < since) {
+                        let evidence = suspect.into_iter().chain([*step]);
+                        return Some(Finding::new(message(state, statement, "became false"), evidence));
                     }
                     self.suspect.get_or_insert(state.entry());
                 }
@@ -108,27 +89,20 @@ impl Check for Assertions {
         None
     }
 
-    fn suspects(&self, _: &State) -> bool {
-        self.suspect.is_some()
-    }
-
-    fn lacks(&self, state: &State) -> Vec<Finding> {
-        match state.current_step().map(|step| &step.action) {
+    fn assess(&self, state: &State) -> Assessment {
+        let unmet = match state.action() {
             Some(Action::Assert(Assertion::Eventually(statement))) if holds(state, statement) == Ok(false) => {
-                vec![Finding::new(symptom(state, statement, "never became true"), [state.step_entry])]
+                vec![Finding::new(message(state, statement, "never became true"), [state.step_entry])]
             }
             _ => vec![],
-        }
-    }
-
-    fn doubt(&self, _: &State) -> Option<String> {
-        self.error.clone()
+        };
+        let (is_awaited, doubt) = (matches!(state.action(), Some(Action::Assert(_))), self.error.clone());
+        Assessment { unmet, is_awaited, doubt, needs_sync: self.suspect.is_some(), ..Assessment::default() }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
 
     use super::super::Verdict;
     use super::super::story::Story;
@@ -185,9 +159,9 @@ mod tests {
     #[test]
     fn a_mix_of_kinds_must_be_false_before_a_drain_began_and_after_it() {
         let mut story = asserting(Assertion::Always, "claims.size() >= pods.size()");
-        assert!(!story.scale(1).judge().suspects());
+        assert!(!story.scale(1).judge().needs().sync);
         let suspect = story.destroy("data-db-1").len() - 2;
-        assert!(story.judge().suspects());
+        assert!(story.judge().needs().sync);
         story.clone().add(Event::WatchesSynced { since: suspect }).assert_unbroken();
         story.add(Event::WatchesSynced { since: suspect + 1 });
         story.assert_breaks("assertion", "became false").assert_cites(&["assert", "data-db-1", "WatchesSynced"]);
@@ -198,10 +172,10 @@ mod tests {
         let judge = |statement| asserting(Assertion::Eventually, statement).scale(2).clone().judge();
         assert_eq!(judge("pods.sighs() > 0").unevaluable(), None);
         let judge = |statement| asserting(Assertion::Eventually, statement).judge();
-        assert!(judge("pods.size() == 2").lacking().is_empty());
-        assert_eq!(judge("pods.size() == 9").lacking(), ["`pods.size() == 9` never became true"]);
+        assert!(judge("pods.size() == 2").needs().unmet.is_empty());
+        assert_eq!(judge("pods.size() == 9").needs().unmet, ["`pods.size() == 9` never became true"]);
         assert_eq!(judge("pods.size() == 9").unevaluable(), None);
-        assert!(judge("pods.sighs() > 0").unevaluable().unwrap().contains("sighs"));
+        assert!(judge("pods.sighs() > 0").unevaluable().unwrap().message.contains("sighs"));
     }
 
     #[test]

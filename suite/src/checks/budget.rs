@@ -3,26 +3,26 @@
 
 use std::collections::HashSet;
 
-use super::{Check, Finding, View, list};
+use super::{Assessment, Check, Finding, Scope, list};
 use crate::case::Script;
 use crate::history::{Entry, Event, State, Tracked};
 
 #[derive(Default)]
 pub struct Budget {
-    /// The pods that have been ready. One that falters afterwards was not taken down by the operator.
+    /// The pods that have been ready. One that turns unready afterwards was not taken down by the operator.
     came_up: HashSet<String>,
     /// Whether pods went while the budget applied, and while it did not.
     judged: bool,
-    excused: bool,
+    exempted: bool,
 }
 
 impl Check for Budget {
-    fn name(&self) -> &'static str {
-        "budget"
-    }
-
-    fn view(&self, script: &Script) -> Result<View, &'static str> {
-        script.promises.max_unavailable.map(|_| View::Always).ok_or("the profile does not promise `maxUnavailable`")
+    fn scope(&self, script: &Script) -> Result<Scope, &'static str> {
+        script
+            .promises
+            .max_unavailable
+            .map(|_| Scope::EveryChange)
+            .ok_or("the profile does not promise `maxUnavailable`")
     }
 
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
@@ -36,7 +36,7 @@ impl Check for Budget {
         let pod = restarting.or(state.leaving(&entry.event).filter(|pod| self.came_up.contains(&pod.uid)))?;
         let (pending, allowed) = (&state.pending, state.script.promises.max_unavailable?);
         if pending.was_down || pending.opaque || !pending.disturbed.is_empty() {
-            self.excused = true;
+            self.exempted = true;
             return None;
         }
         self.judged = true;
@@ -53,15 +53,16 @@ impl Check for Budget {
             .filter(|it| it.uid != pod.uid && !state.objects().any(|now| now.name == it.name && up(&now)))
             .collect();
         let message = format!(
-            "{} was taken down beside {}: that is {total} members down at once, and {allowed} is promised",
+            "{} was taken down at the same time as {}: that is {total} members down at once, and {allowed} is promised",
             pod.now,
             list(others.iter().map(|other| &other.name)),
         );
         Some(Finding::new(message, others.iter().take(3).map(|other| other.entry)))
     }
 
-    fn unchecked(&self, _: &State) -> Option<String> {
-        (self.excused && !self.judged).then(|| "pods went only after steps that may take any number down".into())
+    fn assess(&self, _: &State) -> Assessment {
+        let why = "pods were removed only after steps that may take any number down";
+        Assessment { not_checked: (self.exempted && !self.judged).then_some(why), ..Assessment::default() }
     }
 }
 
@@ -76,7 +77,7 @@ mod tests {
     fn a_terminating_pod_is_down() {
         let mut story = Story::settled(3, ONE);
         story.roll().terminate("db-2").assert_unbroken();
-        story.terminate("db-1").assert_breaks("budget", "pod db-1 was taken down beside db-2");
+        story.terminate("db-1").assert_breaks("budget", "pod db-1 was taken down at the same time as db-2");
     }
 
     #[test]
@@ -95,7 +96,7 @@ mod tests {
     fn it_names_those_that_are_down_and_no_others() {
         let mut story = Story::settled(4, "promises: {maxUnavailable: 2}");
         story.roll().terminate("db-3").terminate("db-2").assert_unbroken();
-        story.terminate("db-1").assert_breaks("budget", "beside db-2, db-3: that is 3 members down at once, and 2 is");
+        story.terminate("db-1").assert_breaks("budget", "as db-2, db-3: that is 3 members down at once, and 2 is");
         story.assert_cites(&["db-3", "db-2", "db-1"]);
     }
 
@@ -104,7 +105,7 @@ mod tests {
         let mut story = Story::settled(3, ONE);
         let last = story.roll().remove("db-2").pod("db-2").unready("db-2").len() - 1;
         story.history.entries[last - 1].event = Event::Nudged;
-        story.clone().terminate("db-1").assert_breaks("budget", "beside db-2");
+        story.clone().terminate("db-1").assert_breaks("budget", "as db-2");
     }
 
     #[test]

@@ -2,18 +2,18 @@
 
 use std::collections::HashMap;
 
-use super::{Check, Finding, View, list};
+use super::{Assessment, Check, Finding, Scope, list};
 use crate::case::{Action, Script};
 use crate::history::{Deleted, Detail, Entry, Event, State, Tracked};
 use crate::profile::Remains;
 
 /// An operator whose cache lags may make an object again once or twice before it learns of the deletion.
-const REBIRTHS: usize = 3;
+const MAX_CREATIONS: usize = 3;
 
 #[derive(Default)]
 pub struct Cleanup {
     /// By kind and name, the entries at which objects were made for a resource that was being deleted.
-    births: HashMap<String, Vec<usize>>,
+    creations: HashMap<String, Vec<usize>>,
 }
 
 /// Whether the object was made for the deleted resource. Claims aside, since they have a policy.
@@ -29,19 +29,31 @@ fn belongs(state: &State, deleted: &Deleted, object: &Tracked) -> bool {
         && (object.group.is_some() || state.descends(object, &deleted.uid) || unowned)
 }
 
-impl Check for Cleanup {
-    fn name(&self) -> &'static str {
-        "cleanup"
+/// What the deletion of the resource has yet to remove.
+fn leftovers(state: &State) -> Option<Finding> {
+    let deleted = state.wanted.deleted.as_ref()?;
+    if let Some(resource) = state.live(&deleted.uid) {
+        let message = format!("{} is still there, with the finalizers {}", resource.now, list(&resource.finalizers));
+        return Some(Finding::new(message, [deleted.entry, resource.entry]));
     }
+    let deletes = state.script.promises.volumes_on_delete == Some(Remains::Delete);
+    let must_go = |claim: &Tracked| {
+        deleted.claims.contains(&claim.uid) && (deletes || claim.terminating || state.descends(claim, &deleted.uid))
+    };
+    let left: Vec<_> = state.objects().filter(|object| must_go(object) || belongs(state, deleted, object)).collect();
+    let message = format!("the resource is gone, but these remain: {}", list(left.iter().map(|it| &it.now)));
+    (!left.is_empty()).then(|| Finding::new(message, left.iter().take(3).map(|it| it.entry).chain([deleted.entry])))
+}
 
-    fn view(&self, script: &Script) -> Result<View, &'static str> {
+impl Check for Cleanup {
+    fn scope(&self, script: &Script) -> Result<Scope, &'static str> {
         let deletes = script.actions().any(|action| matches!(action, Action::DeleteResource { .. }));
-        deletes.then_some(View::Always).ok_or("the case never deletes the resource")
+        deletes.then_some(Scope::EveryChange).ok_or("the case never deletes the resource")
     }
 
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
         let Some(deleted) = &state.wanted.deleted else {
-            self.births.clear();
+            self.creations.clear();
             return None;
         };
         if let Some(claim) = state.leaving(&entry.event).filter(|claim| deleted.claims.contains(&claim.uid)) {
@@ -51,31 +63,16 @@ impl Check for Cleanup {
         }
         let Event::Changed(object) = &entry.event else { return None };
         let owned = object.owner.as_ref().is_some_and(|owner| owner.uid == deleted.uid);
-        let births = self.births.entry(object.to_string()).or_default();
-        births.extend((owned && state.observed.previous.is_none()).then_some(state.entry()));
+        let creations = self.creations.entry(object.to_string()).or_default();
+        creations.extend((owned && state.observed.previous.is_none()).then_some(state.entry()));
         let message =
-            format!("the operator made {object} {} times over, while the resource was being deleted", births.len());
-        (births.len() > REBIRTHS).then(|| Finding::new(message, births.iter().copied().chain([deleted.entry])))
+            format!("the operator made {object} {} times over, while the resource was being deleted", creations.len());
+        (creations.len() > MAX_CREATIONS)
+            .then(|| Finding::new(message, creations.iter().copied().chain([deleted.entry])))
     }
 
-    fn lacks(&self, state: &State) -> Vec<Finding> {
-        let Some(deleted) = &state.wanted.deleted else { return vec![] };
-        if let Some(resource) = state.live(&deleted.uid) {
-            let message =
-                format!("{} is still there, with the finalizers {}", resource.now, list(&resource.finalizers));
-            return vec![Finding::new(message, [deleted.entry, resource.entry])];
-        }
-        let deletes = state.script.promises.volumes_on_delete == Some(Remains::Delete);
-        let doomed = |claim: &Tracked| {
-            deleted.claims.contains(&claim.uid) && (deletes || claim.terminating || state.descends(claim, &deleted.uid))
-        };
-        let left: Vec<_> = state.objects().filter(|object| doomed(object) || belongs(state, deleted, object)).collect();
-        let message =
-            format!("the resource is gone, but these remain: {}", list(left.iter().map(|it| it.now.to_string())));
-        Vec::from_iter(
-            (!left.is_empty())
-                .then(|| Finding::new(message, left.iter().take(3).map(|it| it.entry).chain([deleted.entry]))),
-        )
+    fn assess(&self, state: &State) -> Assessment {
+        Assessment { unmet: Vec::from_iter(leftovers(state)), ..Assessment::default() }
     }
 }
 

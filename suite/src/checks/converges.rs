@@ -1,10 +1,13 @@
 //! `converges`: the last spec is reached and held.
 
-use super::{Check, Finding, View, list};
+use super::{Assessment, Check, Finding, Scope, Symptom, list};
 use crate::case::{Action, Edit, Script};
+use crate::cluster::NodePlan;
 use crate::history::{Detail, Entry, Event, Pod, State, Tracked};
 use crate::input::Vars;
 use crate::profile::Change;
+
+pub(super) const HELD: &str = "the case injected a fault that stops it from starting";
 
 #[derive(Default)]
 pub struct Converges {
@@ -14,13 +17,47 @@ pub struct Converges {
     first_metadata_edit: Option<usize>,
 }
 
-impl Check for Converges {
-    fn name(&self) -> &'static str {
-        "converges"
+impl Converges {
+    fn unmet(&self, state: &State) -> Vec<Finding> {
+        if state.wanted.deleted.is_some() {
+            return vec![];
+        }
+        if state.resource().is_none_or(|resource| resource.terminating) {
+            let resource = &state.script.resource;
+            return vec![Finding::new(format!("{} {} is gone", resource.kind, resource.name), [])];
+        }
+        let groups = state.groups();
+        match state.action().filter(|_| !state.wanted.refused) {
+            Some(Action::WaitForRemovedPods) => groups
+                .filter(|&group| state.pods(group).len() > wanted(state, group))
+                .filter_map(|group| pod_mismatch(state, group))
+                .collect(),
+            Some(Action::WaitForNewPods) => Vec::from_iter(no_new_pod(state)),
+            Some(Action::WaitForVolumes) => groups.filter_map(|group| self.small_volumes(state, group)).collect(),
+            _ => {
+                let groups =
+                    groups.filter_map(|group| pod_mismatch(state, group).or_else(|| self.small_volumes(state, group)));
+                groups
+                    .chain(missing_children(state))
+                    .chain(super::metadata::stale(state, self.first_metadata_edit))
+                    .collect()
+            }
+        }
     }
 
-    fn view(&self, _: &Script) -> Result<View, &'static str> {
-        Ok(View::Settled)
+    /// The pods whose claims still have a size that the group had before the expansion.
+    fn small_volumes(&self, state: &State, group: usize) -> Option<Finding> {
+        let is_old = |sizes: Vec<String>| !sizes.is_empty() && self.old_volumes.contains(&(Some(group), sizes));
+        let mut pods = state.pods(group);
+        pods.retain(|pod| !self.old_volumes.is_empty() && is_old(capacities(state, pod)));
+        let message = format!("the PVCs were never expanded for {}", list(pods.iter().map(|pod| &pod.name)));
+        (!pods.is_empty()).then(|| Finding::new(message, state.last_edit()))
+    }
+}
+
+impl Check for Converges {
+    fn scope(&self, _: &Script) -> Result<Scope, &'static str> {
+        Ok(Scope::Settled)
     }
 
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
@@ -39,35 +76,10 @@ impl Check for Converges {
         None
     }
 
-    fn lacks(&self, state: &State) -> Vec<Finding> {
-        if state.wanted.deleted.is_some() {
-            return vec![];
-        }
-        if state.resource().is_none_or(|resource| resource.terminating) {
-            return vec![Finding::new(
-                format!("{} {} is gone", state.script.resource.kind, state.script.resource.name),
-                [],
-            )];
-        }
-        let groups = state.groups();
-        match state.action().filter(|_| !state.wanted.refused) {
-            Some(Action::WaitForRemovedPods) => groups
-                .filter(|&group| state.pods(group).len() > wanted(state, group))
-                .filter_map(|group| lack(state, group))
-                .collect(),
-            Some(Action::WaitForNewPods) => Vec::from_iter(no_new_pod(state)),
-            Some(Action::WaitForVolumes) => {
-                groups.filter_map(|group| small_volumes(state, &self.old_volumes, group)).collect()
-            }
-            _ => {
-                let groups = groups
-                    .filter_map(|group| lack(state, group).or_else(|| small_volumes(state, &self.old_volumes, group)));
-                groups
-                    .chain(missing_children(state))
-                    .chain(super::metadata::stale(state, self.first_metadata_edit))
-                    .collect()
-            }
-        }
+    fn assess(&self, state: &State) -> Assessment {
+        let waits =
+            |it: &Action| matches!(it, Action::WaitForRemovedPods | Action::WaitForNewPods | Action::WaitForVolumes);
+        Assessment { unmet: self.unmet(state), is_awaited: state.action().is_some_and(waits), ..Assessment::default() }
     }
 }
 
@@ -77,8 +89,8 @@ fn wanted(state: &State, group: usize) -> usize {
 
 fn no_new_pod(state: &State) -> Option<Finding> {
     let edit = state.last_edit().unwrap_or(0);
-    // Where a fault lies in wait for the pod, that must have reached the node.
-    let awaited = state.script.actions().take(state.step.unwrap_or(0)).any(|action| action.effects().needs_node);
+    // If a fault at the node is armed for the pod, the pod must have reached the node.
+    let awaited = state.earlier_actions().any(|action| action.effects().needs_node);
     let arrived = |pod: &Pod| !awaited || pod.is_held() || pod.started;
     let in_place = |pod: &Tracked| {
         let edited = state.wanted.template.as_ref().is_some_and(|it| it.entry == edit && it.is_in_place_on(pod));
@@ -86,7 +98,7 @@ fn no_new_pod(state: &State) -> Option<Finding> {
     };
     let is_new = |pod: &Tracked| pod.pod().is_some_and(arrived) && (pod.born > edit || in_place(pod));
     let there = state.objects().any(|pod| pod.group.is_some() && is_new(pod));
-    (!there).then(|| Finding::new("the edit brought no new pod", [edit]))
+    (!there).then(|| Finding::new("no new pod was created after the edit", [edit]))
 }
 
 /// The capacities of a pod's claims.
@@ -99,20 +111,6 @@ fn capacities(state: &State, pod: &Tracked) -> Vec<String> {
     names.filter_map(capacity).collect()
 }
 
-/// The pods whose claims are still of a size that the group had before its volumes were to grow.
-fn small_volumes(state: &State, old_volumes: &[(Option<usize>, Vec<String>)], group: usize) -> Option<Finding> {
-    if old_volumes.is_empty() {
-        return None;
-    }
-    let mut pods = state.pods(group);
-    pods.retain(|pod| {
-        let capacities = capacities(state, pod);
-        !capacities.is_empty() && old_volumes.contains(&(Some(group), capacities))
-    });
-    let message = format!("the volumes never grew of {}", list(pods.iter().map(|pod| &pod.name)));
-    (!pods.is_empty()).then(|| Finding::new(message, state.last_edit()))
-}
-
 pub(super) fn missing_children(state: &State) -> Option<Finding> {
     let deleted = state.wanted.targets.keys().filter(|uid| matches!(state.acted_on(uid), Some(Action::DeleteChildren)));
     let is_back = |old: &Tracked| {
@@ -121,8 +119,7 @@ pub(super) fn missing_children(state: &State) -> Option<Finding> {
         others.any(|it| it.name == old.name || prefix(old).is_some_and(|wanted| prefix(it) == Some(wanted)))
     };
     let missing: Vec<_> = deleted.filter_map(|uid| state.known(uid)).filter(|old| !is_back(old)).collect();
-    let message =
-        format!("these were deleted, and never came back: {}", list(missing.iter().map(|it| it.now.to_string())));
+    let message = format!("these were deleted, and never came back: {}", list(missing.iter().map(|it| &it.now)));
     (!missing.is_empty()).then(|| Finding::new(message, missing.iter().map(|it| it.entry)))
 }
 
@@ -130,7 +127,7 @@ pub(super) fn missing_children(state: &State) -> Option<Finding> {
 pub fn pods_are_right(state: &State) -> bool {
     state.runs()
         && state.resource().is_some_and(|it| !it.terminating)
-        && state.groups().all(|group| lack(state, group).is_none())
+        && state.groups().all(|group| pod_mismatch(state, group).is_none())
 }
 
 /// That the resource does not call itself ready.
@@ -140,8 +137,8 @@ pub(super) fn unready(state: &State) -> Option<Finding> {
         let missing = ready.missing_field(&Vars::default().with("resource", resource.value()));
         let (resource_name, source) = (&resource.now, ready.source());
         let message =
-            format!("the pods are as wanted, but {resource_name} does not report it: `{source}` is false{missing}");
-        Finding::new(message, [resource.entry])
+            format!("the pods match the spec, but {resource_name} does not report it: `{source}` is false{missing}");
+        Finding::new(message, [resource.entry]).with(Symptom::NotReportedReady)
     })
 }
 
@@ -161,46 +158,35 @@ pub fn outdated(state: &State, group: usize) -> Vec<&Tracked> {
 }
 
 /// The first thing that keeps a group from being as wanted.
-fn lack(state: &State, group: usize) -> Option<Finding> {
+fn pod_mismatch(state: &State, group: usize) -> Option<Finding> {
     let (name, wanted, pods) = (&state.script.groups[group].name, wanted(state, group), state.pods(group));
     if pods.len() != wanted {
         let (cause, evidence) = cause(state, group);
-        let count = if pods.len() < wanted {
-            format!("{} of {wanted} pods", pods.len())
-        } else {
-            format!("{} pods, not {wanted}", pods.len())
-        };
-        return Some(Finding::new(format!("group {name} has {count}{cause}"), evidence));
+        let versus = if pods.len() < wanted { format!("of {wanted} pods") } else { format!("pods, not {wanted}") };
+        return Some(Finding::new(format!("group {name} has {} {versus}{cause}", pods.len()), evidence));
     }
     let claims = state.claims();
-    let doomed = |claim: &String| claims.get(claim.as_str()).is_none_or(|claim| claim.terminating);
-    let those = |odd: &dyn Fn(&Tracked) -> bool| pods.iter().copied().filter(|pod| odd(pod)).collect::<Vec<_>>();
-    let orphaned = state
-        .script
-        .actions()
-        .take(state.step.unwrap_or(0))
-        .any(|it| matches!(it, Action::Orphan { group: of } if *of == group));
+    let is_lost = |claim: &String| claims.get(claim.as_str()).is_none_or(|claim| claim.terminating);
+    let those = |wrong: &dyn Fn(&Tracked) -> bool| pods.iter().copied().filter(|pod| wrong(pod)).collect::<Vec<_>>();
+    let orphaned = state.earlier_actions().any(|it| matches!(it, Action::Orphan { group: of } if *of == group));
+    let has_lost_workload =
+        |pod: &Tracked| state.workload_of(pod).is_some_and(|it| it.terminating || state.live(&it.uid).is_none());
+    let has_lost_claim = |pod: &Tracked| pod.pod().is_some_and(|pod| pod.claims.iter().any(is_lost));
     let faults = [
         ("still terminating", those(&|pod| pod.terminating)),
-        (
-            "left over from a deleted workload",
-            those(&|pod| state.workload_of(pod).is_some_and(|it| it.terminating || state.live(&it.uid).is_none())),
-        ),
+        ("left over from a deleted workload", those(&has_lost_workload)),
         ("with no workload", those(&|pod| orphaned && pod.owner.is_none())),
         ("still on the old template", outdated(state, group)),
-        (
-            "on a claim that is being deleted or is missing",
-            those(&|pod| pod.pod().is_some_and(|pod| pod.claims.iter().any(doomed))),
-        ),
+        ("on a claim that is being deleted or is missing", those(&has_lost_claim)),
         ("that have yet to restart on their new image", those(&|pod| pod.updating.is_some())),
         ("not ready", those(&|pod| !pod.serves())),
     ];
-    if let Some((fault, odd)) = faults.into_iter().find(|(_, odd)| !odd.is_empty()) {
-        let waiting = odd[0].pod().and_then(|pod| pod.waiting.as_deref());
-        let why =
-            super::waiting::missing_mount(state, odd[0]).or(waiting).map(|why| format!(" ({why})")).unwrap_or_default();
-        let message = format!("group {name} has pods {fault}: {}{why}", list(odd.iter().map(|pod| &pod.name)));
-        return Some(Finding::new(message, odd.iter().take(3).map(|pod| pod.entry)));
+    if let Some((fault, wrong)) = faults.into_iter().find(|(_, wrong)| !wrong.is_empty()) {
+        let waiting = wrong[0].pod().and_then(|pod| pod.waiting.as_deref());
+        let why = super::waiting::missing_mount(state, wrong[0]).or(waiting);
+        let why = why.map(|why| format!(" ({})", why.replace(NodePlan::HELD, HELD))).unwrap_or_default();
+        let message = format!("group {name} has pods {fault}: {}{why}", list(wrong.iter().map(|pod| &pod.name)));
+        return Some(Finding::new(message, wrong.iter().take(3).map(|pod| pod.entry)));
     }
     state.workloads(group).into_iter().find_map(|workload| {
         let own = state.objects().filter(|pod| {
@@ -208,12 +194,8 @@ fn lack(state: &State, group: usize) -> Option<Finding> {
                 && state.workload_of(pod).is_some_and(|it| it.uid == workload.uid)
         });
         let replicas = workload.replicas()? as usize;
-        (replicas != own.count()).then(|| {
-            Finding::new(
-                format!("{} asks for {replicas} pods, which is not what it has", workload.now),
-                [workload.entry],
-            )
-        })
+        let message = format!("{} asks for {replicas} pods, which is not what it has", workload.now);
+        (replicas != own.count()).then(|| Finding::new(message, [workload.entry]))
     })
 }
 
@@ -230,15 +212,10 @@ fn cause(state: &State, group: usize) -> (String, Vec<usize>) {
         ([], None) => (String::new(), vec![]),
         _ => {
             let disowned = state.disowned().filter(|(workload, _)| workload.group == Some(group));
-            let note = |workload: &Tracked| {
-                if disowned.is_some_and(|(it, _)| it.uid == workload.uid) {
-                    ", which lost its owner reference,"
-                } else {
-                    ""
-                }
-            };
             let sizes = workloads.iter().map(|workload| {
-                format!("{}{} stays at {}", workload.now, note(workload), workload.replicas().unwrap_or_default())
+                let is_disowned = disowned.is_some_and(|(it, _)| it.uid == workload.uid);
+                let note = if is_disowned { ", which lost its owner reference," } else { "" };
+                format!("{}{note} stays at {}", workload.now, workload.replicas().unwrap_or_default())
             });
             let steps = state.last_edit().into_iter().chain(disowned.map(|(_, entry)| entry));
             (format!(": {}", list(sizes)), workloads.iter().map(|workload| workload.entry).chain(steps).collect())
@@ -366,17 +343,17 @@ mod tests {
     fn a_wait_for_removed_pods_is_about_their_number_alone() {
         let mut story = Story::settled(3, "");
         story.scale(2).step(Action::WaitForRemovedPods, &[]);
-        assert_eq!(story.judge().lacking(), ["group db has 3 pods, not 2: StatefulSet db stays at 3"]);
-        assert!(story.remove("db-2").unready("db-0").judge().lacking().is_empty());
-        assert!(story.remove("db-1").judge().lacking().is_empty());
+        assert_eq!(story.judge().needs().unmet, ["group db has 3 pods, not 2: StatefulSet db stays at 3"]);
+        assert!(story.remove("db-2").unready("db-0").judge().needs().unmet.is_empty());
+        assert!(story.remove("db-1").judge().needs().unmet.is_empty());
     }
 
     #[test]
     fn a_wait_for_new_pods_needs_a_member_that_was_born_after_the_edit() {
-        let waits = |story: &mut Story| story.clone().step(Action::WaitForNewPods, &[]).judge().lacking();
+        let waits = |story: &mut Story| story.clone().step(Action::WaitForNewPods, &[]).judge().needs().unmet;
         let pending = |why| json!({"status": {"containerStatuses": [{"state": {"waiting": {"message": why}}}]}});
         let mut story = Story::settled(1, "");
-        assert_eq!(waits(story.scale(2).job_pod("join")), ["the edit brought no new pod"]);
+        assert_eq!(waits(story.scale(2).job_pod("join")), ["no new pod was created after the edit"]);
         assert!(waits(story.pod("db-1").edit("db-1", pending("creating"))).is_empty());
         // Behind a fault at the node, the pod must have got there.
         assert_eq!(waits(story.strike("db-0")).len(), 1);
@@ -389,9 +366,13 @@ mod tests {
         let size = |size| json!({"status": {"capacity": {"storage": size}}});
         let mut story = Story::settled(2, "");
         story.edit("data-db-0", size("1Gi")).edit("data-db-1", size("1Gi")).change(Change::Storage);
-        story.edit("data-db-0", size("2Gi")).clone().stall().assert_breaks("converges", "volumes never grew of db-1");
+        story
+            .edit("data-db-0", size("2Gi"))
+            .clone()
+            .stall()
+            .assert_breaks("converges", "PVCs were never expanded for db-1");
         story.unready("db-0").step(Action::WaitForVolumes, &[]);
-        assert_eq!(story.judge().lacking(), ["the volumes never grew of db-1"]);
+        assert_eq!(story.judge().needs().unmet, ["the PVCs were never expanded for db-1"]);
         story.edit("data-db-1", size("2Gi")).pod("db-0").settle().assert_passes();
     }
 

@@ -2,9 +2,10 @@
 
 use std::collections::HashSet;
 
-use super::{Check, Finding, View, converges, list};
+use super::{Assessment, Check, Finding, Scope, converges, list, probe_failed};
 use crate::case::{Action, Script};
 use crate::history::{Entry, Event, ProbeName, State};
+use crate::problem::Problem;
 use crate::profile::Remains;
 
 #[derive(Default)]
@@ -59,6 +60,36 @@ impl Data {
         }
         self.acknowledged.push(Write { key, entry: state.entry(), at, unready, in_tail: tail.is_some() });
     }
+
+    fn loss(&self, state: &State) -> Option<Finding> {
+        let lost = self.lost(state);
+        let first = lost.first().filter(|_| converges::pods_are_right(state))?;
+        let keys = list(lost.iter().map(|write| &write.key));
+        let mut message = format!("{} of {} acknowledged writes are lost: {keys}", lost.len(), self.acknowledged.len());
+        if let Some((key, pod)) = lost.iter().find_map(|write| Some((&write.key, write.unready.as_ref()?))) {
+            message += &format!("; pod {pod} took {key} while it was out of service");
+        }
+        Some(Finding::new(message, [first.entry, state.readings.keys.as_ref()?.0]))
+    }
+
+    fn doubt(&self, state: &State) -> Option<Problem> {
+        if let (_, Err(error)) = state.readings.keys.as_ref()? {
+            return Some(probe_failed("read", error));
+        }
+        let lost = self.lost(state);
+        if lost.is_empty() || lost.iter().any(|write| self.shown.contains(&write.key)) {
+            return None;
+        }
+        let keys = list(lost.iter().map(|write| &write.key));
+        let unproved =
+            |why| Problem::new(format!("the keys {keys} cannot be read, but may never have been stored: {why}"));
+        if self.shown.is_empty() {
+            let cure = "put a `write` step before `keepWriting`, which proves both probes";
+            return Some(unproved("the `read` probe has never shown a key").cure(cure));
+        }
+        let cure = "give `probes.write` an `expect` that no error matches";
+        self.write_is_unproved.then(|| unproved("the `write` probe has never been seen to fail").cure(cure))
+    }
 }
 
 /// The pod that this event brings back into service.
@@ -80,18 +111,14 @@ fn goes_down(state: &State, event: &Event, action: &Action) -> bool {
 }
 
 impl Check for Data {
-    fn name(&self) -> &'static str {
-        "data"
-    }
-
-    fn view(&self, script: &Script) -> Result<View, &'static str> {
+    fn scope(&self, script: &Script) -> Result<Scope, &'static str> {
         let writes = |action: &Action| match action {
             Action::Write { keys } => Some(!keys.is_empty()),
             action => matches!(action, Action::KeepWriting).then_some(true),
         };
         let mut writes = script.actions().filter_map(writes).peekable();
         writes.peek().ok_or("the case writes nothing")?;
-        writes.any(|stores| stores).then_some(View::Sampled).ok_or("the profile has no `write` probe")
+        writes.any(|stores| stores).then_some(Scope::Sampled).ok_or("the profile has no `write` probe")
     }
 
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
@@ -99,7 +126,7 @@ impl Check for Data {
         if let Some(pod) = returned(state, &entry.event) {
             self.acknowledged.retain(|write| !write.in_tail || write.unready.as_ref() != Some(pod));
         }
-        match (&entry.event, &state.current_step()?.action) {
+        match (&entry.event, state.action()?) {
             (Event::Wrote { key, unready }, _) => self.acknowledge(state, key, unready, entry.at),
             (Event::Read { since, answer }, _) => {
                 self.read_since = *since;
@@ -124,45 +151,15 @@ impl Check for Data {
         None
     }
 
-    fn lacks(&self, state: &State) -> Vec<Finding> {
-        let lost = self.lost(state);
-        let (Some((reading, _)), Some(first), true) =
-            (&state.readings.keys, lost.first(), converges::pods_are_right(state))
-        else {
-            return vec![];
-        };
-        let keys = list(lost.iter().map(|write| &write.key));
-        let mut message = format!("{} of {} acknowledged writes are lost: {keys}", lost.len(), self.acknowledged.len());
-        if let Some((key, pod)) = lost.iter().find_map(|write| Some((&write.key, write.unready.as_ref()?))) {
-            message += &format!("; pod {pod} took {key} while it was out of service");
+    fn assess(&self, state: &State) -> Assessment {
+        let not_checked =
+            (!self.judged).then_some("no key was acknowledged that had to be readable when the resource settled");
+        Assessment {
+            unmet: Vec::from_iter(self.loss(state)),
+            doubt: self.doubt(state),
+            not_checked,
+            ..Assessment::default()
         }
-        vec![Finding::new(message, [first.entry, *reading])]
-    }
-
-    fn doubt(&self, state: &State) -> Option<String> {
-        if let (_, Err(error)) = state.readings.keys.as_ref()? {
-            return Some(format!("the `read` probe failed: {error}"));
-        }
-        let lost = self.lost(state);
-        if lost.is_empty() || lost.iter().any(|write| self.shown.contains(&write.key)) {
-            return None;
-        }
-        let (why, cure) = if self.shown.is_empty() {
-            (
-                "the `read` probe has never shown a key",
-                "put a `write` step before `keepWriting`, which proves both probes",
-            )
-        } else if self.write_is_unproved {
-            ("the `write` probe has never been seen to fail", "give `probes.write` an `expect` that no error matches")
-        } else {
-            return None;
-        };
-        let keys = list(lost.iter().map(|write| &write.key));
-        Some(format!("the keys {keys} cannot be read, but may never have been stored: {why}\n  cure: {cure}"))
-    }
-
-    fn unchecked(&self, _: &State) -> Option<String> {
-        (!self.judged).then(|| "no key was acknowledged that had to be there when the resource settled".into())
     }
 }
 
@@ -213,7 +210,7 @@ mod tests {
     fn is_owed(script: &str, deed: impl Fn(&mut Story) -> &mut Story) -> bool {
         let mut story = Story::settled(1, script);
         story.job_pod("job").write(&["a"]);
-        deed(&mut story).read(&[]).judge().lacking().iter().any(|lack| lack.contains("writes are lost"))
+        deed(&mut story).read(&[]).judge().needs().unmet.iter().any(|it| it.contains("writes are lost"))
     }
 
     #[test]

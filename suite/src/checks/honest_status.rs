@@ -3,8 +3,8 @@
 
 use serde_json::Value;
 
-use super::{Check, Finding, View, outdated};
-use crate::case::{Action, Edit, OperatorAction, Patch, Script, TemplateEdit};
+use super::{Assessment, Check, Finding, Scope, outdated};
+use crate::case::{Action, Edit, Patch, Script, Target, TemplateEdit};
 use crate::history::{Entry, Event, Object, State};
 use crate::profile::Change;
 
@@ -23,8 +23,8 @@ struct Pending {
     edit: Option<(Edit, usize)>,
     /// The revision at which they first were.
     reached: Option<u64>,
-    /// The first claim to be ready since that edit: its entry and its revision.
-    claim: Option<(usize, u64)>,
+    /// The first report of being ready since that edit: its entry and its revision.
+    reported_ready: Option<(usize, u64)>,
 }
 
 /// Whether every wanted member is ready, on the latest template. Members that have yet to leave are not counted against it.
@@ -37,7 +37,7 @@ fn is_reached(state: &State) -> bool {
 }
 
 /// Whether this version of the resource has the edit, and says that it has seen it.
-fn speaks_of(edit: &Edit, resource: &Object) -> bool {
+fn has_observed(edit: &Edit, resource: &Object) -> bool {
     let value = resource.value();
     // The API server may have added defaults to the patch, so a template is known by its mark.
     let set =
@@ -60,7 +60,7 @@ fn is_judged(edit: &Edit, script: &Script) -> bool {
     asks && edit.patches.iter().all(of_spec) && script.refusals.iter().all(|refusal| refusal.of != edit.change)
 }
 
-fn is_dated(script: &Script) -> bool {
+fn reads_generation(script: &Script) -> bool {
     script.ready.as_ref().is_some_and(|ready| ready.source().contains("observedGeneration"))
 }
 
@@ -73,37 +73,48 @@ impl HonestStatus {
             && state.wanted.sizes.iter().any(|size| *size > 0)
             && !state.objects().any(|pod| pod.group.is_some() && pod.serves())
     }
+
+    fn ready_in_outage(&self, state: &State) -> Option<Finding> {
+        let ready = state.script.ready.as_ref().filter(|_| state.ready == Ok(true) && self.sees_outage(state))?;
+        let resource = state.resource()?;
+        let message = format!("no pod is up, but {} stays ready: `{}` is true", resource.now, ready.source().trim());
+        let pods = state.objects().filter(|it| it.group.is_some() && it.pod().is_some()).take(3);
+        Some(Finding::new(message, pods.map(|pod| pod.entry).chain([resource.entry])))
+    }
 }
 
 impl Pending {
     fn is_early(&self, state: &State) -> bool {
-        self.claim
-            .is_some_and(|(_, claimed)| self.reached.is_none_or(|reached| state.cluster.one_etcd && claimed < reached))
+        self.reported_ready.is_some_and(|(_, reported)| {
+            self.reached.is_none_or(|reached| state.cluster.one_etcd && reported < reached)
+        })
     }
 
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
         match (&entry.event, state.action()?) {
             (Event::Step { .. }, Action::Edit(edit)) => {
-                let judged =
-                    is_dated(&state.script) && is_judged(edit, &state.script) && state.runs() && !is_reached(state);
+                let judged = reads_generation(&state.script)
+                    && is_judged(edit, &state.script)
+                    && state.runs()
+                    && !is_reached(state);
                 *self = Self { edit: judged.then(|| (edit.clone(), state.entry())), ..Self::default() };
             }
             (Event::Settled, _) | (Event::Step { .. }, Action::DeleteResource { .. }) => *self = Self::default(),
             (Event::Changed(object), _) if state.is_resource(object) => {
-                let claims = state.ready == Ok(true) && speaks_of(&self.edit.as_ref()?.0, object);
-                self.claim = self.claim.or(claims.then_some((state.entry(), object.revision)));
+                let is_reported = state.ready == Ok(true) && has_observed(&self.edit.as_ref()?.0, object);
+                self.reported_ready = self.reported_ready.or(is_reported.then_some((state.entry(), object.revision)));
             }
             (Event::Changed(pod), _) if self.edit.is_some() && self.reached.is_none() && pod.serves() => {
                 self.reached = is_reached(state).then_some(pod.revision);
             }
             (Event::WatchesSynced { since }, _) if self.is_early(state) => {
-                let (claim, edit) = (self.claim.filter(|(claim, _)| claim < since)?.0, self.edit.as_ref()?.1);
-                let resource = &state.script.resource;
-                let message = format!(
-                    "{} {} reported the new generation ready before its pods were",
-                    resource.kind, resource.name
+                let (reported_ready, edit) = (
+                    self.reported_ready.filter(|(reported_ready, _)| reported_ready < since)?.0,
+                    self.edit.as_ref()?.1,
                 );
-                return Some(Finding::new(message, [edit, claim]));
+                let Target { kind, name, .. } = &state.script.resource;
+                let message = format!("{kind} {name} reported the new generation ready before its pods were");
+                return Some(Finding::new(message, [edit, reported_ready]));
             }
             _ => {}
         }
@@ -112,59 +123,43 @@ impl Pending {
 }
 
 impl Check for HonestStatus {
-    fn name(&self) -> &'static str {
-        "honest-status"
-    }
-
-    fn view(&self, script: &Script) -> Result<View, &'static str> {
+    fn scope(&self, script: &Script) -> Result<Scope, &'static str> {
         script.ready.as_ref().ok_or("the profile has no `ready`")?;
         let mut after_fault =
             script.actions().skip_while(|action| !action.effects().takes_members_down && !action.effects().needs_node);
         if after_fault.any(|action| matches!(action, Action::Hold { .. })) {
-            return Ok(View::Always);
+            return Ok(Scope::EveryChange);
         }
-        is_dated(script).then_some(()).ok_or("the profile's `ready` reads no `observedGeneration`")?;
+        reads_generation(script).then_some(()).ok_or("the profile's `ready` reads no `observedGeneration`")?;
         let edits = script.actions().any(|action| matches!(action, Action::Edit(edit) if is_judged(edit, script)));
-        edits.then_some(View::Always).ok_or("no edit of the resource's own spec asks for pods")
+        edits.then_some(Scope::EveryChange).ok_or("no edit of the resource's own spec asks for pods")
     }
 
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
-        match (&entry.event, state.action()?) {
-            (
-                Event::Step { .. },
-                Action::OnWatch(_) | Action::OnRequest(_) | Action::Operator(OperatorAction::RestartStale),
-            ) => {
-                self.hindered = true;
-            }
-            (Event::Step { .. }, Action::Heal) => self.hindered = false,
-            _ => {}
+        if let Event::Step { .. } = entry.event {
+            let effects = state.action()?.effects();
+            self.hindered = effects.hinders_operator || (self.hindered && !effects.heals);
         }
         let finding = self.pending.observe(state, entry);
         self.judged |= self.pending.edit.is_some() || self.sees_outage(state);
         finding
     }
 
-    fn lacks(&self, state: &State) -> Vec<Finding> {
-        let lies = state.ready == Ok(true) && self.sees_outage(state);
-        let (Some(resource), Some(ready), true) = (state.resource(), &state.script.ready, lies) else { return vec![] };
-        let message = format!("no pod is up, but {} stays ready: `{}` is true", resource.now, ready.source().trim());
-        let pods = state.objects().filter(|it| it.group.is_some() && it.pod().is_some()).take(3);
-        vec![Finding::new(message, pods.map(|pod| pod.entry).chain([resource.entry]))]
-    }
-
-    fn suspects(&self, state: &State) -> bool {
-        self.pending.is_early(state)
-    }
-
-    fn unchecked(&self, _: &State) -> Option<String> {
-        (!self.judged).then(|| "some pod was always up, and no edit could be dated by `observedGeneration`".into())
+    fn assess(&self, state: &State) -> Assessment {
+        let why = "some pod was always up, and `observedGeneration` could not be compared with any edit";
+        Assessment {
+            unmet: Vec::from_iter(self.ready_in_outage(state)),
+            is_awaited: matches!(state.action(), Some(Action::Hold { .. })),
+            needs_sync: self.pending.is_early(state),
+            not_checked: (!self.judged).then_some(why),
+            ..Assessment::default()
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::case::Target;
     use serde_json::json;
 
     use crate::checks::story::Story;
@@ -178,22 +173,22 @@ mod tests {
         story
     }
 
-    fn claim(story: &mut Story) -> &mut Story {
+    fn report_ready(story: &mut Story) -> &mut Story {
         story.edit("demo", json!({"status": {"observedGeneration": 2}}))
     }
 
     #[test]
     fn ready_for_the_new_generation_must_wait_for_the_pods() {
         growing().drain().assert_unbroken();
-        claim(&mut growing()).drain().assert_breaks("honest-status", "reported the new generation ready");
-        claim(&mut growing()).pod("db-1").drain().assert_breaks("honest-status", "before its pods were");
-        claim(growing().pod("db-1")).drain().assert_unbroken();
+        report_ready(&mut growing()).drain().assert_breaks("honest-status", "reported the new generation ready");
+        report_ready(&mut growing()).pod("db-1").drain().assert_breaks("honest-status", "before its pods were");
+        report_ready(growing().pod("db-1")).drain().assert_unbroken();
     }
 
     #[test]
     fn a_late_watch_of_pods_accuses_nobody() {
         let mut story = growing();
-        let last = claim(story.pod("db-1")).len() - 1;
+        let last = report_ready(story.pod("db-1")).len() - 1;
         story.history.entries.swap(last - 1, last);
         story.drain().assert_unbroken();
     }
@@ -232,17 +227,17 @@ mod tests {
         };
         let grow = patching(Change::ScaleUp, "demo", json!([{"op": "add", "path": "/spec/size", "value": 2}]));
         let roll = Edit { revision: Some("two".into()), ..grow.clone() };
-        assert_eq!([1, 2].map(|size| speaks_of(&grow, &version(json!({"size": size})))), [false, true]);
-        assert_eq!(["one", "two"].map(|mark| speaks_of(&roll, &version(json!({"env": mark})))), [false, true]);
+        assert_eq!([1, 2].map(|size| has_observed(&grow, &version(json!({"size": size})))), [false, true]);
+        assert_eq!(["one", "two"].map(|mark| has_observed(&roll, &version(json!({"env": mark})))), [false, true]);
     }
 
     #[test]
     fn a_claim_counts_once_a_later_drain_has_shown_no_pods() {
         let mut story = growing();
-        assert!(!story.judge().suspects());
-        let claimed = claim(&mut story).len() - 1;
-        assert!(story.judge().suspects());
-        story.add(Event::WatchesSynced { since: claimed }).assert_unbroken();
+        assert!(!story.judge().needs().sync);
+        let reported = report_ready(&mut story).len() - 1;
+        assert!(story.judge().needs().sync);
+        story.add(Event::WatchesSynced { since: reported }).assert_unbroken();
         story.drain().assert_cites(&["scale", "demo", "WatchesSynced"]);
     }
 
@@ -250,19 +245,21 @@ mod tests {
     fn ready_pods_of_the_old_template_or_unready_new_ones_do_not_bear_out_a_claim() {
         let mut story = Story::settled(1, DATED);
         story.roll().edit("demo", json!({"metadata": {"generation": 2}, "spec": {"env": Story::REVISION}}));
-        claim(story.clone().pod("db-0")).drain().assert_breaks("honest-status", "before its pods were");
-        claim(story.remove("db-0").pod("db-0")).drain().assert_unbroken();
+        report_ready(story.clone().pod("db-0")).drain().assert_breaks("honest-status", "before its pods were");
+        report_ready(story.remove("db-0").pod("db-0")).drain().assert_unbroken();
     }
 
     #[test]
     fn pods_that_were_there_once_bear_out_a_claim() {
-        claim(growing().pod("db-1").unready("db-0").pod("db-1")).drain().assert_unbroken();
+        report_ready(growing().pod("db-1").unready("db-0").pod("db-1")).drain().assert_unbroken();
         let mut story = Story::settled(2, DATED);
-        claim(story.scale(1).scale(2).edit("demo", json!({"metadata": {"generation": 2}}))).drain().assert_unbroken();
+        report_ready(story.scale(1).scale(2).edit("demo", json!({"metadata": {"generation": 2}})))
+            .drain()
+            .assert_unbroken();
         let mut story = growing();
         story.history.cluster.one_etcd = false;
-        claim(&mut story).pod("db-1").drain().assert_unbroken();
-        claim(growing().step(Action::DeleteResource { foreground: false }, &[])).drain().assert_unbroken();
+        report_ready(&mut story).pod("db-1").drain().assert_unbroken();
+        report_ready(growing().step(Action::DeleteResource { foreground: false }, &[])).drain().assert_unbroken();
     }
 
     #[test]
@@ -275,7 +272,7 @@ mod tests {
             .add(stalled)
             .assert_breaks("honest-status", "no pod is up, but Database demo stays ready");
         let status = |story: &mut Story| {
-            assert!(story.judge().lacking().is_empty());
+            assert!(story.judge().needs().unmet.is_empty());
             story
                 .finish()
                 .judgement()

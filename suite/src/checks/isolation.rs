@@ -1,6 +1,6 @@
 //! `isolation`: the work on one resource neither touches nor stalls another.
 
-use super::{Check, Finding, View, converges};
+use super::{Assessment, Check, Finding, Scope, converges};
 use crate::case::{Action, Script};
 use crate::cluster::Actor;
 use crate::history::{Entry, Event, State};
@@ -8,13 +8,9 @@ use crate::history::{Entry, Event, State};
 pub struct Isolation;
 
 impl Check for Isolation {
-    fn name(&self) -> &'static str {
-        "isolation"
-    }
-
-    fn view(&self, script: &Script) -> Result<View, &'static str> {
+    fn scope(&self, script: &Script) -> Result<Scope, &'static str> {
         let shared = script.actions().any(|action| matches!(action, Action::CreateNeighbour { .. }));
-        shared.then_some(View::Always).ok_or("the case has one resource")
+        shared.then_some(Scope::EveryChange).ok_or("the case has one resource")
     }
 
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
@@ -28,27 +24,24 @@ impl Check for Isolation {
             }
             Event::Deleted(deletion) if deletion.actor == Actor::Other => {
                 let uid = deletion.uid.as_ref()?;
-                let ours = state
-                    .observed
-                    .members
-                    .current()
-                    .any(|it| it.pod == *uid || it.workload.as_ref() == Some(uid) || it.claims.contains(uid));
+                let mut members = state.observed.members.current();
+                let ours =
+                    members.any(|it| it.pod == *uid || it.workload.as_ref() == Some(uid) || it.claims.contains(uid));
                 (state.known(uid).filter(|_| ours)?, "deleted")
             }
             _ => return None,
         };
-        Some(Finding::new(
-            format!("only the neighbour was touched, but the operator {did} {}", object.now),
-            [object.entry],
-        ))
+        let message = format!("only the neighbour was touched, but the operator {did} {}", object.now);
+        Some(Finding::new(message, [object.entry]))
     }
 
-    fn lacks(&self, state: &State) -> Vec<Finding> {
+    fn assess(&self, state: &State) -> Assessment {
         let stalled = state.is_neighbour_broken() && state.runs() && !converges::pods_are_right(state);
-        let edit = state.last_edit();
-        Vec::from_iter(
-            stalled.then(|| Finding::new("the resource got no further while its neighbour was broken", edit)),
-        )
+        let message = "the operator stopped reconciling the resource while its neighbour was broken";
+        Assessment {
+            unmet: Vec::from_iter(stalled.then(|| Finding::new(message, state.last_edit()))),
+            ..Assessment::default()
+        }
     }
 }
 

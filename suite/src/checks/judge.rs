@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::application::Ailments;
+use super::application::ApplicationHealth;
 use super::stall::{self, Decision, Obstacles};
-use super::{Check, CheckResult, Finding, Judgement, Status, Verdict, View, Violation, topology};
+use super::{Check, CheckId, CheckResult, Finding, Judgement, Scope, Status, Verdict, Violation, converges, topology};
 use crate::case::{Action, Assertion, Script};
 use crate::cluster::ClusterInfo;
 use crate::history::{Entry, Event, History, State};
@@ -18,55 +18,66 @@ pub fn judge(history: &History) -> Judgement {
 
 /// Why nothing can be said about the operator.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("{}{problem}", step.map(|(number, word)| format!("step {number} ({word}): ")).unwrap_or_default())]
-pub struct Trouble {
-    /// The number and the word of the step that could not be taken.
-    pub step: Option<(usize, &'static str)>,
-    pub problem: Problem,
+pub enum Inconclusive {
+    #[error("step {number} ({word}): {problem}")]
+    StepFailed { number: usize, word: &'static str, problem: Problem },
+    #[error("{0}")]
+    NeverSettled(Problem),
+    #[error("{0}")]
+    Other(Problem),
 }
 
-impl Trouble {
-    fn new(why: impl std::fmt::Display) -> Self {
-        Self { step: None, problem: Problem::new(why) }
-    }
+/// What the checks need of the runner.
+#[derive(Default)]
+pub struct Needs {
+    /// What the present step still waits for.
+    pub unmet: Vec<String>,
+    /// Synced watches, or a reading of the members, might show a violation now.
+    pub sync: bool,
+    pub members: bool,
+    /// When something last changed that might be part of a loop.
+    pub last_change_at: Option<u64>,
+}
+
+struct CheckRun {
+    id: CheckId,
+    scope: Result<Scope, &'static str>,
+    check: Box<dyn Check>,
+    /// It applies to this case, and is not broken yet.
+    active: bool,
 }
 
 /// Judges a history as it grows.
 pub struct Judge {
     state: State,
-    /// The checks that apply.
-    checks: Vec<Box<dyn Check>>,
-    ailments: Ailments,
+    checks: Vec<CheckRun>,
+    health: ApplicationHealth,
     violations: Vec<Violation>,
-    trouble: Option<Trouble>,
+    inconclusive: Option<Inconclusive>,
+    notes: Notes,
+}
+
+/// What the history says of the case itself.
+#[derive(Default)]
+struct Notes {
     skipped: Option<String>,
     remark: Option<String>,
     gap: Option<String>,
     help: Vec<String>,
     nudges: usize,
     finished: bool,
-    /// The case ended in a wait that was given up.
     stalled: bool,
 }
 
 impl Judge {
     pub fn new(script: Arc<Script>, cluster: ClusterInfo) -> Self {
-        let checks = super::all().into_iter().filter(|check| check.view(&script).is_ok()).collect();
-        let state = State::new(script, cluster);
-        Self {
-            state,
-            checks,
-            ailments: Ailments::default(),
-            violations: vec![],
-            trouble: None,
-            skipped: None,
-            remark: None,
-            gap: None,
-            help: vec![],
-            nudges: 0,
-            finished: false,
-            stalled: false,
-        }
+        let start = |(id, check): (CheckId, Box<dyn Check>)| {
+            let scope = check.scope(&script);
+            CheckRun { id, scope, check, active: scope.is_ok_and(|scope| scope != Scope::Unused) }
+        };
+        let checks = super::all().into_iter().map(start).collect();
+        let (health, violations, inconclusive, notes) = Default::default();
+        Self { state: State::new(script, cluster), checks, health, violations, inconclusive, notes }
     }
 
     pub fn of(history: &History) -> Self {
@@ -75,50 +86,172 @@ impl Judge {
         judge
     }
 
-    pub fn into_state(self) -> State {
-        self.state
+    pub fn into_parts(self) -> (State, Option<Inconclusive>) {
+        (self.state, self.inconclusive)
     }
 
     pub fn state(&self) -> &State {
         &self.state
     }
 
-    pub fn trouble(&self) -> Option<&Trouble> {
-        self.trouble.as_ref()
-    }
-
     /// Why the step has failed, if this event says so and the operator is not to blame.
-    fn step_failure(&self, event: &Event) -> Option<Problem> {
-        match event {
-            Event::StepFailed { why } => Some(Problem::new(why)),
+    fn step_failure(&self, event: &Event) -> Option<Inconclusive> {
+        let problem = match event {
+            Event::StepFailed { why } => Problem::new(why),
             Event::Stalled { timing: Some(timing), .. } => match stall::decide(timing, &Obstacles::of(&self.state)) {
-                Decision::Stalled => None,
-                Decision::Inconclusive(problem) => Some(problem),
-                Decision::KeepWaiting => Some(Problem::new("the wait was given up too early")),
+                Decision::Stalled => return None,
+                Decision::Inconclusive(problem) => problem,
+                Decision::KeepWaiting => Problem::new("the wait ended before its timeout"),
             },
-            _ => None,
-        }
+            _ => return None,
+        };
+        Some(match self.state.step.zip(self.state.action()) {
+            Some((index, action)) => Inconclusive::StepFailed { number: index + 1, word: action.word(), problem },
+            None => Inconclusive::Other(problem),
+        })
     }
 
     pub fn observe(&mut self, entry: &Entry) {
-        if let Some(problem) = self.step_failure(&entry.event) {
-            let step = self.state.step.zip(self.state.action()).map(|(index, action)| (index + 1, action.word()));
-            self.trouble.get_or_insert(Trouble { step, problem });
+        if let Some(failure) = self.step_failure(&entry.event) {
+            self.inconclusive.get_or_insert(failure);
             return self.state.apply(entry);
         }
-        // What is lacking must be read before the state takes a settled resource as the new start.
-        let lacking =
-            if matches!(entry.event, Event::Settled | Event::Stalled { .. }) { self.findings() } else { vec![] };
-        // An operator that dies of a valid resource has failed, though nothing has settled yet.
+        // What is unmet must be read before the state takes a settled resource as the new start.
+        let stalled = matches!(entry.event, Event::Stalled { .. });
+        let unmet = if stalled || matches!(entry.event, Event::Settled) { self.assess().0 } else { vec![] };
+        // An operator that crashes on a valid resource has failed, though nothing has settled yet.
         let judged = self.state.baseline_settled || matches!(entry.event, Event::OperatorExited { .. });
         self.state.apply(entry);
+        self.notes.take(&entry.event);
         let state = &self.state;
-        let mut found: Vec<_> =
-            self.checks.iter_mut().filter_map(|check| Some((check.name(), check.observe(state, entry)?))).collect();
-        match &entry.event {
-            Event::Settled | Event::Stalled { .. } => found.extend(lacking),
+        let applying = self.checks.iter_mut().filter(|run| run.scope.is_ok_and(|scope| scope != Scope::Unused));
+        let found = applying.filter_map(|run| Some((run.id, run.check.observe(state, entry)?)));
+        let found: Vec<_> = found.chain(unmet).collect();
+        let problem = match &entry.event {
+            Event::Trouble { why } => Some(Problem::new(why)),
+            // With the pods right, a probe that fails may be all that is wrong, whatever the resource reports.
+            Event::Stalled { .. } if converges::pods_are_right(state) => {
+                let mut sampled = self.checks.iter().filter(|run| run.scope == Ok(Scope::Sampled));
+                sampled.find_map(|run| run.check.assess(state).doubt)
+            }
+            _ => None,
+        };
+        let problem = problem.or(self.health.observe(state, entry));
+        self.inconclusive = self.inconclusive.take().or(problem.map(Inconclusive::Other));
+        if judged && self.inconclusive.is_none() {
+            self.record(found);
+        } else if stalled && !self.state.baseline_settled && !found.is_empty() {
+            // Before the first settle, only a stall ends the case: it is too early to know what is normal.
+            let messages: Vec<_> = found.into_iter().map(|(_, finding)| finding.message).collect();
+            let problem = Problem::new(format!("the untouched resource did not settle: {}", messages.join("; ")));
+            let problem = problem.cure("check the profile with `shakedown doctor`");
+            self.inconclusive.get_or_insert(Inconclusive::NeverSettled(problem));
+        }
+    }
+
+    /// Records one violation for each check that has none yet, with all of its findings.
+    fn record(&mut self, mut found: Vec<(CheckId, Finding)>) {
+        while let Some(&(id, Finding { symptom, .. })) = found.first() {
+            let findings: Vec<_> = found.extract_if(.., |(other, _)| *other == id).map(|(_, it)| it).collect();
+            if !std::mem::take(&mut self.checks[id as usize].active) {
+                continue;
+            }
+            let state = &self.state;
+            let evidence = findings.iter().flat_map(|it| it.evidence.iter().copied()).chain([state.entry()]);
+            let known = state.script.known_failures.iter().find(|known| known.check == id.name());
+            self.violations.push(Violation {
+                check: id.name().to_owned(),
+                message: Vec::from_iter(findings.iter().map(|it| it.message.as_str())).join("; "),
+                step: state.step.map_or(0, |step| step + 1),
+                action: state.action().map_or("", Action::word).to_owned(),
+                evidence: std::collections::BTreeSet::from_iter(evidence).into_iter().collect(),
+                known: known.map(|known| known.link.clone()),
+                symptom,
+            });
+        }
+    }
+
+    /// What the present step still waits for, and what else the checks need.
+    fn assess(&self) -> (Vec<(CheckId, Finding)>, Needs) {
+        let assessments: Vec<_> = self.checks.iter().map(|run| (run, run.check.assess(&self.state))).collect();
+        let awaits_all = self.state.wanted.refused || !assessments.iter().any(|(_, it)| it.is_awaited);
+        let (mut unmet, mut needs) = (Vec::new(), Needs::default());
+        for (run, assessment) in assessments.into_iter().filter(|(run, _)| run.active) {
+            needs.sync |= assessment.needs_sync;
+            needs.members |= assessment.needs_members;
+            needs.last_change_at = needs.last_change_at.max(assessment.last_change_at);
+            if awaits_all || assessment.is_awaited {
+                unmet.extend(assessment.unmet.into_iter().map(|finding| (run.id, finding)));
+            }
+        }
+        if unmet.is_empty() && awaits_all {
+            // An operator that rightly reports another check's symptom in its status does not fail twice.
+            unmet.extend(converges::unready(&self.state).map(|finding| (CheckId::Converges, finding)));
+        }
+        (unmet, needs)
+    }
+
+    pub fn needs(&self) -> Needs {
+        let (unmet, needs) = self.assess();
+        Needs { unmet: unmet.into_iter().map(|(_, finding)| finding.message).collect(), ..needs }
+    }
+
+    /// Why the statement that the present step waits for cannot be evaluated.
+    pub fn unevaluable(&self) -> Option<Problem> {
+        let Action::Assert(Assertion::Eventually(statement)) = self.state.action()? else { return None };
+        super::assertion::holds(&self.state, statement).err()
+    }
+
+    /// Whether going on could not change the verdict. A known failure lets the case go on, to look for new ones.
+    pub fn decided(&self) -> bool {
+        self.inconclusive.is_some() || self.notes.stalled || self.violations.iter().any(|it| it.known.is_none())
+    }
+
+    pub fn judgement(&self) -> Judgement {
+        let Notes { skipped, remark, help, nudges, finished, .. } = &self.notes;
+        let checks: Vec<_> = self.checks.iter().filter_map(|run| self.result(run)).collect();
+        let mut violations = self.violations.clone();
+        violations.sort_by_key(|violation| violation.known.is_some());
+        let unknown = checks.iter().find(|result| *finished && result.status == Status::Unknown);
+        let doubt = unknown.map(|it| format!("{} cannot be judged: {}", it.check, it.why.as_deref().unwrap_or("")));
+        let inconclusive = self.inconclusive.as_ref().map(Inconclusive::to_string).or(doubt);
+        let (verdict, reason) = match (violations.first(), inconclusive) {
+            (Some(Violation { known: None, .. }), _) => (Verdict::Fail, None),
+            (_, Some(why)) => (Verdict::Inconclusive, Some(why)),
+            (Some(Violation { known: Some(link), check, .. }), _) => {
+                (Verdict::Skipped, Some(format!("known failure of {check}: {link}")))
+            }
+            _ if skipped.is_some() => (Verdict::Skipped, skipped.clone()),
+            _ if !finished => (Verdict::Inconclusive, Some("the history ends before the case does".into())),
+            _ => (Verdict::Pass, absent_known_failure(&self.state.script).or_else(|| remark.clone())),
+        };
+        let times = if *nudges == 1 { "once".into() } else { format!("{nudges} times") };
+        let help = help.iter().cloned().chain((*nudges > 0).then(|| format!("nudged the operator {times}"))).collect();
+        Judgement { verdict, reason, violations, checks, topology: topology::rows(&self.state), help }
+    }
+
+    fn result(&self, run: &CheckRun) -> Option<CheckResult> {
+        let assessment = run.check.assess(&self.state);
+        let gap = self.notes.gap.clone().filter(|_| run.scope == Ok(Scope::EveryChange));
+        let doubt = assessment.doubt.map(|doubt| doubt.to_string()).or(gap);
+        let (status, why) = match (run.scope, assessment.not_checked) {
+            (Ok(Scope::Unused), _) => return None,
+            (Err(why), _) => (Status::NotChecked, Some(why.into())),
+            _ if !run.active => (Status::Broken, None),
+            _ if !self.notes.finished => (Status::Unknown, Some("it held until the case ended early".into())),
+            _ if doubt.is_some() => (Status::Unknown, doubt),
+            (_, Some(why)) => (Status::NotChecked, Some(why.into())),
+            (Ok(Scope::Sampled), _) => (Status::Sampled, None),
+            (Ok(Scope::EveryChange | Scope::Settled), _) => (Status::Held, None),
+        };
+        Some(CheckResult { check: run.id.name().to_owned(), status, why })
+    }
+}
+
+impl Notes {
+    fn take(&mut self, event: &Event) {
+        match event {
             Event::Gap { kind } => self.gap = Some(format!("the watch on {kind} expired, so changes may be missing")),
-            Event::Trouble { why } => drop(self.trouble.get_or_insert_with(|| Trouble::new(why))),
             Event::Skipped { why } => self.skipped = Some(why.clone()),
             Event::Refused { how } => {
                 self.skipped = Some(format!("the operator refused the change, and harmed nothing: {how}"))
@@ -128,176 +261,16 @@ impl Judge {
             }
             Event::Helped { what } => self.help.push(what.clone()),
             Event::Nudged => self.nudges += 1,
+            Event::Stalled { .. } => self.stalled = true,
             Event::Finished => self.finished = true,
             _ => {}
         }
-        if let Event::Stalled { .. } = entry.event {
-            self.stalled = true;
-            // With the pods right, a probe that fails may be all that is wrong, whatever the resource reports.
-            let sampled = self.checks.iter().filter(|check| check.view(&self.state.script) == Ok(View::Sampled));
-            let doubt = sampled
-                .filter_map(|check| check.doubt(&self.state))
-                .next()
-                .filter(|_| super::pods_are_right(&self.state));
-            self.trouble = self.trouble.take().or(doubt.map(Trouble::new));
-        }
-        self.trouble = self.trouble.take().or(self.ailments.observe(&self.state, entry).map(Trouble::new));
-        if judged && self.trouble.is_none() {
-            self.charge(found);
-        } else if !self.state.baseline_settled {
-            // Before that, only a stall ends the case: it is too early to know what is normal.
-            found.retain(|_| matches!(entry.event, Event::Stalled { .. }));
-            let symptoms: Vec<_> = found.into_iter().map(|(_, finding)| finding.message).collect();
-            let problem = Problem::new(format!("the untouched resource did not settle: {}", symptoms.join("; ")));
-            let why = Trouble { step: None, problem: problem.cure("check the profile with `shakedown doctor`") };
-            self.trouble = self.trouble.take().or((!symptoms.is_empty()).then_some(why));
-        }
     }
+}
 
-    /// Records one violation for each check that has none yet.
-    fn charge(&mut self, found: Vec<(&'static str, Finding)>) {
-        let earlier = self.violations.len();
-        for (check, finding) in found {
-            match self.violations.iter().position(|violation| violation.check == check) {
-                Some(same) if same >= earlier => {
-                    let violation = &mut self.violations[same];
-                    violation.message = format!("{}; {}", violation.message, finding.message);
-                    violation.evidence =
-                        Finding::new("", finding.evidence.into_iter().chain(violation.evidence.clone())).evidence;
-                }
-                Some(_) => {}
-                None => self.violations.push(Violation {
-                    check: check.to_owned(),
-                    message: finding.message,
-                    step: self.state.step.map_or(0, |step| step + 1),
-                    action: self.state.current_step().map_or("", |step| step.action.word()).to_owned(),
-                    evidence: Finding::new("", finding.evidence.into_iter().chain([self.state.entry()])).evidence,
-                    known: self
-                        .state
-                        .script
-                        .known_failures
-                        .iter()
-                        .find(|known| known.check == check)
-                        .map(|known| known.link.clone()),
-                }),
-            }
-        }
-    }
-
-    /// What the present step still waits for, by check.
-    fn findings(&self) -> Vec<(&'static str, Finding)> {
-        let waits_for = |check: &str| match self.state.action() {
-            _ if self.state.wanted.refused => true,
-            Some(Action::Assert(_)) => check == "assertion",
-            Some(Action::WaitForRemovedPods | Action::WaitForNewPods | Action::WaitForVolumes) => check == "converges",
-            Some(Action::Hold { .. }) => check == "honest-status",
-            Some(Action::WaitForFailover) => check == "one-leader",
-            _ => true,
-        };
-        let checks = self.checks.iter().filter(|check| waits_for(check.name()) && !self.broken(check.name()));
-        let mut found: Vec<_> = checks
-            .flat_map(|check| check.lacks(&self.state).into_iter().map(|finding| (check.name(), finding)))
-            .collect();
-        if found.is_empty() && waits_for("membership") {
-            // An operator that rightly reports another check's symptom is not accused twice.
-            found.extend(super::converges::unready(&self.state).map(|finding| ("converges", finding)));
-        }
-        found
-    }
-
-    fn broken(&self, check: &str) -> bool {
-        self.violations.iter().any(|violation| violation.check == check)
-    }
-
-    /// What the present step still waits for.
-    pub fn lacking(&self) -> Vec<String> {
-        self.findings().into_iter().map(|(_, finding)| finding.message).collect()
-    }
-
-    /// Why the statement that the present step waits for cannot be evaluated.
-    pub fn unevaluable(&self) -> Option<String> {
-        let Action::Assert(Assertion::Eventually(statement)) = &self.state.current_step()?.action else { return None };
-        super::assertion::holds(&self.state, statement).err()
-    }
-
-    pub fn suspects(&self) -> bool {
-        self.checks.iter().any(|check| !self.broken(check.name()) && check.suspects(&self.state))
-    }
-
-    pub fn last_change_at(&self) -> Option<u64> {
-        self.checks.iter().filter(|check| !self.broken(check.name())).find_map(|check| check.last_change_at())
-    }
-
-    pub fn wants_members(&self) -> bool {
-        self.checks.iter().any(|check| !self.broken(check.name()) && check.wants_members())
-    }
-
-    /// Whether going on could not change the verdict. A known failure lets the case go on, to look for new ones.
-    pub fn decided(&self) -> bool {
-        self.trouble.is_some() || self.stalled || self.violations.iter().any(|violation| violation.known.is_none())
-    }
-
-    pub fn judgement(&self) -> Judgement {
-        let checks: Vec<_> = super::all().iter().filter_map(|check| self.standing(check.as_ref())).collect();
-        let mut violations = self.violations.clone();
-        violations.sort_by_key(|violation| violation.known.is_some());
-        let unknown = checks.iter().find(|standing| standing.status == Status::Unknown);
-        let doubt = unknown
-            .filter(|_| self.finished)
-            .map(|it| format!("{} cannot be judged: {}", it.check, it.why.as_deref().unwrap_or_default()));
-        let (verdict, reason) =
-            match (violations.first(), self.trouble().map(Trouble::to_string).or(doubt), &self.skipped) {
-                (Some(Violation { known: None, .. }), ..) => (Verdict::Fail, None),
-                (_, Some(why), _) => (Verdict::Inconclusive, Some(why)),
-                (Some(Violation { known: Some(link), check, .. }), ..) => {
-                    (Verdict::Skipped, Some(format!("known failure of {check}: {link}")))
-                }
-                (None, _, Some(why)) => (Verdict::Skipped, Some(why.clone())),
-                _ if !self.finished => (Verdict::Inconclusive, Some("the history ends before the case does".into())),
-                _ => {
-                    let cured =
-                        self.state.script.known_failures.iter().find(|known| known.case != KnownFailure::ANY_CASE);
-                    let cured = cured.map(|known| {
-                        format!(
-                            "the known failure of {} did not occur; if {} is fixed, drop it from the profile",
-                            known.check, known.link
-                        )
-                    });
-                    (Verdict::Pass, cured.or_else(|| self.remark.clone()))
-                }
-            };
-        let nudged = match self.nudges {
-            0 => None,
-            1 => Some("nudged the operator once".to_owned()),
-            count => Some(format!("nudged the operator {count} times")),
-        };
-        let help = self.help.iter().cloned().chain(nudged).collect();
-        Judgement { verdict, reason, violations, checks, topology: topology::rows(&self.state), help }
-    }
-
-    fn standing(&self, blank: &dyn Check) -> Option<CheckResult> {
-        let name = blank.name();
-        let check = self.checks.iter().find(|check| check.name() == name);
-        let (status, why) = match blank.view(&self.state.script) {
-            // Most cases ask for neither, and need not hear of that.
-            Err(_) if ["assertion", "same-as-fresh"].contains(&name) => return None,
-            Err(why) => (Status::NotChecked, Some(why.to_owned())),
-            Ok(_) if self.broken(name) => (Status::Broken, None),
-            Ok(_) if !self.finished => (Status::Unknown, Some("it held as far as the case ran".to_owned())),
-            Ok(view) => match check
-                .and_then(|check| check.doubt(&self.state))
-                .or(self.gap.clone().filter(|_| view == View::Always))
-            {
-                Some(doubt) => (Status::Unknown, Some(doubt)),
-                None => match check.and_then(|check| check.unchecked(&self.state)) {
-                    Some(why) => (Status::NotChecked, Some(why)),
-                    None if view == View::Sampled => (Status::Sampled, None),
-                    None => (Status::Held, None),
-                },
-            },
-        };
-        Some(CheckResult { check: name.to_owned(), status, why })
-    }
+fn absent_known_failure(script: &Script) -> Option<String> {
+    let KnownFailure { check, link, .. } = script.known_failures.iter().find(|it| it.case != KnownFailure::ANY_CASE)?;
+    Some(format!("the known failure of {check} did not occur; if {link} is fixed, remove it from `knownFailures`"))
 }
 
 #[cfg(test)]
@@ -411,13 +384,13 @@ mod tests {
             [Action::Assert(Assertion::Eventually(statement)), Action::WaitForFailover, Action::WaitForVolumes]
         {
             let mut story = lacking(action);
-            assert!(story.judge().lacking().is_empty());
-            let lacking = story.add(Event::Refused { how: String::new() }).judge().lacking();
+            assert!(story.judge().needs().unmet.is_empty());
+            let lacking = story.add(Event::Refused { how: String::new() }).judge().needs().unmet;
             assert_eq!(lacking, ["group db has pods not ready: db-0"]);
         }
         let mut story = Story::settled(1, "ready: resource.status.up");
         story.edit("demo", serde_json::json!({"status": {"up": false}})).step(Action::WaitForRemovedPods, &[]);
-        assert!(story.judge().lacking().is_empty());
+        assert!(story.judge().needs().unmet.is_empty());
     }
 
     #[test]

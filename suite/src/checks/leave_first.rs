@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Check, Finding, View, means, membership};
+use super::{Assessment, Check, Finding, Scope, is_id_of, membership};
 use crate::case::{Action, Script};
 use crate::history::{Entry, Event, ListedMember, Member, Object, ProbeName, State};
 
@@ -20,7 +20,7 @@ struct Removal {
     pod: Arc<Object>,
     object: Arc<Object>,
     entry: usize,
-    /// Otherwise the pod may yet return, and only the roster will tell.
+    /// Otherwise the pod may yet return, and only the list of members will tell.
     for_good: bool,
     /// Whether the first reading after it had the member, and that entry.
     listed: Option<(bool, usize)>,
@@ -29,12 +29,7 @@ struct Removal {
 /// The member that this event takes something from, what it takes, and whether that is known to be for good.
 fn removal<'a>(state: &'a State, event: &'a Event) -> Option<(&'a Member, Arc<Object>, bool)> {
     let removed = state.observed.members.removed.iter().map(|(member, _)| member);
-    let mut members = state
-        .observed
-        .members
-        .current()
-        .chain(removed)
-        .filter(|it| state.pending.min_sizes[it.group] < state.pending.max_sizes[it.group]);
+    let mut members = state.observed.members.current().chain(removed).filter(|it| state.pending.resizes(it.group));
     match event {
         Event::Gone(pod) if pod.pod().is_some() => {
             let member = members.find(|member| member.pod == pod.uid)?;
@@ -52,32 +47,23 @@ fn removal<'a>(state: &'a State, event: &'a Event) -> Option<(&'a Member, Arc<Ob
 
 /// Whether something other than the scale-down may have taken this member's pod.
 fn has_other_cause(state: &State, member: &Member) -> bool {
-    let deleted = |uid: &String| {
-        state
-            .acted_on(uid)
-            .is_some_and(|action| action.effects().takes_members_down && !matches!(action, Action::OnPods { .. }))
-    };
+    let deletes = |action: &Action| action.effects().takes_members_down && !matches!(action, Action::OnPods { .. });
+    let deleted = [&member.pod].into_iter().chain(&member.workload).filter_map(|uid| state.acted_on(uid)).any(deletes);
     let pending = &state.pending;
-    pending.rollouts > 0 || pending.opaque || pending.was_down || pending.expanding || {
-        deleted(&member.pod) || member.workload.as_ref().is_some_and(deleted)
-    }
+    pending.rollouts > 0 || pending.opaque || pending.was_down || pending.expanding || deleted
 }
 
 fn lists(state: &State, found: &[ListedMember], pod: &Object) -> bool {
     // A successor may have its name, or its address.
-    let shared = |id: &str| state.objects().any(|it| it.pod().is_some() && it.uid != pod.uid && means(id, it));
-    found.iter().any(|member| means(&member.id, pod) && !shared(&member.id))
+    let shared = |id: &str| state.objects().any(|it| it.pod().is_some() && it.uid != pod.uid && is_id_of(id, it));
+    found.iter().any(|member| is_id_of(&member.id, pod) && !shared(&member.id))
 }
 
 impl Check for LeaveFirst {
-    fn name(&self) -> &'static str {
-        "leave-first"
-    }
-
-    fn view(&self, script: &Script) -> Result<View, &'static str> {
+    fn scope(&self, script: &Script) -> Result<Scope, &'static str> {
         script.promises.leaves_first.then_some(()).ok_or("the profile does not promise `leavesFirst`")?;
         script.asks_members.then_some(()).ok_or("the profile has no `members` probe")?;
-        script.shrinks().then_some(View::Sampled).ok_or("the case removes no member")
+        script.shrinks().then_some(Scope::Sampled).ok_or("the case removes no member")
     }
 
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
@@ -111,13 +97,14 @@ impl Check for LeaveFirst {
         })
     }
 
-    fn wants_members(&self) -> bool {
-        self.removals.iter().any(|removal| removal.listed.is_none())
-    }
-
-    fn unchecked(&self, _: &State) -> Option<String> {
+    fn assess(&self, _: &State) -> Assessment {
         let unseen = (!self.judged).then_some("no reading of the members followed a removal");
-        unseen.or(self.unproved.then_some(membership::UNPROVED)).map(Into::into)
+        let needs_members = self.removals.iter().any(|removal| removal.listed.is_none());
+        Assessment {
+            needs_members,
+            not_checked: unseen.or(self.unproved.then_some(membership::UNPROVED)),
+            ..Assessment::default()
+        }
     }
 }
 
@@ -164,12 +151,12 @@ mod tests {
     #[test]
     fn only_a_reading_that_began_after_the_loss_counts() {
         let mut story = shrinking();
-        assert!(!story.judge().wants_members());
+        assert!(!story.judge().needs().members);
         let since = story.set("db", 1).remove("db-1").len() - 1;
         story
             .add(Event::Members { since, answer: Ok(vec![ListedMember { id: "db-1".into(), role: None }]) })
             .assert_unbroken();
-        assert!(story.judge().wants_members());
+        assert!(story.judge().needs().members);
         story.members(&["db-1"], Leader).assert_cites(&["db-1", "Members"]);
     }
 
@@ -201,7 +188,7 @@ mod tests {
             if own_set {
                 story.remove("b");
             }
-            assert!(story.remove("b-0").judge().wants_members());
+            assert!(story.remove("b-0").judge().needs().members);
             let mut hasty = story.clone();
             hasty.members(&["a-0", "b-0"], Leader).members(&["a-0"], Leader).assert_unbroken();
             hasty.drain().assert_breaks("leave-first", "pod b-0 was deleted for good");

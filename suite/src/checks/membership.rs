@@ -1,6 +1,6 @@
 //! `membership`: the application's members and roles match the wanted pods, with none missing and no ghosts.
 
-use super::{Check, Finding, View, converges, list};
+use super::{Assessment, Check, Finding, Scope, converges, list, probe_failed};
 use crate::case::Script;
 use crate::history::{Entry, Event, ListedMember, Object, ProbeName, State};
 use crate::profile::Role;
@@ -14,10 +14,10 @@ pub struct Membership {
 }
 
 pub(super) const UNPROVED: &str =
-    "each pod only listed itself, and the `members` probe was never seen to leave one out";
+    "each pod only listed itself, so the `members` probe may be unable to show a missing member";
 
 /// Whether `id` is the pod's name, UID or address, perhaps followed by a domain or a port.
-pub fn means(id: &str, pod: &Object) -> bool {
+pub fn is_id_of(id: &str, pod: &Object) -> bool {
     let starts = |start: &str, marks: &[char]| {
         id.strip_prefix(start).is_some_and(|rest| rest.is_empty() || rest.starts_with(marks))
     };
@@ -27,12 +27,8 @@ pub fn means(id: &str, pod: &Object) -> bool {
 }
 
 impl Check for Membership {
-    fn name(&self) -> &'static str {
-        "membership"
-    }
-
-    fn view(&self, script: &Script) -> Result<View, &'static str> {
-        script.asks_members.then_some(View::Sampled).ok_or("the profile has no `members` probe")
+    fn scope(&self, script: &Script) -> Result<Scope, &'static str> {
+        script.asks_members.then_some(Scope::Sampled).ok_or("the profile has no `members` probe")
     }
 
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
@@ -44,66 +40,42 @@ impl Check for Membership {
         None
     }
 
-    fn unchecked(&self, _: &State) -> Option<String> {
+    fn assess(&self, state: &State) -> Assessment {
+        let (unmet, doubt) = match &state.readings.members {
+            Some((entry, Ok(found))) if converges::pods_are_right(state) => (compare(state, found, *entry), None),
+            Some((_, Err(error))) => (vec![], Some(probe_failed("members", error))),
+            _ => (vec![], None),
+        };
         let unread = (!self.judged).then_some("the members were never read");
-        unread.or(self.unproved.then_some(UNPROVED)).map(Into::into)
-    }
-
-    fn lacks(&self, state: &State) -> Vec<Finding> {
-        match &state.readings.members {
-            Some((entry, Ok(found))) if converges::pods_are_right(state) => compare(state, found)
-                .into_iter()
-                .map(|(message, pods)| Finding::new(message, pods.into_iter().chain([*entry])))
-                .collect(),
-            _ => vec![],
-        }
-    }
-
-    fn doubt(&self, state: &State) -> Option<String> {
-        let (_, answer) = state.readings.members.as_ref()?;
-        answer.as_ref().err().map(|error| format!("the `members` probe failed: {error}"))
+        Assessment { unmet, doubt, not_checked: unread.or(self.unproved.then_some(UNPROVED)), ..Assessment::default() }
     }
 }
 
-/// Each difference, with the entries of the pods that it concerns.
-fn compare(state: &State, found: &[ListedMember]) -> Vec<(String, Vec<usize>)> {
-    let pods: Vec<_> = state.member_pods().collect();
+/// How the members that were `found` at the entry `reading` differ from the pods.
+fn compare(state: &State, found: &[ListedMember], reading: usize) -> Vec<Finding> {
+    let (pods, groups): (Vec<_>, _) = (state.member_pods().collect(), &state.script.groups);
     let mut differences = Vec::new();
-    let missing: Vec<_> = pods.iter().filter(|pod| !found.iter().any(|member| means(&member.id, pod))).collect();
+    let missing: Vec<_> = pods.iter().filter(|pod| !found.iter().any(|member| is_id_of(&member.id, pod))).collect();
     if !missing.is_empty() {
         let message = format!("ready pods never joined: {}", list(missing.iter().map(|pod| &pod.name)));
-        differences.push((message, missing.iter().take(3).map(|pod| pod.entry).chain(state.last_edit()).collect()));
+        let evidence = missing.iter().take(3).map(|pod| pod.entry).chain(state.last_edit()).chain([reading]);
+        differences.push(Finding::new(message, evidence));
     }
-    let ghosts: Vec<_> = found.iter().filter(|member| !pods.iter().any(|pod| means(&member.id, pod))).collect();
+    let ghosts: Vec<_> = found.iter().map(|it| &it.id).filter(|id| !pods.iter().any(|pod| is_id_of(id, pod))).collect();
     if !ghosts.is_empty() {
-        differences.push((
-            format!("the application lists members that have no pod: {}", list(ghosts.iter().map(|it| &it.id))),
-            vec![],
-        ));
+        let message = format!("the application lists members that have no pod: {}", list(ghosts));
+        differences.push(Finding::new(message, [reading]));
     }
     // Roles are counted, not matched pod by pod: after a failover two pods have rightly swapped theirs.
-    let roles_known = found.iter().all(|member| member.role.is_some())
-        && state.script.groups.iter().all(|group| group.role.is_some());
+    let roles_known = found.iter().all(|it| it.role.is_some()) && groups.iter().all(|it| it.role.is_some());
     for role in [Role::Leader, Role::Follower].into_iter().filter(|_| roles_known) {
-        let wanted: u32 = state
-            .script
-            .groups
-            .iter()
-            .zip(&state.wanted.sizes)
-            .filter(|(group, _)| group.role == Some(role))
-            .map(|(_, size)| size)
-            .sum();
-        let have: Vec<_> =
-            pods.iter().filter(|pod| found.iter().any(|it| it.role == Some(role) && means(&it.id, pod))).collect();
+        let wanted: u32 =
+            state.groups().filter(|&it| groups[it].role == Some(role)).map(|it| state.wanted.sizes[it]).sum();
+        let has_role = |pod: &Object| found.iter().any(|it| it.role == Some(role) && is_id_of(&it.id, pod));
+        let have: Vec<_> = pods.iter().filter(|pod| has_role(pod)).map(|pod| &pod.name).collect();
         if differences.is_empty() && have.len() != wanted as usize {
-            differences.push((
-                format!(
-                    "the application has {} {role}s, not {wanted}: {}",
-                    have.len(),
-                    list(have.iter().map(|pod| &pod.name))
-                ),
-                vec![],
-            ));
+            let message = format!("the application has {} {role}s, not {wanted}: {}", have.len(), list(&have));
+            differences.push(Finding::new(message, [reading]));
         }
     }
     differences

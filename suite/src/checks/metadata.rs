@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Finding, list};
+use super::{Finding, Symptom, list};
 use crate::case::{Action, Edit};
 use crate::history::{State, Tracked};
 use crate::profile::Change;
@@ -35,7 +35,7 @@ pub fn stale(state: &State, first_edit: Option<usize>) -> Option<Finding> {
     let fields = list(found.iter().map(|(field, _)| field));
     let message = format!("children keep labels or annotations that the resource no longer has: {fields}");
     let evidence = found.iter().take(3).map(|(_, entry)| *entry).chain(state.last_edit());
-    (!found.is_empty()).then(|| Finding::new(message, evidence))
+    (!found.is_empty()).then(|| Finding::new(message, evidence).with(Symptom::StaleMetadata))
 }
 
 fn keys(state: &State) -> BTreeSet<&str> {

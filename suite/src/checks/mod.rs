@@ -32,120 +32,143 @@ mod verdict;
 mod volumes;
 mod waiting;
 
-pub use converges::{outdated, pods_are_right};
-pub use judge::{Judge, Trouble, judge};
-pub use membership::means;
+use converges::outdated;
+pub use converges::pods_are_right;
+pub use judge::{Inconclusive, Judge, judge};
+pub use membership::is_id_of;
 pub use one_leader::awaits_leaders;
-pub use profile_mistakes::{label_list, profile_mistake, strays};
+pub use profile_mistakes::{label_list, ungrouped_pods};
 pub use refusal::{declared_refusal, denial};
 pub use stuck::stuck_pods;
 pub use topology::{Row, table};
-pub use verdict::{CheckResult, Judgement, Status, Verdict, Violation};
-pub use waiting::{Waiting, waiting};
+pub use verdict::{CheckResult, Judgement, Status, Symptom, Verdict, Violation};
+pub use waiting::Waiting;
+
+use std::collections::BTreeSet;
 
 use crate::case::Script;
 use crate::history::{Entry, State};
+use crate::problem::Problem;
 
-/// Every check, in the order of reports.
-fn all() -> Vec<Box<dyn Check>> {
-    vec![
-        Box::new(converges::Converges::default()),
-        Box::new(membership::Membership::default()),
-        Box::new(no_runaway::NoRunaway),
-        Box::new(volumes::Volumes::default()),
-        Box::new(no_destroy::NoDestroy::default()),
-        Box::new(data::Data::default()),
-        Box::new(leave_first::LeaveFirst::default()),
-        Box::new(one_leader::OneLeader::default()),
-        Box::new(budget::Budget::default()),
-        Box::new(no_restart::NoRestart::default()),
-        Box::new(honest_status::HonestStatus::default()),
-        Box::new(quiet::Quiet::default()),
-        Box::new(cleanup::Cleanup::default()),
-        Box::new(isolation::Isolation),
-        Box::new(operator_alive::OperatorAlive),
-        Box::new(same_as_fresh::SameAsFresh),
-        Box::new(assertion::Assertions::default()),
-    ]
+macro_rules! checks {
+    ($($id:ident $name:literal => $check:expr,)*) => {
+        /// Which check it is. Profiles and reports use its name.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum CheckId { $($id),* }
+
+        /// The name of every check.
+        pub const NAMES: &[&str] = &[$($name),*];
+
+        fn all() -> Vec<(CheckId, Box<dyn Check>)> {
+            vec![$((CheckId::$id, Box::new($check) as Box<dyn Check>)),*]
+        }
+
+        impl CheckId {
+            pub fn named(name: &str) -> Option<Self> {
+                match name { $($name => Some(Self::$id),)* _ => None }
+            }
+        }
+    };
 }
 
-/// The name of every check.
-pub fn names() -> Vec<&'static str> {
-    all().iter().map(|check| check.name()).collect()
+// In the order of reports.
+checks! {
+    Converges "converges" => converges::Converges::default(),
+    Membership "membership" => membership::Membership::default(),
+    NoRunaway "no-runaway" => no_runaway::NoRunaway,
+    Volumes "volumes" => volumes::Volumes::default(),
+    NoDestroy "no-destroy" => no_destroy::NoDestroy::default(),
+    Data "data" => data::Data::default(),
+    LeaveFirst "leave-first" => leave_first::LeaveFirst::default(),
+    OneLeader "one-leader" => one_leader::OneLeader::default(),
+    Budget "budget" => budget::Budget::default(),
+    NoRestart "no-restart" => no_restart::NoRestart::default(),
+    HonestStatus "honest-status" => honest_status::HonestStatus::default(),
+    Quiet "quiet" => quiet::Quiet::default(),
+    Cleanup "cleanup" => cleanup::Cleanup::default(),
+    Isolation "isolation" => isolation::Isolation,
+    OperatorAlive "operator-alive" => operator_alive::OperatorAlive,
+    SameAsFresh "same-as-fresh" => same_as_fresh::SameAsFresh,
+    Assertion "assertion" => assertion::Assertions::default(),
+}
+
+impl CheckId {
+    pub fn name(self) -> &'static str {
+        NAMES[self as usize]
+    }
 }
 
 /// A property of a correct operator. Each method sees the state with the latest entry applied.
 trait Check: Send {
-    fn name(&self) -> &'static str;
-
-    /// How closely it can look in this case, or why it cannot.
-    fn view(&self, script: &Script) -> Result<View, &'static str>;
-
-    /// What this entry has broken for good.
-    fn observe(&mut self, _state: &State, _entry: &Entry) -> Option<Finding> {
-        None
+    /// What it looks at in this case, or why it does not apply.
+    fn scope(&self, _script: &Script) -> Result<Scope, &'static str> {
+        Ok(Scope::EveryChange)
     }
 
-    /// What must yet come about before the case can settle.
-    fn lacks(&self, _state: &State) -> Vec<Finding> {
-        vec![]
-    }
+    /// Takes the next entry. Returns a violation that no later entry can undo.
+    fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding>;
 
-    /// Whether drained watches might show a violation now.
-    fn suspects(&self, _state: &State) -> bool {
-        false
-    }
-
-    /// Whether a reading of the members, taken now, might show a violation.
-    fn wants_members(&self) -> bool {
-        false
-    }
-
-    /// When something last changed that might be part of a loop.
-    fn last_change_at(&self) -> Option<u64> {
-        None
-    }
-
-    /// Why it has had nothing to judge, once the case is over. It is then reported as not checked.
-    fn unchecked(&self, _state: &State) -> Option<String> {
-        None
-    }
-
-    /// Why it cannot say that it holds, though it has found nothing.
-    fn doubt(&self, _state: &State) -> Option<String> {
-        None
+    /// What it makes of the history so far.
+    fn assess(&self, _state: &State) -> Assessment {
+        Assessment::default()
     }
 }
 
-/// How closely a check looks.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum View {
-    /// At every change, so a gap in a watch blinds it.
-    Always,
-    /// At what exists once the resource has settled.
+enum Scope {
+    /// It cannot be judged after a gap in a watch.
+    EveryChange,
+    /// What exists once the resource has settled.
     Settled,
-    /// At probe readings.
+    /// Probe readings.
     Sampled,
+    /// It belongs to a step that the case does not have, so reports leave it out.
+    Unused,
 }
 
-/// A symptom, and the entries that show it.
+#[derive(Default)]
+struct Assessment {
+    /// What must still happen before the resource is settled. These are violations if the wait is given up.
+    unmet: Vec<Finding>,
+    /// The present step waits for this check and no other.
+    is_awaited: bool,
+    /// Synced watches, or a reading of the members, might show a violation now.
+    needs_sync: bool,
+    needs_members: bool,
+    /// When something last changed that might be part of a loop.
+    last_change_at: Option<u64>,
+    /// Why it cannot say that it holds, though it has found nothing.
+    doubt: Option<Problem>,
+    /// Why it has had nothing to judge.
+    not_checked: Option<&'static str>,
+}
+
+/// Something that is wrong, and the entries that show it.
 #[derive(Clone, Debug)]
 struct Finding {
     message: String,
-    evidence: Vec<usize>,
+    symptom: Option<Symptom>,
+    evidence: BTreeSet<usize>,
 }
 
 impl Finding {
     fn new(message: impl Into<String>, evidence: impl IntoIterator<Item = usize>) -> Self {
-        let evidence = evidence.into_iter().collect::<std::collections::BTreeSet<_>>().into_iter().collect();
-        Self { message: message.into(), evidence }
+        Self { message: message.into(), symptom: None, evidence: evidence.into_iter().collect() }
+    }
+
+    fn with(self, symptom: Symptom) -> Self {
+        Self { symptom: Some(symptom), ..self }
     }
 }
 
+fn probe_failed(probe: &str, error: &str) -> Problem {
+    Problem::new(format!("the `{probe}` probe failed: {error}"))
+}
+
 /// The first few of `names`, and how many more there are.
-fn list<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
+fn list(names: impl IntoIterator<Item = impl ToString>) -> String {
     const SHOWN: usize = 5;
-    let names: Vec<String> = names.into_iter().map(|name| name.as_ref().to_owned()).collect();
+    let names: Vec<String> = names.into_iter().map(|name| name.to_string()).collect();
     match names.split_at_checked(SHOWN) {
         Some((shown, more)) if !more.is_empty() => format!("{} and {} more", shown.join(", "), more.len()),
         _ => names.join(", "),
@@ -167,6 +190,6 @@ mod tests {
         let manual = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/checks.md")).unwrap();
         let rows = manual.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next());
         // The last two belong to steps, and are described with those.
-        assert_eq!(Vec::from_iter(rows.take(15).chain(["same-as-fresh", "assertion"])), names());
+        assert_eq!(Vec::from_iter(rows.take(15).chain(["same-as-fresh", "assertion"])), NAMES);
     }
 }

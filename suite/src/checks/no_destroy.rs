@@ -4,10 +4,11 @@
 
 use std::collections::HashSet;
 
-use super::{Check, Finding, View};
-use crate::case::{Action, Edit, Script};
+use super::{Assessment, Check, Finding, Symptom};
+use crate::case::{Action, Edit};
 use crate::cluster::Actor;
 use crate::history::{Detail, Entry, Event, Member, State, Tracked};
+use crate::problem::Problem;
 use crate::profile::{Change, Rollout};
 
 #[derive(Default)]
@@ -26,14 +27,6 @@ pub struct NoDestroy {
 }
 
 impl Check for NoDestroy {
-    fn name(&self) -> &'static str {
-        "no-destroy"
-    }
-
-    fn view(&self, _: &Script) -> Result<View, &'static str> {
-        Ok(View::Always)
-    }
-
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
         match &entry.event {
             Event::Settled => (self.given_up, self.failed, self.reshaped) = Default::default(),
@@ -64,7 +57,7 @@ impl Check for NoDestroy {
                             "the operator scaled {} down under `whenScaled: Delete`, which deleted {}, which the spec still wants",
                             workload.now, object.now
                         );
-                        return Some(Finding::new(message, [workload.entry, object.entry]));
+                        return Some(Finding::new(message, [workload.entry, object.entry]).with(Symptom::ClaimDeleted));
                     }
                     let calm = state.pending.disturbed.is_empty() && !state.pending.opaque && object.pod().is_none();
                     self.unprovoked.extend(calm.then(|| object.uid.clone()));
@@ -72,35 +65,23 @@ impl Check for NoDestroy {
             }
             _ => return None,
         }
-        let (blame, unprovoked) = (&state.observed.deleters, &self.unprovoked);
-        self.lost
-            .retain(|(uid, _)| unprovoked.contains(uid) || blame.get(uid).is_none_or(|(by, _)| *by == Actor::Other));
-        let by_operator = |uid: &String| blame.get(uid).filter(|(actor, _)| *actor == Actor::Other);
+        let is_by_another = |uid: &String| state.observed.deleters.get(uid).is_some_and(|(by, _)| *by != Actor::Other);
+        self.lost.retain(|(uid, _)| self.unprovoked.contains(uid) || !is_by_another(uid));
         self.lost.iter().find_map(|(uid, entry)| {
             let (object, wanted) = (state.known(uid)?, "which the spec still wants");
-            if let Some((_, asked)) = by_operator(uid) {
-                return Some(Finding::new(format!("the operator deleted {}, {wanted}", object.now), [*entry, *asked]));
+            if let Some(asked) = state.deleted_by_operator(uid) {
+                let message = format!("the operator deleted {}, {wanted}", object.now);
+                return Some(Finding::new(message, [*entry, asked]).with(deletion_of(object)));
             }
             // The garbage collector only finishes what whoever deleted the owner began.
-            let owner = state.known(&object.owner.as_ref().filter(|_| unprovoked.contains(uid))?.uid)?;
+            let owner = state.known(&object.owner.as_ref().filter(|_| self.unprovoked.contains(uid))?.uid)?;
             let message = format!("the operator deleted {}, and with it {}, {wanted}", owner.now, object.now);
-            Some(Finding::new(message, [*entry, by_operator(&owner.uid)?.1]))
+            Some(Finding::new(message, [*entry, state.deleted_by_operator(&owner.uid)?]).with(deletion_of(owner)))
         })
     }
 
-    fn doubt(&self, state: &State) -> Option<String> {
-        // Kubernetes collects what has lost its owner. An audit log would have named whoever else took a workload's pod.
-        let explained = |object: &Tracked| {
-            object.owner.as_ref().is_some_and(|owner| state.gone(&owner.uid).is_some())
-                || (state.cluster.audited && object.pod().is_some() && state.workload_of(object).is_some())
-        };
-        let mut lost = self.lost.iter().filter_map(|(uid, _)| state.known(uid));
-        let object = lost.find(|object| self.unprovoked.contains(&object.uid) || !explained(object))?;
-        let why = match state.observed.deleters.contains_key(&object.uid) {
-            true => "by Kubernetes, and nothing tells who deleted its owner",
-            false => "and no audit log tells by whom",
-        };
-        Some(format!("{} was deleted though the spec wants it, {why}", object.now))
+    fn assess(&self, state: &State) -> Assessment {
+        Assessment { doubt: self.doubt(state), ..Assessment::default() }
     }
 }
 
@@ -121,11 +102,7 @@ impl NoDestroy {
             Detail::Workload { .. } => member.workload.as_ref() == Some(&object.uid) && !state.pending.was_down,
             // An edit may need a restart, and a member that is down may need one too.
             _ => {
-                let calm = !(state.pending.edited
-                    || state.pending.opaque
-                    || state.pending.was_down
-                    || !state.observed.lost_secrets.is_empty()
-                    || state.pending.disturbed.contains(&member.group));
+                let calm = !state.pending.edited && !may_restart(state, member.group);
                 member.pod == object.uid && calm && !self.failed.contains(&member.name)
             }
         };
@@ -148,24 +125,42 @@ impl NoDestroy {
         let (peers, fewest) = (state.observed.members.of_group(member.group), state.pending.min_sizes[member.group]);
         let count = peers.clone().count() as u32;
         // One StatefulSet sheds its highest ordinals. Any other arrangement may give up whichever members it likes.
-        let one_set = peers
-            .clone()
-            .all(|peer| peer.workload == member.workload && peer.ordinal.is_some_and(|ordinal| ordinal < count));
+        let one_set = peers.clone().all(|it| it.workload == member.workload && it.ordinal.is_some_and(|it| it < count));
         if let Some(ordinal) = member.ordinal.filter(|_| one_set) {
             return ordinal < fewest;
         }
         let staying = peers.filter(|peer| peer.name != member.name && !self.given_up.contains(&peer.name)).count();
-        // A group that is above its size for now, on a surge pod that the roster has yet to list, can spare one too.
-        let newcomers = state
-            .pods(member.group)
-            .iter()
-            .filter(|pod| pod.serves() && !state.observed.members.current().any(|it| it.name == pod.name))
-            .count();
+        // A group that is above its size for now, on a surge pod that is not yet listed as a member, can spare one too.
+        let is_member = |name: &String| state.observed.members.current().any(|it| it.name == *name);
+        let newcomers = state.pods(member.group).iter().filter(|pod| pod.serves() && !is_member(&pod.name)).count();
         let wanted = !self.given_up.contains(&member.name) && staying + newcomers < fewest as usize;
         if !wanted {
             self.given_up.insert(member.name.clone());
         }
         wanted
+    }
+
+    fn doubt(&self, state: &State) -> Option<Problem> {
+        // Kubernetes collects what has lost its owner. An audit log would have named whoever else took a workload's pod.
+        let explained = |object: &Tracked| {
+            object.owner.as_ref().is_some_and(|owner| state.gone(&owner.uid).is_some())
+                || (state.cluster.audited && object.pod().is_some() && state.workload_of(object).is_some())
+        };
+        let mut lost = self.lost.iter().filter_map(|(uid, _)| state.known(uid));
+        let object = lost.find(|object| self.unprovoked.contains(&object.uid) || !explained(object))?;
+        let why = match state.observed.deleters.contains_key(&object.uid) {
+            true => "by Kubernetes, and nothing tells who deleted its owner",
+            false => "and no audit log tells by whom",
+        };
+        Some(Problem::new(format!("{} was deleted though the spec wants it, {why}", object.now)))
+    }
+}
+
+fn deletion_of(object: &Tracked) -> Symptom {
+    match object.detail {
+        Detail::Claim { .. } => Symptom::ClaimDeleted,
+        Detail::Pod(_) => Symptom::PodDeleted,
+        _ => Symptom::WorkloadDeleted,
     }
 }
 
@@ -183,19 +178,22 @@ fn orphans(state: &State, workload: &Tracked, members: &[&Member]) -> bool {
     workload.finalizers.iter().any(|finalizer| finalizer == "orphan") || members.iter().all(released)
 }
 
+/// Whether something other than an edit may make the operator restart this group's pods.
+fn may_restart(state: &State, group: usize) -> bool {
+    let State { pending, observed, .. } = state;
+    pending.opaque || pending.was_down || pending.disturbed.contains(&group) || !observed.lost_secrets.is_empty()
+}
+
 /// That a workload was scaled below every size that the spec has had since it settled.
 fn undersized(state: &State, workload: &Tracked) -> Option<Finding> {
     let (group, before, after) = (workload.group?, state.observed.previous.as_ref()?.replicas()?, workload.replicas()?);
-    let total: u32 =
-        state.workloads(group).iter().filter_map(|workload| workload.replicas()).fold(0, u32::saturating_add);
-    let (fewest, pending) = (state.pending.min_sizes[group], &state.pending);
-    let restarts = pending.rollouts > 0 || pending.opaque || pending.was_down || pending.disturbed.contains(&group);
-    let restarts = restarts || !state.observed.lost_secrets.is_empty();
-    let message = format!(
-        "the operator scaled {} from {before} to {after}, though the spec wants {fewest} members",
-        workload.now
-    );
-    (after < before && total < fewest && !restarts).then(|| Finding::new(message, [workload.entry]))
+    let total = state.workloads(group).iter().filter_map(|it| it.replicas()).fold(0, u32::saturating_add);
+    let (fewest, restarts) = (state.pending.min_sizes[group], state.pending.rollouts > 0 || may_restart(state, group));
+    let name = &workload.now;
+    let message =
+        format!("the operator scaled {name} from {before} to {after}, though the spec wants {fewest} members");
+    (after < before && total < fewest && !restarts)
+        .then(|| Finding::new(message, [workload.entry]).with(Symptom::ScaledBelowSpec))
 }
 
 #[cfg(test)]
@@ -220,6 +218,14 @@ mod tests {
         Story::settled(2, "").scale(3).destroy("db").set("db", 3).assert_breaks("no-destroy", "deleted StatefulSet db");
         Story::settled(2, "").destroy("db-1").assert_breaks("no-destroy", "deleted pod db-1");
         Story::settled(3, "").scale(2).set("db", 1).assert_breaks("no-destroy", "from 3 to 1");
+    }
+
+    #[test]
+    fn the_symptom_tells_what_was_lost() {
+        let symptom = |story: &mut Story| story.judgement().violations[0].symptom.unwrap();
+        let deleted = ["data-db-0", "db-0", "db"].map(|name| symptom(Story::settled(2, "").destroy(name)));
+        assert_eq!(deleted, [Symptom::ClaimDeleted, Symptom::PodDeleted, Symptom::WorkloadDeleted]);
+        assert_eq!(symptom(Story::settled(2, "").set("db", 1)), Symptom::ScaledBelowSpec);
     }
 
     #[test]

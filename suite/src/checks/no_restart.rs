@@ -4,10 +4,10 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::{Check, Finding, View};
+use super::{Assessment, Check, Finding, Scope};
 use crate::case::{Action, Edit, Script};
-use crate::cluster::Actor;
 use crate::history::{Entry, Event, State};
+use crate::problem::Problem;
 use crate::profile::Change;
 
 #[derive(Default)]
@@ -17,7 +17,7 @@ pub struct NoRestart {
     /// The UIDs of the pods that went for no reason, and those entries.
     gone: Vec<(String, usize)>,
     /// The operator restarts pods for a label, and may be doing so at any time from then on.
-    excused: bool,
+    exempted: bool,
     /// For a time, nothing called for a restart.
     judged: bool,
 }
@@ -27,23 +27,19 @@ fn relabels(action: &Action) -> bool {
 }
 
 impl Check for NoRestart {
-    fn name(&self) -> &'static str {
-        "no-restart"
-    }
-
-    fn view(&self, script: &Script) -> Result<View, &'static str> {
+    fn scope(&self, script: &Script) -> Result<Scope, &'static str> {
         match script.actions().find(|action| action.effects().spares_pods) {
             Some(first) if relabels(first) && script.promises.restarts_on_metadata => {
                 Err("the profile promises `restartsOnMetadata`")
             }
-            Some(_) => Ok(View::Always),
+            Some(_) => Ok(Scope::EveryChange),
             None => Err("each of the case's steps may need a restart"),
         }
     }
 
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
-        self.excused |= state.script.promises.restarts_on_metadata && state.action().is_some_and(relabels);
-        let needless = state.baseline_settled && state.pending.spares_pods && !state.may_restart() && !self.excused;
+        self.exempted |= state.script.promises.restarts_on_metadata && state.action().is_some_and(relabels);
+        let needless = state.baseline_settled && state.pending.spares_pods && !state.may_restart() && !self.exempted;
         self.judged |= needless;
         if let Some(pod) = state.restarting(&entry.event).filter(|pod| needless && pod.group.is_some()) {
             let message = format!("{} was restarted, though no change needed that: its image was edited", pod.now);
@@ -60,32 +56,29 @@ impl Check for NoRestart {
         }
         let pod = state.leaving(&entry.event).filter(|pod| needless && pod.pod().is_some() && pod.group.is_some());
         self.gone.extend(pod.map(|pod| (pod.uid.clone(), pod.entry)));
-        // Kubernetes may take a pod for reasons of its own, so the operator's hand must show.
+        // Kubernetes deletes pods too, so the audit log or a changed pod template must show that the operator caused it.
         self.gone.iter().find_map(|(uid, entry)| {
             let pod = state.known(uid)?;
-            let deleted = state.observed.deleters.get(uid).filter(|(actor, _)| *actor == Actor::Other);
-            let deleted = deleted.map(|(_, asked)| (*asked, "deleted it".to_owned()));
+            let deleted = state.deleted_by_operator(uid).map(|asked| (asked, "deleted it".to_owned()));
             let (cause, did) = deleted.or_else(|| {
                 let workload = state.workload_of(pod)?;
                 Some((self.templates.get(&workload.name)?.1?, format!("changed the pod template of {}", workload.now)))
             })?;
-            Some(Finding::new(
-                format!("{} was replaced, though no change needed that: the operator {did}", pod.now),
-                [*entry, cause],
-            ))
+            let message = format!("{} was replaced, though no change needed that: the operator {did}", pod.now);
+            Some(Finding::new(message, [*entry, cause]))
         })
     }
 
-    fn doubt(&self, state: &State) -> Option<String> {
-        let (uid, _) = self.gone.iter().find(|(uid, _)| !state.observed.deleters.contains_key(uid))?;
-        Some(format!(
-            "{} was replaced, though no change needed that, and no audit log tells by whom",
-            state.known(uid)?.now
-        ))
-    }
-
-    fn unchecked(&self, _: &State) -> Option<String> {
-        (!self.judged).then(|| "at each step, something may have called for a restart".into())
+    fn assess(&self, state: &State) -> Assessment {
+        let unexplained = self.gone.iter().find(|(uid, _)| !state.observed.deleters.contains_key(uid));
+        let doubt = unexplained.and_then(|(uid, _)| state.known(uid)).map(|pod| {
+            Problem::new(format!(
+                "{} was replaced, though no change needed that, and no audit log tells by whom",
+                pod.now
+            ))
+        });
+        let not_checked = (!self.judged).then_some("at each step, something may have called for a restart");
+        Assessment { doubt, not_checked, ..Assessment::default() }
     }
 }
 

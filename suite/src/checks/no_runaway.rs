@@ -1,21 +1,13 @@
 //! `no-runaway`: a superseded workload never grows, and a group never has more pods than its size and the surge.
 
-use super::{Check, Finding, View};
-use crate::case::{Action, Script};
+use super::{Check, Finding};
+use crate::case::Action;
 use crate::history::{Entry, Event, State, Tracked};
 use crate::profile::Rollout;
 
 pub struct NoRunaway;
 
 impl Check for NoRunaway {
-    fn name(&self) -> &'static str {
-        "no-runaway"
-    }
-
-    fn view(&self, _: &Script) -> Result<View, &'static str> {
-        Ok(View::Always)
-    }
-
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
         let Event::Changed(object) = &entry.event else { return None };
         let object = state.live(&object.uid)?;
@@ -31,10 +23,8 @@ fn too_many(state: &State, pod: &Tracked) -> Option<Finding> {
     let generations = if state.script.promises.rollout == Rollout::Recreate { 1 + rollouts } else { 1 };
     let allowed = size.saturating_mul(generations).saturating_add(state.script.promises.surge);
     // The garbage collector may get to the pods of a workload that a step deleted only after their successors have come.
-    let doomed = |pod: &Tracked| {
-        let target = state.workload_of(pod).and_then(|workload| state.wanted.targets.get(&workload.uid));
-        target.is_some_and(|(step, _)| matches!(state.script.steps[*step].action, Action::DeleteWorkload { .. }))
-    };
+    let acted_on = |pod: &Tracked| state.acted_on(&state.workload_of(pod)?.uid);
+    let doomed = |pod: &Tracked| matches!(acted_on(pod), Some(Action::DeleteWorkload { .. }));
     let count = state.pods(group).iter().filter(|pod| !pod.terminating && !doomed(pod)).count();
     let name = &state.script.groups[group].name;
     let message =
@@ -49,18 +39,12 @@ fn grown(state: &State, workload: &Tracked) -> Option<Finding> {
         return None;
     }
     // Until a successor exists, the operator may not have seen the new template, and may be finishing a scale-up.
-    let successor = state
-        .workloads(workload.group?)
-        .into_iter()
-        .find(|other| other.kind == workload.kind && !state.superseded(other))?;
-    let message = format!(
-        "the old {} grew from {before} to {after} replicas while {} was replacing it",
-        workload.now, successor.name
-    );
-    Some(Finding::new(
-        message,
-        state.wanted.template.iter().map(|template| template.entry).chain([successor.born, workload.entry]),
-    ))
+    let workloads = state.workloads(workload.group?);
+    let successor = workloads.iter().find(|other| other.kind == workload.kind && !state.superseded(other))?;
+    let (old, new) = (&workload.now, &successor.name);
+    let message = format!("the old {old} grew from {before} to {after} replicas while {new} was replacing it");
+    let edit = state.wanted.template.iter().map(|template| template.entry);
+    Some(Finding::new(message, edit.chain([successor.born, workload.entry])))
 }
 
 #[cfg(test)]

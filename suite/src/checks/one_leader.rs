@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Check, Finding, View, converges, list};
+use super::{Assessment, Check, Finding, Scope, converges, list, probe_failed};
 use crate::case::{Action, Script};
 use crate::history::{Entry, Event, ProbeName, ShardRole, State};
+use crate::problem::Problem;
 
 /// The pods that take writes, by shard.
 type Writers = BTreeMap<String, BTreeSet<String>>;
@@ -25,7 +26,7 @@ pub struct OneLeader {
 
 const UNPROVED: &str = "the `leaders` probe was never seen to say that a pod does not lead";
 
-/// Whether settling needs a reading now. To ask every pod is dear, so an undisturbed case needs only two: one that
+/// Whether settling needs a reading now. Asking every pod is slow, so an undisturbed case needs only two: one that
 /// proves the probe on the untouched resource, and one at its end.
 pub fn awaits_leaders(state: &State) -> bool {
     let last = state.wanted.refused || state.step.is_some_and(|step| state.script.concludes(step));
@@ -34,10 +35,10 @@ pub fn awaits_leaders(state: &State) -> bool {
         && (!state.baseline_settled || last || state.script.actions().any(|action| action.effects().takes_members_down))
 }
 
-fn writers(shares: &[ShardRole]) -> Writers {
+fn writers(roles: &[ShardRole]) -> Writers {
     let mut writers = Writers::new();
-    for share in shares {
-        writers.entry(share.shard.clone()).or_default().extend(share.writes.then(|| share.pod.clone()));
+    for role in roles {
+        writers.entry(role.shard.clone()).or_default().extend(role.writes.then(|| role.pod.clone()));
     }
     writers
 }
@@ -46,13 +47,49 @@ fn title(shard: &str) -> String {
     if shard.is_empty() { "the application".into() } else { format!("shard {shard}") }
 }
 
-impl Check for OneLeader {
-    fn name(&self) -> &'static str {
-        "one-leader"
+impl OneLeader {
+    fn unmet(&self, state: &State) -> Vec<Finding> {
+        let Some((reading, Ok(roles))) = &state.readings.leaders else { return vec![] };
+        let mut writers = writers(roles);
+        match state.action() {
+            Some(Action::WaitForFailover) => {
+                self.shards.iter().for_each(|shard| _ = writers.entry(shard.clone()).or_default());
+                // The fault may not have struck yet.
+                writers.values_mut().for_each(|pods| pods.retain(|pod| !state.wanted.kept_down.contains(pod)));
+            }
+            _ if converges::pods_are_right(state) => writers.extend(roles.is_empty().then(Default::default)),
+            _ => return vec![],
+        }
+        let wrong = writers.iter().filter(|(_, pods)| pods.len() != 1).map(|(shard, pods)| match pods.len() {
+            0 => format!("{} has no leader", title(shard)),
+            count => format!("{} has {count} leaders: {}", title(shard), list(pods)),
+        });
+        wrong.map(|message| Finding::new(message, [*reading])).collect()
     }
 
-    fn view(&self, script: &Script) -> Result<View, &'static str> {
-        script.asks_leaders.then_some(View::Sampled).ok_or("the profile has no `leaders` probe")
+    fn doubt(&self, state: &State, unmet: &[Finding]) -> Option<Problem> {
+        let roles = match state.readings.leaders.as_ref().map(|(_, answer)| answer) {
+            Some(Err(error)) if state.baseline_settled => return Some(probe_failed("leaders", error)),
+            Some(Err(error)) => return Some(probe_failed("leaders", error).cure("correct `probes.leaders`")),
+            Some(Ok(roles)) => roles.as_slice(),
+            None => &[],
+        };
+        let several = self.unproved && writers(roles).values().any(|pods| pods.len() > 1);
+        let message = &unmet.first().filter(|_| several || !state.baseline_settled).or(self.withheld.as_ref())?.message;
+        let problem = Problem::new(match state.baseline_settled {
+            true => format!("{message}, but {UNPROVED}"),
+            false => format!("on the untouched resource, the `leaders` probe says that {message}"),
+        });
+        Some(
+            problem
+                .cure("correct `probes.leaders`; if there is one leader for each shard, make `find` capture the shard"),
+        )
+    }
+}
+
+impl Check for OneLeader {
+    fn scope(&self, script: &Script) -> Result<Scope, &'static str> {
+        script.asks_leaders.then_some(Scope::Sampled).ok_or("the profile has no `leaders` probe")
     }
 
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
@@ -67,8 +104,8 @@ impl Check for OneLeader {
                 self.withheld.take_if(|_| *trusted)
             }
             // One reading may straddle a hand-over. Two that do not overlap cannot both.
-            Event::Leaders { since, answer: Ok(shares) } => {
-                let (before, earlier) = std::mem::replace(&mut self.last, (writers(shares), state.entry()));
+            Event::Leaders { since, answer: Ok(roles) } => {
+                let (before, earlier) = std::mem::replace(&mut self.last, (writers(roles), state.entry()));
                 let found = self.last.0.iter().filter(|_| earlier < *since).find_map(|(shard, pods)| {
                     let twice: Vec<_> = pods.intersection(before.get(shard)?).collect();
                     let message = format!("{} had {} leaders at once: {}", title(shard), twice.len(), list(&twice));
@@ -83,49 +120,11 @@ impl Check for OneLeader {
         }
     }
 
-    fn lacks(&self, state: &State) -> Vec<Finding> {
-        let Some((reading, Ok(shares))) = &state.readings.leaders else { return vec![] };
-        let mut writers = writers(shares);
-        match state.action() {
-            Some(Action::WaitForFailover) => {
-                self.shards.iter().for_each(|shard| _ = writers.entry(shard.clone()).or_default());
-                // The fault may not have struck yet.
-                writers.values_mut().for_each(|pods| pods.retain(|pod| !state.wanted.kept_down.contains(pod)));
-            }
-            _ if converges::pods_are_right(state) => writers.extend(shares.is_empty().then(Default::default)),
-            _ => return vec![],
-        }
-        let odd = writers.iter().filter(|(_, pods)| pods.len() != 1).map(|(shard, pods)| match pods.len() {
-            0 => format!("{} has no leader", title(shard)),
-            count => format!("{} has {count} leaders: {}", title(shard), list(pods)),
-        });
-        odd.map(|message| Finding::new(message, [*reading])).collect()
-    }
-
-    fn doubt(&self, state: &State) -> Option<String> {
-        const CURE: &str =
-            "cure: correct `probes.leaders`; where several pods rightly lead, have `find` capture the shard";
-        let shares = match state.readings.leaders.as_ref().map(|(_, answer)| answer) {
-            Some(Err(error)) if state.baseline_settled => return Some(format!("the `leaders` probe failed: {error}")),
-            Some(Err(error)) => {
-                return Some(format!("the `leaders` probe failed: {error}\n  cure: correct `probes.leaders`"));
-            }
-            Some(Ok(shares)) => shares.as_slice(),
-            None => &[],
-        };
-        let several = self.unproved && writers(shares).values().any(|pods| pods.len() > 1);
-        let odd = self.lacks(state).into_iter().filter(|_| several || !state.baseline_settled);
-        let message = odd.chain(self.withheld.clone()).next()?.message;
-        Some(if state.baseline_settled {
-            format!("{message}, but {UNPROVED}\n  {CURE}")
-        } else {
-            format!("on the untouched resource, the `leaders` probe says that {message}\n  {CURE}")
-        })
-    }
-
-    fn unchecked(&self, _: &State) -> Option<String> {
+    fn assess(&self, state: &State) -> Assessment {
         let unread = (!self.judged).then_some("the leaders were never read");
-        unread.or(self.unproved.then_some(UNPROVED)).map(Into::into)
+        let not_checked = unread.or(self.unproved.then_some(UNPROVED));
+        let (unmet, is_awaited) = (self.unmet(state), matches!(state.action(), Some(Action::WaitForFailover)));
+        Assessment { doubt: self.doubt(state, &unmet), unmet, is_awaited, not_checked, ..Assessment::default() }
     }
 }
 
@@ -139,8 +138,8 @@ mod tests {
 
     /// A reading in which these pods take writes, and `db-2` follows.
     fn read<'a>(story: &'a mut Story, leaders: &[&str]) -> &'a mut Story {
-        let share = |pod: &str| ShardRole { shard: "a".into(), pod: pod.into(), writes: pod != "db-2" };
-        let answer = Ok(leaders.iter().copied().chain(["db-2"]).map(share).collect());
+        let role = |pod: &str| ShardRole { shard: "a".into(), pod: pod.into(), writes: pod != "db-2" };
+        let answer = Ok(leaders.iter().copied().chain(["db-2"]).map(role).collect());
         story.add(Event::Leaders { since: story.len(), answer })
     }
 
@@ -183,9 +182,9 @@ mod tests {
     fn a_failover_needs_a_healthy_leader_for_each_shard_that_there_was() {
         let mut story = settled();
         story.strike("db-0").step(Action::WaitForFailover, &[]);
-        assert_eq!(read(&mut story, &["db-0"]).judge().lacking(), ["shard a has no leader"]);
+        assert_eq!(read(&mut story, &["db-0"]).judge().needs().unmet, ["shard a has no leader"]);
         let silence = Event::Leaders { since: story.len(), answer: Ok(vec![]) };
-        assert_eq!(story.add(silence).judge().lacking(), ["shard a has no leader"]);
+        assert_eq!(story.add(silence).judge().needs().unmet, ["shard a has no leader"]);
     }
 
     #[test]

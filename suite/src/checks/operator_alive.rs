@@ -1,18 +1,14 @@
 //! `operator-alive`: the operator does not exit unless we stop it.
 
-use super::{Check, Finding, View};
+use super::{Check, Finding, Scope};
 use crate::case::Script;
 use crate::history::{Entry, Event, State};
 
 pub struct OperatorAlive;
 
 impl Check for OperatorAlive {
-    fn name(&self) -> &'static str {
-        "operator-alive"
-    }
-
-    fn view(&self, _: &Script) -> Result<View, &'static str> {
-        Ok(View::Settled)
+    fn scope(&self, _: &Script) -> Result<Scope, &'static str> {
+        Ok(Scope::Settled)
     }
 
     fn observe(&mut self, _: &State, entry: &Entry) -> Option<Finding> {

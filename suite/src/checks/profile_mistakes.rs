@@ -11,7 +11,7 @@ pub fn profile_mistake(state: &State) -> Option<Problem> {
 }
 
 /// The pods that were made for the resource and are in no group. Those of Jobs never count.
-pub fn strays(state: &State) -> impl Iterator<Item = &Tracked> {
+pub fn ungrouped_pods(state: &State) -> impl Iterator<Item = &Tracked> {
     // Pods may hang on kinds that we do not watch. But the namespace is the case's, and `setup` was ready before.
     let since = state.resource().map_or(usize::MAX, |resource| resource.born);
     state.objects().filter(move |object| {
@@ -41,7 +41,7 @@ fn selector(state: &State) -> Option<Problem> {
         None => state.baseline_settled || groups.clone().all(|group| state.pods(group).is_empty()),
     };
     let since = state.last_edit().unwrap_or(0);
-    let stray = strays(state).find(|pod| finished && pod.serves() && pod.born > since)?;
+    let stray = ungrouped_pods(state).find(|pod| finished && pod.serves() && pod.born > since)?;
     let group = &state.script.groups[empty];
     let cure =
         format!("correct `pods` in that group; {} is in no group, and has the labels {}", stray.now, label_list(stray));

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Check, Finding, View};
+use super::{Assessment, Check, Finding, Scope};
 use crate::case::{Action, Script};
 use crate::history::{Detail, Entry, Event, Object, State, Written};
 use crate::input::Duration;
@@ -33,7 +33,7 @@ fn last_run(changes: &[(u64, usize)], resync: u64) -> &[(u64, usize)] {
 }
 
 /// Whether the last of the changes ends two resyncs without a rest, which hold more than one pass would make.
-fn is_restless(changes: &[(u64, usize)], began: u64, resync: u64) -> bool {
+fn is_loop(changes: &[(u64, usize)], began: u64, resync: u64) -> bool {
     let run = last_run(changes, resync);
     let (Some((first, _)), Some((last, _))) = (run.first(), run.last()) else { return false };
     let start = if first - began < rest(resync) { began } else { *first };
@@ -49,7 +49,7 @@ fn is_heartbeat(state: &State, kind: &str, name: &str) -> bool {
 }
 
 /// Whether the object is meant to change all the time.
-fn beats(state: &State, object: &Object) -> bool {
+fn may_keep_changing(state: &State, object: &Object) -> bool {
     is_heartbeat(state, &object.kind, &object.name)
         || object.is_lock()
         || matches!(object.detail, Detail::KubeEvent { .. })
@@ -57,14 +57,8 @@ fn beats(state: &State, object: &Object) -> bool {
 
 impl Quiet {
     /// Many operators write each object in every pass, and often more than once. So only one that never rests loops.
-    fn write(
-        &mut self,
-        state: &State,
-        Written { kind, name, .. }: &Written,
-        at: u64,
-        resync: Duration,
-    ) -> Option<Finding> {
-        let began = self.began?;
+    fn write(&mut self, state: &State, write: &Written, at: u64, resync: Duration) -> Option<Finding> {
+        let (Written { kind, name, .. }, began) = (write, self.began?);
         let elects = state.objects().any(|it| it.kind == *kind && it.name == *name && it.is_lock());
         if elects || is_heartbeat(state, kind, name) {
             return None;
@@ -73,21 +67,17 @@ impl Quiet {
         writes.push((at.max(writes.last().map_or(began, |(at, _)| *at)), state.entry()));
         let run = last_run(writes, resync.millis());
         let message = format!(
-            "nothing was asked for, but the operator wrote {kind} {name} {} times without a rest, for two resyncs of {resync}",
+            "the resource was idle, but the operator wrote {kind} {name} {} times without a rest, for two resyncs of {resync}",
             run.len()
         );
-        is_restless(writes, began, resync.millis()).then(|| Finding::new(message, run.iter().take(3).map(|it| it.1)))
+        is_loop(writes, began, resync.millis()).then(|| Finding::new(message, run.iter().take(3).map(|it| it.1)))
     }
 }
 
 impl Check for Quiet {
-    fn name(&self) -> &'static str {
-        "quiet"
-    }
-
-    fn view(&self, script: &Script) -> Result<View, &'static str> {
+    fn scope(&self, script: &Script) -> Result<Scope, &'static str> {
         let idle = script.steps.windows(2).any(|pair| idles(&pair[0].action, &pair[1].action));
-        idle.then_some(View::Always).ok_or("the case never holds a settled resource for two resyncs")
+        idle.then_some(Scope::EveryChange).ok_or("the case never holds a settled resource for two resyncs")
     }
 
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
@@ -98,16 +88,16 @@ impl Check for Quiet {
                 *self = Self { began: idle.then_some(entry.at), ..Self::default() };
                 None
             }
-            (Event::Changed(object), Action::Hold { resync, .. }) if !beats(state, object) => {
+            (Event::Changed(object), Action::Hold { resync, .. }) if !may_keep_changing(state, object) => {
                 let (began, changes) = (self.began?, self.changes.entry(object.to_string()).or_default());
                 changes.push((entry.at.max(changes.last().map_or(began, |(at, _)| *at)), state.entry()));
                 let period = |at: u64| at.saturating_sub(began) / resync.millis().max(1);
                 let within = |wanted| changes.iter().filter(move |(at, _)| period(*at) == wanted).map(|(_, it)| *it);
                 let (before, now) = (within(period(entry.at).checked_sub(1)?), within(period(entry.at)));
                 let count = before.clone().count();
-                let loops = count.min(now.count()) > CHANGES_PER_RESYNC || is_restless(changes, began, resync.millis());
+                let loops = count.min(now.count()) > CHANGES_PER_RESYNC || is_loop(changes, began, resync.millis());
                 let message = format!(
-                    "nothing was asked for, but {object} changed {count} times in one resync of {resync}, and went on"
+                    "the resource was idle, but {object} changed {count} times in one resync of {resync}, and kept changing"
                 );
                 loops.then(|| Finding::new(message, before.take(3)))
             }
@@ -122,15 +112,16 @@ impl Check for Quiet {
         }
     }
 
-    fn last_change_at(&self) -> Option<u64> {
+    fn assess(&self, state: &State) -> Assessment {
         // The start counts too: on a busy machine, a loop's first write may come only after the two resyncs.
         let changes = self.changes.values().chain(self.writes.values());
-        changes.filter_map(|changes| Some(changes.last()?.0)).chain(self.began).max()
-    }
-
-    fn unchecked(&self, state: &State) -> Option<String> {
+        let last_change_at = changes.filter_map(|changes| Some(changes.last()?.0)).chain(self.began).max();
         let why = "nothing changed in a loop, but only an audit log or the API proxy shows writes that change nothing";
-        (!state.observed.sees_writes).then(|| why.into())
+        Assessment {
+            last_change_at,
+            not_checked: (!state.observed.sees_writes).then_some(why),
+            ..Assessment::default()
+        }
     }
 }
 
@@ -175,13 +166,12 @@ mod tests {
         held(&[300; 6]).assert_breaks("quiet", "changed 3 times in one resync").assert_cites(&["demo"; 4]);
         held(&[100, 100, 100, 1000, 100, 100]).assert_passes();
         held(&[1000; 8]).assert_passes();
-        held(&[900, 800, 600, 600, 600, 600, 600]).assert_breaks("quiet", "and went on");
+        held(&[900, 800, 600, 600, 600, 600, 600]).assert_breaks("quiet", "and kept changing");
     }
 
     #[test]
     fn a_run_of_changes_is_restless_from_six_that_span_two_resyncs_without_a_rest() {
-        let restless =
-            |times: &[u64]| is_restless(&Vec::from_iter(times.iter().map(|at| (10_000 + at, 0))), 10_000, 1000);
+        let restless = |times: &[u64]| is_loop(&Vec::from_iter(times.iter().map(|at| (10_000 + at, 0))), 10_000, 1000);
         // A rest is 750 ms. The hold's start counts as a change if none came first, and so does the rest that may follow.
         assert!(restless(&[749, 800, 900, 1000, 1100, 1250]));
         assert!(!restless(&[749, 800, 900, 1000, 1100, 1249]));
@@ -205,15 +195,15 @@ mod tests {
     #[test]
     fn events_and_locks_may_change_all_the_time() {
         let mut story = idle([0, 0], "");
-        let began = story.judge().last_change_at().expect("the start of the hold counts");
+        let began = story.judge().needs().last_change_at.expect("the start of the hold counts");
         for beat in 0..40 {
             let lock = json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {Object::LEADER_RECORD: beat}});
             story.wait(80).warn("Waiting", "still").edit("lock", lock);
         }
         story.assert_unbroken();
-        assert_eq!(story.judge().last_change_at(), Some(began));
+        assert_eq!(story.judge().needs().last_change_at, Some(began));
         let at = story.edit("demo", json!({})).history.entries.last().unwrap().at;
-        assert_eq!(story.judge().last_change_at(), Some(at));
+        assert_eq!(story.judge().needs().last_change_at, Some(at));
     }
 
     /// On a busy machine, two resyncs may hold too few of them to tell a loop.
@@ -221,7 +211,7 @@ mod tests {
     fn a_single_write_keeps_the_hold_going() {
         let mut story = idle([0, 0], "");
         let at = story.written("Role", "demo", false).history.entries.last().unwrap().at;
-        assert_eq!(story.judge().last_change_at(), Some(at));
+        assert_eq!(story.judge().needs().last_change_at, Some(at));
     }
 
     #[test]

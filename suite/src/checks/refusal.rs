@@ -22,7 +22,7 @@ static OWNERSHIP: LazyLock<Regex> = LazyLock::new(|| {
 const EVENT_BURST: u64 = 25;
 
 /// That a refusal by event may have been dropped before it was sent. Other recorders drop nothing, and set no `count`.
-fn unheard(state: &State, resource: &str, edited: usize) -> Option<String> {
+fn dropped_event(state: &State, resource: &str, edited: usize) -> Option<String> {
     let events =
         state.objects().filter(|it| matches!(&it.detail, Detail::KubeEvent { about, .. } if about == resource));
     // The limit lets one more through now and then.
@@ -60,7 +60,7 @@ pub fn declared_refusal(state: &State) -> Option<Event> {
         .find_map(|it| if let Action::Edit(edit) = it { Some(edit.change) } else { None })?;
     let resource = state.resource()?;
     let value = resource.value();
-    let notices = |since: usize, only_warnings: bool| {
+    let events = |since: usize, only_warnings: bool| {
         state.objects().filter_map(move |object| match &object.detail {
             Detail::KubeEvent { about, warning, text }
                 if object.entry > since && *about == resource.uid && (*warning || !only_warnings) =>
@@ -71,19 +71,19 @@ pub fn declared_refusal(state: &State) -> Option<Event> {
         })
     };
     let refused = declared(state, change).find_map(|refusal| match (&refusal.event, &refusal.status) {
-        (Some(pattern), _) => notices(edited, false).find(|text| pattern.is_match(text)),
+        (Some(pattern), _) => events(edited, false).find(|text| pattern.is_match(text)),
         (_, Some(status)) => (status.holds(&Vars::default().with("resource", &value)).ok()?)
             .then(|| format!("`{}` is true", status.source())),
         _ => None,
     });
     let by_event = declared(state, change).any(|refusal| refusal.event.is_some());
-    let refused = refused.or_else(|| unheard(state, &resource.uid, edited).filter(|_| by_event));
+    let refused = refused.or_else(|| dropped_event(state, &resource.uid, edited).filter(|_| by_event));
     let declined = || {
         let (_, disowned) = state.disowned()?;
         let stale = conditions(&state.observed.before_disowning.as_ref()?.value());
         let conditions = conditions(&value).into_iter().filter(|condition| !stale.contains(condition));
         let name = &state.disowned()?.0.name;
-        notices(disowned, true).chain(conditions).find(|text| text.contains(name) && OWNERSHIP.is_match(text))
+        events(disowned, true).chain(conditions).find(|text| text.contains(name) && OWNERSHIP.is_match(text))
     };
     refused.map(|how| Event::Refused { how }).or_else(|| declined().map(|how| Event::Declined { how }))
 }

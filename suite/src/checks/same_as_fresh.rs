@@ -1,6 +1,6 @@
 //! `same-as-fresh`: a resource that reached a spec through a history matches one that was created with that spec.
 
-use super::{Check, Finding, View, list};
+use super::{Check, Finding, Scope, list};
 use crate::case::{Action, Script};
 use crate::history::{Entry, Event, Snapshot, State};
 
@@ -13,13 +13,9 @@ fn own(field: &str, one: &Snapshot, other: &Snapshot) -> String {
 }
 
 impl Check for SameAsFresh {
-    fn name(&self) -> &'static str {
-        "same-as-fresh"
-    }
-
-    fn view(&self, script: &Script) -> Result<View, &'static str> {
+    fn scope(&self, script: &Script) -> Result<Scope, &'static str> {
         let compares = script.actions().any(|action| matches!(action, Action::Snapshot));
-        compares.then_some(View::Settled).ok_or("the case has no `compareFresh`")
+        Ok(if compares { Scope::Settled } else { Scope::Unused })
     }
 
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
@@ -63,7 +59,7 @@ mod tests {
     use super::super::story::Story;
     use crate::case::Action;
 
-    /// Portrays the resource three times, each with one ConfigMap, given as its name and its data.
+    /// Takes three snapshots of the resource, each with one ConfigMap, given as its name and its data.
     fn compared(script: &str, maps: [(&str, Value); 3]) -> Story {
         let mut story = Story::settled(1, script);
         for (name, data) in maps {

@@ -1,6 +1,7 @@
 //! When it is fair to give up a wait, and whether the operator is then to blame.
 
-use super::{Waiting, profile_mistake, waiting};
+use super::profile_mistakes::profile_mistake;
+use super::waiting::{Waiting, waiting};
 use crate::history::{State, WaitTiming};
 use crate::input::Duration;
 use crate::problem::Problem;
@@ -15,7 +16,7 @@ pub const REQUESTS_PER_RECONCILE: u32 = 10;
 #[derive(Debug, PartialEq, Eq)]
 pub enum Decision {
     KeepWaiting,
-    /// The operator has had its time. The checks that still lack something fail.
+    /// The operator has had its time. The checks that are still unmet fail.
     Stalled,
     Inconclusive(Problem),
 }
@@ -57,7 +58,7 @@ pub fn decide(timing: &WaitTiming, obstacles: &Obstacles) -> Decision {
         Some(Waiting::Cluster(why) | Waiting::Image(why)) => late(&format!(", and {why}")),
         _ if starved => late(" while this machine was starved of processor time"),
         _ if timing.since_reached.is_some_and(|since| since < patience) => {
-            late(", and the topology was reached but did not stand still")
+            late(", and the pods matched the spec but kept changing")
         }
         _ if silent < patience.min(waited - deadline) => {
             late(" while there was progress").cure("raise `timing.deadline`")
@@ -114,7 +115,7 @@ mod tests {
     #[case::just_before_the_deadline(WaitTiming { waited: 59_999, ..LATE }, "wait")]
     #[case::never_ready(LATE, "stalled")]
     #[case::late_and_starved(WaitTiming { starved: true, ..LATE }, "starved of processor time")]
-    #[case::flapping(WaitTiming { since_reached: Some(4999), ..LATE }, "did not stand still")]
+    #[case::flapping(WaitTiming { since_reached: Some(4999), ..LATE }, "kept changing")]
     #[case::reached_long_ago(WaitTiming { since_reached: Some(5000), ..LATE }, "stalled")]
     #[case::progress_after_the_deadline(WaitTiming { waited: 61_001, silent: 1000, ..LATE }, "there was progress")]
     #[case::progress_at_the_deadline(WaitTiming { waited: 61_000, silent: 1000, ..LATE }, "wait")]

@@ -24,7 +24,7 @@ pub fn rows(state: &State) -> Vec<Row> {
     let row = |(index, group): (usize, &crate::case::Group)| {
         let pods = state.pods(index);
         let joined =
-            |pod: &Tracked| found.is_none_or(|found| found.iter().any(|member| membership::means(&member.id, pod)));
+            |pod: &Tracked| found.is_none_or(|found| found.iter().any(|member| membership::is_id_of(&member.id, pod)));
         let note = |label: &str, amiss: &dyn Fn(&Tracked) -> bool| {
             let names = list(pods.iter().filter(|pod| amiss(pod)).map(|pod| &pod.name));
             (!names.is_empty()).then(|| format!("{label}: {names}"))

@@ -31,7 +31,7 @@ impl fmt::Display for Verdict {
     }
 }
 
-/// A verdict and its grounds.
+/// A verdict and the reasons for it.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Judgement {
     pub verdict: Verdict,
@@ -59,6 +59,7 @@ impl Judgement {
 /// A broken check.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Violation {
+    /// The name of the check. A bundle from a later release may name one that is no [`super::CheckId`].
     pub check: String,
     pub message: String,
     /// The step in which it showed, from 1, and that step's word.
@@ -69,6 +70,39 @@ pub struct Violation {
     /// Where it is reported, if the profile lists it as known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub known: Option<String>,
+    /// It is not stored, since judging the history gives it again.
+    #[serde(skip)]
+    pub symptom: Option<Symptom>,
+}
+
+/// Tells a check's violations apart, where a reproducer must look for different things.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Symptom {
+    NotReportedReady,
+    StaleMetadata,
+    ClaimDeleted,
+    PodDeleted,
+    WorkloadDeleted,
+    ScaledBelowSpec,
+}
+
+/// Each phrase, with its wording in `search.json`, which stores digests of messages.
+const STORED_WORDING: [(&str, &str); 8] = [
+    (super::converges::HELD, crate::cluster::NodePlan::HELD),
+    ("the PVCs were never expanded for", "the volumes never grew of"),
+    ("no new pod was created after the edit", "the edit brought no new pod"),
+    ("the pods match the spec, but", "the pods are as wanted, but"),
+    ("the resource was idle, but", "nothing was asked for, but"),
+    (", and kept changing", ", and went on"),
+    ("was taken down at the same time as", "was taken down beside"),
+    ("the operator stopped reconciling the resource while", "the resource got no further while"),
+];
+
+impl Violation {
+    /// The message in words that never change, so that a resumed search knows its earlier findings.
+    pub fn stable_message(&self) -> String {
+        STORED_WORDING.iter().fold(self.message.clone(), |text, (shown, stored)| text.replace(shown, stored))
+    }
 }
 
 /// How far one check got.
@@ -114,5 +148,13 @@ mod tests {
         for verdict in [Verdict::Skipped, Verdict::Pass, Verdict::Inconclusive, Verdict::Fail] {
             assert_eq!(serde_json::json!(verdict), verdict.to_string());
         }
+    }
+
+    #[test]
+    fn a_reworded_message_keeps_the_digest_that_a_search_stored() {
+        let mut story = super::super::story::Story::settled(2, "promises: {maxUnavailable: 1}");
+        let violation = story.roll().terminate("db-1").terminate("db-0").judgement().violations.remove(0);
+        let stored = "pod db-0 was taken down beside db-1: that is 2 members down at once, and 1 is promised";
+        assert_eq!(violation.stable_message(), stored);
     }
 }

@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
-use super::{Check, Finding, View, converges, list};
+use super::{Assessment, Check, Finding, Scope, converges, list};
 use crate::case::{Action, Script};
 use crate::history::{Entry, Event, Member, State, Tracked};
+use crate::problem::Problem;
 use crate::profile::{self, Change};
 
 /// In milliseconds, how soon after the removed pods a scale-up must come to get ahead of a late clean-up.
@@ -14,12 +15,12 @@ const PROMPT: u64 = 3000;
 pub struct Volumes {
     /// For each pod, the entry and the revision at which it had first run.
     started: HashMap<String, (usize, u64)>,
-    /// The removed pods went, and the roster could not tell whose claims that left.
-    blind: bool,
+    /// The removed pods went, and it was unclear whose claims they left.
+    unclear: bool,
     /// When a member's pod last went, since the last scale-down.
-    went: Option<u64>,
+    pod_gone_at: Option<u64>,
     /// By how many milliseconds a scale-up followed the removed pods, if it was to come at once and did not.
-    tardy: Option<u64>,
+    late_by: Option<u64>,
 }
 
 /// Each claim of a removed member, with that member and the entry of its removal.
@@ -30,6 +31,20 @@ fn retired(state: &State) -> impl Iterator<Item = (&Tracked, &Member, usize)> {
     })
 }
 
+fn promises(state: &State, policy: profile::Volumes) -> bool {
+    state.script.promises.volumes_on_scale_down == Some(policy)
+}
+
+fn leftovers(state: &State) -> Option<Finding> {
+    let deletes = promises(state, profile::Volumes::Delete);
+    let left: Vec<_> = retired(state).filter(|(claim, ..)| deletes && state.live(&claim.uid).is_some()).collect();
+    let names = list(left.iter().map(|(claim, ..)| &claim.name));
+    let pods = left.iter().filter_map(|(_, member, _)| state.known(&member.pod));
+    let evidence = pods.chain(left.iter().map(|(claim, ..)| *claim)).map(|it| it.entry);
+    let message = format!("the claims of removed members were never deleted: {names}");
+    (!left.is_empty() && converges::pods_are_right(state)).then(|| Finding::new(message, evidence))
+}
+
 impl Volumes {
     /// Times our own scale-up in a scale-down, a wait for its pods and a scale-up, as the step at `index` begins.
     fn time_return(&mut self, script: &Script, index: usize, now: u64) {
@@ -37,9 +52,11 @@ impl Volumes {
         let is = |back, change| matches!(action(back), Some(Action::Edit(edit)) if edit.change == change);
         let waited = matches!(action(2), Some(Action::WaitForRemovedPods));
         if is(3, Change::ScaleDown) && waited && is(1, Change::ScaleUp) {
-            self.tardy = self.tardy.or(self.went.map(|went| now.saturating_sub(went)).filter(|took| *took > PROMPT));
+            self.late_by = self
+                .late_by
+                .or(self.pod_gone_at.map(|pod_gone_at| now.saturating_sub(pod_gone_at)).filter(|took| *took > PROMPT));
         }
-        self.went = self.went.filter(|_| !is(0, Change::ScaleDown));
+        self.pod_gone_at = self.pod_gone_at.filter(|_| !is(0, Change::ScaleDown));
     }
 
     /// Pods that have run since a member was removed and name one of its claims: the claim, the pod, and when it ran.
@@ -47,7 +64,7 @@ impl Volumes {
         &'a self,
         state: &'a State,
     ) -> impl Iterator<Item = (&'a Tracked, &'a Member, &'a Tracked, (usize, u64))> {
-        let fresh = state.script.promises.volumes_on_scale_down != Some(profile::Volumes::Retain);
+        let fresh = !promises(state, profile::Volumes::Retain);
         retired(state).filter(move |_| fresh).flat_map(move |(claim, member, removed)| {
             self.started.iter().filter(move |(_, (entry, _))| *entry > removed).filter_map(move |(uid, started)| {
                 let pod = state.known(uid).filter(|pod| pod.group.is_some())?;
@@ -55,16 +72,23 @@ impl Volumes {
             })
         })
     }
+
+    fn doubt(&self, state: &State) -> Option<Problem> {
+        if self.unclear {
+            return Some(Problem::new("when the removed pods had gone, it was unclear which members had left"));
+        }
+        let seconds = self.late_by.filter(|_| !promises(state, profile::Volumes::Retain))? / 1000;
+        Some(Problem::new(format!(
+            "this machine or the API server was so slow that the scale-up came {seconds} s after the removed pods had \
+             gone, which may have hidden a late clean-up"
+        )))
+    }
 }
 
 impl Check for Volumes {
-    fn name(&self) -> &'static str {
-        "volumes"
-    }
-
-    fn view(&self, script: &Script) -> Result<View, &'static str> {
+    fn scope(&self, script: &Script) -> Result<Scope, &'static str> {
         script.promises.volumes_on_scale_down.ok_or("the profile does not promise `volumesOnScaleDown`")?;
-        script.shrinks().then_some(View::Always).ok_or("the case removes no member")
+        script.shrinks().then_some(Scope::EveryChange).ok_or("the case removes no member")
     }
 
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
@@ -74,17 +98,16 @@ impl Check for Volumes {
                 return None;
             }
             Event::Gone(pod) if pod.pod().is_some() && state.known(&pod.uid)?.group.is_some() => {
-                self.went = Some(entry.at);
+                self.pod_gone_at = Some(entry.at);
                 return None;
             }
             Event::Step { index, .. } => {
                 self.time_return(&state.script, *index, entry.at);
                 let waited =
                     matches!(state.script.steps.get(index.checked_sub(1)?)?.action, Action::WaitForRemovedPods);
-                let shrank =
-                    |member: &Member| state.pending.min_sizes[member.group] < state.pending.max_sizes[member.group];
+                let shrank = |member: &Member| state.pending.resizes(member.group);
                 let absent = |member: &Member| state.live(&member.pod).is_none() && !member.claims.is_empty();
-                self.blind |= waited
+                self.unclear |= waited
                     && state.observed.members.removed.is_empty()
                     && state.observed.members.current().any(|it| shrank(it) && absent(it));
                 return None;
@@ -92,13 +115,11 @@ impl Check for Volumes {
             Event::WatchesSynced { since } => *since,
             _ => return None,
         };
-        if state.script.promises.volumes_on_scale_down == Some(profile::Volumes::Retain) {
+        if promises(state, profile::Volumes::Retain) {
             let (claim, member, removed) =
                 retired(state).find(|(claim, ..)| claim.terminating || state.gone(&claim.uid).is_some())?;
-            let message = format!(
-                "{} of the removed member {} was deleted, though volumes are to be retained",
-                claim.now, member.name
-            );
+            let (name, pvc) = (&member.name, &claim.now);
+            let message = format!("{pvc} of the removed member {name} was deleted, though volumes are to be retained");
             return (!state.pending.opaque).then(|| Finding::new(message, [removed, claim.entry]));
         }
         // The pod got the old claim only if that claim outlived the pod's start, whatever order the watches had.
@@ -110,49 +131,21 @@ impl Check for Volumes {
             .candidates(state)
             .filter(|(claim, .., started)| outlived(claim, *started))
             .min_by_key(|(.., started)| started.0)?;
-        let message = format!(
-            "the returning {} mounted the stale {}, which the scale-down should have discarded",
-            pod.now, claim.now
-        );
-        Some(Finding::new(
-            message,
-            state.known(&member.pod).map(|old| old.entry).into_iter().chain([claim.born, pod.born, started]),
-        ))
+        let evidence = state.known(&member.pod).map(|old| old.entry).into_iter().chain([claim.born, pod.born, started]);
+        let (pod, pvc) = (&pod.now, &claim.now);
+        let message =
+            format!("the returning {pod} mounted the stale {pvc}, which the scale-down should have discarded");
+        Some(Finding::new(message, evidence))
     }
 
-    fn doubt(&self, state: &State) -> Option<String> {
-        if self.blind {
-            return Some("when the removed pods had gone, it was unclear which members had left".into());
+    fn assess(&self, state: &State) -> Assessment {
+        let needs_sync = self.candidates(state).any(|(claim, ..)| state.live(&claim.uid).is_some());
+        Assessment {
+            unmet: Vec::from_iter(leftovers(state)),
+            needs_sync,
+            doubt: self.doubt(state),
+            ..Assessment::default()
         }
-        let took =
-            self.tardy.filter(|_| state.script.promises.volumes_on_scale_down != Some(profile::Volumes::Retain))?;
-        Some(format!(
-            "this machine or the API server was so slow that the scale-up came {} s after the removed pods had gone, \
-             which may have hidden a late clean-up",
-            took / 1000
-        ))
-    }
-
-    fn suspects(&self, state: &State) -> bool {
-        self.candidates(state).any(|(claim, ..)| state.live(&claim.uid).is_some())
-    }
-
-    fn lacks(&self, state: &State) -> Vec<Finding> {
-        let deletes = state.script.promises.volumes_on_scale_down == Some(profile::Volumes::Delete);
-        let left: Vec<_> = retired(state).filter(|(claim, ..)| deletes && state.live(&claim.uid).is_some()).collect();
-        if left.is_empty() || !converges::pods_are_right(state) {
-            return vec![];
-        }
-        let message = format!(
-            "the claims of removed members were never deleted: {}",
-            list(left.iter().map(|(claim, ..)| &claim.name))
-        );
-        vec![Finding::new(
-            message,
-            left.iter().flat_map(|(claim, member, _)| {
-                state.known(&member.pod).map(|pod| pod.entry).into_iter().chain([claim.entry])
-            }),
-        )]
     }
 }
 
@@ -228,9 +221,9 @@ mod tests {
         let returned = |policy: &str, pause: u64| {
             let mut story = Story::settled(3, &format!("promises: {{volumesOnScaleDown: {policy}}}"));
             story.scale(2).step(Action::WaitForRemovedPods, &[]).wait(60_000).set("db", 2).remove("db-2");
-            let went = story.history.entries.last().unwrap().at;
+            let pod_gone_at = story.history.entries.last().unwrap().at;
             story.wait(1000).job_pod("job").remove("job").scale(3).settling();
-            story.history.entries.last_mut().unwrap().at = went + pause;
+            story.history.entries.last_mut().unwrap().at = pod_gone_at + pause;
             story
         };
         returned("delete", 3000).destroy("data-db-2").set("db", 3).pod("db-2").settle().assert_passes();
@@ -284,9 +277,9 @@ mod tests {
     #[test]
     fn a_reuse_is_suspected_at_once_and_certain_after_a_later_drain() {
         let mut story = shrunk("delete");
-        assert!(!story.scale(3).set("db", 3).judge().suspects());
+        assert!(!story.scale(3).set("db", 3).judge().needs().sync);
         let started = story.pod("db-2").len() - 1;
-        assert!(story.judge().suspects());
+        assert!(story.judge().needs().sync);
         story.add(Event::WatchesSynced { since: started }).assert_unbroken();
         story.drain().assert_cites(&["data-db-2", "db-2", "db-2", "WatchesSynced"]);
     }

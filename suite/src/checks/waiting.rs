@@ -1,4 +1,4 @@
-//! Whose turn it is when nothing moves. The operator is charged with a stall only when it is nobody else's.
+//! Who has work to do while nothing changes. A stall is the operator's fault only if nobody else has.
 
 use std::sync::LazyLock;
 
@@ -29,7 +29,7 @@ pub fn waiting(state: &State) -> Option<Waiting> {
         .filter(|_| state.objects().all(|it| !it.terminating || it.finalizers.iter().all(ours)));
     let waiting = |object: &Tracked| match &object.detail {
         _ if state.is_kept_down(object) && object.serves() => {
-            Some(Waiting::Cluster(format!("Kubernetes has not missed {}", object.now)))
+            Some(Waiting::Cluster(format!("{} is not marked NotReady yet", object.now)))
         }
         // No finalizer of the operator's is in the way, so the rest is up to the garbage collector.
         _ if collectable.is_some_and(|deleted| object.uid == deleted.uid || state.descends(object, &deleted.uid)) => {
@@ -48,7 +48,7 @@ pub fn waiting(state: &State) -> Option<Waiting> {
                 && !in_use(object)
                 && object.finalizers.iter().all(|it| it.starts_with("kubernetes.io/")) =>
         {
-            Some(Waiting::Cluster(format!("Kubernetes has not released {}", object.now)))
+            Some(Waiting::Cluster(format!("Kubernetes has not finished deleting {}", object.now)))
         }
         _ => None,
     };
@@ -102,18 +102,18 @@ fn workload(state: &State, object: &Tracked, replicas: u32, seen_by_controller: 
         .into_iter()
         .filter(|pod| state.workload_of(pod).is_some_and(|it| it.uid == object.uid))
         .collect();
-    let complaint = state.objects().filter_map(|notice| match &notice.detail {
-        Detail::KubeEvent { about, warning: true, text } if *about == object.uid && notice.entry > state.step_entry => {
+    let complaint = state.objects().filter_map(|event| match &event.detail {
+        Detail::KubeEvent { about, warning: true, text } if *about == object.uid && event.entry > state.step_entry => {
             Some(text.as_str())
         }
         _ => None,
     });
-    let complaint = complaint.last().unwrap_or("it reports nothing");
+    let complaint = complaint.last().unwrap_or("it has no Warning event");
     // A controller may rightly wait for an unready pod before it goes on, and cannot create an invalid one.
     let idle =
         pods.len() != replicas as usize && pods.iter().all(|pod| pod.serves()) && !complaint.contains("is invalid");
     (idle || !seen_by_controller)
-        .then(|| Waiting::Cluster(format!("Kubernetes has not brought {} to {replicas} pods: {complaint}", object.now)))
+        .then(|| Waiting::Cluster(format!("Kubernetes has not scaled {} to {replicas} pods: {complaint}", object.now)))
 }
 
 #[cfg(test)]
@@ -163,7 +163,7 @@ mod tests {
     #[test]
     fn a_pod_that_a_fault_keeps_down_is_waited_for_only_until_it_is_missed() {
         let mut story = Story::settled(1, "");
-        assert_eq!(turn(story.strike("db-0")), "Kubernetes has not missed pod db-0");
+        assert_eq!(turn(story.strike("db-0")), "pod db-0 is not marked NotReady yet");
         assert_eq!(turn(story.unready("db-0")), "operator");
         story.step(Action::DeleteResource { foreground: false }, &[]);
         assert_eq!(turn(story.clone().edit("demo", held_by("example.org/last"))), "operator");
@@ -188,7 +188,10 @@ mod tests {
         let shrunk = || Story::settled(2, "").scale(1).set("db", 1).remove("db-1").clone();
         let protected = held_by("kubernetes.io/pvc-protection");
         assert_eq!(turn(&mut shrunk()), "operator");
-        assert_eq!(turn(shrunk().edit("data-db-1", protected.clone())), "Kubernetes has not released claim data-db-1");
+        assert_eq!(
+            turn(shrunk().edit("data-db-1", protected.clone())),
+            "Kubernetes has not finished deleting claim data-db-1"
+        );
         assert_eq!(turn(shrunk().edit("data-db-1", held_by("example.org/last"))), "operator");
         assert_eq!(turn(shrunk().edit("data-db-0", protected)), "operator");
     }
@@ -225,14 +228,14 @@ mod tests {
         let mut story = Story::settled(1, "");
         story.notice("Warning", "db", "Old", "is invalid").scale(2).set("db", 2);
         story.notice("Normal", "db", "Fine", "is invalid").warn("Other", "is invalid");
-        assert_eq!(turn(&mut story), "Kubernetes has not brought StatefulSet db to 2 pods: it reports nothing");
+        assert_eq!(turn(&mut story), "Kubernetes has not scaled StatefulSet db to 2 pods: it has no Warning event");
         assert_eq!(turn(story.clone().unready("db-0")), "application");
         assert!(
             turn(story.notice("Warning", "db", "FailedCreate", "over quota")).ends_with("FailedCreate: over quota")
         );
         assert_eq!(turn(story.notice("Warning", "db", "FailedCreate", "the pod is invalid")), "operator");
         assert!(
-            turn(story.edit("db", json!({"metadata": {"generation": 2}}))).starts_with("Kubernetes has not brought")
+            turn(story.edit("db", json!({"metadata": {"generation": 2}}))).starts_with("Kubernetes has not scaled")
         );
     }
 

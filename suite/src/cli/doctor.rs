@@ -54,7 +54,7 @@ pub async fn main(Arguments { file, mut settings }: Arguments) -> Result<u8, Err
         Some(Ok(_)) if !fit => show(Part::noted("profile", "it is valid, but cannot be tried on this machine")),
         Some(Ok(mut runner)) => {
             show(Part::proved("profile", format!("{} is valid", runner.profile.document.source.name)));
-            doctor::hasten(&mut runner);
+            doctor::shorten_waits(&mut runner);
             let interrupted = async {
                 interruption().await;
                 runner.stop(Stop::Interrupted);

@@ -1,6 +1,6 @@
 //! What the record of a case says about why it stopped.
 
-use crate::checks::{Judge, Trouble};
+use crate::checks::{Inconclusive, Judge};
 use crate::history::{Detail, Event, State};
 use crate::operator::crash;
 use crate::report::Censor;
@@ -13,16 +13,15 @@ pub struct Evidence<'a> {
     pub record: &'a Record,
     /// The state at the end. There is none if the operator never started.
     pub state: Option<State>,
-    trouble: Option<Trouble>,
+    inconclusive: Option<Inconclusive>,
     censor: &'a Censor,
     clean: &'a dyn Fn(&str) -> String,
 }
 
 impl<'a> Evidence<'a> {
     pub fn new(record: &'a Record, censor: &'a Censor, clean: &'a dyn Fn(&str) -> String) -> Self {
-        let judge = record.history.as_ref().map(Judge::of);
-        let trouble = judge.as_ref().and_then(|judge| judge.trouble().cloned());
-        Self { record, state: judge.map(Judge::into_state), trouble, censor, clean }
+        let (state, inconclusive) = record.history.as_ref().map(|history| Judge::of(history).into_parts()).unzip();
+        Self { record, state, inconclusive: inconclusive.flatten(), censor, clean }
     }
 
     pub fn events(&self) -> impl Iterator<Item = &'a Event> + Clone + use<'a> {
@@ -46,21 +45,21 @@ impl<'a> Evidence<'a> {
     }
 
     /// The broken checks, or else the reason for the verdict.
-    pub fn symptoms(&self) -> String {
+    pub fn failure(&self) -> String {
         let judgement = &self.record.judgement;
         let broken: Vec<_> = judgement.violations.iter().map(|it| format!("{} ({})", it.message, it.check)).collect();
-        match &self.trouble {
+        match &self.inconclusive {
             _ if !broken.is_empty() => broken.join("; "),
             // The steps are ours, and their numbers mean nothing to the user.
-            Some(Trouble { step: Some(_), problem }) => problem.to_string(),
+            Some(Inconclusive::StepFailed { problem, .. } | Inconclusive::Other(problem)) => problem.to_string(),
             // The judge's own advice is to run `doctor`.
-            Some(Trouble { step: None, problem }) => problem.message.clone(),
+            Some(Inconclusive::NeverSettled(problem)) => problem.message.clone(),
             None => judgement.reason.clone().unwrap_or_default(),
         }
     }
 
-    /// What the operator had to say: the last warning event, and the end of its log.
-    pub fn operators_word(&self) -> String {
+    /// The last warning event, and the end of its log.
+    pub fn operator_output(&self) -> String {
         let warning = self.state.iter().flat_map(State::objects).filter_map(|object| match &object.detail {
             Detail::KubeEvent { warning: true, text, .. } => Some(format!("\n  the last warning: {}", self.cut(text))),
             _ => None,
@@ -69,7 +68,7 @@ impl<'a> Evidence<'a> {
         warning.last().unwrap_or_default() + &self.end_of("the operator's log", &log)
     }
 
-    pub fn pods_word(&self, uid: &str) -> String {
+    pub fn pod_output(&self, uid: &str) -> String {
         let log = self.record.pod_logs.iter().rfind(|log| log.uid == uid && !log.log.lines().is_empty());
         log.map(|log| self.end_of(&format!("the log of {}", log.pod), &log.log.lines())).unwrap_or_default()
     }

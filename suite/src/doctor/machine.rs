@@ -6,7 +6,7 @@ use indicatif::MultiProgress;
 use kube::config::Kubeconfig;
 use tokio::process::Command;
 
-use super::Part;
+use super::{Outcome, Part};
 use crate::cluster::{self, Kind};
 use crate::input::nearest;
 use crate::runner::Settings;
@@ -18,37 +18,36 @@ pub async fn parts(settings: &Settings, needs_isolation: bool, progress: &MultiP
     let mut parts = match settings.cluster {
         Kind::Local => control_plane(settings.kubernetes_version.as_deref(), progress).await,
         Kind::Kind => vec![],
-        Kind::Existing => vec![part("context", context(settings.context.as_deref().unwrap_or_default()), None)],
+        Kind::Existing => vec![context(settings.context.as_deref().unwrap_or_default())],
     };
     if settings.cluster == Kind::Local {
-        let spare = (!needs_isolation).then_some("only `local.isolated` and `operator.deploy` need them");
-        parts.push(part("user namespaces", user_namespaces().await, spare));
+        let note = "this user cannot make them; only `local.isolated` and `operator.deploy` need them";
+        parts.push(optional(user_namespaces().await, !needs_isolation, note));
     }
-    let spare = (!on_kind).then_some("only --cluster kind needs it");
-    let docker = cluster::docker().await.map(|_| "its engine answers".to_owned()).map_err(|error| error.to_string());
-    parts.push(part("docker", docker, spare));
-    let cure = "install it as https://kind.sigs.k8s.io describes, or use --cluster local";
-    parts.push(part("kind", installed("kind").map_err(|problem| format!("{problem}\n  cure: {cure}")), spare));
+    let docker = match cluster::docker().await {
+        Ok(_) => Part::proved("docker", "its engine answers"),
+        Err(error) => Part::wrong("docker", error),
+    };
+    parts.push(optional(docker, !on_kind, "it is not installed or not running; only --cluster kind needs it"));
+    let kind = installed("kind", "install it as https://kind.sigs.k8s.io describes, or use --cluster local");
+    parts.push(optional(kind, !on_kind, "it is not on PATH; only --cluster kind needs it"));
     for (tool, user) in [("kubectl", "`deploy.kustomize`"), ("helm", "`deploy.helm`")] {
-        parts.push(part(tool, installed(tool), Some(&format!("it is fetched when {user} needs it"))));
+        let note = format!("it is not on PATH; it is fetched when {user} needs it");
+        parts.push(optional(installed(tool, "install it"), true, &note));
     }
     parts
 }
 
-/// `spare` says why the run can do without it.
-fn part(name: &str, found: Result<String, String>, spare: Option<&str>) -> Part {
-    match (found, spare) {
-        (Ok(text), _) => Part::proved(name, text),
-        (Err(why), None) => Part::wrong(name, why),
-        (Err(why), Some(spare)) => {
-            Part::noted(name, format!("{}; {spare}", why.split([':', '\n']).next().unwrap_or(&why)))
-        }
-    }
+/// If the run can do without a part that is wrong, `note` takes its place.
+fn optional(part: Part, is_optional: bool, note: &str) -> Part {
+    if is_optional && part.outcome == Outcome::Wrong { Part::noted(part.name, note) } else { part }
 }
 
-fn installed(program: &str) -> Result<String, String> {
-    let found = process::find(program, Path::new("/"));
-    found.map(|path| path.display().to_string()).map_err(|_| "it is not on PATH".to_owned())
+fn installed(program: &str, cure: &str) -> Part {
+    match process::find(program, Path::new("/")) {
+        Ok(path) => Part::proved(program, path.display()),
+        Err(_) => Part::wrong(program, "it is not on PATH").cure(cure),
+    }
 }
 
 async fn control_plane(version: Option<&str>, progress: &MultiProgress) -> Vec<Part> {
@@ -64,27 +63,28 @@ async fn control_plane(version: Option<&str>, progress: &MultiProgress) -> Vec<P
             Ok(text) => {
                 Part::proved(name, format!("{}, at {}", text.lines().next().unwrap_or_default(), program.display()))
             }
-            Err(error) => Part::wrong(name, format!("{error}\n  cure: {cure}")),
+            Err(error) => Part::wrong(name, error).cure(cure),
         }
     };
     <[Part; 2]>::from(tokio::join!(check("etcd", &programs.etcd), check("kubernetes", &programs.api_server))).into()
 }
 
-fn context(name: &str) -> Result<String, String> {
-    let config = Kubeconfig::read();
-    let config =
-        config.map_err(|cause| format!("your kubeconfig cannot be read: {cause}\n  cure: point KUBECONFIG at it"))?;
-    let names: Vec<_> = config.contexts.iter().map(|context| context.name.as_str()).collect();
-    if names.contains(&name) {
-        return Ok(format!("your kubeconfig has {name}"));
+fn context(name: &str) -> Part {
+    let wrong = |problem: String| Part::wrong("context", problem);
+    let names: Vec<_> = match Kubeconfig::read() {
+        Ok(config) => config.contexts.into_iter().map(|context| context.name).collect(),
+        Err(cause) => return wrong(format!("your kubeconfig cannot be read: {cause}")).cure("point KUBECONFIG at it"),
+    };
+    if names.iter().any(|known| known == name) {
+        return Part::proved("context", format!("your kubeconfig has {name}"));
     }
     let cure = if names.is_empty() { "point KUBECONFIG at one that has".to_owned() } else { nearest(name, names) };
-    Err(format!("your kubeconfig has no context `{name}`\n  cure: {cure}"))
+    wrong(format!("your kubeconfig has no context `{name}`")).cure(cure)
 }
 
 /// AppArmor may allow a user namespace and deny all rights in it, so a network namespace is made there too.
 #[allow(unsafe_code)]
-async fn user_namespaces() -> Result<String, String> {
+async fn user_namespaces() -> Part {
     let mut command = Command::new("/bin/sh");
     command.args(["-c", ":"]);
     #[cfg(target_os = "linux")]
@@ -95,6 +95,8 @@ async fn user_namespaces() -> Result<String, String> {
         unsafe { command.pre_exec(enter) };
     }
     let cure = "on Ubuntu, `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`; or use --cluster kind";
-    let made = command.status().await.map_err(|cause| format!("this user cannot make them: {cause}\n  cure: {cure}"));
-    made.map(|_| "this user can make them".to_owned())
+    match command.status().await {
+        Ok(_) => Part::proved("user namespaces", "this user can make them"),
+        Err(cause) => Part::wrong("user namespaces", format!("this user cannot make them: {cause}")).cure(cure),
+    }
 }

@@ -1,19 +1,20 @@
 //! Proves the machine and a profile part by part, so that a mistake in either is never taken for the operator's.
 
-mod aim;
+mod baseline;
+mod edits;
 mod evidence;
 pub mod machine;
 mod nudge;
 mod probes;
-mod untouched;
 
 use std::fmt;
 
 use crate::checks::Verdict;
 use crate::input::Error;
+use crate::problem::Cure;
 use crate::report::Censor;
 use crate::runner::Runner;
-use aim::Aim;
+use edits::EditTest;
 use evidence::Evidence;
 
 /// One thing that was looked at.
@@ -43,6 +44,10 @@ impl Part {
     pub fn wrong(name: impl Into<String>, text: impl fmt::Display) -> Self {
         Self { outcome: Outcome::Wrong, ..Self::proved(name, text) }
     }
+
+    fn cure(self, cure: impl fmt::Display) -> Self {
+        Self { text: format!("{}{}", self.text, Cure(cure)), ..self }
+    }
 }
 
 impl fmt::Display for Part {
@@ -56,8 +61,8 @@ impl fmt::Display for Part {
     }
 }
 
-/// A case's last hold spans a resync, in order to catch late bugs. We look for none, but stay as patient.
-pub fn hasten(runner: &mut Runner) {
+/// A case's last hold spans a resync, in order to catch late bugs. The doctor looks for none, so it shortens that hold.
+pub fn shorten_waits(runner: &mut Runner) {
     let spec = &mut runner.profile.spec;
     if spec.changes.nudge.is_none() {
         spec.timing.patience = Some(spec.timing.patience());
@@ -65,50 +70,50 @@ pub fn hasten(runner: &mut Runner) {
     }
 }
 
-/// Tries every part of the profile on the live operator, and tells `hear` of each.
+/// Tries every part of the profile on the live operator, and calls `report` with each.
 ///
 /// They are the steps of one case. A part that fails ends it, so the rest are tried in another.
 pub async fn prove(
     runner: &Runner,
     censor: &Censor,
     say: &(dyn Fn(String) + Sync),
-    hear: &mut impl FnMut(Part),
+    report: &mut impl FnMut(Part),
 ) -> Result<(), Error> {
-    let (mut aims, lacks) = Aim::all(&runner.profile);
+    let (mut tests, untested) = EditTest::all(&runner.profile);
     let mut first = true;
     loop {
-        let (case, ends) = aim::case(&aims, &runner.profile)?;
+        let (case, ends) = edits::case(&tests, &runner.profile)?;
         let remark = censor.remarks(Some(&case));
         let mut record = runner.run(&case, &|doing| say(remark(&doing))).await;
         let clean = censor.remarks_on(&mut record);
         let evidence = Evidence::new(&record, censor, &clean);
-        let mut hear = |part: Part| hear(Part { text: evidence.redact(&part.text), ..part });
+        let mut report = |part: Part| report(Part { text: evidence.redact(&part.text), ..part });
         let settled = evidence.state.as_ref().is_some_and(|state| state.baseline_settled);
         if std::mem::take(&mut first) || !settled {
-            untouched::parts(&evidence).into_iter().for_each(&mut hear);
+            baseline::parts(&evidence).into_iter().for_each(&mut report);
         }
         let Some(state) = evidence.state.as_ref().filter(|_| settled) else {
-            aims.iter().for_each(|aim| hear(Part::noted(aim.name(&runner.profile), "not tried")));
+            tests.iter().for_each(|test| report(Part::noted(test.name(&runner.profile), "not tried")));
             break;
         };
         // After a refusal the case goes on to its end, but without its later steps.
-        let whole = record.judgement.verdict == Verdict::Pass;
-        let done = ends.iter().take_while(|end| whole || state.step > Some(**end)).count();
-        for (aim, end) in aims.drain(..done).zip(&ends) {
-            hear(aim.reached(runner, &evidence, *end));
+        let passed = record.judgement.verdict == Verdict::Pass;
+        let done = ends.iter().take_while(|end| passed || state.step > Some(**end)).count();
+        for (test, end) in tests.drain(..done).zip(&ends) {
+            report(test.passed(runner, &evidence, *end));
         }
-        if aims.is_empty() {
-            // With no aim at all, or none but the untouched resource, the case can still end badly.
-            if !whole {
-                hear(Part::wrong("sample", evidence.symptoms()));
+        if tests.is_empty() {
+            // The case can still end badly after the last test, or with none.
+            if !passed {
+                report(Part::wrong("sample", evidence.failure()));
             }
             break;
         }
-        hear(aims.remove(0).missed(&runner.profile, &evidence));
-        if aims.is_empty() || runner.is_stopped() {
+        report(tests.remove(0).failed(&runner.profile, &evidence));
+        if tests.is_empty() || runner.is_stopped() {
             break;
         }
     }
-    lacks.into_iter().for_each(hear);
+    untested.into_iter().for_each(report);
     Ok(())
 }

@@ -18,19 +18,16 @@ pub fn steps(profile: &LoadedProfile) -> Result<[Value; STEPS], Error> {
 }
 
 pub fn harmful(pod: &str) -> Part {
-    let cure = "make `changes.nudge` an edit that reaches no pod template";
-    Part::wrong(NAME, format!("pod {pod} was deleted after it\n  cure: {cure}"))
+    Part::wrong(NAME, format!("pod {pod} was deleted after it"))
+        .cure("make `changes.nudge` an edit that changes no pod template")
 }
 
 /// For steps that were all taken, the last of them being `end`.
 pub fn judge(evidence: &Evidence<'_>, end: usize, works: bool) -> Part {
     match evidence.replaced(evidence.during(end + 1 - STEPS, end)) {
         Some(pod) => harmful(pod),
-        None if works => Part::proved(NAME, "it makes the operator act, and replaces no pod"),
-        None => Part::noted(
-            NAME,
-            "it replaces no pod, but was not seen to work, so cases wait for whole resyncs\n  \
-             cure: if the operator filters such edits out, patch the spec; if it reconciles in silence, raise its log level",
-        ),
+        None if works => Part::proved(NAME, "it makes the operator reconcile, and replaces no pod"),
+        None => Part::noted(NAME, "it replaces no pod, but was not seen to work, so cases wait for whole resyncs")
+            .cure("if the operator ignores such edits, patch the spec; if it logs no reconcile, raise its log level"),
     }
 }

@@ -1,6 +1,6 @@
 //! The probes `members` and `leaders`: right on the untouched sample, and seen to say no.
 
-use super::untouched::unless_simulated;
+use super::baseline::unless_simulated;
 use super::{Evidence, Part};
 use crate::history::{Event, ProbeName, ShardRole, State};
 
@@ -17,19 +17,18 @@ pub fn members(evidence: &Evidence<'_>, state: &State) -> Vec<Part> {
         Some(Ok(_)) if state.baseline_settled && is_trusted(evidence, ProbeName::Members) => {
             Part::proved(NAME, "it finds every pod, and nothing else")
         }
-        Some(Ok(_)) if state.baseline_settled => Part::noted(
-            NAME,
-            "each pod only lists itself, and none was ever left out, so `membership` is not checked\n  \
-             cure: if the application has a list of its members, make `probes.members` print that",
-        ),
+        Some(Ok(_)) if state.baseline_settled => {
+            Part::noted(NAME, "each pod only lists itself, and none was ever missing, so `membership` is not checked")
+                .cure("if the application has a list of its members, make `probes.members` print that")
+        }
         Some(Ok(_)) if leaders_are_wrong(state) => return vec![],
         Some(Ok(found)) => {
             let found: Vec<_> = found.iter().map(|member| member.id.as_str()).collect();
-            let (symptoms, found) = (evidence.symptoms(), evidence.cut(&found.join(", ")));
-            Part::wrong(NAME, format!("{symptoms}\n  cure: {cure}, or the groups' roles; it found: {found}"))
+            let cure = format!("{cure}, or the groups' roles; it found: {}", evidence.cut(&found.join(", ")));
+            Part::wrong(NAME, evidence.failure()).cure(cure)
         }
         Some(Err(why)) => {
-            Part::wrong(NAME, format!("it gives no answer: {why}\n  cure: {cure}{}", unless_simulated(state)))
+            Part::wrong(NAME, format!("it gives no answer: {why}")).cure(cure.to_owned() + unless_simulated(state))
         }
         None => return vec![],
     }]
@@ -39,24 +38,24 @@ pub fn leaders(evidence: &Evidence<'_>, state: &State) -> Vec<Part> {
     const NAME: &str = "probe leaders";
     vec![match (state.script.asks_leaders, state.baseline_settled) {
         (false, _) => Part::noted(NAME, "the profile has none, so `one-leader` is not checked"),
-        (_, false) if leaders_are_wrong(state) => Part::wrong(NAME, evidence.symptoms() + unless_simulated(state)),
+        (_, false) if leaders_are_wrong(state) => Part::wrong(NAME, evidence.failure() + unless_simulated(state)),
         (_, false) => return vec![],
         _ if is_trusted(evidence, ProbeName::Leaders) => {
-            Part::proved(NAME, "each shard has one leader, and it tells when a pod is none")
+            Part::proved(NAME, "each shard has one leader, and it can tell a follower from a leader")
         }
         _ => Part::noted(
             NAME,
-            "it has called every pod a leader, so `one-leader` is not checked until it says otherwise of one\n  \
-             cure: unless every pod does lead, correct `probes.leaders`",
-        ),
+            "it says that every pod is a leader, so `one-leader` is not checked until it shows a follower",
+        )
+        .cure("unless every pod is a leader, correct `probes.leaders`"),
     }]
 }
 
 fn leaders_are_wrong(state: &State) -> bool {
     let leaders_of =
-        |shares: &[ShardRole], shard: &str| shares.iter().filter(|it| it.writes && it.shard == shard).count();
+        |roles: &[ShardRole], shard: &str| roles.iter().filter(|it| it.writes && it.shard == shard).count();
     state.readings.leaders.as_ref().is_some_and(|(_, answer)| {
-        !answer.as_ref().is_ok_and(|shares| shares.iter().all(|share| leaders_of(shares, &share.shard) == 1))
+        !answer.as_ref().is_ok_and(|roles| roles.iter().all(|role| leaders_of(roles, &role.shard) == 1))
     })
 }
 

@@ -36,7 +36,7 @@ impl State {
             && !declared
             && !listed
             && !object.is_lock()
-            && !self.is_neighbours(object)
+            && !self.belongs_to_neighbour(object)
     }
 
     /// Kubernetes keeps the Endpoints of a Service, and a network plugin may keep an object for each pod.
@@ -47,7 +47,7 @@ impl State {
     }
 
     /// Whether the object is named after a neighbour that shares the namespace.
-    pub fn is_neighbours(&self, object: &Object) -> bool {
+    pub fn belongs_to_neighbour(&self, object: &Object) -> bool {
         self.script.actions().any(|action| match action {
             Action::CreateNeighbour { objects, apart: false } => objects
                 .first()
@@ -58,7 +58,7 @@ impl State {
     }
 
     /// Whether pods, claims or workloads would go with this object.
-    pub fn bears_members(&self, object: &Object) -> bool {
+    pub fn owns_members(&self, object: &Object) -> bool {
         self.objects().any(|it| (it.group.is_some() || it.is_claim()) && self.descends(it, &object.uid))
     }
 
@@ -75,7 +75,7 @@ impl State {
         self.observed.lost_secrets.extend(lost);
     }
 
-    pub(super) fn meet_secret(&mut self, secret: &Object) {
+    pub(super) fn observe_secret(&mut self, secret: &Object) {
         self.observed.lost_secrets.retain_mut(|lost| {
             let succeeds = lost.name == secret.name && lost.uid != secret.uid;
             lost.regenerated |= succeeds;

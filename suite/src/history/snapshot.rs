@@ -64,25 +64,25 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    /// One for each sitting so far. A rollout may rename a workload, so any name that one has had stands for its group.
+    /// One for each snapshot step so far. A rollout may rename a workload, so any name that one has had stands for its group.
     pub fn all(state: &State) -> Vec<Self> {
-        let mut aliases: Vec<_> = state.observed.snapshots.iter().flat_map(|sitting| &sitting.workloads).collect();
+        let mut aliases: Vec<_> = state.observed.snapshots.iter().flat_map(|settled| &settled.workloads).collect();
         aliases.sort_by_key(|(name, _)| std::cmp::Reverse(name.len()));
         let remembered = |field: &str| state.script.promises.remembers.as_ref().is_some_and(|it| it.is_match(field));
         let given: String = (state.script.actions())
             .filter(|action| matches!(action, Action::Create { .. } | Action::Edit(_)))
             .map(|action| serde_json::json!(action).to_string().replace("~1", "/"))
             .collect();
-        let paint = |sitting: &SettledObjects| {
-            let mut painter = Painter { fields: BTreeMap::new(), aliases: &aliases, given: &given };
-            for (group, object) in &sitting.objects {
+        let flatten = |settled: &SettledObjects| {
+            let mut flattener = Flattener { fields: BTreeMap::new(), aliases: &aliases, given: &given };
+            for (group, object) in &settled.objects {
                 let title = group.as_ref().map(|group| format!("{} of group {group}", object.kind));
-                painter.object(&title.unwrap_or_else(|| painter.aliased(&object.to_string())), object);
+                flattener.object(&title.unwrap_or_else(|| flattener.aliased(&object.to_string())), object);
             }
-            painter.fields.retain(|field, _| !remembered(field));
-            Self { fields: painter.fields, serials: sitting.serials.clone(), entry: sitting.entry }
+            flattener.fields.retain(|field, _| !remembered(field));
+            Self { fields: flattener.fields, serials: settled.serials.clone(), entry: settled.entry }
         };
-        state.observed.snapshots.iter().map(paint).collect()
+        state.observed.snapshots.iter().map(flatten).collect()
     }
 
     /// The fields that are not the same in both.
@@ -105,7 +105,7 @@ impl Snapshot {
     }
 }
 
-struct Painter<'a> {
+struct Flattener<'a> {
     fields: BTreeMap<String, BTreeSet<String>>,
     /// The longest first.
     aliases: &'a [&'a (String, String)],
@@ -113,7 +113,7 @@ struct Painter<'a> {
     given: &'a str,
 }
 
-impl Painter<'_> {
+impl Flattener<'_> {
     fn aliased(&self, mut text: &str) -> String {
         let mut aliased = String::new();
         let first =

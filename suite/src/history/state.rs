@@ -258,10 +258,13 @@ impl State {
         let updating = before.as_ref().and_then(|before| updating(before, object));
         let tracked = Tracked { now: object.clone(), born, entry, group: self.group_of(object), updating };
         if object.is_secret() {
-            self.meet_secret(object);
+            self.observe_secret(object);
         }
         let (shape, shape_before) = (shape(&tracked), before.as_ref().and_then(shape));
-        self.wanted.template.iter_mut().for_each(|template| template.meet(&tracked, self.observed.previous.as_deref()));
+        self.wanted
+            .template
+            .iter_mut()
+            .for_each(|template| template.observe(&tracked, self.observed.previous.as_deref()));
         if gone {
             self.observed.live.shift_remove(&object.uid);
             self.observed.gone.insert(object.uid.clone(), tracked);
@@ -330,7 +333,12 @@ impl State {
         Some(&self.script.steps[self.wanted.targets.get(uid)?.0].action)
     }
 
-    /// The object of the latest entry, if it has just begun to go.
+    /// The entry that shows that the operator was the first to ask for this object's deletion.
+    pub fn deleted_by_operator(&self, uid: &str) -> Option<usize> {
+        self.observed.deleters.get(uid).filter(|(actor, _)| *actor == Actor::Other).map(|(_, entry)| *entry)
+    }
+
+    /// The object of the latest entry, if its deletion has just begun.
     pub fn leaving(&self, event: &Event) -> Option<&Tracked> {
         let (Event::Changed(object) | Event::Gone(object)) = event else { return None };
         let going = object.terminating || matches!(event, Event::Gone(_));

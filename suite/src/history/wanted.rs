@@ -64,6 +64,10 @@ impl PendingChanges {
         Self { min_sizes: sizes.to_vec(), max_sizes: sizes.to_vec(), was_down, ..Self::default() }
     }
 
+    pub fn resizes(&self, group: usize) -> bool {
+        self.min_sizes[group] < self.max_sizes[group]
+    }
+
     /// Whether the steps have given any reason to take a pod away.
     pub fn moves_pods(&self) -> bool {
         let reasons = [self.min_sizes != self.max_sizes, self.rollouts > 0, self.opaque, self.was_down, self.expanding];
@@ -98,7 +102,7 @@ pub struct Template {
 
 impl Template {
     /// Takes note of a workload's latest version.
-    pub(super) fn meet(&mut self, workload: &Tracked, before: Option<&Object>) {
+    pub(super) fn observe(&mut self, workload: &Tracked, before: Option<&Object>) {
         let marked = workload.replicas().is_some() && workload.json().contains(&self.revision);
         let Some(group) = workload.group.filter(|_| marked) else { return };
         self.marked.insert(workload.uid.clone(), group);
@@ -142,6 +146,10 @@ impl State {
     /// The present step's action, and those before it.
     pub fn actions_so_far(&self) -> impl DoubleEndedIterator<Item = &Action> {
         self.script.steps[..self.step.map_or(0, |step| step + 1)].iter().map(|step| &step.action)
+    }
+
+    pub fn earlier_actions(&self) -> impl Iterator<Item = &Action> {
+        self.script.actions().take(self.step.unwrap_or(0))
     }
 
     /// Whether the background writer has been started.

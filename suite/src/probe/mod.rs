@@ -25,7 +25,7 @@ pub use shell::{ContainerRef, Shells};
 use targets::Roles;
 pub use targets::{everyone, outsiders};
 
-use crate::checks::means;
+use crate::checks::is_id_of;
 use crate::cluster::Cluster;
 use crate::history::{ListedMember, Object, ProbeName};
 use crate::input::{Text, Vars};
@@ -105,7 +105,7 @@ impl Prober<'_> {
         let (mut found, mut discerns, mut observed) = (Vec::new(), false, self.observed());
         for (pod, answer) in &answers {
             let listed = answers::members(probe, pod, answer);
-            let (own, others): (Vec<_>, Vec<_>) = listed.iter().partition(|member| means(&member.id, pod));
+            let (own, others): (Vec<_>, Vec<_>) = listed.iter().partition(|member| is_id_of(&member.id, pod));
             observed.own_roles.extend(own.iter().filter_map(|member| member.role));
             discerns |= own.is_empty() || !others.is_empty() || observed.own_roles.len() > 1;
             found.extend(listed);
@@ -125,8 +125,8 @@ impl Prober<'_> {
         (fake_pod["metadata"]["name"], fake_pod["metadata"]["uid"]) = (NO_SUCH_POD.into(), NO_SUCH_POD.into());
         let fake_pod = Object::new(fake_pod);
         self.ask_about(probe, pod, &fake_pod, self.vars).await.is_ok_and(|answer| {
-            let is_bare_name = !answer.trim().contains(char::is_whitespace) && means(answer.trim(), pod);
-            is_bare_name || answers::members(probe, pod, &answer).iter().any(|member| means(&member.id, &fake_pod))
+            let is_bare_name = !answer.trim().contains(char::is_whitespace) && is_id_of(answer.trim(), pod);
+            is_bare_name || answers::members(probe, pod, &answer).iter().any(|member| is_id_of(&member.id, &fake_pod))
         })
     }
 
@@ -134,7 +134,7 @@ impl Prober<'_> {
     pub async fn self_reports(&self, probe: &Probe, pods: &[Arc<Object>]) -> Vec<(Arc<Object>, bool)> {
         let report = |(pod, answer): (Arc<Object>, Result<String, Error>)| {
             let listed = answers::members(probe, &pod, &answer.ok()?);
-            let leads = listed.iter().any(|member| member.role == Some(Role::Leader) && means(&member.id, &pod));
+            let leads = listed.iter().any(|member| member.role == Some(Role::Leader) && is_id_of(&member.id, &pod));
             Some((pod, leads))
         };
         self.ask_each(probe, pods).await.into_iter().filter_map(report).collect()

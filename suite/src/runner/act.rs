@@ -43,7 +43,7 @@ pub async fn act(run: &CaseRun<'_>, index: usize, targets: &[Arc<Object>]) -> Re
         Action::Hold { resyncs, resync } => {
             wait::until(run, Goal::Time { resyncs: *resyncs, resync: resync.0 }).await?;
             // A status that is still untrue gets the usual patience.
-            let content = context.recorder.recording().judge.lacking().is_empty();
+            let content = context.recorder.recording().judge.needs().unmet.is_empty();
             if content { Ok(()) } else { wait::until(run, Goal::Condition { nudge: true }).await }
         }
         // For these, the entry in the history is all.

@@ -24,6 +24,9 @@ pub enum Error {
         )
     )]
     BypassesProxy,
+    /// The operator exited before the resource had settled, and its set-up is the likely cause.
+    #[error("{0}")]
+    EarlyExit(Box<Error>),
     /// The present step could not be taken.
     #[error("{0}")]
     InStep(Box<Error>),

@@ -62,6 +62,8 @@ pub struct Record {
     pub cluster: Option<ClusterInfo>,
     pub operator_version: Option<String>,
     pub operator_log: Log,
+    /// The operator exited before the resource had settled, and its set-up is the likely cause.
+    pub exited_early: bool,
     pub pod_logs: Vec<PodLog>,
     /// The values of the namespace's Secrets, and the credentials that the operator was given.
     pub secrets: Vec<Vec<u8>>,
@@ -102,6 +104,7 @@ impl Record {
             cluster: None,
             operator_version: None,
             operator_log: Log::new(OPERATOR_LOG_ROOM),
+            exited_early: false,
             pod_logs: vec![],
             secrets: vec![],
             install: vec![],

@@ -58,6 +58,7 @@ pub async fn run_case(
             let recorder = Arc::new(Recorder::new(script.clone(), cluster.facts().clone(), env.began));
             let pod_logs = PodLogs::follow(Api::namespaced(cluster.client(), &script.namespace), recorder.clone());
             if let Err(error) = take_steps(runner, env, case, &script, &recorder, unwanted, say).await {
+                record.exited_early = matches!(error, Error::EarlyExit(_));
                 // A lost control plane shows first as a failed request, which says less.
                 recorder.record(match (timeout(Duration::from_millis(100), cluster.died()).await, error) {
                     (Ok(why), _) => Event::Trouble { why },

@@ -37,29 +37,27 @@ pub struct Progress {
 
 impl Progress {
     pub fn of(judge: &Judge, goal: Goal, has_keys: bool) -> Result<Self, Problem> {
-        let state = judge.state();
+        let (state, needs) = (judge.state(), judge.needs());
         state
             .ready
             .as_ref()
             .map_err(|error| Problem::new(format!("the profile's `ready` cannot be evaluated: {error}")))?;
-        judge.unevaluable().map_or(Ok(()), |why| Err(Problem::new(why)))?;
+        judge.unevaluable().map_or(Ok(()), Err)?;
         let (settles, right) = (matches!(goal, Goal::Settled { .. }), pods_are_right(state));
         let fails_over = matches!(state.action(), Some(Action::WaitForFailover));
         let members = !state.script.asks_members || matches!(state.readings.members, Some((_, Ok(_))));
         let keys = !has_keys || matches!(state.readings.keys, Some((_, Ok(_))));
         let leaders = !awaits_leaders(state) || matches!(state.readings.leaders, Some((_, Ok(_))));
         let read = if settles { !state.runs() || (members && keys && leaders) } else { leaders || !fails_over };
-        let reached = read
-            && !state.observed.operator_stopped
-            && !matches!(goal, Goal::Time { .. })
-            && judge.lacking().is_empty();
+        let reached =
+            read && !state.observed.operator_stopped && !matches!(goal, Goal::Time { .. }) && needs.unmet.is_empty();
         let wants_reading = settles && !reached && right;
         let shrinks = state.wanted.sizes.iter().zip(&state.pending.max_sizes).any(|(size, high)| size < high);
         let hands_over = shrinks || state.pending.rollouts > 0 || !state.pending.disturbed.is_empty();
         Ok(Self {
             reached,
             wants_reading,
-            wants_members: judge.wants_members(),
+            wants_members: needs.members,
             wants_leaders: state.script.asks_leaders
                 && state.runs()
                 && !reached
@@ -67,10 +65,10 @@ impl Progress {
             members: state.wanted.sizes.iter().sum(),
             can_nudge: state.resource().is_some() && !state.observed.operator_stopped,
             ready: state.ready == Ok(true),
-            suspects: judge.suspects(),
+            suspects: needs.sync,
             moved: state.progress.topology_entry,
             progressed_at: state.progress.at,
-            last_change_at: judge.last_change_at(),
+            last_change_at: needs.last_change_at,
             obstacles: if reached { Obstacles::default() } else { Obstacles::of(state) },
         })
     }

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use super::Error;
 use super::context::Context;
-use crate::checks::{awaits_leaders, means, pods_are_right};
+use crate::checks::{awaits_leaders, is_id_of, pods_are_right};
 use crate::history::{Event, ListedMember, Object, ProbeName, ShardRole, State};
 use crate::probe::{self, Prober, everyone, outsiders, unmatched};
 use crate::problem::Problem;
@@ -20,7 +20,7 @@ fn unknown_leader(difference: String) -> Error {
 
 /// Whether every pod in service is among the members.
 fn lists_everyone(state: &State, found: &[ListedMember]) -> bool {
-    everyone(state).iter().all(|pod| found.iter().any(|member| means(&member.id, pod)))
+    everyone(state).iter().all(|pod| found.iter().any(|member| is_id_of(&member.id, pod)))
 }
 
 /// The application under the operator, as the profile's probes show it.

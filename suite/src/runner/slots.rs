@@ -100,7 +100,7 @@ impl Runner {
         request.node.isolated |= operator.needs_isolation();
         profile.check_against(&request.crds)?;
         super::schemas::check_profile(&profile, &request.crds)?;
-        let (known, names) = (&profile.spec.known_failures, checks::names());
+        let (known, names) = (&profile.spec.known_failures, checks::NAMES);
         if let Some(index) = known.iter().position(|known| !names.contains(&known.check.as_str())) {
             let (path, check) = (format!("knownFailures/{index}/check"), &known[index].check);
             return Err(profile.refuse(&path, format!("there is no check `{check}`"), nearest(check, names)));

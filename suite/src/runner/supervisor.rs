@@ -92,7 +92,7 @@ impl Supervisor<'_> {
             if self.context.state(|state| state.baseline_settled) {
                 self.charge_exit(&how)?;
             } else if self.context.state(|state| state.resource().is_none()) {
-                return Err(self.operator.early_exit(&how).into());
+                return Err(early_exit(self.operator.early_exit(&how)));
             } else {
                 // Every object of the first step must be known, in order to be removed.
                 self.context.when(|state| state.step > Some(0)).await;
@@ -119,7 +119,7 @@ impl Supervisor<'_> {
     /// Records an exit before the first settle if it is the operator's fault, and otherwise says whose it is.
     pub async fn judge_early_exit(&self, how: &str, exits: &mut Exits, objects: &Objects<'_>) -> Result<(), Error> {
         if let Some(error) = self.operator.exit_by_set_up(how) {
-            return Err(error.into());
+            return Err(early_exit(error));
         }
         // One that was installed has been ready since before the case.
         if self.plan.is_installed() || self.has_reconciled() {
@@ -128,8 +128,10 @@ impl Supervisor<'_> {
         let at_start = self.operator.early_exit(how);
         match self.exit_with_resource_alone(exits, objects).await {
             Ok(Some(how)) => self.record_exit(&format!("{how} each time that the resource was created")),
-            Ok(None) => return Err(at_start.into()),
-            Err(why) => Err(Problem::new(format!("{at_start}\n  whether the resource caused that is unknown: {why}")))?,
+            Ok(None) => return Err(early_exit(at_start)),
+            Err(why) => Err(early_exit(Problem::new(format!(
+                "{at_start}\n  whether the resource caused that is unknown: {why}"
+            ))))?,
         }
         Ok(())
     }
@@ -178,4 +180,8 @@ impl Supervisor<'_> {
         self.context.sync_watches().await?;
         Ok(again)
     }
+}
+
+fn early_exit(error: impl Into<Error>) -> Error {
+    Error::EarlyExit(Box::new(error.into()))
 }

@@ -52,12 +52,12 @@ pub fn choose(targets: Targets, state: &State) -> Result<Vec<Arc<Object>>, Missi
             (!own.is_empty()).then(|| [own, vec![pod]].concat()).ok_or_else(|| lack(wanted.group, "claim"))?
         }
         Targets::Children => {
-            let children: Vec<_> = state.children().filter(|it| !it.terminating && !state.bears_members(it)).collect();
+            let children: Vec<_> = state.children().filter(|it| !it.terminating && !state.owns_members(it)).collect();
             (!children.is_empty()).then_some(children).ok_or(Missing::Children)?
         }
         Targets::Resource => vec![state.resource().ok_or(Missing::Resource)?],
         Targets::OldClaims => {
-            let is_own = |claim: &Tracked| claim.born > state.created_entry && !state.is_neighbours(claim);
+            let is_own = |claim: &Tracked| claim.born > state.created_entry && !state.belongs_to_neighbour(claim);
             state.objects().filter(|claim| claim.is_claim() && is_own(claim)).collect()
         }
     };

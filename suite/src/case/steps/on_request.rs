@@ -84,7 +84,7 @@ pub enum Verb {
 }
 
 pub(super) fn effects() -> Effects {
-    Effects { needs_proxy: true, ..Effects::of("onRequest") }
+    Effects { needs_proxy: true, hinders_operator: true, ..Effects::of("onRequest") }
 }
 
 pub(super) fn sweep_effects() -> Effects {

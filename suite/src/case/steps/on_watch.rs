@@ -41,7 +41,7 @@ pub enum WatchFault {
 }
 
 pub(super) fn effects() -> Effects {
-    Effects { needs_proxy: true, ..Effects::of("onWatch") }
+    Effects { needs_proxy: true, hinders_operator: true, ..Effects::of("onWatch") }
 }
 
 impl OnWatch {

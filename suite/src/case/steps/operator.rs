@@ -26,7 +26,8 @@ pub(super) fn effects(action: OperatorAction) -> Effects {
         OperatorAction::RestartStale => &["stale view"],
         OperatorAction::Start => &[],
     };
-    Effects { cause, needs_proxy: true, spares_pods: true, ..Effects::of("operator") }
+    let hinders_operator = matches!(action, OperatorAction::RestartStale);
+    Effects { cause, hinders_operator, needs_proxy: true, spares_pods: true, ..Effects::of("operator") }
 }
 
 impl OperatorAction {

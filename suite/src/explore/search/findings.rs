@@ -11,7 +11,7 @@ use crate::explore::{Shrinker, digest, masked};
 use crate::runner::Record;
 
 fn symptom(violation: &Violation) -> Symptom {
-    (violation.check.clone(), digest(&masked(&violation.message)))
+    (violation.check.clone(), digest(&masked(&violation.stable_message())))
 }
 
 /// What the run did until it broke that check.

@@ -245,7 +245,7 @@ impl Teller {
     /// Members by the names of their pods, since an application often knows only addresses.
     fn members(&self, found: &[ListedMember]) -> String {
         let name = |member: &ListedMember| {
-            let pod = self.state.objects().find(|it| it.pod().is_some() && crate::checks::means(&member.id, it));
+            let pod = self.state.objects().find(|it| it.pod().is_some() && crate::checks::is_id_of(&member.id, it));
             pod.map_or(member.id.clone(), |pod| pod.name.clone())
         };
         let mut names: Vec<_> = found.iter().map(name).collect();

@@ -106,13 +106,13 @@ fn notes(input: &Input<'_>, symptoms: &Symptoms<'_>, parts: &Parts) -> Vec<Strin
     notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)).collect()
 }
 
-/// The whole script, where kubectl can see none of what was reported.
-pub fn decline(input: &Input<'_>, symptoms: &Symptoms<'_>) -> String {
+/// The whole script, where kubectl cannot take a step, or can see none of what was reported.
+pub fn decline(input: &Input<'_>, symptoms: &Symptoms<'_>, why: &str) -> String {
     let mut text = opening(input, symptoms) + "#\n# The steps:\n";
     for (index, step) in input.history.script.steps.iter().enumerate() {
         text += &format!("#   {}. {}\n", index + 1, one_line(&step.title));
     }
-    let lines = [format!("CANNOT TELL: {}.", one_line(&symptoms.doubts.join("; "))), INSTEAD.to_owned()];
+    let lines = [format!("CANNOT TELL: {}.", one_line(why)), INSTEAD.to_owned()];
     let [why, instead] = lines.map(|line| literal(&line));
     text + &format!("\n# shellcheck disable=SC2016\nprintf 'repro: %s\\n' \\\n  {why} \\\n  {instead}\nexit 2\n")
 }

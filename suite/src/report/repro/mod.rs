@@ -43,17 +43,18 @@ pub fn files(input: &Input<'_>) -> Vec<(String, String)> {
     let quoter = Quoter::new(&script.namespace);
     let probes = Probes::new(input, &quoter);
     let symptoms = Symptoms::new(input, &probes);
-    let text = if symptoms.checks.is_empty() {
-        header::decline(input, &symptoms)
-    } else {
-        let mut parts = Parts::default();
-        symptoms.require(&mut parts);
-        manifests.require(&mut parts);
-        let steps = steps::function(input, &quoter, &probes, &symptoms, &mut parts);
-        let functions = probes.functions(&mut parts) + &settings::operator(input, &quoter, &mut parts);
-        let settings = settings::function(input, &quoter, &manifests, &symptoms, &mut parts);
-        let header = header::text(input, &manifests, &symptoms, &parts);
-        [header, steps, settings + &functions, parts.text()].join("\n")
+    let mut parts = Parts::default();
+    symptoms.require(&mut parts);
+    manifests.require(&mut parts);
+    let text = match steps::function(input, &quoter, &probes, &symptoms, &mut parts) {
+        Err(unsupported) => header::decline(input, &symptoms, &unsupported.message),
+        Ok(_) if symptoms.checks.is_empty() => header::decline(input, &symptoms, &symptoms.doubts.join("; ")),
+        Ok(steps) => {
+            let functions = probes.functions(&mut parts) + &settings::operator(input, &quoter, &mut parts);
+            let settings = settings::function(input, &quoter, &manifests, &symptoms, &mut parts);
+            let header = header::text(input, &manifests, &symptoms, &parts);
+            [header, steps, settings + &functions, parts.text()].join("\n")
+        }
     };
     [(SCRIPT.to_owned(), text)].into_iter().chain(manifests.files).collect()
 }

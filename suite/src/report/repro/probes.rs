@@ -8,6 +8,7 @@ use super::quote::{Quoter, hole, literal};
 use super::{Input, settings};
 use crate::case::{Action, Script};
 use crate::input::{Text, Vars};
+use crate::problem::Problem;
 use crate::profile::{Ask, Pattern, Probe, choose};
 
 /// For each hole: its variable, and a value such as it will have.
@@ -26,9 +27,9 @@ pub struct Shell {
 
 /// Each probe that the profile has, or why the shell cannot ask it.
 pub struct Probes {
-    pub members: Option<Result<Shell, String>>,
-    pub write: Option<Result<Shell, String>>,
-    pub read: Option<Result<Shell, String>>,
+    pub members: Option<Result<Shell, Problem>>,
+    pub write: Option<Result<Shell, Problem>>,
+    pub read: Option<Result<Shell, Problem>>,
 }
 
 impl Probes {
@@ -42,7 +43,10 @@ impl Probes {
         let translator = Translator { script, quoter, vars };
         let shell = |name: &str, probe: &Option<Probe>| {
             let translated = translator.probe(name, probe.as_ref()?);
-            Some(translated.map_err(|why| format!("the profile's `{name}` probe cannot be put in shell: {why}")))
+            Some(
+                translated
+                    .map_err(|why| Problem::new(format!("the profile's `{name}` probe cannot be put in shell: {why}"))),
+            )
         };
         Self {
             members: shell("members", &probes.members),
@@ -73,7 +77,7 @@ struct Translator<'a> {
 }
 
 impl Translator<'_> {
-    fn probe(&self, name: &str, probe: &Probe) -> Result<Shell, String> {
+    fn probe(&self, name: &str, probe: &Probe) -> Result<Shell, Problem> {
         let (command, part) = self.command(probe)?;
         let asks_everyone = name == "members" && probe.lists_only_the_pod_asked();
         let (on, ask) = if asks_everyone { ("all", Ask::Each) } else { (probe.on.as_str(), probe.ask) };
@@ -103,7 +107,7 @@ impl Translator<'_> {
         Ok(Shell { text, parts: ["within"].into_iter().chain(part).chain(progress).collect() })
     }
 
-    fn command(&self, probe: &Probe) -> Result<(String, Option<&'static str>), String> {
+    fn command(&self, probe: &Probe) -> Result<(String, Option<&'static str>), Problem> {
         let seconds = settings::seconds(probe.timeout);
         let words = |texts: &[Text]| {
             let rendered = texts.iter().map(|text| self.render(text)).collect::<Result<Vec<_>, _>>();
@@ -133,7 +137,7 @@ impl Translator<'_> {
     }
 
     /// The text with holes for the pod and the key, provided that it does nothing with them but insert them.
-    fn render(&self, text: &Text) -> Result<String, String> {
+    fn render(&self, text: &Text) -> Result<String, Problem> {
         let with = |[name, ip, uid, key]: [String; 4]| {
             text.render(&self.vars.with("pod", json!({"name": name, "ip": ip, "uid": uid})).with("key", key)).ok()
         };
@@ -141,12 +145,12 @@ impl Translator<'_> {
         let fill =
             |holed: &String| SAMPLES.iter().fold(holed.clone(), |it, (name, value)| it.replace(&hole(name), value));
         let holed = with(SAMPLES.map(|(name, _)| hole(name))).filter(|holed| Some(fill(holed)) == sample);
-        holed.ok_or_else(|| format!("`{text}` computes with the pod or the key"))
+        holed.ok_or_else(|| Problem::new(format!("`{text}` computes with the pod or the key")))
     }
 
-    fn pattern(&self, pattern: &Pattern) -> Result<(usize, String), String> {
+    fn pattern(&self, pattern: &Pattern) -> Result<(usize, String), Problem> {
         let found = extended(pattern.as_str());
-        let found = found.ok_or_else(|| format!("POSIX has no pattern like `{}`", pattern.as_str()))?;
+        let found = found.ok_or_else(|| Problem::new(format!("POSIX has no pattern like `{}`", pattern.as_str())))?;
         Ok((found.capture, self.quoter.word(&found.text)))
     }
 

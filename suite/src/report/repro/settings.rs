@@ -90,33 +90,26 @@ pub fn function(
     let group = |(index, group): (usize, &crate::case::Group)| {
         format!("    {}\n", quoter.words([group_name(script, index), selector(&group.pods.to_string())]))
     };
+    let groups: String = script.groups.iter().enumerate().map(group).collect();
     let roles: Option<Vec<_>> = (script.groups.iter().enumerate())
         .map(|(index, group)| Some(format!("{}={}", group_name(script, index), group.role?)))
         .collect();
     let paths = |paths: &[String]| paths.iter().map(|path| format!("\"$here/{path}\"")).collect::<Vec<_>>().join(" ");
     let installed = profile.spec.operator.installed.as_ref().and_then(|installed| {
-        Some(format!(
-            "{} {}",
-            installed.namespace.render(&profile.vars).ok()?,
-            installed.pods.render(&profile.vars).ok()?
-        ))
+        let (namespace, pods) = (installed.namespace.render(&profile.vars), installed.pods.render(&profile.vars));
+        Some(format!("{} {}", namespace.ok()?, pods.ok()?))
     });
     parts.add_if(installed.is_some(), "installed");
     parts.add_if(installed.is_some() && !parts.has("bundled program"), "runs-already");
     let doubt = format!("{}. {INSTEAD}", one_line(&symptoms.doubts.join("; ")));
     parts.add_if(!symptoms.doubts.is_empty(), "doubt");
 
+    let checks: Vec<_> = symptoms.checks.iter().map(|check| check.name()).collect();
     // Each line, with the parts that read it if not every script does.
     let lines = [
-        ("", format!("symptoms='{}' # what counts as the bug", symptoms.checks.join(" "))),
+        ("", format!("symptoms='{}' # what counts as the bug", checks.join(" "))),
         ("", format!("resource=({})", quoter.words([type_name(&script.resource), script.resource.name.clone()]))),
-        (
-            "",
-            format!(
-                "groups=( # each with the labels of its pods\n{}  )",
-                script.groups.iter().enumerate().map(group).collect::<String>()
-            ),
-        ),
+        ("", format!("groups=( # each with the labels of its pods\n{groups}  )")),
         ("members", format!("roles={}", literal(&roles.unwrap_or_default().join(" ")))),
         ("", format!("hold={} # seconds that the wanted state must stand", pace.hold)),
         ("", format!("patience={} # seconds with no progress after which the operator is stuck", pace.patience)),
@@ -125,7 +118,7 @@ pub fn function(
         ("rollout no-runaway no-destroy", format!("rollout={}", to_yaml(&promises.rollout).trim())),
         ("no-runaway", format!("surge={} # pods that a group may have beyond its size", promises.surge)),
         ("volumes", format!("volume_policy={} # on a scale-down", to_yaml(&promises.volumes_on_scale_down).trim())),
-        ("no-destroy", format!("victim={}", symptoms.victim.unwrap_or_default())),
+        ("no-destroy", format!("victim={}", symptoms.deleted_kind())),
         ("no-destroy", format!("replaces_failed_members={}", u8::from(promises.replaces_failed_members))),
         ("no-destroy", format!("recreates_workloads={}", u8::from(promises.recreates_workloads))),
         ("loses-writes", format!("loses_last_writes={} # seconds", promises.loses_last_writes.map_or(0, seconds))),

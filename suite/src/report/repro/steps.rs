@@ -9,26 +9,34 @@ use super::settings::{Pace, group_name, seconds, type_name};
 use super::symptoms::Symptoms;
 use crate::case::{Action, Assertion, Edit, Script};
 use crate::input::Duration;
+use crate::problem::Problem;
 use crate::profile::Change;
 
+/// The edits whose effect the script can wait for.
+const PATCHES: [Change; 5] = [Change::ScaleUp, Change::ScaleDown, Change::Template, Change::Patch, Change::Metadata];
+
+/// Fails if kubectl cannot take one of the steps.
 pub fn function(
     input: &Input<'_>,
     quoter: &Quoter<'_>,
     probes: &Probes,
     symptoms: &Symptoms<'_>,
     parts: &mut Parts,
-) -> String {
+) -> Result<String, Problem> {
     let script = &*input.history.script;
     let mut writer = Writer { input, script, quoter, probes, parts };
-    let step = |(index, step): (usize, &crate::case::PlannedStep)| {
+    let mut steps = Vec::new();
+    for (index, step) in script.steps.iter().enumerate() {
         let mut lines = vec![format!("step {} {}", index + 1, quoter.word(&one_line(&step.title)))];
-        lines.extend(writer.commands(index));
+        lines.extend(
+            writer.commands(index).ok_or_else(|| Problem::new(format!("kubectl cannot take step {}", index + 1)))?,
+        );
         if symptoms.reported.iter().any(|violation| violation.step == index + 1) {
             lines.insert(0, "# The bug showed in this step.".into());
         }
-        lines.iter().map(|line| format!("  {line}\n")).collect::<String>()
-    };
-    format!("steps() {{\n{}}}\n", script.steps.iter().enumerate().map(step).collect::<Vec<_>>().join("\n"))
+        steps.push(lines.iter().map(|line| format!("  {line}\n")).collect::<String>());
+    }
+    Ok(format!("steps() {{\n{}}}\n", steps.join("\n")))
 }
 
 struct Writer<'a> {
@@ -40,10 +48,11 @@ struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    fn commands(&mut self, index: usize) -> Vec<String> {
+    /// None for a step that has no shell here, which any new step is at first. The whole script then declines.
+    fn commands(&mut self, index: usize) -> Option<Vec<String>> {
         let (script, profile) = (self.script, self.input.profile);
         let group = |group: &usize| literal(&group_name(script, *group));
-        match &script.steps[index].action {
+        Some(match &script.steps[index].action {
             Action::Create { .. } => {
                 vec![self.want(index), "manifest \"$here/manifests/resource.yaml\" | kubectl create -f -".into()]
             }
@@ -52,7 +61,9 @@ impl Writer<'_> {
                 vec![format!("{}settle", pace.overrides(profile))]
             }
             Action::Write { keys } => self.write(keys),
-            Action::Edit(edit) => self.edit(index, edit),
+            action @ Action::Edit(edit) if PATCHES.contains(&edit.change) && !action.effects().needs_node => {
+                self.edit(index, edit)
+            }
             Action::WaitForRemovedPods => {
                 self.parts.add("removal");
                 let pace = Pace { hold: Pace::usual(profile).hold, ..Pace::new(profile, false, false) };
@@ -85,9 +96,9 @@ impl Writer<'_> {
                 self.using("hold", format!("hold_for {}", seconds(Duration(resync.0 * u32::from(*resyncs)))))
             }
             Action::KeepWriting => vec!["say 'this script has no background writer'".into()],
-            // For any other but an omitted one, the whole script declines.
-            _ => vec![],
-        }
+            Action::Omitted => vec![],
+            _ => return None,
+        })
     }
 
     fn using(&mut self, part: &'static str, command: String) -> Vec<String> {

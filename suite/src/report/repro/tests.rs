@@ -13,7 +13,7 @@ use super::quote::{Quoter, literal};
 use super::{Input, files, settings};
 use crate::case::{Case, Planned, plan};
 use crate::checks::story::Story;
-use crate::checks::{Judgement, Verdict, Violation};
+use crate::checks::{Judgement, Symptom, Verdict, Violation};
 use crate::history::History;
 use crate::input::Source;
 use crate::profile::{LoadedProfile, Pattern};
@@ -21,21 +21,21 @@ use crate::profile::{LoadedProfile, Pattern};
 const HOSTILE: &str =
     "$(touch x) `touch x` '; touch x; ' \"\ntouch x\n# shellcheck source=x\r\u{1b}[2J\u{1}\u{202e}’ é !! \\";
 const NAMESPACE: &str = "recorded-bcdfgh";
-const CHECKS: [(&str, &str); 10] = [
-    ("converges", ""),
-    ("membership", ""),
-    ("no-runaway", ""),
-    ("volumes", ""),
-    ("no-destroy", "the operator deleted claim x"),
-    ("no-destroy", "the operator scaled x"),
-    ("data", ""),
-    ("operator-alive", ""),
-    ("assertion", ""),
-    ("converges", "the pods are as wanted, but"),
+const CHECKS: [(&str, Option<Symptom>); 10] = [
+    ("converges", None),
+    ("membership", None),
+    ("no-runaway", None),
+    ("volumes", None),
+    ("no-destroy", Some(Symptom::ClaimDeleted)),
+    ("no-destroy", Some(Symptom::ScaledBelowSpec)),
+    ("data", None),
+    ("operator-alive", None),
+    ("assertion", None),
+    ("converges", Some(Symptom::NotReportedReady)),
 ];
 
 /// A folder with the reproducer of a case that takes every kind of step, or of one that takes none.
-fn written(check: &str, message: &str, rich: bool) -> TempDir {
+fn written(check: &str, symptom: Option<Symptom>, rich: bool) -> TempDir {
     let folder = TempDir::new().unwrap();
     let mut profile = json!({
         "apiVersion": "shakedown/v1", "kind": "Profile", "name": HOSTILE, "resources": ["sample.yaml"], "operator": {},
@@ -74,11 +74,12 @@ fn written(check: &str, message: &str, rich: bool) -> TempDir {
     let Planned::Ready(script) = plan(&case, &profile, NAMESPACE).unwrap() else { panic!("the case is skipped") };
     let violation = Violation {
         check: check.into(),
-        message: format!("{message} {HOSTILE}"),
+        message: HOSTILE.into(),
         step: script.steps.len(),
         action: "settle".into(),
         evidence: vec![],
         known: None,
+        symptom,
     };
     let history = History { script: Arc::new(*script), ..Story::created(1, "").history };
     let judgement = Judgement { violations: vec![violation], ..Judgement::unjudged(Verdict::Fail, "") };
@@ -139,16 +140,16 @@ const SETTLED: [&str; 5] =
 #[test]
 fn the_script_looks_for_what_was_reported_or_declines() {
     let script =
-        |check, message| std::fs::read_to_string(written(check, message, false).path().join("repro.sh")).unwrap();
-    let scaled = script("no-destroy", "the operator scaled x down under `whenScaled: Delete`, which deleted claim y");
+        |check, symptom| std::fs::read_to_string(written(check, symptom, false).path().join("repro.sh")).unwrap();
+    let scaled = script("no-destroy", Some(Symptom::ClaimDeleted));
     assert!(scaled.contains("victim=claim\n"), "{scaled}");
-    let stale = script("converges", "children keep labels or annotations that the resource no longer has");
+    let stale = script("converges", Some(Symptom::StaleMetadata));
     assert!(stale.ends_with("exit 2\n") && stale.contains("labels or annotations of the resource"), "{stale}");
 }
 
 #[test]
 fn only_what_the_progress_pattern_matches_is_progress() {
-    let script = std::fs::read_to_string(written("membership", "", true).path().join("repro.sh")).unwrap();
+    let script = std::fs::read_to_string(written("membership", None, true).path().join("repro.sh")).unwrap();
     let pattern = script.lines().find(|line| line.starts_with("progress_in_answer()")).unwrap();
     assert!(script.contains("\n  state+=$(progress)\n"));
     let code = format!(
@@ -171,7 +172,7 @@ fn any_text_is_one_word() {
 
 #[test]
 fn hostile_text_stays_text_in_every_step() {
-    let folder = written("data", "", true);
+    let folder = written("data", None, true);
     let script = std::fs::read_to_string(folder.path().join("repro.sh")).unwrap();
     assert!(!script.contains(|c: char| (c.is_control() && c != '\n') || c == '\u{202e}'));
     let skipped =
@@ -193,7 +194,7 @@ fn hostile_text_stays_text_in_every_step() {
 
 #[test]
 fn the_operators_variables_are_asked_for_and_not_printed() {
-    let folder = written("operator-alive", "", true);
+    let folder = written("operator-alive", None, true);
     let script = std::fs::read_to_string(folder.path().join("repro.sh")).unwrap();
     assert!(!script.contains("plain-words") && script.contains("env HOOKS=false 'WATCH='\"$namespace\" "), "{script}");
     let output = bash(&folder, &["-c", "unset LICENCE; A=1 bash repro.sh --context any --operator-program bash"]);
@@ -202,8 +203,10 @@ fn the_operators_variables_are_asked_for_and_not_printed() {
 
 #[test]
 fn what_kubectl_cannot_judge_is_left_to_shakedown() {
-    for (check, message) in [("assertion", ""), ("converges", "the pods are as wanted, but"), ("a-later-check", "")] {
-        let folder = written(check, message, true);
+    for (check, symptom) in
+        [("assertion", None), ("converges", Some(Symptom::NotReportedReady)), ("a-later-check", None)]
+    {
+        let folder = written(check, symptom, true);
         let output = bash(&folder, &["repro.sh", "--context", "any"]);
         assert!(
             output.status.code() == Some(2) && said(&output).contains("shakedown replay --live"),
@@ -223,13 +226,13 @@ fn what_kubectl_cannot_judge_is_left_to_shakedown() {
 #[case(&["--kep"], "unknown option")]
 #[case(&["--help"], "Exit code: 1 if it sees the bug")]
 fn no_verdict_without_a_run(#[case] arguments: &[&str], #[case] phrase: &str) {
-    let output = bash(&written("converges", "", false), &[&["repro.sh"], arguments].concat());
+    let output = bash(&written("converges", None, false), &[&["repro.sh"], arguments].concat());
     assert!(output.status.code() == Some(2) && said(&output).contains(phrase), "{}", said(&output));
 }
 
 #[test]
 fn a_script_holds_only_what_its_case_needs() {
-    let script = std::fs::read_to_string(written("converges", "", false).path().join("repro.sh")).unwrap();
+    let script = std::fs::read_to_string(written("converges", None, false).path().join("repro.sh")).unwrap();
     for absent in ["--watch", "probe()", "check_volumes", "nudge", "# if:"] {
         assert!(!script.contains(absent), "{absent}");
     }
@@ -238,8 +241,8 @@ fn a_script_holds_only_what_its_case_needs() {
 #[test]
 #[ignore = "needs shellcheck"]
 fn scripts_pass_shellcheck() {
-    let mut folders: Vec<_> = CHECKS.iter().map(|(check, message)| written(check, message, true)).collect();
-    folders.push(written("converges", "", false));
+    let mut folders: Vec<_> = CHECKS.iter().map(|(check, symptom)| written(check, symptom, true)).collect();
+    folders.push(written("converges", None, false));
     let scripts = folders.iter().map(|folder| folder.path().join("repro.sh"));
     let output = Command::new("shellcheck").args(scripts).output().expect("this test needs shellcheck");
     assert!(output.status.success(), "{}", said(&output));

@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 
 use super::chart::{Look, Mark, Shape};
 use super::wording::count;
-use crate::checks::means;
+use crate::checks::is_id_of;
 use crate::history::{ListedMember, ShardRole, State};
 use crate::profile::Role;
 
@@ -17,7 +17,7 @@ pub fn members(state: &State, answer: &Result<Vec<ListedMember>, String>) -> Mar
         Err(error) => return failure(error),
     };
     let pods: Vec<_> = state.member_pods().collect();
-    let absent = pods.iter().filter(|pod| !found.iter().any(|member| means(&member.id, pod)));
+    let absent = pods.iter().filter(|pod| !found.iter().any(|member| is_id_of(&member.id, pod)));
     let mut notes: Vec<_> = absent.map(|pod| format!("not a member: {}", pod.name)).collect();
     let joined = format!("{} of {} joined", pods.len() - notes.len(), count(pods.len(), "pod"));
     let mut named = vec![];
@@ -27,7 +27,7 @@ pub fn members(state: &State, answer: &Result<Vec<ListedMember>, String>) -> Mar
             Some(Role::Follower) => "follower",
             None => "member",
         };
-        match pods.iter().find(|pod| means(&member.id, pod)) {
+        match pods.iter().find(|pod| is_id_of(&member.id, pod)) {
             Some(pod) => named.push(format!("{role}: {}", pod.name)),
             None => notes.push(format!("{role} with no pod: {}", member.id)),
         }

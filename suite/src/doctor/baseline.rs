@@ -1,29 +1,27 @@
 //! The parts that the untouched sample proves: the operator, the sample, the selectors, `ready`, `members` and `leaders`.
 
 use super::{Evidence, Outcome, Part, probes};
-use crate::checks::{label_list, strays};
+use crate::checks::{label_list, ungrouped_pods};
 use crate::history::{Event, State, Tracked};
 use crate::input::Vars;
 
 /// Each part in the order in which they build on each other, up to the first that is wrong.
 pub fn parts(evidence: &Evidence<'_>) -> Vec<Part> {
-    let (record, symptoms) = (evidence.record, evidence.symptoms());
-    let Some(cluster) = &record.cluster else { return vec![Part::wrong("cluster", symptoms)] };
+    let (record, failure) = (evidence.record, evidence.failure());
+    let Some(cluster) = &record.cluster else { return vec![Part::wrong("cluster", failure)] };
     let about = format!("Kubernetes {} ({}); pods: {}", cluster.kubernetes_version, cluster.kind, cluster.pods);
     let mut parts = vec![Part::proved("cluster", about)];
     let crashed = evidence.events().any(|event| matches!(event, Event::OperatorExited { .. }));
-    let by_set_up = ["at its start", "before the resource had settled"].iter().any(|start| symptoms.starts_with(start));
-    let exited = |state: &&State| !state.baseline_settled && (crashed || by_set_up);
+
+    let exited = |state: &&State| !state.baseline_settled && (crashed || record.exited_early);
     let Some(state) = evidence.state.as_ref().filter(|state| !exited(state)) else {
-        parts.push(Part::wrong("operator", symptoms));
+        parts.push(Part::wrong("operator", failure));
         return parts;
     };
-    parts.push(Part::proved(
-        "operator",
-        format!("it starts ({})", record.operator_version.as_deref().unwrap_or("no version")),
-    ));
+    let version = record.operator_version.as_deref().unwrap_or("no version");
+    parts.push(Part::proved("operator", format!("it starts ({version})")));
     if state.step < Some(1) {
-        parts.push(Part::wrong("sample", symptoms.trim_start_matches("step 1 (create): ")));
+        parts.push(Part::wrong("sample", failure));
         return parts;
     }
     let resource = &state.script.resource;
@@ -44,7 +42,7 @@ pub fn parts(evidence: &Evidence<'_>) -> Vec<Part> {
         }
     }
     if right(&parts) && !first.baseline_settled {
-        parts.push(Part::wrong("sample", symptoms + &evidence.operators_word()));
+        parts.push(Part::wrong("sample", failure + &evidence.operator_output()));
     }
     parts
 }
@@ -57,15 +55,20 @@ fn nudge(evidence: &Evidence<'_>, state: &State) -> Vec<Part> {
 }
 
 fn selectors(evidence: &Evidence<'_>, state: &State) -> Vec<Part> {
-    if !state.objects().any(|object| object.pod().is_some() && (object.group.is_some() || strays(state).count() > 0)) {
-        let cure = "see that it watches the case's namespace, has the rights, and finds what the sample refers to";
-        let text = format!("the operator made no pod for it\n  cure: {cure}{}", evidence.operators_word());
-        return (!state.baseline_settled).then(|| Part::wrong("sample", text)).into_iter().collect();
+    if !state
+        .objects()
+        .any(|object| object.pod().is_some() && (object.group.is_some() || ungrouped_pods(state).count() > 0))
+    {
+        let cure =
+            "check that it watches the case's namespace, has the RBAC rules, and finds what the sample refers to";
+        let part = Part::wrong("sample", "the operator made no pod for it")
+            .cure(cure.to_owned() + &evidence.operator_output());
+        return Vec::from_iter((!state.baseline_settled).then_some(part));
     }
-    let peopled = state.groups().filter(|&group| state.wanted.sizes[group] > 0 || !state.pods(group).is_empty());
-    let mut parts: Vec<_> = peopled.map(|group| selector(evidence, state, group)).collect();
-    if parts.iter().all(|part| part.outcome == Outcome::Proved) && strays(state).count() > 0 {
-        let text = format!("in no group, so no check looks at them: {}", names(strays(state)));
+    let non_empty = state.groups().filter(|&group| state.wanted.sizes[group] > 0 || !state.pods(group).is_empty());
+    let mut parts: Vec<_> = non_empty.map(|group| selector(evidence, state, group)).collect();
+    if parts.iter().all(|part| part.outcome == Outcome::Proved) && ungrouped_pods(state).count() > 0 {
+        let text = format!("in no group, so no check looks at them: {}", names(ungrouped_pods(state)));
         parts.push(Part::noted("pods", text));
     }
     parts
@@ -74,8 +77,7 @@ fn selectors(evidence: &Evidence<'_>, state: &State) -> Vec<Part> {
 fn selector(evidence: &Evidence<'_>, state: &State, index: usize) -> Part {
     let (group, wanted, pods) = (&state.script.groups[index], state.wanted.sizes[index] as usize, state.pods(index));
     let (name, selector) = (format!("selector {}", group.name), &group.pods);
-    let wrong =
-        |problem: String, cure: &str, more: String| Part::wrong(&name, format!("{problem}\n  cure: {cure}{more}"));
+    let wrong = |problem: String, cure: &str, more: String| Part::wrong(&name, problem).cure(format!("{cure}{more}"));
     let elsewhere = |pod: &&Tracked| pod.pod().is_some() && pod.group.is_some_and(|other| other != index);
     if let Some(pod) = state.objects().filter(elsewhere).find(|pod| selector.matches(&pod.labels)) {
         let problem = format!("`{selector}` also matches {}, which is in another group", pod.now);
@@ -89,7 +91,7 @@ fn selector(evidence: &Evidence<'_>, state: &State, index: usize) -> Part {
     if let Some(pod) = pods.iter().find(|pod| !pod.serves()) {
         let why = pod.pod().and_then(|pod| pod.waiting.as_deref()).unwrap_or("it runs");
         let cure = "correct the sample, or on a local cluster the pod's entry in `local.images`";
-        let more = evidence.pods_word(&pod.uid) + &evidence.operators_word();
+        let more = evidence.pod_output(&pod.uid) + &evidence.operator_output();
         return wrong(format!("{} matches, but does not turn ready: {why}", pod.now), cure, more);
     }
     let problem = match pods.len() {
@@ -97,13 +99,13 @@ fn selector(evidence: &Evidence<'_>, state: &State, index: usize) -> Part {
         0 => format!("`{selector}` matches no pod"),
         some => format!("`{selector}` matches {some} of {wanted} pods"),
     };
-    match strays(state).next() {
+    match ungrouped_pods(state).next() {
         Some(pod) => {
             let more = format!("; {} is in no group, and has the labels {}", pod.now, label_list(pod));
             wrong(problem, "correct `pods`", more)
         }
         None => {
-            wrong(problem, &format!("correct `size` or `min`{}", unless_simulated(state)), evidence.operators_word())
+            wrong(problem, &format!("correct `size` or `min`{}", unless_simulated(state)), evidence.operator_output())
         }
     }
 }
@@ -115,17 +117,13 @@ fn ready(evidence: &Evidence<'_>, state: &State) -> Vec<Part> {
     vec![match (&state.script.ready, &state.ready) {
         (None, _) => Part::noted("ready", "the profile has none, so only the pods count"),
         (_, Ok(true)) => Part::proved("ready", "it turns true"),
-        (_, Ok(false)) => Part::wrong(
-            "ready",
-            format!(
-                "it stays false, though the pods are ready{}\n  cure: correct `ready`{}\n  the status: {:.1500}{}",
-                missing.unwrap_or_default(),
-                unless_simulated(state),
-                evidence.redact(&status),
-                evidence.operators_word()
-            ),
-        ),
-        (_, Err(why)) => Part::wrong("ready", format!("{why}\n  cure: correct `ready`")),
+        (_, Ok(false)) => {
+            let (status, output) = (evidence.redact(&status), evidence.operator_output());
+            let cure = format!("correct `ready`{}\n  the status: {status:.1500}{output}", unless_simulated(state));
+            Part::wrong("ready", format!("it stays false, though the pods are ready{}", missing.unwrap_or_default()))
+                .cure(cure)
+        }
+        (_, Err(why)) => Part::wrong("ready", why).cure("correct `ready`"),
     }]
 }
 

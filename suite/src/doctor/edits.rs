@@ -2,43 +2,41 @@
 
 use serde_json::{Value, json};
 
-use super::untouched::unless_simulated;
+use super::baseline::unless_simulated;
 use super::{Evidence, Part, nudge};
 use crate::case::Case;
-use crate::checks::Verdict;
+use crate::checks::{CheckId, Verdict};
 use crate::input::{self, API_VERSION, Error, Source};
+
 use crate::profile::LoadedProfile;
 use crate::runner::Runner;
 
 const KEYS: u16 = 3;
 
 #[derive(Clone, Copy)]
-pub enum Aim {
+pub enum EditTest {
     Nudge,
     Data,
     Resize(usize),
     Template,
 }
 
-impl Aim {
+impl EditTest {
     /// Those that the profile has, and a note for each that it lacks.
     pub fn all(profile: &LoadedProfile) -> (Vec<Self>, Vec<Part>) {
-        let spec = &profile.spec;
-        let grows = |(index, group): (usize, &crate::profile::Group)| {
-            let has_room = group.max.is_none_or(|max| max - group.min >= group.step);
-            (Self::Resize(index), has_room, "`max` leaves the group no room to grow")
+        let (spec, mut untested) = (&profile.spec, Vec::new());
+        let mut tests = Vec::from_iter(spec.changes.nudge.as_ref().map(|_| Self::Nudge));
+        let mut add = |test: Self, possible: bool, why: &str| match possible {
+            true => tests.push(test),
+            false => untested.push(Part::noted(test.name(profile), why)),
         };
-        let all = (spec.changes.nudge.iter().map(|_| (Self::Nudge, true, "")))
-            .chain([(Self::Data, spec.probes.write.is_some(), "the profile has none, so `data` is not checked")])
-            .chain(spec.groups.iter().enumerate().map(grows))
-            .chain([(
-                Self::Template,
-                spec.changes.template.is_some(),
-                "the profile has none, so rollouts are skipped",
-            )]);
-        let (has, lacks): (Vec<_>, Vec<_>) = all.partition(|(_, has, _)| *has);
-        let note = |(aim, _, why): (Self, bool, &str)| Part::noted(aim.name(profile), why);
-        (has.into_iter().map(|(aim, ..)| aim).collect(), lacks.into_iter().map(note).collect())
+        add(Self::Data, spec.probes.write.is_some(), "the profile has none, so `data` is not checked");
+        for (index, group) in spec.groups.iter().enumerate() {
+            let has_room = group.max.is_none_or(|max| max - group.min >= group.step);
+            add(Self::Resize(index), has_room, "`max` leaves the group no room to grow");
+        }
+        add(Self::Template, spec.changes.template.is_some(), "the profile has none, so rollouts are skipped");
+        (tests, untested)
     }
 
     pub fn name(self, profile: &LoadedProfile) -> String {
@@ -61,8 +59,8 @@ impl Aim {
         Ok(vec![act, json!("settle")])
     }
 
-    /// For an aim whose steps were all taken, the last of them being `end`.
-    pub fn reached(self, runner: &Runner, evidence: &Evidence<'_>, end: usize) -> Part {
+    /// For a test whose steps were all taken, the last of them being `end`.
+    pub fn passed(self, runner: &Runner, evidence: &Evidence<'_>, end: usize) -> Part {
         let profile = &runner.profile;
         let text = match self {
             Self::Nudge => return nudge::judge(evidence, end, runner.nudge_works()),
@@ -79,41 +77,41 @@ impl Aim {
         Part::proved(self.name(profile), text)
     }
 
-    /// For the aim in whose steps the case ended.
-    pub fn missed(self, profile: &LoadedProfile, evidence: &Evidence<'_>) -> Part {
-        let (judgement, symptoms) = (&evidence.record.judgement, evidence.symptoms());
+    /// For the test in whose steps the case ended.
+    pub fn failed(self, profile: &LoadedProfile, evidence: &Evidence<'_>) -> Part {
+        let (judgement, failure) = (&evidence.record.judgement, evidence.failure());
         let Some(broken) = judgement.violations.first() else {
             let part = if judgement.verdict == Verdict::Skipped { Part::noted } else { Part::wrong };
-            return part(self.name(profile), symptoms);
+            return part(self.name(profile), failure);
         };
-        let cure = match (broken.check.as_str(), self) {
-            ("membership", _) => "correct `probes.members`, or the groups' roles",
-            ("one-leader", _) => "correct `probes.leaders`",
-            ("data", _) => "correct `probes.read`, perhaps with `ask: each`",
-            ("operator-alive", _) => "give the operator what it lacks",
+        let check = CheckId::named(&broken.check);
+        let cure = match (check, self) {
+            (Some(CheckId::Membership), _) => "correct `probes.members`, or the groups' roles",
+            (Some(CheckId::OneLeader), _) => "correct `probes.leaders`",
+            (Some(CheckId::Data), _) => "correct `probes.read`, perhaps with `ask: each`",
+            (Some(CheckId::OperatorAlive), _) => "see the operator's log for why it exited",
             (_, Self::Nudge) => "make `changes.nudge` an edit that the operator ignores",
-            ("converges", Self::Resize(_)) => {
+            (Some(CheckId::Converges), Self::Resize(_)) => {
                 "correct the group's `size`, `step` or `pods`, or declare the refusal under `refusals`"
             }
-            ("converges", Self::Template) => {
+            (Some(CheckId::Converges), Self::Template) => {
                 "make `changes.template` an edit that replaces pods, or set `rolls: false` on a group that it spares"
             }
             _ => "state under `promises` what the operator does by design",
         };
-        let simulated = evidence.state.as_ref().filter(|_| broken.check == "converges").map_or("", unless_simulated);
-        let text = format!(
-            "{symptoms}\n  cure: {cure}{simulated}\n  If the profile is right, `shakedown run` will report this as a bug.{}",
-            evidence.operators_word()
-        );
-        Part::wrong(self.name(profile), text)
+        let simulated =
+            evidence.state.as_ref().filter(|_| check == Some(CheckId::Converges)).map_or("", unless_simulated);
+        let or_else = "\n  If the profile is right, `shakedown run` will report this as a bug.";
+        Part::wrong(self.name(profile), failure)
+            .cure(format!("{cure}{simulated}{or_else}{}", evidence.operator_output()))
     }
 }
 
-/// The case, and the position of each aim's last step.
-pub fn case(aims: &[Aim], profile: &LoadedProfile) -> Result<(Case, Vec<usize>), Error> {
+/// The case, and the position of each test's last step.
+pub fn case(tests: &[EditTest], profile: &LoadedProfile) -> Result<(Case, Vec<usize>), Error> {
     let (mut steps, mut ends) = (vec![json!("create"), json!("settle")], vec![]);
-    for aim in aims {
-        steps.extend(aim.steps(profile)?);
+    for test in tests {
+        steps.extend(test.steps(profile)?);
         ends.push(steps.len() - 1);
     }
     let case = json!({
