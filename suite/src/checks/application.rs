@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::probe_failed;
 use crate::case::Action;
-use crate::history::{Entry, Event, Object, Pod, State, Tracked};
+use crate::history::{Entry, Event, Object, Pod, State};
 use crate::problem::Problem;
 
 /// A program may exit once or twice while what it needs comes up.
@@ -61,17 +61,16 @@ impl ApplicationHealth {
         let unchanged = state.pending.rollouts == 0 && !state.pending.opaque;
         let left_alone = all_stay && unchanged && state.pending.disturbed.is_empty() && !state.pending.was_down;
         let stood_in = state.objects().filter_map(|it| it.pod()).any(|pod| pod.stand_in_exits.is_some());
-        let probe_error = state.readings.members.as_ref().and_then(|(_, answer)| answer.as_ref().err());
-        let probe_error = probe_error.filter(|_| state.baseline_settled && (left_alone || stood_in));
-        // That a member which stayed has crashed, and is not merely unready, is not known to come of the others' leaving.
+        if let Some(why) = state.readings.members_error().filter(|_| state.baseline_settled && (left_alone || stood_in))
+        {
+            return Some(probe_failed("members", why));
+        }
+        // Removing members may make the others unready, but it does not explain a crash.
         let down = self.settled.iter().find_map(|(uid, before)| {
             let pod = state.live(uid).filter(|pod| !pod.terminating)?;
             (!pod.pod()?.containers_ready && (left_alone || (unchanged && restarts(pod) > *before))).then_some(pod)
         });
-        let went_down = |pod: &Tracked| format!("{} was healthy and went down, though no step touched it", pod.now);
-        probe_error
-            .map(|why| probe_failed("members", why))
-            .or(down.map(|pod| Problem::new(went_down(pod)).cure(REPAIR)))
+        Some(Problem::new(format!("{} was healthy and went down, though no step touched it", down?.now)).cure(REPAIR))
     }
 }
 

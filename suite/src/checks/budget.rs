@@ -18,11 +18,8 @@ pub struct Budget {
 
 impl Check for Budget {
     fn scope(&self, script: &Script) -> Result<Scope, &'static str> {
-        script
-            .promises
-            .max_unavailable
-            .map(|_| Scope::EveryChange)
-            .ok_or("the profile does not promise `maxUnavailable`")
+        script.promises.max_unavailable.ok_or("the profile does not promise `maxUnavailable`")?;
+        Ok(Scope::EveryChange)
     }
 
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
@@ -41,17 +38,15 @@ impl Check for Budget {
         }
         self.judged = true;
         let up = |pod: &&Tracked| !pod.terminating && self.came_up.contains(&pod.uid);
-        let down = |group: usize| {
-            pending.min_sizes[group].saturating_sub(state.pods(group).into_iter().filter(up).count() as u32)
-        };
+        let count_up = |group: usize| state.pods(group).into_iter().filter(up).count() as u32;
+        let down = |group: usize| pending.min_sizes[group].saturating_sub(count_up(group));
         let total = state.groups().map(down).fold(0, u32::saturating_add);
         if down(pod.group?) == 0 || total <= allowed {
             return None;
         }
         let members = state.observed.members.current().filter_map(|member| state.known(&member.pod));
-        let others: Vec<_> = members
-            .filter(|it| it.uid != pod.uid && !state.objects().any(|now| now.name == it.name && up(&now)))
-            .collect();
+        let is_up = |name: &String| state.objects().any(|it| it.name == *name && up(&it));
+        let others: Vec<_> = members.filter(|it| it.uid != pod.uid && !is_up(&it.name)).collect();
         let message = format!(
             "{} was taken down at the same time as {}: that is {total} members down at once, and {allowed} is promised",
             pod.now,

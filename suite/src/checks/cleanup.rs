@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::{Assessment, Check, Finding, Scope, list};
 use crate::case::{Action, Script};
-use crate::history::{Deleted, Detail, Entry, Event, State, Tracked};
+use crate::history::{Deleted, Entry, Event, State, Tracked};
 use crate::profile::Remains;
 
 /// An operator whose cache lags may make an object again once or twice before it learns of the deletion.
@@ -24,9 +24,8 @@ fn belongs(state: &State, deleted: &Deleted, object: &Tracked) -> bool {
         || object.json().contains(&format!(":\"{name}\""))
         || object.json().contains(&deleted.uid);
     let unowned = object.owner.is_none() && object.born > deleted.born && bears_name && state.is_managed(object);
-    !matches!(object.detail, Detail::Claim { .. } | Detail::KubeEvent { .. })
-        && !state.is_resource(object)
-        && (object.group.is_some() || state.descends(object, &deleted.uid) || unowned)
+    let is_exempt = object.is_claim() || object.is_event() || state.is_resource(object);
+    !is_exempt && (object.group.is_some() || state.descends(object, &deleted.uid) || unowned)
 }
 
 /// What the deletion of the resource has yet to remove.
@@ -65,14 +64,13 @@ impl Check for Cleanup {
         let owned = object.owner.as_ref().is_some_and(|owner| owner.uid == deleted.uid);
         let creations = self.creations.entry(object.to_string()).or_default();
         creations.extend((owned && state.observed.previous.is_none()).then_some(state.entry()));
-        let message =
-            format!("the operator made {object} {} times over, while the resource was being deleted", creations.len());
-        (creations.len() > MAX_CREATIONS)
-            .then(|| Finding::new(message, creations.iter().copied().chain([deleted.entry])))
+        let count = creations.len();
+        let message = format!("the operator made {object} {count} times over, while the resource was being deleted");
+        (count > MAX_CREATIONS).then(|| Finding::new(message, creations.iter().copied().chain([deleted.entry])))
     }
 
     fn assess(&self, state: &State) -> Assessment {
-        Assessment { unmet: Vec::from_iter(leftovers(state)), ..Assessment::default() }
+        Assessment::of(leftovers(state))
     }
 }
 

@@ -2,10 +2,9 @@
 
 use super::{Assessment, Check, Finding, Scope, Symptom, list};
 use crate::case::{Action, Edit, Script};
-use crate::cluster::NodePlan;
 use crate::history::{Detail, Entry, Event, Pod, State, Tracked};
 use crate::input::Vars;
-use crate::profile::Change;
+use crate::profile::{Change, NodePlan};
 
 pub(super) const HELD: &str = "the case injected a fault that stops it from starting";
 
@@ -35,12 +34,9 @@ impl Converges {
             Some(Action::WaitForNewPods) => Vec::from_iter(no_new_pod(state)),
             Some(Action::WaitForVolumes) => groups.filter_map(|group| self.small_volumes(state, group)).collect(),
             _ => {
-                let groups =
-                    groups.filter_map(|group| pod_mismatch(state, group).or_else(|| self.small_volumes(state, group)));
-                groups
-                    .chain(missing_children(state))
-                    .chain(super::metadata::stale(state, self.first_metadata_edit))
-                    .collect()
+                let mismatch = |group| pod_mismatch(state, group).or_else(|| self.small_volumes(state, group));
+                let stale = super::metadata::stale(state, self.first_metadata_edit);
+                groups.filter_map(mismatch).chain(missing_children(state)).chain(stale).collect()
             }
         }
     }
@@ -69,7 +65,7 @@ impl Check for Converges {
                 self.first_metadata_edit.get_or_insert(state.entry());
             }
             (Event::Step { .. }, Action::DeleteResource { .. }) | (Event::Refused { .. }, _) => {
-                self.old_volumes.clear()
+                self.old_volumes = vec![]
             }
             _ => {}
         }
@@ -103,12 +99,11 @@ fn no_new_pod(state: &State) -> Option<Finding> {
 
 /// The capacities of a pod's claims.
 fn capacities(state: &State, pod: &Tracked) -> Vec<String> {
-    let (claims, names) = (state.claims(), pod.pod().into_iter().flat_map(|pod| &pod.claims));
-    let capacity = |name: &String| match &claims.get(name.as_str())?.detail {
+    let capacity = |claim: &Tracked| match &claim.detail {
         Detail::Claim { capacity, .. } => Some(capacity.clone()),
         _ => None,
     };
-    names.filter_map(capacity).collect()
+    pod.claims_among(&state.claims()).filter_map(capacity).collect()
 }
 
 pub(super) fn missing_children(state: &State) -> Option<Finding> {
@@ -189,10 +184,7 @@ fn pod_mismatch(state: &State, group: usize) -> Option<Finding> {
         return Some(Finding::new(message, wrong.iter().take(3).map(|pod| pod.entry)));
     }
     state.workloads(group).into_iter().find_map(|workload| {
-        let own = state.objects().filter(|pod| {
-            pod.pod().is_some_and(|pod| !pod.finished)
-                && state.workload_of(pod).is_some_and(|it| it.uid == workload.uid)
-        });
+        let own = state.pods_of(workload).filter(|pod| pod.pod().is_some_and(|pod| !pod.finished));
         let replicas = workload.replicas()? as usize;
         let message = format!("{} asks for {replicas} pods, which is not what it has", workload.now);
         (replicas != own.count()).then(|| Finding::new(message, [workload.entry]))

@@ -92,12 +92,6 @@ impl Data {
     }
 }
 
-/// The pod that this event brings back into service.
-fn returned<'a>(state: &State, event: &'a Event) -> Option<&'a String> {
-    let Event::Changed(pod) = event else { return None };
-    (pod.serves() && !state.is_kept_down(pod)).then_some(&pod.name)
-}
-
 /// Whether a member goes down with this event, or is about to.
 fn goes_down(state: &State, event: &Event, action: &Action) -> bool {
     match event {
@@ -123,8 +117,11 @@ impl Check for Data {
 
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
         let promises = &state.script.promises;
-        if let Some(pod) = returned(state, &entry.event) {
-            self.acknowledged.retain(|write| !write.in_tail || write.unready.as_ref() != Some(pod));
+        if let Event::Changed(pod) = &entry.event
+            && pod.serves()
+            && !state.is_kept_down(pod)
+        {
+            self.acknowledged.retain(|write| !write.in_tail || write.unready.as_ref() != Some(&pod.name));
         }
         match (&entry.event, state.action()?) {
             (Event::Wrote { key, unready }, _) => self.acknowledge(state, key, unready, entry.at),
@@ -152,14 +149,8 @@ impl Check for Data {
     }
 
     fn assess(&self, state: &State) -> Assessment {
-        let not_checked =
-            (!self.judged).then_some("no key was acknowledged that had to be readable when the resource settled");
-        Assessment {
-            unmet: Vec::from_iter(self.loss(state)),
-            doubt: self.doubt(state),
-            not_checked,
-            ..Assessment::default()
-        }
+        let not_checked = (!self.judged).then_some("no key was acknowledged that had to survive the case's steps");
+        Assessment { doubt: self.doubt(state), not_checked, ..Assessment::of(self.loss(state)) }
     }
 }
 

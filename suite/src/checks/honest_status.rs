@@ -85,18 +85,15 @@ impl HonestStatus {
 
 impl Pending {
     fn is_early(&self, state: &State) -> bool {
-        self.reported_ready.is_some_and(|(_, reported)| {
-            self.reached.is_none_or(|reached| state.cluster.one_etcd && reported < reached)
-        })
+        let Some((_, reported)) = self.reported_ready else { return false };
+        self.reached.is_none_or(|reached| state.cluster.one_etcd && reported < reached)
     }
 
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
         match (&entry.event, state.action()?) {
             (Event::Step { .. }, Action::Edit(edit)) => {
-                let judged = reads_generation(&state.script)
-                    && is_judged(edit, &state.script)
-                    && state.runs()
-                    && !is_reached(state);
+                let script = &state.script;
+                let judged = reads_generation(script) && is_judged(edit, script) && state.runs() && !is_reached(state);
                 *self = Self { edit: judged.then(|| (edit.clone(), state.entry())), ..Self::default() };
             }
             (Event::Settled, _) | (Event::Step { .. }, Action::DeleteResource { .. }) => *self = Self::default(),
@@ -108,13 +105,10 @@ impl Pending {
                 self.reached = is_reached(state).then_some(pod.revision);
             }
             (Event::WatchesSynced { since }, _) if self.is_early(state) => {
-                let (reported_ready, edit) = (
-                    self.reported_ready.filter(|(reported_ready, _)| reported_ready < since)?.0,
-                    self.edit.as_ref()?.1,
-                );
+                let (report, _) = self.reported_ready.filter(|(entry, _)| entry < since)?;
                 let Target { kind, name, .. } = &state.script.resource;
                 let message = format!("{kind} {name} reported the new generation ready before its pods were");
-                return Some(Finding::new(message, [edit, reported_ready]));
+                return Some(Finding::new(message, [self.edit.as_ref()?.1, report]));
             }
             _ => {}
         }
@@ -147,13 +141,9 @@ impl Check for HonestStatus {
 
     fn assess(&self, state: &State) -> Assessment {
         let why = "some pod was always up, and `observedGeneration` could not be compared with any edit";
-        Assessment {
-            unmet: Vec::from_iter(self.ready_in_outage(state)),
-            is_awaited: matches!(state.action(), Some(Action::Hold { .. })),
-            needs_sync: self.pending.is_early(state),
-            not_checked: (!self.judged).then_some(why),
-            ..Assessment::default()
-        }
+        let is_awaited = matches!(state.action(), Some(Action::Hold { .. }));
+        let (needs_sync, not_checked) = (self.pending.is_early(state), (!self.judged).then_some(why));
+        Assessment { is_awaited, needs_sync, not_checked, ..Assessment::of(self.ready_in_outage(state)) }
     }
 }
 

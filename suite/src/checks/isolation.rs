@@ -38,10 +38,7 @@ impl Check for Isolation {
     fn assess(&self, state: &State) -> Assessment {
         let stalled = state.is_neighbour_broken() && state.runs() && !converges::pods_are_right(state);
         let message = "the operator stopped reconciling the resource while its neighbour was broken";
-        Assessment {
-            unmet: Vec::from_iter(stalled.then(|| Finding::new(message, state.last_edit()))),
-            ..Assessment::default()
-        }
+        Assessment::of(stalled.then(|| Finding::new(message, state.last_edit())))
     }
 }
 

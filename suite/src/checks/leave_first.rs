@@ -74,10 +74,8 @@ impl Check for LeaveFirst {
                 }
             }
             Event::WatchesSynced { .. } => {
-                for removal in &mut self.removals {
-                    removal.for_good |=
-                        state.observed.members.removed.iter().any(|(member, _)| member.pod == removal.pod.uid);
-                }
+                let is_removed = |uid: &String| state.observed.members.removed.iter().any(|(it, _)| it.pod == *uid);
+                self.removals.iter_mut().for_each(|removal| removal.for_good |= is_removed(&removal.pod.uid));
             }
             Event::Settled => self.removals.retain(|removal| removal.for_good),
             Event::Trust { probe: ProbeName::Members, trusted } => self.unproved = !trusted,
@@ -100,11 +98,8 @@ impl Check for LeaveFirst {
     fn assess(&self, _: &State) -> Assessment {
         let unseen = (!self.judged).then_some("no reading of the members followed a removal");
         let needs_members = self.removals.iter().any(|removal| removal.listed.is_none());
-        Assessment {
-            needs_members,
-            not_checked: unseen.or(self.unproved.then_some(membership::UNPROVED)),
-            ..Assessment::default()
-        }
+        let not_checked = unseen.or(self.unproved.then_some(membership::UNPROVED));
+        Assessment { needs_members, not_checked, ..Assessment::default() }
     }
 }
 

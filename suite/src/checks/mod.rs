@@ -64,6 +64,10 @@ macro_rules! checks {
         }
 
         impl CheckId {
+            pub fn name(self) -> &'static str {
+                NAMES[self as usize]
+            }
+
             pub fn named(name: &str) -> Option<Self> {
                 match name { $($name => Some(Self::$id),)* _ => None }
             }
@@ -90,12 +94,6 @@ checks! {
     OperatorAlive "operator-alive" => operator_alive::OperatorAlive,
     SameAsFresh "same-as-fresh" => same_as_fresh::SameAsFresh,
     Assertion "assertion" => assertion::Assertions::default(),
-}
-
-impl CheckId {
-    pub fn name(self) -> &'static str {
-        NAMES[self as usize]
-    }
 }
 
 /// A property of a correct operator. Each method sees the state with the latest entry applied.
@@ -141,6 +139,12 @@ struct Assessment {
     doubt: Option<Problem>,
     /// Why it has had nothing to judge.
     not_checked: Option<&'static str>,
+}
+
+impl Assessment {
+    fn of(unmet: impl IntoIterator<Item = Finding>) -> Self {
+        Self { unmet: Vec::from_iter(unmet), ..Self::default() }
+    }
 }
 
 /// Something that is wrong, and the entries that show it.

@@ -40,17 +40,14 @@ impl Check for NoDestroy {
             Event::Changed(object) | Event::Gone(object) if state.baseline_settled => {
                 let object = state.known(&object.uid)?;
                 let going = object.terminating || state.live(&object.uid).is_none();
-                if object.pod().is_some()
-                    && (state.wanted.targets.contains_key(&object.uid) || !(going || object.serves()))
-                {
+                let has_failed = state.acted_on(&object.uid).is_some() || !(going || object.serves());
+                if object.pod().is_some() && has_failed {
                     self.failed.insert(object.name.clone());
                 }
                 if !going {
                     return undersized(state, object);
                 }
-                if state.observed.previous.as_ref().is_some_and(|before| !before.terminating)
-                    && self.wanted(state, object)
-                {
+                if state.leaving(&entry.event).is_some() && self.wanted(state, object) {
                     self.lost.push((object.uid.clone(), object.entry));
                     if let Some(workload) = scaled_away(state, object).filter(|_| !state.pending.opaque) {
                         let message = format!(
@@ -87,18 +84,13 @@ impl Check for NoDestroy {
 
 impl NoDestroy {
     fn wanted(&mut self, state: &State, object: &Tracked) -> bool {
-        let promises = &state.script.promises;
+        let (promises, members) = (&state.script.promises, &state.observed.members);
         let may_be_rollout = state.pending.opaque && promises.rollout == Rollout::Recreate;
-        if state.wanted.targets.contains_key(&object.uid)
-            || may_be_rollout
-            || state.resource().is_none_or(|resource| resource.terminating)
-        {
+        if state.acted_on(&object.uid).is_some() || may_be_rollout || state.resource().is_none_or(|it| it.terminating) {
             return false;
         }
         let concerns = |member: &&Member| match object.detail {
-            Detail::Claim { .. } => {
-                member.claims.contains(&object.uid) && !state.observed.members.is_retired(&object.uid)
-            }
+            Detail::Claim { .. } => member.claims.contains(&object.uid) && !members.is_retired(&object.uid),
             Detail::Workload { .. } => member.workload.as_ref() == Some(&object.uid) && !state.pending.was_down,
             // An edit may need a restart, and a member that is down may need one too.
             _ => {
@@ -106,7 +98,7 @@ impl NoDestroy {
                 member.pod == object.uid && calm && !self.failed.contains(&member.name)
             }
         };
-        let members: Vec<&Member> = state.observed.members.current().filter(concerns).collect();
+        let members: Vec<&Member> = members.current().filter(concerns).collect();
         // The volumes may have grown, and the resource settled, before the operator gets to the claim template.
         let called_for = self.reshaped || state.pending.opaque || object.born < self.expanded;
         let called_for = called_for || state.disowned().is_some_and(|(workload, _)| workload.uid == object.uid);

@@ -71,13 +71,9 @@ impl Check for NoRestart {
 
     fn assess(&self, state: &State) -> Assessment {
         let unexplained = self.gone.iter().find(|(uid, _)| !state.observed.deleters.contains_key(uid));
-        let doubt = unexplained.and_then(|(uid, _)| state.known(uid)).map(|pod| {
-            Problem::new(format!(
-                "{} was replaced, though no change needed that, and no audit log tells by whom",
-                pod.now
-            ))
-        });
-        let not_checked = (!self.judged).then_some("at each step, something may have called for a restart");
+        let what = "was replaced, though no change needed that, and no audit log tells by whom";
+        let doubt = unexplained.and_then(|(uid, _)| Some(Problem::new(format!("{} {what}", state.known(uid)?.now))));
+        let not_checked = (!self.judged).then_some("every step may have called for a restart");
         Assessment { doubt, not_checked, ..Assessment::default() }
     }
 }

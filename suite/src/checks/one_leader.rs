@@ -80,10 +80,7 @@ impl OneLeader {
             true => format!("{message}, but {UNPROVED}"),
             false => format!("on the untouched resource, the `leaders` probe says that {message}"),
         });
-        Some(
-            problem
-                .cure("correct `probes.leaders`; if there is one leader for each shard, make `find` capture the shard"),
-        )
+        Some(problem.cure("correct `probes.leaders`; if each shard has a leader, make `find` capture the shard"))
     }
 }
 

@@ -25,20 +25,17 @@ pub fn label_list(pod: &Tracked) -> String {
 }
 
 fn selector(state: &State) -> Option<Problem> {
-    let groups = state.groups();
     // A group that starts with no members has its selector tried only when it first grows.
     let untried = |group: usize| {
         let earlier = &state.script.steps[..state.step.unwrap_or(0)];
         let had_members = |step: &PlannedStep| matches!(step.action, Action::Settle { .. }) && step.sizes[group] > 0;
         !earlier.iter().any(had_members) && state.workloads(group).is_empty()
     };
-    let empty = groups
-        .clone()
-        .find(|&group| state.wanted.sizes[group] > 0 && state.pods(group).is_empty() && untried(group))?;
+    let empty = state.groups().find(|&it| state.wanted.sizes[it] > 0 && state.pods(it).is_empty() && untried(it))?;
     // Without word from the resource, a group may be empty only because an earlier one is still coming up.
     let finished = match state.script.ready {
         Some(_) => state.ready == Ok(true),
-        None => state.baseline_settled || groups.clone().all(|group| state.pods(group).is_empty()),
+        None => state.baseline_settled || state.groups().all(|group| state.pods(group).is_empty()),
     };
     let since = state.last_edit().unwrap_or(0);
     let stray = ungrouped_pods(state).find(|pod| finished && pod.serves() && pod.born > since)?;
@@ -49,14 +46,7 @@ fn selector(state: &State) -> Option<Problem> {
 }
 
 fn probe(state: &State) -> Option<Problem> {
-    let why = state
-        .readings
-        .members
-        .as_ref()?
-        .1
-        .as_ref()
-        .err()
-        .filter(|_| pods_are_right(state) && state.ready == Ok(true))?;
+    let why = state.readings.members_error().filter(|_| pods_are_right(state) && state.ready == Ok(true))?;
     let problem = Problem::new(format!("the `members` probe gives no answer: {why}"));
     Some(problem.cure("correct `probes.members`, or repair the application"))
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::{Assessment, Check, Finding, Scope};
 use crate::case::{Action, Script};
-use crate::history::{Detail, Entry, Event, Object, State, Written};
+use crate::history::{Entry, Event, Object, State, Written};
 use crate::input::Duration;
 
 /// A healthy operator may change an object a few times in each pass.
@@ -50,9 +50,7 @@ fn is_heartbeat(state: &State, kind: &str, name: &str) -> bool {
 
 /// Whether the object is meant to change all the time.
 fn may_keep_changing(state: &State, object: &Object) -> bool {
-    is_heartbeat(state, &object.kind, &object.name)
-        || object.is_lock()
-        || matches!(object.detail, Detail::KubeEvent { .. })
+    is_heartbeat(state, &object.kind, &object.name) || object.is_lock() || object.is_event()
 }
 
 impl Quiet {
@@ -82,9 +80,8 @@ impl Check for Quiet {
 
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
         match (&entry.event, state.action()?) {
-            (Event::Step { index, .. }, action) => {
-                let idle = idles(&state.script.steps.get(index.checked_sub(1)?)?.action, action)
-                    && !state.is_neighbour_broken();
+            (Event::Step { .. }, action) => {
+                let idle = idles(state.earlier_actions().last()?, action) && !state.is_neighbour_broken();
                 *self = Self { began: idle.then_some(entry.at), ..Self::default() };
                 None
             }
@@ -117,11 +114,8 @@ impl Check for Quiet {
         let changes = self.changes.values().chain(self.writes.values());
         let last_change_at = changes.filter_map(|changes| Some(changes.last()?.0)).chain(self.began).max();
         let why = "nothing changed in a loop, but only an audit log or the API proxy shows writes that change nothing";
-        Assessment {
-            last_change_at,
-            not_checked: (!state.observed.sees_writes).then_some(why),
-            ..Assessment::default()
-        }
+        let not_checked = (!state.observed.sees_writes).then_some(why);
+        Assessment { last_change_at, not_checked, ..Assessment::default() }
     }
 }
 

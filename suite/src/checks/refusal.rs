@@ -7,7 +7,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use crate::case::Action;
-use crate::history::{Detail, Event, State};
+use crate::history::{Event, Object, State};
 use crate::input::Vars;
 use crate::profile::{Change, Refusal};
 
@@ -22,9 +22,8 @@ static OWNERSHIP: LazyLock<Regex> = LazyLock::new(|| {
 const EVENT_BURST: u64 = 25;
 
 /// That a refusal by event may have been dropped before it was sent. Other recorders drop nothing, and set no `count`.
-fn dropped_event(state: &State, resource: &str, edited: usize) -> Option<String> {
-    let events =
-        state.objects().filter(|it| matches!(&it.detail, Detail::KubeEvent { about, .. } if about == resource));
+fn dropped_event(state: &State, resource: &Object, edited: usize) -> Option<String> {
+    let events = state.events_about(resource).map(|(event, ..)| event);
     // The limit lets one more through now and then.
     if events.clone().filter(|event| event.entry > edited).count() > 1 {
         return None;
@@ -35,7 +34,7 @@ fn dropped_event(state: &State, resource: &str, edited: usize) -> Option<String>
         *count = count.saturating_add(event["count"].as_u64().unwrap_or_default());
     }
     sent.values().any(|count| *count >= EVENT_BURST).then(|| {
-        format!("the declared event is presumed, as client-go drops an object's events after the first {EVENT_BURST}")
+        format!("its Event was probably dropped: client-go sends only the first {EVENT_BURST} about one object")
     })
 }
 
@@ -54,21 +53,13 @@ pub fn denial(state: &State, change: Change, message: &str) -> Option<Event> {
 /// The refusal that explains why the last edit has had no effect, if the operator has given one since.
 pub fn declared_refusal(state: &State) -> Option<Event> {
     let edited = state.last_edit().filter(|_| !state.wanted.refused && state.pending.edited)?;
-    let change = state
-        .actions_so_far()
-        .rev()
-        .find_map(|it| if let Action::Edit(edit) = it { Some(edit.change) } else { None })?;
+    let mut actions = state.actions_so_far().rev();
+    let change = actions.find_map(|it| if let Action::Edit(edit) = it { Some(edit.change) } else { None })?;
     let resource = state.resource()?;
     let value = resource.value();
     let events = |since: usize, only_warnings: bool| {
-        state.objects().filter_map(move |object| match &object.detail {
-            Detail::KubeEvent { about, warning, text }
-                if object.entry > since && *about == resource.uid && (*warning || !only_warnings) =>
-            {
-                Some(text.clone())
-            }
-            _ => None,
-        })
+        let later = state.events_about(resource).filter(move |(event, ..)| event.entry > since);
+        later.filter(move |(_, warning, _)| *warning || !only_warnings).map(|(.., text)| text.to_owned())
     };
     let refused = declared(state, change).find_map(|refusal| match (&refusal.event, &refusal.status) {
         (Some(pattern), _) => events(edited, false).find(|text| pattern.is_match(text)),
@@ -77,13 +68,13 @@ pub fn declared_refusal(state: &State) -> Option<Event> {
         _ => None,
     });
     let by_event = declared(state, change).any(|refusal| refusal.event.is_some());
-    let refused = refused.or_else(|| dropped_event(state, &resource.uid, edited).filter(|_| by_event));
+    let refused = refused.or_else(|| dropped_event(state, resource, edited).filter(|_| by_event));
     let declined = || {
-        let (_, disowned) = state.disowned()?;
+        let (workload, disowned) = state.disowned()?;
         let stale = conditions(&state.observed.before_disowning.as_ref()?.value());
         let conditions = conditions(&value).into_iter().filter(|condition| !stale.contains(condition));
-        let name = &state.disowned()?.0.name;
-        events(disowned, true).chain(conditions).find(|text| text.contains(name) && OWNERSHIP.is_match(text))
+
+        events(disowned, true).chain(conditions).find(|text| text.contains(&workload.name) && OWNERSHIP.is_match(text))
     };
     refused.map(|how| Event::Refused { how }).or_else(|| declined().map(|how| Event::Declined { how }))
 }

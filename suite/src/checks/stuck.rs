@@ -6,22 +6,12 @@ use crate::history::{State, Tracked};
 /// Unready pods of an earlier template, if a successor would have another. Deleting any other would only start a loop.
 pub fn stuck_pods(state: &State) -> Vec<&Tracked> {
     let edit = state.last_edit().unwrap_or(0);
-    let would_differ = |pod: &Tracked| match state.workload_of(pod) {
-        Some(workload) => {
-            let has = |object: &Tracked, mark: &String| object.json().contains(mark);
-            let marks = state
-                .wanted
-                .reverted_revision
-                .iter()
-                .chain(state.wanted.template.iter().map(|template| &template.revision));
-            let mut shown = marks.filter(|mark| has(workload, mark) || has(pod, mark)).peekable();
-            if shown.peek().is_none() {
-                pod.born < edit
-            } else {
-                shown.any(|mark| has(workload, mark) != has(pod, mark))
-            }
-        }
-        None => pod.born < edit,
+    let reverted = state.wanted.reverted_revision.iter();
+    let revisions = reverted.chain(state.wanted.template.iter().map(|template| &template.revision));
+    let would_differ = |pod: &Tracked| {
+        let Some(workload) = state.workload_of(pod) else { return pod.born < edit };
+        let mut shown = revisions.clone().map(|it| (workload.json().contains(it), pod.json().contains(it)));
+        if shown.clone().all(|it| it == (false, false)) { pod.born < edit } else { shown.any(|it| it.0 != it.1) }
     };
     let groups = state.groups().filter(|_| state.script.promises.leaves_stuck_pods);
     let mut pods: Vec<_> = groups.flat_map(|group| outdated(state, group)).collect();

@@ -50,9 +50,8 @@ pub fn table(rows: &[Row]) -> Vec<String> {
         let ready =
             if row.ready == row.pods { row.ready.to_string() } else { format!("{} of {}", row.ready, row.pods) };
         let joined = row.joined.map_or("-".into(), |joined| joined.to_string());
-        format!("{:width$}  {:>6}  {ready:>10}  {joined:>6}   {}", row.group, row.wanted, row.note)
-            .trim_end()
-            .to_owned()
+        let Row { group, wanted, note, .. } = row;
+        format!("{group:width$}  {wanted:>6}  {ready:>10}  {joined:>6}   {note}").trim_end().to_owned()
     };
     let heading = (!rows.is_empty()).then(|| format!("{:width$}  wanted  pods ready  joined", "group"));
     heading.into_iter().chain(rows.iter().map(line)).collect()

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::Row;
 
@@ -22,12 +23,7 @@ pub enum Verdict {
 
 impl fmt::Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Skipped => "skipped",
-            Self::Pass => "pass",
-            Self::Inconclusive => "inconclusive",
-            Self::Fail => "fail",
-        })
+        f.pad(json!(self).as_str().unwrap_or_default())
     }
 }
 
@@ -88,7 +84,7 @@ pub enum Symptom {
 
 /// Each phrase, with its wording in `search.json`, which stores digests of messages.
 const STORED_WORDING: [(&str, &str); 8] = [
-    (super::converges::HELD, crate::cluster::NodePlan::HELD),
+    (super::converges::HELD, crate::profile::NodePlan::HELD),
     ("the PVCs were never expanded for", "the volumes never grew of"),
     ("no new pod was created after the edit", "the edit brought no new pod"),
     ("the pods match the spec, but", "the pods are as wanted, but"),
@@ -129,13 +125,7 @@ pub enum Status {
 
 impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Held => "held",
-            Self::Sampled => "sampled",
-            Self::Broken => "broken",
-            Self::Unknown => "unknown",
-            Self::NotChecked => "not checked",
-        })
+        f.pad(&json!(self).as_str().unwrap_or_default().replace('-', " "))
     }
 }
 
@@ -146,7 +136,7 @@ mod tests {
     #[test]
     fn a_verdict_is_printed_as_it_is_stored() {
         for verdict in [Verdict::Skipped, Verdict::Pass, Verdict::Inconclusive, Verdict::Fail] {
-            assert_eq!(serde_json::json!(verdict), verdict.to_string());
+            assert_eq!(json!(verdict), verdict.to_string());
         }
     }
 

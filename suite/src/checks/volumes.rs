@@ -23,6 +23,9 @@ pub struct Volumes {
     late_by: Option<u64>,
 }
 
+/// A claim, its removed member, a later pod that names it, and the entry and the revision at which that first ran.
+type Mount<'a> = (&'a Tracked, &'a Member, &'a Tracked, (usize, u64));
+
 /// Each claim of a removed member, with that member and the entry of its removal.
 fn retired(state: &State) -> impl Iterator<Item = (&Tracked, &Member, usize)> {
     let removed = state.observed.members.removed.iter();
@@ -52,18 +55,14 @@ impl Volumes {
         let is = |back, change| matches!(action(back), Some(Action::Edit(edit)) if edit.change == change);
         let waited = matches!(action(2), Some(Action::WaitForRemovedPods));
         if is(3, Change::ScaleDown) && waited && is(1, Change::ScaleUp) {
-            self.late_by = self
-                .late_by
-                .or(self.pod_gone_at.map(|pod_gone_at| now.saturating_sub(pod_gone_at)).filter(|took| *took > PROMPT));
+            let took = self.pod_gone_at.map(|at| now.saturating_sub(at));
+            self.late_by = self.late_by.or(took.filter(|took| *took > PROMPT));
         }
         self.pod_gone_at = self.pod_gone_at.filter(|_| !is(0, Change::ScaleDown));
     }
 
-    /// Pods that have run since a member was removed and name one of its claims: the claim, the pod, and when it ran.
-    fn candidates<'a>(
-        &'a self,
-        state: &'a State,
-    ) -> impl Iterator<Item = (&'a Tracked, &'a Member, &'a Tracked, (usize, u64))> {
+    /// Pods that have run since a member was removed and name one of its claims.
+    fn candidates<'a>(&'a self, state: &'a State) -> impl Iterator<Item = Mount<'a>> {
         let fresh = !promises(state, profile::Volumes::Retain);
         retired(state).filter(move |_| fresh).flat_map(move |(claim, member, removed)| {
             self.started.iter().filter(move |(_, (entry, _))| *entry > removed).filter_map(move |(uid, started)| {
@@ -103,13 +102,10 @@ impl Check for Volumes {
             }
             Event::Step { index, .. } => {
                 self.time_return(&state.script, *index, entry.at);
-                let waited =
-                    matches!(state.script.steps.get(index.checked_sub(1)?)?.action, Action::WaitForRemovedPods);
-                let shrank = |member: &Member| state.pending.resizes(member.group);
+                let waited = matches!(state.earlier_actions().last()?, Action::WaitForRemovedPods);
                 let absent = |member: &Member| state.live(&member.pod).is_none() && !member.claims.is_empty();
-                self.unclear |= waited
-                    && state.observed.members.removed.is_empty()
-                    && state.observed.members.current().any(|it| shrank(it) && absent(it));
+                let mut resized = state.observed.members.current().filter(|it| state.pending.resizes(it.group));
+                self.unclear |= waited && state.observed.members.removed.is_empty() && resized.any(absent);
                 return None;
             }
             Event::WatchesSynced { since } => *since,
@@ -127,10 +123,8 @@ impl Check for Volumes {
             None => entry < since,
             Some(gone) => state.cluster.one_etcd && revision < gone.revision,
         };
-        let (claim, member, pod, (started, _)) = self
-            .candidates(state)
-            .filter(|(claim, .., started)| outlived(claim, *started))
-            .min_by_key(|(.., started)| started.0)?;
+        let reuses = self.candidates(state).filter(|(claim, .., started)| outlived(claim, *started));
+        let (claim, member, pod, (started, _)) = reuses.min_by_key(|(.., started)| started.0)?;
         let evidence = state.known(&member.pod).map(|old| old.entry).into_iter().chain([claim.born, pod.born, started]);
         let (pod, pvc) = (&pod.now, &claim.now);
         let message =
@@ -140,12 +134,7 @@ impl Check for Volumes {
 
     fn assess(&self, state: &State) -> Assessment {
         let needs_sync = self.candidates(state).any(|(claim, ..)| state.live(&claim.uid).is_some());
-        Assessment {
-            unmet: Vec::from_iter(leftovers(state)),
-            needs_sync,
-            doubt: self.doubt(state),
-            ..Assessment::default()
-        }
+        Assessment { needs_sync, doubt: self.doubt(state), ..Assessment::of(leftovers(state)) }
     }
 }
 

@@ -22,11 +22,8 @@ pub fn waiting(state: &State) -> Option<Waiting> {
     let in_use =
         |claim: &Tracked| state.objects().filter_map(|it| it.pod()).any(|pod| pod.claims.contains(&claim.name));
     let ours = |finalizer: &String| finalizer.starts_with("kubernetes.io/") || finalizer == "foregroundDeletion";
-    let collectable = state
-        .wanted
-        .deleted
-        .as_ref()
-        .filter(|_| state.objects().all(|it| !it.terminating || it.finalizers.iter().all(ours)));
+    let is_free = |it: &Tracked| !it.terminating || it.finalizers.iter().all(ours);
+    let collectable = state.wanted.deleted.as_ref().filter(|_| state.objects().all(is_free));
     let waiting = |object: &Tracked| match &object.detail {
         _ if state.is_kept_down(object) && object.serves() => {
             Some(Waiting::Cluster(format!("{} is not marked NotReady yet", object.now)))
@@ -88,32 +85,20 @@ pub(super) fn missing_mount<'a>(state: &'a State, pod: &Tracked) -> Option<&'a s
     });
     let exists =
         |kind: &str, name: &str| state.objects().any(|it| it.kind.eq_ignore_ascii_case(kind) && it.name == name);
-    state.objects().find_map(|event| match &event.detail {
-        Detail::KubeEvent { about, text, .. } if *about == pod.uid => {
-            NOT_FOUND.captures(text).is_some_and(|found| !exists(&found[1], &found[2])).then_some(text.as_str())
-        }
-        _ => None,
-    })
+    let mut texts = state.events_about(pod).map(|(.., text)| text);
+    texts.find(|text| NOT_FOUND.captures(text).is_some_and(|found| !exists(&found[1], &found[2])))
 }
 
 fn workload(state: &State, object: &Tracked, replicas: u32, seen_by_controller: bool) -> Option<Waiting> {
-    let pods: Vec<_> = state
-        .pods(object.group?)
-        .into_iter()
-        .filter(|pod| state.workload_of(pod).is_some_and(|it| it.uid == object.uid))
-        .collect();
-    let complaint = state.objects().filter_map(|event| match &event.detail {
-        Detail::KubeEvent { about, warning: true, text } if *about == object.uid && event.entry > state.step_entry => {
-            Some(text.as_str())
-        }
-        _ => None,
-    });
-    let complaint = complaint.last().unwrap_or("it has no Warning event");
+    let group = object.group?;
+    let pods: Vec<_> = state.pods_of(object).filter(|pod| pod.group == Some(group)).collect();
+    let warnings = state.events_about(object).filter(|(event, warning, _)| *warning && event.entry > state.step_entry);
+    let warning = warnings.last().map_or("it has no Warning event", |(.., text)| text);
     // A controller may rightly wait for an unready pod before it goes on, and cannot create an invalid one.
     let idle =
-        pods.len() != replicas as usize && pods.iter().all(|pod| pod.serves()) && !complaint.contains("is invalid");
+        pods.len() != replicas as usize && pods.iter().all(|pod| pod.serves()) && !warning.contains("is invalid");
     (idle || !seen_by_controller)
-        .then(|| Waiting::Cluster(format!("Kubernetes has not scaled {} to {replicas} pods: {complaint}", object.now)))
+        .then(|| Waiting::Cluster(format!("Kubernetes has not scaled {} to {replicas} pods: {warning}", object.now)))
 }
 
 #[cfg(test)]

@@ -12,7 +12,6 @@ pub fn parts(evidence: &Evidence<'_>) -> Vec<Part> {
     let about = format!("Kubernetes {} ({}); pods: {}", cluster.kubernetes_version, cluster.kind, cluster.pods);
     let mut parts = vec![Part::proved("cluster", about)];
     let crashed = evidence.events().any(|event| matches!(event, Event::OperatorExited { .. }));
-
     let exited = |state: &&State| !state.baseline_settled && (crashed || record.exited_early);
     let Some(state) = evidence.state.as_ref().filter(|state| !exited(state)) else {
         parts.push(Part::wrong("operator", failure));
@@ -29,14 +28,12 @@ pub fn parts(evidence: &Evidence<'_>) -> Vec<Part> {
 
     // The case may have gone on, and these parts are about the state in which the sample first settled.
     let mut first = State::new(state.script.clone(), state.cluster.clone());
-    for entry in record.history.iter().flat_map(|history| &history.entries) {
-        if !first.baseline_settled {
-            first.apply(entry);
-        }
+    let mut entries = record.history.iter().flat_map(|history| &history.entries);
+    while let Some(entry) = entries.next().filter(|_| !first.baseline_settled) {
+        first.apply(entry);
     }
     let right = |parts: &[Part]| parts.iter().all(|part| part.outcome != Outcome::Wrong);
-    let stages = [nudge, selectors, ready, probes::members, probes::leaders];
-    for stage in stages {
+    for stage in [nudge, selectors, ready, probes::members, probes::leaders] {
         if right(&parts) {
             parts.extend(stage(evidence, &first));
         }
@@ -55,21 +52,17 @@ fn nudge(evidence: &Evidence<'_>, state: &State) -> Vec<Part> {
 }
 
 fn selectors(evidence: &Evidence<'_>, state: &State) -> Vec<Part> {
-    if !state
-        .objects()
-        .any(|object| object.pod().is_some() && (object.group.is_some() || ungrouped_pods(state).count() > 0))
-    {
-        let cure =
-            "check that it watches the case's namespace, has the RBAC rules, and finds what the sample refers to";
+    let ungrouped = names(ungrouped_pods(state));
+    if state.member_pods().next().is_none() && ungrouped.is_empty() {
+        let cure = "check its watched namespace, its RBAC rules, and the objects that the sample refers to";
         let part = Part::wrong("sample", "the operator made no pod for it")
             .cure(cure.to_owned() + &evidence.operator_output());
         return Vec::from_iter((!state.baseline_settled).then_some(part));
     }
     let non_empty = state.groups().filter(|&group| state.wanted.sizes[group] > 0 || !state.pods(group).is_empty());
     let mut parts: Vec<_> = non_empty.map(|group| selector(evidence, state, group)).collect();
-    if parts.iter().all(|part| part.outcome == Outcome::Proved) && ungrouped_pods(state).count() > 0 {
-        let text = format!("in no group, so no check looks at them: {}", names(ungrouped_pods(state)));
-        parts.push(Part::noted("pods", text));
+    if parts.iter().all(|part| part.outcome == Outcome::Proved) && !ungrouped.is_empty() {
+        parts.push(Part::noted("pods", format!("in no group, so no check looks at them: {ungrouped}")));
     }
     parts
 }

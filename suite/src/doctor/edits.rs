@@ -7,7 +7,6 @@ use super::{Evidence, Part, nudge};
 use crate::case::Case;
 use crate::checks::{CheckId, Verdict};
 use crate::input::{self, API_VERSION, Error, Source};
-
 use crate::profile::LoadedProfile;
 use crate::runner::Runner;
 

@@ -43,11 +43,8 @@ pub fn leaders(evidence: &Evidence<'_>, state: &State) -> Vec<Part> {
         _ if is_trusted(evidence, ProbeName::Leaders) => {
             Part::proved(NAME, "each shard has one leader, and it can tell a follower from a leader")
         }
-        _ => Part::noted(
-            NAME,
-            "it says that every pod is a leader, so `one-leader` is not checked until it shows a follower",
-        )
-        .cure("unless every pod is a leader, correct `probes.leaders`"),
+        _ => Part::noted(NAME, "it has never shown a follower, so `one-leader` is not checked until it does")
+            .cure("unless every pod is a leader, correct `probes.leaders`"),
     }]
 }
 

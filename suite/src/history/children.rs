@@ -1,5 +1,7 @@
 //! The resource's children of any kind, other than its pods, claims and workloads.
 
+use serde_json::Value;
+
 use super::{Detail, Object, State, Tracked};
 use crate::case::Action;
 
@@ -8,7 +10,7 @@ use crate::case::Action;
 pub struct LostSecret {
     pub name: String,
     pub(super) uid: String,
-    pub(super) data: serde_json::Value,
+    pub(super) data: Value,
     /// It has come back with other values.
     pub regenerated: bool,
 }
@@ -31,12 +33,8 @@ impl State {
         let declared = self.script.promises.unmanaged.as_ref().is_some_and(|pattern| pattern.is_match(&title));
         let listed =
             self.script.created().iter().any(|it| it["kind"] == object.kind && it["metadata"]["name"] == object.name);
-        object.born > self.created_entry
-            && !self.is_another_controllers(object)
-            && !declared
-            && !listed
-            && !object.is_lock()
-            && !self.belongs_to_neighbour(object)
+        let is_foreign = self.is_another_controllers(object) || self.belongs_to_neighbour(object);
+        object.born > self.created_entry && !is_foreign && !declared && !listed && !object.is_lock()
     }
 
     /// Kubernetes keeps the Endpoints of a Service, and a network plugin may keep an object for each pod.
@@ -48,11 +46,9 @@ impl State {
 
     /// Whether the object is named after a neighbour that shares the namespace.
     pub fn belongs_to_neighbour(&self, object: &Object) -> bool {
+        let is_namesake = |it: &Value| it["metadata"]["name"].as_str().is_some_and(|name| object.name.contains(name));
         self.script.actions().any(|action| match action {
-            Action::CreateNeighbour { objects, apart: false } => objects
-                .first()
-                .and_then(|it| it["metadata"]["name"].as_str())
-                .is_some_and(|it| object.name.contains(it)),
+            Action::CreateNeighbour { objects, apart: false } => objects.first().is_some_and(is_namesake),
             _ => false,
         })
     }

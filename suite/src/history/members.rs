@@ -47,20 +47,15 @@ impl Members {
         let claims = state.claims();
         self.members.retain(|_, member| state.known(&member.pod).is_none_or(|pod| !state.superseded(pod)));
         for group in state.groups() {
-            let pods = state.pods(group);
-            for (pod, detail) in pods.iter().filter_map(|pod| Some((pod, pod.pod()?))) {
-                if detail.started && !state.superseded(pod) {
+            for pod in state.pods(group) {
+                if pod.pod().is_some_and(|pod| pod.started) && !state.superseded(pod) {
                     let member = Member {
                         name: pod.name.clone(),
                         group,
                         pod: pod.uid.clone(),
                         ordinal: pod.ordinal(),
                         workload: state.workload_of(pod).map(|workload| workload.uid.clone()),
-                        claims: detail
-                            .claims
-                            .iter()
-                            .filter_map(|name| Some(claims.get(name.as_str())?.uid.clone()))
-                            .collect(),
+                        claims: pod.claims_among(&claims).map(|claim| claim.uid.clone()).collect(),
                     };
                     self.members.insert(pod.name.clone(), member);
                 }

@@ -118,15 +118,14 @@ impl Object {
                     text: reason(&value),
                 },
                 ("apps/v1", "StatefulSet" | "Deployment" | "ReplicaSet") => Detail::Workload {
-                    replicas: value["spec"]["replicas"]
-                        .as_u64()
-                        .map_or(1, |replicas| replicas.try_into().unwrap_or(u32::MAX)),
+                    replicas: value["spec"]["replicas"].as_u64().map_or(1, |it| it.try_into().unwrap_or(u32::MAX)),
                     seen_by_controller: status["observedGeneration"].as_u64() >= metadata["generation"].as_u64(),
                 },
                 _ => Detail::Other,
             };
         let labelled =
             if matches!(detail, Detail::Workload { .. }) { &value["spec"]["template"]["metadata"] } else { metadata };
+        let labels = labelled["labels"].as_object().into_iter().flatten();
         Self {
             api_version: text(&value["apiVersion"]),
             created: text(&metadata["creationTimestamp"]),
@@ -137,12 +136,7 @@ impl Object {
             owner: owner.map(|owner| Owner { kind: text(&owner["kind"]), uid: text(&owner["uid"]) }),
             terminating: !metadata["deletionTimestamp"].is_null(),
             finalizers: items(&metadata["finalizers"]).map(text).collect(),
-            labels: labelled["labels"]
-                .as_object()
-                .into_iter()
-                .flatten()
-                .map(|(key, value)| (key.clone(), text(value)))
-                .collect(),
+            labels: labels.map(|(key, value)| (key.clone(), text(value))).collect(),
             detail,
             json: serde_json::value::to_raw_value(&value).expect("a JSON value can be written"),
         }
@@ -169,6 +163,10 @@ impl Object {
         matches!(self.detail, Detail::Claim { .. })
     }
 
+    pub fn is_event(&self) -> bool {
+        matches!(self.detail, Detail::KubeEvent { .. })
+    }
+
     pub fn is_secret(&self) -> bool {
         self.kind == "Secret" && self.api_version == "v1"
     }
@@ -187,7 +185,7 @@ impl Object {
         self.owner.as_ref().is_some_and(|owner| owner.kind == kind)
     }
 
-    /// Whether it is a pod that is ready and not on its way out.
+    /// Whether it is a pod that is ready and not terminating.
     pub fn serves(&self) -> bool {
         self.pod().is_some_and(|pod| pod.ready) && !self.terminating
     }
@@ -229,9 +227,7 @@ impl Pod {
                 .filter_map(|container| crashes(container).or(container["restartCount"].as_u64()))
                 .max(),
             crashes: containers.clone().filter_map(crashes).reduce(u64::saturating_add),
-            restarts: containers
-                .filter_map(|container| container["restartCount"].as_u64())
-                .fold(0, u64::saturating_add),
+            restarts: containers.filter_map(|it| it["restartCount"].as_u64()).fold(0, u64::saturating_add),
             waiting: unscheduled.or(waiting).map(reason),
             claims: items(&value["spec"]["volumes"]).filter_map(claim).collect(),
             images: items(&value["spec"]["containers"]).map(|container| text(&container["image"])).collect(),

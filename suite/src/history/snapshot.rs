@@ -45,9 +45,7 @@ impl SettledObjects {
             names.extend(bare.clone().map(|pod| (pod.name.clone(), group.name.clone())));
             let serial = |it: &super::Tracked| Some(it.name.rsplit_once('-')?.1.parse::<u32>().ok()?.to_string());
             serials.push(workloads.iter().copied().chain(bare.clone()).filter_map(serial).collect());
-            let mounted = pods.iter().filter_map(|pod| pod.pod()).flat_map(|pod| &pod.claims);
-            let own =
-                workloads.into_iter().chain(bare).chain(mounted.filter_map(|it| claims.get(it.as_str()).copied()));
+            let own = workloads.into_iter().chain(bare).chain(pods.iter().flat_map(|pod| pod.claims_among(&claims)));
             objects.extend(own.map(|object| (Some(group.name.clone()), object.now.clone())));
         }
         objects.extend(state.children().map(|child| (None, child.now.clone())));

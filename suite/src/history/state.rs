@@ -11,7 +11,7 @@ use super::members::Members;
 use super::snapshot::SettledObjects;
 use super::wanted::{PendingChanges, Wanted};
 use super::{Answer, Detail, Entry, Event, ListedMember, Object, ShardRole, Written};
-use crate::case::{Action, PlannedStep, Script};
+use crate::case::{Action, Script};
 use crate::cluster::{Actor, ClusterInfo};
 use crate::input::Vars;
 use crate::problem::Problem;
@@ -28,6 +28,13 @@ pub struct Tracked {
     pub group: Option<usize>,
     /// For a pod whose image was edited, until a container restarts: its version before the edit.
     pub updating: Option<Arc<Object>>,
+}
+
+impl Tracked {
+    /// Those of `claims`, which are by name, that this pod mounts.
+    pub fn claims_among<'a>(&self, claims: &HashMap<&str, &'a Tracked>) -> impl Iterator<Item = &'a Tracked> {
+        self.pod().into_iter().flat_map(|pod| &pod.claims).filter_map(|name| claims.get(name.as_str()).copied())
+    }
 }
 
 impl std::ops::Deref for Tracked {
@@ -95,6 +102,12 @@ pub struct Readings {
     pub shard_roles: Vec<ShardRole>,
 }
 
+impl Readings {
+    pub fn members_error(&self) -> Option<&String> {
+        self.members.as_ref()?.1.as_ref().err()
+    }
+}
+
 #[derive(Default)]
 pub struct Progress {
     /// The entry at which the topology, or what is wanted of it, last changed.
@@ -158,9 +171,16 @@ impl State {
     }
 
     pub fn apply(&mut self, entry: &Entry) {
-        let index = self.len;
         self.len += 1;
-        let news = match &entry.event {
+        if self.take(&entry.event).is_some_and(|news| self.progress.seen.insert(news)) {
+            self.progress.at = entry.at;
+        }
+    }
+
+    /// Returns a hash of what the event shows, if that is progress the first time that a step sees it.
+    fn take(&mut self, event: &Event) -> Option<u64> {
+        let index = self.entry();
+        match event {
             Event::Changed(object) => self.track(object, false),
             Event::Gone(object) => self.track(object, true),
             Event::Step { index: step, targets } => self.begin(*step, targets),
@@ -176,33 +196,28 @@ impl State {
             Event::Progress { digest } => self.progress.answered("progress", digest),
             Event::Leaders { since, answer } => {
                 self.readings.leaders = (*since > self.progress.topology_entry).then(|| (index, answer.clone()));
-                answer.iter().for_each(|shares| self.readings.shard_roles.clone_from(shares));
+                answer.iter().for_each(|roles| self.readings.shard_roles.clone_from(roles));
                 self.progress.answered("leaders", answer.as_ref().ok())
             }
             Event::Deleted(deletion) => {
                 // An eviction names no UID, and its pod may have gone by now.
                 let known = self.objects().chain(self.observed.gone.values());
                 let named = known.filter(|it| it.pod().is_some() && it.name == deletion.name);
-                let named = named.min_by_key(|pod| {
-                    (
-                        self.observed.deleters.contains_key(&pod.uid),
-                        self.live(&pod.uid).is_some_and(|it| !it.terminating),
-                    )
-                });
+                let stays = |uid: &str| self.live(uid).is_some_and(|it| !it.terminating);
+                let named = named.min_by_key(|pod| (self.observed.deleters.contains_key(&pod.uid), stays(&pod.uid)));
                 let uid = deletion.uid.clone().or_else(|| Some(named?.uid.clone()));
-                uid.into_iter()
-                    .for_each(|uid| _ = self.observed.deleters.entry(uid).or_insert((deletion.actor, index)));
+                self.observed.deleters.entry(uid?).or_insert((deletion.actor, index));
                 None
             }
             Event::Written(write) => {
                 self.observed.sees_writes = true;
-                let uid = self.deleted_by(write).map(|object| object.uid.clone());
-                uid.into_iter().for_each(|uid| _ = self.observed.deleters.entry(uid).or_insert((Actor::Other, index)));
+                let uid = self.deleted_by(write)?.uid.clone();
+                self.observed.deleters.entry(uid).or_insert((Actor::Other, index));
                 None
             }
             Event::Fault { .. } | Event::OperatorStopped | Event::OperatorStarted => {
-                if !matches!(entry.event, Event::Fault { .. }) {
-                    self.observed.operator_stopped = matches!(entry.event, Event::OperatorStopped);
+                if !matches!(event, Event::Fault { .. }) {
+                    self.observed.operator_stopped = matches!(event, Event::OperatorStopped);
                 }
                 self.unsettle();
                 Some(hash(index))
@@ -223,19 +238,14 @@ impl State {
             Event::Refused { .. } => self.undo_edit(None),
             Event::Declined { .. } => self.undo_edit(self.disowned().and_then(|(workload, _)| workload.group)),
             _ => None,
-        };
-        if news.is_some_and(|news| self.progress.seen.insert(news)) {
-            self.progress.at = entry.at;
         }
     }
 
     /// What this write deleted, unless the audit log tells that by UID.
     fn deleted_by(&self, write: &Written) -> Option<&Tracked> {
         let named = |it: &&Tracked| write.deleted && it.kind == write.kind && it.name == write.name;
-        let object = self
-            .objects()
-            .find(named)
-            .or_else(|| self.observed.gone.values().filter(named).max_by_key(|it| it.entry))?;
+        let last_gone = || self.observed.gone.values().filter(named).max_by_key(|it| it.entry);
+        let object = self.objects().find(named).or_else(last_gone)?;
         (!self.cluster.audited || matches!(object.detail, Detail::Other)).then_some(object)
     }
 
@@ -261,10 +271,7 @@ impl State {
             self.observe_secret(object);
         }
         let (shape, shape_before) = (shape(&tracked), before.as_ref().and_then(shape));
-        self.wanted
-            .template
-            .iter_mut()
-            .for_each(|template| template.observe(&tracked, self.observed.previous.as_deref()));
+        self.wanted.template.iter_mut().for_each(|it| it.observe(&tracked, self.observed.previous.as_deref()));
         if gone {
             self.observed.live.shift_remove(&object.uid);
             self.observed.gone.insert(object.uid.clone(), tracked);
@@ -282,19 +289,15 @@ impl State {
             self.unsettle();
         }
         // One more restart, or one more address, moves the topology but is no progress.
-        let marked =
-            || self.wanted.template.as_ref().is_some_and(|template| object.json().contains(&template.revision));
+        let marked = || self.wanted.template.as_ref().is_some_and(|it| object.json().contains(&it.revision));
         shape.map(|(lasting, _)| hash((&object.kind, &object.name, lasting, gone, marked())))
     }
 
     fn read_resource(&mut self, object: &Object, gone: bool) -> u64 {
         let value = object.value();
-        let ready = match &self.script.ready {
-            Some(ready) => {
-                ready.holds(&Vars::default().with("resource", &value)).map_err(|error| Problem::new(error.message()))
-            }
-            None => Ok(true),
-        };
+        let ready =
+            self.script.ready.as_ref().map_or(Ok(true), |it| it.holds(&Vars::default().with("resource", &value)));
+        let ready = ready.map_err(|error| Problem::new(error.message()));
         if ready != self.ready || gone {
             self.unsettle();
         }
@@ -325,7 +328,7 @@ impl State {
     }
 
     pub fn action(&self) -> Option<&Action> {
-        Some(&self.current_step()?.action)
+        Some(&self.script.steps.get(self.step?)?.action)
     }
 
     /// The action of the step that last acted on this object.
@@ -342,8 +345,7 @@ impl State {
     pub fn leaving(&self, event: &Event) -> Option<&Tracked> {
         let (Event::Changed(object) | Event::Gone(object)) = event else { return None };
         let going = object.terminating || matches!(event, Event::Gone(_));
-        self.known(&object.uid)
-            .filter(|_| going && self.observed.previous.as_ref().is_some_and(|before| !before.terminating))
+        self.known(&object.uid).filter(|_| going && self.observed.previous.as_ref().is_some_and(|it| !it.terminating))
     }
 
     /// The pod of the latest entry, if its image has just been edited, which restarts its container.
@@ -367,10 +369,6 @@ impl State {
     /// Whether a fault keeps this pod down.
     pub fn is_kept_down(&self, pod: &Object) -> bool {
         self.wanted.kept_down.contains(&pod.name) || pod.pod().is_some_and(|pod| pod.is_held())
-    }
-
-    pub fn current_step(&self) -> Option<&PlannedStep> {
-        self.script.steps.get(self.step?)
     }
 
     /// Every object that exists.
@@ -419,6 +417,18 @@ impl State {
     pub fn workload_of(&self, pod: &Object) -> Option<&Tracked> {
         let owner = self.known(&pod.owner.as_ref()?.uid).filter(|owner| owner.replicas().is_some())?;
         if owner.owned_by("Deployment") { self.known(&owner.owner.as_ref()?.uid) } else { Some(owner) }
+    }
+
+    pub fn pods_of(&self, workload: &Object) -> impl Iterator<Item = &Tracked> {
+        self.objects().filter(|it| it.pod().is_some() && self.workload_of(it).is_some_and(|it| it.uid == workload.uid))
+    }
+
+    /// The Kubernetes events about an object: each with whether it is a warning, and its text.
+    pub fn events_about(&self, object: &Object) -> impl Iterator<Item = (&Tracked, bool, &str)> + Clone {
+        self.objects().filter_map(|event| match &event.detail {
+            Detail::KubeEvent { about, warning, text } if *about == object.uid => Some((event, *warning, &**text)),
+            _ => None,
+        })
     }
 
     /// Whether a `recreate` rollout has made this workload or pod obsolete.

@@ -96,7 +96,7 @@ pub struct Template {
     pub patches: String,
     /// The UIDs of the earlier workloads that took it while they were empty, and so had no need of a successor.
     pub renewed: HashSet<String>,
-    /// The UID and the group of each workload that has borne its mark.
+    /// The UID and the group of each workload that has had its revision.
     pub marked: HashMap<String, usize>,
 }
 
@@ -167,23 +167,18 @@ impl State {
         let step = script.steps.get(index).filter(|step| step.sizes.len() == self.wanted.sizes.len())?;
         (self.step, self.step_entry) = (Some(index), entry);
         self.wanted.targets.extend(targets.iter().map(|uid| (uid.clone(), (index, entry))));
-        let (action, effects) = (&step.action, step.action.effects());
+        let (action, effects, version) = (&step.action, step.action.effects(), self.observed.resource_version);
         match effects.lifecycle {
             Some(Lifecycle::Create) => self.created_entry = entry,
             Some(Lifecycle::Delete) => self.delete_resource(),
-            Some(Lifecycle::Recreate) => {
-                (self.wanted.deleted, self.observed.stale_version) = (None, self.observed.resource_version)
-            }
+            Some(Lifecycle::Recreate) => (self.wanted.deleted, self.observed.stale_version) = (None, version),
             None => {}
         }
         match action {
             Action::Snapshot => self.observed.snapshots.push(SettledObjects::of(self)),
             Action::Edit(edit) => self.edit(edit),
-            Action::Disown { .. } => {
-                self.observed.before_disowning = self.resource().map(|resource| resource.now.clone())
-            }
+            Action::Disown { .. } => self.observed.before_disowning = self.resource().map(|it| it.now.clone()),
             Action::DeleteChildren => self.lose_secrets(targets),
-
             _ => {}
         }
         if effects.takes_members_down {
@@ -214,9 +209,7 @@ impl State {
 
     fn delete_resource(&mut self) {
         let (entry, claims) = (self.entry(), self.claims());
-        let members = self.objects().filter(|pod| pod.group.is_some()).filter_map(|pod| pod.pod());
-        let names = members.flat_map(|pod| &pod.claims);
-        let claims = names.filter_map(|name| Some(claims.get(name.as_str())?.uid.clone())).collect();
+        let claims = self.member_pods().flat_map(|pod| pod.claims_among(&claims)).map(|it| it.uid.clone()).collect();
         self.wanted.deleted = self.resource().map(|it| Deleted { uid: it.uid.clone(), born: it.born, entry, claims });
         (self.observed.members, self.wanted.template) = Default::default();
     }
@@ -232,9 +225,8 @@ impl State {
         if edit.template == TemplateEdit::Reverted {
             self.pending.rollouts += 1;
             self.wanted.reverted_revision = self.wanted.template.take().map(|broken| broken.revision);
-            self.wanted.template = earlier
-                .and_then(|it| it.template)
-                .filter(|it| Some(&it.revision) != self.wanted.reverted_revision.as_ref());
+            let earlier = earlier.and_then(|it| it.template);
+            self.wanted.template = earlier.filter(|it| Some(&it.revision) != self.wanted.reverted_revision.as_ref());
         }
         if let Some(revision) = edit.revision.clone() {
             let patches = edit.patches.iter().map(|patch| patch.body.to_string()).collect();
@@ -251,9 +243,8 @@ impl State {
             // An operator that gives up at one workload may rightly not get to the others.
             Some(declined) => {
                 let stays = |group: usize| group == declined || self.pods(group).len() == sizes[group] as usize;
-                self.wanted.sizes = (0..sizes.len())
-                    .map(|group| if stays(group) { sizes[group] } else { self.wanted.sizes[group] })
-                    .collect();
+                let size = |group: usize| if stays(group) { sizes[group] } else { self.wanted.sizes[group] };
+                self.wanted.sizes = self.groups().map(size).collect();
             }
             None => (self.wanted.sizes, self.wanted.template, self.wanted.stopped) = (sizes, template, false),
         }

@@ -28,9 +28,8 @@ pub fn function(
     let mut steps = Vec::new();
     for (index, step) in script.steps.iter().enumerate() {
         let mut lines = vec![format!("step {} {}", index + 1, quoter.word(&one_line(&step.title)))];
-        lines.extend(
-            writer.commands(index).ok_or_else(|| Problem::new(format!("kubectl cannot take step {}", index + 1)))?,
-        );
+        let unsupported = || Problem::new(format!("kubectl cannot take step {}", index + 1));
+        lines.extend(writer.commands(index).ok_or_else(unsupported)?);
         if symptoms.reported.iter().any(|violation| violation.step == index + 1) {
             lines.insert(0, "# The bug showed in this step.".into());
         }
@@ -51,7 +50,7 @@ impl Writer<'_> {
     /// None for a step that has no shell here, which any new step is at first. The whole script then declines.
     fn commands(&mut self, index: usize) -> Option<Vec<String>> {
         let (script, profile) = (self.script, self.input.profile);
-        let group = |group: &usize| literal(&group_name(script, *group));
+        let name = |group: &usize| literal(&group_name(script, *group));
         Some(match &script.steps[index].action {
             Action::Create { .. } => {
                 vec![self.want(index), "manifest \"$here/manifests/resource.yaml\" | kubectl create -f -".into()]
@@ -69,12 +68,10 @@ impl Writer<'_> {
                 let pace = Pace { hold: Pace::usual(profile).hold, ..Pace::new(profile, false, false) };
                 vec![format!("{}wait_until_removed", pace.overrides(profile))]
             }
-            Action::DeleteWorkload { group: chosen } => {
-                self.using("delete", format!("delete_first workload {}", group(chosen)))
-            }
-            Action::DeletePod { group: chosen } => self.using("delete", format!("delete_first pod {}", group(chosen))),
-            Action::Disown { group: chosen } => {
-                let disown = self.using("disown", format!("disown_workload {}", group(chosen)));
+            Action::DeleteWorkload { group } => self.using("delete", format!("delete_first workload {}", name(group))),
+            Action::DeletePod { group } => self.using("delete", format!("delete_first pod {}", name(group))),
+            Action::Disown { group } => {
+                let disown = self.using("disown", format!("disown_workload {}", name(group)));
                 self.note("disowned").into_iter().chain(disown).collect()
             }
             Action::Run { command } => {

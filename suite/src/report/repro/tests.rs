@@ -241,7 +241,7 @@ fn a_script_holds_only_what_its_case_needs() {
 #[test]
 #[ignore = "needs shellcheck"]
 fn scripts_pass_shellcheck() {
-    let mut folders: Vec<_> = CHECKS.iter().map(|(check, symptom)| written(check, symptom, true)).collect();
+    let mut folders: Vec<_> = CHECKS.iter().map(|(check, symptom)| written(check, *symptom, true)).collect();
     folders.push(written("converges", None, false));
     let scripts = folders.iter().map(|folder| folder.path().join("repro.sh"));
     let output = Command::new("shellcheck").args(scripts).output().expect("this test needs shellcheck");
