@@ -7,6 +7,8 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::Value;
 
+use crate::problem::Problem;
+
 /// Keeps sums of durations far from overflow.
 const LONGEST: std::time::Duration = std::time::Duration::from_secs(30 * 24 * 3600);
 
@@ -43,25 +45,26 @@ impl Serialize for Duration {
 }
 
 impl std::str::FromStr for Duration {
-    type Err = serde_json::Error;
+    type Err = Problem;
 
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        Self::deserialize(text.parse().map_or_else(|_| text.into(), Value::Number))
+    fn from_str(text: &str) -> Result<Self, Problem> {
+        match humantime::parse_duration(text) {
+            _ if text.parse::<serde_json::Number>().is_ok() => {
+                Err(Problem::new(format!("{text} has no unit")).cure(format!("write `{text}s` for seconds")))
+            }
+            Ok(duration) if duration <= LONGEST => Ok(Self(duration)),
+            Ok(_) => Err(Problem::new(format!("`{text}` is too long")).cure("write at most 30 days")),
+            Err(_) => Err(Problem::new(format!("`{text}` is not a duration")).cure("write it like `500ms`, `90s`, `1m30s` or `1h`")),
+        }
     }
 }
 
 impl<'de> Deserialize<'de> for Duration {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let value = Value::deserialize(deserializer)?;
-        match value.as_str().map(humantime::parse_duration) {
-            Some(Ok(duration)) if duration <= LONGEST => Ok(Self(duration)),
-            Some(Ok(_)) => Err(de::Error::custom(format!("{value} is too long; write at most 30 days"))),
-            _ if value.is_number() => {
-                Err(de::Error::custom(format!("{value} has no unit; write `{value}s` for seconds")))
-            }
-            _ => {
-                Err(de::Error::custom(format!("{value} is no duration; write it like `500ms`, `90s`, `1m30s` or `1h`")))
-            }
+        match Value::deserialize(deserializer)? {
+            // humantime takes "0" with no unit, which a file may hold in quotes.
+            value if value == "0" => Ok(Self::default()),
+            value => super::plain(&value).parse().map_err(de::Error::custom),
         }
     }
 }

@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::Path;
 
 use super::Source;
+use crate::problem::{Cure, Problem};
 
 /// A position in a file. Lines and columns count from 1.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,12 +26,18 @@ struct Details {
     cure: Option<String>,
     file: Option<String>,
     place: Option<Place>,
-    culprit: Option<String>,
+    offending_text: Option<String>,
+}
+
+impl From<Problem> for Error {
+    fn from(Problem { message, cure }: Problem) -> Self {
+        Self(Box::new(Details { message, cure, ..Details::default() }))
+    }
 }
 
 impl Error {
     pub(crate) fn new(message: impl fmt::Display) -> Self {
-        Self(Box::new(Details { message: message.to_string(), ..Details::default() }))
+        Problem::new(message).into()
     }
 
     pub(crate) fn cure(mut self, cure: impl fmt::Display) -> Self {
@@ -45,15 +52,15 @@ impl Error {
     }
 
     /// Remembers the offending text, for a caller that knows the file to find it there.
-    pub(crate) fn about(mut self, culprit: &str) -> Self {
-        self.0.culprit = Some(culprit.to_owned());
+    pub(crate) fn about(mut self, offending_text: &str) -> Self {
+        self.0.offending_text = Some(offending_text.to_owned());
         self
     }
 
     /// Names the source, and the line where the offending text stands in it. A file named earlier wins.
     pub(crate) fn within(mut self, source: &Source) -> Self {
         if self.0.place.is_none() && self.0.file.is_none() {
-            self.0.place = self.0.culprit.as_deref().and_then(|culprit| source.find(culprit));
+            self.0.place = self.0.offending_text.as_deref().and_then(|offending_text| source.find(offending_text));
             self.0.file = Some(source.name.clone());
         }
         self
@@ -84,7 +91,7 @@ impl fmt::Display for Error {
             (None, Some(file)) => write!(f, "{file}: {message}")?,
             (None, None) => f.write_str(message)?,
         }
-        cure.as_ref().map_or(Ok(()), |cure| write!(f, "\n  cure: {cure}"))
+        cure.as_ref().map_or(Ok(()), |cure| write!(f, "{}", Cure(cure)))
     }
 }
 

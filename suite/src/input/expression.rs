@@ -1,7 +1,7 @@
 //! CEL expressions and the variables that they see.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::sync::{Arc, LazyLock};
 
@@ -15,6 +15,7 @@ use serde_json::Value;
 use super::cost::{cost, parts};
 use super::field_check::unknown_field;
 use super::{Error, Schemas, nearest, range};
+use crate::problem::Problem;
 
 const NAMESPACE: &str = "__namespace__";
 const LONGEST: usize = 4096;
@@ -48,6 +49,9 @@ impl Vars {
     }
 }
 
+/// An expression read a key that its map does not have.
+struct MissingKey(String);
+
 /// A compiled CEL expression.
 #[derive(Clone)]
 pub struct Expression {
@@ -58,26 +62,27 @@ pub struct Expression {
 }
 
 impl Expression {
-    pub fn parse(source: &str) -> Result<Self, String> {
+    pub fn parse(source: &str) -> Result<Self, Problem> {
         let source = source.trim();
         if source.len() > LONGEST {
-            return Err(format!("an expression may have at most {LONGEST} characters; shorten it"));
+            return Err(Problem::new(format!("an expression may have at most {LONGEST} characters")).cure("shorten it"));
         }
         let step = |c: char| isize::from("([{".contains(c)) - isize::from(")]}".contains(c));
         let nest = |depth: isize, c: char| Some((depth + step(c)).max(0)).filter(|depth| *depth <= DEEPEST_BRACKETS);
         if source.chars().try_fold(0, nest).is_none() {
-            return Err(format!("an expression may nest at most {DEEPEST_BRACKETS} brackets; split it"));
+            return Err(Problem::new(format!("an expression may nest at most {DEEPEST_BRACKETS} brackets")).cure("split it"));
         }
         let program = ENV.compile(&rename(source)).map_err(|errors| {
             let why = errors.errors.first().map_or("", |error| error.msg.split(" expecting ").next().unwrap_or(""));
-            format!("`{source}` is not valid CEL ({why}); check its operators, quotes and brackets")
+            Problem::new(format!("`{source}` is not valid CEL ({why})")).cure("check its operators, quotes and brackets")
         })?;
         let mut free = Vec::new();
         if scan(program.expression(), &[], &mut free) > DEEPEST_LOOPS {
-            return Err(format!("`{source}` nests more than {DEEPEST_LOOPS} loops; split it"));
+            return Err(Problem::new(format!("`{source}` nests more than {DEEPEST_LOOPS} loops")).cure("split it"));
         }
         if cost(program.expression()) > COSTLIEST {
-            return Err(format!("`{source}` could handle more than {COSTLIEST} characters and items; simplify it"));
+            let message = format!("`{source}` is too costly: it could process over {COSTLIEST} characters and items");
+return Err(Problem::new(message).cure("simplify it"));
         }
         Ok(Self { source: source.to_owned(), program: Arc::new(program), free })
     }
@@ -101,7 +106,7 @@ impl Expression {
     }
 
     pub fn evaluate(&self, vars: &Vars) -> Result<Value, Error> {
-        self.run(vars)?.map_err(|key| {
+        self.run(vars)?.map_err(|MissingKey(key)| {
             let maps = self.free.iter().filter_map(|name| vars.0[name].as_object());
             self.error(format!("there is no key `{key}`")).cure(nearest(&key, maps.flat_map(|map| map.keys())))
         })
@@ -111,7 +116,7 @@ impl Expression {
     pub fn holds(&self, vars: &Vars) -> Result<bool, Error> {
         match self.run(vars)? {
             Ok(Value::Bool(holds)) => Ok(holds),
-            Ok(other) => Err(self.error(format!("it gives {other}")).cure("make it give true or false")),
+            Ok(other) => Err(self.error(format!("it returns {other}")).cure("make it return true or false")),
             Err(_) => Ok(false),
         }
     }
@@ -119,7 +124,7 @@ impl Expression {
     /// A clause that names the field whose absence makes the expression false, or nothing.
     pub fn missing_field(&self, vars: &Vars) -> String {
         let field = self.run(vars).ok().and_then(Result::err);
-        field.map(|field| format!(", as the field `{field}` is missing")).unwrap_or_default()
+        field.map(|MissingKey(field)| format!(", as the field `{field}` is missing")).unwrap_or_default()
     }
 
     /// Refuses a field that the objects can never have, without evaluating anything.
@@ -129,8 +134,7 @@ impl Expression {
         Err(self.error(why).cure(nearest(unknown.field, unknown.known)))
     }
 
-    /// The value, or the key that was missing.
-    fn run(&self, vars: &Vars) -> Result<Result<Value, String>, Error> {
+    fn run(&self, vars: &Vars) -> Result<Result<Value, MissingKey>, Error> {
         self.check(vars)?;
         let mut context = Context::with_env(ENV.clone());
         for name in &self.free {
@@ -138,8 +142,8 @@ impl Expression {
         }
         range::define(&mut context);
         match self.program.execute(&context) {
-            Ok(value) => value.json().map(Ok).map_err(|error| self.error(error).cure("make it give plain data")),
-            Err(ExecutionError::NoSuchKey(key)) => Ok(Err(key.to_string())),
+            Ok(value) => value.json().map(Ok).map_err(|error| self.error(error).cure("make it return text, a number, a boolean, a list or a map")),
+            Err(ExecutionError::NoSuchKey(key)) => Ok(Err(MissingKey(key.to_string()))),
             Err(error) => Err(self.error(error).cure("check the function's name and the types of its operands")),
         }
     }
@@ -166,11 +170,7 @@ fn to_cel(value: &Value) -> cel::Value {
         Value::Number(number) => number.as_i64().map_or_else(|| number.as_f64().unwrap_or(f64::NAN).into(), Into::into),
         Value::String(text) => text.as_str().into(),
         Value::Array(items) => items.iter().map(to_cel).collect::<Vec<_>>().into(),
-        Value::Object(map) => map
-            .iter()
-            .map(|(key, value)| (key.clone(), to_cel(value)))
-            .collect::<std::collections::HashMap<_, _>>()
-            .into(),
+        Value::Object(map) => map.iter().map(|(key, item)| (key.clone(), to_cel(item))).collect::<HashMap<_, _>>().into(),
     }
 }
 
@@ -261,7 +261,7 @@ mod tests {
         let error = Expression::parse("resorce.status.phase == 'Up'").unwrap().holds(&vars()).unwrap_err();
         assert!(error.to_string().contains("did you mean `resource`?"), "{error}");
         assert!(Expression::parse("size").unwrap().holds(&vars()).is_err());
-        assert!(Expression::parse("size +").unwrap_err().contains("not valid CEL"));
+        assert!(Expression::parse("size +").unwrap_err().message.contains("not valid CEL"));
     }
 
     #[test]
@@ -275,7 +275,10 @@ mod tests {
 
     #[test]
     fn an_expression_cannot_make_much_of_little() {
-        let evaluate = |source: &str| Expression::parse(source)?.evaluate(&vars()).map_err(|error| error.to_string());
+        let evaluate = |source: &str| {
+let expression = Expression::parse(source).map_err(Error::from);
+expression.and_then(|it| it.evaluate(&vars())).map_err(|error| error.to_string())
+};
         let hundred = format!("[{}]", "0,".repeat(100));
         for costly in [
             "lists.range(9999).map(a, lists.range(9999))".to_owned(),

@@ -10,7 +10,7 @@ use super::cost::parts;
 use super::schemas::{Schemas, resolve};
 
 /// A name within this many edits of a known one is a misspelling.
-const SLIP: usize = 2;
+const TYPO_DISTANCE: usize = 2;
 
 pub struct UnknownField<'a> {
     /// The expression that it is read from, such as `resource.spec`.
@@ -61,8 +61,8 @@ pub fn unknown_field<'a>(expression: &'a IdedExpr, schemas: &'a Schemas) -> Opti
     let mut walk = Walk { schemas, bound: vec![], unknown: vec![] };
     walk.shape(expression);
     let tested: Vec<_> = walk.unknown.iter().filter(|it| it.tested).map(|it| it.field).collect();
-    let is_slip = |it: &UnknownField<'_>| it.known.iter().any(|known| strsim::osa_distance(known, it.field) <= SLIP);
-    walk.unknown.into_iter().find(|it| !tested.contains(&it.field) || is_slip(it))
+    let is_typo = |it: &UnknownField<'_>| it.known.iter().any(|known| strsim::osa_distance(known, it.field) <= TYPO_DISTANCE);
+    walk.unknown.into_iter().find(|it| !tested.contains(&it.field) || is_typo(it))
 }
 
 struct Walk<'a> {

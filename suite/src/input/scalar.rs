@@ -6,7 +6,7 @@ use serde_json::{Number, Value};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Dialect {
     /// Profiles and cases. A word is a number only if the number is spelt that way, so `1.20` and `007` stay text.
-    Ours,
+    Shakedown,
     /// Manifests, as kubectl reads them (YAML 1.1): `yes` and `on` are true, and `0644` is octal.
     Kubectl,
 }
@@ -64,7 +64,7 @@ mod tests {
     #[case("0-5", json!("0-5"), json!("0-5"))]
     #[case("-inf", json!("-inf"), json!("-inf"))]
     fn words(#[case] word: &str, #[case] ours: Value, #[case] kubectl: Value) {
-        assert_eq!(Dialect::Ours.resolve(word), ours);
+        assert_eq!(Dialect::Shakedown.resolve(word), ours);
         assert_eq!(Dialect::Kubectl.resolve(word), kubectl);
     }
 }

@@ -8,6 +8,8 @@ use kube::core::{Expression, SelectorExt};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
+use crate::problem::Problem;
+
 /// One requirement and the comma after it.
 static REQUIREMENT: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r"^\s*(!)?\s*([\w./-]+)(?:\s*(==?|!=)\s*([\w.-]*)|\s+(in|notin)\s*\(([\w.,\s-]*)\))?\s*(?:,|$)";
@@ -37,24 +39,24 @@ impl Selector {
 }
 
 impl TryFrom<String> for Selector {
-    type Error = String;
+    type Error = Problem;
 
-    fn try_from(source: String) -> Result<Self, String> {
+    fn try_from(source: String) -> Result<Self, Problem> {
+        let invalid = |why: &str| Problem::new(format!("`{source}` is not a label selector{why}")).cure("write it as for `kubectl get -l`, like `app=demo,tier=db`");
         let (mut rest, mut requirements) = (source.as_str(), Vec::new());
         while !rest.is_empty() || requirements.is_empty() {
-            let wrong = || format!("`{source}` is no label selector");
-            let found = REQUIREMENT.captures(rest).ok_or_else(wrong)?;
+                        let found = REQUIREMENT.captures(rest).ok_or_else(|| invalid(""))?;
             let part = |index| found.get(index).map(|part| part.as_str());
             let mut values = part(4).or(part(6)).unwrap_or_default().split(',').map(str::trim);
             if let Some(value) = values.find(|value| !Self::is_value(value)) {
-                return Err(format!("{}: no label can have the value `{value}`", wrong()));
+                return Err(invalid(&format!(": `{value}` is not a valid label value")));
             }
             let key = found[2].to_owned();
             let set = || found[6].split(',').map(|value| value.trim().to_owned()).collect();
             requirements.push(match (part(1), part(3).or(part(5))) {
                 (None, None) => Expression::Exists(key),
                 (Some(_), None) => Expression::DoesNotExist(key),
-                (Some(_), Some(_)) => return Err(wrong()),
+                (Some(_), Some(_)) => return Err(invalid("")),
                 (None, Some("!=")) => Expression::NotEqual(key, found[4].to_owned()),
                 (None, Some("in")) => Expression::In(key, set()),
                 (None, Some("notin")) => Expression::NotIn(key, set()),

@@ -24,8 +24,7 @@ impl Source {
     }
 
     pub fn read(path: &Path) -> Result<Self, Error> {
-        let refuse =
-            |message: String, cure: &str| Error::new(message).cure(cure).within(&Self::new(path.display(), ""));
+        let refuse = |message: String, cure: &str| Error::new(message).cure(cure).within(&Self::new(path.display(), ""));
         let mut bytes = Vec::new();
         fs::File::open(path)
             .and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes))
@@ -33,7 +32,7 @@ impl Source {
         if bytes.len() as u64 > LARGEST_FILE {
             return Err(refuse(format!("is larger than {} MB", LARGEST_FILE >> 20), "split it into several files"));
         }
-        let text = decode(bytes).ok_or_else(|| refuse("is neither UTF-8 nor UTF-16".into(), "save it as UTF-8"))?;
+        let text = decode(&bytes).ok_or_else(|| refuse("is not UTF-8 text, or UTF-16 with a byte-order mark".into(), "save it as UTF-8"))?;
         Ok(Self::new(path.display(), &text))
     }
 
@@ -53,17 +52,10 @@ impl Source {
     }
 }
 
-fn decode(bytes: Vec<u8>) -> Option<String> {
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        let (pairs, rest) = bytes.as_chunks();
-        let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
-        String::from_utf16(&units).ok().filter(|_| rest.is_empty())
-    };
-    match bytes[..] {
-        [0xff, 0xfe, ..] | [_, 0, ..] => utf16(u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, _, ..] => utf16(u16::from_be_bytes),
-        _ => String::from_utf8(bytes).ok(),
-    }
+/// UTF-16 needs its byte-order mark. Read as UTF-8, it would be text with a NUL beside each letter.
+fn decode(bytes: &[u8]) -> Option<String> {
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    (!malformed && !text.contains('\0')).then(|| text.into_owned())
 }
 
 /// The file itself, or the YAML and JSON files directly inside a folder, by name.
@@ -98,9 +90,20 @@ mod tests {
         let text = "\u{feff}name: café\r\n";
         let little: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
         let big: Vec<u8> = text.encode_utf16().flat_map(u16::to_be_bytes).collect();
-        for bytes in [text.as_bytes().to_vec(), little[2..].to_vec(), little, big] {
+        for bytes in [text.as_bytes(), &text.as_bytes()[3..], &little, &big] {
             assert_eq!(Source::new("f", &decode(bytes).unwrap()).text, "name: café\n");
         }
-        assert_eq!(decode(b"name: caf\xe9\n".to_vec()), None);
+        assert_eq!(decode(b"name: caf\xe9\n"), None);
+        assert_eq!(decode(&little[..little.len() - 1]), None);
+    }
+
+    #[test]
+    fn utf_16_without_a_byte_order_mark_is_refused() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        for bytes in [b"a\0:\0 \0b\0", b"\0a\0:\0 \0b"] {
+            fs::write(&file, bytes).unwrap();
+            let error = Source::read(file.path()).unwrap_err().to_string();
+            assert!(error.contains("byte-order mark") && error.contains("save it as UTF-8"), "{error}");
+        }
     }
 }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::Value;
 
 use super::{Error, Expression, Vars};
+use crate::problem::Problem;
 
 const OPEN: &str = "${{";
 const CLOSE: &str = "}}";
@@ -22,16 +23,16 @@ pub struct Text {
 #[derive(Clone, Debug)]
 enum Part {
     Literal(String),
-    Hole(Expression),
+    Expression(Expression),
 }
 
 impl Text {
-    pub fn parse(source: &str) -> Result<Self, String> {
+    pub fn parse(source: &str) -> Result<Self, Problem> {
         let (mut parts, mut rest) = (Vec::new(), source);
         while let Some((literal, after)) = rest.split_once(OPEN) {
-            let end = closing(after).ok_or_else(|| format!("a `{OPEN}` is never closed; end it with `{CLOSE}`"))?;
+            let end = closing(after).ok_or_else(|| Problem::new("a `${{` is never closed").cure("end it with `}}`"))?;
             parts.extend((!literal.is_empty()).then(|| Part::Literal(literal.to_owned())));
-            parts.push(Part::Hole(Expression::parse(&after[..end])?));
+            parts.push(Part::Expression(Expression::parse(&after[..end])?));
             rest = &after[end + CLOSE.len()..];
         }
         parts.extend((!rest.is_empty()).then(|| Part::Literal(rest.to_owned())));
@@ -45,10 +46,7 @@ impl Text {
     pub fn render(&self, vars: &Vars) -> Result<String, Error> {
         let render = |part: &Part| match part {
             Part::Literal(literal) => Ok(literal.clone()),
-            Part::Hole(expression) => Ok(match expression.evaluate(vars)? {
-                Value::String(text) => text,
-                other => other.to_string(),
-            }),
+            Part::Expression(expression) => expression.evaluate(vars).map(|value| plain(&value)),
         };
         self.parts.iter().map(render).collect()
     }
@@ -74,17 +72,12 @@ fn closing(text: &str) -> Option<usize> {
 
 /// Renders every key and string in `value`. A string that is one expression takes that expression's type.
 pub fn render(value: &Value, vars: &Vars) -> Result<Value, Error> {
-    let parse = |source: &str| {
-        Text::parse(source).map_err(|message| {
-            let (mistake, cure) = message.rsplit_once("; ").unwrap_or((&message, "correct it"));
-            Error::new(mistake).cure(cure).about(&source[source.find(OPEN).unwrap_or(0)..])
-        })
-    };
+    let parse = |source: &str| Text::parse(source).map_err(|problem| Error::from(problem).about(&source[source.find(OPEN).unwrap_or(0)..]));
     Ok(match value {
         Value::String(source) if source.contains(OPEN) => {
             let text = parse(source)?;
             match &text.parts[..] {
-                [Part::Hole(expression)] => expression.evaluate(vars)?,
+                [Part::Expression(expression)] => expression.evaluate(vars)?,
                 _ => text.render(vars)?.into(),
             }
         }
@@ -102,7 +95,7 @@ pub fn scalar<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::E
     match Value::deserialize(deserializer)? {
         Value::String(text) => Ok(text),
         scalar @ (Value::Number(_) | Value::Bool(_)) => Ok(scalar.to_string()),
-        other => Err(de::Error::custom(format!("{other} is not text; put quotes around it"))),
+        other => Err(de::Error::custom(Problem::new(format!("{other} is not text")).cure("put quotes around it"))),
     }
 }
 
@@ -151,6 +144,6 @@ mod tests {
         let value =
             json!({"size": "${{ n + 1 }}", "app-${{ n }}": "x-${{ name }}", "braces": "${{ {'a': {'b': '}}'}}.a.b }}"});
         assert_eq!(render(&value, &vars).unwrap(), json!({"size": 3, "app-2": "x-${{ n }}", "braces": "}}"}));
-        assert!(Text::parse("${{ n").unwrap_err().contains("never closed"));
+        assert!(Text::parse("${{ n").unwrap_err().message.contains("never closed"));
     }
 }

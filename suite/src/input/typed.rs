@@ -8,6 +8,7 @@ use serde_path_to_error::Segment;
 
 use super::scalar::Dialect;
 use super::{Error, Place, Source, nearest, yaml};
+use crate::problem::Cure;
 
 /// The version of the profile and case formats.
 pub const API_VERSION: &str = "shakedown/v1";
@@ -22,7 +23,7 @@ pub struct Document {
 
 impl Document {
     pub fn parse(source: Source) -> Result<Self, Error> {
-        let mut documents = yaml::parse(&source, Dialect::Ours)?.into_iter();
+        let mut documents = yaml::parse(&source, Dialect::Shakedown)?.into_iter();
         match (documents.next(), documents.next()) {
             (Some(yaml::Parsed { value, places, .. }), None) => Ok(Self { source, value, places }),
             (None, _) => {
@@ -44,7 +45,7 @@ impl Document {
                         .cure(format!("upgrade Shakedown; this version reads `{API_VERSION}`"))
                 }
                 Some(found) => {
-                    Error::new(format!("`{key}` is `{found}`, so this is no Shakedown {}", kind.to_lowercase()))
+                    Error::new(format!("`{key}` is `{found}`, so this is not a Shakedown {}", kind.to_lowercase()))
                         .cure(format!("name another file, or write `{key}: {wanted}`"))
                 }
                 None => Error::new(format!("`{key}` is missing")).cure(format!("add `{key}: {wanted}`")),
@@ -79,7 +80,7 @@ impl Document {
     }
 }
 
-/// Splits serde's message into the mistake and its cure. Our own types separate the two with `; `.
+/// Recovers the mistake and its cure. Text is all that serde lets through, even of a `Problem`.
 fn explain(message: &str) -> Error {
     let quoted: Vec<&str> = message.split('`').skip(1).step_by(2).collect();
     match (message.split(' ').take(2).collect::<Vec<_>>().as_slice(), quoted.as_slice()) {
@@ -92,7 +93,7 @@ fn explain(message: &str) -> Error {
         (["missing", "field"], [key]) => {
             Error::new(format!("the key `{key}` is missing")).cure(format!("add `{key}:` here"))
         }
-        _ => match (message.rsplit_once("; "), message.rsplit_once(", expected ")) {
+        _ => match (message.rsplit_once(&Cure("").to_string()).or(message.rsplit_once("; ")), message.rsplit_once(", expected ")) {
             (Some((mistake, cure)), _) => Error::new(mistake).cure(cure),
             (_, Some((mistake, expected))) => {
                 let expected = match expected {

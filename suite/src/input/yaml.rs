@@ -128,7 +128,7 @@ impl<'a> Reader<'a> {
         path: &mut Vec<String>,
     ) -> Result<Value, Error> {
         path.push(name);
-        if self.dialect == Dialect::Ours {
+        if self.dialect == Dialect::Shakedown {
             let key = path.join("/");
             self.grow(key.len(), at)?;
             self.places.insert(key, (at.start.line(), at.start.col() + 1));
@@ -169,7 +169,7 @@ impl<'a> Reader<'a> {
                 Value::Array(maps) if merge => merged.extend(maps.into_iter().map(|map| (map, span))),
                 value if merge => merged.push((value, span)),
                 _ if map.contains_key(&key) => {
-                    let message = format!("the key `{key}` stands twice in one mapping");
+                    let message = format!("the key `{key}` appears twice in one mapping");
                     return Err(Error::new(message).at(&self.place(span)).cure("keep one of the two"));
                 }
                 value => drop(map.insert(key, value)),
@@ -241,7 +241,7 @@ mod tests {
 
     #[test]
     fn mistakes_name_the_line_and_the_cure() {
-        assert!(read("a: 1\nb: 2\na: 3\n").unwrap_err().starts_with("f.yaml:3:1: the key `a` stands twice"));
+        assert!(read("a: 1\nb: 2\na: 3\n").unwrap_err().starts_with("f.yaml:3:1: the key `a` appears twice"));
         for (text, cause) in [("a:\u{a0}1\nb: 2\n", "no-break space"), ("```yaml\na: 1\n```\n", "Markdown fence")] {
             let error = read(text).unwrap_err().to_string();
             assert!(error.contains(cause), "{error}");

@@ -6,6 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::problem::Problem;
+
 /// A path of keys and list positions, such as `spec.pools[0].replicas`.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
@@ -52,10 +54,10 @@ impl Field {
 }
 
 impl TryFrom<String> for Field {
-    type Error = String;
+    type Error = Problem;
 
-    fn try_from(source: String) -> Result<Self, String> {
-        let wrong = || format!("`{source}` is no field path; write it like `spec.replicas` or `spec.pools[0].size`");
+    fn try_from(source: String) -> Result<Self, Problem> {
+        let wrong = || Problem::new(format!("`{source}` is not a field path")).cure("write it like `spec.replicas` or `spec.pools[0].size`");
         let mut parts = Vec::new();
         for segment in source.strip_prefix('.').unwrap_or(&source).split('.') {
             let mut pieces = segment.split('[');

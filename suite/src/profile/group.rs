@@ -70,11 +70,11 @@ impl fmt::Display for Role {
 /// `first` and `last` count groups that have members. `leader` means every group that is no follower.
 pub fn choose(word: &str, groups: &[(&str, Option<Role>, u32)]) -> Vec<usize> {
     let all = 0..groups.len();
-    let mut peopled = all.clone().filter(|&index| groups[index].2 > 0);
+    let mut non_empty = all.clone().filter(|&index| groups[index].2 > 0);
     match word {
         "all" => all.collect(),
-        "first" => vec![peopled.next().unwrap_or(0)],
-        "last" => vec![peopled.next_back().unwrap_or(0)],
+        "first" => vec![non_empty.next().unwrap_or(0)],
+        "last" => vec![non_empty.next_back().unwrap_or(0)],
         "leader" => all.filter(|&index| groups[index].1 != Some(Role::Follower)).collect(),
         "follower" => all.filter(|&index| groups[index].1 == Some(Role::Follower)).collect(),
         name => all.filter(|&index| groups[index].0 == name).collect(),

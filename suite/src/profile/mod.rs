@@ -11,6 +11,7 @@ mod promises;
 #[cfg(test)]
 pub mod tests;
 mod timing;
+mod validate;
 mod values;
 
 use indexmap::IndexMap;

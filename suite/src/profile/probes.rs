@@ -1,15 +1,15 @@
 //! How to ask the application about its members and its data.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::Deref;
 
 use regex::{Regex, RegexBuilder};
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Role;
 use crate::input::{Duration, Text};
+use crate::problem::Problem;
 
 /// Questions to the application. A check whose probe is missing is reported as not checked.
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
@@ -125,7 +125,7 @@ pub struct Find {
 }
 
 /// A regular expression, in which `^` and `$` match at each line.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 pub struct Pattern(Regex);
 
@@ -138,13 +138,13 @@ impl Deref for Pattern {
 }
 
 impl TryFrom<String> for Pattern {
-    type Error = String;
+    type Error = Problem;
 
-    fn try_from(source: String) -> Result<Self, String> {
+    fn try_from(source: String) -> Result<Self, Problem> {
         RegexBuilder::new(&source).multi_line(true).crlf(true).build().map(Self).map_err(|error| {
             let error = error.to_string();
             let why = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
-            format!("`{source}` is no regular expression ({why}); put a backslash before each bracket that is meant literally")
+            Problem::new(format!("`{source}` is not a valid regular expression ({why})")).cure("put a backslash before each bracket that is meant literally")
         })
     }
 }
@@ -152,15 +152,5 @@ impl TryFrom<String> for Pattern {
 impl From<Pattern> for String {
     fn from(pattern: Pattern) -> Self {
         pattern.as_str().to_owned()
-    }
-}
-
-impl JsonSchema for Pattern {
-    fn schema_name() -> Cow<'static, str> {
-        "Pattern".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"type": "string", "description": "A regular expression."})
     }
 }

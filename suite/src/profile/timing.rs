@@ -33,10 +33,7 @@ impl Default for Timing {
 impl Timing {
     /// The pace of a wait in which the operator is nudged this often, if at all.
     pub fn nudged(self, every: Option<Duration>) -> Self {
-        match every {
-            Some(every) => Self { resync: every.min(self.resync), ..self },
-            None => self,
-        }
+        Self { resync: every.map_or(self.resync, |every| every.min(self.resync)), ..self }
     }
 
     pub fn patience(&self) -> Duration {

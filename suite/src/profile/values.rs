@@ -8,6 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::Value;
 
 use crate::input::{Document, Error, nearest, plain};
+use crate::problem::Problem;
 
 /// A value's declaration. A bare scalar is short for its `default`.
 #[derive(Clone, Debug, Serialize)]
@@ -36,7 +37,7 @@ impl<'de> Deserialize<'de> for Declared {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         match Value::deserialize(deserializer)? {
             rules @ Value::Object(_) => Rules::deserialize(rules).map(Self).map_err(de::Error::custom),
-            Value::Array(_) => Err(de::Error::custom("a value cannot be a list; write text, a number or a boolean")),
+            Value::Array(_) => Err(de::Error::custom(Problem::new("a value cannot be a list").cure("write text, a number or a boolean"))),
             default => Ok(Self(Rules { default, ..Rules::default() })),
         }
     }
@@ -89,7 +90,7 @@ impl Rules {
                 .ok()
                 .filter(|value| std::mem::discriminant(value) == std::mem::discriminant(&self.default))
                 .ok_or_else(|| {
-                    Error::new(format!("--set {key}: `{text}` is of another type"))
+                    Error::new(format!("--set {key}: `{text}` has the wrong type"))
                         .cure(format!("write it like `{}`", self.default))
                 })?,
             (Some(text), _) if self.path => std::path::absolute(text)
@@ -102,7 +103,7 @@ impl Rules {
         if self.one_of.is_empty() || self.one_of.contains(&value) {
             return Ok(value);
         }
-        Err(Error::new(format!("`{}` is no choice for `{key}`", plain(&value)))
+        Err(Error::new(format!("`{}` is not an allowed value for `{key}`", plain(&value)))
             .cure(nearest(&plain(&value), self.one_of.iter().map(plain))))
     }
 }

@@ -59,43 +59,27 @@ impl Cache {
         progress: &MultiProgress,
         cancel: &CancellationToken,
     ) -> Result<(), Error> {
-        match (contents::condition(prefix), &self.channel) {
-            (Condition::Intact, _) | (Condition::Unlisted, None) => Ok(()),
-            // Nothing is known to be wrong with it, so it serves until it can be fetched with a list.
-            (Condition::Unlisted, Some(channel)) => {
-                self.fetch(channel, prefix, files, progress, cancel).or_else(|cause| {
-                    tracing::debug!("{} is used unchecked: {cause}", prefix.display());
-                    Ok(())
-                })
-            }
-            (_, Some(channel)) => self.fetch(channel, prefix, files, progress, cancel),
-            (Condition::Damaged(file), None) => Err(Error::Damaged(prefix.join(file))),
+        let channel = match (contents::condition(prefix), &self.channel) {
+            (Condition::Intact, _) => return Ok(()),
+            (_, Some(channel)) => channel.as_str(),
+            (Condition::Damaged(file), None) => return Err(Error::Damaged { path: prefix.join(file) }),
             (Condition::Missing, None) => {
                 let files = files.keys().map(String::as_str).collect::<Vec<_>>().join(" with ");
-                Err(Error::Offline { files, path: self.folder.clone() })
+                return Err(Error::Offline { files, path: self.folder.clone() });
             }
-        }
-    }
-
-    fn fetch(
-        &self,
-        channel: &str,
-        prefix: &Path,
-        files: &Files,
-        progress: &MultiProgress,
-        cancel: &CancellationToken,
-    ) -> Result<(), Error> {
+        };
         let unwritable = |cause: io::Error| Error::Cache { path: self.folder.clone(), cause };
         fs::create_dir_all(&self.folder).map_err(unwritable)?;
         let lock = File::create(prefix.with_added_extension("lock")).map_err(unwritable)?;
         lock.lock().map_err(unwritable)?;
+        // Another run may have filled it while this one waited for the lock.
         match contents::condition(prefix) {
             Condition::Intact => return Ok(()),
             Condition::Damaged(file) => progress.suspend(|| {
                 let path = prefix.join(file);
                 let _ = writeln!(io::stderr(), "the cache is damaged at {}, so that is fetched again", path.display());
             }),
-            Condition::Missing | Condition::Unlisted => {}
+            Condition::Missing => {}
         }
 
         let archives = thread::scope(|scope| {

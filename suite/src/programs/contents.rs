@@ -16,8 +16,6 @@ pub const LIST: &str = ".shakedown-contents.json";
 pub enum Condition {
     Intact,
     Missing,
-    /// It has no list to be checked against.
-    Unlisted,
     /// This file is missing, or is not as it was unpacked.
     Damaged(PathBuf),
 }
@@ -43,14 +41,17 @@ fn is_executable(file: &Metadata) -> bool {
 }
 
 fn sha256(path: &Path, file: &Metadata) -> io::Result<String> {
-    let mut digest = Sha256::new();
     if file.is_symlink() {
-        digest.update(fs::read_link(path)?.as_os_str().as_encoded_bytes());
-    } else {
-        let (mut content, mut buffer) = (File::open(path)?, vec![0; 1 << 16]);
-        while let count @ 1.. = content.read(&mut buffer)? {
-            digest.update(&buffer[..count]);
-        }
+        return sha256_of(fs::read_link(path)?.as_os_str().as_encoded_bytes());
+    }
+    sha256_of(File::open(path)?)
+}
+
+/// The SHA-256 of all that `content` gives, in hex.
+pub fn sha256_of(mut content: impl Read) -> io::Result<String> {
+    let (mut digest, mut buffer) = (Sha256::new(), vec![0; 1 << 16]);
+    while let count @ 1.. = content.read(&mut buffer)? {
+        digest.update(&buffer[..count]);
     }
     Ok(hex::encode(digest.finalize()))
 }
@@ -59,7 +60,6 @@ pub fn condition(prefix: &Path) -> Condition {
     let mut contents: Contents = match fs::read(prefix.join(LIST)).map(|list| serde_json::from_slice(&list)) {
         _ if !prefix.is_dir() => return Condition::Missing,
         Ok(Ok(contents)) => contents,
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Condition::Unlisted,
         _ => return Condition::Damaged(LIST.into()),
     };
     let mut touched = false;
@@ -95,10 +95,6 @@ fn move_and_list(from: &Path, to: &Path, name: &Path, contents: &mut Contents) -
         _ => {}
     }
     if is_folder {
-        if name == "" && !to.exists() {
-            // Until it is whole, a new prefix must not pass for an unlisted one.
-            fs::create_dir(to).and_then(|()| fs::write(to.join(LIST), ""))?;
-        }
         fs::create_dir_all(to)?;
         for entry in fs::read_dir(from)?.collect::<io::Result<Vec<_>>>()? {
             move_and_list(&entry.path(), &to.join(entry.file_name()), &name.join(entry.file_name()), contents)?;

@@ -1,7 +1,7 @@
 //! One download, checked against its pin.
 
 use std::fs::File;
-use std::io::{Read, Seek, Write};
+use std::io::{self, Read, Seek, Write};
 use std::path::Path;
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use super::Error;
 use crate::pki::cryptography;
 
 /// How long a server may say nothing.
-const SILENCE: Duration = Duration::from_secs(60);
+const READ_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Download<'a> {
     pub channel: &'a str,
@@ -39,18 +39,18 @@ impl Download<'_> {
             }
             answer => answer,
         };
-        let failed = |cause: String| Error::Download { url: url.clone(), cause };
+        let failed = |cause| Error::Download { url: url.clone(), cause };
         let unwritable = |cause| Error::Cache { path: folder.to_owned(), cause };
-        let body = response.map_err(|error| failed(error.to_string()))?.into_body();
+        let body = response.map_err(|error| failed(error.into_io()))?.into_body();
         let bar = self.bar(body.content_length());
 
         let mut body = body.into_reader();
         let mut archive = tempfile::tempfile_in(folder).map_err(unwritable)?;
         let mut digest = Sha256::new();
         let mut buffer = vec![0; 1 << 16];
-        while let count @ 1.. = body.read(&mut buffer).map_err(|error| failed(error.to_string()))? {
+        while let count @ 1.. = body.read(&mut buffer).map_err(failed)? {
             if self.cancel.is_cancelled() {
-                return Err(failed("interrupted".to_owned()));
+                return Err(failed(io::ErrorKind::Interrupted.into()));
             }
             digest.update(&buffer[..count]);
             archive.write_all(&buffer[..count]).map_err(unwritable)?;
@@ -68,7 +68,7 @@ impl Download<'_> {
         if self.progress.is_hidden() {
             let size = length.map(|bytes| format!(" ({})", indicatif::DecimalBytes(bytes))).unwrap_or_default();
             // Not `eprintln!`, which panics when standard error is closed.
-            let _ = writeln!(std::io::stderr(), "fetching {}{size}", self.file);
+            let _ = writeln!(io::stderr(), "fetching {}{size}", self.file);
         }
         let style = ProgressStyle::with_template("fetching {msg:48} {bar:20} {decimal_bytes}/{decimal_total_bytes}");
         let bar = length.map_or_else(ProgressBar::no_length, ProgressBar::new);
@@ -83,7 +83,7 @@ fn agent() -> ureq::Agent {
     let tls =
         TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).unversioned_rustls_crypto_provider(cryptography());
     let config = ureq::Agent::config_builder().tls_config(tls.build());
-    config.timeout_connect(Some(SILENCE)).timeout_per_read(Some(SILENCE)).build().new_agent()
+    config.timeout_connect(Some(READ_TIMEOUT)).timeout_per_read(Some(READ_TIMEOUT)).build().new_agent()
 }
 
 /// A mirror's URL may hold a password, and errors end up in reports.

@@ -15,7 +15,9 @@ use std::path::PathBuf;
 
 use indicatif::MultiProgress;
 
+use crate::problem::Cure;
 use cache::Cache;
+pub use contents::sha256_of;
 use pins::PINS;
 
 /// For each conda platform, such as `linux-64`: package file names and their SHA-256.
@@ -24,29 +26,32 @@ pub type Packages = BTreeMap<String, BTreeMap<String, String>>;
 /// Why a program could not be had.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("the local cluster has no Kubernetes {wanted}; choose one of {pinned}")]
+    #[error("the local cluster has no Kubernetes {wanted}{}", Cure(format!("choose one of {pinned}")))]
     Version { wanted: String, pinned: String },
-    #[error("{what} is not pinned for {}; {cure}", platform())]
+    #[error("{what} is not pinned for {}{}", platform(), Cure(cure))]
     Platform { what: &'static str, cure: &'static str },
     #[error("the package {0:?} needs a file name that ends in .conda or .tar.bz2, and a SHA-256 of 64 hex digits")]
     Pin(String),
-    #[error("there is no home folder to keep programs in; set SHAKEDOWN_CACHE_DIR")]
+    #[error("there is no home folder to keep programs in{}", Cure("set SHAKEDOWN_CACHE_DIR"))]
     NoHome,
-    #[error("cannot write to the cache {path}: {cause}; set SHAKEDOWN_CACHE_DIR to a folder that you can write to")]
+    #[error("cannot write to the cache {path}: {cause}{}", Cure("set SHAKEDOWN_CACHE_DIR to a writable folder"))]
     Cache { path: PathBuf, cause: io::Error },
-    #[error("{files} is not in the cache {path}, and SHAKEDOWN_OFFLINE forbids downloads; run once without it")]
+    #[error("{files} is not in the cache {path}, and SHAKEDOWN_OFFLINE forbids downloads{}", GO_ONLINE)]
     Offline { files: String, path: PathBuf },
-    #[error("the cache is damaged at {0}, and SHAKEDOWN_OFFLINE forbids downloads; run once without it")]
-    Damaged(PathBuf),
-    #[error("cannot download {url}: {cause}; check the network, or set SHAKEDOWN_CHANNEL to a mirror of conda-forge")]
-    Download { url: String, cause: String },
-    #[error("the download of {url} is corrupt: its SHA-256 is {seen}, but {pinned} is pinned; nothing was kept")]
+    #[error("the cache is damaged at {path}, and SHAKEDOWN_OFFLINE forbids downloads{}", GO_ONLINE)]
+    Damaged { path: PathBuf },
+    #[error("cannot download {url}: {cause}{}", CHECK_NETWORK)]
+    Download { url: String, cause: io::Error },
+    #[error("the download of {url} is corrupt: its SHA-256 is {seen}, but {pinned} is pinned{}", CHECK_NETWORK)]
     Checksum { url: String, seen: String, pinned: String },
     #[error("cannot unpack {file}: {cause}")]
     Unpack { file: String, cause: io::Error },
-    #[error("KUBEBUILDER_ASSETS is {0}, which is no folder; correct it or unset it")]
-    Assets(PathBuf),
+    #[error("KUBEBUILDER_ASSETS is {path}, which is not a folder{}", Cure("correct it or unset it"))]
+    Assets { path: PathBuf },
 }
+
+const GO_ONLINE: Cure<&str> = Cure("run once without it");
+const CHECK_NETWORK: Cure<&str> = Cure("check the network, or set SHAKEDOWN_CHANNEL to a mirror of conda-forge");
 
 /// A client program that we drive.
 #[derive(Clone, Copy, Debug)]
@@ -93,7 +98,7 @@ pub fn check_version(version: &str) -> Result<(), Error> {
 pub async fn control_plane(version: Option<&str>, progress: &MultiProgress) -> Result<ControlPlane, Error> {
     let assets = setting("KUBEBUILDER_ASSETS").map(|path| std::path::absolute(&path).unwrap_or(path.into()));
     if let Some(assets) = assets.as_ref().filter(|assets| !assets.is_dir()) {
-        return Err(Error::Assets(assets.clone()));
+        return Err(Error::Assets { path: assets.clone() });
     }
     let program = async |name: &'static str, packages: &Packages| {
         let cure = "put it in a folder and name that in KUBEBUILDER_ASSETS, or use `--cluster kind`";

@@ -102,6 +102,7 @@ fn replace(program: &Path, change: fn(&mut Vec<u8>)) {
 #[case::deleted(|program: &Path| fs::remove_dir_all(program.parent().unwrap()).unwrap())]
 #[case::not_executable(|program: &Path| fs::set_permissions(program, fs::Permissions::from_mode(0o444)).unwrap())]
 #[case::list(|program: &Path| fs::write(program.with_file_name("..").join(contents::LIST), "{").unwrap())]
+#[case::no_list(|program: &Path| fs::remove_file(program.with_file_name("..").join(contents::LIST)).unwrap())]
 #[tokio::test]
 async fn a_damaged_cache_is_fetched_again(#[case] damage: fn(&Path)) {
     let (file, archive) = ("hello-1-0.conda", package("hello-1-0.conda"));
@@ -110,7 +111,7 @@ async fn a_damaged_cache_is_fetched_again(#[case] damage: fn(&Path)) {
     let (program, channel) = (prefix.join("bin/hello"), mirror.cache.channel.take());
     let content = fs::read(&program).unwrap();
     damage(&program);
-    assert!(matches!(mirror.fetch(file, &archive).await, Err(Error::Damaged(path)) if path.starts_with(&prefix)));
+    assert!(matches!(mirror.fetch(file, &archive).await, Err(Error::Damaged { path }) if path.starts_with(&prefix)));
 
     mirror.cache.channel = channel;
     tokio::try_join!(mirror.fetch(file, &archive), mirror.fetch(file, &archive)).unwrap();
@@ -119,9 +120,9 @@ async fn a_damaged_cache_is_fetched_again(#[case] damage: fn(&Path)) {
 }
 
 #[tokio::test]
-async fn a_copied_cache_is_read_once_and_an_unlisted_one_is_fetched_unless_offline() {
+async fn a_copied_cache_is_read_once() {
     let (file, archive) = ("hello-1-0.conda", package("hello-1-0.conda"));
-    let mut mirror = Mirror::answering(200, archive.len(), archive.clone());
+    let mirror = Mirror::answering(200, archive.len(), archive.clone());
     let prefix = mirror.fetch(file, &archive).await.unwrap();
     let list = prefix.join(contents::LIST);
     replace(&prefix.join("bin/hello"), |_| {});
@@ -132,31 +133,6 @@ async fn a_copied_cache_is_read_once_and_an_unlisted_one_is_fetched_unless_offli
     fs::write(&list, listed.to_string()).unwrap();
     mirror.fetch(file, &archive).await.unwrap();
     assert_eq!(mirror.requests.load(Ordering::SeqCst), 1);
-
-    fs::remove_file(&list).unwrap();
-    let channel = mirror.cache.channel.take();
-    mirror.fetch(file, &archive).await.unwrap();
-    mirror.cache.channel = channel;
-    mirror.fetch(file, &archive).await.unwrap();
-    assert_eq!(mirror.requests.load(Ordering::SeqCst), 2);
-}
-
-#[tokio::test]
-async fn an_unlisted_cache_serves_while_it_cannot_be_fetched_or_written() {
-    let (file, archive) = ("hello-1-0.conda", package("hello-1-0.conda"));
-    let (mut mirror, down) =
-        (Mirror::answering(200, archive.len(), archive.clone()), Mirror::answering(404, 0, vec![]));
-    let prefix = mirror.fetch(file, &archive).await.unwrap();
-    fs::remove_file(prefix.join(contents::LIST)).unwrap();
-    let channel = std::mem::replace(&mut mirror.cache.channel, down.cache.channel.clone());
-    assert_eq!(mirror.fetch(file, &archive).await.unwrap(), prefix);
-
-    // Not even root can write to a lock that is a folder.
-    let lock = prefix.with_added_extension("lock");
-    fs::remove_file(&lock).and_then(|()| fs::create_dir(&lock)).unwrap();
-    mirror.cache.channel = channel;
-    assert_eq!(mirror.fetch(file, &archive).await.unwrap(), prefix);
-    assert!(prefix.join("bin/hello").is_file() && contents::condition(&prefix) == contents::Condition::Unlisted);
 }
 
 #[rstest]

@@ -8,6 +8,8 @@ use std::path::Path;
 use regex::bytes::{Captures, NoExpand, Regex};
 use serde::Deserialize;
 
+use crate::problem::Problem;
+
 /// A package's `info/paths.json`.
 #[derive(Deserialize)]
 struct Listing {
@@ -64,7 +66,8 @@ pub fn relocate(content: &[u8], placeholder: &str, prefix: &[u8], binary: bool) 
         return Ok(old.replace_all(content, NoExpand(prefix)).into_owned());
     }
     if prefix.len() > placeholder.len() {
-        return Err(io::Error::other("the cache's path is too long for it; set SHAKEDOWN_CACHE_DIR to a shorter one"));
+        let problem = Problem::new("the cache's path is too long").cure("set SHAKEDOWN_CACHE_DIR to a shorter one");
+return Err(io::Error::other(problem));
     }
     let c_string = Regex::new(&format!(r"{old}(?-u:[^\x00])*")).map_err(io::Error::other)?;
     let padded = |found: &Captures| {

@@ -1,14 +1,13 @@
 //! The files of one case's folder.
 
-use std::fmt::Write;
 use std::io;
 
 use indexmap::IndexMap;
 
-use super::censor::{Evidence, Lines};
+use super::secret_filter::{Evidence, Lines};
 use super::text::{sanitize, sanitize_line};
 use super::{bundle, issue, repro};
-use crate::history::{Detail, Event, History, Object};
+use crate::history::{Detail, Entry, Event, History, Object};
 use crate::input::to_yaml;
 
 pub const ISSUE: &str = "issue.md";
@@ -45,10 +44,11 @@ pub fn clock(millis: u64) -> String {
 }
 
 fn log(lines: &Lines) -> String {
-    lines.iter().fold(String::new(), |mut text, (at, line)| {
-        writeln!(text, "[{:>7}] {line}", clock(*at)).ok();
-        text
-    })
+    lines.iter().map(|(at, line)| log_line(*at, line) + "\n").collect()
+}
+
+pub fn log_line(at: u64, line: &str) -> String {
+    format!("[{:>7}] {line}", clock(at))
 }
 
 /// What existed when the case ended.
@@ -69,7 +69,7 @@ fn objects(history: &History) -> String {
 
 /// Kubernetes' events, as `kubectl get events` would list them.
 fn events(history: &History) -> String {
-    let line = |entry: &crate::history::Entry| {
+    let line = |entry: &Entry| {
         let Event::Changed(object) = &entry.event else { return None };
         let Detail::KubeEvent { warning, text, .. } = &object.detail else { return None };
         let (about, level) = (&object.value()["involvedObject"], if *warning { "Warning" } else { "Normal " });

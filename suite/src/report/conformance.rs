@@ -53,7 +53,7 @@ pub fn yaml(summary: &Summary) -> String {
             tag.cases.entry(list).or_default().push(name.to_owned());
         }
     }
-    let result = match summary.cases.iter().map(|case| case.judgement.verdict).max() {
+    let result = match summary.worst_verdict() {
         Some(Verdict::Fail) => Outcome::Fail,
         Some(Verdict::Pass) => tags.get(CORE).map_or(Outcome::Partial, |core| core.result),
         _ => Outcome::Partial,
@@ -73,9 +73,9 @@ pub fn yaml(summary: &Summary) -> String {
 }
 
 fn never_checked(summary: &Summary) -> IndexSet<&str> {
-    let standings = || summary.cases.iter().flat_map(|case| &case.judgement.checks);
-    let checked = |check: &str| standings().any(|it| it.check == check && it.status != Status::NotChecked);
-    standings().map(|standing| standing.check.as_str()).filter(|check| !checked(check)).collect()
+    let results = || summary.cases.iter().flat_map(|case| &case.judgement.checks);
+    let checked = |check: &str| results().any(|it| it.check == check && it.status != Status::NotChecked);
+    results().map(|result| result.check.as_str()).filter(|check| !checked(check)).collect()
 }
 
 #[cfg(test)]

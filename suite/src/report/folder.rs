@@ -1,4 +1,4 @@
-//! The report folder. A ledger tells our files from all others, which are never deleted or overwritten.
+//! The report folder. A ledger lists the files that we wrote; no other file is ever deleted or overwritten.
 
 use std::collections::{BTreeSet, HashSet};
 use std::fs::{self, File, TryLockError};
@@ -6,7 +6,7 @@ use std::io::{self, Read, Seek, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 
-use sha2::{Digest, Sha256};
+use crate::programs::sha256_of;
 
 /// One line for each file that we wrote: its SHA-256, a space and its path. A file that was edited since is not ours.
 const LEDGER: &str = ".shakedown-files";
@@ -31,24 +31,16 @@ pub fn stays_inside(name: &Path) -> bool {
 pub fn open_below(root: &Path, name: &str) -> io::Result<File> {
     let linked = Path::new(name).ancestors().any(|part| part != "" && root.join(part).is_symlink());
     if linked || !stays_inside(name.as_ref()) || !fs::metadata(root.join(name))?.is_file() {
-        return Err(io::Error::other("it is no plain file of this folder"));
+        return Err(io::Error::other("it is not a regular file inside this folder"));
     }
     File::open(root.join(name))
-}
-
-fn digest(mut content: impl Read) -> io::Result<String> {
-    let (mut hasher, mut buffer) = (Sha256::new(), vec![0; 64 << 10]);
-    while let count @ 1.. = content.read(&mut buffer)? {
-        hasher.update(&buffer[..count]);
-    }
-    Ok(hex::encode(hasher.finalize()))
 }
 
 impl Folder {
     /// Takes the folder for this run, and removes what earlier runs wrote. `WouldBlock` means that another run has it.
     pub fn open(path: &Path) -> io::Result<Self> {
         let mut folder = Self::take(path)?;
-        folder.sweep()?;
+        folder.remove_earlier_runs()?;
         Ok(folder)
     }
 
@@ -83,7 +75,7 @@ impl Folder {
         let ledger = String::from_utf8_lossy(&ledger);
         let listed: HashSet<_> = ledger.lines().filter_map(|line| line.split_once(' ')).collect();
         let check = |name: &str| {
-            let found = open_below(&self.path, name).and_then(digest).ok()?;
+            let found = open_below(&self.path, name).and_then(sha256_of).ok()?;
             Some((name.to_owned(), listed.contains(&(&found, name))))
         };
         Ok(listed.iter().map(|(_, name)| *name).collect::<BTreeSet<_>>().into_iter().filter_map(check).collect())
@@ -108,13 +100,13 @@ impl Folder {
         Ok(())
     }
 
-    fn sweep(&mut self) -> io::Result<()> {
+    fn remove_earlier_runs(&mut self) -> io::Result<()> {
         self.listed()?.into_iter().try_for_each(|(name, intact)| self.discard(&name, intact))?;
         for entry in fs::read_dir(&self.path)?.flatten() {
             let (inner, suite) = (entry.path(), entry.file_name().to_string_lossy().starts_with(SUITE));
             // One that cannot be opened belongs to a run that is under way.
             if suite && !inner.is_symlink() && inner.join(LEDGER).is_file() {
-                self.moved.extend(Self::open(&inner).into_iter().flat_map(|swept| swept.moved));
+                self.moved.extend(Self::open(&inner).into_iter().flat_map(|inner| inner.moved));
             }
         }
         self.ledger.set_len(0)
@@ -147,7 +139,7 @@ impl Folder {
             tempfile::Builder::new().permissions(fs::Permissions::from_mode(mode(name))).tempfile_in(parent)?;
         file.write_all(content)?;
         // The ledger comes first, so that a killed run leaves no file that the next would not know.
-        self.ledger.write_all(format!("{} {name}\n", digest(content)?).as_bytes())?;
+        self.ledger.write_all(format!("{} {name}\n", sha256_of(content)?).as_bytes())?;
         self.written.insert(name.to_owned());
         file.persist(path).map(drop).map_err(|error| error.error)
     }
@@ -195,7 +187,7 @@ mod tests {
         fs::create_dir(&inside).and_then(|()| fs::create_dir(&outside)).unwrap();
         fs::write(outside.join("file"), "theirs").unwrap();
         std::os::unix::fs::symlink(&outside, inside.join("case")).unwrap();
-        let sum = digest(&b"theirs"[..]).unwrap();
+        let sum = sha256_of(&b"theirs"[..]).unwrap();
         fs::write(inside.join(LEDGER), format!("{sum} ../out/file\n{sum} case/file\n")).unwrap();
         Folder::open(&inside).unwrap().write("case/file", b"ours").unwrap();
         assert_eq!(fs::read_to_string(outside.join("file")).unwrap(), "theirs");

@@ -9,7 +9,7 @@ use crate::checks::Verdict;
 
 /// GitHub drops a step's summary that passes 1 MiB, and other programs may have written to it too.
 const LONGEST_SUMMARY: usize = 512 << 10;
-const LONGEST_ACCOUNT: usize = 4000;
+const LONGEST_CASE: usize = 4000;
 
 /// Does nothing anywhere else.
 pub fn publish(summary: &Summary, terminal: &Terminal) {
@@ -32,7 +32,7 @@ fn annotation(case: &CaseSummary) -> String {
     let data = |text: &str| text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A");
     let level = if case.judgement.verdict > Verdict::Pass { "error" } else { "notice" };
     let title = data(&format!("Shakedown {}", case.title())).replace(':', "%3A").replace(',', "%2C");
-    format!("::{level} title={title}::{}", data(&clip(&account(case, None), LONGEST_ACCOUNT)))
+    format!("::{level} title={title}::{}", data(&clip(&account(case, None), LONGEST_CASE)))
 }
 
 fn markdown(summary: &Summary) -> String {
@@ -44,15 +44,11 @@ fn markdown(summary: &Summary) -> String {
         let why: Vec<_> = judgement.reason.clone().or(why).into_iter().chain(case.help()).collect();
         let why = prose(&why.iter().map(|part| clip(part, 300)).collect::<Vec<_>>().join("; "));
         let weight = if judgement.verdict > Verdict::Pass { "**" } else { "" };
-        row([
-            code(&case.title()),
-            format!("{weight}{}{weight}", judgement.verdict),
-            format!("{:.1} s", case.seconds),
-            why,
-        ])
+        let verdict = format!("{weight}{}{weight}", judgement.verdict);
+        row([code(&case.title()), verdict, format!("{:.1} s", case.seconds), why])
     }));
-    let accounts = summary.cases.iter().filter(|case| case.needs_attention());
-    parts.extend(accounts.map(|case| format!("\n{}", block("text", &clip(&account(case, None), LONGEST_ACCOUNT)))));
+    let failures = summary.cases.iter().filter(|case| case.needs_attention());
+    parts.extend(failures.map(|case| format!("\n{}", block("text", &clip(&account(case, None), LONGEST_CASE)))));
     let mut markdown = String::new();
     for part in parts {
         if markdown.len() + part.len() > LONGEST_SUMMARY {

@@ -29,13 +29,9 @@ fn test_case(case: &CaseSummary, class: &str) -> junit_report::TestCase {
         (Verdict::Skipped, _) => TestCaseBuilder::skipped_with_cause(&name, "skipped", &reason),
         _ => TestCaseBuilder::error(&name, time, "inconclusive", &reason),
     };
-    let account = cdata(&account(case, None));
-    builder
-        .set_classname(class)
-        .set_trace(&account)
-        .set_system_out(&account)
-        .set_system_err(&cdata(&case.details.operator_log))
-        .build()
+    let report = cdata(&account(case, None));
+    let log = cdata(&case.details.operator_log);
+    builder.set_classname(class).set_trace(&report).set_system_out(&report).set_system_err(&log).build()
 }
 
 /// Without the characters that XML cannot hold.
@@ -48,38 +44,25 @@ fn cdata(content: &str) -> String {
     text(content).replace("]]>", "]]]]><![CDATA[>")
 }
 
-/// Adds what junit-report cannot: properties, the count of skipped cases, and times in milliseconds as schemas want them.
+/// junit-report has no properties, no count of skipped cases and no way to round times, which Jenkins' schema demands.
 fn complete(plain: &[u8], summary: &Summary) -> quick_xml::Result<Vec<u8>> {
     let (mut reader, mut writer) = (Reader::from_reader(plain), Writer::new(Vec::new()));
+    reader.config_mut().expand_empty_elements = true;
     loop {
-        let (element, empty) = match reader.read_event()? {
-            Event::Start(element) => (element, false),
-            Event::Empty(element) => (element, true),
+        match reader.read_event()? {
             Event::Eof => return Ok(writer.into_inner()),
-            other => {
-                writer.write_event(other)?;
-                continue;
+            Event::Start(suite) if suite.name().as_ref() == b"testsuite" => {
+                let skipped = summary.count(Verdict::Skipped).to_string();
+                writer.write_event(Event::Start(rounded(&suite)?.with_attributes([("skipped", skipped.as_str())])))?;
+                writer.create_element("properties").write_inner_content(|writer| {
+                    properties(summary).into_iter().try_for_each(|(name, value)| {
+                        let property = writer.create_element("property");
+                        property.with_attributes([("name", name), ("value", &text(&value))]).write_empty().map(drop)
+                    })
+                })?;
             }
-        };
-        let mut element = rounded(&element)?;
-        let suite = element.name().as_ref() == b"testsuite";
-        if suite {
-            element.push_attribute(("skipped", summary.count(Verdict::Skipped).to_string().as_str()));
-        }
-        writer.write_event(Event::Start(element.borrow()))?;
-        if suite {
-            writer.create_element("properties").write_inner_content(|writer| {
-                properties(summary).into_iter().try_for_each(|(name, value)| {
-                    writer
-                        .create_element("property")
-                        .with_attributes([("name", name), ("value", &text(&value))])
-                        .write_empty()
-                        .map(drop)
-                })
-            })?;
-        }
-        if empty {
-            writer.write_event(Event::End(element.to_end()))?;
+            Event::Start(element) => writer.write_event(Event::Start(rounded(&element)?))?,
+            other => writer.write_event(other)?,
         }
     }
 }
@@ -88,13 +71,12 @@ fn rounded(element: &BytesStart<'_>) -> quick_xml::Result<BytesStart<'static>> {
     let mut rounded = element.to_owned();
     rounded.clear_attributes();
     for attribute in element.attributes() {
-        let attribute = attribute?;
-        match String::from_utf8_lossy(&attribute.value).parse::<f64>() {
-            Ok(seconds) if attribute.key.as_ref() == b"time" => {
-                rounded.push_attribute(("time", format!("{seconds:.3}").as_str()))
-            }
-            _ => rounded.push_attribute(attribute),
+        let mut attribute = attribute?;
+        if attribute.key.as_ref() == b"time" {
+            let seconds: f64 = String::from_utf8_lossy(&attribute.value).parse().unwrap_or_default();
+            attribute.value = format!("{seconds:.3}").into_bytes().into();
         }
+        rounded.push_attribute(attribute);
     }
     Ok(rounded)
 }

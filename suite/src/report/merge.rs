@@ -24,7 +24,7 @@ pub fn merge(folders: &[PathBuf], to: &Path) -> Result<Reports, Error> {
     let unwritten = |error| Error::new(format!("the reports in {} are incomplete: {error}", to.display()));
     let names: Vec<_> = catalogue().iter().map(|case| case.name().to_owned()).collect();
     for (from, mut run) in runs {
-        for case in run.cases.iter_mut().filter(|_| run.selection.is_none()) {
+        for case in run.cases.iter_mut().filter(|_| run.shard.is_none()) {
             case.details.order = names.iter().position(|name| *name == case.name).unwrap_or(names.len());
         }
         reports.import(&from, run).map_err(unwritten)?;
@@ -58,7 +58,7 @@ fn agree(runs: &[Run], what: &str, of: impl Fn(&Summary) -> Option<String>) -> R
     let Some((first, ours)) = answers.next() else { return Ok(()) };
     answers.find(|(_, theirs)| *theirs != ours).map_or(Ok(()), |(other, theirs)| {
         Err(Error::new(sanitize_line(&format!("{what} is {ours} in {first}, but {theirs} in {other}")))
-            .cure("merge only runs that differ in nothing but their share of the cases"))
+            .cure("merge only shards of the same run"))
     })
 }
 
@@ -70,19 +70,19 @@ fn check_subject(runs: &[Run]) -> Result<(), Error> {
 }
 
 fn check_shards(runs: &[Run]) -> Result<(), Error> {
-    agree(runs, "the work", |run| {
-        Some(run.selection.as_ref().map_or("not in shards".into(), |it| {
+    agree(runs, "the choice of cases", |run| {
+        Some(run.shard.as_ref().map_or("not in shards".into(), |it| {
             format!("{} shards of {} (each {} times)", it.parts, it.cases.join(", "), it.repeats)
         }))
     })?;
-    let Some(whole) = &runs[0].1.selection else { return Ok(()) };
+    let Some(whole) = &runs[0].1.shard else { return Ok(()) };
     for part in 1..=whole.parts {
         let shard = format!("shard {part}/{}", whole.parts);
         let wanted = whole.cases.iter().skip(part - 1).step_by(whole.parts).count() * whole.repeats as usize;
-        let has_it = |(_, run): &&Run| run.selection.as_ref().is_some_and(|it| it.part == part);
+        let has_it = |(_, run): &&Run| run.shard.as_ref().is_some_and(|it| it.part == part);
         let (message, cure) = match runs.iter().filter(has_it).collect::<Vec<_>>()[..] {
             [(_, run)] if run.cases.len() == wanted => continue,
-            [(folder, _)] => (format!("{shard} in {} was cut short", folder.display()), "run it again"),
+            [(folder, _)] => (format!("{shard} in {} did not finish", folder.display()), "run it again"),
             [] => (format!("{shard} is missing"), "name its report folder too"),
             [(one, _), (other, _), ..] => {
                 (format!("{shard} is in both {} and {}", one.display(), other.display()), "leave one out")
@@ -97,7 +97,7 @@ fn check_cases(runs: &[Run]) -> Result<(), Error> {
     let mut seen = HashMap::new();
     for (from, case) in runs.iter().flat_map(|(from, run)| run.cases.iter().map(move |case| (from, case))) {
         if case.unfinished {
-            return Err(Error::new(format!("the run in {} was cut short", from.display())).cure("run it again"));
+            return Err(Error::new(format!("the run in {} did not finish", from.display())).cure("run it again"));
         }
         if let Some(other) = seen.insert(case.title(), from) {
             let message = format!("{} ran in both {} and {}", case.title(), other.display(), from.display());

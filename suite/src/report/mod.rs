@@ -1,21 +1,22 @@
 //! Reports: the terminal, the run's files, and a folder of evidence for each case that needs attention.
 //!
-//! A record gets here only through the [`Censor`], so no writer has secrets to think of.
+//! A record gets here only through the [`SecretFilter`], so no writer has to think about secrets.
 
 pub mod bundle;
 mod case_folder;
-mod censor;
 mod conformance;
+mod downtime;
+mod event_text;
 mod folder;
 pub mod github;
 mod issue;
 mod junit;
 mod merge;
 mod omit;
-mod outages;
 mod page;
 mod redact;
 mod repro;
+mod secret_filter;
 mod summary;
 mod terminal;
 #[cfg(test)]
@@ -26,15 +27,17 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-pub use censor::{Censor, Evidence};
+pub use secret_filter::{Censor, Evidence};
 pub use merge::merge;
 pub use summary::{CaseSummary, Searched, Selection, Summary, stored};
 pub use terminal::{Terminal, account};
 pub use text::{sanitize, sanitize_line};
 
+use crate::cluster::ClusterInfo;
 use crate::input::Error;
 use folder::Folder;
 use page::Timeline;
+use summary::Operator;
 
 /// The report folder of one run.
 pub struct Reports {
@@ -58,7 +61,7 @@ impl Reports {
         Self::open_if_free(folder, Summary::new(operator), Folder::open)?.ok_or_else(|| busy(folder))
     }
 
-    /// Goes on from an earlier search, and keeps each failure that it has run again.
+    /// Resumes a search, and keeps the failures whose rate it has measured.
     pub fn resume(folder: &Path) -> Result<Self, Error> {
         let mut summary = Summary::read(folder)?;
         summary.cases.retain(|case| case.rate.is_some());
@@ -107,8 +110,8 @@ impl Reports {
 
         let kept = if evidence.kept { self.keep(&evidence, &mut case) } else { Ok(()) };
         self.summary.seconds = self.began.elapsed().as_millis() as f64 / 1000.0;
-        self.unfinished.retain(|other| other.place() != case.place());
-        self.insert(evidence.operator, evidence.cluster, [case.clone()]);
+        self.unfinished.retain(|other| other.sort_key() != case.sort_key());
+        self.insert(evidence.operator, evidence.cluster, vec![case.clone()]);
         (case, self.write_verdicts().and(kept))
     }
 
@@ -138,32 +141,24 @@ impl Reports {
         self.write_verdicts()
     }
 
-    fn insert(
-        &mut self,
-        operator: summary::Operator,
-        cluster: Option<crate::cluster::ClusterInfo>,
-        cases: impl IntoIterator<Item = CaseSummary>,
-    ) {
+    fn insert(&mut self, operator: Operator, cluster: Option<ClusterInfo>, cases: Vec<CaseSummary>) {
         let summary = &mut self.summary;
         summary.cluster = summary.cluster.take().or(cluster);
         summary.operator.version = summary.operator.version.take().or(operator.version);
         summary.cases.extend(cases);
-        summary.cases.sort_by_key(CaseSummary::place);
+        summary.cases.sort_by_key(CaseSummary::sort_key);
     }
 
     /// Says which cases the run was given, so that `merge` can tell whether its shards are complete.
-    pub fn select(&mut self, selection: Selection) {
-        self.summary.selection = Some(selection);
+    pub fn select(&mut self, shard: Selection) {
+        self.summary.shard = Some(shard);
     }
 
     /// Notes another failure that has the cause of this finding.
     pub fn amend(&mut self, finding: &str, also: String) {
-        self.summary
-            .cases
-            .iter_mut()
-            .find(|case| case.name == finding)
-            .into_iter()
-            .for_each(|it| it.also.push(also.clone()));
+        if let Some(case) = self.summary.cases.iter_mut().find(|case| case.name == finding) {
+            case.also.push(also);
+        }
     }
 
     /// Takes a finding and its files out again.
@@ -185,7 +180,7 @@ impl Reports {
         self.write_verdicts().and_then(|()| self.write_whole())
     }
 
-    /// Writes the files that tell of the whole run.
+    /// Writes the files that cover the whole run.
     fn write_whole(&mut self) -> io::Result<()> {
         self.folder.write("conformance.yaml", conformance::yaml(&self.summary).as_bytes())?;
         self.folder.write("index.html", page::html(&self.summary).as_bytes())?;
@@ -195,7 +190,7 @@ impl Reports {
     /// A line for each file of somebody else's that was renamed since the last call.
     pub fn moved(&mut self) -> Vec<String> {
         let line = |(from, to): (PathBuf, PathBuf)| {
-            format!("{} is not as Shakedown wrote it, and is kept as {}", from.display(), to.display())
+            format!("{} was not written by Shakedown or was edited, so it is kept as {}", from.display(), to.display())
         };
         self.folder.moved.drain(..).map(line).collect()
     }
@@ -212,7 +207,7 @@ impl Reports {
         // They are among the others only while the files are made, which spares a copy of every timeline.
         self.summary.cases.extend(self.unfinished.iter().cloned());
         self.summary.cases.extend((self.open_ended && self.unfinished.is_empty()).then(CaseSummary::unfinished_run));
-        self.summary.cases.sort_by_key(CaseSummary::place);
+        self.summary.cases.sort_by_key(CaseSummary::sort_key);
         let (json, xml) = (serde_json::to_vec_pretty(&self.summary), junit::xml(&self.summary));
         self.summary.cases.retain(|case| !case.unfinished);
         self.folder.write(summary::SUMMARY, &json?)?;

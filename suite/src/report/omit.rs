@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::censor::Lines;
+use super::secret_filter::Lines;
 use super::redact::MARK;
 use crate::case::Action;
 use crate::checks::judge;
@@ -19,9 +19,9 @@ const CONTAINERS: [&str; 3] = ["containers", "initContainers", "ephemeralContain
 #[derive(Clone, Copy, PartialEq)]
 enum Part {
     /// The values of ConfigMaps.
-    Configuration,
+    ConfigMapData,
     /// The commands, arguments and variables of containers.
-    Invocation,
+    ContainerCommands,
 }
 
 /// Replaces text by a digest, which shows when the text changed. Its key is never written down.
@@ -34,31 +34,28 @@ impl Digests {
     pub fn history(&self, history: History, to_replay: bool) -> History {
         let most = to_replay.then(|| self.without(&[], &history));
         let whole = most.as_ref().map(judge);
-        let choices = [&[Part::Configuration, Part::Invocation][..], &[Part::Configuration], &[Part::Invocation]];
+        let choices = [&[Part::ConfigMapData, Part::ContainerCommands][..], &[Part::ConfigMapData], &[Part::ContainerCommands]];
         let mut choices = choices.into_iter().map(|parts| self.without(parts, &history));
         let least = choices.find(|less| whole.as_ref().is_none_or(|whole| *whole == judge(less)));
         least.or(most).expect("with no judgement to keep, the first choice is taken")
     }
 
     fn without(&self, parts: &[Part], history: &History) -> History {
-        let marks = history.script.actions().filter_map(|action| match action {
+        let revisions = history.script.actions().filter_map(|action| match action {
             Action::Edit(edit) => edit.revision.as_deref(),
             _ => None,
         });
-        let trimmer = Trimmer { digests: self, parts, marks: marks.collect(), kind: &history.script.resource.kind };
+        let omitter = Omitter { digests: self, parts, revisions: revisions.collect(), kind: &history.script.resource.kind };
         let entry = |entry: &Entry| {
             let event = match &entry.event {
-                Event::Changed(object) => Event::Changed(trimmer.object(object)),
-                Event::Gone(object) => Event::Gone(trimmer.object(object)),
+                Event::Changed(object) => Event::Changed(omitter.object(object)),
+                Event::Gone(object) => Event::Gone(omitter.object(object)),
                 other => other.clone(),
             };
             Entry { at: entry.at, event }
         };
-        History {
-            script: history.script.clone(),
-            cluster: history.cluster.clone(),
-            entries: history.entries.iter().map(entry).collect(),
-        }
+        let entries = history.entries.iter().map(entry).collect();
+        History { script: history.script.clone(), cluster: history.cluster.clone(), entries }
     }
 
     fn of(&self, text: &str) -> String {
@@ -66,26 +63,26 @@ impl Digests {
     }
 }
 
-struct Trimmer<'a> {
+struct Omitter<'a> {
     digests: &'a Digests,
     parts: &'a [Part],
     /// The text by which checks know each new pod template.
-    marks: Vec<&'a str>,
+    revisions: Vec<&'a str>,
     /// That of the resource, whose spec is what the reader came for.
     kind: &'a str,
 }
 
-impl Trimmer<'_> {
+impl Omitter<'_> {
     fn object(&self, object: &Arc<Object>) -> Arc<Object> {
         let is_secret = object.kind == "Secret";
-        let configures = object.kind == "ConfigMap" && self.parts.contains(&Part::Configuration);
-        let invokes = self.parts.contains(&Part::Invocation) && object.kind != self.kind;
-        let invokes = invokes && object.json().contains("ontainers\":");
-        if !(is_secret || configures || invokes || object.json().contains(LAST_APPLIED)) {
+        let has_config = object.kind == "ConfigMap" && self.parts.contains(&Part::ConfigMapData);
+        let has_commands = self.parts.contains(&Part::ContainerCommands) && object.kind != self.kind;
+        let has_commands = has_commands && object.json().contains("ontainers\":");
+        if !(is_secret || has_config || has_commands || object.json().contains(LAST_APPLIED)) {
             return object.clone();
         }
         let mut value = object.value();
-        for key in ["data", "binaryData", "stringData"].into_iter().filter(|_| is_secret || configures) {
+        for key in ["data", "binaryData", "stringData"].into_iter().filter(|_| is_secret || has_config) {
             for data in value.get_mut(key).and_then(Value::as_object_mut).into_iter().flat_map(|it| it.values_mut()) {
                 match is_secret {
                     true => *data = self.digests.of(&data.to_string()).into(),
@@ -93,7 +90,7 @@ impl Trimmer<'_> {
                 }
             }
         }
-        if invokes {
+        if has_commands {
             self.containers(&mut value, false);
         }
         // It repeats the whole object.
@@ -120,9 +117,9 @@ impl Trimmer<'_> {
     fn digest(&self, value: &mut Value) {
         match value {
             Value::Array(items) => items.iter_mut().for_each(|item| self.digest(item)),
-            Value::String(text) if !text.is_empty() && !self.marks.contains(&text.as_str()) => {
-                let marks = self.marks.iter().filter(|mark| text.contains(**mark));
-                *text = marks.fold(self.digests.of(text), |all, mark| format!("{all} {mark}"));
+            Value::String(text) if !text.is_empty() && !self.revisions.contains(&text.as_str()) => {
+                let revisions = self.revisions.iter().filter(|revision| text.contains(**revision));
+                *text = revisions.fold(self.digests.of(text), |all, revision| format!("{all} {revision}"));
             }
             _ => {}
         }

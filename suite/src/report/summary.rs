@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::page::Timeline;
 use crate::case::Case;
-use crate::checks::{Judgement, Verdict};
+use crate::checks::{Judgement, Status, Verdict};
 use crate::cluster::ClusterInfo;
 use crate::input::Error;
 use crate::runner::{Rate, SweepSummary};
@@ -18,7 +18,7 @@ pub(super) const DETAILS: &str = "details.json";
 /// The version of this file's format.
 const FORMAT: u32 = 1;
 
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct Summary {
     pub format: u32,
     /// Our own version.
@@ -29,14 +29,14 @@ pub struct Summary {
     pub seconds: f64,
     pub cases: Vec<CaseSummary>,
     /// Missing unless the run is one shard of several.
-    #[serde(default, skip_serializing_if = "Option::is_none", rename = "shard")]
-    pub selection: Option<Selection>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shard: Option<Selection>,
     /// Missing unless the run is a search.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub search: Option<Searched>,
 }
 
-/// How far a search has got, with those that it went on from.
+/// The totals of a search, including the searches that it resumed.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct Searched {
     pub seed: u64,
@@ -63,7 +63,7 @@ impl std::fmt::Display for Searched {
     }
 }
 
-/// A run's share of the work.
+/// The share of the cases that `--shard` gave to a run.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Selection {
     /// From 1.
@@ -74,7 +74,7 @@ pub struct Selection {
     pub repeats: u32,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 pub struct Operator {
     pub name: String,
     pub version: Option<String>,
@@ -108,7 +108,7 @@ pub struct CaseSummary {
     /// For a finding, the other failures that were taken to have its cause.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub also: Vec<String>,
-    /// It stands in for a case that has not ended, so that a run which is killed leaves no green report.
+    /// A placeholder for a case that has not ended, so that a killed run leaves no green report.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unfinished: bool,
     #[serde(skip)]
@@ -126,9 +126,9 @@ pub struct Details {
     /// The files of its folder, from the report folder.
     pub files: Vec<String>,
     pub timeline: Option<Timeline>,
-    /// When the background writer was turned away, in words.
-    #[serde(default)]
-    pub outages: Option<String>,
+    /// When the application took no writes, in words.
+    #[serde(default, rename = "outages")]
+    pub downtime: Option<String>,
 }
 
 impl CaseSummary {
@@ -147,7 +147,7 @@ impl CaseSummary {
             seconds: 0.0,
             judgement: Judgement::unjudged(
                 Verdict::Inconclusive,
-                "it did not finish: the run was killed, or still goes on",
+                "it did not finish: the run was killed or is still running",
             ),
             reproducer: None,
             sweep: None,
@@ -159,8 +159,7 @@ impl CaseSummary {
         }
     }
 
-    /// Where it stands in the reports.
-    pub(super) fn place(&self) -> (usize, u32) {
+    pub(super) fn sort_key(&self) -> (usize, u32) {
         (self.details.order, self.repeat)
     }
 
@@ -180,16 +179,25 @@ impl CaseSummary {
         (!help.is_empty()).then(|| format!("Shakedown {}", help.join("; ")))
     }
 
-    /// How often it fails, what its sweep tried, and when the application was unavailable, a line each.
-    pub fn remarks(&self) -> Vec<String> {
-        let outages = self.details.outages.iter().flat_map(|outages| outages.lines().map(str::to_owned));
+    /// Its failure rate, related failures, sweep and downtime, a line each.
+    pub(super) fn notes(&self) -> Vec<String> {
+        let downtime = self.details.downtime.iter().flat_map(|text| text.lines().map(str::to_owned));
         let rate = self.rate.map(|Rate { failed, runs }| format!("it failed in {failed} of {runs} further runs"));
-        let also = self.also.iter().map(|also| format!("likely of the same cause: {also}"));
-        let sweep = self.sweep.iter().map(|swept| format!("sweep: {swept}"));
-        rate.into_iter().chain(also).chain(sweep).chain(outages).collect()
+        let also = self.also.iter().map(|also| format!("probably has the same cause: {also}"));
+        let sweep = self.sweep.iter().map(|sweep| format!("sweep: {sweep}"));
+        rate.into_iter().chain(also).chain(sweep).chain(downtime).collect()
     }
 
-    /// Whether it failed, even as is known, or was inconclusive.
+    /// For a pass, each status that occurs, with the names of its checks.
+    pub(super) fn checks_by_status(&self) -> impl Iterator<Item = (Status, String)> {
+        [Status::Held, Status::Sampled, Status::NotChecked].into_iter().filter_map(|status| {
+            let checks = self.judgement.checks.iter().filter(|result| result.status == status);
+            let names: Vec<_> = checks.map(|result| result.check.as_str()).collect();
+            (self.judgement.verdict == Verdict::Pass && !names.is_empty()).then(|| (status, names.join(", ")))
+        })
+    }
+
+    /// Whether it failed, even with a failure that is listed under `knownFailures`, or was inconclusive.
     pub fn needs_attention(&self) -> bool {
         self.judgement.verdict > Verdict::Pass || !self.judgement.violations.is_empty()
     }
@@ -198,26 +206,17 @@ impl CaseSummary {
 impl Summary {
     pub fn new(operator: &str) -> Self {
         let operator = Operator { name: operator.to_owned(), version: None };
-        Self {
-            format: FORMAT,
-            shakedown: env!("CARGO_PKG_VERSION").into(),
-            operator,
-            cluster: None,
-            seconds: 0.0,
-            cases: vec![],
-            selection: None,
-            search: None,
-        }
+        Self { format: FORMAT, shakedown: env!("CARGO_PKG_VERSION").into(), operator, ..Self::default() }
     }
 
     /// Reads the report folder of a run that has ended.
     pub fn read(folder: &Path) -> Result<Self, Error> {
         let mut summary: Self = stored(folder, SUMMARY, FORMAT, "name the report folder of a run")?;
-        let unfinished = "its run did not end, so run it again; or copy the whole report folder";
+        let unfinished = "copy the whole report folder, or repeat the run if it did not finish";
         let details: Stored<Vec<Details>> = stored(folder, DETAILS, FORMAT, unfinished)?;
         let finished: Vec<_> = summary.cases.iter_mut().filter(|case| !case.unfinished).collect();
         if details.cases.len() != finished.len() {
-            let message = format!("{DETAILS} and {SUMMARY} in {} are of different runs", folder.display());
+            let message = format!("{DETAILS} and {SUMMARY} in {} come from different runs", folder.display());
             return Err(Error::new(message).cure(unfinished));
         }
         finished.into_iter().zip(details.cases).for_each(|(case, details)| case.details = details);
@@ -236,17 +235,26 @@ impl Summary {
 
     /// Such as `4 passed, 1 failed`.
     pub fn counts(&self) -> String {
-        let words = [
-            (Verdict::Pass, "passed"),
-            (Verdict::Fail, "failed"),
-            (Verdict::Inconclusive, "inconclusive"),
-            (Verdict::Skipped, "skipped"),
-        ];
-        let counts = words
-            .into_iter()
-            .filter(|(verdict, _)| self.count(*verdict) > 0)
-            .map(|(verdict, word)| format!("{} {word}", self.count(verdict)));
-        counts.reduce(|all, one| format!("{all}, {one}")).unwrap_or_else(|| "no case ran".into())
+        self.counts_in_order([Verdict::Pass, Verdict::Fail, Verdict::Inconclusive]).unwrap_or("no case ran".into())
+    }
+
+    /// The same with the worst first, such as `1 failed, 4 passed`.
+    pub(super) fn headline(&self) -> String {
+        self.counts_in_order([Verdict::Fail, Verdict::Inconclusive, Verdict::Pass]).unwrap_or("No case ran".into())
+    }
+
+    fn counts_in_order(&self, order: [Verdict; 3]) -> Option<String> {
+        let count = |verdict| match (self.count(verdict), verdict) {
+            (0, _) => None,
+            (count, Verdict::Pass) => Some(format!("{count} passed")),
+            (count, Verdict::Fail) => Some(format!("{count} failed")),
+            (count, _) => Some(format!("{count} {verdict}")),
+        };
+        order.into_iter().chain([Verdict::Skipped]).filter_map(count).reduce(|all, one| format!("{all}, {one}"))
+    }
+
+    pub(super) fn worst_verdict(&self) -> Option<Verdict> {
+        self.cases.iter().map(|case| case.judgement.verdict).max()
     }
 
     /// What was tested, and on what.
@@ -266,15 +274,12 @@ impl Summary {
     /// 1 if a case failed. Otherwise 2 if one was inconclusive, or if none ran. Otherwise 0.
     pub fn exit_code(&self) -> u8 {
         // A known failure and a refusal are skipped, but they did run.
-        let ran = |case: &CaseSummary| {
-            case.judgement.checks.iter().any(|check| {
-                check.status != crate::checks::Status::Unknown && check.status != crate::checks::Status::NotChecked
-            })
-        };
-        match self.cases.iter().map(|case| case.judgement.verdict).max() {
+        let mut results = self.cases.iter().flat_map(|case| &case.judgement.checks);
+        let ran = results.any(|result| !matches!(result.status, Status::Unknown | Status::NotChecked));
+        match self.worst_verdict() {
             Some(Verdict::Fail) => 1,
             Some(Verdict::Pass) => 0,
-            Some(Verdict::Skipped) if self.cases.iter().any(ran) => 0,
+            Some(Verdict::Skipped) if ran => 0,
             _ => 2,
         }
     }
@@ -293,7 +298,7 @@ pub fn stored<T: DeserializeOwned>(folder: &Path, name: &str, newest: u32, cure:
     let bytes = std::fs::read(&path).map_err(|error| refuse(&error))?;
     match serde_json::from_slice::<Stored<Option<serde::de::IgnoredAny>>>(&bytes) {
         Ok(Stored { format, .. }) if format > newest => {
-            Err(refuse(&format!("it has format {format}, and we know only {newest}")).cure("upgrade Shakedown"))
+            Err(refuse(&format!("it has format {format}, and this Shakedown reads only up to format {newest}")).cure("upgrade Shakedown"))
         }
         _ => serde_json::from_slice(&bytes).map_err(|error| refuse(&error)),
     }

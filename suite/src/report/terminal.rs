@@ -10,7 +10,9 @@ use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::text::sanitize;
 use super::{CaseSummary, Summary};
-use crate::checks::{Status, Verdict, table};
+use crate::checks::{Verdict, table};
+
+const SPINNER: &str = "{spinner:.cyan} {prefix:24.bold} {elapsed:>3}  {wide_msg}";
 
 /// Standard output for results, and standard error for progress.
 #[derive(Default)]
@@ -27,7 +29,7 @@ fn label(verdict: Verdict) -> (&'static str, Style) {
     }
 }
 
-/// What became of a case, as a colleague would note it. Paths start from `folder`.
+/// The verdict of a case and its reasons, in plain text. Paths start from `folder`.
 pub fn account(case: &CaseSummary, folder: Option<&Path>) -> String {
     let judgement = &case.judgement;
     let mut heading = format!("{} {}", label(judgement.verdict).0, case.title());
@@ -40,37 +42,17 @@ pub fn account(case: &CaseSummary, folder: Option<&Path>) -> String {
         heading += ", with help";
     }
     let mut lines: Vec<String> = judgement.reason.iter().cloned().collect();
-    for (index, violation) in judgement.violations.iter().enumerate() {
-        lines.push(if index == 0 {
-            violation.message.clone()
-        } else {
-            format!("also {}: {}", violation.check, violation.message)
-        });
-    }
+    lines.extend(judgement.violations.first().map(|first| first.message.clone()));
+    lines.extend(judgement.violations.iter().skip(1).map(|other| format!("also {}: {}", other.check, other.message)));
     lines.extend(case.help().map(|help| format!("help: {help}")));
-    lines.extend(case.remarks());
+    lines.extend(case.notes());
     lines.extend(table(&judgement.topology));
-    if judgement.verdict == Verdict::Pass {
-        let standings = [Status::Held, Status::Sampled, Status::NotChecked].into_iter().filter_map(|status| {
-            let names: Vec<_> = judgement
-                .checks
-                .iter()
-                .filter(|check| check.status == status)
-                .map(|check| check.check.as_str())
-                .collect();
-            (!names.is_empty()).then(|| format!("{status}: {}", names.join(", ")))
-        });
-        lines.push(standings.collect::<Vec<_>>().join("; "));
-    }
-    lines.extend(
-        case.reproducer
-            .iter()
-            .map(|path| format!("reproducer: {}", folder.unwrap_or(Path::new("")).join(path).display())),
-    );
-    let body = lines
-        .iter()
-        .flat_map(|line| line.lines())
-        .map(|line| format!("\n  {}", line.strip_prefix("  cure:").map_or(line.into(), |cure| format!("cure:{cure}"))));
+    let checks = case.checks_by_status().map(|(status, names)| format!("{status}: {names}"));
+    lines.extend(checks.reduce(|all, one| format!("{all}; {one}")));
+    let folder = folder.unwrap_or(Path::new(""));
+    lines.extend(case.reproducer.iter().map(|path| format!("reproducer: {}", folder.join(path).display())));
+    // A cure brings its own indentation.
+    let body = lines.iter().flat_map(|line| line.lines()).map(|line| format!("\n  {line}").replace("\n    cure:", "\n  cure:"));
     sanitize(&(heading + &body.collect::<String>()))
 }
 
@@ -97,13 +79,9 @@ impl Terminal {
                 return self.warn(&format!("{case}: {doing}"));
             }
             let start = || {
-                let look = ProgressStyle::with_template("{spinner:.cyan} {prefix:24.bold} {elapsed:>3}  {wide_msg}")
-                    .expect("the template is valid");
-                let spinner = ProgressBar::new_spinner()
-                    .with_style(look)
-                    .with_prefix(case.clone())
-                    .with_finish(ProgressFinish::AndClear);
-                let spinner = self.progress.add(spinner);
+                let look = ProgressStyle::with_template(SPINNER).expect("the template is valid");
+                let spinner = ProgressBar::new_spinner().with_style(look).with_prefix(case.clone());
+                let spinner = self.progress.add(spinner.with_finish(ProgressFinish::AndClear));
                 spinner.enable_steady_tick(Duration::from_millis(100));
                 spinner
             };
@@ -111,7 +89,7 @@ impl Terminal {
         }
     }
 
-    /// How often to tell of progress that has no end in sight.
+    /// How often to report the progress of open-ended work.
     pub fn pace(&self) -> Duration {
         Duration::from_millis(if std::io::stderr().is_terminal() { 250 } else { 10_000 })
     }

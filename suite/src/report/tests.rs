@@ -41,7 +41,7 @@ fn a_search_that_is_killed_shows_an_error_and_can_be_resumed_but_not_merged() {
     reports.checkpoint(Searched::default(), "search.json", b"{}").unwrap();
     assert!(read(&killed, "junit.xml").contains("tests=\"2\" errors=\"1\""));
     let refusal = merge(std::slice::from_ref(&killed), &copy).err().unwrap();
-    assert!(refusal.to_string().contains("was cut short"), "{refusal}");
+    assert!(refusal.to_string().contains("did not finish"), "{refusal}");
 
     // A copy, since the first still holds its folder.
     std::fs::create_dir(&copy).unwrap();

@@ -4,7 +4,7 @@ mod read;
 #[cfg(test)]
 mod tests;
 
-use std::io::{self, Write};
+use std::io;
 use std::sync::Arc;
 
 use flate2::Compression;
@@ -19,8 +19,8 @@ use super::{Evidence, folder};
 use crate::case::Script;
 use crate::cluster::ClusterInfo;
 
-/// The version of the bundle's format: of [`MANIFEST`] and [`HISTORY`]. Each earlier one is a part of it, with fewer
-/// kinds of step and of event.
+/// The version of the bundle's format: of [`MANIFEST`] and [`HISTORY`]. Earlier versions are subsets of it, with
+/// fewer kinds of step and event.
 const FORMAT: u32 = 3;
 
 const MANIFEST: &str = "bundle.json";
@@ -47,12 +47,12 @@ pub struct Manifest {
     /// The verdict as it was recorded.
     pub case: CaseSummary,
     /// Missing if the case ended before its first step.
-    history: Option<Heading>,
+    history: Option<HistoryHeader>,
 }
 
 /// What a history has besides its entries.
 #[derive(Deserialize, Serialize)]
-struct Heading {
+struct HistoryHeader {
     /// How many lines `history.jsonl` has, so that a cut one is not judged as if it were whole.
     entries: usize,
     script: Arc<Script>,
@@ -68,7 +68,7 @@ pub(super) fn files(evidence: &Evidence) -> io::Result<Vec<(String, Vec<u8>)>> {
         cluster: history.map(|history| history.cluster.clone()).or_else(|| evidence.cluster.clone()),
         reference_values: evidence.resolved_profile["values"].as_object().filter(|_| evidence.reference).cloned(),
         case: evidence.case.clone(),
-        history: history.map(|history| Heading { entries: history.entries.len(), script: history.script.clone() }),
+        history: history.map(|history| HistoryHeader { entries: history.entries.len(), script: history.script.clone() }),
     };
     let mut files = vec![(MANIFEST.to_owned(), serde_json::to_vec_pretty(&manifest)?)];
     if let Some(history) = history {
@@ -98,7 +98,10 @@ pub(super) fn pack(root: &str, files: &[(String, Vec<u8>)], limit: usize) -> io:
     let mut note = String::from("These files of the case's folder did not fit into this archive:\n");
     for (file, size) in sized {
         match room.checked_sub(size) {
-            Some(left) => (room, _) = (left, packed.push(file)),
+            Some(left) => {
+room = left;
+packed.push(file);
+}
             None => note += &format!("{}\n", file.0),
         }
     }
@@ -115,7 +118,5 @@ fn compress<'a>(root: &str, files: impl Iterator<Item = &'a (String, Vec<u8>)>) 
         header.set_mtime(now);
         archive.append_data(&mut header, format!("{root}/{name}"), content.as_slice())?;
     }
-    let mut gzip = archive.into_inner()?;
-    gzip.flush()?;
-    gzip.finish()
+    archive.into_inner()?.finish()
 }

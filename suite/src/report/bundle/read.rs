@@ -24,6 +24,7 @@ const LONGEST_ENTRY: usize = 8 << 20;
 const MOST_GROUPS: usize = 1000;
 const LARGEST_GROUP: u32 = 1_000_000;
 
+const NAME_A_BUNDLE: &str = "name a case's folder, or the bundle.tar.gz in it";
 const ASK_AGAIN: &str = "get a whole copy of the case's bundle.tar.gz, or of its folder";
 
 type Files = HashMap<&'static str, Vec<u8>>;
@@ -53,7 +54,7 @@ impl Bundle {
             format: u64,
         }
         let text = files.get(MANIFEST).ok_or_else(|| {
-            Error::new(format!("holds no {MANIFEST}")).cure("name a case's folder, or the bundle.tar.gz in it")
+            Error::new(format!("holds no {MANIFEST}")).cure(NAME_A_BUNDLE)
         })?;
         let damaged = |error: serde_json::Error| malformed(format!("{MANIFEST}: {error}"));
         match serde_json::from_slice::<Versioned>(text).map_err(damaged)?.format {
@@ -68,10 +69,10 @@ impl Bundle {
         let history = match (&manifest.history, &manifest.cluster) {
             (None, _) => None,
             (Some(_), None) => return Err(malformed(format!("{MANIFEST} names no cluster"))),
-            (Some(heading), Some(cluster)) => {
-                check_script(&heading.script)?;
-                let entries = entries(files, heading.entries, &heading.script)?;
-                Some(History { script: heading.script.clone(), cluster: cluster.clone(), entries })
+            (Some(header), Some(cluster)) => {
+                check_script(&header.script)?;
+                let entries = entries(files, header.entries, &header.script)?;
+                Some(History { script: header.script.clone(), cluster: cluster.clone(), entries })
             }
         };
         let case = files.get(CASE).map(|text| Source::new("the bundle's case.yaml", &String::from_utf8_lossy(text)));
@@ -86,7 +87,7 @@ fn malformed(why: impl AsRef<str>) -> Error {
 
 fn oversized(what: &str, limit: u64) -> Error {
     Error::new(format!("is too large: {what} has more than {} MB", limit / 1_000_000))
-        .cure("Shakedown writes no such bundle; ask for the one that the run made")
+        .cure("Shakedown never writes one this large, so ask for the original bundle")
 }
 
 fn from_folder(folder: &Path) -> Result<Files, Error> {
@@ -108,13 +109,13 @@ fn from_folder(folder: &Path) -> Result<Files, Error> {
 fn from_archive(path: &Path) -> Result<Files, Error> {
     let mut packed = Vec::new();
     File::open(path).and_then(|file| file.take(LARGEST_ARCHIVE as u64 + 1).read_to_end(&mut packed)).map_err(
-        |error| Error::new(format!("cannot be read: {error}")).cure("name a case's folder, or the bundle.tar.gz in it"),
+        |error| Error::new(format!("cannot be read: {error}")).cure(NAME_A_BUNDLE),
     )?;
     if packed.len() > LARGEST_ARCHIVE {
         return Err(oversized("the archive", LARGEST_ARCHIVE as u64));
     }
     if !packed.starts_with(&[0x1f, 0x8b]) {
-        return Err(Error::new("is no .tar.gz archive").cure("name a case's folder, or the bundle.tar.gz in it"));
+        return Err(Error::new("is not a .tar.gz archive").cure(NAME_A_BUNDLE));
     }
     let mut stream = GzDecoder::new(packed.as_slice()).take(LARGEST_UNPACKED);
     // The checksum comes after the last file.

@@ -1,7 +1,7 @@
 //! `issue.md`: a failure, told to someone who has never heard of Shakedown.
 
-mod excerpt;
-mod moments;
+mod key_events;
+mod log_excerpt;
 
 use std::collections::BTreeSet;
 
@@ -16,7 +16,7 @@ use crate::case::Action;
 use crate::checks::{Row, Verdict, Violation};
 use crate::history::{Event, History};
 use crate::input::to_yaml;
-use moments::Moment;
+use key_events::KeyEvent;
 
 /// GitHub takes 65,536 characters. The rest is left for the reporter's own words.
 const LONGEST: usize = 60_000;
@@ -30,19 +30,17 @@ const MOST_GROUPS: usize = 30;
 pub fn markdown(evidence: &Evidence, files: &[(String, String)]) -> String {
     let judgement = &evidence.case.judgement;
     let (history, first) = (evidence.history.as_ref(), judgement.violations.first());
-    let moments = history.map(|history| moments::choose(history, first)).unwrap_or_default();
+    let events = history.map(|history| key_events::choose(history, first)).unwrap_or_default();
     let script = files.iter().any(|(name, _)| name == SCRIPT);
+    let long_reason = judgement.reason.as_deref().filter(|why| why.contains('\n'));
     let sections = [
-        ("", Some(opening(evidence, &moments.shown, script))),
+        ("", Some(opening(evidence, &events.shown, script))),
         ("Steps", history.map(|history| steps(history, first))),
         ("Expected and actual", topology(&judgement.topology)),
-        ("What happened", history.and_then(|_| moments.table())),
-        (
-            "Also",
-            evidence.case.remarks().iter().map(|remark| format!("- {}\n", prose(remark))).reduce(|all, one| all + &one),
-        ),
-        ("Why it ended", judgement.reason.as_deref().filter(|why| why.contains('\n')).map(reason)),
-        ("Operator log", Some(excerpt::of(&evidence.operator_log, &moments))),
+        ("What happened", history.and_then(|_| events.table())),
+        ("Also", evidence.case.notes().iter().map(|it| format!("- {}\n", prose(it))).reduce(|all, it| all + &it)),
+        ("Why it ended", long_reason.map(|why| block("text", &clip(why, 8000)))),
+        ("Operator log", Some(log_excerpt::of(&evidence.operator_log, &events))),
         ("Resource", history.and_then(resource)),
         ("Reproduce", Some(reproduce(evidence, files, script))),
     ];
@@ -53,7 +51,7 @@ pub fn markdown(evidence: &Evidence, files: &[(String, String)]) -> String {
         }
         // Each section has limits of its own, but escaping can multiply what they let through.
         let fits = markdown.len() + body.len() <= LONGEST;
-        markdown += if fits { &body } else { "This section is cut, to fit into an issue. The bundle has it all." };
+        markdown += if fits { &body } else { "This section is too long for an issue. See the bundle." };
         markdown.push('\n');
     }
     markdown
@@ -64,7 +62,7 @@ fn sentence(text: &str) -> String {
 }
 
 /// The title, and all that a reader in a hurry needs.
-fn opening(evidence: &Evidence, moments: &[Moment], script: bool) -> String {
+fn opening(evidence: &Evidence, events: &[KeyEvent], script: bool) -> String {
     let (judgement, history) = (&evidence.case.judgement, evidence.history.as_ref());
     let why = judgement.reason.as_deref().and_then(|why| why.lines().next()).unwrap_or_default();
     let subject = history.map_or(&evidence.operator.name, |history| &history.script.resource.kind);
@@ -78,11 +76,11 @@ fn opening(evidence: &Evidence, moments: &[Moment], script: bool) -> String {
         points.push((if index == 0 { "Actual" } else { "Also" }, actual(violation, history)));
     }
     if judgement.verdict == Verdict::Inconclusive {
-        let caveat = if judgement.violations.is_empty() { " This is no finding against the operator." } else { "" };
+        let caveat = if judgement.violations.is_empty() { " This does not mean that the operator has a bug." } else { "" };
         points.push(("Inconclusive", format!("{}.{caveat}", sentence(why.trim_end_matches(['.', ':'])))));
     }
     points.extend(evidence.case.help().map(|help| ("Help", format!("{}.", sentence(&help)))));
-    points.push(("Where to look", where_to_look(moments, script)));
+    points.push(("Where to look", where_to_look(events, script)));
     let cluster = history.map(|history| &history.cluster).or(evidence.cluster.as_ref());
     let versions = format!(
         "operator {}; {}Shakedown {}, case `{}`.",
@@ -104,25 +102,25 @@ fn opening(evidence: &Evidence, moments: &[Moment], script: bool) -> String {
 }
 
 fn actual(violation: &Violation, history: Option<&History>) -> String {
-    let certain = history.zip(violation.evidence.last()).and_then(|(history, entry)| history.entries.get(*entry));
-    let waited = match certain.map(|entry| &entry.event) {
+    let last = history.zip(violation.evidence.last()).and_then(|(history, entry)| history.entries.get(*entry));
+    let waited = match last.map(|entry| &entry.event) {
         Some(Event::Stalled { millis, .. }) => {
-            format!(" It stayed so for {:.1} s with no progress.", *millis as f64 / 1000.0)
+            format!(" Nothing changed for {:.1} s.", *millis as f64 / 1000.0)
         }
         _ => String::new(),
     };
-    let known = violation.known.as_ref().map(|link| format!(" This is known: {}", code(&clip(link, 300))));
+    let known = violation.known.as_ref().map(|link| format!(" It is listed under `knownFailures`: {}", code(&clip(link, 300))));
     let Violation { step, message, check, .. } = violation;
     format!("In step {step}, {}.{waited} (Check: {}.){}", sentence(message), code(check), known.unwrap_or_default())
 }
 
-fn where_to_look(moments: &[Moment], script: bool) -> String {
-    let shown: Vec<_> = moments.iter().filter(|moment| moment.proof).collect();
-    let objects: BTreeSet<_> = shown.iter().filter_map(|moment| moment.object.as_deref()).collect();
+fn where_to_look(events: &[KeyEvent], script: bool) -> String {
+    let shown: Vec<_> = events.iter().filter(|event| event.is_evidence).collect();
+    let objects: BTreeSet<_> = shown.iter().filter_map(|event| event.object.as_deref()).collect();
     let objects: Vec<_> = objects.into_iter().take(4).collect();
-    let mut text = match (moments.first(), moments.last()) {
+    let mut text = match (events.first(), events.last()) {
         (Some(first), Some(last)) => {
-            let handling = if objects.is_empty() { "did".into() } else { format!("did about {}", objects.join(", ")) };
+            let handling = if objects.is_empty() { "did".into() } else { format!("did to {}", objects.join(", ")) };
             let (from, to) = (clock(first.at), clock(last.at));
             sentence(&format!(
                 "What the operator {handling} between {from} s and {to} s. The events and its log are below."
@@ -131,7 +129,7 @@ fn where_to_look(moments: &[Moment], script: bool) -> String {
         _ => "The reason above, and the operator's log below.".to_owned(),
     };
     if script {
-        text += " `repro.sh` takes the same steps with plain `kubectl`.";
+        text += " `repro.sh` runs the same steps with plain `kubectl`.";
     }
     text
 }
@@ -157,14 +155,14 @@ fn steps(history: &History, violation: Option<&Violation>) -> String {
                 _ if number == marked => format!(" **It {mark}.**"),
                 _ if number > last => " (Not reached.)".into(),
                 // The first wait explains the word.
-                2 => " That is: the wanted pods are ready, and stay so.".into(),
+                2 => " Settled means that the wanted pods are ready and stay ready.".into(),
                 _ => String::new(),
             };
             format!("{number}. {}.{note}", prose(&title))
         })
         .collect();
     if lines.len() < steps.len() {
-        lines.push(format!("\n{} more steps are cut; `case.yaml` has them.", steps.len() - lines.len()));
+        lines.push(format!("\n{} more steps are left out; `case.yaml` has them.", steps.len() - lines.len()));
     }
     lines.join("\n")
 }
@@ -172,10 +170,8 @@ fn steps(history: &History, violation: Option<&Violation>) -> String {
 fn topology(rows: &[Row]) -> Option<String> {
     let (joined, noted) = (rows.iter().any(|row| row.joined.is_some()), rows.iter().any(|row| !row.note.is_empty()));
     let line = |cells: [String; 6]| {
-        row(cells
-            .into_iter()
-            .zip([true, true, true, true, joined, noted])
-            .filter_map(|(cell, shown)| shown.then_some(cell)))
+        let columns = cells.into_iter().zip([true, true, true, true, joined, noted]);
+        row(columns.filter_map(|(cell, shown)| shown.then_some(cell)))
     };
     let mut lines = vec![
         line(["Group", "Pods wanted", "Pods", "Ready", "Joined the application", "Note"].map(str::to_owned)),
@@ -189,13 +185,9 @@ fn topology(rows: &[Row]) -> Option<String> {
         line([group, row.wanted.to_string(), count(row.pods), count(row.ready), joined, note])
     }));
     if rows.len() > MOST_GROUPS {
-        lines.push(format!("\n{} more groups are cut; `bundle.json` has them.", rows.len() - MOST_GROUPS));
+        lines.push(format!("\n{} more groups are left out; `bundle.json` has them.", rows.len() - MOST_GROUPS));
     }
     (!rows.is_empty()).then(|| lines.join("\n"))
-}
-
-fn reason(why: &str) -> String {
-    block("text", &clip(why, 8000))
 }
 
 /// The objects as the case created them, and the resource's status at the end.
@@ -232,15 +224,13 @@ fn reproduce(evidence: &Evidence, files: &[(String, String)], script: bool) -> S
     let mut commands = Vec::new();
     if script {
         commands.push(format!("tar xzf {ARCHIVE}"));
-        commands.push(format!(
-            "{}/repro.sh --context CONTEXT   # kubectl only; exits 1 if it sees the bug",
-            evidence.case.folder()
-        ));
+        let folder = evidence.case.folder();
+        commands.push(format!("{folder}/repro.sh --context CONTEXT   # kubectl only; exits 1 if it sees the bug"));
     }
     if evidence.history.is_some() {
-        commands.push(format!("shakedown replay {ARCHIVE}   # judges the recorded history again, with no cluster"));
+        commands.push(format!("shakedown replay {ARCHIVE}   # checks the recorded history again; needs no cluster"));
     }
     let profile = if evidence.reference { "" } else { " --profile PROFILE" };
-    commands.push(format!("shakedown replay {ARCHIVE} --live{profile}   # takes the steps again"));
+    commands.push(format!("shakedown replay {ARCHIVE} --live{profile}   # runs the steps again on a cluster"));
     format!("{text}\n\n{}", block("sh", &commands.join("\n")))
 }

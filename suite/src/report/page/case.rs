@@ -6,8 +6,10 @@ use super::overview::{badge, sign};
 use crate::checks::{CheckResult, Judgement, Row, Status, Verdict, Violation};
 use crate::report::CaseSummary;
 
+const LEFT_OUT: &str = "This timeline is left out, to keep the page small. Failed cases keep theirs first.";
+
 /// What stands in the place of a case's timeline.
-pub enum Drawing<'a> {
+pub enum TimelineSlot<'a> {
     Of(&'a Timeline),
     /// The case never began.
     Unrecorded,
@@ -15,25 +17,12 @@ pub enum Drawing<'a> {
     LeftOut,
 }
 
-pub fn section(index: usize, case: &CaseSummary, drawing: Drawing) -> Html {
+pub fn section(index: usize, case: &CaseSummary, slot: TimelineSlot) -> Html {
     let judgement = &case.judgement;
-    let (description, steps, chart) = match drawing {
-        Drawing::Of(timeline) => (
-            prose(timeline.description()),
-            steps(timeline, judgement),
-            markup!(
-                r#"<div class="card timeline"><noscript><p class="note">The timeline needs JavaScript.</p></noscript><script type="application/json">{}</script></div>"#,
-                inert_json(timeline.json())
-            ),
-        ),
-        Drawing::Unrecorded => Default::default(),
-        Drawing::LeftOut => (
-            Html::default(),
-            Html::default(),
-            markup!(
-                r#"<p class="card note">This timeline is left out, to keep the page small. Failures come first.</p>"#
-            ),
-        ),
+    let (description, steps, chart) = match slot {
+        TimelineSlot::Of(timeline) => (prose(&timeline.description), steps(timeline, judgement), chart(timeline)),
+        TimelineSlot::Unrecorded => Default::default(),
+        TimelineSlot::LeftOut => (Html::default(), Html::default(), markup!(r#"<p class="card note">{}</p>"#, LEFT_OUT)),
     };
     markup!(
         r#"<section class="case" id="case-{}">
@@ -56,36 +45,35 @@ pub fn section(index: usize, case: &CaseSummary, drawing: Drawing) -> Html {
     )
 }
 
+fn chart(timeline: &Timeline) -> Html {
+    markup!(
+        r#"<div class="card timeline"><noscript><p class="note">The timeline needs JavaScript.</p></noscript><script type="application/json">{}</script></div>"#,
+        inert_json(timeline.json())
+    )
+}
+
 fn finding(case: &CaseSummary) -> Html {
     let judgement = &case.judgement;
-    let heading = match judgement.verdict {
-        Verdict::Pass => "Every check that applies held",
-        Verdict::Skipped => "Skipped",
-        Verdict::Inconclusive => "Nothing is known about the operator",
-        Verdict::Fail => "",
-    };
-    let mut parts = vec![];
-    if judgement.verdict != Verdict::Fail {
-        parts.push(markup!("<h3>{}</h3>", heading));
-    }
+    let mut parts = vec![match judgement.verdict {
+        Verdict::Pass => markup!("<h3>Every check that applies passed</h3>"),
+        Verdict::Skipped => markup!("<h3>Skipped</h3>"),
+        Verdict::Inconclusive => markup!("<h3>The case could not decide whether the operator works</h3>"),
+        Verdict::Fail => Html::default(),
+    }];
     parts.extend(judgement.reason.iter().map(|reason| markup!(r#"<p class="message">{}</p>"#, prose(reason))));
     parts.extend(case.help().map(|help| markup!(r#"<p class="message"><b>With help:</b> {}</p>"#, prose(&help))));
-    if judgement.verdict == Verdict::Pass {
-        parts.extend([Status::Held, Status::Sampled, Status::NotChecked].into_iter().filter_map(|status| {
-            let checks = judgement.checks.iter().filter(|standing| standing.status == status);
-            let names = checks.map(|standing| standing.check.as_str()).collect::<Vec<_>>().join(", ");
-            (!names.is_empty()).then(|| markup!(r#"<p class="tally">{} <b>{}</b> {}</p>"#, sign(status), status, names))
-        }));
+    for (status, names) in case.checks_by_status() {
+        parts.push(markup!(r#"<p class="tally">{} <b>{}</b> {}</p>"#, sign(status), status, names));
     }
     parts.extend(judgement.violations.iter().map(violation));
-    parts.extend(case.remarks().iter().map(|remark| markup!(r#"<p class="message">{}</p>"#, prose(remark))));
+    parts.extend(case.notes().iter().map(|note| markup!(r#"<p class="message">{}</p>"#, prose(note))));
     markup!(r#"<div class="card finding {}">{}</div>"#, judgement.verdict, parts.into_iter().collect::<Html>())
 }
 
 /// The script adds the evidence, from the timeline.
 fn violation(violation: &Violation) -> Html {
     markup!(
-        r#"<div class="violation"><h3>The check <code>{}</code> broke in step {} ({})</h3><p class="message">{}</p>{}</div>"#,
+        r#"<div class="violation"><h3>The check <code>{}</code> failed in step {} ({})</h3><p class="message">{}</p>{}</div>"#,
         violation.check,
         violation.step,
         violation.action,
@@ -102,7 +90,7 @@ fn topology(rows: &[Row]) -> Html {
         let cell = |seen: Option<usize>| match seen {
             Some(seen) if seen == row.wanted as usize => markup!(r#"<td class="number">{}</td>"#, seen),
             Some(seen) => markup!(r#"<td class="number"><mark>≠ {}</mark></td>"#, seen),
-            None => markup!(r#"<td class="number muted" title="not asked since the pods last changed">–</td>"#),
+            None => markup!(r#"<td class="number muted" title="the members probe has not run since the pods last changed">–</td>"#),
         };
         let note =
             (!row.note.is_empty()).then(|| markup!(r#"<tr class="remark"><td colspan="5">{}</td></tr>"#, row.note));
@@ -114,12 +102,10 @@ fn topology(rows: &[Row]) -> Html {
             note.unwrap_or_default()
         )
     };
+    let heading = |name: &str| markup!(r#"<th scope="col" class="number">{}</th>"#, name);
     markup!(
         r#"<div class="card topology"><h3>Topology at the end</h3><table><thead><tr><th scope="col">Group</th>{}</tr></thead><tbody>{}</tbody></table></div>"#,
-        ["Wanted", "Pods", "Ready", "Joined"]
-            .into_iter()
-            .map(|name| markup!(r#"<th scope="col" class="number">{}</th>"#, name))
-            .collect::<Html>(),
+        ["Wanted", "Pods", "Ready", "Joined"].into_iter().map(heading).collect::<Html>(),
         rows.iter().map(line).collect::<Html>()
     )
 }
@@ -128,30 +114,30 @@ fn steps(timeline: &Timeline, judgement: &Judgement) -> Html {
     let item = |(index, title): (usize, &String)| {
         let broken = judgement.violations.iter().filter(|violation| violation.step == index + 1);
         let broken: Html = broken.map(|violation| markup!(" <mark>✕ {}</mark>", violation.check)).collect();
-        if index < timeline.steps_taken() {
+        if index < timeline.steps_taken {
             markup!("<li>{}{}</li>", prose(title), broken)
         } else {
             markup!(r#"<li class="muted">{} (not reached)</li>"#, prose(title))
         }
     };
-    let items: Html = timeline.steps().iter().enumerate().map(item).collect();
+    let items: Html = timeline.steps.iter().enumerate().map(item).collect();
     markup!(r#"<div class="card steps"><h3>Steps</h3><ol>{}</ol></div>"#, items)
 }
 
-fn checks(standings: &[CheckResult]) -> Html {
-    if standings.is_empty() {
+fn checks(results: &[CheckResult]) -> Html {
+    if results.is_empty() {
         return markup!(r#"<p class="card note">No check was judged.</p>"#);
     }
-    let line = |standing: &CheckResult| {
-        let sampled = (standing.status == Status::Sampled).then_some("it held whenever the application was asked");
+    let line = |result: &CheckResult| {
+        let sampled = (result.status == Status::Sampled).then_some("it passed each time that the probe ran");
         markup!(
             r#"<tr><th scope="row">{}</th><td class="status">{} <span aria-hidden="true">{}</span></td><td class="muted">{}</td></tr>"#,
-            standing.check,
-            sign(standing.status),
-            standing.status,
-            prose(standing.why.as_deref().or(sampled).unwrap_or_default())
+            result.check,
+            sign(result.status),
+            result.status,
+            prose(result.why.as_deref().or(sampled).unwrap_or_default())
         )
     };
-    let lines: Html = standings.iter().map(line).collect();
+    let lines: Html = results.iter().map(line).collect();
     markup!(r#"<div class="card checks"><h3>Checks</h3><table><tbody>{}</tbody></table></div>"#, lines)
 }

@@ -57,16 +57,16 @@ fn render(summary: &Summary, mut room: usize) -> String {
         let case = &summary.cases[index];
         (case.judgement.violations.is_empty(), case.judgement.verdict != Verdict::Inconclusive, case.repeat)
     });
-    let undrawn = |began: bool| if began { case::Drawing::LeftOut } else { case::Drawing::Unrecorded };
+    let undrawn = |began: bool| if began { case::TimelineSlot::LeftOut } else { case::TimelineSlot::Unrecorded };
     let mut charts: Vec<_> = summary.cases.iter().map(|case| undrawn(!case.judgement.checks.is_empty())).collect();
     for (index, timeline) in order.into_iter().filter_map(|index| Some((index, timeline(index)?))) {
         if let Some(left) = room.checked_sub(timeline.size()) {
-            (room, charts[index]) = (left, case::Drawing::Of(timeline));
+            (room, charts[index]) = (left, case::TimelineSlot::Of(timeline));
         }
     }
     let worst = summary.cases.iter().enumerate().min_by_key(|(_, case)| Reverse(case.judgement.verdict));
     let sections = summary.cases.iter().zip(charts).enumerate();
-    let sections: Html = sections.map(|(index, (case, drawing))| case::section(index, case, drawing)).collect();
+    let sections: Html = sections.map(|(index, (case, slot))| case::section(index, case, slot)).collect();
     markup!(
         r#"<!doctype html>
 <html lang="en">
@@ -89,7 +89,7 @@ fn render(summary: &Summary, mut room: usize) -> String {
 "#,
         *POLICY,
         summary.operator.name,
-        overview::outcome(summary),
+        summary.headline(),
         Html(STYLE.into()),
         overview::header(summary),
         worst.map_or(0, |(index, _)| index) + 1,
@@ -146,8 +146,8 @@ mod tests {
             summary.cases[0].details.timeline = Some(timeline);
             html(&summary)
         };
-        let (sanitize, hostile) = (page("tame", "tame"), page(HOSTILE, "javascript:alert(1)"));
-        assert_eq!(hostile.matches('<').count(), sanitize.matches('<').count());
+        let (plain, hostile) = (page("tame", "tame"), page(HOSTILE, "javascript:alert(1)"));
+        assert_eq!(hostile.matches('<').count(), plain.matches('<').count());
         assert!(!hostile.contains(['\0', '\u{1b}', '\u{2028}']) && !hostile.contains("=\"javascript:"));
         assert!(hostile.contains("&#60;/script&#62;") && hostile.contains(r"\u003c/script>"));
     }

@@ -6,19 +6,6 @@ use super::markup::{Html, file_link, markup, prose};
 use crate::checks::{Status, Verdict};
 use crate::report::{CaseSummary, Summary};
 
-/// Such as "1 failed, 4 passed". Unlike [`Summary::counts`] it is a headline, and so starts with the worst.
-pub fn outcome(summary: &Summary) -> String {
-    let words = [
-        (Verdict::Fail, "failed"),
-        (Verdict::Inconclusive, "inconclusive"),
-        (Verdict::Pass, "passed"),
-        (Verdict::Skipped, "skipped"),
-    ];
-    let counts = words.into_iter().map(|(verdict, word)| (summary.count(verdict), word));
-    let counts = counts.filter(|(count, _)| *count > 0).map(|(count, word)| format!("{count} {word}"));
-    counts.reduce(|all, one| format!("{all}, {one}")).unwrap_or_else(|| "No case ran".into())
-}
-
 pub fn header(summary: &Summary) -> Html {
     let cluster = summary.cluster.as_ref();
     let facts = [
@@ -30,12 +17,12 @@ pub fn header(summary: &Summary) -> Html {
     ];
     let facts =
         facts.into_iter().filter_map(|(name, value)| Some(markup!("<div><dt>{}</dt><dd>{}</dd></div>", name, value?)));
-    let worst = summary.cases.iter().map(|case| case.judgement.verdict).max().unwrap_or(Verdict::Skipped);
+    let worst = summary.worst_verdict().unwrap_or(Verdict::Skipped);
     markup!(
         r#"<header class="{}"><div><p class="brand">Shakedown <span>{}</span></p><h1>{}</h1></div><dl>{}</dl></header>"#,
         worst,
         summary.shakedown,
-        outcome(summary),
+        summary.headline(),
         facts.collect::<Html>()
     )
 }
@@ -66,8 +53,8 @@ pub fn table(summary: &Summary) -> Html {
     if summary.cases.is_empty() {
         return Html::default();
     }
-    let standings = summary.cases.iter().flat_map(|case| &case.judgement.checks);
-    let checks: IndexSet<_> = standings.map(|standing| standing.check.as_str()).collect();
+    let results = summary.cases.iter().flat_map(|case| &case.judgement.checks);
+    let checks: IndexSet<_> = results.map(|result| result.check.as_str()).collect();
     let headings = checks.iter().map(|check| markup!(r#"<th scope="col" class="check">{}</th>"#, check));
     let rows = summary.cases.iter().enumerate().map(|(index, case)| row(index, case, &checks));
     let statuses = [Status::Held, Status::Sampled, Status::Broken, Status::Unknown, Status::NotChecked];
@@ -84,12 +71,12 @@ pub fn table(summary: &Summary) -> Html {
 
 fn row(index: usize, case: &CaseSummary, checks: &IndexSet<&str>) -> Html {
     let judgement = &case.judgement;
-    let gist = judgement.reason.as_deref().or(judgement.violations.first().map(|violation| violation.message.as_str()));
-    let gist: Vec<_> = gist.map(str::to_owned).into_iter().chain(case.help()).collect();
-    let cell = |check: &&str| match judgement.checks.iter().find(|standing| standing.check == *check) {
-        Some(standing) => {
-            let why = standing.why.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
-            markup!(r#"<td class="check" title="{}{}">{}</td>"#, standing.status, why, sign(standing.status))
+    let finding = judgement.reason.as_deref().or(judgement.violations.first().map(|violation| violation.message.as_str()));
+    let finding: Vec<_> = finding.map(str::to_owned).into_iter().chain(case.help()).collect();
+    let cell = |check: &&str| match judgement.checks.iter().find(|result| result.check == *check) {
+        Some(result) => {
+            let why = result.why.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
+            markup!(r#"<td class="check" title="{}{}">{}</td>"#, result.status, why, sign(result.status))
         }
         None => markup!(r#"<td class="check">{}</td>"#, sign(Status::NotChecked)),
     };
@@ -99,7 +86,7 @@ fn row(index: usize, case: &CaseSummary, checks: &IndexSet<&str>) -> Html {
         badge(judgement.verdict),
         index + 1,
         case.title(),
-        prose(&gist.join("; ")),
+        prose(&finding.join("; ")),
         checks.iter().map(cell).collect::<Html>(),
         format!("{:.1}", case.seconds),
         case.reproducer.iter().map(|path| file_link(path, "issue.md")).collect::<Html>()

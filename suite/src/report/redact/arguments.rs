@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::keys;
-use super::tree::Sort;
+use super::tree::TextClass;
 
 /// Programs for which `-a`, `-p` and `-u` are known to mean something else.
 const UNIX_TOOLS: &str = "cat chmod chown command cp date declare df diff docker du echo exec export find grep id install \
@@ -12,7 +12,7 @@ const UNIX_TOOLS: &str = "cat chmod chown command cp date declare df diff docker
 const SEPARATORS: [&str; 4] = [";", "|", "&", "--"];
 
 /// For each secret: the position of its word, and where it stands in that word.
-pub fn secrets(words: &[&str]) -> Vec<(usize, Range<usize>, Sort)> {
+pub fn secrets(words: &[&str]) -> Vec<(usize, Range<usize>, TextClass)> {
     let (mut found, mut program_from) = (Vec::new(), 0);
     for (index, word) in words.iter().enumerate() {
         if SEPARATORS.contains(word) {
@@ -25,19 +25,19 @@ pub fn secrets(words: &[&str]) -> Vec<(usize, Range<usize>, Sort)> {
         let programs = || before.iter().filter_map(|word| word.rsplit('/').next());
         let is_client = || !programs().any(|program| UNIX_TOOLS.split_whitespace().any(|tool| tool == program));
         let next = words.get(index + 1).copied().filter(|next| !next.starts_with('-') && !SEPARATORS.contains(next));
-        let whole = |sort| next.map(|next| (index + 1, 0..next.len(), sort));
+        let whole = |class| next.map(|next| (index + 1, 0..next.len(), class));
         let secret = match (*word, word.split_once('=')) {
-            ("-a" | "-p", _) => whole(Sort::Credential).filter(|_| next.is_some_and(may_be_password) && is_client()),
-            ("-u" | "-U" | "--user", _) => next.and_then(after_user).map(|range| (index + 1, range, Sort::Password)),
+            ("-a" | "-p", _) => whole(TextClass::Credential).filter(|_| next.is_some_and(may_be_password) && is_client()),
+            ("-u" | "-U" | "--user", _) => next.and_then(after_user).map(|range| (index + 1, range, TextClass::Password)),
             (_, Some(("--user", pair))) => {
-                after_user(pair).map(|range| (index, range.start + "--user=".len()..word.len(), Sort::Password))
+                after_user(pair).map(|range| (index, range.start + "--user=".len()..word.len(), TextClass::Password))
             }
             (_, Some(_)) => None,
             _ if is_name(word) && keys::field(word).is_some() => keys::field(word).and_then(whole),
             // Go's flags, such as `-pprof`, have one dash too. MySQL's clients take a password in no other way.
             _ => (word.strip_prefix("-p").filter(|rest| may_be_password(rest) && is_client()))
                 .filter(|_| !is_name(word) || programs().any(|it| it.starts_with("mysql") || it.starts_with("mariadb")))
-                .map(|_| (index, 2..word.len(), Sort::Credential)),
+                .map(|_| (index, 2..word.len(), TextClass::Credential)),
         };
         let is_literal = |text: &str| keys::is_literal(text) && !text.contains("${{");
         found.extend(secret.filter(|(index, range, _)| is_literal(&words[*index][range.clone()])));

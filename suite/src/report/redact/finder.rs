@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
-use super::forms::Form;
+use super::encodings::Encoding;
 
 /// Forms are looked up by runs of this many bytes.
 const ANCHOR: usize = 8;
@@ -13,7 +13,7 @@ const MOST_ANCHORS: usize = 2048;
 const FILTER_BITS: u32 = 18;
 
 pub struct Finder {
-    forms: Vec<Form>,
+    encodings: Vec<Encoding>,
     /// For each anchor, the forms that hold it and where.
     anchors: HashMap<u64, Vec<(usize, usize)>>,
     /// Rules most positions out faster than the map can.
@@ -26,10 +26,10 @@ fn slot(anchor: u64) -> usize {
 }
 
 impl Finder {
-    pub fn new(forms: impl Iterator<Item = Form>) -> Self {
+    pub fn new(encodings: impl Iterator<Item = Encoding>) -> Self {
         let mut finder =
-            Self { forms: vec![], anchors: HashMap::new(), filter: vec![false; 1 << FILTER_BITS], short: vec![] };
-        for (text, dense) in forms.map(|form| (form.text, form.dense)).collect::<BTreeMap<_, _>>() {
+            Self { encodings: vec![], anchors: HashMap::new(), filter: vec![false; 1 << FILTER_BITS], short: vec![] };
+        for (text, dense) in encodings.map(|form| (form.text, form.dense)).collect::<BTreeMap<_, _>>() {
             let Some(last) = text.len().checked_sub(ANCHOR) else {
                 let text = String::from_utf8_lossy(&text).into_owned();
                 // Plain words are found only whole. What has capitals inside is encoded, or no word anyway.
@@ -42,11 +42,11 @@ impl Finder {
                 let anchor = text[offset..offset + ANCHOR].iter().fold(0, |run, byte| run << 8 | u64::from(*byte));
                 let places = finder.anchors.entry(anchor).or_default();
                 if offset == 0 || places.len() < 8 {
-                    places.push((finder.forms.len(), offset));
+                    places.push((finder.encodings.len(), offset));
                 }
                 finder.filter[slot(anchor)] = true;
             }
-            finder.forms.push(Form { text, dense });
+            finder.encodings.push(Encoding { text, dense });
         }
         finder
     }
@@ -65,7 +65,7 @@ impl Finder {
                 continue;
             }
             for (form, offset) in self.anchors.get(&anchor).into_iter().flatten() {
-                if let Some(range) = extend(&self.forms[*form], *offset, text, index + 1 - ANCHOR, public) {
+                if let Some(range) = extend(&self.encodings[*form], *offset, text, index + 1 - ANCHOR, public) {
                     done = done.max(range.end);
                     found.push(range);
                 }
@@ -76,7 +76,7 @@ impl Finder {
 }
 
 /// How far `text` around `at` agrees with `form` around `offset`, if that is far enough to count.
-fn extend(form: &Form, offset: usize, text: &str, at: usize, public: &dyn Fn(&str) -> bool) -> Option<Range<usize>> {
+fn extend(form: &Encoding, offset: usize, text: &str, at: usize, public: &dyn Fn(&str) -> bool) -> Option<Range<usize>> {
     let bytes = text.as_bytes();
     let before = bytes[..at].iter().rev().zip(form.text[..offset].iter().rev()).take_while(|(a, b)| a == b).count();
     let after = bytes[at..].iter().zip(&form.text[offset..]).take_while(|(a, b)| a == b).count();

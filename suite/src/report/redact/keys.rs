@@ -1,7 +1,7 @@
 //! Which names announce a secret.
 
 use super::MARK;
-use super::tree::Sort;
+use super::tree::TextClass;
 
 const PASSWORDS: [&str; 5] = ["password", "passwd", "passphrase", "requirepass", "masterauth"];
 const KEY_KINDS: [&str; 8] = ["api", "access", "private", "client", "encryption", "license", "signing", "master"];
@@ -23,18 +23,18 @@ fn words(name: &str) -> Vec<String> {
 }
 
 /// What a name that ends in these words holds.
-fn ending(words: &[String]) -> Option<Sort> {
+fn ending(words: &[String]) -> Option<TextClass> {
     let (last, rest) = words.split_last()?;
     let before = rest.last().map_or("", String::as_str);
     let key =
         last.strip_suffix("key").is_some_and(|kind| KEY_KINDS.contains(&if kind.is_empty() { before } else { kind }));
     match last.as_str() {
-        word if PASSWORDS.iter().any(|password| word.ends_with(password)) => Some(Sort::Password),
-        "pass" | "pwd" | "pw" if !before.is_empty() && before != "proxy" => Some(Sort::Password),
-        "token" | "cookie" | "authorization" => Some(Sort::Credential),
-        "secret" if before == "client" => Some(Sort::Credential),
-        "data" if before == "key" => Some(Sort::Credential),
-        _ => key.then_some(Sort::Credential),
+        word if PASSWORDS.iter().any(|password| word.ends_with(password)) => Some(TextClass::Password),
+        "pass" | "pwd" | "pw" if !before.is_empty() && before != "proxy" => Some(TextClass::Password),
+        "token" | "cookie" | "authorization" => Some(TextClass::Credential),
+        "secret" if before == "client" => Some(TextClass::Credential),
+        "data" if before == "key" => Some(TextClass::Credential),
+        _ => key.then_some(TextClass::Credential),
     }
 }
 
@@ -45,9 +45,9 @@ fn is_abbreviation(name: &str) -> bool {
 }
 
 /// What an environment variable of this name holds, if that is secret.
-pub fn variable(name: &str) -> Option<Sort> {
+pub fn variable(name: &str) -> Option<TextClass> {
     if is_abbreviation(name) {
-        return Some(Sort::Password);
+        return Some(TextClass::Password);
     }
     let words = words(name);
     if words.last().is_none_or(|last| ABOUT.split(' ').any(|word| word == last)) {
@@ -55,11 +55,11 @@ pub fn variable(name: &str) -> Option<Sort> {
     }
     let secret = words.iter().any(|word| ["secret", "credential", "credentials", "creds"].contains(&word.as_str()))
         || words.last().is_some_and(|word| word == "auth");
-    (1..=words.len()).find_map(|end| ending(&words[..end])).or(secret.then_some(Sort::Credential))
+    (1..=words.len()).find_map(|end| ending(&words[..end])).or(secret.then_some(TextClass::Credential))
 }
 
 /// The same for a field or a flag. There `secret` and `credentials` name a Secret far more often than they hold one.
-pub fn field(name: &str) -> Option<Sort> {
+pub fn field(name: &str) -> Option<TextClass> {
     if is_abbreviation(name) || !name.bytes().any(|b| b.is_ascii_lowercase()) {
         return variable(name);
     }

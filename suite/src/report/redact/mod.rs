@@ -5,10 +5,10 @@
 
 mod arguments;
 mod finder;
-mod forms;
+mod encodings;
 mod keys;
-mod public;
-mod shapes;
+mod public_names;
+mod patterns;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -21,8 +21,8 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
 
 use finder::{Finder, stands_alone};
-use public::Public;
-use tree::Sort;
+use public_names::PublicNames;
+use tree::TextClass;
 
 /// Stands for a secret. It is valid in a label, a URL, YAML and a shell, so manifests that hold it still apply.
 pub const MARK: &str = "REDACTED";
@@ -79,32 +79,32 @@ impl Secrets {
 
     /// Learns the passwords and the names in an object, a profile or a case.
     pub fn learn(&mut self, mut value: Value) {
-        tree::visit(&mut value, &mut |sort, text| match sort {
-            Sort::Name if !self.public.contains(text) => drop(self.public.insert(text.clone())),
-            Sort::Software if !self.software.contains(text) => drop(self.software.insert(text.clone())),
-            Sort::Name | Sort::Software => {}
-            Sort::Text | Sort::Label => self.learn_text(text),
-            Sort::Password | Sort::Credential => self.add(text.as_str()),
-            Sort::Encoded { .. } => self.add(decoded(text)),
+        tree::visit(&mut value, &mut |class, text| match class {
+            TextClass::Name if !self.public.contains(text) => drop(self.public.insert(text.clone())),
+            TextClass::Software if !self.software.contains(text) => drop(self.software.insert(text.clone())),
+            TextClass::Name | TextClass::Software => {}
+            TextClass::Text | TextClass::Label => self.learn_text(text),
+            TextClass::Password | TextClass::Credential => self.add(text.as_str()),
+            TextClass::Encoded { .. } => self.add(decoded(text)),
         });
     }
 
     fn learn_text(&mut self, text: &str) {
         if !self.searched.contains(text) {
             self.searched.insert(text.to_owned());
-            self.values.extend(shapes::find(text).into_iter().map(|(range, _)| text[range].into()));
+            self.values.extend(patterns::find(text).into_iter().map(|(range, _)| text[range].into()));
         }
     }
 
     pub fn redactor(&self) -> Redactor {
-        let public = Public::new(&self.public, &self.software);
+        let public = PublicNames::new(&self.public, &self.software);
         let guesses = self.guesses.iter().filter(|guess| !public.has(guess)).map(String::as_bytes);
         let values = self.values.iter().map(Vec::as_slice).chain(guesses);
-        let mut pieces: BTreeSet<&[u8]> = values.flat_map(forms::pieces).collect();
+        let mut pieces: BTreeSet<&[u8]> = values.flat_map(encodings::pieces).collect();
         pieces.retain(|piece| !str::from_utf8(piece).is_ok_and(|text| public.is(text)));
         let (in_names, others): (Vec<_>, Vec<_>) =
             pieces.into_iter().partition(|piece| str::from_utf8(piece).is_ok_and(|text| public.has(text)));
-        let finder = |pieces: Vec<&[u8]>| Finder::new(pieces.into_iter().flat_map(forms::of));
+        let finder = |pieces: Vec<&[u8]>| Finder::new(pieces.into_iter().flat_map(encodings::of));
         Redactor { finder: finder(others), in_names: (!in_names.is_empty()).then(|| finder(in_names)), public }
     }
 }
@@ -117,7 +117,7 @@ pub struct Redactor {
     finder: Finder,
     /// For the secrets that are also part of a name, in which they must stay.
     in_names: Option<Finder>,
-    public: Public,
+    public: PublicNames,
 }
 
 impl Redactor {
@@ -137,8 +137,8 @@ impl Redactor {
     fn find(&self, text: &str) -> Vec<Range<usize>> {
         let mut found = self.finder.find(text, &|part| self.public.has(part));
         let is_secret =
-            |(range, sort): &shapes::Found| *sort == Sort::Password || !self.public.is(&text[range.clone()]);
-        found.extend(shapes::find(text).into_iter().filter(is_secret).map(|(range, _)| range));
+            |(range, class): &patterns::Found| *class == TextClass::Password || !self.public.is(&text[range.clone()]);
+        found.extend(patterns::find(text).into_iter().filter(is_secret).map(|(range, _)| range));
         found
     }
 
@@ -152,19 +152,19 @@ impl Redactor {
     /// Removes the secrets from `value`, and says whether it had any. `seen` spares the search of repeated strings.
     pub fn value(&self, value: &mut Value, seen: &mut HashMap<String, String>) -> bool {
         let mut changed = false;
-        tree::visit(value, &mut |sort, text| {
+        tree::visit(value, &mut |class, text| {
             let public = |bytes: &[u8]| str::from_utf8(bytes).is_ok_and(|text| self.public.is(text.trim()));
-            let clean = match sort {
-                Sort::Name | Sort::Software => return,
-                Sort::Credential if public(text.as_bytes()) => return,
-                Sort::Encoded { password: false } if public(&decoded(text)) => return,
-                Sort::Encoded { .. } => STANDARD.encode(MARK),
-                Sort::Password | Sort::Credential => MARK.to_owned(),
-                Sort::Label => {
+            let clean = match class {
+                TextClass::Name | TextClass::Software => return,
+                TextClass::Credential if public(text.as_bytes()) => return,
+                TextClass::Encoded { password: false } if public(&decoded(text)) => return,
+                TextClass::Encoded { .. } => STANDARD.encode(MARK),
+                TextClass::Password | TextClass::Credential => MARK.to_owned(),
+                TextClass::Label => {
                     let anywhere = seen.entry(text.clone()).or_insert_with(|| self.text(text));
                     if anywhere == text { return } else { replace(text, self.find(text)) }
                 }
-                Sort::Text => seen.entry(text.clone()).or_insert_with(|| self.text(text)).clone(),
+                TextClass::Text => seen.entry(text.clone()).or_insert_with(|| self.text(text)).clone(),
             };
             changed |= clean != *text;
             *text = clean;

@@ -1,11 +1,11 @@
-//! Tells what each string of an object is.
+//! Classifies each string of an object.
 
 use serde_json::{Map, Value};
 
 use super::{arguments, keys};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sort {
+pub enum TextClass {
     /// Public, and needed as it is to judge the history.
     Name,
     /// The same, of an image or a kind.
@@ -59,7 +59,7 @@ const WORDS: [&str; 13] = [
 const FREE: [&str; 6] = ["data", "stringData", "binaryData", "annotations", "labels", "env"];
 const LABELS: [&str; 4] = ["labels", "matchLabels", "selector", "nodeSelector"];
 
-type Visitor<'a> = dyn FnMut(Sort, &mut String) + 'a;
+type Visitor<'a> = dyn FnMut(TextClass, &mut String) + 'a;
 
 /// Shows every key and string to `visitor`, which may change it.
 pub fn visit(value: &mut Value, visitor: &mut Visitor<'_>) {
@@ -73,14 +73,14 @@ fn is_word(text: &str) -> bool {
 fn descend(value: &mut Value, key: &str, parent: &str, visitor: &mut Visitor<'_>) {
     match value {
         Value::String(text) => {
-            let sort = match () {
-                () if FREE.contains(&parent) && !LABELS.contains(&parent) => Sort::Text,
-                () if LABELS.contains(&parent) => Sort::Label,
-                () if SOFTWARE.contains(&key) => Sort::Software,
-                () if NAMES.contains(&key) || (WORDS.contains(&key) && is_word(text)) => Sort::Name,
-                () => Sort::Text,
+            let class = match () {
+                () if FREE.contains(&parent) && !LABELS.contains(&parent) => TextClass::Text,
+                () if LABELS.contains(&parent) => TextClass::Label,
+                () if SOFTWARE.contains(&key) => TextClass::Software,
+                () if NAMES.contains(&key) || (WORDS.contains(&key) && is_word(text)) => TextClass::Name,
+                () => TextClass::Text,
             };
-            visitor(sort, text);
+            visitor(class, text);
         }
         Value::Array(items) => {
             if items.iter().any(|item| item.as_str().is_some_and(|word| word.starts_with('-'))) {
@@ -96,10 +96,10 @@ fn descend(value: &mut Value, key: &str, parent: &str, visitor: &mut Visitor<'_>
 /// Visits the secrets among the words of a command line.
 fn command(items: &mut [Value], visitor: &mut Visitor<'_>) {
     let words: Vec<_> = items.iter().map(crate::input::plain).collect();
-    for (index, range, sort) in arguments::secrets(&words.iter().map(String::as_str).collect::<Vec<_>>()) {
+    for (index, range, class) in arguments::secrets(&words.iter().map(String::as_str).collect::<Vec<_>>()) {
         let (word, mut secret) = (&words[index], words[index][range.clone()].to_owned());
         if items[index].is_string() || items[index].is_number() {
-            visitor(sort, &mut secret);
+            visitor(class, &mut secret);
             if secret != word[range.clone()] {
                 items[index] = [&word[..range.start], &secret, &word[range.end..]].concat().into();
             }
@@ -118,25 +118,25 @@ fn object(map: &mut Map<String, Value>, own_key: &str, visitor: &mut Visitor<'_>
         match (key.as_str(), &mut *value) {
             ("data" | "stringData", Value::Object(data)) if is_secret => {
                 for (name, value) in data {
-                    let password = keys::variable(name) == Some(Sort::Password);
-                    let plain = if password { Sort::Password } else { Sort::Credential };
+                    let password = keys::variable(name) == Some(TextClass::Password);
+                    let plain = if password { TextClass::Password } else { TextClass::Credential };
                     if let Value::String(text) = value
                         && !keys::is_digest(text)
                     {
-                        visitor(if key == "data" { Sort::Encoded { password } } else { plain }, text);
+                        visitor(if key == "data" { TextClass::Encoded { password } } else { plain }, text);
                     }
                 }
             }
             (_, value) => {
                 let scalar = value.is_string() || value.is_number();
-                let sort = if key == "value" { variable } else { scalar.then(|| keys::field(key)).flatten() };
-                if !secret(value, sort, visitor) {
+                let class = if key == "value" { variable } else { scalar.then(|| keys::field(key)).flatten() };
+                if !secret(value, class, visitor) {
                     descend(value, key, own_key, visitor);
                 }
             }
         }
         let mut shown = key.clone();
-        visitor(if !FREE.contains(&own_key) && is_word(key) { Sort::Name } else { Sort::Label }, &mut shown);
+        visitor(if !FREE.contains(&own_key) && is_word(key) { TextClass::Name } else { TextClass::Label }, &mut shown);
         if shown != *key {
             renamed.push((key.clone(), shown));
         }
@@ -147,12 +147,12 @@ fn object(map: &mut Map<String, Value>, own_key: &str, visitor: &mut Visitor<'_>
 }
 
 /// Visits a value that its name announces as secret. Returns false if it turns out to be none.
-fn secret(value: &mut Value, sort: Option<Sort>, visitor: &mut Visitor<'_>) -> bool {
-    match (&mut *value, sort) {
-        (Value::String(text), Some(sort)) if keys::is_literal(text) => visitor(sort, text),
-        (Value::Number(number), Some(Sort::Password)) if number.as_u64().is_some_and(|number| number > 999) => {
+fn secret(value: &mut Value, class: Option<TextClass>, visitor: &mut Visitor<'_>) -> bool {
+    match (&mut *value, class) {
+        (Value::String(text), Some(class)) if keys::is_literal(text) => visitor(class, text),
+        (Value::Number(number), Some(TextClass::Password)) if number.as_u64().is_some_and(|number| number > 999) => {
             let mut text = number.to_string();
-            visitor(Sort::Password, &mut text);
+            visitor(TextClass::Password, &mut text);
             *value = text.into();
         }
         _ => return false,

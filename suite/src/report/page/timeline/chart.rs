@@ -18,19 +18,19 @@ pub struct Chart {
     /// In the history's order.
     pub marks: Vec<Mark>,
     /// In the judgement's order.
-    pub violations: Vec<Proof>,
-    pub cut: Cut,
+    pub violations: Vec<ViolationEvidence>,
+    pub cut: Omitted,
 }
 
 #[derive(Debug, Deserialize, Serialize)]
 pub struct Group {
     pub name: String,
-    pub tallies: Vec<Tally>,
+    pub tallies: Vec<ReadyCount>,
 }
 
-/// How a group stands from this entry on.
+/// A group's ready and wanted pods from this entry on.
 #[derive(Clone, Copy, Debug, Deserialize, Serialize)]
-pub struct Tally {
+pub struct ReadyCount {
     pub entry: usize,
     pub ready: usize,
     pub wanted: u32,
@@ -63,7 +63,7 @@ pub enum Role {
     Other,
 }
 
-/// One entry of the history, or a run of like ones.
+/// One entry of the history, or a run of equal ones.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Mark {
@@ -77,7 +77,7 @@ pub struct Mark {
     pub step: Option<(usize, String)>,
     /// The lane's state from here on, if it changes.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub bar: Option<(Look, String)>,
+    pub bar: Option<(BarState, String)>,
     /// A change of state between this mark and the lane's next one was cut.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub torn: bool,
@@ -102,7 +102,7 @@ pub enum Shape {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Look {
+pub enum BarState {
     /// Ready, bound, or complete.
     Up,
     Waiting,
@@ -118,14 +118,14 @@ pub struct Change(pub String, pub Option<String>, pub Option<String>);
 
 /// A violation's check, and the entries that show it.
 #[derive(Debug, Deserialize, Serialize)]
-pub struct Proof {
+pub struct ViolationEvidence {
     pub check: String,
     pub evidence: Vec<usize>,
 }
 
 /// How much was left out.
 #[derive(Debug, Default, PartialEq, Deserialize, Serialize)]
-pub struct Cut {
+pub struct Omitted {
     pub events: usize,
     pub lanes: usize,
     /// Events that are shown, but without what they changed.

@@ -2,18 +2,18 @@
 
 mod chart;
 mod diff;
-mod readings;
-mod survey;
+mod links;
+mod probe_marks;
+mod scan;
 #[cfg(test)]
 mod tests;
-mod ties;
 mod trim;
 mod wording;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::value::RawValue;
 
-use chart::{Chart, FORMAT, Group, Proof, clip};
+use chart::{Chart, FORMAT, Group, ViolationEvidence, clip};
 
 use crate::checks::Judgement;
 use crate::history::History;
@@ -24,9 +24,9 @@ const PROSE: usize = 2000;
 /// Lanes and events, of bounded size.
 #[derive(Clone, Debug)]
 pub struct Timeline {
-    description: String,
-    steps: Vec<String>,
-    steps_taken: usize,
+    pub(super) description: String,
+    pub(super) steps: Vec<String>,
+    pub(super) steps_taken: usize,
     /// The whole chart. As text it is small, and rewriting the page only copies it.
     json: Box<RawValue>,
 }
@@ -35,18 +35,18 @@ impl Timeline {
     pub fn new(history: &History, judgement: &Judgement) -> Self {
         let violations = &judgement.violations;
         let evidence = violations.iter().flat_map(|violation| &violation.evidence).copied().collect();
-        let mut survey = survey::Survey::of(history, &evidence);
-        ties::tie(&mut survey, history);
-        let trim::Trimmed { lanes, marks, tallies, cut } = trim::trim(survey, &evidence);
+        let mut scan = scan::Scan::of(history, &evidence);
+        links::link_owners_and_claims(&mut scan, history);
+        let trim::Trimmed { lanes, marks, tallies, cut } = trim::trim(scan, &evidence);
         let script = &history.script;
         let groups = script.groups.iter().zip(tallies);
-        let proofs = violations.iter().map(|it| Proof { check: clip(&it.check, PROSE), evidence: it.evidence.clone() });
+        let violations = violations.iter().map(|it| ViolationEvidence { check: clip(&it.check, PROSE), evidence: it.evidence.clone() });
         Self::of(Chart {
             format: FORMAT,
             description: clip(&script.description, PROSE),
             steps: script.steps.iter().map(|step| clip(&step.title, PROSE)).collect(),
             groups: groups.map(|(group, tallies)| Group { name: clip(&group.name, PROSE), tallies }).collect(),
-            violations: proofs.collect(),
+            violations: violations.collect(),
             lanes,
             marks,
             cut,
@@ -67,18 +67,6 @@ impl Timeline {
     pub(super) fn json(&self) -> &str {
         self.json.get()
     }
-
-    pub(super) fn description(&self) -> &str {
-        &self.description
-    }
-
-    pub(super) fn steps(&self) -> &[String] {
-        &self.steps
-    }
-
-    pub(super) fn steps_taken(&self) -> usize {
-        self.steps_taken
-    }
 }
 
 impl Serialize for Timeline {
@@ -95,8 +83,8 @@ impl<'de> Deserialize<'de> for Timeline {
             return Err(de::Error::custom(format!("a timeline has format {format}, but this version reads {FORMAT}")));
         }
         let chart = Chart::deserialize(stored).map_err(de::Error::custom)?;
-        let ties = chart.lanes.iter().flat_map(|lane| lane.mounts.iter().chain(&lane.owner));
-        if ties.chain(chart.marks.iter().map(|mark| &mark.lane)).any(|&lane| lane >= chart.lanes.len()) {
+        let links = chart.lanes.iter().flat_map(|lane| lane.mounts.iter().chain(&lane.owner));
+        if links.chain(chart.marks.iter().map(|mark| &mark.lane)).any(|&lane| lane >= chart.lanes.len()) {
             return Err(de::Error::custom("a timeline refers to a lane that it lacks"));
         }
         Ok(Self::of(chart))

@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use super::chart::{Change, Cut, Look, Mark, Role};
+use super::chart::{Change, Omitted, BarState, Mark, Role};
 use super::trim::{MOST_LANES, MOST_MARKS};
 use super::*;
 use crate::checks::story::Story;
@@ -60,9 +60,9 @@ fn a_mark_tells_what_changed_and_who_deleted() {
     assert_eq!(resized.says, "shrank from 3 to 2 replicas");
     assert_eq!(resized.changes, [Change("spec.replicas".into(), Some("3".into()), Some("2".into()))]);
     assert_eq!(marks(&chart, "data-db-2").last().unwrap().notes, ["deleted by someone"]);
-    let tallies: Vec<_> = chart.groups[0].tallies.iter().map(|tally| (tally.ready, tally.wanted)).collect();
+    let tallies: Vec<_> = chart.groups[0].tallies.iter().map(|count| (count.ready, count.wanted)).collect();
     assert_eq!(tallies, [(0, 3), (1, 3), (2, 3), (3, 3), (3, 2), (2, 2), (2, 3)]);
-    assert_eq!(chart.cut, Cut::default());
+    assert_eq!(chart.cut, Omitted::default());
 }
 
 #[test]
@@ -99,7 +99,7 @@ fn a_huge_history_is_cut_but_its_evidence_is_not() {
     }
     assert!(matches!(&mounts(&story)[..], [old, returned] if old.len() == 1 && old == returned));
     assert!(marks(&chart, "db").iter().any(|mark| mark.torn), "a bar would claim a state that it does not know");
-    assert!(matches!(marks(&chart, "db-2")[1].bar, Some((Look::Gone, _))));
+    assert!(matches!(marks(&chart, "db-2")[1].bar, Some((BarState::Gone, _))));
 }
 
 #[test]

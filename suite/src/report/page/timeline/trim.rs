@@ -1,9 +1,9 @@
-//! Fits a survey into a page: the evidence in full, then whatever is nearest to it.
+//! Fits a scan into a page: the evidence in full, then whatever is nearest to it.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::chart::{Cut, Lane, Mark, Role, Shape, Tally, clip};
-use super::survey::{Draft, Survey};
+use super::chart::{Omitted, Lane, Mark, Role, Shape, ReadyCount, clip};
+use super::scan::{DraftMark, Scan};
 use super::{diff, wording};
 
 /// Evidence and steps are kept beyond all of these.
@@ -19,24 +19,24 @@ const CITED: (usize, usize) = (200, 2000);
 pub struct Trimmed {
     pub lanes: Vec<Lane>,
     pub marks: Vec<Mark>,
-    pub tallies: Vec<Vec<Tally>>,
-    pub cut: Cut,
+    pub tallies: Vec<Vec<ReadyCount>>,
+    pub cut: Omitted,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Rank {
     /// Evidence, a step, or how the case ended.
     Essential,
-    /// The birth or the end of an object that the evidence concerns.
+    /// The creation or deletion of an object that the evidence concerns.
     Frame,
     /// A change of state.
     Major,
     Minor,
 }
 
-pub fn trim(survey: Survey, evidence: &HashSet<usize>) -> Trimmed {
-    let Survey { lanes, drafts, tallies, .. } = survey;
-    let (mut cut, mut room) = (Cut::default(), DETAIL_ROOM);
+pub fn trim(scan: Scan, evidence: &HashSet<usize>) -> Trimmed {
+    let Scan { lanes, drafts, tallies, .. } = scan;
+    let (mut cut, mut room) = (Omitted::default(), DETAIL_ROOM);
     let (mut kept, mut used) = (HashMap::new(), BTreeSet::new());
     for (rank, index) in ranked(&lanes, &drafts, evidence) {
         let draft = &drafts[index];
@@ -62,7 +62,7 @@ pub fn trim(survey: Survey, evidence: &HashSet<usize>) -> Trimmed {
     let mut marks: Vec<Mark> = vec![];
     // For each lane: its last kept mark, and a change of state that was cut since.
     let (mut last, mut missed) = (HashMap::<usize, usize>::new(), HashMap::new());
-    for (index, Draft { mark: whole, .. }) in drafts.iter().enumerate() {
+    for (index, DraftMark { mark: whole, .. }) in drafts.iter().enumerate() {
         if let Some(mark) = kept.remove(&index) {
             last.insert(whole.lane, marks.len());
             let missed = missed.remove(&whole.lane);
@@ -84,13 +84,13 @@ pub fn trim(survey: Survey, evidence: &HashSet<usize>) -> Trimmed {
     Trimmed { lanes: used.iter().map(lane).collect(), marks, tallies, cut }
 }
 
-/// The drafts' positions, from the most telling to the least. Without evidence, the end of the case tells most.
-fn ranked(lanes: &[Lane], drafts: &[Draft], evidence: &HashSet<usize>) -> Vec<(Rank, usize)> {
+/// The drafts' positions, from the most relevant to the least. Without evidence, the end of the case comes first.
+fn ranked(lanes: &[Lane], drafts: &[DraftMark], evidence: &HashSet<usize>) -> Vec<(Rank, usize)> {
     let cited: Vec<_> = (0..drafts.len()).filter(|&index| evidence.contains(&drafts[index].mark.entry)).collect();
     let concerned = cited.iter().map(|&index| drafts[index].mark.lane);
     let concerned: HashSet<_> = concerned.flat_map(|lane| lanes[lane].mounts.iter().copied().chain([lane])).collect();
     let ending = drafts.iter().rposition(|draft| lanes[draft.mark.lane].role == Role::Case);
-    let key = |(index, Draft { mark, .. }): (usize, &Draft)| {
+    let key = |(index, DraftMark { mark, .. }): (usize, &DraftMark)| {
         let rank = match mark.shape {
             _ if evidence.contains(&mark.entry) || mark.step.is_some() || Some(index) == ending => Rank::Essential,
             Shape::Born | Shape::Gone if concerned.contains(&mark.lane) => Rank::Frame,
@@ -106,12 +106,12 @@ fn ranked(lanes: &[Lane], drafts: &[Draft], evidence: &HashSet<usize>) -> Vec<(R
     keys.into_iter().map(|(rank, _, index)| (rank, index)).collect()
 }
 
-fn detailed(draft: &Draft, (lines, width): (usize, usize)) -> Mark {
+fn detailed(draft: &DraftMark, (lines, width): (usize, usize)) -> Mark {
     let old = draft.old.as_ref().map(|old| old.value());
     // An object's end is no new object, even if no earlier version was seen.
     let new = draft.new.as_ref().filter(|_| old.is_some() || draft.mark.shape != Shape::Gone);
     let mut changes = new.map(|new| diff::changes(old.as_ref(), &new.value(), width)).unwrap_or_default();
-    let says = if draft.mark.says.is_empty() { wording::gist(&changes) } else { draft.mark.says.clone() };
+    let says = if draft.mark.says.is_empty() { wording::first_change(&changes) } else { draft.mark.says.clone() };
     let mut notes: Vec<_> = draft.mark.notes.iter().take(lines).map(|note| clip(note, width)).collect();
     let more = changes.len().saturating_sub(lines) + draft.mark.notes.len().saturating_sub(lines);
     notes.extend((more > 0).then(|| format!("{} left out.", wording::count(more, "more line"))));
@@ -120,11 +120,11 @@ fn detailed(draft: &Draft, (lines, width): (usize, usize)) -> Mark {
 }
 
 /// The tallies that hold at one of these marks.
-fn sampled(tallies: &[Tally], marks: &[Mark]) -> Vec<Tally> {
+fn sampled(tallies: &[ReadyCount], marks: &[Mark]) -> Vec<ReadyCount> {
     let mut sampled: Vec<_> = (marks.iter())
-        .filter_map(|mark| Some((tallies[..tallies.partition_point(|tally| tally.entry <= mark.entry)].last()?, mark)))
-        .map(|(tally, mark)| Tally { entry: mark.entry, ..*tally })
+        .filter_map(|mark| Some((tallies[..tallies.partition_point(|count| count.entry <= mark.entry)].last()?, mark)))
+        .map(|(count, mark)| ReadyCount { entry: mark.entry, ..*count })
         .collect();
-    sampled.dedup_by_key(|tally| (tally.ready, tally.wanted));
+    sampled.dedup_by_key(|count| (count.ready, count.wanted));
     sampled
 }

@@ -1,38 +1,38 @@
 //! What a mark says of an object's change.
 
-use super::chart::{Change, Look};
+use super::chart::{Change, BarState};
 use crate::cluster::{Actor, Deletion};
 use crate::history::{Detail, Object};
 
 /// The state of an object, for its bar. `ready` is what the profile says of the resource, if this is the resource.
-pub fn bar(object: &Object, ready: Option<bool>) -> (Look, String) {
+pub fn bar(object: &Object, ready: Option<bool>) -> (BarState, String) {
     let (look, label) = match (&object.detail, ready) {
-        _ if object.terminating => (Look::Leaving, "terminating"),
-        (_, Some(true)) => (Look::Up, "ready"),
-        (_, Some(false)) => (Look::Waiting, "not ready"),
-        (Detail::Pod(pod), _) if pod.finished => (Look::Plain, "finished"),
-        (Detail::Pod(pod), _) if pod.ready => (Look::Up, "ready"),
-        (Detail::Pod(pod), _) => (Look::Waiting, if pod.started { "not ready" } else { "pending" }),
-        (Detail::Claim { bound: true, .. }, _) => (Look::Up, "bound"),
-        (Detail::Claim { bound: false, .. }, _) => (Look::Waiting, "pending"),
+        _ if object.terminating => (BarState::Leaving, "terminating"),
+        (_, Some(true)) => (BarState::Up, "ready"),
+        (_, Some(false)) => (BarState::Waiting, "not ready"),
+        (Detail::Pod(pod), _) if pod.finished => (BarState::Plain, "finished"),
+        (Detail::Pod(pod), _) if pod.ready => (BarState::Up, "ready"),
+        (Detail::Pod(pod), _) => (BarState::Waiting, if pod.started { "not ready" } else { "pending" }),
+        (Detail::Claim { bound: true, .. }, _) => (BarState::Up, "bound"),
+        (Detail::Claim { bound: false, .. }, _) => (BarState::Waiting, "pending"),
         (Detail::Workload { replicas, .. }, _) => {
-            return (Look::Plain, format!("×{replicas}{}", if object.owner.is_none() { " no owner" } else { "" }));
+            return (BarState::Plain, format!("×{replicas}{}", if object.owner.is_none() { " no owner" } else { "" }));
         }
-        _ => (Look::Plain, ""),
+        _ => (BarState::Plain, ""),
     };
     (look, label.into())
 }
 
-pub fn birth(object: &Object) -> String {
+pub fn creation(object: &Object) -> String {
     object
         .replicas()
         .map_or("created".into(), |replicas| format!("created with {}", count(replicas as usize, "replica")))
 }
 
 /// The changes that matter to the topology.
-pub fn news(old: &Object, new: &Object) -> Vec<String> {
-    let mut news = vec![];
-    let mut tell = |happened: bool, what: &str| news.extend(happened.then(|| what.to_owned()));
+pub fn changes(old: &Object, new: &Object) -> Vec<String> {
+    let mut changes = vec![];
+    let mut tell = |happened: bool, what: &str| changes.extend(happened.then(|| what.to_owned()));
     tell(new.terminating && !old.terminating, "began to terminate");
     if old.owner != new.owner {
         tell(true, if new.owner.is_some() { "got a new owner" } else { "lost its owner" });
@@ -51,11 +51,11 @@ pub fn news(old: &Object, new: &Object) -> Vec<String> {
         (Detail::Claim { bound: false, .. }, Detail::Claim { bound: true, .. }) => tell(true, "was bound"),
         _ => {}
     }
-    news
+    changes
 }
 
 /// For any other change: its first field.
-pub fn gist(changes: &[Change]) -> String {
+pub fn first_change(changes: &[Change]) -> String {
     match changes {
         [] => "was written, with no field changed".into(),
         [Change(path, ..)] => format!("changed {path}"),
@@ -63,7 +63,7 @@ pub fn gist(changes: &[Change]) -> String {
     }
 }
 
-pub fn blame(deletion: &Deletion) -> String {
+pub fn deleted_by(deletion: &Deletion) -> String {
     match deletion.actor {
         Actor::Shakedown => "deleted by Shakedown".into(),
         Actor::Kubernetes => format!("deleted by Kubernetes ({})", deletion.user),

@@ -1,9 +1,9 @@
-//! The one way from a record to any output. Secrets do not pass it.
+//! Removes secrets from a case's record. Nothing reaches any output but through here.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -48,7 +48,7 @@ pub struct Evidence {
     pub(super) resolved_profile: Value,
     /// Whether that is the bundled reference profile.
     pub(super) reference: bool,
-    /// Missing if it is no profile any more without its secrets.
+    /// Missing if the profile is no longer valid without its secrets.
     pub(super) profile: Option<LoadedProfile>,
     pub(super) crds: Vec<Value>,
     pub(super) install: Vec<Value>,
@@ -86,49 +86,43 @@ impl Censor {
         secrets.learn(resolved);
         secrets.learn(profile.objects(LoadedProfile::ANY_NAMESPACE).unwrap_or_default().into());
         secrets.learn(runner.operator.listed(&profile.vars_in(LoadedProfile::ANY_NAMESPACE)).into());
-        let (crds, reference) = (runner.operator.crds(), settings.profile_args.file().is_none());
-        let (shared, keep) = (runner.operator.is_installed(), settings.evidence);
         Self {
             secrets,
             remembered: Mutex::default(),
             profile,
-            crds,
-            reference,
-            shared,
-            keep,
+            crds: runner.operator.crds(),
+            reference: settings.profile_args.file().is_none(),
+            shared: runner.operator.is_installed(),
+            keep: settings.evidence,
             digests: Digests::default(),
         }
     }
 
-    /// An error about input, which may quote that input.
-    pub fn error(subject: &ProfileArgs, error: &Error) -> Error {
-        Error::new(of_profile_args(subject).redactor().text(&error.to_string()))
+    /// Redacts an error about input, which may quote that input.
+    pub fn error(args: &ProfileArgs, error: &Error) -> Error {
+        Error::new(of_profile_args(args).redactor().text(&error.to_string()))
     }
 
-    /// Cleans what is said of a case before it has a record, or with `None` of the whole run.
-    pub fn remarks(&self, case: Option<&Case>) -> impl Fn(&str) -> String + use<> {
+    /// Redacts messages about a case that has no record yet, or with `None` about the whole run.
+    pub fn for_messages(&self, case: Option<&Case>) -> impl Fn(&str) -> String + use<> {
         let redactor = self.secrets_of(case).redactor();
         move |text| redactor.text(text)
     }
 
-    /// Cleans whatever is said of this record.
-    pub fn remarks_on(&self, record: &mut Record) -> impl Fn(&str) -> String + use<> {
+    /// Redacts messages about this record.
+    pub fn for_record(&self, record: &mut Record) -> impl Fn(&str) -> String + use<> {
         let redactor = self.learn(record).redactor();
         move |text| sanitize(&redactor.text(text))
     }
 
-    /// The lines of the operator's log that tell of no other tenant. They may still hold secrets.
+    /// The lines of the operator's log that concern no other tenant. They may still hold secrets.
     pub fn operator_log(&self, log: &Log, history: Option<&History>) -> Lines {
         if self.shared { omit::other_tenants(log.lines(), history) } else { log.lines() }
     }
 
-    fn remembered(&self) -> MutexGuard<'_, VecDeque<Vec<u8>>> {
-        self.remembered.lock()
-    }
-
     fn secrets_of(&self, case: Option<&Case>) -> Secrets {
         let mut secrets = self.secrets.clone();
-        self.remembered().iter().for_each(|value| secrets.add(value.as_slice()));
+        self.remembered.lock().iter().for_each(|value| secrets.add(value.as_slice()));
         if let Some(case) = case {
             secrets.learn(case.value.clone());
             if let Ok(Planned::Ready(script)) = plan(case, &self.profile, LoadedProfile::ANY_NAMESPACE) {
@@ -140,29 +134,22 @@ impl Censor {
 
     /// The evidence of a case that is `order` among the cases and the `repeat`th of its kind.
     pub fn evidence(&self, mut record: Record, order: usize, repeat: u32) -> Evidence {
-        let mut cleaner = Cleaner { redactor: self.learn(&mut record).redactor(), seen: HashMap::new() };
+        let mut clean = RecordRedactor { redactor: self.learn(&mut record).redactor(), seen: HashMap::new() };
+        let downtime = record.history.as_ref().and_then(super::downtime::describe);
         let mut case = CaseSummary {
-            name: record.case.name().to_owned(),
-            repeat,
-            tags: record.case.spec.tags.clone(),
             seconds: (record.seconds * 1000.0).round() / 1000.0,
-            judgement: cleaner.judgement(record.judgement),
-            reproducer: None,
-            sweep: record.sweep.as_ref().and_then(|swept| cleaner.typed(swept)),
+            judgement: clean.judgement(record.judgement),
+            sweep: record.sweep.as_ref().and_then(|sweep| clean.typed(sweep)),
             rate: record.rate,
             found_after: record.found_after,
-            also: vec![],
             unfinished: false,
-            details: Details {
-                order,
-                outages: record.history.as_ref().and_then(super::outages::describe),
-                ..Details::default()
-            },
+            details: Details { order, downtime, ..Details::default() },
+            ..CaseSummary::unfinished(&record.case, order, repeat)
         };
         let kept = case.needs_attention() || (self.keep == EvidenceFor::All && record.history.is_some());
         let namespace = record.history.as_ref().map(|history| history.script.namespace.as_str());
         let operator_log =
-            cleaner.log(if kept { self.operator_log(&record.operator_log, record.history.as_ref()) } else { vec![] });
+            clean.log(if kept { self.operator_log(&record.operator_log, record.history.as_ref()) } else { vec![] });
         if case.needs_attention() {
             let lines: Vec<_> = operator_log.iter().map(|(_, line)| line.as_str()).collect();
             let end = crash::end_with_causes(&lines, LOG_LINES, LOG_FRAMES);
@@ -170,36 +157,36 @@ impl Censor {
         }
 
         let resolved = resolve(&self.profile, namespace.unwrap_or(LoadedProfile::ANY_NAMESPACE));
-        let resolved_profile = cleaner.value(omit::from_profile(resolved));
-        let profile = cleaner.typed(&self.profile.spec).map(|spec| {
+        let resolved_profile = clean.value(omit::from_profile(resolved));
+        let profile = clean.typed(&self.profile.spec).map(|spec| {
             let mut profile = self.profile.clone();
             (profile.spec, profile.vars) = (spec, profile.vars.with("values", &resolved_profile["values"]));
             profile
         });
         let pod_logs = record.pod_logs.iter().filter(|_| kept);
-        let version = record.operator_version.map(|version| cleaner.redactor.text(&version));
+        let version = record.operator_version.map(|version| clean.redactor.text(&version));
         Evidence {
             case,
             kept,
             operator: Operator { name: self.profile.spec.name.clone(), version },
             cluster: record.cluster,
-            history: record.history.and_then(|history| cleaner.history(self.digests.history(history, kept))),
+            history: record.history.and_then(|history| clean.history(self.digests.history(history, kept))),
             operator_log,
-            pod_logs: pod_logs.map(|pod| (pod.file_name(), cleaner.log(pod.log.lines()))).collect(),
-            case_file: cleaner.case(&record.case),
+            pod_logs: pod_logs.map(|pod| (pod.file_name(), clean.log(pod.log.lines()))).collect(),
+            case_file: clean.case(&record.case),
             resolved_profile,
             reference: self.reference,
             profile,
             crds: if kept { self.crds.clone() } else { vec![] },
-            install: record.install.into_iter().map(|object| cleaner.value(object)).collect(),
-            redactor: cleaner.redactor,
+            install: record.install.into_iter().map(|object| clean.value(object)).collect(),
+            redactor: clean.redactor,
         }
     }
 
     fn learn(&self, record: &mut Record) -> Secrets {
         let mut secrets = self.secrets_of(Some(&record.case));
         for value in std::mem::take(&mut record.secrets) {
-            let mut remembered = self.remembered();
+            let mut remembered = self.remembered.lock();
             if value.len() <= LONGEST_REMEMBERED && !remembered.contains(&value) {
                 remembered.push_front(value.clone());
                 remembered.truncate(REMEMBERED);
@@ -224,9 +211,9 @@ impl Censor {
     }
 }
 
-fn of_profile_args(subject: &ProfileArgs) -> Secrets {
+fn of_profile_args(args: &ProfileArgs) -> Secrets {
     let mut secrets = Secrets::of_environment();
-    for (name, value) in subject.defaults.iter().chain(&subject.set) {
+    for (name, value) in args.defaults.iter().chain(&args.set) {
         secrets.learn_variable(name, value);
         secrets.guess(value);
     }
@@ -248,12 +235,12 @@ fn resolve(profile: &LoadedProfile, namespace: &str) -> Value {
 }
 
 /// Applies a redactor to the parts of a record.
-struct Cleaner {
+struct RecordRedactor {
     redactor: Redactor,
     seen: HashMap<String, String>,
 }
 
-impl Cleaner {
+impl RecordRedactor {
     fn value(&mut self, mut value: Value) -> Value {
         self.redactor.value(&mut value, &mut self.seen);
         value

@@ -5,12 +5,12 @@
 use std::collections::HashMap;
 
 use super::chart::Shape;
-use super::survey::{Draft, Survey};
+use super::scan::{DraftMark, Scan};
 use crate::history::{Event, History};
 
-pub fn tie(survey: &mut Survey, history: &History) {
-    let Survey { lanes, drafts, lane_of, .. } = survey;
-    let versions = || drafts.iter().filter_map(|Draft { mark, new, .. }| Some((mark, new.as_deref()?)));
+pub fn link_owners_and_claims(scan: &mut Scan, history: &History) {
+    let Scan { lanes, drafts, lane_of, .. } = scan;
+    let versions = || drafts.iter().filter_map(|DraftMark { mark, new, .. }| Some((mark, new.as_deref()?)));
     let ends: HashMap<_, _> = versions()
         .filter(|(mark, _)| mark.shape == Shape::Gone)
         .map(|(mark, object)| (mark.lane, (mark.entry, object.revision)))
@@ -19,7 +19,7 @@ pub fn tie(survey: &mut Survey, history: &History) {
     for (mark, claim) in versions().filter(|(mark, object)| mark.shape == Shape::Born && object.is_claim()) {
         claims.entry(&claim.name).or_default().push(mark.lane);
     }
-    let drains: Vec<_> = (history.entries.iter().enumerate())
+    let syncs: Vec<_> = (history.entries.iter().enumerate())
         .filter_map(
             |(index, entry)| if let Event::WatchesSynced { since } = entry.event { Some((since, index)) } else { None },
         )
@@ -35,9 +35,9 @@ pub fn tie(survey: &mut Survey, history: &History) {
         if !pod.started || lanes[mark.lane].started.is_some() {
             continue;
         }
-        // Without one etcd, a claim's end may only have arrived late, unless the watches were drained in between.
-        let drained = drains.iter().find(|(since, _)| *since > mark.entry).map(|(_, index)| *index);
-        let certain = drained.into_iter().chain(ends.get(&mark.lane).map(|(entry, _)| *entry)).min();
+        // Without one etcd, a claim's end may only have arrived late, unless the watches were synced in between.
+        let synced = syncs.iter().find(|(since, _)| *since > mark.entry).map(|(_, index)| *index);
+        let certain = synced.into_iter().chain(ends.get(&mark.lane).map(|(entry, _)| *entry)).min();
         let outlived = |claim: &&usize| match ends.get(*claim) {
             None => true,
             Some((_, revision)) if history.cluster.one_etcd => *revision > object.revision,

@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE};
 
-use super::shapes;
+use super::patterns;
 
 /// Anything shorter is in every log by chance.
 const SHORTEST: usize = 4;
@@ -11,7 +11,7 @@ const SHORTEST_LINE: usize = 8;
 /// Of a larger value, the start stands for the whole in the forms that multiply its size.
 const LONGEST_SPELLED: usize = 256;
 
-pub struct Form {
+pub struct Encoding {
     pub text: Vec<u8>,
     /// It is one run of characters, so a part of it is no phrase that other text shares.
     pub dense: bool,
@@ -28,13 +28,13 @@ pub fn pieces(value: &[u8]) -> Vec<&[u8]> {
         };
         let words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"+/_-".contains(c)).filter(random);
         pieces.extend(lines.chain(words).map(str::as_bytes));
-        pieces.extend(shapes::find(text).into_iter().map(|(range, _)| &value[range]));
+        pieces.extend(patterns::find(text).into_iter().map(|(range, _)| &value[range]));
     }
     pieces.retain(|piece| piece.trim_ascii().len() >= SHORTEST);
     pieces
 }
 
-pub fn of(piece: &[u8]) -> Vec<Form> {
+pub fn of(piece: &[u8]) -> Vec<Encoding> {
     let text = String::from_utf8_lossy(piece);
     let dense = !text.contains(char::is_whitespace) && !text.contains("://") && !text.starts_with('{');
     let mut written = escaped(&text);
@@ -42,15 +42,15 @@ pub fn of(piece: &[u8]) -> Vec<Form> {
     written.extend([url.replace('+', "%20"), url, text.split_whitespace().collect::<Vec<_>>().join(" ")]);
     // The space around a value is no secret, and to take a newline along would join two lines.
     written.retain(|_| piece.trim_ascii() == piece);
-    let mut forms: Vec<_> = written.into_iter().map(|text| Form { text: text.into(), dense }).collect();
+    let mut encodings: Vec<_> = written.into_iter().map(|text| Encoding { text: text.into(), dense }).collect();
 
     let start = &piece[..piece.len().min(LONGEST_SPELLED)];
     let numbers: Vec<_> = start.iter().map(u8::to_string).collect();
     // Go and Rust print a Secret's data as lists of numbers.
     let spelled = [numbers.join(" "), numbers.join(", "), numbers.join(","), hex::encode(start)];
-    forms.extend(spelled.map(|text| Form { text: text.into(), dense: false }));
-    forms.extend(base64(piece).into_iter().map(|text| Form { text: text.into(), dense: true }));
-    forms
+    encodings.extend(spelled.map(|text| Encoding { text: text.into(), dense: false }));
+    encodings.extend(base64(piece).into_iter().map(|text| Encoding { text: text.into(), dense: true }));
+    encodings
 }
 
 /// As it is, and within JSON, JSON within JSON, YAML and shell quotes.
@@ -70,15 +70,15 @@ fn escaped(text: &str) -> Vec<String> {
 
 /// Alone, and at each of the three places that it can have within a longer encoded text.
 fn base64(piece: &[u8]) -> Vec<String> {
-    let mut forms = Vec::new();
+    let mut encodings = Vec::new();
     for engine in [STANDARD, URL_SAFE] {
-        forms.push(engine.encode(piece));
+        encodings.push(engine.encode(piece));
         for shift in 0..3 {
             let encoded = engine.encode([&[0; 2][..shift], piece].concat());
             // The characters at both ends depend on the neighbouring bytes.
             let certain = &encoded[(shift * 8).div_ceil(6)..(shift + piece.len()) * 8 / 6];
-            forms.extend((certain.len() >= 6).then(|| certain.to_owned()));
+            encodings.extend((certain.len() >= 6).then(|| certain.to_owned()));
         }
     }
-    forms
+    encodings
 }

@@ -4,11 +4,10 @@ use std::collections::HashSet;
 
 use indexmap::IndexSet;
 
-use super::chart::{Look, Mark, Shape};
+use super::chart::{BarState, Mark, Shape};
 use super::wording::count;
 use crate::checks::is_id_of;
 use crate::history::{ListedMember, ShardRole, State};
-use crate::profile::Role;
 
 /// The members, beside the pods that should be among them.
 pub fn members(state: &State, answer: &Result<Vec<ListedMember>, String>) -> Mark {
@@ -22,11 +21,7 @@ pub fn members(state: &State, answer: &Result<Vec<ListedMember>, String>) -> Mar
     let joined = format!("{} of {} joined", pods.len() - notes.len(), count(pods.len(), "pod"));
     let mut named = vec![];
     for member in found {
-        let role = match member.role {
-            Some(Role::Leader) => "leader",
-            Some(Role::Follower) => "follower",
-            None => "member",
-        };
+        let role = member.role.map_or("member".into(), |role| role.to_string());
         match pods.iter().find(|pod| is_id_of(&member.id, pod)) {
             Some(pod) => named.push(format!("{role}: {}", pod.name)),
             None => notes.push(format!("{role} with no pod: {}", member.id)),
@@ -60,17 +55,17 @@ pub fn leaders(answer: &Result<Vec<ShardRole>, String>) -> Mark {
     reading(whole, format!("{} in {}", count(leaders.len(), "leader"), count(shards.len(), "shard")), notes.collect())
 }
 
-/// That the background writer was turned away.
-pub fn outage(why: &str) -> Mark {
-    Mark { says: "no member took the write".into(), bar: Some((Look::Waiting, "unavailable".into())), ..failure(why) }
+/// No member accepted a write of the background writer.
+pub fn failed_write(why: &str) -> Mark {
+    Mark { says: "no member took the write".into(), bar: Some((BarState::Waiting, "unavailable".into())), ..failure(why) }
 }
 
 fn reading(whole: bool, says: String, notes: Vec<String>) -> Mark {
-    let bar = Some((if whole { Look::Up } else { Look::Waiting }, says.clone()));
+    let bar = Some((if whole { BarState::Up } else { BarState::Waiting }, says.clone()));
     Mark { shape: Shape::Reading, says, bar, notes, ..Mark::default() }
 }
 
 fn failure(error: &str) -> Mark {
-    let bar = Some((Look::Waiting, "no answer".into()));
+    let bar = Some((BarState::Waiting, "no answer".into()));
     Mark { shape: Shape::Warning, says: "the probe failed".into(), bar, notes: vec![error.into()], ..Mark::default() }
 }

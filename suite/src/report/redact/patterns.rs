@@ -7,7 +7,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use regex::bytes::Regex;
 
-use super::tree::Sort;
+use super::tree::TextClass;
 use super::{arguments, keys};
 
 fn pattern(source: &str) -> Regex {
@@ -24,18 +24,18 @@ static HINT: LazyLock<Regex> = LazyLock::new(|| {
 
 /// In each, the one group that takes part is the secret.
 static TOKENS: LazyLock<Regex> = LazyLock::new(|| {
-    let shapes = [
+    let patterns = [
         r"(eyJ[\w-]{10,}\.[\w.-]{10,})",
         r"(gh[pousr]_\w{30,}|github_pat_\w{30,})",
         r"(?i:bearer +([\w.~+/=-]{16,}))",
         r#"(?i:authorization[\\":=\[ ]+(?:basic|bearer) +([\w.~+/=-]+))"#,
     ];
-    pattern(&shapes.join("|"))
+    pattern(&patterns.join("|"))
 });
 
 /// The same for passwords.
 static PASSWORDS: LazyLock<Regex> = LazyLock::new(|| {
-    let shapes = [
+    let patterns = [
         r#"://[^\s:/@"']*:([^\s/"'\\]+)@"#,
         r#"(?:requirepass|masterauth) +"?([^\s"'\\-][^\s"'\\]*)"#,
         // SQL.
@@ -45,17 +45,17 @@ static PASSWORDS: LazyLock<Regex> = LazyLock::new(|| {
         // A rule of an access control list.
         r"(?:^user|(?i:setuser)) [^>]* >([^\s\x22']+)",
     ];
-    pattern(&shapes.join("|"))
+    pattern(&patterns.join("|"))
 });
 
 /// A user and a password ahead of an address, where the password may hold a slash or there is no scheme.
 static LOGINS: LazyLock<Regex> = LazyLock::new(|| {
-    let shapes = [
+    let patterns = [
         r#"\w://[^\s:/@"'\[]*:([^\s"'\\,;]+)@"#,
         r#"(?:^|[\s"'=])[\w.-]+:([^\s"'\\/][^\s"'\\]*)@(?:\w*\(|(?:[\w.-]+(?::\d+)?)?/\w)"#,
         r#"jdbc:\w+:\w+:\w+/([^\s"'\\@]+)@"#,
     ];
-    pattern(&shapes.join("|"))
+    pattern(&patterns.join("|"))
 });
 
 /// In each, a name and then its value: an XML element, a `name` beside a `value`, and a line of two words.
@@ -77,7 +77,7 @@ static KEY_EDGE: LazyLock<Regex> = LazyLock::new(|| pattern("-----(BEGIN|END) [A
 static ENCODED_PEM: LazyLock<Regex> = LazyLock::new(|| pattern("LS0tLS1CRUdJTi[A-Za-z0-9+/=]{38,}"));
 
 /// A place in a text, and what stands there.
-pub type Found = (Range<usize>, Sort);
+pub type Found = (Range<usize>, TextClass);
 
 /// Where the credentials in `text` are.
 pub fn find(text: &str) -> Vec<Found> {
@@ -89,23 +89,23 @@ pub fn find(text: &str) -> Vec<Found> {
         let with_next_two = (0..2).fold(from, |end, _| line_end(text.len().min(end + 1)));
         let (line, lines) = (&text[start..from], &text[start..with_next_two]);
         let all = in_line(line).chain(logins(line)).chain(in_command(line)).chain(labelled(line, lines));
-        let placed = all.map(|(range, sort)| (start + range.start..start + range.end, sort));
+        let placed = all.map(|(range, class)| (start + range.start..start + range.end, class));
         found.extend(placed.filter(|(range, _)| text.get(range.clone()).is_some_and(keys::is_literal)));
     }
     if from > 0 {
-        found.extend(private_keys(text).into_iter().map(|range| (range, Sort::Credential)));
+        found.extend(private_keys(text).into_iter().map(|range| (range, TextClass::Credential)));
     }
     found
 }
 
 /// For each match, the one group that takes part.
-fn groups<'a>(shapes: &'a Regex, line: &'a str, sort: Sort) -> impl Iterator<Item = Found> + 'a {
-    let matches = shapes.captures_iter(line.as_bytes());
-    matches.filter_map(move |groups| Some((groups.iter().skip(1).flatten().next()?.range(), sort)))
+fn groups<'a>(patterns: &'a Regex, line: &'a str, class: TextClass) -> impl Iterator<Item = Found> + 'a {
+    let matches = patterns.captures_iter(line.as_bytes());
+    matches.filter_map(move |groups| Some((groups.iter().skip(1).flatten().next()?.range(), class)))
 }
 
 fn logins(line: &str) -> impl Iterator<Item = Found> {
-    groups(&LOGINS, if line.contains('@') { line } else { "" }, Sort::Password).filter(move |(range, _)| {
+    groups(&LOGINS, if line.contains('@') { line } else { "" }, TextClass::Password).filter(move |(range, _)| {
         let (before, password, after) = (&line[..range.start], &line[range.clone()], &line[range.end..]);
         // As in `https://host:8443/a@b`, and in the name of an image.
         let is_web =
@@ -128,8 +128,8 @@ fn in_command(line: &str) -> Vec<Found> {
         }
     }
     let words: Vec<_> = places.iter().map(|place| &line[place.clone()]).collect();
-    let place = |(index, range, sort): (usize, Range<usize>, Sort)| {
-        (places[index].start + range.start..places[index].start + range.end, sort)
+    let place = |(index, range, class): (usize, Range<usize>, TextClass)| {
+        (places[index].start + range.start..places[index].start + range.end, class)
     };
     arguments::secrets(&words).into_iter().map(place).collect()
 }
@@ -138,15 +138,15 @@ fn in_command(line: &str) -> Vec<Found> {
 fn labelled(line: &str, lines: &str) -> Vec<Found> {
     let [element, pair, two_words] = &*LABELLED;
     let searches = [
-        (element, lines, line.contains('<'), keys::variable as fn(&str) -> Option<Sort>),
+        (element, lines, line.contains('<'), keys::variable as fn(&str) -> Option<TextClass>),
         (pair, lines, lines.contains("value"), keys::variable),
-        (two_words, line, line.len() < 200, |name| keys::field(name).filter(|sort| *sort == Sort::Password)),
+        (two_words, line, line.len() < 200, |name| keys::field(name).filter(|class| *class == TextClass::Password)),
     ];
     let mut found = Vec::new();
     for (shape, text, _, announces) in searches.into_iter().filter(|(_, _, may_match, _)| *may_match) {
         found.extend(shape.captures_iter(text.as_bytes()).filter_map(|groups| {
-            let sort = announces(&text[groups.get(1)?.range()])?;
-            Some((groups.iter().skip(2).flatten().next()?.range(), sort))
+            let class = announces(&text[groups.get(1)?.range()])?;
+            Some((groups.iter().skip(2).flatten().next()?.range(), class))
         }));
     }
     found
@@ -154,28 +154,28 @@ fn labelled(line: &str, lines: &str) -> Vec<Found> {
 
 fn in_line(line: &str) -> impl Iterator<Item = Found> {
     let bytes = line.as_bytes();
-    let tokens = groups(&TOKENS, line, Sort::Credential).chain(groups(&PASSWORDS, line, Sort::Password));
+    let tokens = groups(&TOKENS, line, TextClass::Credential).chain(groups(&PASSWORDS, line, TextClass::Password));
     let encoded = ENCODED_PEM.find_iter(bytes).filter(|pem| {
         STANDARD.decode(&pem.as_bytes()[..52]).is_ok_and(|head| String::from_utf8_lossy(&head).contains("PRIVATE"))
     });
     let assigned = ASSIGNMENT.captures_iter(bytes).filter_map(move |groups| {
-        let sort = keys::field(&line[groups.get(1)?.range()])?;
+        let class = keys::field(&line[groups.get(1)?.range()])?;
         let (start, quote) = (groups.get(0)?.end(), groups.get(3).map(|quote| &line[quote.range()]));
         let spaced_colon = &groups[2] == b":" && bytes[start - 1] == b' ';
-        Some((start..start + value(&line[start..], quote, spaced_colon, sort)?, sort))
+        Some((start..start + value(&line[start..], quote, spaced_colon, class)?, class))
     });
-    tokens.chain(encoded.map(|pem| (pem.range(), Sort::Credential))).chain(assigned)
+    tokens.chain(encoded.map(|pem| (pem.range(), TextClass::Credential))).chain(assigned)
 }
 
 /// The length of the value at the start of `rest`, unless that looks like prose or code.
-fn value(rest: &str, quote: Option<&str>, spaced_colon: bool, sort: Sort) -> Option<usize> {
+fn value(rest: &str, quote: Option<&str>, spaced_colon: bool, class: TextClass) -> Option<usize> {
     if let Some(quote) = quote {
         let mut ends = rest.match_indices(quote).map(|(end, _)| end);
         return Some(ends.find(|end| !rest[..*end].ends_with('\\')).unwrap_or(rest.len()));
     }
     let end = rest.find(|c: char| c.is_whitespace() || "\"'\\,;&}".contains(c)).unwrap_or(rest.len());
     // As in "wrong password: try again" and "token: expired".
-    let prose = spaced_colon && end < 16 && (rest[end..].starts_with(' ') || sort != Sort::Password);
+    let prose = spaced_colon && end < 16 && (rest[end..].starts_with(' ') || class != TextClass::Password);
     (!prose && !rest.starts_with(['=', '{', '[', '|', '>'])).then_some(end)
 }
 

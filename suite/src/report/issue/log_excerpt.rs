@@ -6,15 +6,15 @@ use std::sync::LazyLock;
 use indexmap::IndexMap;
 use regex::bytes::Regex;
 
-use super::moments::Moments;
+use super::key_events::KeyEvents;
 use crate::operator::crash;
-use crate::report::case_folder::{OPERATOR_LOG, clock};
+use crate::report::case_folder::{OPERATOR_LOG, clock, log_line};
 use crate::report::text::{block, clip};
 
 /// The lines after the first step that is shown, and the lines before the end.
 const FIRST_LINES: usize = 15;
 const LAST_LINES: usize = 20;
-const TELLING_LINES: usize = 15;
+const RELEVANT_LINES: usize = 15;
 /// The lines that are shown after the cause of a crash.
 const FRAMES: usize = 12;
 const WIDTH: usize = 400;
@@ -22,7 +22,7 @@ const WIDTH: usize = 400;
 const LAG_MILLIS: u64 = 500;
 
 /// Times, durations and request IDs, in which repeats of a line differ. Counts and names are not among them.
-static PASSING: LazyLock<Regex> = LazyLock::new(|| {
+static TIMES_AND_IDS: LazyLock<Regex> = LazyLock::new(|| {
     let parts = [
         r"\d{4}[-/]\d\d[-/]\d\d",
         r"\d\d:\d\d:\d\d([.,]\d+)?",
@@ -33,7 +33,7 @@ static PASSING: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!("(?-u){}", parts.join("|"))).expect("the pattern is valid")
 });
 
-static ALARM: LazyLock<Regex> =
+static ERROR_WORDS: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?i-u)\b(error|warn|warning|panic|fatal)\b").expect("the pattern is valid"));
 
 struct Folded<'a> {
@@ -43,22 +43,20 @@ struct Folded<'a> {
     line: &'a str,
 }
 
-pub fn of(log: &[(u64, String)], moments: &Moments) -> String {
+pub fn of(log: &[(u64, String)], events: &KeyEvents) -> String {
     if log.is_empty() {
         return "The operator logged nothing.".into();
     }
-    let from = moments.shown.iter().find(|moment| moment.step).map_or(0, |moment| moment.at);
-    let until = moments.shown.last().map_or(u64::MAX, |moment| moment.at.saturating_add(LAG_MILLIS));
+    let from = events.shown.iter().find(|event| event.step).map_or(0, |event| event.at);
+    let until = events.shown.last().map_or(u64::MAX, |event| event.at.saturating_add(LAG_MILLIS));
     let mut window = log.partition_point(|(at, _)| *at < from)..log.partition_point(|(at, _)| *at <= until);
     let mut notes = Vec::new();
     if window.is_empty() {
-        notes.push(format!(
-            "The operator logged nothing from {} s to the failure. These are the nearest lines.",
-            clock(from)
-        ));
+        let from = clock(from);
+        notes.push(format!("The operator logged nothing from {from} s to the failure. These are the nearest lines."));
         window = window.end.saturating_sub(5)..log.len().min(window.end + 5);
     }
-    let lines = shorten(&fold(&log[window.clone()]), moments);
+    let lines = shorten(&fold(&log[window.clone()]), events);
     notes.push(match (window.start, log.len() - window.end) {
         (0, 0) => format!("From `{OPERATOR_LOG}`:"),
         (before, 0) => format!("From `{OPERATOR_LOG}`, with {before} earlier lines cut:"),
@@ -74,15 +72,15 @@ fn crashes(log: &[(u64, String)]) -> Option<String> {
     (!shown.is_empty()).then(|| format!("It logged a crash:\n\n{}\n\n", block("text", &shown.join("\n"))))
 }
 
-/// Of too many lines: the first, the last, and between them those that sound an alarm or name what the check named.
-fn shorten(folded: &[Folded<'_>], moments: &Moments) -> Vec<String> {
-    let proved = moments.shown.iter().filter(|moment| moment.proof);
-    let names: Vec<_> = proved.filter_map(|moment| moment.object.as_deref()?.rsplit(' ').next()).collect();
-    let rank = |line: &str| (!ALARM.is_match(line.as_bytes()), !names.iter().any(|name| line.contains(name)));
+/// Of too many lines: the first, the last, and between them errors, warnings and lines that name an object of the evidence.
+fn shorten(folded: &[Folded<'_>], events: &KeyEvents) -> Vec<String> {
+    let evidence = events.shown.iter().filter(|event| event.is_evidence);
+    let names: Vec<_> = evidence.filter_map(|event| event.object.as_deref()?.rsplit(' ').next()).collect();
+    let rank = |line: &str| (!ERROR_WORDS.is_match(line.as_bytes()), !names.iter().any(|name| line.contains(name)));
     let mut middle: Vec<_> = (FIRST_LINES..folded.len().saturating_sub(LAST_LINES)).collect();
     middle.sort_by_cached_key(|&index| rank(folded[index].line));
-    let telling = middle.iter().take(TELLING_LINES).take_while(|&&index| rank(folded[index].line) != (true, true));
-    let cut: HashSet<_> = middle[telling.count()..].iter().collect();
+    let relevant = middle.iter().take(RELEVANT_LINES).take_while(|&&index| rank(folded[index].line) != (true, true));
+    let cut: HashSet<_> = middle[relevant.count()..].iter().collect();
     let indices: Vec<_> = (0..folded.len()).collect();
     let run = |run: &[usize]| match cut.contains(&run[0]) {
         true => format!("[{} lines are cut here]", run.iter().map(|&index| folded[index].count).sum::<usize>()),
@@ -96,19 +94,15 @@ fn fold(log: &[(u64, String)]) -> Vec<Folded<'_>> {
     let mut folded = IndexMap::new();
     for (at, line) in log {
         let start = &line.as_bytes()[..line.len().min(2 * WIDTH)];
-        let same = folded.entry(PASSING.replace_all(start, &b""[..])).or_insert(Folded {
-            first: *at,
-            last: *at,
-            count: 0,
-            line,
-        });
+        let new = Folded { first: *at, last: *at, count: 0, line };
+        let same = folded.entry(TIMES_AND_IDS.replace_all(start, &b""[..])).or_insert(new);
         (same.last, same.count) = (*at, same.count + 1);
     }
     folded.into_values().collect()
 }
 
 fn show(folded: &Folded<'_>) -> String {
-    let line = format!("[{:>7}] {}", clock(folded.first), clip(folded.line, WIDTH));
+    let line = log_line(folded.first, &clip(folded.line, WIDTH));
     match folded.count {
         1 => line,
         count => format!("{line}\n{:9} ^ {count} times, the last at {}", "", clock(folded.last)),
@@ -123,7 +117,7 @@ mod tests {
     fn the_cause_of_a_crash_is_never_cut() {
         let mut log: Vec<_> = (0..300).map(|line| (1, format!("error {line}"))).collect();
         log[150].1 = "Caused by: a.B: no size".into();
-        assert!(of(&log, &Moments::default()).contains("Caused by: a.B: no size\nerror 151\n"));
+        assert!(of(&log, &KeyEvents::default()).contains("Caused by: a.B: no size\nerror 151\n"));
     }
 
     #[test]
@@ -132,14 +126,14 @@ mod tests {
             |at: u64| [format!("10:00:{:02}.5 reconciling", at % 60), format!("done in {at}ms")].map(|it| (at, it));
         let mut log: Vec<_> = (0..100).flat_map(round).collect();
         log.extend((0..100).map(|pod| (200, format!("pod db-{pod} {}", "x".repeat(1000)))));
-        let excerpt = of(&log, &Moments::default());
+        let excerpt = of(&log, &KeyEvents::default());
         assert_eq!(excerpt.matches("^ 100 times, the last at 0.099").count(), 2, "{excerpt}");
         assert!(
             excerpt.contains("[67 lines are cut here]") && excerpt.contains("pod db-99 ") && excerpt.len() < 22_000
         );
         log[250].1 = "ERROR no such leader".into();
         assert!(
-            of(&log, &Moments::default()).contains("[37 lines are cut here]\n[  0.200] ERROR no such leader\n[29 ")
+            of(&log, &KeyEvents::default()).contains("[37 lines are cut here]\n[  0.200] ERROR no such leader\n[29 ")
         );
     }
 }

@@ -6,7 +6,7 @@ use std::ops::Range;
 /// What every cluster says, whatever its Secrets hold.
 const COMMONPLACE: &str = "default.svc.cluster.local localhost true false null none https";
 
-pub struct Public {
+pub struct PublicNames {
     names: HashSet<String>,
     /// The same, as one text.
     listing: String,
@@ -32,7 +32,7 @@ fn joint(text: &str, at: usize) -> Option<&str> {
     (start < at && at + 1 < end).then(|| &text[start..end])
 }
 
-impl Public {
+impl PublicNames {
     pub fn new(names: &HashSet<String>, software: &HashSet<String>) -> Self {
         let listed = |names: &HashSet<String>| names.iter().fold(String::new(), |all, name| all + "\n" + name);
         let joints = names.iter().flat_map(|name| name.match_indices(is_joint).filter_map(|(at, _)| joint(name, at)));
