@@ -1,5 +1,5 @@
-//! YAML in and out. Reading goes through the parser's events, because only they tell a key's line, and a quoted
-//! `"on"` from a bare one. Writing is the one use of `serde_yaml`.
+//! YAML in and out. Reading goes through the parser's events: a serde reader turns a bare `1.20` into the number 1.2,
+//! and a profile means the version.
 
 use std::collections::HashMap;
 
@@ -189,37 +189,11 @@ impl<'a> Reader<'a> {
 
 /// `value` as YAML that kubectl reads back unchanged.
 pub fn to_yaml<T: Serialize + ?Sized>(value: &T) -> String {
-    fn marked(value: Value, mark: &str) -> Value {
-        let text = |text: String| match () {
-            // Only YAML 1.1 takes these for line ends. In double quotes they are spelt out.
-            () if text.contains(['\u{85}', '\u{2028}', '\u{2029}']) => format!("\x07{mark}{text}"),
-            () if Dialect::Kubectl.resolve(&text).is_string() => text,
-            // serde_yaml leaves `on` or `1_000` bare.
-            () => format!("%{mark}{text}"),
-        };
-        match value {
-            Value::String(string) => text(string).into(),
-            Value::Array(items) => items.into_iter().map(|item| marked(item, mark)).collect(),
-            Value::Object(map) => map.into_iter().map(|(key, value)| (text(key), marked(value, mark))).collect(),
-            other => other,
-        }
-    }
-    fn holds(value: &Value, mark: &str) -> bool {
-        match value {
-            Value::String(text) => text.contains(mark),
-            Value::Array(items) => items.iter().any(|item| holds(item, mark)),
-            Value::Object(map) => map.iter().any(|(key, value)| key.contains(mark) || holds(value, mark)),
-            _ => false,
-        }
-    }
     let value = serde_json::to_value(value).expect("our types are JSON data");
-    // A string gets the quotes that its first character demands, and then loses that character and the mark.
-    let mut mark = '\u{e000}'.to_string();
-    while holds(&value, &mark) {
-        mark = mark.repeat(2);
-    }
-    let yaml = serde_yaml::to_string(&marked(value, &mark)).expect("JSON data is YAML data");
-    yaml.replace(&format!("'%{mark}"), "'").replace(&format!("\"\\a{mark}"), "\"")
+    // A block that begins with a tab is valid YAML, but parsers that descend from libyaml refuse it.
+    let prefer_block_scalars = !value.to_string().contains("\\t");
+    let options = serde_saphyr::ser_options! { folded_wrap_chars: usize::MAX, prefer_block_scalars: prefer_block_scalars };
+    serde_saphyr::to_string_with_options(&value, options).expect("JSON data is YAML data")
 }
 
 #[cfg(test)]
@@ -263,6 +237,13 @@ mod tests {
     #[test]
     fn what_we_write_means_the_same_to_kubectl() {
         let value = json!({"on": ["on", "No", "1_000", "0644", "", "null", true, 7, "a\nb", "plain"]});
+        assert_eq!(read(&to_yaml(&value)).unwrap(), [value]);
+    }
+
+    #[test]
+    fn libyaml_reads_a_leading_tab_and_a_key_that_looks_like_a_merge() {
+        let value = json!({"<<": "\tindented\nlines\n"});
+        assert_eq!(serde_yaml::from_str::<Value>(&to_yaml(&value)).unwrap(), value);
         assert_eq!(read(&to_yaml(&value)).unwrap(), [value]);
     }
 }

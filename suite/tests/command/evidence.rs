@@ -222,5 +222,5 @@ fn an_error_quotes_no_password() {
     let place = Place::with_reference();
     place.edit("profile.yaml", "values:\n", "values:\n  token: 1\n");
     let ran = place.run(&["run", "--profile", "profile.yaml", "--set", &format!("token={SET}")]);
-    assert!(!ran.exits(2).says(&["--set token: REDACTED is of another type"]).stderr.contains(SET));
+    assert!(!ran.exits(2).says(&["--set token: REDACTED has the wrong type"]).stderr.contains(SET));
 }

@@ -69,7 +69,7 @@ fn sigkill_leaves_the_unfinished_case_as_an_error_and_nothing_else() {
     assert_eq!(place.summary()["cases"][1]["unfinished"], true);
     let junit = place.read("reports/junit.xml");
     assert!(junit.contains("tests=\"2\" errors=\"1\"") && junit.contains("did not finish"), "{junit}");
-    place.run(&["merge", "reports", "--report-dir=merged"]).exits(2).says(&["did not end"]);
+    place.run(&["merge", "reports", "--report-dir=merged"]).exits(2).says(&["did not finish"]);
 }
 
 #[rstest]

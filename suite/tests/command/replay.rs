@@ -170,7 +170,7 @@ fn a_folder_with_a_pipe_in_it_is_refused() {
     let place = unpacked(&project(SMALL));
     fs::remove_file(place.path("bundle/history.jsonl")).unwrap();
     Ran::of(Command::new("mkfifo").arg(place.path("bundle/history.jsonl"))).exits(0);
-    place.run(&["replay", "bundle"]).exits(2).says(&["no plain file"]);
+    place.run(&["replay", "bundle"]).exits(2).says(&["not a regular file"]);
 }
 
 #[test]
