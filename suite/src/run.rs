@@ -7,7 +7,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::case::Case;
 use crate::input::Error;
-use crate::report::{CaseSummary, Censor, Reports, Searched, Terminal, github};
+use crate::report::{CaseSummary, Reports, SearchTotals, SecretFilter, Terminal, github};
 use crate::runner::{Leftover, Record, ReportFolder, Runner, Settings};
 
 /// What the command and `cargo test` share.
@@ -16,7 +16,7 @@ pub struct Run {
     pub terminal: Terminal,
     /// What is under test, as the first line of the output.
     pub heading: String,
-    censor: Arc<Censor>,
+    secret_filter: Arc<SecretFilter>,
     reports: Arc<Mutex<Reports>>,
     /// The reports, as last written, are not whole.
     unwritten: Mutex<Option<std::io::Error>>,
@@ -26,18 +26,18 @@ impl Run {
     /// Refuses bad input, the cases that are known so far included, before it touches the report folder.
     pub async fn prepare(settings: &Settings, cases: &[Case]) -> Result<Self, Error> {
         let terminal = Terminal::default();
-        let censored = |error| Censor::error(&settings.profile_args, &error);
-        let runner = Runner::prepare(settings, &terminal.progress).await.map_err(censored)?;
-        cases.iter().try_for_each(|case| runner.check(case).map(drop)).map_err(censored)?;
+        let redacted = |error| SecretFilter::error(&settings.profile_args, &error);
+        let runner = Runner::prepare(settings, &terminal.progress).await.map_err(redacted)?;
+        cases.iter().try_for_each(|case| runner.check(case).map(drop)).map_err(redacted)?;
         let (folder, operator) = (&settings.report_dir, &runner.profile.spec.name);
         let reports = Arc::new(Mutex::new(match settings.report_folder {
             ReportFolder::Anew => Reports::open(folder, operator)?,
             ReportFolder::BesideOthers => Reports::open_beside_others(folder, operator)?,
             ReportFolder::Resumed => Reports::resume(folder)?,
         }));
-        let censor = Arc::new(Censor::new(settings, &runner));
+        let secret_filter = Arc::new(SecretFilter::new(settings, &runner));
         let heading = format!("Testing {}", settings.profile_args.describe(&runner.profile));
-        Ok(Self { runner, terminal, heading, censor, reports, unwritten: Mutex::default() })
+        Ok(Self { runner, terminal, heading, secret_filter, reports, unwritten: Mutex::default() })
     }
 
     /// Refuses a case that was not known to [`prepare`](Self::prepare).
@@ -45,7 +45,7 @@ impl Run {
         self.runner
             .check(case)
             .map(drop)
-            .map_err(|error| Error::new(self.censor.remarks(Some(case))(&error.to_string())))
+            .map_err(|error| Error::new(self.secret_filter.for_messages(Some(case))(&error.to_string())))
     }
 
     pub fn reports(&self) -> MutexGuard<'_, Reports> {
@@ -66,21 +66,22 @@ impl Run {
     /// Runs one case and adds it to the reports, at the place that `order` and `repeat` give.
     pub async fn case(&self, case: &Case, order: usize, repeat: u32, say: &(dyn Fn(String) + Sync)) -> CaseSummary {
         let clean = OnceLock::new();
-        let say = |doing: String| say(clean.get_or_init(|| self.censor.remarks(Some(case)))(&doing));
+        let say = |doing: String| say(clean.get_or_init(|| self.secret_filter.for_messages(Some(case)))(&doing));
         self.report(self.runner.run(case, &say).await, order, repeat).await
     }
 
     pub async fn report(&self, record: Record, order: usize, repeat: u32) -> CaseSummary {
         // Other cases share this task, and some of their steps cannot wait. The lock keeps one case in memory at a time.
-        let (censor, reports) = (self.censor.clone(), self.reports.clone());
-        let added = tokio::task::spawn_blocking(move || reports.lock().add(censor.evidence(record, order, repeat)));
+        let (secret_filter, reports) = (self.secret_filter.clone(), self.reports.clone());
+        let added =
+            tokio::task::spawn_blocking(move || reports.lock().add(secret_filter.evidence(record, order, repeat)));
         let (summary, written) = added.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
         self.note(written);
         summary
     }
 
     /// See [`Reports::checkpoint`].
-    pub fn checkpoint(&self, searched: Searched, journal: &str, content: &[u8]) {
+    pub fn checkpoint(&self, searched: SearchTotals, journal: &str, content: &[u8]) {
         self.note(self.reports().checkpoint(searched, journal, content));
     }
 
@@ -99,7 +100,7 @@ impl Run {
     pub async fn finish(&self) -> bool {
         self.note(self.reports().close());
         let leftovers = self.runner.finish().await;
-        let (mut reports, clean) = (self.reports(), self.censor.remarks(None));
+        let (mut reports, clean) = (self.reports(), self.secret_filter.for_messages(None));
         reports.moved().iter().for_each(|moved| self.terminal.warn(&format!("warning: {moved}")));
         let mut errors = Vec::new();
         for leftover in leftovers {

@@ -12,7 +12,7 @@ use tokio::runtime::Runtime;
 use crate::Verdict;
 use crate::case::{self, Case};
 use crate::input::{Error, Source};
-use crate::report::account;
+use crate::report::describe_case;
 use crate::run::{Run, interruptions};
 use crate::runner::{ReportFolder, Settings, Stop, check_variables};
 
@@ -104,7 +104,7 @@ impl Suite {
             let repeat = repeat(run, case.name());
             run.expect(&case, order, repeat);
             let summary = RUNTIME.block_on(run.case(&case, order, repeat, &|_| {}));
-            let account = account(&summary, Some(run.reports().folder()));
+            let account = describe_case(&summary, Some(run.reports().folder()));
             Ok(Outcome { verdict: summary.judgement.verdict, account })
         };
         // A thread of its own, since the test may be inside another runtime.

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::{Assessment, Check, Finding, Scope, list};
 use crate::case::{Action, Script};
 use crate::history::{Deleted, Entry, Event, State, Tracked};
-use crate::profile::Remains;
+use crate::profile::VolumesOnDelete;
 
 /// An operator whose cache lags may make an object again once or twice before it learns of the deletion.
 const MAX_CREATIONS: usize = 3;
@@ -35,7 +35,7 @@ fn leftovers(state: &State) -> Option<Finding> {
         let message = format!("{} is still there, with the finalizers {}", resource.now, list(&resource.finalizers));
         return Some(Finding::new(message, [deleted.entry, resource.entry]));
     }
-    let deletes = state.script.promises.volumes_on_delete == Some(Remains::Delete);
+    let deletes = state.script.promises.volumes_on_delete == Some(VolumesOnDelete::Delete);
     let must_go = |claim: &Tracked| {
         deleted.claims.contains(&claim.uid) && (deletes || claim.terminating || state.descends(claim, &deleted.uid))
     };
@@ -57,7 +57,7 @@ impl Check for Cleanup {
         };
         if let Some(claim) = state.leaving(&entry.event).filter(|claim| deleted.claims.contains(&claim.uid)) {
             let message = format!("{} was deleted with the resource, though volumes are to be retained", claim.now);
-            return (state.script.promises.volumes_on_delete == Some(Remains::Retain))
+            return (state.script.promises.volumes_on_delete == Some(VolumesOnDelete::Retain))
                 .then(|| Finding::new(message, [deleted.entry]));
         }
         let Event::Changed(object) = &entry.event else { return None };

@@ -6,7 +6,7 @@ use super::{Assessment, Check, Finding, Scope, converges, list, probe_failed};
 use crate::case::{Action, Script};
 use crate::history::{Entry, Event, ProbeName, State};
 use crate::problem::Problem;
-use crate::profile::Remains;
+use crate::profile::VolumesOnDelete;
 
 #[derive(Default)]
 pub struct Data {
@@ -135,7 +135,7 @@ impl Check for Data {
                 self.acknowledged.clear()
             }
             (Event::Step { .. }, Action::Recreate { keep_volumes, .. })
-                if !keep_volumes || promises.volumes_on_delete != Some(Remains::Retain) =>
+                if !keep_volumes || promises.volumes_on_delete != Some(VolumesOnDelete::Retain) =>
             {
                 self.acknowledged.clear();
             }

@@ -8,7 +8,7 @@ use super::UNUSABLE;
 use crate::cluster::Request;
 use crate::doctor::{self, Outcome, Part, machine};
 use crate::input::Error;
-use crate::report::{Censor, Terminal};
+use crate::report::{SecretFilter, Terminal};
 use crate::run::interruptions;
 use crate::runner::{Leftover, Runner, Settings, Stop};
 
@@ -50,7 +50,7 @@ pub async fn main(Arguments { file, mut settings }: Arguments) -> Result<u8, Err
             "profile",
             "none was named, and there is no shakedown.yaml, so only the machine was checked",
         )),
-        Some(Err(error)) => show(Part::wrong("profile", Censor::error(&settings.profile_args, &error))),
+        Some(Err(error)) => show(Part::wrong("profile", SecretFilter::error(&settings.profile_args, &error))),
         Some(Ok(_)) if !fit => show(Part::noted("profile", "it is valid, but cannot be tried on this machine")),
         Some(Ok(mut runner)) => {
             show(Part::proved("profile", format!("{} is valid", runner.profile.document.source.name)));
@@ -61,8 +61,8 @@ pub async fn main(Arguments { file, mut settings }: Arguments) -> Result<u8, Err
                 interruption().await;
             };
             let work = async {
-                let censor = Censor::new(&settings, &runner);
-                let proved = doctor::prove(&runner, &censor, &terminal.doing("doctor".into()), &mut show).await;
+                let secret_filter = SecretFilter::new(&settings, &runner);
+                let proved = doctor::prove(&runner, &secret_filter, &terminal.doing("doctor".into()), &mut show).await;
                 for remark in runner.finish().await {
                     show(match remark {
                         Leftover::Kept(how) => Part::noted("kept", how),

@@ -42,8 +42,10 @@ pub async fn main(arguments: Arguments) -> Result<u8, Error> {
         true => SearchState::read(&settings.report_dir)?,
         false => SearchState::new(seed.unwrap_or_else(|| fastrand::u32(..)).into()),
     };
-    let (profile, _folder) =
-        settings.profile_args.load().map_err(|error| crate::report::Censor::error(&settings.profile_args, &error))?;
+    let (profile, _folder) = settings
+        .profile_args
+        .load()
+        .map_err(|error| crate::report::SecretFilter::error(&settings.profile_args, &error))?;
     state.bind_profile(&profile, &settings.report_dir)?;
     let options = SearchOptions { budget: budget.0, runs: repeat.get(), fail_fast, guided: !unguided };
     super::run::with_run(&settings, &[], async |run| search(run, state, &options).await).await

@@ -8,7 +8,7 @@ use clap::Args;
 use crate::cluster::Kind;
 use crate::init::{self, Draft, Start};
 use crate::input::Error;
-use crate::report::{Censor, Terminal, sanitize};
+use crate::report::{SecretFilter, Terminal, sanitize};
 use crate::run::interruptions;
 use crate::runner::{EvidenceFor, ProfileArgs, Runner, Settings, pair};
 
@@ -93,7 +93,7 @@ async fn learn(draft: &mut Draft, arguments: &Arguments, folder: &Path, terminal
     let runner =
         Runner::prepare(&settings, &terminal.progress).await.map_err(|error| failed(format!("{error}{note}")))?;
     drop(file);
-    let clean = Censor::new(&settings, &runner).remarks(None);
+    let clean = SecretFilter::new(&settings, &runner).for_messages(None);
     let learnt = init::learn(draft, &runner, &terminal.doing("init".into()), interruption()).await;
     learnt.map_err(|why| failed(sanitize(&clean(&why.to_string()))))
 }

@@ -8,7 +8,7 @@ use indicatif::{MultiProgress, ProgressDrawTarget};
 use super::print;
 use crate::case;
 use crate::input::{Document, Error, Source};
-use crate::report::{Censor, sanitize_line};
+use crate::report::{SecretFilter, sanitize_line};
 use crate::runner::{Runner, Settings};
 
 #[derive(Args)]
@@ -35,13 +35,13 @@ pub async fn main(Arguments { files, mut settings }: Arguments) -> Result<u8, Er
     }
     settings.profile_args.profile = profiles.pop().map(Into::into).or(settings.profile_args.profile);
     let cases = case::select(&cases, &[])?;
-    let censored = |error: Error| Censor::error(&settings.profile_args, &error);
+    let redacted = |error: Error| SecretFilter::error(&settings.profile_args, &error);
     let progress = MultiProgress::with_draw_target(ProgressDrawTarget::hidden());
-    let runner = Runner::prepare(&settings, &progress).await.map_err(censored)?;
+    let runner = Runner::prepare(&settings, &progress).await.map_err(redacted)?;
     let (source, spec) = (&runner.profile.document.source, &runner.profile.spec);
     let mut lines = vec![sanitize_line(&format!("ok    {}: the operator {}", source.name, spec.name))];
     for case in &cases {
-        lines.push(match runner.check(case).map_err(censored)? {
+        lines.push(match runner.check(case).map_err(redacted)? {
             None => format!("ok    {}", case.name()),
             Some(why) => format!("skip  {}: {why}", case.name()),
         });

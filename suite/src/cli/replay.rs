@@ -9,7 +9,7 @@ use crate::case::{Case, catalogue};
 use crate::checks::{Judgement, Verdict, judge};
 use crate::input::Error;
 use crate::report::bundle::Bundle;
-use crate::report::{CaseSummary, Summary, Terminal, account, sanitize, sanitize_line};
+use crate::report::{CaseSummary, Summary, Terminal, describe_case, sanitize, sanitize_line};
 use crate::runner::{ProfileArgs, Settings};
 
 #[derive(Args)]
@@ -50,7 +50,7 @@ fn recorded(Bundle { manifest, history, .. }: Bundle) -> Result<u8, Error> {
     let summary =
         Summary { operator: manifest.operator, cluster: manifest.cluster, cases: vec![case], ..Summary::new("") };
     let remark = sanitize_line(&format!("{remark} for {}.", summary.subject()));
-    super::print(&format!("{}\n\n{remark}", account(&summary.cases[0], None)))?;
+    super::print(&format!("{}\n\n{remark}", describe_case(&summary.cases[0], None)))?;
     Ok(summary.exit_code())
 }
 

@@ -12,7 +12,7 @@ use super::UNUSABLE;
 use crate::case::{self, Case};
 use crate::checks::Verdict;
 use crate::input::Error;
-use crate::report::Selection;
+use crate::report::Shard;
 use crate::report::bundle::Bundle;
 use crate::run::{Run, interruptions};
 use crate::runner::{Settings, Stop};
@@ -38,10 +38,10 @@ impl CaseArgs {
         Ok(case::select(&self.cases, &self.tag)?.into_iter().enumerate().skip(part - 1).step_by(parts).collect())
     }
 
-    fn selection(&self, repeats: u32) -> Result<Option<Selection>, Error> {
+    fn selection(&self, repeats: u32) -> Result<Option<Shard>, Error> {
         let Some((part, parts)) = self.shard else { return Ok(None) };
         let cases = case::select(&self.cases, &self.tag)?.iter().map(|case| case.name().to_owned()).collect();
-        Ok(Some(Selection { part, parts, cases, repeats }))
+        Ok(Some(Shard { part, parts, cases, repeats }))
     }
 }
 
@@ -87,7 +87,7 @@ pub fn protect_input(input: &Path, settings: &mut Settings, inner: &str) {
 pub struct RunOptions {
     repeats: u32,
     fail_fast: bool,
-    selection: Option<Selection>,
+    selection: Option<Shard>,
 }
 
 impl RunOptions {

@@ -3,7 +3,7 @@
 use crate::checks::{Inconclusive, Judge};
 use crate::history::{Detail, Event, State};
 use crate::operator::crash;
-use crate::report::Censor;
+use crate::report::SecretFilter;
 use crate::runner::Record;
 
 const LOG_LINES: usize = 8;
@@ -14,14 +14,14 @@ pub struct Evidence<'a> {
     /// The state at the end. There is none if the operator never started.
     pub state: Option<State>,
     inconclusive: Option<Inconclusive>,
-    censor: &'a Censor,
+    secret_filter: &'a SecretFilter,
     clean: &'a dyn Fn(&str) -> String,
 }
 
 impl<'a> Evidence<'a> {
-    pub fn new(record: &'a Record, censor: &'a Censor, clean: &'a dyn Fn(&str) -> String) -> Self {
+    pub fn new(record: &'a Record, secret_filter: &'a SecretFilter, clean: &'a dyn Fn(&str) -> String) -> Self {
         let (state, inconclusive) = record.history.as_ref().map(|history| Judge::of(history).into_parts()).unzip();
-        Self { record, state, inconclusive: inconclusive.flatten(), censor, clean }
+        Self { record, state, inconclusive: inconclusive.flatten(), secret_filter, clean }
     }
 
     pub fn events(&self) -> impl Iterator<Item = &'a Event> + Clone + use<'a> {
@@ -64,7 +64,7 @@ impl<'a> Evidence<'a> {
             Detail::KubeEvent { warning: true, text, .. } => Some(format!("\n  the last warning: {}", self.cut(text))),
             _ => None,
         });
-        let log = self.censor.operator_log(&self.record.operator_log, self.record.history.as_ref());
+        let log = self.secret_filter.operator_log(&self.record.operator_log, self.record.history.as_ref());
         warning.last().unwrap_or_default() + &self.end_of("the operator's log", &log)
     }
 

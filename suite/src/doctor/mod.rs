@@ -12,7 +12,7 @@ use std::fmt;
 use crate::checks::Verdict;
 use crate::input::Error;
 use crate::problem::Cure;
-use crate::report::Censor;
+use crate::report::SecretFilter;
 use crate::runner::Runner;
 use edits::EditTest;
 use evidence::Evidence;
@@ -75,7 +75,7 @@ pub fn shorten_waits(runner: &mut Runner) {
 /// They are the steps of one case. A part that fails ends it, so the rest are tried in another.
 pub async fn prove(
     runner: &Runner,
-    censor: &Censor,
+    secret_filter: &SecretFilter,
     say: &(dyn Fn(String) + Sync),
     report: &mut impl FnMut(Part),
 ) -> Result<(), Error> {
@@ -83,10 +83,10 @@ pub async fn prove(
     let mut first = true;
     loop {
         let (case, ends) = edits::case(&tests, &runner.profile)?;
-        let remark = censor.remarks(Some(&case));
+        let remark = secret_filter.for_messages(Some(&case));
         let mut record = runner.run(&case, &|doing| say(remark(&doing))).await;
-        let clean = censor.remarks_on(&mut record);
-        let evidence = Evidence::new(&record, censor, &clean);
+        let clean = secret_filter.for_record(&mut record);
+        let evidence = Evidence::new(&record, secret_filter, &clean);
         let mut report = |part: Part| report(Part { text: evidence.redact(&part.text), ..part });
         let settled = evidence.state.as_ref().is_some_and(|state| state.baseline_settled);
         if std::mem::take(&mut first) || !settled {

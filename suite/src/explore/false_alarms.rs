@@ -6,7 +6,7 @@ use crate::case::{
     Action, Edit, OnRequest, OnWatch, OperatorAction, PlannedStep, PodFault, PodTargets, RequestFault, Script,
     TemplateEdit, WatchFault,
 };
-use crate::profile::{Change, Remains, Role};
+use crate::profile::{Change, Role, VolumesOnDelete};
 
 /// Whether a risk applies, and what it is.
 type Rule = (bool, &'static str);
@@ -131,7 +131,10 @@ impl Position<'_> {
                 (any(phase, |it| edits_members(it) && !only_grows(it)), "two volume policies may apply"),
             ],
             Action::Recreate { keep_volumes: true, .. } => {
-                vec![(self.script.promises.volumes_on_delete != Some(Remains::Retain), "no volumes are retained")]
+                vec![(
+                    self.script.promises.volumes_on_delete != Some(VolumesOnDelete::Retain),
+                    "no volumes are retained",
+                )]
             }
             Action::Operator(OperatorAction::RestartStale) => {
                 // To obey an older template or a larger size for a while does no lasting harm.

@@ -6,7 +6,7 @@ use super::masked;
 use crate::case::{Case, Create, Step};
 use crate::checks::{CheckResult, Status, Verdict};
 use crate::history::Event;
-use crate::report::Searched;
+use crate::report::SearchTotals;
 use crate::runner::Record;
 
 /// If so many resources in a row do not even settle untouched, the set-up is broken.
@@ -48,7 +48,7 @@ impl Outcomes {
     }
 
     /// It passes if the search ran to its end, and more sequences passed than were inconclusive.
-    pub fn record(mut self, searched: &Searched, interrupted: bool) -> Record {
+    pub fn record(mut self, searched: &SearchTotals, interrupted: bool) -> Record {
         let doubt = match () {
             () if interrupted => Some("the search was interrupted"),
             () if self.nothing_settles() => Some("the search was given up, since no resource settled"),

@@ -10,7 +10,7 @@ use super::generator::Generator;
 use crate::case::Step;
 use crate::input::Error;
 use crate::profile::LoadedProfile;
-use crate::report::{Searched, stored};
+use crate::report::{SearchTotals, stored};
 
 const FORMAT: u32 = 1;
 
@@ -19,7 +19,7 @@ pub struct SearchState {
     format: u32,
     /// A digest of the profile's name and values.
     subject: Option<u64>,
-    pub(super) searched: Searched,
+    pub(super) searched: SearchTotals,
     /// The number of the next sequence.
     pub(super) next: u64,
     #[serde(rename = "guide")]
@@ -50,7 +50,7 @@ impl SearchState {
     pub const FILE: &str = "search.json";
 
     pub fn new(seed: u64) -> Self {
-        let (searched, generator) = (Searched { seed, ..Searched::default() }, Generator::default());
+        let (searched, generator) = (SearchTotals { seed, ..SearchTotals::default() }, Generator::default());
         Self { format: FORMAT, subject: None, searched, next: 0, generator, known: vec![], unshrunk: vec![] }
     }
 

@@ -262,7 +262,7 @@ fn a_step_is_written_on_one_line_with_no_defaults(#[case] step: &str, #[case] wr
 #[test]
 fn a_search_of_version_1_opens_and_is_written_back_as_it_was() {
     let stored = json!({
-        "format": 1, "subject": 7, "searched": crate::report::Searched::default(), "next": 3,
+        "format": 1, "subject": 7, "searched": crate::report::SearchTotals::default(), "next": 3,
         "guide": {
             "behaviours": [1],
             "kinds": {"Grow Some(Stillborn) None None": {"proposed": 1, "unreached": 0, "new": 1}},

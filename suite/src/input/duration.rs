@@ -54,7 +54,8 @@ impl std::str::FromStr for Duration {
             }
             Ok(duration) if duration <= LONGEST => Ok(Self(duration)),
             Ok(_) => Err(Problem::new(format!("`{text}` is too long")).cure("write at most 30 days")),
-            Err(_) => Err(Problem::new(format!("`{text}` is not a duration")).cure("write it like `500ms`, `90s`, `1m30s` or `1h`")),
+            Err(_) => Err(Problem::new(format!("`{text}` is not a duration"))
+                .cure("write it like `500ms`, `90s`, `1m30s` or `1h`")),
         }
     }
 }

@@ -70,11 +70,14 @@ impl Expression {
         let step = |c: char| isize::from("([{".contains(c)) - isize::from(")]}".contains(c));
         let nest = |depth: isize, c: char| Some((depth + step(c)).max(0)).filter(|depth| *depth <= DEEPEST_BRACKETS);
         if source.chars().try_fold(0, nest).is_none() {
-            return Err(Problem::new(format!("an expression may nest at most {DEEPEST_BRACKETS} brackets")).cure("split it"));
+            return Err(
+                Problem::new(format!("an expression may nest at most {DEEPEST_BRACKETS} brackets")).cure("split it")
+            );
         }
         let program = ENV.compile(&rename(source)).map_err(|errors| {
             let why = errors.errors.first().map_or("", |error| error.msg.split(" expecting ").next().unwrap_or(""));
-            Problem::new(format!("`{source}` is not valid CEL ({why})")).cure("check its operators, quotes and brackets")
+            Problem::new(format!("`{source}` is not valid CEL ({why})"))
+                .cure("check its operators, quotes and brackets")
         })?;
         let mut free = Vec::new();
         if scan(program.expression(), &[], &mut free) > DEEPEST_LOOPS {
@@ -82,7 +85,7 @@ impl Expression {
         }
         if cost(program.expression()) > COSTLIEST {
             let message = format!("`{source}` is too costly: it could process over {COSTLIEST} characters and items");
-return Err(Problem::new(message).cure("simplify it"));
+            return Err(Problem::new(message).cure("simplify it"));
         }
         Ok(Self { source: source.to_owned(), program: Arc::new(program), free })
     }
@@ -142,7 +145,10 @@ return Err(Problem::new(message).cure("simplify it"));
         }
         range::define(&mut context);
         match self.program.execute(&context) {
-            Ok(value) => value.json().map(Ok).map_err(|error| self.error(error).cure("make it return text, a number, a boolean, a list or a map")),
+            Ok(value) => value
+                .json()
+                .map(Ok)
+                .map_err(|error| self.error(error).cure("make it return text, a number, a boolean, a list or a map")),
             Err(ExecutionError::NoSuchKey(key)) => Ok(Err(MissingKey(key.to_string()))),
             Err(error) => Err(self.error(error).cure("check the function's name and the types of its operands")),
         }
@@ -170,7 +176,9 @@ fn to_cel(value: &Value) -> cel::Value {
         Value::Number(number) => number.as_i64().map_or_else(|| number.as_f64().unwrap_or(f64::NAN).into(), Into::into),
         Value::String(text) => text.as_str().into(),
         Value::Array(items) => items.iter().map(to_cel).collect::<Vec<_>>().into(),
-        Value::Object(map) => map.iter().map(|(key, item)| (key.clone(), to_cel(item))).collect::<HashMap<_, _>>().into(),
+        Value::Object(map) => {
+            map.iter().map(|(key, item)| (key.clone(), to_cel(item))).collect::<HashMap<_, _>>().into()
+        }
     }
 }
 
@@ -276,9 +284,9 @@ mod tests {
     #[test]
     fn an_expression_cannot_make_much_of_little() {
         let evaluate = |source: &str| {
-let expression = Expression::parse(source).map_err(Error::from);
-expression.and_then(|it| it.evaluate(&vars())).map_err(|error| error.to_string())
-};
+            let expression = Expression::parse(source).map_err(Error::from);
+            expression.and_then(|it| it.evaluate(&vars())).map_err(|error| error.to_string())
+        };
         let hundred = format!("[{}]", "0,".repeat(100));
         for costly in [
             "lists.range(9999).map(a, lists.range(9999))".to_owned(),

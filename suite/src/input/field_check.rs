@@ -61,7 +61,8 @@ pub fn unknown_field<'a>(expression: &'a IdedExpr, schemas: &'a Schemas) -> Opti
     let mut walk = Walk { schemas, bound: vec![], unknown: vec![] };
     walk.shape(expression);
     let tested: Vec<_> = walk.unknown.iter().filter(|it| it.tested).map(|it| it.field).collect();
-    let is_typo = |it: &UnknownField<'_>| it.known.iter().any(|known| strsim::osa_distance(known, it.field) <= TYPO_DISTANCE);
+    let is_typo =
+        |it: &UnknownField<'_>| it.known.iter().any(|known| strsim::osa_distance(known, it.field) <= TYPO_DISTANCE);
     walk.unknown.into_iter().find(|it| !tested.contains(&it.field) || is_typo(it))
 }
 

@@ -42,10 +42,13 @@ impl TryFrom<String> for Selector {
     type Error = Problem;
 
     fn try_from(source: String) -> Result<Self, Problem> {
-        let invalid = |why: &str| Problem::new(format!("`{source}` is not a label selector{why}")).cure("write it as for `kubectl get -l`, like `app=demo,tier=db`");
+        let invalid = |why: &str| {
+            Problem::new(format!("`{source}` is not a label selector{why}"))
+                .cure("write it as for `kubectl get -l`, like `app=demo,tier=db`")
+        };
         let (mut rest, mut requirements) = (source.as_str(), Vec::new());
         while !rest.is_empty() || requirements.is_empty() {
-                        let found = REQUIREMENT.captures(rest).ok_or_else(|| invalid(""))?;
+            let found = REQUIREMENT.captures(rest).ok_or_else(|| invalid(""))?;
             let part = |index| found.get(index).map(|part| part.as_str());
             let mut values = part(4).or(part(6)).unwrap_or_default().split(',').map(str::trim);
             if let Some(value) = values.find(|value| !Self::is_value(value)) {

@@ -24,7 +24,8 @@ impl Source {
     }
 
     pub fn read(path: &Path) -> Result<Self, Error> {
-        let refuse = |message: String, cure: &str| Error::new(message).cure(cure).within(&Self::new(path.display(), ""));
+        let refuse =
+            |message: String, cure: &str| Error::new(message).cure(cure).within(&Self::new(path.display(), ""));
         let mut bytes = Vec::new();
         fs::File::open(path)
             .and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes))
@@ -32,7 +33,8 @@ impl Source {
         if bytes.len() as u64 > LARGEST_FILE {
             return Err(refuse(format!("is larger than {} MB", LARGEST_FILE >> 20), "split it into several files"));
         }
-        let text = decode(&bytes).ok_or_else(|| refuse("is not UTF-8 text, or UTF-16 with a byte-order mark".into(), "save it as UTF-8"))?;
+        let text = decode(&bytes)
+            .ok_or_else(|| refuse("is not UTF-8 text, or UTF-16 with a byte-order mark".into(), "save it as UTF-8"))?;
         Ok(Self::new(path.display(), &text))
     }
 

@@ -72,7 +72,9 @@ fn closing(text: &str) -> Option<usize> {
 
 /// Renders every key and string in `value`. A string that is one expression takes that expression's type.
 pub fn render(value: &Value, vars: &Vars) -> Result<Value, Error> {
-    let parse = |source: &str| Text::parse(source).map_err(|problem| Error::from(problem).about(&source[source.find(OPEN).unwrap_or(0)..]));
+    let parse = |source: &str| {
+        Text::parse(source).map_err(|problem| Error::from(problem).about(&source[source.find(OPEN).unwrap_or(0)..]))
+    };
     Ok(match value {
         Value::String(source) if source.contains(OPEN) => {
             let text = parse(source)?;

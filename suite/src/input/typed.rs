@@ -93,7 +93,10 @@ fn explain(message: &str) -> Error {
         (["missing", "field"], [key]) => {
             Error::new(format!("the key `{key}` is missing")).cure(format!("add `{key}:` here"))
         }
-        _ => match (message.rsplit_once(&Cure("").to_string()).or(message.rsplit_once("; ")), message.rsplit_once(", expected ")) {
+        _ => match (
+            message.rsplit_once(&Cure("").to_string()).or(message.rsplit_once("; ")),
+            message.rsplit_once(", expected "),
+        ) {
             (Some((mistake, cure)), _) => Error::new(mistake).cure(cure),
             (_, Some((mistake, expected))) => {
                 let expected = match expected {

@@ -192,7 +192,8 @@ pub fn to_yaml<T: Serialize + ?Sized>(value: &T) -> String {
     let value = serde_json::to_value(value).expect("our types are JSON data");
     // A block that begins with a tab is valid YAML, but parsers that descend from libyaml refuse it.
     let prefer_block_scalars = !value.to_string().contains("\\t");
-    let options = serde_saphyr::ser_options! { folded_wrap_chars: usize::MAX, prefer_block_scalars: prefer_block_scalars };
+    let options =
+        serde_saphyr::ser_options! { folded_wrap_chars: usize::MAX, prefer_block_scalars: prefer_block_scalars };
     serde_saphyr::to_string_with_options(&value, options).expect("JSON data is YAML data")
 }
 

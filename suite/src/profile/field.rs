@@ -57,7 +57,10 @@ impl TryFrom<String> for Field {
     type Error = Problem;
 
     fn try_from(source: String) -> Result<Self, Problem> {
-        let wrong = || Problem::new(format!("`{source}` is not a field path")).cure("write it like `spec.replicas` or `spec.pools[0].size`");
+        let wrong = || {
+            Problem::new(format!("`{source}` is not a field path"))
+                .cure("write it like `spec.replicas` or `spec.pools[0].size`")
+        };
         let mut parts = Vec::new();
         for segment in source.strip_prefix('.').unwrap_or(&source).split('.') {
             let mut pieces = segment.split('[');

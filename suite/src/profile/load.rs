@@ -137,5 +137,4 @@ impl LoadedProfile {
     pub fn refuse(&self, path: &str, message: impl std::fmt::Display, cure: impl std::fmt::Display) -> Error {
         Error::new(message).at(&self.document.place(path)).cure(cure)
     }
-
 }

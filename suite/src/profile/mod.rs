@@ -24,7 +24,7 @@ pub use group::{Group, Role, choose};
 pub use load::{LoadedProfile, REFERENCE};
 pub use local::NodePlan;
 pub use probes::{Ask, Http, Pattern, Probe, Probes};
-pub use promises::{Change, KnownFailure, Options, Promises, Refusal, Remains, Rollout, Volumes};
+pub use promises::{Change, KnownFailure, Options, Promises, Refusal, Rollout, Volumes, VolumesOnDelete};
 pub use timing::Timing;
 
 use crate::input::{Document, Duration, Error, Expression, Text};

@@ -144,7 +144,8 @@ impl TryFrom<String> for Pattern {
         RegexBuilder::new(&source).multi_line(true).crlf(true).build().map(Self).map_err(|error| {
             let error = error.to_string();
             let why = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
-            Problem::new(format!("`{source}` is not a valid regular expression ({why})")).cure("put a backslash before each bracket that is meant literally")
+            Problem::new(format!("`{source}` is not a valid regular expression ({why})"))
+                .cure("put a backslash before each bracket that is meant literally")
         })
     }
 }

@@ -29,7 +29,7 @@ pub struct Promises {
     pub volumes_on_scale_down: Option<Volumes>,
     /// What happens to the volumes when the resource is deleted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub volumes_on_delete: Option<Remains>,
+    pub volumes_on_delete: Option<VolumesOnDelete>,
     /// It may replace a member that has failed, volumes included.
     #[serde(default)]
     pub replaces_failed_members: bool,
@@ -128,7 +128,8 @@ pub enum Volumes {
 /// What happens to the volumes of a deleted resource.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Remains {
+#[schemars(rename = "Remains")]
+pub enum VolumesOnDelete {
     /// Their claims are deleted.
     Delete,
     /// Their claims stay.
@@ -144,7 +145,7 @@ pub struct Options {
     /// Other policies for a scale-down.
     pub volumes_on_scale_down: BTreeMap<Volumes, Value>,
     /// Other policies for deletion.
-    pub volumes_on_delete: BTreeMap<Remains, Value>,
+    pub volumes_on_delete: BTreeMap<VolumesOnDelete, Value>,
 }
 
 /// A kind of change that an operator may refuse.
@@ -230,7 +231,7 @@ mod tests {
   maxUnavailable: "${{ values.careful ? 1 : null }}"
   scaleDown: "${{ values.careful ? false : null }}""#;
         let made = read(promises, true).unwrap();
-        assert_eq!((made.leaves_first, made.surge, made.volumes_on_delete), (true, 3, Some(Remains::Retain)));
+        assert_eq!((made.leaves_first, made.surge, made.volumes_on_delete), (true, 3, Some(VolumesOnDelete::Retain)));
         assert_eq!(made.loses_last_writes, Some(Duration::from_millis(2000)));
         assert_eq!((made.max_unavailable, made.scale_down), (Some(1), false));
         let unmade = read(promises, false).unwrap();

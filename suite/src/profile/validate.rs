@@ -77,7 +77,11 @@ impl LoadedProfile {
         for (index, refusal) in spec.refusals.iter().enumerate() {
             if !exactly_one([refusal.denial.is_some(), refusal.event.is_some(), refusal.status.is_some()]) {
                 let cure = "give exactly one of `denial`, `event` and `status`";
-                return Err(self.refuse(&format!("refusals/{index}"), "it is unclear how to detect this refusal", cure));
+                return Err(self.refuse(
+                    &format!("refusals/{index}"),
+                    "it is unclear how to detect this refusal",
+                    cure,
+                ));
             }
         }
         Ok(())
@@ -103,11 +107,16 @@ impl LoadedProfile {
     }
 
     fn validate_probe(&self, name: &str, probe: &Probe, vars: &Vars) -> Result<(), Error> {
-        let refuse = |key: &str, message: &str, cure: &str| Err(self.refuse(&format!("probes/{name}/{key}"), message, cure));
+        let refuse =
+            |key: &str, message: &str, cure: &str| Err(self.refuse(&format!("probes/{name}/{key}"), message, cure));
         let argv: Vec<&Text> = probe.exec.iter().chain(&probe.command).flatten().collect();
         let ways = [probe.exec.is_some(), probe.http.is_some(), probe.command.is_some()];
         if !exactly_one(ways) || (probe.http.is_none() && argv.is_empty()) {
-            return refuse("", "it is unclear how to run this probe", "give exactly one of `exec`, `http` and `command`");
+            return refuse(
+                "",
+                "it is unclear how to run this probe",
+                "give exactly one of `exec`, `http` and `command`",
+            );
         }
         if probe.find.is_empty() == ["members", "leaders"].contains(&name) {
             let cure = "write `find: [{match: PATTERN}]` under those two";

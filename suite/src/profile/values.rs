@@ -37,7 +37,9 @@ impl<'de> Deserialize<'de> for Declared {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         match Value::deserialize(deserializer)? {
             rules @ Value::Object(_) => Rules::deserialize(rules).map(Self).map_err(de::Error::custom),
-            Value::Array(_) => Err(de::Error::custom(Problem::new("a value cannot be a list").cure("write text, a number or a boolean"))),
+            Value::Array(_) => Err(de::Error::custom(
+                Problem::new("a value cannot be a list").cure("write text, a number or a boolean"),
+            )),
             default => Ok(Self(Rules { default, ..Rules::default() })),
         }
     }

@@ -67,7 +67,7 @@ pub fn relocate(content: &[u8], placeholder: &str, prefix: &[u8], binary: bool) 
     }
     if prefix.len() > placeholder.len() {
         let problem = Problem::new("the cache's path is too long").cure("set SHAKEDOWN_CACHE_DIR to a shorter one");
-return Err(io::Error::other(problem));
+        return Err(io::Error::other(problem));
     }
     let c_string = Regex::new(&format!(r"{old}(?-u:[^\x00])*")).map_err(io::Error::other)?;
     let padded = |found: &Captures| {

@@ -15,7 +15,9 @@ pub fn describe(event: &Event) -> Option<String> {
         Event::OperatorExited { how } => format!("the operator {how}"),
         Event::Refused { how } | Event::Declined { how } => format!("the operator refuses: {how}"),
         Event::Settled => "the resource has settled: it reached the wanted state and stayed there".into(),
-        Event::Stalled { millis, .. } => format!("the wait times out, after {:.1} s with no progress", *millis as f64 / 1000.0),
+        Event::Stalled { millis, .. } => {
+            format!("the wait times out, after {:.1} s with no progress", *millis as f64 / 1000.0)
+        }
         Event::Skipped { why } => format!("the case is skipped: {why}"),
         Event::Trouble { why } | Event::StepFailed { why } => format!("the case cannot go on: {why}"),
         Event::Finished => "all steps are done".into(),

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Write;
 
 use super::text::{block, clip, code, prose, row};
-use super::{CaseSummary, Summary, Terminal, account};
+use super::{CaseSummary, Summary, Terminal, describe_case};
 use crate::checks::Verdict;
 
 /// GitHub drops a step's summary that passes 1 MiB, and other programs may have written to it too.
@@ -32,7 +32,7 @@ fn annotation(case: &CaseSummary) -> String {
     let data = |text: &str| text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A");
     let level = if case.judgement.verdict > Verdict::Pass { "error" } else { "notice" };
     let title = data(&format!("Shakedown {}", case.title())).replace(':', "%3A").replace(',', "%2C");
-    format!("::{level} title={title}::{}", data(&clip(&account(case, None), LONGEST_CASE)))
+    format!("::{level} title={title}::{}", data(&clip(&describe_case(case, None), LONGEST_CASE)))
 }
 
 fn markdown(summary: &Summary) -> String {
@@ -48,7 +48,7 @@ fn markdown(summary: &Summary) -> String {
         row([code(&case.title()), verdict, format!("{:.1} s", case.seconds), why])
     }));
     let failures = summary.cases.iter().filter(|case| case.needs_attention());
-    parts.extend(failures.map(|case| format!("\n{}", block("text", &clip(&account(case, None), LONGEST_CASE)))));
+    parts.extend(failures.map(|case| format!("\n{}", block("text", &clip(&describe_case(case, None), LONGEST_CASE)))));
     let mut markdown = String::new();
     for part in parts {
         if markdown.len() + part.len() > LONGEST_SUMMARY {

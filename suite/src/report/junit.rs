@@ -6,7 +6,7 @@ use junit_report::{Duration, ReportBuilder, TestCaseBuilder, TestSuiteBuilder};
 use quick_xml::events::{BytesStart, Event};
 use quick_xml::{Reader, Writer};
 
-use super::{CaseSummary, Summary, account};
+use super::{CaseSummary, Summary, describe_case};
 use crate::checks::Verdict;
 
 pub fn xml(summary: &Summary) -> io::Result<Vec<u8>> {
@@ -29,7 +29,7 @@ fn test_case(case: &CaseSummary, class: &str) -> junit_report::TestCase {
         (Verdict::Skipped, _) => TestCaseBuilder::skipped_with_cause(&name, "skipped", &reason),
         _ => TestCaseBuilder::error(&name, time, "inconclusive", &reason),
     };
-    let report = cdata(&account(case, None));
+    let report = cdata(&describe_case(case, None));
     let log = cdata(&case.details.operator_log);
     builder.set_classname(class).set_trace(&report).set_system_out(&report).set_system_err(&log).build()
 }

@@ -27,10 +27,10 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-pub use secret_filter::{Censor, Evidence};
 pub use merge::merge;
-pub use summary::{CaseSummary, Searched, Selection, Summary, stored};
-pub use terminal::{Terminal, account};
+pub use secret_filter::{Evidence, SecretFilter};
+pub use summary::{CaseSummary, SearchTotals, Shard, Summary, stored};
+pub use terminal::{Terminal, describe_case};
 pub use text::{sanitize, sanitize_line};
 
 use crate::cluster::ClusterInfo;
@@ -150,7 +150,7 @@ impl Reports {
     }
 
     /// Says which cases the run was given, so that `merge` can tell whether its shards are complete.
-    pub fn select(&mut self, shard: Selection) {
+    pub fn select(&mut self, shard: Shard) {
         self.summary.shard = Some(shard);
     }
 
@@ -169,7 +169,7 @@ impl Reports {
     }
 
     /// Writes every file of a search as it stands, so that even one that is killed can be resumed.
-    pub fn checkpoint(&mut self, searched: Searched, journal: &str, content: &[u8]) -> io::Result<()> {
+    pub fn checkpoint(&mut self, searched: SearchTotals, journal: &str, content: &[u8]) -> io::Result<()> {
         (self.summary.seconds, self.summary.search) = (searched.seconds, Some(searched));
         self.write_verdicts().and_then(|()| self.write_whole()).and_then(|()| self.folder.write(journal, content))
     }

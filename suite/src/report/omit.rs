@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::secret_filter::Lines;
 use super::redact::MARK;
+use super::secret_filter::Lines;
 use crate::case::Action;
 use crate::checks::judge;
 use crate::history::{Entry, Event, History, Object};
@@ -34,7 +34,8 @@ impl Digests {
     pub fn history(&self, history: History, to_replay: bool) -> History {
         let most = to_replay.then(|| self.without(&[], &history));
         let whole = most.as_ref().map(judge);
-        let choices = [&[Part::ConfigMapData, Part::ContainerCommands][..], &[Part::ConfigMapData], &[Part::ContainerCommands]];
+        let choices =
+            [&[Part::ConfigMapData, Part::ContainerCommands][..], &[Part::ConfigMapData], &[Part::ContainerCommands]];
         let mut choices = choices.into_iter().map(|parts| self.without(parts, &history));
         let least = choices.find(|less| whole.as_ref().is_none_or(|whole| *whole == judge(less)));
         least.or(most).expect("with no judgement to keep, the first choice is taken")
@@ -45,7 +46,8 @@ impl Digests {
             Action::Edit(edit) => edit.revision.as_deref(),
             _ => None,
         });
-        let omitter = Omitter { digests: self, parts, revisions: revisions.collect(), kind: &history.script.resource.kind };
+        let omitter =
+            Omitter { digests: self, parts, revisions: revisions.collect(), kind: &history.script.resource.kind };
         let entry = |entry: &Entry| {
             let event = match &entry.event {
                 Event::Changed(object) => Event::Changed(omitter.object(object)),

@@ -55,7 +55,7 @@ pub struct Evidence {
     pub(super) redactor: Redactor,
 }
 
-pub struct Censor {
+pub struct SecretFilter {
     /// What is known before any case runs.
     secrets: Secrets,
     remembered: Mutex<VecDeque<Vec<u8>>>,
@@ -68,7 +68,7 @@ pub struct Censor {
     digests: Digests,
 }
 
-impl Censor {
+impl SecretFilter {
     pub fn new(settings: &Settings, runner: &Runner) -> Self {
         let (profile, mut secrets) = (runner.profile.clone(), of_profile_args(&settings.profile_args));
         for (name, value) in profile.values().as_object().into_iter().flatten() {

@@ -30,15 +30,15 @@ pub struct Summary {
     pub cases: Vec<CaseSummary>,
     /// Missing unless the run is one shard of several.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub shard: Option<Selection>,
+    pub shard: Option<Shard>,
     /// Missing unless the run is a search.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub search: Option<Searched>,
+    pub search: Option<SearchTotals>,
 }
 
 /// The totals of a search, including the searches that it resumed.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
-pub struct Searched {
+pub struct SearchTotals {
     pub seed: u64,
     pub seconds: f64,
     pub sequences: usize,
@@ -47,7 +47,7 @@ pub struct Searched {
     pub behaviours: usize,
 }
 
-impl Searched {
+impl SearchTotals {
     pub fn count(&mut self, verdict: Verdict) {
         self.sequences += 1;
         self.passed += usize::from(verdict == Verdict::Pass);
@@ -55,7 +55,7 @@ impl Searched {
     }
 }
 
-impl std::fmt::Display for Searched {
+impl std::fmt::Display for SearchTotals {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let Self { seed, sequences, passed, inconclusive, behaviours, .. } = self;
         write!(f, "seed {seed}: {sequences} sequences, of which {passed} passed and {inconclusive} were inconclusive")?;
@@ -65,7 +65,7 @@ impl std::fmt::Display for Searched {
 
 /// The share of the cases that `--shard` gave to a run.
 #[derive(Clone, Debug, Deserialize, Serialize)]
-pub struct Selection {
+pub struct Shard {
     /// From 1.
     pub part: usize,
     pub parts: usize,
@@ -298,7 +298,8 @@ pub fn stored<T: DeserializeOwned>(folder: &Path, name: &str, newest: u32, cure:
     let bytes = std::fs::read(&path).map_err(|error| refuse(&error))?;
     match serde_json::from_slice::<Stored<Option<serde::de::IgnoredAny>>>(&bytes) {
         Ok(Stored { format, .. }) if format > newest => {
-            Err(refuse(&format!("it has format {format}, and this Shakedown reads only up to format {newest}")).cure("upgrade Shakedown"))
+            Err(refuse(&format!("it has format {format}, and this Shakedown reads only up to format {newest}"))
+                .cure("upgrade Shakedown"))
         }
         _ => serde_json::from_slice(&bytes).map_err(|error| refuse(&error)),
     }

@@ -30,7 +30,7 @@ fn label(verdict: Verdict) -> (&'static str, Style) {
 }
 
 /// The verdict of a case and its reasons, in plain text. Paths start from `folder`.
-pub fn account(case: &CaseSummary, folder: Option<&Path>) -> String {
+pub fn describe_case(case: &CaseSummary, folder: Option<&Path>) -> String {
     let judgement = &case.judgement;
     let mut heading = format!("{} {}", label(judgement.verdict).0, case.title());
     match judgement.violations.first() {
@@ -52,7 +52,10 @@ pub fn account(case: &CaseSummary, folder: Option<&Path>) -> String {
     let folder = folder.unwrap_or(Path::new(""));
     lines.extend(case.reproducer.iter().map(|path| format!("reproducer: {}", folder.join(path).display())));
     // A cure brings its own indentation.
-    let body = lines.iter().flat_map(|line| line.lines()).map(|line| format!("\n  {line}").replace("\n    cure:", "\n  cure:"));
+    let body = lines
+        .iter()
+        .flat_map(|line| line.lines())
+        .map(|line| format!("\n  {line}").replace("\n    cure:", "\n  cure:"));
     sanitize(&(heading + &body.collect::<String>()))
 }
 
@@ -96,7 +99,7 @@ impl Terminal {
 
     pub fn case(&self, case: &CaseSummary, folder: &Path) {
         let (word, colour) = label(case.judgement.verdict);
-        self.print(&account(case, Some(folder)).replacen(word, &colour.bold().apply_to(word).to_string(), 1));
+        self.print(&describe_case(case, Some(folder)).replacen(word, &colour.bold().apply_to(word).to_string(), 1));
     }
 
     pub fn conclusion(&self, summary: &Summary, folder: &Path) {

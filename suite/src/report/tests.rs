@@ -28,7 +28,7 @@ fn help_stands_beside_the_verdict_in_every_report() {
     for name in ["junit.xml", "summary.json", "index.html"] {
         assert!(read(folder.path(), name).contains("deleted the stuck pod db-1"), "{name}");
     }
-    let [helped, alone] = [0, 1].map(|index| account(&reports.summary.cases[index], None));
+    let [helped, alone] = [0, 1].map(|index| describe_case(&reports.summary.cases[index], None));
     assert!(helped.contains(", with help\n  help: Shakedown deleted") && !alone.contains("help"), "{helped}\n{alone}");
 }
 
@@ -38,7 +38,7 @@ fn a_search_that_is_killed_shows_an_error_and_can_be_resumed_but_not_merged() {
     let (killed, copy) = (folder.path().join("killed"), folder.path().join("copy"));
     let mut reports = Reports::open(&killed, "toy").unwrap();
     reports.summary.cases = vec![CaseSummary { rate: Some(Rate { failed: 1, runs: 1 }), ..passed(0, &[]) }];
-    reports.checkpoint(Searched::default(), "search.json", b"{}").unwrap();
+    reports.checkpoint(SearchTotals::default(), "search.json", b"{}").unwrap();
     assert!(read(&killed, "junit.xml").contains("tests=\"2\" errors=\"1\""));
     let refusal = merge(std::slice::from_ref(&killed), &copy).err().unwrap();
     assert!(refusal.to_string().contains("did not finish"), "{refusal}");
@@ -74,7 +74,7 @@ async fn reported(story: &Story, profile: serde_json::Value, flags: &[&str]) -> 
     let mut record = Record::unjudged(&catalogue()[0], Verdict::Pass, "");
     (record.judgement, record.history) = (story.judgement(), Some(story.history.clone()));
     record.operator_log.push(1, b"synced story/demo\nsynced other-tenant/db\n");
-    let evidence = Censor::new(&settings, &runner).evidence(record, 0, 1);
+    let evidence = SecretFilter::new(&settings, &runner).evidence(record, 0, 1);
     let mut reports = Reports::open(&folder.path().join("reports"), "toy").unwrap();
     let files = reports.add(evidence).0.details.files.into_iter().filter(|name| !name.ends_with(".gz"));
     reports.close().unwrap();

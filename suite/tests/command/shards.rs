@@ -24,7 +24,9 @@ fn merged_shards_are_one_run_and_an_incomplete_set_is_refused() {
     place.edit("shards/2/summary.json", "\"version\": \"0.1.0", "\"version\": \"9");
     refused(&["shards"], "the operator's version is 0.1.0 in shards/1, but 9 in shards/2");
     place.write("shards/2/summary.json", summary);
-    for (file, why) in [("details.json", "repeat the run if it did not finish"), ("two/issue.md", "copy the whole report folder")] {
+    for (file, why) in
+        [("details.json", "repeat the run if it did not finish"), ("two/issue.md", "copy the whole report folder")]
+    {
         let (path, aside) = (place.path("shards/2").join(file), place.path("aside"));
         fs::rename(&path, &aside).unwrap();
         refused(&["shards"], why);

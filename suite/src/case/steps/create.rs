@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::case::plan::{NoPlan, Plan, Planner, skip};
 use crate::case::{Action, Effects, Lifecycle, Size, Target, Targets};
 use crate::input::{self, Expression};
-use crate::profile::{Group, Options, Profile, Promises, Remains, Rollout, Volumes};
+use crate::profile::{Group, Options, Profile, Promises, Rollout, Volumes, VolumesOnDelete};
 
 /// How the resource starts.
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
@@ -37,7 +37,7 @@ pub struct With {
     pub volumes_on_scale_down: Option<Volumes>,
     /// The policy for deletion.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub volumes_on_delete: Option<Remains>,
+    pub volumes_on_delete: Option<VolumesOnDelete>,
 }
 
 /// How the resource returns.

@@ -68,7 +68,8 @@ pub(super) fn files(evidence: &Evidence) -> io::Result<Vec<(String, Vec<u8>)>> {
         cluster: history.map(|history| history.cluster.clone()).or_else(|| evidence.cluster.clone()),
         reference_values: evidence.resolved_profile["values"].as_object().filter(|_| evidence.reference).cloned(),
         case: evidence.case.clone(),
-        history: history.map(|history| HistoryHeader { entries: history.entries.len(), script: history.script.clone() }),
+        history: history
+            .map(|history| HistoryHeader { entries: history.entries.len(), script: history.script.clone() }),
     };
     let mut files = vec![(MANIFEST.to_owned(), serde_json::to_vec_pretty(&manifest)?)];
     if let Some(history) = history {
@@ -99,9 +100,9 @@ pub(super) fn pack(root: &str, files: &[(String, Vec<u8>)], limit: usize) -> io:
     for (file, size) in sized {
         match room.checked_sub(size) {
             Some(left) => {
-room = left;
-packed.push(file);
-}
+                room = left;
+                packed.push(file);
+            }
             None => note += &format!("{}\n", file.0),
         }
     }

@@ -53,9 +53,7 @@ impl Bundle {
         struct Versioned {
             format: u64,
         }
-        let text = files.get(MANIFEST).ok_or_else(|| {
-            Error::new(format!("holds no {MANIFEST}")).cure(NAME_A_BUNDLE)
-        })?;
+        let text = files.get(MANIFEST).ok_or_else(|| Error::new(format!("holds no {MANIFEST}")).cure(NAME_A_BUNDLE))?;
         let damaged = |error: serde_json::Error| malformed(format!("{MANIFEST}: {error}"));
         match serde_json::from_slice::<Versioned>(text).map_err(damaged)?.format {
             format if format > FORMAT.into() => {
@@ -108,9 +106,9 @@ fn from_folder(folder: &Path) -> Result<Files, Error> {
 
 fn from_archive(path: &Path) -> Result<Files, Error> {
     let mut packed = Vec::new();
-    File::open(path).and_then(|file| file.take(LARGEST_ARCHIVE as u64 + 1).read_to_end(&mut packed)).map_err(
-        |error| Error::new(format!("cannot be read: {error}")).cure(NAME_A_BUNDLE),
-    )?;
+    File::open(path)
+        .and_then(|file| file.take(LARGEST_ARCHIVE as u64 + 1).read_to_end(&mut packed))
+        .map_err(|error| Error::new(format!("cannot be read: {error}")).cure(NAME_A_BUNDLE))?;
     if packed.len() > LARGEST_ARCHIVE {
         return Err(oversized("the archive", LARGEST_ARCHIVE as u64));
     }

@@ -37,7 +37,8 @@ pub fn choose(history: &History, violation: Option<&Violation>) -> KeyEvents {
     let entries = &history.entries[..evidence.last().map_or(usize::MAX, |last| last + 1).min(history.entries.len())];
     let before_last = &entries[..entries.len().saturating_sub(1)];
     let last_settled = before_last.iter().rposition(|entry| matches!(entry.event, Event::Settled)).unwrap_or(0);
-    let involved: HashSet<_> = evidence.iter().filter_map(|entry| Some(&object_of(entries.get(*entry)?)?.name)).collect();
+    let involved: HashSet<_> =
+        evidence.iter().filter_map(|entry| Some(&object_of(entries.get(*entry)?)?.name)).collect();
 
     // That a pod had to wait for its volume or its node says nothing once it has run.
     let ran = history.entries.iter().filter_map(object_of).filter(|it| it.pod().is_some_and(|pod| pod.started));
@@ -63,7 +64,9 @@ pub fn choose(history: &History, violation: Option<&Violation>) -> KeyEvents {
         if !is_evidence && (index < last_settled || object.is_some_and(|object| !is_relevant(object))) {
             continue;
         }
-        let text = describer.describe(entry, is_evidence).filter(|text| is_evidence || events.iter().all(|it| it.text != *text));
+        let text = describer
+            .describe(entry, is_evidence)
+            .filter(|text| is_evidence || events.iter().all(|it| it.text != *text));
         let step = matches!(entry.event, Event::Step { .. });
         let object = object.map(Object::to_string);
         events.extend(text.map(|text| KeyEvent { entry: index, at: entry.at, text, object, is_evidence, step }));
@@ -83,7 +86,12 @@ impl KeyEvents {
             row([time, prose(&clip(&event.text, 500)), (event.entry + 1).to_string()])
         }));
         let mut notes = vec!["\nTimes count from the start of the case.".to_owned()];
-        notes.extend(self.shown.iter().any(|it| it.is_evidence).then(|| "Times in bold mark the evidence for the failure.".to_owned()));
+        notes.extend(
+            self.shown
+                .iter()
+                .any(|it| it.is_evidence)
+                .then(|| "Times in bold mark the evidence for the failure.".to_owned()),
+        );
         notes.extend((self.cut > 0).then(|| format!("{} earlier events are left out.", self.cut)));
         lines.push(notes.join(" "));
         (!self.shown.is_empty()).then(|| lines.join("\n"))
@@ -156,7 +164,9 @@ impl Describer {
                 return (*warning || is_evidence).then(|| format!("warning event{about}: {text}"));
             }
             _ if self.state.is_resource(object) => return self.resource(object, before, is_evidence),
-            (Detail::Workload { replicas, .. }, None) => changes.push(format!("is created with `replicas: {replicas}`")),
+            (Detail::Workload { replicas, .. }, None) => {
+                changes.push(format!("is created with `replicas: {replicas}`"))
+            }
             (Detail::Workload { replicas, .. }, Some(Detail::Workload { replicas: old, .. })) if replicas != old => {
                 changes.push(format!("goes from {old} to {replicas} replicas"));
             }
@@ -179,7 +189,8 @@ impl Describer {
             _ => {}
         }
         if let Some(before) = before {
-            changes.extend((before.owner.is_some() && object.owner.is_none()).then(|| "loses its owner reference".into()));
+            changes
+                .extend((before.owner.is_some() && object.owner.is_none()).then(|| "loses its owner reference".into()));
             changes.extend((before.owner.is_none() && object.owner.is_some()).then(|| "is adopted".into()));
             changes.extend((object.terminating && !before.terminating).then(|| "is being deleted".into()));
         }

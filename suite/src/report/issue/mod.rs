@@ -76,7 +76,8 @@ fn opening(evidence: &Evidence, events: &[KeyEvent], script: bool) -> String {
         points.push((if index == 0 { "Actual" } else { "Also" }, actual(violation, history)));
     }
     if judgement.verdict == Verdict::Inconclusive {
-        let caveat = if judgement.violations.is_empty() { " This does not mean that the operator has a bug." } else { "" };
+        let caveat =
+            if judgement.violations.is_empty() { " This does not mean that the operator has a bug." } else { "" };
         points.push(("Inconclusive", format!("{}.{caveat}", sentence(why.trim_end_matches(['.', ':'])))));
     }
     points.extend(evidence.case.help().map(|help| ("Help", format!("{}.", sentence(&help)))));
@@ -109,7 +110,8 @@ fn actual(violation: &Violation, history: Option<&History>) -> String {
         }
         _ => String::new(),
     };
-    let known = violation.known.as_ref().map(|link| format!(" It is listed under `knownFailures`: {}", code(&clip(link, 300))));
+    let known =
+        violation.known.as_ref().map(|link| format!(" It is listed under `knownFailures`: {}", code(&clip(link, 300))));
     let Violation { step, message, check, .. } = violation;
     format!("In step {step}, {}.{waited} (Check: {}.){}", sentence(message), code(check), known.unwrap_or_default())
 }

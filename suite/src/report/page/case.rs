@@ -22,7 +22,9 @@ pub fn section(index: usize, case: &CaseSummary, slot: TimelineSlot) -> Html {
     let (description, steps, chart) = match slot {
         TimelineSlot::Of(timeline) => (prose(&timeline.description), steps(timeline, judgement), chart(timeline)),
         TimelineSlot::Unrecorded => Default::default(),
-        TimelineSlot::LeftOut => (Html::default(), Html::default(), markup!(r#"<p class="card note">{}</p>"#, LEFT_OUT)),
+        TimelineSlot::LeftOut => {
+            (Html::default(), Html::default(), markup!(r#"<p class="card note">{}</p>"#, LEFT_OUT))
+        }
     };
     markup!(
         r#"<section class="case" id="case-{}">
@@ -90,7 +92,9 @@ fn topology(rows: &[Row]) -> Html {
         let cell = |seen: Option<usize>| match seen {
             Some(seen) if seen == row.wanted as usize => markup!(r#"<td class="number">{}</td>"#, seen),
             Some(seen) => markup!(r#"<td class="number"><mark>≠ {}</mark></td>"#, seen),
-            None => markup!(r#"<td class="number muted" title="the members probe has not run since the pods last changed">–</td>"#),
+            None => markup!(
+                r#"<td class="number muted" title="the members probe has not run since the pods last changed">–</td>"#
+            ),
         };
         let note =
             (!row.note.is_empty()).then(|| markup!(r#"<tr class="remark"><td colspan="5">{}</td></tr>"#, row.note));

@@ -71,7 +71,8 @@ pub fn table(summary: &Summary) -> Html {
 
 fn row(index: usize, case: &CaseSummary, checks: &IndexSet<&str>) -> Html {
     let judgement = &case.judgement;
-    let finding = judgement.reason.as_deref().or(judgement.violations.first().map(|violation| violation.message.as_str()));
+    let finding =
+        judgement.reason.as_deref().or(judgement.violations.first().map(|violation| violation.message.as_str()));
     let finding: Vec<_> = finding.map(str::to_owned).into_iter().chain(case.help()).collect();
     let cell = |check: &&str| match judgement.checks.iter().find(|result| result.check == *check) {
         Some(result) => {

@@ -27,8 +27,12 @@ pub fn secrets(words: &[&str]) -> Vec<(usize, Range<usize>, TextClass)> {
         let next = words.get(index + 1).copied().filter(|next| !next.starts_with('-') && !SEPARATORS.contains(next));
         let whole = |class| next.map(|next| (index + 1, 0..next.len(), class));
         let secret = match (*word, word.split_once('=')) {
-            ("-a" | "-p", _) => whole(TextClass::Credential).filter(|_| next.is_some_and(may_be_password) && is_client()),
-            ("-u" | "-U" | "--user", _) => next.and_then(after_user).map(|range| (index + 1, range, TextClass::Password)),
+            ("-a" | "-p", _) => {
+                whole(TextClass::Credential).filter(|_| next.is_some_and(may_be_password) && is_client())
+            }
+            ("-u" | "-U" | "--user", _) => {
+                next.and_then(after_user).map(|range| (index + 1, range, TextClass::Password))
+            }
             (_, Some(("--user", pair))) => {
                 after_user(pair).map(|range| (index, range.start + "--user=".len()..word.len(), TextClass::Password))
             }

@@ -76,7 +76,13 @@ impl Finder {
 }
 
 /// How far `text` around `at` agrees with `form` around `offset`, if that is far enough to count.
-fn extend(form: &Encoding, offset: usize, text: &str, at: usize, public: &dyn Fn(&str) -> bool) -> Option<Range<usize>> {
+fn extend(
+    form: &Encoding,
+    offset: usize,
+    text: &str,
+    at: usize,
+    public: &dyn Fn(&str) -> bool,
+) -> Option<Range<usize>> {
     let bytes = text.as_bytes();
     let before = bytes[..at].iter().rev().zip(form.text[..offset].iter().rev()).take_while(|(a, b)| a == b).count();
     let after = bytes[at..].iter().zip(&form.text[offset..]).take_while(|(a, b)| a == b).count();

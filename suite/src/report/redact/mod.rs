@@ -4,11 +4,11 @@
 //! ones in any of their forms, and whatever has the shape of a credential.
 
 mod arguments;
-mod finder;
 mod encodings;
+mod finder;
 mod keys;
-mod public_names;
 mod patterns;
+mod public_names;
 #[cfg(test)]
 mod tests;
 mod tree;

@@ -40,7 +40,9 @@ impl Timeline {
         let trim::Trimmed { lanes, marks, tallies, cut } = trim::trim(scan, &evidence);
         let script = &history.script;
         let groups = script.groups.iter().zip(tallies);
-        let violations = violations.iter().map(|it| ViolationEvidence { check: clip(&it.check, PROSE), evidence: it.evidence.clone() });
+        let violations = violations
+            .iter()
+            .map(|it| ViolationEvidence { check: clip(&it.check, PROSE), evidence: it.evidence.clone() });
         Self::of(Chart {
             format: FORMAT,
             description: clip(&script.description, PROSE),

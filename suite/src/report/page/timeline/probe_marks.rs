@@ -57,7 +57,11 @@ pub fn leaders(answer: &Result<Vec<ShardRole>, String>) -> Mark {
 
 /// No member accepted a write of the background writer.
 pub fn failed_write(why: &str) -> Mark {
-    Mark { says: "no member took the write".into(), bar: Some((BarState::Waiting, "unavailable".into())), ..failure(why) }
+    Mark {
+        says: "no member took the write".into(),
+        bar: Some((BarState::Waiting, "unavailable".into())),
+        ..failure(why)
+    }
 }
 
 fn reading(whole: bool, says: String, notes: Vec<String>) -> Mark {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 
-use super::chart::{Lane, BarState, Mark, Role, Shape, ReadyCount, clip};
+use super::chart::{BarState, Lane, Mark, ReadyCount, Role, Shape, clip};
 use super::{probe_marks, wording};
 use crate::history::{Detail, Event, History, Object, State};
 use crate::report::event_text;
@@ -101,7 +101,11 @@ impl Scan {
                 let says = format!("step {}: {}", index.saturating_add(1), step.map_or("", |step| &step.title));
                 let target = |uid: &String| state.known(uid).map(|object| format!("acts on {}", object.now));
                 let notes = targets.iter().filter_map(target).collect();
-                Mark { step: step.map(|it| (*index, it.action.word().into())), notes, ..mark_on(CASE, Shape::Step, says) }
+                Mark {
+                    step: step.map(|it| (*index, it.action.word().into())),
+                    notes,
+                    ..mark_on(CASE, Shape::Step, says)
+                }
             }
             Event::Members { answer, .. } => Mark { lane: MEMBERS, ..probe_marks::members(state, answer) },
             Event::Read { answer, .. } => Mark { lane: DATA, ..probe_marks::keys(&self.written, answer) },
@@ -114,7 +118,9 @@ impl Scan {
             Event::Unwritten { why } => Mark { lane: DATA, ..probe_marks::failed_write(why) },
             Event::WatchesSynced { .. } if !cited => return None,
             Event::WatchesSynced { .. } | Event::Nudged => mark_on(CASE, Shape::Minor, event_text::describe(event)?),
-            Event::OperatorStopped | Event::OperatorStarted => mark_on(CASE, Shape::Change, event_text::describe(event)?),
+            Event::OperatorStopped | Event::OperatorStarted => {
+                mark_on(CASE, Shape::Change, event_text::describe(event)?)
+            }
             Event::Settled | Event::Finished => mark_on(CASE, Shape::Reading, event_text::describe(event)?),
             _ => mark_on(CASE, Shape::Warning, event_text::describe(event)?),
         };
@@ -184,7 +190,7 @@ impl Scan {
         state.objects().filter(|pod| pod.serves()).filter_map(|pod| pod.group).for_each(|group| ready[group] += 1);
         for ((tallies, ready), &wanted) in self.tallies.iter_mut().zip(ready).zip(&state.wanted.sizes) {
             if tallies.last().is_none_or(|last| (last.ready, last.wanted) != (ready, wanted)) {
-                tallies.push(ReadyCount { entry: state.len - 1, ready, wanted });
+                tallies.push(ReadyCount { entry: state.entry(), ready, wanted });
             }
         }
     }

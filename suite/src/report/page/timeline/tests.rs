@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use super::chart::{Change, Omitted, BarState, Mark, Role};
+use super::chart::{BarState, Change, Mark, Omitted, Role};
 use super::trim::{MOST_LANES, MOST_MARKS};
 use super::*;
 use crate::checks::story::Story;

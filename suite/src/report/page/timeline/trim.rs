@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::chart::{Omitted, Lane, Mark, Role, Shape, ReadyCount, clip};
+use super::chart::{Lane, Mark, Omitted, ReadyCount, Role, Shape, clip};
 use super::scan::{DraftMark, Scan};
 use super::{diff, wording};
 

@@ -1,6 +1,6 @@
 //! What a mark says of an object's change.
 
-use super::chart::{Change, BarState};
+use super::chart::{BarState, Change};
 use crate::cluster::{Actor, Deletion};
 use crate::history::{Detail, Object};
 
