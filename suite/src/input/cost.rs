@@ -42,7 +42,7 @@ impl<'a> Estimate<'a> {
             Expr::Ident(name) => self.loop_variables.get(name.as_str()).copied().unwrap_or(ONE),
             Expr::Select(select) => flat(self.of(&select.operand).size),
             Expr::List(list) => self.collection(list.elements.len(), &list.elements),
-            Expr::Map(map) => self.collection(map.entries.len(), map.entries.iter().flat_map(|it| parts(&it.expr))),
+            Expr::Map(map) => self.collection(map.entries.len(), children(node)),
             Expr::Call(call) => self.call(call),
             Expr::Comprehension(each) => {
                 let (range, start) = (self.of(&each.iter_range), self.of(&each.accu_init));
@@ -98,9 +98,16 @@ fn flat(size: f64) -> Bound {
     Bound { length: size.max(1.0), size: size.max(1.0) }
 }
 
-pub fn parts(entry: &EntryExpr) -> Vec<&IdedExpr> {
-    match entry {
-        EntryExpr::MapEntry(entry) => vec![&entry.key, &entry.value],
-        EntryExpr::StructField(field) => vec![&field.value],
+/// The operands of any node but a loop, whose parts see other variables.
+pub fn children(node: &IdedExpr) -> Vec<&IdedExpr> {
+    match &node.expr {
+        Expr::Call(call) => call.target.as_deref().into_iter().chain(&call.args).collect(),
+        Expr::List(list) => list.elements.iter().collect(),
+        Expr::Select(select) => vec![&select.operand],
+        Expr::Map(map) => Vec::from_iter(map.entries.iter().flat_map(|entry| match &entry.expr {
+            EntryExpr::MapEntry(entry) => vec![&entry.key, &entry.value],
+            EntryExpr::StructField(field) => vec![&field.value],
+        })),
+        _ => vec![],
     }
 }

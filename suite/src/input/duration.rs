@@ -1,9 +1,8 @@
 //! Durations such as `90s`, `1m30s` and `1h`.
 
-use std::borrow::Cow;
 use std::fmt;
 
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::Value;
 
@@ -13,7 +12,8 @@ use crate::problem::Problem;
 const LONGEST: std::time::Duration = std::time::Duration::from_secs(30 * 24 * 3600);
 
 /// A span of time, always written with its unit.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, JsonSchema)]
+#[schemars(with = "String", extend("pattern" = "^([0-9.]+ ?[a-z]+ ?)+$", "examples" = ["500ms", "90s", "1m30s"]))]
 pub struct Duration(pub std::time::Duration);
 
 impl Duration {
@@ -67,15 +67,5 @@ impl<'de> Deserialize<'de> for Duration {
             value if value == "0" => Ok(Self::default()),
             value => super::plain(&value).parse().map_err(de::Error::custom),
         }
-    }
-}
-
-impl JsonSchema for Duration {
-    fn schema_name() -> Cow<'static, str> {
-        "Duration".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"type": "string", "pattern": "^([0-9.]+ ?[a-z]+ ?)+$", "examples": ["500ms", "90s", "1m30s"]})
     }
 }

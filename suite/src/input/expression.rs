@@ -8,11 +8,11 @@ use std::sync::{Arc, LazyLock};
 use cel::common::ast::{Expr, IdedExpr};
 use cel::{Context, Env, ExecutionError, Program, extensions};
 use regex::{Captures, Regex};
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::Value;
 
-use super::cost::{cost, parts};
+use super::cost::{children, cost};
 use super::field_check::unknown_field;
 use super::{Error, Schemas, nearest, range};
 use crate::problem::Problem;
@@ -52,8 +52,9 @@ impl Vars {
 /// An expression read a key that its map does not have.
 struct MissingKey(String);
 
-/// A compiled CEL expression.
-#[derive(Clone)]
+/// A CEL expression.
+#[derive(Clone, JsonSchema)]
+#[schemars(with = "String", extend("type" = ["string", "integer", "boolean"]))]
 pub struct Expression {
     source: String,
     program: Arc<Program>,
@@ -184,14 +185,13 @@ fn to_cel(value: &Value) -> cel::Value {
 
 /// Collects the free variables, and returns how deep the loops nest.
 fn scan(node: &IdedExpr, bound: &[&str], free: &mut Vec<String>) -> usize {
-    let children: Vec<&IdedExpr> = match &node.expr {
+    match &node.expr {
         Expr::Ident(name) => {
             let known = [bound, &TYPE_NAMES, &NAMESPACES].concat().contains(&name.as_str());
             let name = name.replace(NAMESPACE, "namespace");
             if !known && !name.starts_with('@') && !free.contains(&name) {
                 free.push(name);
             }
-            vec![]
         }
         Expr::Comprehension(each) => {
             let mut inner = [bound, &[each.iter_var.as_str(), each.accu_var.as_str()]].concat();
@@ -200,13 +200,9 @@ fn scan(node: &IdedExpr, bound: &[&str], free: &mut Vec<String>) -> usize {
             let inside = [&each.loop_cond, &each.loop_step, &each.result].map(|part| scan(part, &inner, free));
             return outside.max(1 + inside.into_iter().max().unwrap_or(0));
         }
-        Expr::Call(call) => call.target.as_deref().into_iter().chain(&call.args).collect(),
-        Expr::List(list) => list.elements.iter().collect(),
-        Expr::Select(select) => vec![&select.operand],
-        Expr::Map(map) => map.entries.iter().flat_map(|entry| parts(&entry.expr)).collect(),
-        _ => vec![],
-    };
-    children.into_iter().map(|child| scan(child, bound, free)).max().unwrap_or(0)
+        _ => {}
+    }
+    children(node).into_iter().map(|child| scan(child, bound, free)).max().unwrap_or(0)
 }
 
 impl fmt::Debug for Expression {
@@ -224,16 +220,6 @@ impl Serialize for Expression {
 impl<'de> Deserialize<'de> for Expression {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Self::parse(&super::text::scalar(deserializer)?).map_err(de::Error::custom)
-    }
-}
-
-impl JsonSchema for Expression {
-    fn schema_name() -> Cow<'static, str> {
-        "Expression".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"type": ["string", "integer", "boolean"], "description": "A CEL expression."})
     }
 }
 

@@ -6,7 +6,7 @@ use cel::common::ast::operators::{ADD, CONDITIONAL, INDEX, OPT_INDEX, OPT_SELECT
 use cel::common::ast::{CallExpr, Expr, IdedExpr, LiteralValue};
 use serde_json::Value;
 
-use super::cost::parts;
+use super::cost::children;
 use super::schemas::{Schemas, resolve};
 
 /// A name within this many edits of a known one is a misspelling.
@@ -81,7 +81,7 @@ impl<'a> Walk<'a> {
                 None => self.schemas.of(name).map_or(Shape::Any, |schemas| Shape::OneOf(schemas.iter().collect())),
             },
             Expr::Select(select) => self.field(&select.operand, &select.field, select.test),
-            Expr::Call(call) => self.call(call),
+            Expr::Call(call) => self.call(node, call),
             Expr::List(list) => {
                 let items = list.elements.iter().map(|item| self.shape(item));
                 Shape::List(Box::new(items.fold(Shape::OneOf(vec![]), Shape::or)))
@@ -100,17 +100,17 @@ impl<'a> Walk<'a> {
                 self.bound.truncate(outside);
                 result
             }
-            Expr::Map(map) => {
-                for part in map.entries.iter().flat_map(|entry| parts(&entry.expr)) {
-                    self.shape(part);
-                }
-                Shape::Any
-            }
-            _ => Shape::Any,
+            _ => self.only_visit(node),
         }
     }
 
-    fn call(&mut self, call: &'a CallExpr) -> Shape<'a> {
+    /// For a node whose value may be anything.
+    fn only_visit(&mut self, node: &'a IdedExpr) -> Shape<'a> {
+        children(node).into_iter().for_each(|child| drop(self.shape(child)));
+        Shape::Any
+    }
+
+    fn call(&mut self, node: &'a IdedExpr, call: &'a CallExpr) -> Shape<'a> {
         match (call.func_name.as_str(), &call.args[..]) {
             (name @ (INDEX | OPT_INDEX | OPT_SELECT), [operand, key]) => match &key.expr {
                 Expr::Literal(LiteralValue::String(field)) => self.field(operand, field.inner(), name != INDEX),
@@ -124,12 +124,7 @@ impl<'a> Walk<'a> {
                 self.shape(condition);
                 self.shape(one).or(self.shape(other))
             }
-            _ => {
-                for operand in call.target.as_deref().into_iter().chain(&call.args) {
-                    self.shape(operand);
-                }
-                Shape::Any
-            }
+            _ => self.only_visit(node),
         }
     }
 

@@ -1,9 +1,8 @@
 //! Text with `${{ expressions }}` in it.
 
-use std::borrow::Cow;
 use std::fmt;
 
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::Value;
 
@@ -14,7 +13,9 @@ const OPEN: &str = "${{";
 const CLOSE: &str = "}}";
 
 /// Text whose expressions are compiled. What an expression gives is never searched for further expressions.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, JsonSchema)]
+#[schemars(with = "String", description = "Text, which may hold ${{ CEL }}.")]
+#[schemars(extend("type" = ["string", "number", "boolean"]))]
 pub struct Text {
     source: String,
     parts: Vec<Part>,
@@ -116,16 +117,6 @@ impl Serialize for Text {
 impl<'de> Deserialize<'de> for Text {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Self::parse(&scalar(deserializer)?).map_err(de::Error::custom)
-    }
-}
-
-impl JsonSchema for Text {
-    fn schema_name() -> Cow<'static, str> {
-        "Text".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"type": ["string", "number", "boolean"], "description": "Text, which may hold ${{ CEL }}."})
     }
 }
 

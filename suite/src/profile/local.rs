@@ -39,10 +39,8 @@ pub struct Image {
     #[serde(rename = "match")]
     pub pattern: String,
     /// Limits the entry to containers of this name, for an image that init containers or sidecars use too.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub container: Option<String>,
     /// What reports call it. The default is the name of the script or the program in `command`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
     /// The command only imitates the application, and reports must say so.
     #[serde(default)]
@@ -63,10 +61,8 @@ pub struct Image {
     #[serde(default)]
     pub env: BTreeMap<String, String>,
     /// The image's working directory, such as a mount path. The default is an empty folder.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub working_dir: Option<String>,
     /// Decides readiness, in place of all of the container's own probes.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub probe: Option<Readiness>,
 }
 

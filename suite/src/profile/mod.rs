@@ -63,7 +63,6 @@ pub struct Profile {
     #[serde(default)]
     pub options: Options,
     /// True when `resource` reports that it is ready. A field that is missing makes it false.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ready: Option<Expression>,
     /// How to ask the application itself.
     #[serde(default)]

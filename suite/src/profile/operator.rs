@@ -65,7 +65,6 @@ pub struct Run {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rbac: Vec<Text>,
     /// Sends webhook calls to the command. Needs a local cluster.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub webhooks: Option<Webhooks>,
 }
 
@@ -105,10 +104,8 @@ pub struct Helm {
     /// A folder, an archive or a URL, `oci://` included.
     pub chart: Text,
     /// The version of a chart that is given by URL.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<Text>,
     /// The release's name. The default is `operator`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub release: Option<Text>,
     /// Files of values.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -126,10 +123,8 @@ pub struct Image {
     /// The name, exactly as the manifests have it.
     pub name: Text,
     /// Builds it from this file. Without one, the Docker engine's image of that name is used.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub dockerfile: Option<Text>,
     /// The folder to build in. The default is the Dockerfile's.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub context: Option<Text>,
     /// Builds in a folder that holds just these files. A bare name is looked up like a command.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -35,16 +35,12 @@ pub struct Probes {
 #[serde(deny_unknown_fields)]
 pub struct Probe {
     /// A command to run inside the pod, with no shell.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exec: Option<Vec<Text>>,
     /// The container for `exec`. Default: the pod's first.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub container: Option<String>,
     /// A request to one of the pod's ports.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub http: Option<Http>,
     /// A command to run on this machine, with no shell and with `KUBECONFIG` set.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub command: Option<Vec<Text>>,
     /// Whose pods to ask: a group's name, `leader`, `follower`, `first`, `last` or `all`. A pod that takes over
     /// from one of their leaders is asked too.
@@ -54,13 +50,11 @@ pub struct Probe {
     #[serde(default)]
     pub ask: Ask,
     /// A pattern that the output must match to count as an answer, for programs that exit 0 on an error.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expect: Option<Pattern>,
     /// For `members` and `leaders`: how to read the output.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub find: Vec<Find>,
     /// For `members`: text that changes only while the application is at work, such as the shards of each member.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub progress: Option<Pattern>,
     /// How long one answer may take.
     #[serde(default = "ten_seconds")]
@@ -102,13 +96,11 @@ pub struct Http {
     /// The path, with any query.
     pub path: Text,
     /// Default: `POST` with a body, otherwise `GET`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub method: Option<String>,
     /// Headers to send.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub headers: BTreeMap<String, Text>,
     /// The body to send.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub body: Option<Text>,
 }
 
@@ -120,7 +112,6 @@ pub struct Find {
     #[serde(rename = "match")]
     pub pattern: Pattern,
     /// The role of such a member.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub role: Option<Role>,
 }
 

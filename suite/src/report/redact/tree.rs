@@ -24,37 +24,12 @@ pub enum TextClass {
 }
 
 const SOFTWARE: [&str; 3] = ["apiVersion", "kind", "image"];
-const NAMES: [&str; 13] = [
-    "revision",
-    "name",
-    "namespace",
-    "uid",
-    "resourceVersion",
-    "generateName",
-    "claimName",
-    "secretName",
-    "serviceName",
-    "finalizers",
-    "podIP",
-    "pods",
-    "case",
-];
+const NAMES: [&str; 7] = ["revision", "name", "namespace", "uid", "resourceVersion", "generateName", "podIP"];
+/// Fields that name other things.
+const REFERENCES: [&str; 6] = ["claimName", "secretName", "serviceName", "finalizers", "pods", "case"];
 /// Fields that hold one of a few fixed words.
-const WORDS: [&str; 13] = [
-    "type",
-    "status",
-    "phase",
-    "reason",
-    "event",
-    "action",
-    "actor",
-    "role",
-    "change",
-    "of",
-    "rollout",
-    "volumesOnScaleDown",
-    "volumesOnDelete",
-];
+const ENUMS: [&str; 10] = ["type", "status", "phase", "reason", "event", "action", "actor", "role", "change", "of"];
+const PROMISE_ENUMS: [&str; 3] = ["rollout", "volumesOnScaleDown", "volumesOnDelete"];
 /// Under these, keys mean whatever their author likes.
 const FREE: [&str; 6] = ["data", "stringData", "binaryData", "annotations", "labels", "env"];
 const LABELS: [&str; 4] = ["labels", "matchLabels", "selector", "nodeSelector"];
@@ -77,7 +52,8 @@ fn descend(value: &mut Value, key: &str, parent: &str, visitor: &mut Visitor<'_>
                 () if FREE.contains(&parent) && !LABELS.contains(&parent) => TextClass::Text,
                 () if LABELS.contains(&parent) => TextClass::Label,
                 () if SOFTWARE.contains(&key) => TextClass::Software,
-                () if NAMES.contains(&key) || (WORDS.contains(&key) && is_word(text)) => TextClass::Name,
+                () if NAMES.contains(&key) || REFERENCES.contains(&key) => TextClass::Name,
+                () if (ENUMS.contains(&key) || PROMISE_ENUMS.contains(&key)) && is_word(text) => TextClass::Name,
                 () => TextClass::Text,
             };
             visitor(class, text);
