@@ -117,11 +117,9 @@ fn refuse_in_sweep(in_force: &mut InForce) {
 
 impl Verb {
     pub fn covers(self, other: Self) -> bool {
-        match self {
-            Self::Write => matches!(other, Self::Create | Self::Update | Self::Patch | Self::Delete),
-            Self::Read => matches!(other, Self::Get | Self::List),
-            _ => self == other,
-        }
+        matches!((self, other), (Self::Write, Self::Create | Self::Update | Self::Patch | Self::Delete))
+            || matches!((self, other), (Self::Read, Self::Get | Self::List))
+            || self == other
     }
 }
 
