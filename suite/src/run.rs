@@ -8,7 +8,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::case::Case;
 use crate::input::Error;
 use crate::report::{CaseSummary, Reports, SearchTotals, SecretFilter, Terminal, github};
-use crate::runner::{Leftover, Record, ReportFolder, Runner, Settings};
+use crate::runner::{Leftover, Record, Runner, Settings};
 
 /// What the command and `cargo test` share.
 pub struct Run {
@@ -29,12 +29,8 @@ impl Run {
         let redacted = |error| SecretFilter::error(&settings.profile_args, &error);
         let runner = Runner::prepare(settings, &terminal.progress).await.map_err(redacted)?;
         cases.iter().try_for_each(|case| runner.check(case).map(drop)).map_err(redacted)?;
-        let (folder, operator) = (&settings.report_dir, &runner.profile.spec.name);
-        let reports = Arc::new(Mutex::new(match settings.report_folder {
-            ReportFolder::Anew => Reports::open(folder, operator)?,
-            ReportFolder::BesideOthers => Reports::open_beside_others(folder, operator)?,
-            ReportFolder::Resumed => Reports::resume(folder)?,
-        }));
+        let reports = Reports::open(&settings.report_dir, &runner.profile.spec.name, settings.report_folder)?;
+        let reports = Arc::new(Mutex::new(reports));
         let secret_filter = Arc::new(SecretFilter::new(settings, &runner));
         let heading = format!("Testing {}", settings.profile_args.describe(&runner.profile));
         Ok(Self { runner, terminal, heading, secret_filter, reports, unwritten: Mutex::default() })
@@ -42,25 +38,18 @@ impl Run {
 
     /// Refuses a case that was not known to [`prepare`](Self::prepare).
     pub fn check(&self, case: &Case) -> Result<(), Error> {
-        self.runner
-            .check(case)
-            .map(drop)
-            .map_err(|error| Error::new(self.secret_filter.for_messages(Some(case))(&error.to_string())))
+        let redacted = |error: Error| Error::new(self.secret_filter.for_messages(Some(case))(&error.to_string()));
+        self.runner.check(case).map(drop).map_err(redacted)
     }
 
     pub fn reports(&self) -> MutexGuard<'_, Reports> {
         self.reports.lock()
     }
 
-    /// See [`Reports::expect`].
-    pub fn expect(&self, case: &Case, order: usize, repeat: u32) {
-        self.note(self.reports().expect([CaseSummary::unfinished(case, order, repeat)], true));
-    }
-
-    /// The same for all that the run will do: these cases, each with its position, so many times.
+    /// Lists as unfinished all that the run will do: these cases, each with its position, so many times.
     pub fn expect_only(&self, cases: &[(usize, Case)], repeats: u32) {
         let round = |repeat| cases.iter().map(move |(order, case)| CaseSummary::unfinished(case, *order, repeat));
-        self.note(self.reports().expect((1..=repeats).flat_map(round), false));
+        self.note_write(self.reports().expect((1..=repeats).flat_map(round), false));
     }
 
     /// Runs one case and adds it to the reports, at the place that `order` and `repeat` give.
@@ -76,21 +65,12 @@ impl Run {
         let added =
             tokio::task::spawn_blocking(move || reports.lock().add(secret_filter.evidence(record, order, repeat)));
         let (summary, written) = added.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
-        self.note(written);
+        self.note_write(written);
         summary
     }
 
-    /// See [`Reports::checkpoint`].
-    pub fn checkpoint(&self, searched: SearchTotals, journal: &str, content: &[u8]) {
-        self.note(self.reports().checkpoint(searched, journal, content));
-    }
-
-    /// See [`Reports::withdraw`].
-    pub fn withdraw(&self, finding: &str) {
-        self.note(self.reports().withdraw(finding));
-    }
-
-    fn note(&self, written: std::io::Result<()>) {
+    /// Remembers the first failure to write the reports, which [`finish`](Self::finish) tells.
+    pub fn note_write(&self, written: std::io::Result<()>) {
         if let Err(error) = written {
             self.unwritten.lock().get_or_insert(error);
         }
@@ -98,7 +78,7 @@ impl Run {
 
     /// Completes the reports, removes the cluster, and says what is left. Returns false if either is incomplete.
     pub async fn finish(&self) -> bool {
-        self.note(self.reports().close());
+        self.note_write(self.reports().close());
         let leftovers = self.runner.finish().await;
         let (mut reports, clean) = (self.reports(), self.secret_filter.for_messages(None));
         reports.moved().iter().for_each(|moved| self.terminal.warn(&format!("warning: {moved}")));

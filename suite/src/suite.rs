@@ -12,7 +12,7 @@ use tokio::runtime::Runtime;
 use crate::Verdict;
 use crate::case::{self, Case};
 use crate::input::{Error, Source};
-use crate::report::describe_case;
+use crate::report::{CaseSummary, describe_case};
 use crate::run::{Run, interruptions};
 use crate::runner::{ReportFolder, Settings, Stop, check_variables};
 
@@ -79,12 +79,9 @@ impl Suite {
     /// Runs a built-in case by its name, or a case file. Bad input makes the outcome inconclusive.
     pub fn run(&self, case: impl AsRef<Path>) -> Outcome {
         let wanted = case.as_ref().to_string_lossy().into_owned();
-        self.outcome(case::select(std::slice::from_ref(&wanted), &[]).and_then(|cases| {
-            match <[Case; 1]>::try_from(cases) {
-                Ok([case]) => Ok(case),
-                Err(_) => Err(Error::new(format!("{wanted} holds several cases")).cure("make one test for each file")),
-            }
-        }))
+        let several = |_| Error::new(format!("{wanted} holds several cases")).cure("make one test for each file");
+        let only = |cases: Vec<Case>| <[Case; 1]>::try_from(cases).map(|[case]| case).map_err(several);
+        self.outcome(case::select(std::slice::from_ref(&wanted), &[]).and_then(only))
     }
 
     /// Runs the case that this text describes, so that a test can fill in its own parameters.
@@ -102,7 +99,7 @@ impl Suite {
             let order = catalogue.iter().position(|built_in| built_in.name() == case.name());
             let order = order.unwrap_or_else(|| catalogue.len() + OWN_CASES.fetch_add(1, Ordering::Relaxed));
             let repeat = repeat(run, case.name());
-            run.expect(&case, order, repeat);
+            run.note_write(run.reports().expect([CaseSummary::unfinished(&case, order, repeat)], true));
             let summary = RUNTIME.block_on(run.case(&case, order, repeat, &|_| {}));
             let account = describe_case(&summary, Some(run.reports().folder()));
             Ok(Outcome { verdict: summary.judgement.verdict, account })

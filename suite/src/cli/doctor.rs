@@ -36,8 +36,17 @@ pub async fn main(Arguments { file, mut settings }: Arguments) -> Result<u8, Err
         terminal.note(&part.to_string());
     };
 
+    // The profile comes first, since it decides what the machine must have.
+    let look = async {
+        let runner = match settings.profile_args.file() {
+            Some(_) => Some(Runner::prepare(&settings, &terminal.progress).await),
+            None => None,
+        };
+        let isolated = runner.iter().flatten().any(|it| it.profile.node.isolated || it.operator.needs_isolation());
+        (runner, machine::parts(&settings, isolated, &terminal.progress).await)
+    };
     let (runner, machine) = tokio::select! {
-        looked = look(&settings, &terminal) => looked,
+        looked = look => looked,
         () = interruption() => return Ok(UNUSABLE),
     };
     if let Some(Ok(runner)) = &runner {
@@ -83,15 +92,4 @@ pub async fn main(Arguments { file, mut settings }: Arguments) -> Result<u8, Err
         many => format!("\n{many} parts are wrong."),
     });
     Ok(if wrong == 0 { 0 } else { UNUSABLE })
-}
-
-/// The profile comes first, since it decides what the machine must have.
-async fn look(settings: &Settings, terminal: &Terminal) -> (Option<Result<Runner, Error>>, Vec<Part>) {
-    let runner = match settings.profile_args.file() {
-        Some(_) => Some(Runner::prepare(settings, &terminal.progress).await),
-        None => None,
-    };
-    let isolated = runner.iter().flatten().any(|it| it.profile.node.isolated || it.operator.needs_isolation());
-    let machine = machine::parts(settings, isolated, &terminal.progress).await;
-    (runner, machine)
 }

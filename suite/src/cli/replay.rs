@@ -26,13 +26,18 @@ pub struct Arguments {
     settings: Settings,
 }
 
-pub async fn main(arguments: Arguments) -> Result<u8, Error> {
-    let bundle = Bundle::read(&arguments.bundle)?;
-    if arguments.live { live(arguments, bundle).await } else { recorded(bundle) }
+pub async fn main(Arguments { bundle: path, live, yes, mut settings }: Arguments) -> Result<u8, Error> {
+    let bundle = Bundle::read(&path)?;
+    if !live {
+        return recorded(bundle);
+    }
+    let case = trusted_case(&path, bundle, yes, &mut settings)?;
+    super::run::protect_input(&path, &mut settings, "replay");
+    super::run::execute(&settings, &[(0, case)], super::run::RunOptions::ONCE).await.map_err(sanitized)
 }
 
 fn recorded(Bundle { manifest, history, .. }: Bundle) -> Result<u8, Error> {
-    let before = &manifest.case.judgement;
+    let (before, version) = (&manifest.case.judgement, &manifest.shakedown);
     let judgement = match &history {
         Some(history) => judge(history),
         None => Judgement::unjudged(
@@ -40,11 +45,9 @@ fn recorded(Bundle { manifest, history, .. }: Bundle) -> Result<u8, Error> {
             format!("there is no history to judge: {}", before.reason.as_deref().unwrap_or("the case took no step")),
         ),
     };
-    let remark = match (outcome(before), outcome(&judgement)) {
-        (before, now) if before == now => format!("This is the verdict that Shakedown {} recorded", manifest.shakedown),
-        (before, _) => {
-            format!("This differs from the verdict `{before}`, which Shakedown {} recorded", manifest.shakedown)
-        }
+    let remark = match outcome(before) {
+        before if before == outcome(&judgement) => format!("This is the verdict that Shakedown {version} recorded"),
+        before => format!("This differs from the verdict `{before}`, which Shakedown {version} recorded"),
     };
     let case = CaseSummary { judgement, seconds: 0.0, reproducer: None, ..manifest.case };
     let summary =
@@ -58,12 +61,6 @@ fn recorded(Bundle { manifest, history, .. }: Bundle) -> Result<u8, Error> {
 fn outcome(judgement: &Judgement) -> String {
     let check = judgement.violations.first().map(|first| format!(" on {}", first.check));
     format!("{}{}", judgement.verdict, check.unwrap_or_default())
-}
-
-async fn live(Arguments { bundle: path, yes, mut settings, .. }: Arguments, bundle: Bundle) -> Result<u8, Error> {
-    let case = trusted_case(&path, bundle, yes, &mut settings)?;
-    super::run::protect_input(&path, &mut settings, "replay");
-    super::run::execute(&settings, &[(0, case)], super::run::RunOptions::ONCE).await.map_err(sanitized)
 }
 
 /// The bundle's case, once the user has agreed to the programs that it would run. `settings` gets the bundle's values.

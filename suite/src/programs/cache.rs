@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::contents::{self, Condition};
 use super::download::Download;
-use super::{Error, platform, setting, unpack};
+use super::{Error, setting, unpack};
 
 /// File names and their SHA-256.
 type Files = BTreeMap<String, String>;
@@ -82,17 +82,10 @@ impl Cache {
             Condition::Missing => {}
         }
 
-        let archives = thread::scope(|scope| {
-            let start = |(file, sha256)| {
-                let download = Download { channel, platform: platform(), file, sha256, progress, cancel };
-                scope.spawn(move || download.into_file(&self.folder))
-            };
-            let threads: Vec<_> =
-                files.iter().map(|(file, sha256)| (file.as_str(), sha256.as_str())).map(start).collect();
-            threads
-                .into_iter()
-                .map(|thread| thread.join().expect("downloads do not panic"))
-                .collect::<Result<Vec<_>, _>>()
+        let archives: Vec<File> = thread::scope(|scope| {
+            let downloads = files.iter().map(|(file, sha256)| Download { channel, file, sha256, progress, cancel });
+            let threads: Vec<_> = downloads.map(|it| scope.spawn(move || it.into_file(&self.folder))).collect();
+            threads.into_iter().map(|thread| thread.join().expect("downloads do not panic")).collect::<Result<_, _>>()
         })?;
 
         // The name is fixed so that what a killed run left is found and removed here.

@@ -6,11 +6,10 @@ use std::path::Path;
 use std::time::Duration;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
-use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
 use ureq::tls::{RootCerts, TlsConfig};
 
-use super::Error;
+use super::{Error, platform, sha256_of};
 use crate::pki::cryptography;
 
 /// How long a server may say nothing.
@@ -18,7 +17,6 @@ const READ_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Download<'a> {
     pub channel: &'a str,
-    pub platform: String,
     pub file: &'a str,
     pub sha256: &'a str,
     pub progress: &'a MultiProgress,
@@ -32,7 +30,7 @@ impl Download<'_> {
             let url = format!("{}/{subdir}/{}", self.channel.trim_end_matches('/'), self.file);
             (without_credentials(&url), agent().get(&url).call())
         };
-        let (url, response) = match get(&self.platform) {
+        let (url, response) = match get(&platform()) {
             // Packages that suit every platform live in a folder of their own.
             missing @ (_, Err(ureq::Error::StatusCode(404))) => {
                 Some(get("noarch")).filter(|(_, response)| response.is_ok()).unwrap_or(missing)
@@ -46,17 +44,15 @@ impl Download<'_> {
 
         let mut body = body.into_reader();
         let mut archive = tempfile::tempfile_in(folder).map_err(unwritable)?;
-        let mut digest = Sha256::new();
         let mut buffer = vec![0; 1 << 16];
         while let count @ 1.. = body.read(&mut buffer).map_err(failed)? {
             if self.cancel.is_cancelled() {
                 return Err(failed(io::ErrorKind::Interrupted.into()));
             }
-            digest.update(&buffer[..count]);
             archive.write_all(&buffer[..count]).map_err(unwritable)?;
             bar.inc(count as u64);
         }
-        let seen = hex::encode(digest.finalize());
+        let seen = archive.rewind().and_then(|()| sha256_of(&archive)).map_err(unwritable)?;
         if !seen.eq_ignore_ascii_case(self.sha256) {
             return Err(Error::Checksum { url, seen, pinned: self.sha256.to_owned() });
         }

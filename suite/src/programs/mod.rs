@@ -107,11 +107,11 @@ pub async fn control_plane(version: Option<&str>, progress: &MultiProgress) -> R
             None => pinned(name, packages, cure, progress).await,
         }
     };
-    let kubernetes = pins::kubernetes(version)?;
+    let (version, kubernetes) = pins::kubernetes(version)?;
     let (etcd, api_server) = tokio::try_join!(program("etcd", &PINS.etcd), program("kube-apiserver", kubernetes))?;
     let controller_manager = program("kube-controller-manager", kubernetes).await?;
     let scheduler = program("kube-scheduler", kubernetes).await?;
-    let pinned_minor = pins::minor(version).filter(|_| assets.is_none());
+    let pinned_minor = version.split('.').nth(1).and_then(|minor| minor.parse().ok()).filter(|_| assets.is_none());
     Ok(ControlPlane { etcd, api_server, controller_manager, scheduler, pinned_minor })
 }
 

@@ -20,17 +20,8 @@ pub struct Pins {
     kubernetes: IndexMap<String, Packages>,
 }
 
-/// The pinned Kubernetes that `wanted` names (`1.34`, `v1.34.3`), or the newest.
-pub fn kubernetes(wanted: Option<&str>) -> Result<&'static Packages, Error> {
-    find(wanted).map(|(_, packages)| packages)
-}
-
-/// Its minor version.
-pub fn minor(wanted: Option<&str>) -> Option<u32> {
-    find(wanted).ok()?.0.split('.').nth(1)?.parse().ok()
-}
-
-fn find(wanted: Option<&str>) -> Result<(&'static String, &'static Packages), Error> {
+/// The pinned Kubernetes that `wanted` names (`1.34`, `v1.34.3`), or the newest: its version and its packages.
+pub fn kubernetes(wanted: Option<&str>) -> Result<(&'static String, &'static Packages), Error> {
     let fits = |version: &str| {
         wanted.map(|wanted| wanted.trim_start_matches('v')).is_none_or(|wanted| {
             version == wanted || version.rsplit_once('.').is_some_and(|(minor, _)| minor == wanted)

@@ -171,7 +171,7 @@ fn binaries_keep_their_offsets() {
 
 #[test]
 fn versions_are_chosen_by_minor_or_in_full() {
-    let file = |version| pins::kubernetes(version).unwrap()["linux-64"].keys().next().unwrap().as_str();
+    let file = |version| pins::kubernetes(version).unwrap().1["linux-64"].keys().next().unwrap().as_str();
     assert!(file(Some("1.21")).starts_with("kubernetes-server-1.21.2-"));
     assert!(file(Some("v1.30.3")).starts_with("kubernetes-server-1.30.3-"));
     assert!(file(None).starts_with("kubernetes-server-1.34."));

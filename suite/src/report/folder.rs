@@ -14,7 +14,7 @@ const LEDGER: &str = ".shakedown-files";
 pub const SUITE: &str = "suite-";
 
 pub struct Folder {
-    path: PathBuf,
+    pub path: PathBuf,
     /// Locked for as long as the run lasts.
     ledger: File,
     written: HashSet<String>,
@@ -40,7 +40,15 @@ impl Folder {
     /// Takes the folder for this run, and removes what earlier runs wrote. `WouldBlock` means that another run has it.
     pub fn open(path: &Path) -> io::Result<Self> {
         let mut folder = Self::take(path)?;
-        folder.remove_earlier_runs()?;
+        folder.listed()?.into_iter().try_for_each(|(name, intact)| folder.discard(&name, intact))?;
+        for entry in fs::read_dir(path)?.flatten() {
+            let (inner, suite) = (entry.path(), entry.file_name().to_string_lossy().starts_with(SUITE));
+            // One that cannot be opened belongs to a run that is under way.
+            if suite && !inner.is_symlink() && inner.join(LEDGER).is_file() {
+                folder.moved.extend(Self::open(&inner).into_iter().flat_map(|inner| inner.moved));
+            }
+        }
+        folder.ledger.set_len(0)?;
         Ok(folder)
     }
 
@@ -61,10 +69,6 @@ impl Folder {
             return Err(io::ErrorKind::WouldBlock.into());
         }
         Ok(Self { path: path.into(), ledger, written: HashSet::new(), moved: vec![] })
-    }
-
-    pub fn path(&self) -> &Path {
-        &self.path
     }
 
     /// Each file of the ledger that exists, and whether it is as we wrote it.
@@ -98,18 +102,6 @@ impl Folder {
             fs::remove_dir(self.path.join(parent)).ok();
         }
         Ok(())
-    }
-
-    fn remove_earlier_runs(&mut self) -> io::Result<()> {
-        self.listed()?.into_iter().try_for_each(|(name, intact)| self.discard(&name, intact))?;
-        for entry in fs::read_dir(&self.path)?.flatten() {
-            let (inner, suite) = (entry.path(), entry.file_name().to_string_lossy().starts_with(SUITE));
-            // One that cannot be opened belongs to a run that is under way.
-            if suite && !inner.is_symlink() && inner.join(LEDGER).is_file() {
-                self.moved.extend(Self::open(&inner).into_iter().flat_map(|inner| inner.moved));
-            }
-        }
-        self.ledger.set_len(0)
     }
 
     fn move_aside(&mut self, name: impl AsRef<Path>) -> io::Result<()> {

@@ -7,6 +7,7 @@ use super::summary::SUMMARY;
 use super::{Reports, Summary, folder, sanitize_line};
 use crate::case::catalogue;
 use crate::input::Error;
+use crate::runner::ReportFolder;
 
 type Run = (PathBuf, Summary);
 
@@ -20,7 +21,7 @@ pub fn merge(folders: &[PathBuf], to: &Path) -> Result<Reports, Error> {
         }
     }
     check_subject(&runs).and_then(|()| check_shards(&runs)).and_then(|()| check_cases(&runs))?;
-    let mut reports = Reports::open(to, &runs[0].1.operator.name)?;
+    let mut reports = Reports::open(to, &runs[0].1.operator.name, ReportFolder::Anew)?;
     let unwritten = |error| Error::new(format!("the reports in {} are incomplete: {error}", to.display()));
     let names: Vec<_> = catalogue().iter().map(|case| case.name().to_owned()).collect();
     for (from, mut run) in runs {

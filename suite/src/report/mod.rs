@@ -35,6 +35,7 @@ pub use text::{sanitize, sanitize_line};
 
 use crate::cluster::ClusterInfo;
 use crate::input::Error;
+use crate::runner::ReportFolder;
 use folder::Folder;
 use page::Timeline;
 use summary::Operator;
@@ -50,47 +51,31 @@ pub struct Reports {
     open_ended: bool,
 }
 
-fn busy(folder: &Path) -> Error {
-    Error::new(format!("another run is writing its reports to {}", folder.display()))
-        .cure("wait for it, or name another folder with --report-dir")
-}
-
 impl Reports {
-    /// Removes what an earlier run wrote. Refuses a folder that cannot be written, before any case runs.
-    pub fn open(folder: &Path, operator: &str) -> Result<Self, Error> {
-        Self::open_if_free(folder, Summary::new(operator), Folder::open)?.ok_or_else(|| busy(folder))
-    }
-
-    /// Resumes a search, and keeps the failures whose rate it has measured.
-    pub fn resume(folder: &Path) -> Result<Self, Error> {
-        let mut summary = Summary::read(folder)?;
+    /// Refuses a folder that cannot be written, before any case runs.
+    pub fn open(path: &Path, operator: &str, how: ReportFolder) -> Result<Self, Error> {
+        let resumed = matches!(how, ReportFolder::Resumed);
+        let mut summary = if resumed { Summary::read(path)? } else { Summary::new(operator) };
+        // A search that is resumed keeps the failures whose rate it has measured.
         summary.cases.retain(|case| case.rate.is_some());
-        Self::open_if_free(folder, summary, Folder::reopen)?.ok_or_else(|| busy(folder))
-    }
-
-    /// For the suites of `cargo test`: if another has the folder, takes the first free `suite-N` inside it.
-    pub fn open_beside_others(folder: &Path, operator: &str) -> Result<Self, Error> {
-        let inner = (2..).map(|number| folder.join(format!("{}{number}", folder::SUITE)));
-        let mut folders = std::iter::once(folder.to_owned()).chain(inner);
-        let open = |folder: PathBuf| Self::open_if_free(&folder, Summary::new(operator), Folder::open).transpose();
-        folders.find_map(open).expect("the names never end")
-    }
-
-    fn open_if_free(
-        path: &Path,
-        summary: Summary,
-        open: fn(&Path) -> io::Result<Folder>,
-    ) -> Result<Option<Self>, Error> {
-        let opened = open(path).and_then(|folder| {
+        let take = if resumed { Folder::reopen } else { Folder::open };
+        let start = |folder| {
+            let summary = summary.clone();
             let mut reports = Self { folder, began: Instant::now(), summary, unfinished: vec![], open_ended: true };
             reports.write_verdicts().map(|()| reports)
-        });
-        match opened {
-            Ok(reports) => Ok(Some(reports)),
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(None),
-            Err(error) => Err(Error::new(format!("cannot write reports to {}: {error}", path.display()))
-                .cure("name another folder with --report-dir")),
+        };
+        // For the suites of `cargo test`: if another has the folder, this one takes the first free `suite-N` inside it.
+        let inner = (2..).map(|number| path.join(format!("{}{number}", folder::SUITE)));
+        let inner = inner.take_while(|_| matches!(how, ReportFolder::BesideOthers));
+        for path in std::iter::once(path.to_owned()).chain(inner) {
+            let unwritable = |error| Error::new(format!("cannot write reports to {}: {error}", path.display()));
+            match take(&path).and_then(start) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                done => return done.map_err(|error| unwritable(error).cure("name another folder with --report-dir")),
+            }
         }
+        Err(Error::new(format!("another run is writing its reports to {}", path.display()))
+            .cure("wait for it, or name another folder with --report-dir"))
     }
 
     /// Lists these cases as unfinished, each until it is added. With `open_ended`, others may follow.
@@ -171,19 +156,20 @@ impl Reports {
     /// Writes every file of a search as it stands, so that even one that is killed can be resumed.
     pub fn checkpoint(&mut self, searched: SearchTotals, journal: &str, content: &[u8]) -> io::Result<()> {
         (self.summary.seconds, self.summary.search) = (searched.seconds, Some(searched));
-        self.write_verdicts().and_then(|()| self.write_whole()).and_then(|()| self.folder.write(journal, content))
+        self.write_whole().and_then(|()| self.folder.write(journal, content))
     }
 
     /// Writes every file, for a run that takes no more cases.
     pub fn close(&mut self) -> io::Result<()> {
         self.open_ended = false;
-        self.write_verdicts().and_then(|()| self.write_whole())
+        self.write_whole()
     }
 
-    /// Writes the files that cover the whole run.
+    /// Writes the verdicts, and the files that cover the whole run.
     fn write_whole(&mut self) -> io::Result<()> {
+        self.write_verdicts()?;
         self.folder.write("conformance.yaml", conformance::yaml(&self.summary).as_bytes())?;
-        self.folder.write("index.html", page::html(&self.summary).as_bytes())?;
+        self.folder.write("index.html", page::html(&self.summary, page::ROOM).as_bytes())?;
         self.folder.write(summary::DETAILS, &self.summary.details()?)
     }
 
@@ -200,7 +186,7 @@ impl Reports {
     }
 
     pub fn folder(&self) -> &Path {
-        self.folder.path()
+        &self.folder.path
     }
 
     fn write_verdicts(&mut self) -> io::Result<()> {

@@ -22,7 +22,7 @@ fn passed(order: usize, help: &[&str]) -> CaseSummary {
 #[test]
 fn help_stands_beside_the_verdict_in_every_report() {
     let folder = tempfile::tempdir().unwrap();
-    let mut reports = Reports::open(folder.path(), "toy").unwrap();
+    let mut reports = Reports::open(folder.path(), "toy", ReportFolder::Anew).unwrap();
     reports.summary.cases = vec![passed(0, &["deleted the stuck pod db-1"]), passed(1, &[])];
     reports.close().unwrap();
     for name in ["junit.xml", "summary.json", "index.html"] {
@@ -36,7 +36,7 @@ fn help_stands_beside_the_verdict_in_every_report() {
 fn a_search_that_is_killed_shows_an_error_and_can_be_resumed_but_not_merged() {
     let folder = tempfile::tempdir().unwrap();
     let (killed, copy) = (folder.path().join("killed"), folder.path().join("copy"));
-    let mut reports = Reports::open(&killed, "toy").unwrap();
+    let mut reports = Reports::open(&killed, "toy", ReportFolder::Anew).unwrap();
     reports.summary.cases = vec![CaseSummary { rate: Some(Rate { failed: 1, runs: 1 }), ..passed(0, &[]) }];
     reports.checkpoint(SearchTotals::default(), "search.json", b"{}").unwrap();
     assert!(read(&killed, "junit.xml").contains("tests=\"2\" errors=\"1\""));
@@ -48,7 +48,7 @@ fn a_search_that_is_killed_shows_an_error_and_can_be_resumed_but_not_merged() {
     for file in killed.read_dir().unwrap().map(Result::unwrap) {
         std::fs::copy(file.path(), copy.join(file.file_name())).unwrap();
     }
-    Reports::resume(&copy).unwrap().close().unwrap();
+    Reports::open(&copy, "toy", ReportFolder::Resumed).unwrap().close().unwrap();
     assert!(read(&copy, "junit.xml").contains("tests=\"1\" errors=\"0\""));
 }
 
@@ -75,7 +75,7 @@ async fn reported(story: &Story, profile: serde_json::Value, flags: &[&str]) -> 
     (record.judgement, record.history) = (story.judgement(), Some(story.history.clone()));
     record.operator_log.push(1, b"synced story/demo\nsynced other-tenant/db\n");
     let evidence = SecretFilter::new(&settings, &runner).evidence(record, 0, 1);
-    let mut reports = Reports::open(&folder.path().join("reports"), "toy").unwrap();
+    let mut reports = Reports::open(&folder.path().join("reports"), "toy", ReportFolder::Anew).unwrap();
     let files = reports.add(evidence).0.details.files.into_iter().filter(|name| !name.ends_with(".gz"));
     reports.close().unwrap();
     let files = files.chain(["junit.xml", "details.json", "index.html"].map(str::to_owned));

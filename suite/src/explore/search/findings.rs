@@ -136,7 +136,7 @@ impl Search<'_> {
             others.extend(Some(also(&known.check, &known.cause)).filter(|also| !others.contains(also)));
         }
         others.into_iter().for_each(|also| self.run.reports().amend(&new, also));
-        self.run.withdraw(old);
+        self.run.note_write(self.run.reports().withdraw(old));
         self.run.terminal.note(&format!("{new} takes the place of {old}, which fails only sometimes"));
         new
     }

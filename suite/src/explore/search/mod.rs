@@ -173,7 +173,7 @@ impl Search<'_> {
             state.searched.seconds = self.seconds();
             state.unshrunk = self.queue.borrow().steps().chain(&*self.inherited.borrow()).cloned().collect();
             let text = serde_json::to_vec(state).expect("the state is JSON data");
-            self.run.checkpoint(state.searched.clone(), SearchState::FILE, &text);
+            self.run.note_write(self.run.reports().checkpoint(state.searched.clone(), SearchState::FILE, &text));
         }
     }
 

@@ -8,23 +8,13 @@ use crate::report::CaseSummary;
 
 const LEFT_OUT: &str = "This timeline is left out, to keep the page small. Failed cases keep theirs first.";
 
-/// What stands in the place of a case's timeline.
-pub enum TimelineSlot<'a> {
-    Of(&'a Timeline),
-    /// The case never began.
-    Unrecorded,
-    /// The page is full.
-    LeftOut,
-}
-
-pub fn section(index: usize, case: &CaseSummary, slot: TimelineSlot) -> Html {
+pub fn section(index: usize, case: &CaseSummary, timeline: Option<&Timeline>) -> Html {
     let judgement = &case.judgement;
-    let (description, steps, chart) = match slot {
-        TimelineSlot::Of(timeline) => (prose(&timeline.description), steps(timeline, judgement), chart(timeline)),
-        TimelineSlot::Unrecorded => Default::default(),
-        TimelineSlot::LeftOut => {
-            (Html::default(), Html::default(), markup!(r#"<p class="card note">{}</p>"#, LEFT_OUT))
-        }
+    let (description, steps, chart) = match timeline {
+        Some(timeline) => (prose(&timeline.description), steps(timeline, judgement), chart(timeline)),
+        // The case never began.
+        None if judgement.checks.is_empty() => Default::default(),
+        None => (Html::default(), Html::default(), markup!(r#"<p class="card note">{}</p>"#, LEFT_OUT)),
     };
     markup!(
         r#"<section class="case" id="case-{}">

@@ -44,12 +44,8 @@ static POLICY: LazyLock<String> = LazyLock::new(|| {
     )
 });
 
-/// The page of a run.
-pub fn html(summary: &Summary) -> String {
-    render(summary, ROOM)
-}
-
-fn render(summary: &Summary, mut room: usize) -> String {
+/// The page of a run, with at most `room` bytes of timelines.
+pub fn html(summary: &Summary, mut room: usize) -> String {
     let timeline = |index: usize| summary.cases[index].details.timeline.as_ref();
     // Failures get room first, and the first run of each case comes before its repeats.
     let mut order: Vec<_> = (0..summary.cases.len()).collect();
@@ -57,16 +53,15 @@ fn render(summary: &Summary, mut room: usize) -> String {
         let case = &summary.cases[index];
         (case.judgement.violations.is_empty(), case.judgement.verdict != Verdict::Inconclusive, case.repeat)
     });
-    let undrawn = |began: bool| if began { case::TimelineSlot::LeftOut } else { case::TimelineSlot::Unrecorded };
-    let mut charts: Vec<_> = summary.cases.iter().map(|case| undrawn(!case.judgement.checks.is_empty())).collect();
+    let mut charts = vec![None; summary.cases.len()];
     for (index, timeline) in order.into_iter().filter_map(|index| Some((index, timeline(index)?))) {
         if let Some(left) = room.checked_sub(timeline.size()) {
-            (room, charts[index]) = (left, case::TimelineSlot::Of(timeline));
+            (room, charts[index]) = (left, Some(timeline));
         }
     }
     let worst = summary.cases.iter().enumerate().min_by_key(|(_, case)| Reverse(case.judgement.verdict));
     let sections = summary.cases.iter().zip(charts).enumerate();
-    let sections: Html = sections.map(|(index, (case, slot))| case::section(index, case, slot)).collect();
+    let sections: Html = sections.map(|(index, (case, chart))| case::section(index, case, chart)).collect();
     markup!(
         r#"<!doctype html>
 <html lang="en">
@@ -144,7 +139,7 @@ mod tests {
             summary.cases[0].reproducer = link;
             summary.cluster = Some(crate::cluster::ClusterInfo { pods: text, ..story.history.cluster.clone() });
             summary.cases[0].details.timeline = Some(timeline);
-            html(&summary)
+            html(&summary, ROOM)
         };
         let (plain, hostile) = (page("tame", "tame"), page(HOSTILE, "javascript:alert(1)"));
         assert_eq!(hostile.matches('<').count(), plain.matches('<').count());
@@ -160,7 +155,7 @@ mod tests {
             [Timeline::new(&passing.history, &judgements[0]), Timeline::new(&failing.history, &judgements[1])];
         let mut summary = summary(&judgements);
         summary.cases.iter_mut().zip(timelines.clone()).for_each(|(case, it)| case.details.timeline = Some(it));
-        let page = render(&summary, timelines[1].size());
+        let page = html(&summary, timelines[1].size());
         let (pass, failure) = page.split_once(r#"id="case-2""#).unwrap();
         assert!(pass.contains("timeline is left out") && failure.contains(timelines[1].json()));
         assert!(pass.contains(r#"data-first="case-2""#));
@@ -168,8 +163,8 @@ mod tests {
 
     #[test]
     fn a_run_without_cases_or_histories_says_so() {
-        assert!(html(&summary(&[])).contains("No case ran"));
-        let page = html(&summary(&[Judgement::unjudged(Verdict::Skipped, "it needs followers")]));
+        assert!(html(&summary(&[]), ROOM).contains("No case ran"));
+        let page = html(&summary(&[Judgement::unjudged(Verdict::Skipped, "it needs followers")]), ROOM);
         assert!(page.contains("it needs followers") && page.contains("No check was judged"));
     }
 }

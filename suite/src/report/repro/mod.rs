@@ -40,7 +40,7 @@ pub struct Input<'a> {
 /// The script and its manifests, each with its path in the case's folder.
 pub fn files(input: &Input<'_>) -> Vec<(String, String)> {
     let (script, manifests) = (&input.history.script, Manifests::new(input));
-    let quoter = Quoter::new(&script.namespace);
+    let quoter = Quoter { namespace: &script.namespace };
     let probes = Probes::new(input, &quoter);
     let symptoms = Symptoms::new(input, &probes);
     let mut parts = Parts::default();

@@ -17,14 +17,10 @@ pub fn hole(variable: &str) -> String {
 
 /// Quotes the texts of one case, whose namespace is not the script's.
 pub struct Quoter<'a> {
-    namespace: &'a str,
+    pub namespace: &'a str,
 }
 
-impl<'a> Quoter<'a> {
-    pub fn new(namespace: &'a str) -> Self {
-        Self { namespace }
-    }
-
+impl Quoter<'_> {
     /// One word, with its holes and the recorded namespace as variables.
     pub fn word(&self, text: &str) -> String {
         let text =
@@ -110,7 +106,7 @@ mod tests {
 
         #[test]
         fn any_text_stays_one_word_or_a_comment_in_bash(text in hostile()) {
-            let script = format!("{}printf '<%s>' {}", comment("# ", &text), Quoter::new("").word(&text));
+            let script = format!("{}printf '<%s>' {}", comment("# ", &text), Quoter { namespace: "" }.word(&text));
             let ran = std::process::Command::new("bash").args(["-c", &script]).output().unwrap();
             assert_eq!(String::from_utf8_lossy(&ran.stdout), format!("<{}>", text.replace('\0', "\u{fffd}")));
             assert!(ran.stderr.is_empty());

@@ -161,7 +161,7 @@ fn only_what_the_progress_pattern_matches_is_progress() {
 
 #[test]
 fn any_text_is_one_word() {
-    let (folder, quoter) = (TempDir::new().unwrap(), Quoter::new(NAMESPACE));
+    let (folder, quoter) = (TempDir::new().unwrap(), Quoter { namespace: NAMESPACE });
     let every_byte: String = (1..=255).filter_map(char::from_u32).collect();
     for text in [HOSTILE, &every_byte, "", "~", "*", "{a,b}", "a b", "done", "\u{f8f0}PATH\u{f8f1}"] {
         let code = format!("namespace=new; printf '[%s]' {}", quoter.word(&format!("{text}{NAMESPACE}{text}")));
@@ -263,7 +263,7 @@ fn a_pattern_finds_the_same_members(#[case] source: &str) {
     let id = |found: regex::Captures<'_>| format!("any|{}\n", found.get(1).map_or("asked", |id| id.as_str()));
     let wanted: String = pattern.captures_iter(answer).map(id).collect();
     let posix = extended(source).unwrap();
-    let word = Quoter::new(NAMESPACE).word(&posix.text);
+    let word = Quoter { namespace: NAMESPACE }.word(&posix.text);
     let code = format!("pod=asked; probe() {{ cat printed; }}; ask probe; found any {} {word}", posix.capture);
     assert!(!wanted.is_empty());
     assert_eq!(with_library(&["members", "edge"], &[("printed", answer.into())], &code), wanted, "{word}");
