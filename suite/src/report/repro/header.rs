@@ -1,10 +1,9 @@
 //! The comment at the top of the script, which is also its `--help`.
 
 use super::library::Parts;
-use super::manifests::Manifests;
 use super::quote::{comment, literal, one_line};
 use super::symptoms::Symptoms;
-use super::{INSTEAD, Input};
+use super::{INSTEAD, Input, Writer};
 use crate::report::redact::MARK;
 
 const QUOTE: &str = "#   > ";
@@ -42,7 +41,7 @@ fn opening(input: &Input<'_>, symptoms: &Symptoms<'_>) -> String {
     text
 }
 
-pub fn text(input: &Input<'_>, manifests: &Manifests, symptoms: &Symptoms<'_>, parts: &Parts) -> String {
+pub fn text(Writer { input, manifests, symptoms, parts, .. }: &Writer<'_>) -> String {
     let mut text = opening(input, symptoms);
     let operator = match () {
         () if parts.has("bundled runs-already") => "",
@@ -76,34 +75,29 @@ pub fn text(input: &Input<'_>, manifests: &Manifests, symptoms: &Symptoms<'_>, p
 fn notes(input: &Input<'_>, symptoms: &Symptoms<'_>, parts: &Parts) -> Vec<String> {
     let (script, pods) = (&input.history.script, &input.history.cluster.pods);
     let objects = || input.install.iter().chain(script.created());
-    let notes = [
-        (!pods.starts_with("real containers"), format!("The pods of the recorded run were: {pods}.")),
-        (
-            script.ready.is_some(),
-            "It waits for pods, not for the resource's status: the profile reads that with CEL.".into(),
-        ),
-        (
-            script.asks_members && !parts.has("members"),
-            "It does not wait for members to join: that probe cannot be put in shell.".into(),
-        ),
-        (
-            objects().any(|it| it.to_string().contains(MARK) || it["kind"] == "Secret"),
-            "Secret values were removed from manifests/. Put in values of your own first.".into(),
-        ),
-        (
-            objects().any(|it| it["apiVersion"] == "cert-manager.io/v1"),
-            "The operator's manifests need cert-manager.".into(),
-        ),
-        (
-            parts.has("no-destroy undersized"),
-            "Let nobody else change the namespace: kubectl cannot tell who did.".into(),
-        ),
-        (
-            !symptoms.doubts.is_empty(),
-            format!("It exits 2 in place of 0, because {}. {INSTEAD}", symptoms.doubts.join("; ")),
-        ),
-    ];
-    notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)).collect()
+    let mut notes = Vec::new();
+    if !pods.starts_with("real containers") {
+        notes.push(format!("The pods of the recorded run were: {pods}."));
+    }
+    if script.ready.is_some() {
+        notes.push("It waits for pods, not for the resource's status: the profile reads that with CEL.".into());
+    }
+    if script.asks_members && !parts.has("members") {
+        notes.push("It does not wait for members to join: that probe cannot be put in shell.".into());
+    }
+    if objects().any(|it| it.to_string().contains(MARK) || it["kind"] == "Secret") {
+        notes.push("Secret values were removed from manifests/. Put in values of your own first.".into());
+    }
+    if objects().any(|it| it["apiVersion"] == "cert-manager.io/v1") {
+        notes.push("The operator's manifests need cert-manager.".into());
+    }
+    if parts.has("no-destroy undersized") {
+        notes.push("Let nobody else change the namespace: kubectl cannot tell who did.".into());
+    }
+    if !symptoms.doubts.is_empty() {
+        notes.push(format!("It exits 2 in place of 0, because {}. {INSTEAD}", symptoms.doubts.join("; ")));
+    }
+    notes
 }
 
 /// The whole script, where kubectl cannot take a step, or can see none of what was reported.

@@ -46,7 +46,7 @@ const FILES: &[(&str, &str)] = files![
 
 /// The optional parts that a script needs.
 #[derive(Default)]
-pub struct Parts(BTreeSet<&'static str>);
+pub struct Parts(pub BTreeSet<&'static str>);
 
 impl Parts {
     pub fn add(&mut self, part: &'static str) {

@@ -1,9 +1,9 @@
 //! The manifests beside the script.
 
+use indexmap::IndexSet;
 use serde_json::Value;
 
 use super::Input;
-use super::library::Parts;
 use crate::input::{self, to_yaml};
 use crate::profile::LoadedProfile;
 use crate::runner::images;
@@ -20,8 +20,7 @@ pub struct Manifests {
     /// The image that `--image` replaces.
     pub image: Option<String>,
     /// Every image that the manifests name, and whether the profile builds it.
-    pub images: Vec<(String, bool)>,
-    crds: bool,
+    pub images: IndexSet<(String, bool)>,
 }
 
 impl Manifests {
@@ -49,7 +48,7 @@ impl Manifests {
         }
         let created = script.created();
 
-        let mut manifests = Self { crds: !input.crds.is_empty(), ..Self::default() };
+        let mut manifests = Self::default();
         manifests.add("crds", input.crds);
         manifests.setup = manifests.add_stages("setup", setup);
         manifests.operator = manifests.add_stages("operator", &deployed);
@@ -59,19 +58,9 @@ impl Manifests {
         let names = listed.iter().map(|(name, _)| name.as_str()).chain(deployed.iter().flat_map(images));
         manifests.image = names.take(1).find(plain).filter(|_| !deployed.is_empty()).map(str::to_owned);
         for name in deployed.iter().chain(setup).chain(created).flat_map(images) {
-            let image = (name.to_owned(), listed.contains(&(name.to_owned(), true)));
-            if !manifests.images.contains(&image) {
-                manifests.images.push(image);
-            }
+            manifests.images.insert((name.to_owned(), listed.contains(&(name.to_owned(), true))));
         }
         manifests
-    }
-
-    pub fn require(&self, parts: &mut Parts) {
-        parts.add_if(self.crds, "crds");
-        parts.add_if(!self.setup.is_empty(), "setup");
-        parts.add_if(!self.operator.is_empty(), "bundled");
-        parts.add_if(self.image.is_some(), "image");
     }
 
     fn add(&mut self, name: &str, objects: &[Value]) -> String {

@@ -14,6 +14,7 @@ mod tests;
 
 use serde_json::Value;
 
+use crate::case::Script;
 use crate::checks::Judgement;
 use crate::history::History;
 use crate::profile::LoadedProfile;
@@ -37,23 +38,31 @@ pub struct Input<'a> {
     pub install: &'a [Value],
 }
 
+/// What the script is written from, and the parts of the fixed shell that it needs so far.
+struct Writer<'a> {
+    input: &'a Input<'a>,
+    script: &'a Script,
+    quoter: &'a Quoter<'a>,
+    manifests: &'a Manifests,
+    probes: &'a Probes,
+    symptoms: &'a Symptoms<'a>,
+    parts: Parts,
+}
+
 /// The script and its manifests, each with its path in the case's folder.
 pub fn files(input: &Input<'_>) -> Vec<(String, String)> {
-    let (script, manifests) = (&input.history.script, Manifests::new(input));
-    let quoter = Quoter { namespace: &script.namespace };
-    let probes = Probes::new(input, &quoter);
-    let symptoms = Symptoms::new(input, &probes);
-    let mut parts = Parts::default();
-    symptoms.require(&mut parts);
-    manifests.require(&mut parts);
-    let text = match steps::function(input, &quoter, &probes, &symptoms, &mut parts) {
-        Err(unsupported) => header::decline(input, &symptoms, &unsupported.message),
-        Ok(_) if symptoms.checks.is_empty() => header::decline(input, &symptoms, &symptoms.doubts.join("; ")),
+    let (script, manifests) = (&*input.history.script, Manifests::new(input));
+    let quoter = &Quoter { namespace: &script.namespace };
+    let probes = &Probes::new(input, quoter);
+    let symptoms = &Symptoms::new(input, probes);
+    let mut writer = Writer { input, script, quoter, manifests: &manifests, probes, symptoms, parts: symptoms.parts() };
+    let text = match writer.steps() {
+        Err(unsupported) => header::decline(input, symptoms, &unsupported.message),
+        Ok(_) if symptoms.checks.is_empty() => header::decline(input, symptoms, &symptoms.doubts.join("; ")),
         Ok(steps) => {
-            let functions = probes.functions(&mut parts) + &settings::operator(input, &quoter, &mut parts);
-            let settings = settings::function(input, &quoter, &manifests, &symptoms, &mut parts);
-            let header = header::text(input, &manifests, &symptoms, &parts);
-            [header, steps, settings + &functions, parts.text()].join("\n")
+            let functions = probes.functions(&mut writer.parts) + &settings::operator(&mut writer);
+            let settings = settings::function(&mut writer);
+            [header::text(&writer), steps, settings + &functions, writer.parts.text()].join("\n")
         }
     };
     [(SCRIPT.to_owned(), text)].into_iter().chain(manifests.files).collect()

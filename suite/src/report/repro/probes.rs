@@ -42,11 +42,9 @@ impl Probes {
         let vars = input.profile.vars_in(&script.namespace).with("keys", keys.collect::<Vec<_>>());
         let translator = Translator { script, quoter, vars };
         let shell = |name: &str, probe: &Option<Probe>| {
-            let translated = translator.probe(name, probe.as_ref()?);
-            Some(
-                translated
-                    .map_err(|why| Problem::new(format!("the profile's `{name}` probe cannot be put in shell: {why}"))),
-            )
+            let refuse =
+                |why: Problem| Problem::new(format!("the profile's `{name}` probe cannot be put in shell: {why}"));
+            Some(translator.probe(name, probe.as_ref()?).map_err(refuse))
         };
         Self {
             members: shell("members", &probes.members),

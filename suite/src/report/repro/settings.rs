@@ -6,10 +6,8 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 
 use super::library::Parts;
-use super::manifests::Manifests;
-use super::quote::{Quoter, hole, literal, one_line, plain};
-use super::symptoms::Symptoms;
-use super::{INSTEAD, Input};
+use super::quote::{hole, literal, one_line, plain};
+use super::{INSTEAD, Input, Writer};
 use crate::case::{Script, Target};
 use crate::history::Event;
 use crate::input::{self, Duration, to_yaml};
@@ -74,14 +72,13 @@ impl Pace {
     }
 }
 
-pub fn function(
-    input: &Input<'_>,
-    quoter: &Quoter<'_>,
-    manifests: &Manifests,
-    symptoms: &Symptoms<'_>,
-    parts: &mut Parts,
-) -> String {
-    let (script, profile) = (&*input.history.script, input.profile);
+pub fn function(writer: &mut Writer<'_>) -> String {
+    let Writer { input, script, quoter, manifests, symptoms, ref mut parts, .. } = *writer;
+    let profile = input.profile;
+    parts.add_if(!input.crds.is_empty(), "crds");
+    parts.add_if(!manifests.setup.is_empty(), "setup");
+    parts.add_if(!manifests.operator.is_empty(), "bundled");
+    parts.add_if(manifests.image.is_some(), "image");
     let (promises, pace, watched) = (&script.promises, Pace::usual(profile), watched(input, parts));
     parts.add_if(!watched.is_empty(), "watch");
     parts.add_if(promises.leaves_stuck_pods && parts.has("rollout"), "stuck");
@@ -136,8 +133,8 @@ pub fn function(
 }
 
 /// The functions that nudge the operator, and that start it as a program.
-pub fn operator(input: &Input<'_>, quoter: &Quoter<'_>, parts: &mut Parts) -> String {
-    let (script, profile) = (&*input.history.script, input.profile);
+pub fn operator(writer: &mut Writer<'_>) -> String {
+    let Writer { input: &Input { profile, .. }, script, quoter, ref mut parts, .. } = *writer;
     let (vars, mut text) = (profile.vars_in(&script.namespace), String::new());
     let nudge = profile.spec.changes.nudge.as_ref();
     if let Some(patch) = nudge.and_then(|it| input::render(&it.patch, &vars.with("revision", hole("revision"))).ok()) {

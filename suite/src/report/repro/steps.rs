@@ -1,13 +1,10 @@
 //! The function `steps`, which reads like the numbered steps of the report.
 
-use super::Input;
-use super::library::Parts;
+use super::Writer;
 use super::pattern::extended;
-use super::probes::Probes;
 use super::quote::{Quoter, literal, one_line};
 use super::settings::{Pace, group_name, seconds, type_name};
-use super::symptoms::Symptoms;
-use crate::case::{Action, Assertion, Edit, Script};
+use crate::case::{Action, Assertion, Edit};
 use crate::input::Duration;
 use crate::problem::Problem;
 use crate::profile::Change;
@@ -15,38 +12,22 @@ use crate::profile::Change;
 /// The edits whose effect the script can wait for.
 const PATCHES: [Change; 5] = [Change::ScaleUp, Change::ScaleDown, Change::Template, Change::Patch, Change::Metadata];
 
-/// Fails if kubectl cannot take one of the steps.
-pub fn function(
-    input: &Input<'_>,
-    quoter: &Quoter<'_>,
-    probes: &Probes,
-    symptoms: &Symptoms<'_>,
-    parts: &mut Parts,
-) -> Result<String, Problem> {
-    let script = &*input.history.script;
-    let mut writer = Writer { input, script, quoter, probes, parts };
-    let mut steps = Vec::new();
-    for (index, step) in script.steps.iter().enumerate() {
-        let mut lines = vec![format!("step {} {}", index + 1, quoter.word(&one_line(&step.title)))];
-        let unsupported = || Problem::new(format!("kubectl cannot take step {}", index + 1));
-        lines.extend(writer.commands(index).ok_or_else(unsupported)?);
-        if symptoms.reported.iter().any(|violation| violation.step == index + 1) {
-            lines.insert(0, "# The bug showed in this step.".into());
-        }
-        steps.push(lines.iter().map(|line| format!("  {line}\n")).collect::<String>());
-    }
-    Ok(format!("steps() {{\n{}}}\n", steps.join("\n")))
-}
-
-struct Writer<'a> {
-    input: &'a Input<'a>,
-    script: &'a Script,
-    quoter: &'a Quoter<'a>,
-    probes: &'a Probes,
-    parts: &'a mut Parts,
-}
-
 impl Writer<'_> {
+    /// Fails if kubectl cannot take one of the steps.
+    pub fn steps(&mut self) -> Result<String, Problem> {
+        let mut steps = Vec::new();
+        for (index, step) in self.script.steps.iter().enumerate() {
+            let mut lines = vec![format!("step {} {}", index + 1, self.quoter.word(&one_line(&step.title)))];
+            let unsupported = || Problem::new(format!("kubectl cannot take step {}", index + 1));
+            lines.extend(self.commands(index).ok_or_else(unsupported)?);
+            if self.symptoms.reported.iter().any(|violation| violation.step == index + 1) {
+                lines.insert(0, "# The bug showed in this step.".into());
+            }
+            steps.push(lines.iter().map(|line| format!("  {line}\n")).collect::<String>());
+        }
+        Ok(format!("steps() {{\n{}}}\n", steps.join("\n")))
+    }
+
     /// None for a step that has no shell here, which any new step is at first. The whole script then declines.
     fn commands(&mut self, index: usize) -> Option<Vec<String>> {
         let (script, profile) = (self.script, self.input.profile);

@@ -57,11 +57,10 @@ impl<'a> Symptoms<'a> {
         kinds.into_iter().find(|(symptom, _)| self.has(*symptom)).map_or("workload", |(_, kind)| kind)
     }
 
-    pub fn require(&self, parts: &mut Parts) {
-        for check in &self.checks {
-            let undersized = *check == CheckId::NoDestroy && self.has(Symptom::ScaledBelowSpec);
-            parts.add(if undersized { "undersized" } else { check.name() });
-        }
+    /// The parts of the fixed shell that judge the checks.
+    pub fn parts(&self) -> Parts {
+        let undersized = |check: &CheckId| *check == CheckId::NoDestroy && self.has(Symptom::ScaledBelowSpec);
+        Parts(self.checks.iter().map(|check| if undersized(check) { "undersized" } else { check.name() }).collect())
     }
 }
 

@@ -7,7 +7,7 @@ use crate::report::page::markup::visible;
 /// The version of this format.
 pub const FORMAT: u32 = 1;
 
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Debug, Default, Deserialize, Serialize)]
 pub struct Chart {
     pub format: u32,
     pub description: String,

@@ -13,7 +13,7 @@ mod wording;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::value::RawValue;
 
-use chart::{Chart, FORMAT, Group, ViolationEvidence, clip};
+use chart::{Chart, FORMAT, ViolationEvidence, clip};
 
 use crate::checks::Judgement;
 use crate::history::History;
@@ -37,9 +37,7 @@ impl Timeline {
         let evidence = violations.iter().flat_map(|violation| &violation.evidence).copied().collect();
         let mut scan = scan::Scan::of(history, &evidence);
         links::link_owners_and_claims(&mut scan, history);
-        let trim::Trimmed { lanes, marks, tallies, cut } = trim::trim(scan, &evidence);
         let script = &history.script;
-        let groups = script.groups.iter().zip(tallies);
         let violations = violations
             .iter()
             .map(|it| ViolationEvidence { check: clip(&it.check, PROSE), evidence: it.evidence.clone() });
@@ -47,11 +45,8 @@ impl Timeline {
             format: FORMAT,
             description: clip(&script.description, PROSE),
             steps: script.steps.iter().map(|step| clip(&step.title, PROSE)).collect(),
-            groups: groups.map(|(group, tallies)| Group { name: clip(&group.name, PROSE), tallies }).collect(),
             violations: violations.collect(),
-            lanes,
-            marks,
-            cut,
+            ..trim::trim(scan, &evidence)
         })
     }
 

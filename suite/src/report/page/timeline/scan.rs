@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 
-use super::chart::{BarState, Lane, Mark, ReadyCount, Role, Shape, clip};
-use super::{probe_marks, wording};
+use super::chart::{BarState, Group, Lane, Mark, ReadyCount, Role, Shape, clip};
+use super::{PROSE, probe_marks, wording};
 use crate::history::{Detail, Event, History, Object, State};
 use crate::report::event_text;
 
@@ -25,11 +25,11 @@ pub struct DraftMark {
     pub new: Option<Arc<Object>>,
 }
 
+#[derive(Default)]
 pub struct Scan {
     pub lanes: Vec<Lane>,
     pub drafts: Vec<DraftMark>,
-    /// For each group.
-    pub tallies: Vec<Vec<ReadyCount>>,
+    pub groups: Vec<Group>,
     pub lane_of: HashMap<String, usize>,
     /// For each lane: its present bar, and its latest draft.
     bars: HashMap<usize, (BarState, String)>,
@@ -53,16 +53,8 @@ impl Scan {
             lane(Role::Probe, "probe", "data", ""),
             lane(Role::Probe, "probe", "leaders", ""),
         ];
-        let mut scan = Self {
-            lanes,
-            drafts: vec![],
-            tallies: vec![vec![]; history.script.groups.len()],
-            lane_of: HashMap::new(),
-            bars: HashMap::new(),
-            latest: HashMap::new(),
-            written: IndexSet::new(),
-            writing: (0, 0),
-        };
+        let groups = history.script.groups.iter().map(|it| Group { name: clip(&it.name, PROSE), tallies: vec![] });
+        let mut scan = Self { lanes, groups: groups.collect(), ..Self::default() };
         let mut state = State::new(history.script.clone(), history.cluster.clone());
         for (index, entry) in history.entries.iter().enumerate() {
             state.apply(entry);
@@ -186,9 +178,9 @@ impl Scan {
     }
 
     fn count_ready(&mut self, state: &State) {
-        let mut ready = vec![0; self.tallies.len()];
+        let mut ready = vec![0; self.groups.len()];
         state.objects().filter(|pod| pod.serves()).filter_map(|pod| pod.group).for_each(|group| ready[group] += 1);
-        for ((tallies, ready), &wanted) in self.tallies.iter_mut().zip(ready).zip(&state.wanted.sizes) {
+        for ((Group { tallies, .. }, ready), &wanted) in self.groups.iter_mut().zip(ready).zip(&state.wanted.sizes) {
             if tallies.last().is_none_or(|last| (last.ready, last.wanted) != (ready, wanted)) {
                 tallies.push(ReadyCount { entry: state.entry(), ready, wanted });
             }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::chart::{Lane, Mark, Omitted, ReadyCount, Role, Shape, clip};
+use super::chart::{Chart, Lane, Mark, Omitted, ReadyCount, Role, Shape, clip};
 use super::scan::{DraftMark, Scan};
 use super::{diff, wording};
 
@@ -16,13 +16,6 @@ const DETAIL_ROOM: usize = 400 << 10;
 const ORDINARY: (usize, usize) = (30, 200);
 const CITED: (usize, usize) = (200, 2000);
 
-pub struct Trimmed {
-    pub lanes: Vec<Lane>,
-    pub marks: Vec<Mark>,
-    pub tallies: Vec<Vec<ReadyCount>>,
-    pub cut: Omitted,
-}
-
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Rank {
     /// Evidence, a step, or how the case ended.
@@ -34,8 +27,9 @@ enum Rank {
     Minor,
 }
 
-pub fn trim(scan: Scan, evidence: &HashSet<usize>) -> Trimmed {
-    let Scan { lanes, drafts, tallies, .. } = scan;
+/// A chart with only its groups, lanes and marks.
+pub fn trim(scan: Scan, evidence: &HashSet<usize>) -> Chart {
+    let Scan { lanes, drafts, mut groups, .. } = scan;
     let (mut cut, mut room) = (Omitted::default(), DETAIL_ROOM);
     let (mut kept, mut used) = (HashMap::new(), BTreeSet::new());
     for (rank, index) in ranked(&lanes, &drafts, evidence) {
@@ -80,8 +74,8 @@ pub fn trim(scan: Scan, evidence: &HashSet<usize>) -> Trimmed {
             ..lane.clone()
         }
     };
-    let tallies = tallies.iter().map(|tallies| sampled(tallies, &marks)).collect();
-    Trimmed { lanes: used.iter().map(lane).collect(), marks, tallies, cut }
+    groups.iter_mut().for_each(|group| group.tallies = sampled(&group.tallies, &marks));
+    Chart { groups, lanes: used.iter().map(lane).collect(), marks, cut, ..Chart::default() }
 }
 
 /// The drafts' positions, from the most relevant to the least. Without evidence, the end of the case comes first.
