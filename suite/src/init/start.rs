@@ -93,7 +93,7 @@ impl Start {
             "rbac": paths(&self.rbac),
             "webhooks": {"manifests": paths(&self.webhooks)},
         });
-        if !self.webhooks.is_empty() && !expressions(&run).any(|expression| expression == "webhookPort") {
+        if !self.webhooks.is_empty() && !expressions(&run).iter().any(|expression| expression == "webhookPort") {
             run["webhooks"]["port"] = USUAL_WEBHOOK_PORT.into();
         }
         let settings = self.env.iter().map(|(key, value)| format!("{key}={value}"));
@@ -163,10 +163,8 @@ fn objects(path: &Path) -> Result<Vec<Value>, Error> {
 }
 
 /// What stands in each `${{ }}`.
-fn expressions(value: &Value) -> impl Iterator<Item = String> + use<> {
-    let text = value.to_string();
-    let found = text.split("${{").skip(1).filter_map(|rest| Some(rest.split_once("}}")?.0.trim().to_owned()));
-    found.collect::<Vec<_>>().into_iter()
+fn expressions(value: &Value) -> Vec<String> {
+    value.to_string().split("${{").skip(1).filter_map(|rest| Some(rest.split_once("}}")?.0.trim().to_owned())).collect()
 }
 
 /// A command as it must be written to run in `folder`.

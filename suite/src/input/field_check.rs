@@ -160,16 +160,12 @@ fn path(node: &IdedExpr) -> String {
     match &node.expr {
         Expr::Ident(name) => name.clone(),
         Expr::Select(select) => format!("{}.{}", path(&select.operand), select.field),
-        Expr::Call(CallExpr { func_name, args, .. })
-            if [INDEX, OPT_INDEX, OPT_SELECT].contains(&func_name.as_str()) =>
-        {
-            match &args[..] {
-                [operand, IdedExpr { expr: Expr::Literal(LiteralValue::String(key)), .. }] => {
-                    format!("{}.{}", path(operand), key.inner())
-                }
-                other => format!("{}[]", other.first().map(path).unwrap_or_default()),
+        Expr::Call(call) if [INDEX, OPT_INDEX, OPT_SELECT].contains(&call.func_name.as_str()) => match &call.args[..] {
+            [operand, IdedExpr { expr: Expr::Literal(LiteralValue::String(key)), .. }] => {
+                format!("{}.{}", path(operand), key.inner())
             }
-        }
+            other => format!("{}[]", other.first().map(path).unwrap_or_default()),
+        },
         _ => "(...)".into(),
     }
 }

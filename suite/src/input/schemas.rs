@@ -12,13 +12,7 @@ use serde_json::{Map, Value, json};
 /// Kubernetes' types, and all that they refer to, by names such as `io.k8s.api.core.v1.Pod`.
 static BUILT_IN: LazyLock<Map<String, Value>> = LazyLock::new(|| {
     let mut generator = SchemaGenerator::default();
-    generator.subschema_for::<Pod>();
-    generator.subschema_for::<PersistentVolumeClaim>();
-    generator.subschema_for::<Service>();
-    generator.subschema_for::<ConfigMap>();
-    generator.subschema_for::<StatefulSet>();
-    generator.subschema_for::<Deployment>();
-    generator.subschema_for::<ReplicaSet>();
+    generator.subschema_for::<(Pod, PersistentVolumeClaim, Service, ConfigMap, StatefulSet, Deployment, ReplicaSet)>();
     generator.take_definitions(false)
 });
 

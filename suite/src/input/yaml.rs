@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::scalar::Dialect;
-use super::{Error, Place, Source};
+use super::{Error, Source};
 
 const DEEPEST_NESTING: usize = 128;
 /// What one file may grow to once aliases are expanded. A 1 MB CRD weighs about 3 MB.
@@ -78,23 +78,24 @@ impl<'a> Reader<'a> {
         Error::new(format!("not valid YAML: {}", error.info())).at(&place).cure(cure)
     }
 
-    fn place(&self, span: Span) -> Place {
-        self.source.place(span.start.line(), span.start.col() + 1)
+    fn error(&self, span: Span, message: impl std::fmt::Display) -> Error {
+        Error::new(message).at(&self.source.place(span.start.line(), span.start.col() + 1))
     }
 
     fn grow(&mut self, weight: usize, span: Span) -> Result<(), Error> {
         self.weight += weight;
         if self.weight > HEAVIEST {
             let message = format!("grows past {} MB in memory", HEAVIEST >> 20);
-            return Err(Error::new(message).at(&self.place(span)).cure("use fewer aliases, or split the file"));
+            return Err(self.error(span, message).cure("use fewer aliases, or split the file"));
         }
         Ok(())
     }
 
     fn node(&mut self, event: Event<'a>, span: Span, path: &mut Vec<String>) -> Result<Value, Error> {
         if path.len() > DEEPEST_NESTING {
-            let message = format!("is nested more than {DEEPEST_NESTING} levels deep");
-            return Err(Error::new(message).at(&self.place(span)).cure("flatten it"));
+            return Err(self
+                .error(span, format!("is nested more than {DEEPEST_NESTING} levels deep"))
+                .cure("flatten it"));
         }
         let before = self.weight;
         self.grow(NODE_WEIGHT, span)?;
@@ -110,7 +111,7 @@ impl<'a> Reader<'a> {
                 self.grow(self.anchors[&anchor].1, span)?;
                 (self.anchors[&anchor].0.clone(), 0)
             }
-            _ => return Err(Error::new("this value contains itself").at(&self.place(span)).cure("remove the alias")),
+            _ => return Err(self.error(span, "this value contains itself").cure("remove the alias")),
         };
         if anchor != 0 {
             let weight = self.weight - before;
@@ -160,7 +161,7 @@ impl<'a> Reader<'a> {
                 Event::Scalar(..) | Event::Alias(_) => self.node(event, span, path)?,
                 _ => {
                     let cure = "put quotes around text that starts with a bracket or holds `${{ }}`";
-                    return Err(Error::new("a key must be text").at(&self.place(span)).cure(cure));
+                    return Err(self.error(span, "a key must be text").cure(cure));
                 }
             };
             let key = super::plain(&key);
@@ -170,14 +171,14 @@ impl<'a> Reader<'a> {
                 value if merge => merged.push((value, span)),
                 _ if map.contains_key(&key) => {
                     let message = format!("the key `{key}` appears twice in one mapping");
-                    return Err(Error::new(message).at(&self.place(span)).cure("keep one of the two"));
+                    return Err(self.error(span, message).cure("keep one of the two"));
                 }
                 value => drop(map.insert(key, value)),
             }
         }
         for (value, span) in merged {
             let Value::Object(inherited) = value else {
-                return Err(Error::new("`<<` merges mappings only").at(&self.place(span)).cure("write `<<: *anchor`"));
+                return Err(self.error(span, "`<<` merges mappings only").cure("write `<<: *anchor`"));
             };
             for (key, value) in inherited {
                 map.entry(key).or_insert(value);

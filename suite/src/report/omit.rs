@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::redact::MARK;
+use super::redact::{MARK, leaves};
 use super::secret_filter::Lines;
 use crate::case::Action;
 use crate::checks::judge;
-use crate::history::{Entry, Event, History, Object};
+use crate::history::{Event, History, Object};
 use crate::operator::crash;
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -48,16 +48,13 @@ impl Digests {
         });
         let omitter =
             Omitter { digests: self, parts, revisions: revisions.collect(), kind: &history.script.resource.kind };
-        let entry = |entry: &Entry| {
-            let event = match &entry.event {
-                Event::Changed(object) => Event::Changed(omitter.object(object)),
-                Event::Gone(object) => Event::Gone(omitter.object(object)),
-                other => other.clone(),
-            };
-            Entry { at: entry.at, event }
-        };
-        let entries = history.entries.iter().map(entry).collect();
-        History { script: history.script.clone(), cluster: history.cluster.clone(), entries }
+        let mut less = history.clone();
+        for entry in &mut less.entries {
+            if let Event::Changed(object) | Event::Gone(object) = &mut entry.event {
+                *object = omitter.object(object);
+            }
+        }
+        less
     }
 
     fn of(&self, text: &str) -> String {
@@ -130,12 +127,7 @@ impl Omitter<'_> {
 
 /// Blanks each text and number in `value`.
 fn blank(value: &mut Value) {
-    match value {
-        Value::Array(items) => items.iter_mut().for_each(blank),
-        Value::Object(map) => map.values_mut().for_each(blank),
-        Value::String(_) | Value::Number(_) => *value = MARK.into(),
-        _ => {}
-    }
+    leaves(value).into_iter().filter(|leaf| leaf.is_string() || leaf.is_number()).for_each(|leaf| *leaf = MARK.into());
 }
 
 /// Blanks what a profile passes to programs: its probes' arguments, and the operator's variables and Helm values.

@@ -9,13 +9,13 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::omit::{self, Digests};
-use super::redact::{Redactor, Secrets};
+use super::redact::{Redactor, Secrets, leaves};
 use super::summary::{CaseSummary, Details, Operator};
 use super::text::{clip, sanitize, sanitize_line};
 use crate::case::{Case, Planned, plan};
 use crate::checks::Judgement;
 use crate::cluster::ClusterInfo;
-use crate::history::{Entry, Event, History, Log, Object};
+use crate::history::{Event, History, Log, Object};
 use crate::input::{self, Error, to_yaml};
 use crate::operator::crash;
 use crate::profile::LoadedProfile;
@@ -78,7 +78,7 @@ impl SecretFilter {
         let resolved = resolve(&profile, LoadedProfile::ANY_NAMESPACE);
         let probes = resolved["probes"].as_object().into_iter().flat_map(|probes| probes.values());
         let passed = probes.flat_map(|probe| ["exec", "command", "http"].map(|way| &probe[way]));
-        passed.chain([&resolved["operator"]["run"]["env"]]).for_each(|words| secrets.guess_words(words));
+        passed.chain([&resolved["operator"]["run"]["env"]]).for_each(|words| secrets.guess_words(words.clone()));
         let choices = profile.document.value["values"].as_object().into_iter().flat_map(|values| values.values());
         let choices: Vec<_> = choices.map(|value| &value["oneOf"]).collect();
         // Every report states the version, and a choice is written in the profile for all to see.
@@ -222,14 +222,10 @@ fn of_profile_args(args: &ProfileArgs) -> Secrets {
 
 /// The profile with its values set, and with every expression filled in that needs no more than those.
 fn resolve(profile: &LoadedProfile, namespace: &str) -> Value {
-    fn fill(value: &Value, vars: &input::Vars) -> Value {
-        match value {
-            Value::Array(items) => items.iter().map(|item| fill(item, vars)).collect(),
-            Value::Object(map) => map.iter().map(|(key, value)| (key.clone(), fill(value, vars))).collect(),
-            _ => input::render(value, vars).unwrap_or_else(|_| value.clone()),
-        }
+    let (mut resolved, vars) = (profile.document.value.clone(), profile.vars_in(namespace));
+    for leaf in leaves(&mut resolved) {
+        *leaf = input::render(leaf, &vars).unwrap_or_else(|_| leaf.take());
     }
-    let mut resolved = fill(&profile.document.value, &profile.vars_in(namespace));
     resolved["values"] = profile.values();
     resolved
 }
@@ -253,20 +249,19 @@ impl RecordRedactor {
         if changed { serde_json::from_value(value).ok() } else { Some(typed.clone()) }
     }
 
-    fn history(&mut self, history: History) -> Option<History> {
-        let script = self.typed(&history.script)?;
-        let entry = |entry: Entry| {
-            let mut object = |object: Arc<Object>| {
+    fn history(&mut self, mut history: History) -> Option<History> {
+        history.script = self.typed(&history.script)?;
+        for entry in &mut history.entries {
+            if let Event::Changed(object) | Event::Gone(object) = &mut entry.event {
                 let mut value = object.value();
-                if self.redactor.value(&mut value, &mut self.seen) { Arc::new(Object::new(value)) } else { object }
-            };
-            match entry.event {
-                Event::Changed(changed) => Some(Entry { event: Event::Changed(object(changed)), ..entry }),
-                Event::Gone(gone) => Some(Entry { event: Event::Gone(object(gone)), ..entry }),
-                _ => self.typed(&entry),
+                if self.redactor.value(&mut value, &mut self.seen) {
+                    *object = Arc::new(Object::new(value));
+                }
+            } else {
+                *entry = self.typed(entry)?;
             }
-        };
-        Some(History { script, entries: history.entries.into_iter().map(entry).collect::<Option<_>>()?, ..history })
+        }
+        Some(history)
     }
 
     fn judgement(&self, mut judgement: Judgement) -> Judgement {

@@ -85,15 +85,12 @@ impl KeyEvents {
             let time = if event.is_evidence { format!("**{}**", clock(event.at)) } else { clock(event.at) };
             row([time, prose(&clip(&event.text, 500)), (event.entry + 1).to_string()])
         }));
-        let mut notes = vec!["\nTimes count from the start of the case.".to_owned()];
-        notes.extend(
-            self.shown
-                .iter()
-                .any(|it| it.is_evidence)
-                .then(|| "Times in bold mark the evidence for the failure.".to_owned()),
-        );
-        notes.extend((self.cut > 0).then(|| format!("{} earlier events are left out.", self.cut)));
-        lines.push(notes.join(" "));
+        let mut notes = "\nTimes count from the start of the case.".to_owned();
+        if self.shown.iter().any(|it| it.is_evidence) {
+            notes += " Times in bold mark the evidence for the failure.";
+        }
+        notes.extend((self.cut > 0).then(|| format!(" {} earlier events are left out.", self.cut)));
+        lines.push(notes);
         (!self.shown.is_empty()).then(|| lines.join("\n"))
     }
 }

@@ -37,7 +37,7 @@ pub fn markdown(evidence: &Evidence, files: &[(String, String)]) -> String {
         ("", Some(opening(evidence, &events.shown, script))),
         ("Steps", history.map(|history| steps(history, first))),
         ("Expected and actual", topology(&judgement.topology)),
-        ("What happened", history.and_then(|_| events.table())),
+        ("What happened", events.table()),
         ("Also", evidence.case.notes().iter().map(|it| format!("- {}\n", prose(it))).reduce(|all, it| all + &it)),
         ("Why it ended", long_reason.map(|why| block("text", &clip(why, 8000)))),
         ("Operator log", Some(log_excerpt::of(&evidence.operator_log, &events))),
@@ -143,26 +143,21 @@ fn steps(history: &History, violation: Option<&Violation>) -> String {
     });
     let (steps, last) = (&history.script.steps, begun.next_back().unwrap_or(0));
     let (marked, mark) = violation.map_or((last, "ended here"), |violation| (violation.step, "fails here"));
-    let skipped = marked.saturating_sub(MOST_STEPS);
-    let mut lines: Vec<_> = (1..)
-        .zip(steps)
-        .skip(skipped)
-        .take(MOST_STEPS)
-        .map(|(number, step)| {
-            let mut title = clip(&step.title, 400);
-            if let Some(initial) = title.get_mut(..1) {
-                initial.make_ascii_uppercase();
-            }
-            let note = match number {
-                _ if number == marked => format!(" **It {mark}.**"),
-                _ if number > last => " (Not reached.)".into(),
-                // The first wait explains the word.
-                2 => " Settled means that the wanted pods are ready and stay ready.".into(),
-                _ => String::new(),
-            };
-            format!("{number}. {}.{note}", prose(&title))
-        })
-        .collect();
+    let mut lines = Vec::new();
+    for (number, step) in (1..).zip(steps).skip(marked.saturating_sub(MOST_STEPS)).take(MOST_STEPS) {
+        let mut title = clip(&step.title, 400);
+        if let Some(initial) = title.get_mut(..1) {
+            initial.make_ascii_uppercase();
+        }
+        let note = match number {
+            _ if number == marked => &format!(" **It {mark}.**"),
+            _ if number > last => " (Not reached.)",
+            // The first wait explains the word.
+            2 => " Settled means that the wanted pods are ready and stay ready.",
+            _ => "",
+        };
+        lines.push(format!("{number}. {}.{note}", prose(&title)));
+    }
     if lines.len() < steps.len() {
         lines.push(format!("\n{} more steps are left out; `case.yaml` has them.", steps.len() - lines.len()));
     }

@@ -1,7 +1,5 @@
 //! HTML in which text stays text: whatever is not [`Html`] already is escaped on its way in.
 
-use std::fmt::Write;
-
 /// Markup that we wrote.
 #[derive(Default)]
 pub struct Html(pub String);
@@ -29,14 +27,8 @@ impl Part for Html {
 
 impl<T: std::fmt::Display + ?Sized> Part for T {
     fn markup(&self) -> String {
-        let mut escaped = String::new();
-        for character in visible(&self.to_string()).chars() {
-            match character {
-                '&' | '<' | '>' | '"' | '\'' => write!(escaped, "&#{};", u32::from(character)).unwrap_or_default(),
-                _ => escaped.push(character),
-            }
-        }
-        escaped
+        let escape = |c: char| if "&<>\"'".contains(c) { format!("&#{};", u32::from(c)) } else { c.to_string() };
+        visible(&self.to_string()).chars().map(escape).collect()
     }
 }
 

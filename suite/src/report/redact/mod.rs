@@ -23,6 +23,7 @@ use serde_json::Value;
 use finder::{Finder, stands_alone};
 use public_names::PublicNames;
 use tree::TextClass;
+pub use tree::leaves;
 
 /// Stands for a secret. It is valid in a label, a URL, YAML and a shell, so manifests that hold it still apply.
 pub const MARK: &str = "REDACTED";
@@ -66,14 +67,9 @@ impl Secrets {
     }
 
     /// The same for each word of each text in `value`.
-    pub fn guess_words(&mut self, value: &Value) {
-        match value {
-            Value::String(text) => {
-                text.split(|c: char| c.is_whitespace() || "\"'=,;()".contains(c)).for_each(|word| self.guess(word))
-            }
-            Value::Array(items) => items.iter().for_each(|item| self.guess_words(item)),
-            Value::Object(map) => map.values().for_each(|item| self.guess_words(item)),
-            _ => {}
+    pub fn guess_words(&mut self, mut value: Value) {
+        for text in leaves(&mut value).iter().filter_map(|leaf| leaf.as_str()) {
+            text.split(|c: char| c.is_whitespace() || "\"'=,;()".contains(c)).for_each(|word| self.guess(word));
         }
     }
 

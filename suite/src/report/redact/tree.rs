@@ -41,6 +41,15 @@ pub fn visit(value: &mut Value, visitor: &mut Visitor<'_>) {
     descend(value, "", "", visitor);
 }
 
+/// All that is neither a list nor a map, at any depth.
+pub fn leaves(value: &mut Value) -> Vec<&mut Value> {
+    match value {
+        Value::Array(items) => items.iter_mut().flat_map(leaves).collect(),
+        Value::Object(map) => map.values_mut().flat_map(leaves).collect(),
+        leaf => vec![leaf],
+    }
+}
+
 fn is_word(text: &str) -> bool {
     text.len() <= 32 && text.bytes().all(|b| b.is_ascii_alphabetic() || b == b'-')
 }

@@ -1,7 +1,5 @@
 //! Text as shell words and comments, in which it stays text.
 
-use std::fmt::Write;
-
 /// Characters of the private use area that stand for a shell variable inside a text.
 const OPEN: char = '\u{f8f0}';
 const CLOSE: char = '\u{f8f1}';
@@ -67,7 +65,7 @@ fn quoted(text: &str) -> String {
             '\'' | '\\' => word.extend(['\\', c]),
             '\n' => word += "\\n",
             c if visible(c) && c != '~' => word.push(c),
-            c => c.to_string().bytes().for_each(|byte| write!(word, "\\{byte:03o}").expect("a string takes any text")),
+            c => word.extend(c.to_string().bytes().map(|byte| format!("\\{byte:03o}"))),
         }
     }
     word + "'"

@@ -12,16 +12,12 @@ const CONTEXT: usize = 30;
 
 /// Each differing field, with values of at most `width` characters. Without `old`, the fields of a new object.
 pub fn changes(old: Option<&Value>, new: &Value, width: usize) -> Vec<Change> {
-    let blank = || json!({"apiVersion": new["apiVersion"], "kind": new["kind"], "metadata": {}});
-    let unborn = old.is_none().then(|| {
-        let mut blank = blank();
-        for part in ["spec", "status", "data"].into_iter().filter(|part| new[part].is_object()) {
-            blank[part] = json!({});
-        }
-        blank
-    });
+    let mut unborn = json!({"apiVersion": new["apiVersion"], "kind": new["kind"], "metadata": {}});
+    for part in ["spec", "status", "data"].into_iter().filter(|part| new[part].is_object()) {
+        unborn[part] = json!({});
+    }
     let mut found = vec![];
-    walk("", old.or(unborn.as_ref()), Some(new), width, &mut found);
+    walk("", old.or(Some(&unborn)), Some(new), width, &mut found);
     // What was asked for comes before what came of it.
     found.sort_by_key(|Change(path, ..)| !path.starts_with("spec"));
     found

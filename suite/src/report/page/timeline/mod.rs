@@ -3,7 +3,6 @@
 mod chart;
 mod diff;
 mod links;
-mod probe_marks;
 mod scan;
 #[cfg(test)]
 mod tests;

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use indexmap::IndexSet;
 
 use super::chart::{BarState, Group, Lane, Mark, ReadyCount, Role, Shape, clip};
-use super::{PROSE, probe_marks, wording};
-use crate::history::{Detail, Event, History, Object, State};
+use super::{PROSE, wording};
+use crate::history::{Answer, Detail, Event, History, Object, State};
 use crate::report::event_text;
 
 /// The lanes that every scan starts with.
@@ -42,6 +42,10 @@ pub struct Scan {
 fn lane(role: Role, kind: &str, name: &str, uid: &str) -> Lane {
     let [kind, name, uid] = [kind, name, uid].map(|text| clip(text, NAME));
     Lane { role, kind, name, uid, group: None, owner: None, mounts: vec![], started: None }
+}
+
+fn answer_on<T>(lane: usize, answer: &Answer<T>, describe: impl FnOnce(&[T]) -> Mark) -> Mark {
+    Mark { lane, ..answer.as_deref().map_or_else(|error| wording::failure(error), describe) }
 }
 
 impl Scan {
@@ -99,15 +103,15 @@ impl Scan {
                     ..mark_on(CASE, Shape::Step, says)
                 }
             }
-            Event::Members { answer, .. } => Mark { lane: MEMBERS, ..probe_marks::members(state, answer) },
-            Event::Read { answer, .. } => Mark { lane: DATA, ..probe_marks::keys(&self.written, answer) },
+            Event::Members { answer, .. } => answer_on(MEMBERS, answer, |it| wording::members(state, it)),
+            Event::Read { answer, .. } => answer_on(DATA, answer, |it| wording::keys(&self.written, it)),
             Event::Wrote { key, .. } => {
                 self.written.insert(key.clone());
                 let bar = state.is_writing().then(|| (BarState::Up, "takes writes".into()));
                 Mark { bar, ..mark_on(DATA, Shape::Change, format!("wrote the key {key}")) }
             }
-            Event::Leaders { answer, .. } => Mark { lane: LEADERS, ..probe_marks::leaders(answer) },
-            Event::Unwritten { why } => Mark { lane: DATA, ..probe_marks::failed_write(why) },
+            Event::Leaders { answer, .. } => answer_on(LEADERS, answer, wording::leaders),
+            Event::Unwritten { why } => Mark { lane: DATA, ..wording::failed_write(why) },
             Event::WatchesSynced { .. } if !cited => return None,
             Event::WatchesSynced { .. } | Event::Nudged => mark_on(CASE, Shape::Minor, event_text::describe(event)?),
             Event::OperatorStopped | Event::OperatorStarted => {
