@@ -3,8 +3,9 @@
 use std::fmt;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
+use serde_with::SerializeDisplay;
 
 use crate::problem::Problem;
 
@@ -12,7 +13,7 @@ use crate::problem::Problem;
 const LONGEST: std::time::Duration = std::time::Duration::from_secs(30 * 24 * 3600);
 
 /// A span of time, always written with its unit.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, JsonSchema, SerializeDisplay)]
 #[schemars(with = "String", extend("pattern" = "^([0-9.]+ ?[a-z]+ ?)+$", "examples" = ["500ms", "90s", "1m30s"]))]
 pub struct Duration(pub std::time::Duration);
 
@@ -26,21 +27,9 @@ impl Duration {
     }
 }
 
-impl From<Duration> for std::time::Duration {
-    fn from(duration: Duration) -> Self {
-        duration.0
-    }
-}
-
 impl fmt::Display for Duration {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&humantime::format_duration(self.0).to_string().replace(' ', ""))
-    }
-}
-
-impl Serialize for Duration {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
     }
 }
 

@@ -6,7 +6,8 @@ use std::sync::LazyLock;
 
 use kube::core::{Expression, SelectorExt};
 use regex::Regex;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
+use serde_with::SerializeDisplay;
 
 use crate::problem::Problem;
 
@@ -17,8 +18,8 @@ static REQUIREMENT: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// Which pods belong to a group.
-#[derive(Clone, Debug, Deserialize, Serialize)]
-#[serde(try_from = "String", into = "String")]
+#[derive(Clone, Debug, Deserialize, SerializeDisplay)]
+#[serde(try_from = "String")]
 pub struct Selector {
     source: String,
     parsed: kube::core::Selector,
@@ -68,12 +69,6 @@ impl TryFrom<String> for Selector {
             rest = &rest[found[0].len()..];
         }
         Ok(Self { parsed: requirements.into_iter().collect(), source })
-    }
-}
-
-impl From<Selector> for String {
-    fn from(selector: Selector) -> Self {
-        selector.source
     }
 }
 

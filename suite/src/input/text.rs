@@ -3,8 +3,9 @@
 use std::fmt;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
+use serde_with::SerializeDisplay;
 
 use super::{Error, Expression, Vars};
 use crate::problem::Problem;
@@ -13,7 +14,7 @@ const OPEN: &str = "${{";
 const CLOSE: &str = "}}";
 
 /// Text whose expressions are compiled. What an expression gives is never searched for further expressions.
-#[derive(Clone, Debug, JsonSchema)]
+#[derive(Clone, Debug, JsonSchema, SerializeDisplay)]
 #[schemars(with = "String", description = "Text, which may hold ${{ CEL }}.")]
 #[schemars(extend("type" = ["string", "number", "boolean"]))]
 pub struct Text {
@@ -105,12 +106,6 @@ pub fn scalar<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::E
 impl fmt::Display for Text {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.source)
-    }
-}
-
-impl Serialize for Text {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(&self.source)
     }
 }
 
