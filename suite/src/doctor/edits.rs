@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::baseline::unless_simulated;
-use super::{Evidence, Part, nudge};
+use super::{Evidence, Part};
 use crate::case::Case;
 use crate::checks::{CheckId, Verdict};
 use crate::input::{self, API_VERSION, Error, Source};
@@ -11,6 +11,7 @@ use crate::profile::LoadedProfile;
 use crate::runner::Runner;
 
 const KEYS: u16 = 3;
+const NUDGE_STEPS: usize = 4;
 
 #[derive(Clone, Copy)]
 pub enum EditTest {
@@ -50,7 +51,7 @@ impl EditTest {
     /// They end with a `settle`.
     fn steps(self, profile: &LoadedProfile) -> Result<Vec<Value>, Error> {
         let act = match self {
-            Self::Nudge => return Ok(nudge::steps(profile)?.into()),
+            Self::Nudge => return Ok(nudge_steps(profile)?.into()),
             Self::Data => json!({"write": KEYS}),
             Self::Resize(group) => json!({"scale": {"group": profile.spec.groups[group].name, "by": "step"}}),
             Self::Template => json!({"change": "template"}),
@@ -62,7 +63,7 @@ impl EditTest {
     pub fn passed(self, runner: &Runner, evidence: &Evidence<'_>, end: usize) -> Part {
         let profile = &runner.profile;
         let text = match self {
-            Self::Nudge => return nudge::judge(evidence, end, runner.nudge_works()),
+            Self::Nudge => return judge_nudge(evidence, end, runner.nudge_works()),
             Self::Data => "what is written can be read, and a key that was never written cannot".to_owned(),
             Self::Resize(group) => {
                 let group = &profile.spec.groups[group];
@@ -121,4 +122,27 @@ pub fn case(tests: &[EditTest], profile: &LoadedProfile) -> Result<(Case, Vec<us
         "steps": steps,
     });
     Ok((Case::parse(Source::new("the doctor's case", &input::to_yaml(&case)))?, ends))
+}
+
+/// The `hold` goes on nudging until that has been seen to work, or a whole resync has passed.
+fn nudge_steps(profile: &LoadedProfile) -> Result<[Value; NUDGE_STEPS], Error> {
+    // A case's patch has no `revision`, and its namespace is not known yet.
+    let vars = profile.vars_in("${{ namespace }}").with("revision", "doctor");
+    let patch = input::render(&json!(profile.spec.changes.nudge.as_ref().map(|nudge| &nudge.patch)), &vars)?;
+    Ok([json!({"patch": patch}), json!("settle"), json!({"hold": 1}), json!("settle")])
+}
+
+pub fn harmful_nudge(pod: &str) -> Part {
+    Part::wrong("nudge", format!("pod {pod} was deleted after it"))
+        .cure("make `changes.nudge` an edit that changes no pod template")
+}
+
+/// Whether the nudge is harmless, and makes the operator reconcile. Its last step was `end`.
+fn judge_nudge(evidence: &Evidence<'_>, end: usize, works: bool) -> Part {
+    match evidence.replaced(evidence.during(end + 1 - NUDGE_STEPS, end)) {
+        Some(pod) => harmful_nudge(pod),
+        None if works => Part::proved("nudge", "it makes the operator reconcile, and replaces no pod"),
+        None => Part::noted("nudge", "it replaces no pod, but was not seen to work, so cases wait for whole resyncs")
+            .cure("if the operator ignores such edits, patch the spec; if it logs no reconcile, raise its log level"),
+    }
 }

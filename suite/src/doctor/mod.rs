@@ -4,8 +4,6 @@ mod baseline;
 mod edits;
 mod evidence;
 pub mod machine;
-mod nudge;
-mod probes;
 
 use std::fmt;
 

@@ -1,11 +1,16 @@
 //! How much work and memory an expression can make of its own text. The CEL library sets no limit to that.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicI64, Ordering};
 
 use cel::common::ast::{CallExpr, EntryExpr, Expr, IdedExpr, LiteralValue};
+use cel::parser::Macro;
+use cel::{Context, ExecutionError};
 
-use super::range::RANGE;
-
+/// Our `lists.range`, with a limit on all of its calls together. CEL's own cannot be replaced, so it has another name.
+const RANGE: &str = "__range__";
+/// For all calls in one evaluation.
+const LONGEST_RANGES: i64 = 10_000;
 /// The guess for a range whose length is computed. It has a limit of its own.
 const COMPUTED_RANGE: f64 = 100.0;
 
@@ -110,4 +115,28 @@ pub fn children(node: &IdedExpr) -> Vec<&IdedExpr> {
         })),
         _ => vec![],
     }
+}
+
+/// Turns each call of `lists.range`, however it is spelt, into one of [`RANGE`].
+pub fn range_renaming() -> Macro {
+    Macro::receiver("range", 1, |helper, target, args| match target.as_ref().map(|target| &target.expr) {
+        Some(Expr::Ident(name)) if name.trim_start_matches('.') == "lists" => {
+            let call = CallExpr { func_name: RANGE.to_owned(), target: None, args: std::mem::take(args) };
+            Ok(Some(helper.next_expr(Expr::Call(call))))
+        }
+        _ => Ok(None),
+    })
+}
+
+/// Defines [`RANGE`] for one evaluation.
+pub fn define_range(context: &mut Context<'_, '_>) {
+    let numbered = AtomicI64::new(0);
+    let range = move |length: i64| match numbered.fetch_add(length.clamp(0, LONGEST_RANGES + 1), Ordering::Relaxed) {
+        before if (0..=LONGEST_RANGES - before).contains(&length) => Ok(Vec::from_iter(0..length).into()),
+        _ => Err::<cel::Value, _>(ExecutionError::function_error(
+            "lists.range",
+            format!("all ranges together may have from 0 to {LONGEST_RANGES} items"),
+        )),
+    };
+    context.add_function(RANGE, range).expect("no function has that name");
 }

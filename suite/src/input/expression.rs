@@ -12,9 +12,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::Value;
 
-use super::cost::{children, cost};
+use super::cost::{children, cost, define_range, range_renaming};
 use super::field_check::unknown_field;
-use super::{Error, Schemas, nearest, range};
+use super::{Error, Schemas, nearest};
 use crate::problem::Problem;
 
 const NAMESPACE: &str = "__namespace__";
@@ -32,7 +32,7 @@ static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
     for extension in [extensions::strings, extensions::lists, extensions::math] {
         env.add_extension(extension).expect("the stock extensions do not clash");
     }
-    env.add_macro(range::renaming()).expect("no macro has that name");
+    env.add_macro(range_renaming()).expect("no macro has that name");
     Arc::new(env)
 });
 
@@ -144,7 +144,7 @@ impl Expression {
         for name in &self.free {
             context.add_variable_from_value(if name == "namespace" { NAMESPACE } else { name }, to_cel(&vars.0[name]));
         }
-        range::define(&mut context);
+        define_range(&mut context);
         match self.program.execute(&context) {
             Ok(value) => value
                 .json()

@@ -4,7 +4,6 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::scalar::Dialect;
 use super::{Error, Source, yaml, yaml_files};
 
 /// The objects in a file, or in the files of a folder, as kubectl would read them.
@@ -23,7 +22,7 @@ pub fn parse_manifests(name: &str, text: &str) -> Result<Vec<Value>, Error> {
 
 fn objects(source: &Source) -> Result<Vec<Value>, Error> {
     let mut objects = Vec::new();
-    for mut document in yaml::parse(source, Dialect::Kubectl)? {
+    for mut document in yaml::parse(source, yaml::Dialect::Kubectl)? {
         let list = document.value["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
         let items = match document.value.get_mut("items") {
             Some(Value::Array(items)) if list => std::mem::take(items),

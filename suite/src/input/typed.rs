@@ -6,7 +6,6 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_path_to_error::Segment;
 
-use super::scalar::Dialect;
 use super::{Error, Place, Source, nearest, yaml};
 use crate::problem::Cure;
 
@@ -23,7 +22,7 @@ pub struct Document {
 
 impl Document {
     pub fn parse(source: Source) -> Result<Self, Error> {
-        let mut documents = yaml::parse(&source, Dialect::Shakedown)?.into_iter();
+        let mut documents = yaml::parse(&source, yaml::Dialect::Shakedown)?.into_iter();
         match (documents.next(), documents.next()) {
             (Some(yaml::Parsed { value, places, .. }), None) => Ok(Self { source, value, places }),
             (None, _) => {

@@ -5,9 +5,8 @@ use std::collections::HashMap;
 
 use saphyr_parser::{Event, Parser, ScalarStyle, ScanError, Span, StrInput};
 use serde::Serialize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Number, Value};
 
-use super::scalar::Dialect;
 use super::{Error, Source};
 
 const DEEPEST_NESTING: usize = 128;
@@ -198,11 +197,79 @@ pub fn to_yaml<T: Serialize + ?Sized>(value: &T) -> String {
     serde_saphyr::to_string_with_options(&value, options).expect("JSON data is YAML data")
 }
 
+/// The rules for unquoted words.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Dialect {
+    /// Profiles and cases. A word is a number only if the number is spelt that way, so `1.20` and `007` stay text.
+    Shakedown,
+    /// Manifests, as kubectl reads them (YAML 1.1): `yes` and `on` are true, and `0644` is octal.
+    Kubectl,
+}
+
+impl Dialect {
+    pub fn resolve(self, word: &str) -> Value {
+        let kubectl = self == Self::Kubectl;
+        match word {
+            "" | "~" | "null" | "Null" | "NULL" => Value::Null,
+            "true" | "True" | "TRUE" => true.into(),
+            "false" | "False" | "FALSE" => false.into(),
+            "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" if kubectl => true.into(),
+            "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" if kubectl => false.into(),
+            _ => {
+                let exact = || word.parse::<Number>().ok().filter(|number| number.to_string() == word);
+                if kubectl { kubectl_number(word) } else { exact() }.map_or_else(|| word.into(), Value::Number)
+            }
+        }
+    }
+}
+
+fn kubectl_number(word: &str) -> Option<Number> {
+    if !word.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c)) {
+        return None;
+    }
+    let word = word.replace('_', "");
+    let unsigned = word.strip_prefix(['+', '-']).unwrap_or(&word);
+    let prefixes = [("0x", 16), ("0X", 16), ("0o", 8), ("0b", 2), ("0", 8), ("", 10)];
+    let integer = prefixes.into_iter().find_map(|(prefix, radix)| {
+        let digits = unsigned.strip_prefix(prefix).filter(|digits| !digits.starts_with(['+', '-']))?;
+        i64::from_str_radix(digits, radix).ok()
+    });
+    match integer {
+        Some(integer) => Some(if word.starts_with('-') { -integer } else { integer }.into()),
+        None => Number::from_f64(word.parse().ok()?),
+    }
+}
+
+/// On one line, such as `{group: db, to: 2}`, for the files that we write and people then edit.
+pub fn flow(value: &Value) -> String {
+    match value {
+        Value::String(text) => flow_text(text),
+        Value::Array(items) => format!("[{}]", items.iter().map(flow).collect::<Vec<_>>().join(", ")),
+        Value::Object(map) => {
+            let entries = map.iter().map(|(key, value)| format!("{}: {}", flow_text(key), flow(value)));
+            format!("{{{}}}", entries.collect::<Vec<_>>().join(", "))
+        }
+        other => other.to_string(),
+    }
+}
+
+/// In quotes, unless every YAML reader takes it for a string.
+pub fn flow_text(text: &str) -> String {
+    const SPECIAL: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
+    let plain =
+        (text.starts_with(|c: char| c.is_ascii_alphabetic()) || text.starts_with("./") || text.starts_with("../"))
+            && text.chars().all(|c| c.is_ascii_alphanumeric() || "._/-".contains(c))
+            && !SPECIAL.contains(&text.to_lowercase().as_str());
+    if plain { text.to_owned() } else { Value::from(text).to_string() }
+}
+
 #[cfg(test)]
 mod tests {
+    use rstest::rstest;
     use serde_json::json;
 
     use super::*;
+    use crate::input::Document;
 
     fn read(text: &str) -> Result<Vec<Value>, String> {
         let documents = parse(&Source::new("f.yaml", text), Dialect::Kubectl).map_err(|error| error.to_string())?;
@@ -247,5 +314,27 @@ mod tests {
         let value = json!({"<<": "\tindented\nlines\n"});
         assert_eq!(serde_yaml::from_str::<Value>(&to_yaml(&value)).unwrap(), value);
         assert_eq!(read(&to_yaml(&value)).unwrap(), [value]);
+    }
+
+    #[rstest]
+    #[case("0644", json!("0644"), json!(420))]
+    #[case("on", json!("on"), json!(true))]
+    #[case("1.20", json!("1.20"), json!(1.2))]
+    #[case("-3", json!(-3), json!(-3))]
+    #[case("0", json!(0), json!(0))]
+    #[case("0x1f", json!("0x1f"), json!(31))]
+    #[case("100Mi", json!("100Mi"), json!("100Mi"))]
+    #[case("1.2.3", json!("1.2.3"), json!("1.2.3"))]
+    #[case("0-5", json!("0-5"), json!("0-5"))]
+    #[case("-inf", json!("-inf"), json!("-inf"))]
+    fn words(#[case] word: &str, #[case] ours: Value, #[case] kubectl: Value) {
+        assert_eq!(Dialect::Shakedown.resolve(word), ours);
+        assert_eq!(Dialect::Kubectl.resolve(word), kubectl);
+    }
+
+    #[test]
+    fn any_text_reads_back_as_it_was() {
+        let value = json!({"a b": ["True", "1", "x: y # z", "line\nbreak", "${{ a }}", "", "../é", "-", 2, {"k": "it's \"so\""}]});
+        assert_eq!(Document::parse(Source::new("draft", &flow(&value))).unwrap().value, value);
     }
 }
