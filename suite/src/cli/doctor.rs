@@ -1,5 +1,3 @@
-//! `shakedown doctor`.
-
 use std::path::PathBuf;
 
 use clap::Args;

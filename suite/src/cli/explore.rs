@@ -1,5 +1,3 @@
-//! `shakedown explore`.
-
 use std::num::NonZeroU32;
 
 use clap::Args;

@@ -1,5 +1,3 @@
-//! `shakedown init`.
-
 use std::io::Write;
 use std::path::{Path, PathBuf};
 

@@ -1,5 +1,3 @@
-//! `shakedown list`.
-
 use clap::{Args, ValueEnum};
 use serde_json::{Value, json};
 

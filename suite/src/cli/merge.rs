@@ -1,5 +1,3 @@
-//! `shakedown merge`.
-
 use std::path::PathBuf;
 
 use clap::Args;

@@ -1,5 +1,3 @@
-//! `shakedown replay`.
-
 use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
 

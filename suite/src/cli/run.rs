@@ -1,5 +1,3 @@
-//! `shakedown run`.
-
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::Path;
 
@@ -83,7 +81,6 @@ pub fn protect_input(input: &Path, settings: &mut Settings, inner: &str) {
     }
 }
 
-/// How the cases are run.
 pub struct RunOptions {
     repeats: u32,
     fail_fast: bool,

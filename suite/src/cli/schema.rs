@@ -1,5 +1,3 @@
-//! `shakedown schema`.
-
 use clap::{Args, ValueEnum};
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;

@@ -1,5 +1,3 @@
-//! `shakedown shrink`.
-
 use std::num::NonZeroU32;
 use std::path::Path;
 

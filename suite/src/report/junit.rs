@@ -1,5 +1,3 @@
-//! `junit.xml`.
-
 use std::io;
 
 use junit_report::{Duration, ReportBuilder, TestCaseBuilder, TestSuiteBuilder};
