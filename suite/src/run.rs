@@ -7,7 +7,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::case::Case;
 use crate::input::Error;
-use crate::report::{CaseSummary, Reports, SearchTotals, SecretFilter, Terminal, github};
+use crate::report::{CaseSummary, Reports, SecretFilter, Terminal, github};
 use crate::runner::{Leftover, Record, Runner, Settings};
 
 /// What the command and `cargo test` share.

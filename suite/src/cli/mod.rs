@@ -14,7 +14,7 @@ mod shrink;
 use std::io::Write;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, Parser};
 use tracing_subscriber::EnvFilter;
 
 use crate::input::Error;
@@ -29,12 +29,6 @@ const UNUSABLE: u8 = 2;
     version,
     after_help = "Exit codes: 0 pass, 1 the operator failed a check, 2 inconclusive or bad input."
 )]
-struct Cli {
-    #[command(subcommand)]
-    command: Command,
-}
-
-#[derive(Subcommand)]
 enum Command {
     /// Runs cases against an operator
     Run(run::Arguments),
@@ -65,11 +59,11 @@ enum Command {
 
 /// The whole command. It is no part of the library's interface.
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let command = Command::parse();
     let filter = EnvFilter::try_from_env("SHAKEDOWN_LOG").unwrap_or_else(|_| "off".into());
     tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).init();
     let code = tokio::runtime::Runtime::new().map_err(Error::new).and_then(|runtime| {
-        let code = runtime.block_on(dispatch(cli.command));
+        let code = runtime.block_on(dispatch(command));
         // An interrupted download may still hold a thread.
         runtime.shutdown_timeout(std::time::Duration::from_secs(1));
         code
@@ -98,7 +92,7 @@ async fn dispatch(command: Command) -> Result<u8, Error> {
         Command::Schema(arguments) => schema::main(&arguments),
         Command::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "shakedown", &mut script);
+            clap_complete::generate(shell, &mut Command::command(), "shakedown", &mut script);
             print(String::from_utf8_lossy(&script).trim_end())
         }
     }

@@ -95,9 +95,7 @@ impl<'a> LiveSample<'a> {
     pub async fn object(&self, object: usize) -> Result<Value, Problem> {
         let target = &self.made[object];
         let found = target.api(&self.cluster.client()).get(&target.name).await;
-        found
-            .map(|object| json!(object))
-            .map_err(|error| Problem::new(format!("cannot read {target}: {}", explain(&error))))
+        Ok(json!(found.map_err(|error| Problem::new(format!("cannot read {target}: {}", explain(&error))))?))
     }
 
     /// Looks until nothing has changed for as long as `silence` asks of the latest observation.

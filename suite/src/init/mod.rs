@@ -10,7 +10,6 @@ mod selectors;
 mod sizes;
 mod start;
 mod template;
-mod text;
 
 use std::path::{Path, PathBuf};
 

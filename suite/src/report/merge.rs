@@ -20,7 +20,7 @@ pub fn merge(folders: &[PathBuf], to: &Path) -> Result<Reports, Error> {
             runs.push((found, summary));
         }
     }
-    check_subject(&runs).and_then(|()| check_shards(&runs)).and_then(|()| check_cases(&runs))?;
+    check_runs(&runs).and_then(|()| check_cases(&runs))?;
     let mut reports = Reports::open(to, &runs[0].1.operator.name, ReportFolder::Anew)?;
     let unwritten = |error| Error::new(format!("the reports in {} are incomplete: {error}", to.display()));
     let names: Vec<_> = catalogue().iter().map(|case| case.name().to_owned()).collect();
@@ -63,14 +63,12 @@ fn agree(runs: &[Run], what: &str, of: impl Fn(&Summary) -> Option<String>) -> R
     })
 }
 
-fn check_subject(runs: &[Run]) -> Result<(), Error> {
+/// The runs must be of one operator on one kind of cluster, and any shards must be complete.
+fn check_runs(runs: &[Run]) -> Result<(), Error> {
     agree(runs, "the operator", |run| Some(run.operator.name.clone()))?;
     agree(runs, "the operator's version", |run| run.operator.version.clone())?;
     agree(runs, "Shakedown's version", |run| Some(run.shakedown.clone()))?;
-    agree(runs, "the cluster", |run| run.cluster.as_ref().map(|it| format!("{} {}", it.kind, it.kubernetes_version)))
-}
-
-fn check_shards(runs: &[Run]) -> Result<(), Error> {
+    agree(runs, "the cluster", |run| run.cluster.as_ref().map(|it| format!("{} {}", it.kind, it.kubernetes_version)))?;
     agree(runs, "the choice of cases", |run| {
         Some(run.shard.as_ref().map_or("not in shards".into(), |it| {
             format!("{} shards of {} (each {} times)", it.parts, it.cases.join(", "), it.repeats)

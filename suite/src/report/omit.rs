@@ -180,6 +180,7 @@ mod tests {
     use super::*;
     use crate::case::Assertion;
     use crate::checks::story::Story;
+    use crate::history::Entry;
     use crate::input::Expression;
 
     fn story() -> Story {

@@ -211,8 +211,12 @@ impl SecretFilter {
     }
 }
 
+/// The secrets in this process's environment, and among the values that the user set.
 fn of_profile_args(args: &ProfileArgs) -> Secrets {
-    let mut secrets = Secrets::of_environment();
+    let mut secrets = Secrets::default();
+    for (name, value) in std::env::vars_os() {
+        secrets.learn_variable(&name.to_string_lossy(), &value.to_string_lossy());
+    }
     for (name, value) in args.defaults.iter().chain(&args.set) {
         secrets.learn_variable(name, value);
         secrets.guess(value);

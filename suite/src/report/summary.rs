@@ -87,6 +87,7 @@ impl std::fmt::Display for Operator {
     }
 }
 
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct CaseSummary {
     pub name: String,
@@ -97,13 +98,10 @@ pub struct CaseSummary {
     #[serde(flatten)]
     pub judgement: Judgement,
     /// The path of its `issue.md`, from the report folder.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reproducer: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sweep: Option<SweepSummary>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rate: Option<Rate>,
-    #[serde(default, skip_serializing_if = "Option::is_none", rename = "foundAfter")]
+    #[serde(rename = "foundAfter")]
     pub found_after: Option<f64>,
     /// For a finding, the other failures that were taken to have its cause.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

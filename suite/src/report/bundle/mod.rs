@@ -98,12 +98,11 @@ pub(super) fn pack(root: &str, files: &[(String, Vec<u8>)], limit: usize) -> io:
     let (mut room, mut packed) = (limit - limit / 20, Vec::new());
     let mut note = String::from("These files of the case's folder did not fit into this archive:\n");
     for (file, size) in sized {
-        match room.checked_sub(size) {
-            Some(left) => {
-                room = left;
-                packed.push(file);
-            }
-            None => note += &format!("{}\n", file.0),
+        if size <= room {
+            room -= size;
+            packed.push(file);
+        } else {
+            note += &format!("{}\n", file.0);
         }
     }
     compress(root, packed.into_iter().chain([&(LEFT_OUT.to_owned(), note.into_bytes())]))

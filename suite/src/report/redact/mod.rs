@@ -40,15 +40,6 @@ pub struct Secrets {
 }
 
 impl Secrets {
-    /// Those of this process's environment.
-    pub fn of_environment() -> Self {
-        let mut secrets = Self::default();
-        for (name, value) in std::env::vars_os() {
-            secrets.learn_variable(&name.to_string_lossy(), &value.to_string_lossy());
-        }
-        secrets
-    }
-
     pub fn add(&mut self, value: impl Into<Vec<u8>>) {
         self.values.insert(value.into());
     }

@@ -165,7 +165,7 @@ fn the_arguments_of_a_command_and_the_values_of_the_user_lose_their_passwords() 
     secrets.learn_variable("pw", "fourth");
     secrets.learn(json!({"image": "db:0a1b2c3d4e5f"}));
     ["Fifth555x", "0a1b2c3d4e5f", "premium-rwo2", "/tmp/Ab12Cd34"].iter().for_each(|value| secrets.guess(value));
-    secrets.guess_words(&json!(["sh", "-c", "login 'Sixth666x' | sha256sum"]));
+    secrets.guess_words(json!(["sh", "-c", "login 'Sixth666x' | sha256sum"]));
     let redactor = secrets.redactor();
     redactor.value(&mut value, &mut HashMap::new());
     assert_eq!(value, command([MARK; 4]));

@@ -2,7 +2,7 @@
 
 use super::Writer;
 use super::pattern::extended;
-use super::quote::{Quoter, literal, one_line};
+use super::quote::{literal, one_line};
 use super::settings::{Pace, group_name, seconds, type_name};
 use crate::case::{Action, Assertion, Edit};
 use crate::input::Duration;
