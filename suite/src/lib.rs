@@ -16,6 +16,8 @@ mod init;
 mod input;
 #[cfg(test)]
 mod manual;
+// Only Linux has a node. Elsewhere, just the types of its requests are needed.
+#[cfg_attr(not(target_os = "linux"), path = "node/requests.rs")]
 mod node;
 mod operator;
 mod pki;

@@ -40,7 +40,7 @@ pub async fn main(Arguments { file, mut settings }: Arguments) -> Result<u8, Err
             Some(_) => Some(Runner::prepare(&settings, &terminal.progress).await),
             None => None,
         };
-        let isolated = runner.iter().flatten().any(|it| it.profile.node.isolated || it.operator.needs_isolation());
+        let isolated = runner.iter().flatten().any(|it| it.profile.node.isolated || it.operator.needs_isolation);
         (runner, machine::parts(&settings, isolated, &terminal.progress).await)
     };
     let (runner, machine) = tokio::select! {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
@@ -18,7 +18,6 @@ use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::error::{self, Error};
-use super::execs::Execs;
 use super::wait::{Attempt, until};
 use super::write::Write;
 use crate::process::Child;
@@ -130,7 +129,9 @@ struct Routes {
     listeners: Mutex<HashMap<String, Vec<UnboundedSender<Deletion>>>>,
     /// Those who listen to the operator's writes, each with its namespace.
     writers: Mutex<Vec<(String, UnboundedSender<Write>)>>,
-    execs: Mutex<Execs>,
+    /// By audit ID, the namespace and the start of each command that the operator is running in a pod. While it waits
+    /// for one, nothing in Kubernetes shows it at work.
+    execs: Mutex<HashMap<String, (String, Instant)>>,
     /// The highest number among our marks that has been read.
     mark: watch::Sender<u64>,
     /// Tells our marks from those of another run.
@@ -149,7 +150,12 @@ impl Routes {
                 .map(|it| it.as_str().unwrap_or_default());
         let by_operator = Actor::of(user, agent) == Actor::Other;
         if by_operator && event["objectRef"]["subresource"] == "exec" {
-            self.execs.lock().note(&event);
+            let id = event["auditID"].as_str().unwrap_or_default();
+            if event["stage"] == "ResponseStarted" {
+                self.execs.lock().insert(id.to_owned(), (namespace.to_owned(), Instant::now()));
+            } else {
+                self.execs.lock().remove(id);
+            }
         }
         if let Some(listeners) = self.listeners.lock().get_mut(namespace) {
             for deletion in deletions(&event) {
@@ -172,7 +178,7 @@ impl Routes {
         let path = match source {
             Source::File(path) => path,
             Source::Process(mut child) => {
-                let mut reader = BufReader::new(child.stdout.take().ok_or(std::io::ErrorKind::BrokenPipe)?);
+                let mut reader = BufReader::new(child.process.stdout.take().ok_or(std::io::ErrorKind::BrokenPipe)?);
                 while reader.read_until(b'\n', &mut line).await? > 0 {
                     self.route(&std::mem::take(&mut line));
                 }
@@ -234,7 +240,8 @@ impl Audit {
     }
 
     pub fn longest_exec(&self, namespace: &str) -> Duration {
-        self.routes.execs.lock().longest(namespace)
+        let execs = self.routes.execs.lock();
+        execs.values().filter(|(home, _)| home == namespace).map(|(_, since)| since.elapsed()).max().unwrap_or_default()
     }
 
     /// Returns once everything logged so far has been handed out. The mark is a dry run on a pod that does not exist.
@@ -254,7 +261,7 @@ impl Audit {
             }
             let mut mark = self.routes.mark.subscribe();
             let seen = tokio::time::timeout(MARK_INTERVAL, mark.wait_for(|&mark| mark >= number)).await.is_ok();
-            Ok(if seen { Attempt::Done(()) } else { Attempt::Waiting("our request does not appear in it".to_owned()) })
+            Ok(Attempt::done_if(seen, "our request does not appear in it"))
         })
         .await
     }

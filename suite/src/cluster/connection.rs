@@ -10,6 +10,7 @@ use kube::{Client, Config};
 use super::error::{self, Error};
 use crate::input;
 use crate::problem::Problem;
+use crate::process::Scratch;
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(20);
 /// This many checks in a row must fail before the control plane counts as lost.
@@ -75,8 +76,18 @@ async fn version(client: &Client) -> Result<String, Problem> {
     }
 }
 
+/// A folder whose file `kubeconfig` holds one context of the user's.
+pub fn private_copy(context: &str) -> Result<Scratch, Error> {
+    let all = Kubeconfig::read().map_err(|cause| {
+        Error::unusable(format!("your kubeconfig cannot be read: {cause}"), "point KUBECONFIG at it")
+    })?;
+    let folder = Scratch::new().map_err(Error::Scratch)?;
+    std::fs::write(folder.path().join("kubeconfig"), input::to_yaml(&only(all, context)?)).map_err(Error::Scratch)?;
+    Ok(folder)
+}
+
 /// `all` cut down to `context`, so that nothing that we start can reach another cluster with it.
-pub fn only(mut all: Kubeconfig, context: &str) -> Result<Kubeconfig, Error> {
+fn only(mut all: Kubeconfig, context: &str) -> Result<Kubeconfig, Error> {
     let Some(wanted) = all.contexts.iter().find(|named| named.name == context).and_then(|named| named.context.clone())
     else {
         let cure = match all.contexts.as_slice() {

@@ -57,7 +57,7 @@ impl Objects {
             }
             let (api_version, kind) = stored_kind(&live);
             let served = !kind.is_empty() && self.discover(&api_version, kind).await?.is_some();
-            Ok(if served { Attempt::Done(()) } else { Attempt::Waiting("discovery does not list it".to_owned()) })
+            Ok(Attempt::done_if(served, "discovery does not list it"))
         })
         .await
     }
@@ -138,9 +138,7 @@ impl Objects {
             tokio::time::sleep(CANARY_LIFE).await;
             let alive =
                 api.delete_opt(&name, &DeleteParams::default()).await.map_err(Error::api("delete a ConfigMap"))?;
-            Ok(alive.map_or(Attempt::Done(()), |_| {
-                Attempt::Waiting("it leaves an object whose owners are gone".to_owned())
-            }))
+            Ok(Attempt::done_if(alive.is_none(), "it leaves an object whose owners are gone"))
         })
         .await
     }

@@ -5,8 +5,6 @@ mod connection;
 mod crd_gaps;
 mod crds;
 mod error;
-mod execs;
-mod existing;
 mod kind;
 pub mod local;
 mod namespace;
@@ -29,12 +27,11 @@ use serde_json::Value;
 use tokio::process::Command;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
-use crate::profile::NodePlan;
+use crate::process::Scratch;
 pub use audit::{Actor, Deletion};
 use audit::{Audit, Source};
 use connection::Connection;
 pub use error::{Error, explain};
-use existing::Existing;
 use kind::KindCluster;
 pub use kind::docker;
 use local::Local;
@@ -50,17 +47,17 @@ const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
 enum Host {
     Local(Box<Local>),
     Kind(Box<KindCluster>),
-    Existing(Box<Existing>),
+    /// The folder of its kubeconfig and, only to load images, the kind cluster on this machine that it may be.
+    Existing(Box<Scratch>, Option<Box<KindCluster>>),
 }
 
 /// A running cluster. Dropping it removes what we made, as [`Cluster::stop`] does, but tells nobody how that went.
 pub struct Cluster {
-    connection: Connection,
-    objects: Arc<Objects>,
-    facts: ClusterInfo,
-    node: NodePlan,
-    keep: bool,
-    context: String,
+    pub connection: Connection,
+    /// What this run has made in the cluster.
+    pub objects: Arc<Objects>,
+    pub facts: ClusterInfo,
+    pub request: Request,
     audit: Option<Audit>,
     /// Present if the cluster outlives the run. It needs the host's kubeconfig, so it is dropped first.
     shared: Option<SharedCluster>,
@@ -88,7 +85,11 @@ impl Cluster {
         let host = match request.kind {
             Kind::Local => Host::Local(Box::new(Local::start(request, progress).await?)),
             Kind::Kind => Host::Kind(Box::new(KindCluster::start(request, &run).await?)),
-            Kind::Existing => Host::Existing(Box::new(Existing::new(request, &run).await?)),
+            Kind::Existing => {
+                let folder = connection::private_copy(request.context.as_deref().unwrap_or_default())?;
+                let kind = if request.takes_images() { KindCluster::start(request, &run).await.ok() } else { None };
+                Host::Existing(Box::new(folder), kind.map(Box::new))
+            }
         };
         let cluster = Self::connect(host, request, &run).await?;
         if request.kind != Kind::Local {
@@ -113,7 +114,7 @@ impl Cluster {
         let (kubeconfig, log, throwaway) = match &host {
             Host::Local(local) => (local.kubeconfig().into(), Some(Source::File(local.audit_log().into())), true),
             Host::Kind(kind) => (kind.kubeconfig(), kind.audit_log().await?, kind.created()),
-            Host::Existing(existing) => (existing.kubeconfig(), None, false),
+            Host::Existing(folder, _) => (folder.path().join("kubeconfig"), None, false),
         };
         let connection = Connection::open(&kubeconfig, request.kind == Kind::Existing).await?;
         let objects = Arc::new(Objects::new(connection.client.clone(), run, throwaway));
@@ -124,24 +125,10 @@ impl Cluster {
             one_etcd: request.kind != Kind::Existing,
             audited: log.is_some(),
         };
-        let context = match &host {
-            Host::Kind(kind) => kind.context(),
-            _ => request.context.clone().unwrap_or_default(),
-        };
         let audit = log.map(|log| Audit::follow(log, run));
         let shared =
             (!throwaway).then(|| SharedCluster::new(objects.clone(), connection.config.clone(), &request.crds));
-        Ok(Self {
-            connection,
-            objects,
-            facts,
-            node: request.node.clone(),
-            keep: request.keep,
-            context,
-            audit,
-            shared,
-            host,
-        })
+        Ok(Self { connection, objects, facts, request: request.clone(), audit, shared, host })
     }
 
     pub fn client(&self) -> kube::Client {
@@ -151,20 +138,6 @@ impl Cluster {
     /// A file with one context, the current one, for programs that we start.
     pub fn kubeconfig(&self) -> &Path {
         &self.connection.kubeconfig
-    }
-
-    /// The `cluster` entry of a kubeconfig, for a program that [`Cluster::command`] starts.
-    pub fn endpoint(&self) -> Value {
-        let mut endpoint = self.connection.endpoint.clone();
-        if let Some(local) = self.local() {
-            endpoint["server"] = local.server().into();
-        }
-        endpoint
-    }
-
-    /// How our client reaches the API server.
-    pub fn config(&self) -> &kube::Config {
-        &self.connection.config
     }
 
     /// A socket that a process of [`Cluster::command`] can reach, or, with `for_pods`, a pod.
@@ -190,15 +163,6 @@ impl Cluster {
         Ok(classes.iter().find(default).is_some_and(|class| class.allow_volume_expansion == Some(true)))
     }
 
-    /// How a local cluster runs pods.
-    pub fn node(&self) -> &NodePlan {
-        &self.node
-    }
-
-    pub fn facts(&self) -> &ClusterInfo {
-        &self.facts
-    }
-
     /// Whether the whole cluster goes with the run. If not, it may hold other people's objects.
     pub fn throwaway(&self) -> bool {
         self.shared.is_none()
@@ -211,17 +175,15 @@ impl Cluster {
 
     /// Runs `program` where the cluster's API can be reached, and on a local cluster its pods too.
     pub fn command(&self, program: &Path) -> Command {
-        self.local().map_or_else(|| Command::new(program), |local| local.command(program))
+        self.local().map_or_else(|| Command::new(program), |local| local.command(program, None))
     }
 
     /// Copies an image from the Docker engine into kind. Does nothing elsewhere, or if the engine lacks the image.
     pub async fn load_image(&self, name: &str) -> Result<(), Error> {
-        let kind = match &self.host {
-            Host::Kind(kind) => Some(&**kind),
-            Host::Existing(existing) => existing.kind.as_ref(),
-            Host::Local(_) => None,
-        };
-        if let Some(kind) = kind { kind.load_image(name).await } else { Ok(()) }
+        match &self.host {
+            Host::Kind(kind) | Host::Existing(_, Some(kind)) => kind.load_image(name).await,
+            Host::Local(_) | Host::Existing(_, None) => Ok(()),
+        }
     }
 
     /// A fresh namespace, labelled as ours, that has its default ServiceAccount.
@@ -229,11 +191,6 @@ impl Cluster {
         let name = namespace::name(hint);
         self.objects.create_namespace(&name).await?;
         Ok(name)
-    }
-
-    /// What this run has made in the cluster.
-    pub fn objects(&self) -> &Arc<Objects> {
-        &self.objects
     }
 
     /// Applies `object`, labelled as ours, in `namespace` unless it names its own. It never changes a foreign object.
@@ -244,11 +201,6 @@ impl Cluster {
     /// Deletes what [`Cluster::apply`] made. If it does not go, the error says which finalizer holds what.
     pub async fn delete_and_wait(&self, objects: &[Reference]) -> Result<(), Error> {
         self.objects.delete_and_wait(objects, removal::TIMEOUT).await
-    }
-
-    /// Deletes a namespace of ours and frees its pods. It waits only if the cluster outlives the run.
-    pub async fn release(&self, namespace: &str) -> Result<(), Error> {
-        self.objects.release(namespace).await
     }
 
     /// The deletions in `namespace` from now on. Closed at once if there is no audit log, and later if it is lost.
@@ -285,16 +237,20 @@ impl Cluster {
     /// Removes what we made. With `keep` it leaves it, and returns how to reach and how to remove it.
     pub async fn stop(&self) -> Result<Option<String>, Error> {
         match (&self.host, &self.shared) {
-            (_, Some(shared)) if self.keep => {
-                Ok(Some(format!("context: {}\nremove with: {}", self.context, shared.keep(&self.context))))
+            (host, Some(shared)) if self.request.keep => {
+                let context = match host {
+                    Host::Kind(kind) => kind.context(),
+                    _ => self.request.context.clone().unwrap_or_default(),
+                };
+                Ok(Some(format!("context: {context}\nremove with: {}", shared.keep(&context))))
             }
             (_, Some(shared)) => shared.end().await.map(|()| None),
-            (Host::Kind(kind), None) if self.keep => {
+            (Host::Kind(kind), None) if self.request.keep => {
                 Ok(Some(format!("kubeconfig: {}\nremove with: {}", self.kubeconfig().display(), kind.keep())))
             }
             (Host::Kind(kind), None) => kind.delete().await.map(|()| None),
             (Host::Local(local), None) => Ok(local.stop().await?),
-            (Host::Existing(_), None) => Ok(None),
+            (Host::Existing(..), None) => Ok(None),
         }
     }
 }

@@ -36,17 +36,15 @@ impl Objects {
         let accounts = Api::<ServiceAccount>::namespaced(self.client.clone(), name);
         until(format!("the default ServiceAccount of {name}"), ACCOUNT_TIMEOUT, || async {
             let found = accounts.get_metadata_opt("default").await.map_err(Error::api("read a ServiceAccount"))?;
-            Ok(found.map_or_else(
-                || Attempt::Waiting("is the controller manager running?".to_owned()),
-                |_| Attempt::Done(()),
-            ))
+            Ok(Attempt::done_if(found.is_some(), "is the controller manager running?"))
         })
         .await
     }
 
-    pub(super) async fn release(&self, name: &str) -> Result<(), Error> {
+    /// Deletes a namespace of ours and frees its pods. It waits only if the cluster outlives the run.
+    pub async fn release(&self, name: &str) -> Result<(), Error> {
         let ours: Vec<_> =
-            self.made().iter().filter(|made| made.is_namespace() && made.name == name).cloned().collect();
+            self.made.lock().iter().filter(|made| made.is_namespace() && made.name == name).cloned().collect();
         if ours.is_empty() {
             return Ok(());
         }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ObjectMeta, Patch, PatchParams};
 use kube::discovery::{Scope, pinned_kind};
 use kube::{Api, Client};
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::error::{self, Error};
@@ -70,12 +70,13 @@ impl fmt::Display for Reference {
 
 /// One run's objects in one cluster.
 pub struct Objects {
-    pub(super) client: Client,
-    pub(super) run: String,
+    pub client: Client,
+    /// The run's id, which is the value of [`RUN_LABEL`].
+    pub run: String,
     /// The whole cluster is ours, and goes with the run.
-    pub(super) throwaway: bool,
+    pub throwaway: bool,
     /// What we have made and not yet seen go, oldest first.
-    made: Mutex<Vec<Reference>>,
+    pub(super) made: Mutex<Vec<Reference>>,
     kinds: Mutex<HashMap<GroupVersionKind, (ApiResource, Scope)>>,
 }
 
@@ -84,17 +85,8 @@ impl Objects {
         Self { client, run: run.to_owned(), throwaway, made: Mutex::default(), kinds: Mutex::default() }
     }
 
-    pub(super) fn made(&self) -> MutexGuard<'_, Vec<Reference>> {
-        self.made.lock()
-    }
-
-    /// The run's id, which is the value of [`RUN_LABEL`].
-    pub fn run(&self) -> &str {
-        &self.run
-    }
-
     pub fn made_namespace(&self, name: &str) -> bool {
-        self.made().iter().any(|made| made.is_namespace() && made.name == name)
+        self.made.lock().iter().any(|made| made.is_namespace() && made.name == name)
     }
 
     /// How the cluster serves a kind, if it does.
@@ -164,7 +156,7 @@ impl Objects {
         let applied = applied.map_err(|cause| rejection(&target, cause))?;
         if ours {
             target.uid = applied.metadata.uid;
-            let mut made = self.made();
+            let mut made = self.made.lock();
             if !made.contains(&target) {
                 made.push(target.clone());
             }

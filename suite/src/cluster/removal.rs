@@ -39,7 +39,7 @@ impl Objects {
         self.delete(targets).await?;
         let waited = until("deletion", time_limit, || async {
             let gone = self.remaining(targets).await?.is_empty();
-            Ok(if gone { Attempt::Done(()) } else { Attempt::Waiting(String::new()) })
+            Ok(Attempt::done_if(gone, ""))
         });
         match waited.await {
             Err(Error::Timeout { .. }) => {}
@@ -56,10 +56,10 @@ impl Objects {
     async fn remaining<'a>(&self, targets: &'a [Reference]) -> Result<Vec<(&'a Reference, ObjectMeta)>, Error> {
         let mut remaining = Vec::new();
         for target in targets {
-            if self.made().contains(target) {
+            if self.made.lock().contains(target) {
                 match target.current(&self.client).await?.filter(|found| found.uid == target.uid) {
                     Some(found) => remaining.push((target, found)),
-                    None => self.made().retain(|made| made != target),
+                    None => self.made.lock().retain(|made| made != target),
                 }
             }
         }
@@ -71,13 +71,7 @@ impl Objects {
         self.remove_within(targets.to_vec(), TIMEOUT).await
     }
 
-    /// Removes all that is left of ours.
-    pub(super) async fn sweep(&self, time_limit: Duration) -> Result<(), Error> {
-        let made = self.made().clone();
-        self.remove_within(made, time_limit).await
-    }
-
-    async fn remove_within(&self, targets: Vec<Reference>, time_limit: Duration) -> Result<(), Error> {
+    pub(super) async fn remove_within(&self, targets: Vec<Reference>, time_limit: Duration) -> Result<(), Error> {
         let is_custom = |group: &str| group.contains('.') && !group.ends_with(".k8s.io");
         let (custom, built_in): (Vec<_>, Vec<_>) =
             targets.into_iter().partition(|made| is_custom(&made.resource.group));

@@ -1,6 +1,5 @@
 //! Which cluster is wanted, and what is known about the one that we got.
 
-use std::fmt;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -13,32 +12,19 @@ use crate::profile::NodePlan;
 pub const LOCAL_PREFIX: &str = "shakedown-cluster-";
 
 /// Where cases run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
     /// A real control plane in child processes; needs no Docker and no root
+    #[cfg_attr(target_os = "linux", default)]
     Local,
     /// A kind cluster, created for this run or reused by name
     #[expect(clippy::enum_variant_names, reason = "that is the program's name")]
+    #[cfg_attr(not(target_os = "linux"), default)]
     Kind,
     /// The cluster of a context that you name
     Existing,
-}
-
-impl Default for Kind {
-    fn default() -> Self {
-        if cfg!(target_os = "linux") { Self::Local } else { Self::Kind }
-    }
-}
-
-impl fmt::Display for Kind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Local => "local",
-            Self::Kind => "kind",
-            Self::Existing => "existing",
-        })
-    }
 }
 
 /// The cluster to start, or to connect to.

@@ -1,5 +1,6 @@
 //! Cleaning up in a cluster that outlives the run.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -36,13 +37,11 @@ impl SharedCluster {
     /// Leaves everything, and returns the command that removes it. CRDs are left out, since other runs may use them.
     pub fn keep(&self, context: &str) -> String {
         self.ended.store(true, Ordering::Relaxed);
-        let made = self.objects.made().clone();
+        let made = self.objects.made.lock().clone();
         let outside =
             made.iter().filter(|made| made.namespace.as_ref().is_none_or(|n| !self.objects.made_namespace(n)));
-        let mut kinds: Vec<_> =
-            outside.map(|made| format!("{}.{}", made.resource.plural, made.resource.group)).collect();
-        kinds.sort();
-        kinds.dedup();
+        let kinds =
+            BTreeSet::from_iter(outside.map(|made| format!("{}.{}", made.resource.plural, made.resource.group)));
         let kinds: Vec<_> = kinds.iter().map(|kind| kind.trim_end_matches('.')).collect();
         let mut delete = std::process::Command::new("kubectl");
         delete.args(["--context", context, "delete", &kinds.join(","), "--all-namespaces", "--selector"]);
@@ -51,7 +50,8 @@ impl SharedCluster {
 }
 
 async fn leave(objects: &Objects, crds: &[Value], time_limit: Duration) -> Result<(), Error> {
-    let swept = objects.sweep(time_limit).await;
+    let made = objects.made.lock().clone();
+    let swept = objects.remove_within(made, time_limit).await;
     swept.and(objects.leave_crds(crds).await)
 }
 
@@ -65,7 +65,7 @@ impl Drop for SharedCluster {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().ok()?;
             runtime.block_on(async {
                 let objects = Objects::new(self.config.clone().try_into().ok()?, &self.objects.run, false);
-                objects.made().clone_from(&self.objects.made());
+                objects.made.lock().clone_from(&self.objects.made.lock());
                 tokio::time::timeout(INTERRUPT_LIMIT, leave(&objects, &self.crds, INTERRUPT_TIMEOUT)).await.ok()?.ok()
             })
         };

@@ -18,6 +18,12 @@ pub enum Attempt<T> {
     Waiting(String),
 }
 
+impl Attempt<()> {
+    pub fn done_if(is_done: bool, why_not: impl Into<String>) -> Self {
+        if is_done { Self::Done(()) } else { Self::Waiting(why_not.into()) }
+    }
+}
+
 /// Polls until `attempt` is done or fails. After `time_limit`, the error says what the last attempt saw.
 pub async fn until<T, E, F>(
     what: impl fmt::Display,

@@ -43,7 +43,7 @@ pub async fn learn(
         say("starting the operator".into());
         let mut live =
             tokio::select! { live = LiveSample::start(runner, &cluster) => live?, why = &mut stop => return Err(why) };
-        let node = Some(&runner.profile.node).filter(|_| cluster.facts().kind == Kind::Local);
+        let node = Some(&runner.profile.node).filter(|_| cluster.facts.kind == Kind::Local);
         let learnt = tokio::select! {
             learnt = experiment(draft, &runner.profile, node, &mut live, say) => learnt,
             why = &mut stop => Err(why),

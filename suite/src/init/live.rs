@@ -70,7 +70,7 @@ impl<'a> LiveSample<'a> {
         let log = Arc::new(Mutex::new(Log::new(LOG_BYTES)));
         let shared = log.clone();
         let sink = move |bytes: &[u8]| shared.lock().push(0, bytes);
-        let operator = runner.operator.start(cluster, &runner.profile.vars, &namespace, Arc::new(sink)).await;
+        let operator = runner.operator.start(None, cluster, &runner.profile.vars, &namespace, Arc::new(sink)).await;
         let mut operator = operator.map_err(Problem::new)?;
         let (exits, longest_pause) = (operator.exits(), Duration::ZERO);
         Ok(Self { namespace, longest_pause, cluster, operator, exits, log, made: vec![], earlier: HashSet::new() })

@@ -40,7 +40,7 @@ pub async fn guess(
             let defaults: serde_json::Map<_, _> =
                 values.iter().map(|(key, default)| (key.clone(), default.value.as_str().into())).collect();
             let spec = serde_json::from_value(operator.clone()).map_err(Error::new)?;
-            Plan::load(&spec, folder, &Vars::default().with("values", defaults), cluster).await?.crds()
+            Plan::load(&spec, folder, &Vars::default().with("values", defaults), cluster).await?.crds
         }
         listed => listed,
     };

@@ -21,8 +21,8 @@ const ISOLATED_NODE: Ipv4Addr = Ipv4Addr::new(10, 244, 0, 1);
 
 #[derive(Clone)]
 pub struct Network {
-    node: Ipv4Addr,
-    api_server: SocketAddrV4,
+    pub node: Ipv4Addr,
+    pub api_server: SocketAddrV4,
     pool: Arc<Mutex<Pool>>,
     /// Our claim to a range of the machine's loopback. An isolated cluster needs none.
     reservation: Option<Arc<UnixListener>>,
@@ -53,14 +53,6 @@ impl Network {
 
     pub fn isolated(&self) -> bool {
         self.reservation.is_none()
-    }
-
-    pub fn node(&self) -> Ipv4Addr {
-        self.node
-    }
-
-    pub fn api_server(&self) -> SocketAddrV4 {
-        self.api_server
     }
 
     /// Where pods find the API server.

@@ -26,7 +26,7 @@ pub async fn node(node: &Node, name: &str, kubelet_port: u16) -> kube::Result<()
         "status": {
             "capacity": capacity,
             "allocatable": capacity,
-            "addresses": [{"type": "InternalIP", "address": node.network.node()}, {"type": "Hostname", "address": name}],
+            "addresses": [{"type": "InternalIP", "address": node.network.node}, {"type": "Hostname", "address": name}],
             "daemonEndpoints": {"kubeletEndpoint": {"Port": kubelet_port}},
             "nodeInfo": {"architecture": architecture, "operatingSystem": "linux", "kubeletVersion": version},
             "conditions": [{

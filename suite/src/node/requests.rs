@@ -5,6 +5,22 @@ use serde::{Deserialize, Serialize};
 use crate::case::PodFault;
 use crate::input::Selector;
 
+#[derive(Deserialize, Serialize)]
+pub enum HostRequest {
+    /// Keep running after the run has ended.
+    Keep,
+    /// Hand over a socket that listens on the node's address, where pods can reach it.
+    Listen,
+    /// Hand over a socket, on which the outcome will come.
+    Exec(ExecRequest),
+    InjectPodFault(PodFaultRule),
+    /// Lets the node tell a simulated member from a one-off pod, which it completes.
+    DeclareMembers(Members),
+    /// Count the faults of this namespace that have had no effect.
+    CountUnfired(String),
+    ClearPodFaults(String),
+}
+
 /// One fault, for some pods of one namespace.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct PodFaultRule {

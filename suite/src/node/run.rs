@@ -26,7 +26,7 @@ pub async fn run(
     execs: ExecRequests,
     registered: oneshot::Sender<()>,
 ) -> Result<Infallible, Error> {
-    let listener = TcpListener::bind((node.network.node(), 0)).await?;
+    let listener = TcpListener::bind((node.network.node, 0)).await?;
     let port = listener.local_addr()?.port();
     tokio::try_join!(register::node(&node, NAME, port), storage::create_class(&node))
         .map_err(|error| Error::Register(error.into()))?;

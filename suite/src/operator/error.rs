@@ -28,6 +28,11 @@ impl Error {
     }
 }
 
+/// A mistake in the profile, at the text `culprit`.
+pub fn profile_error(problem: impl fmt::Display, culprit: &str, cure: impl fmt::Display) -> input::Error {
+    input::Error::new(problem).about(culprit).cure(cure)
+}
+
 fn quote(log: &str) -> String {
     let lines: String = log.lines().flat_map(|line| ["\n    ", line]).collect();
     if lines.is_empty() { lines } else { format!("\n  its log ends:{lines}") }

@@ -70,11 +70,7 @@ pub async fn await_rbac(cluster: &Cluster, objects: &[Value], namespace: &str) -
         });
         until(format!("the binding {} to take effect", name(binding)), TIMEOUT, || async {
             let allowed = may(cluster, namespace, ACCOUNT, request.clone()).await?;
-            Ok::<_, cluster::Error>(if allowed {
-                Attempt::Done(())
-            } else {
-                Attempt::Waiting("it is denied".to_owned())
-            })
+            Ok::<_, cluster::Error>(Attempt::done_if(allowed, "it is denied"))
         })
         .await?;
     }
@@ -104,18 +100,18 @@ pub async fn token(cluster: &Cluster, namespace: &str, account: &str) -> Result<
 
 /// The certificates that the operator is to trust, as PEM.
 pub fn authorities(cluster: &Cluster, proxy: Option<&Proxy>) -> String {
-    let own = STANDARD.decode(cluster.endpoint()["certificate-authority-data"].as_str().unwrap_or_default());
-    format!("{}{}", proxy.map_or("", Proxy::authority), String::from_utf8_lossy(&own.unwrap_or_default()))
+    let own = STANDARD.decode(cluster.connection.endpoint["certificate-authority-data"].as_str().unwrap_or_default());
+    format!("{}{}", proxy.map_or("", |proxy| &proxy.authority), String::from_utf8_lossy(&own.unwrap_or_default()))
 }
 
 /// Writes `kubeconfig`, and the three files that a pod would have, to `folder`. Returns the token.
 pub async fn write(cluster: &Cluster, proxy: Option<&Proxy>, namespace: &str, folder: &Path) -> Result<String, Error> {
     let (token, authority) = (token(cluster, namespace, ACCOUNT).await?, authorities(cluster, proxy));
     let endpoint = proxy.map_or_else(
-        || cluster.endpoint(),
+        || cluster.connection.endpoint.clone(),
         |proxy| {
             proxy.admit(&token);
-            json!({"server": format!("https://{}", proxy.address()), "certificate-authority-data": STANDARD.encode(&authority)})
+            json!({"server": format!("https://{}", proxy.address), "certificate-authority-data": STANDARD.encode(&authority)})
         },
     );
     let context = json!({"cluster": "shakedown", "user": ACCOUNT, "namespace": namespace});

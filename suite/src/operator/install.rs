@@ -3,10 +3,11 @@
 use kube::api::{Patch, PatchParams};
 use serde_json::{Value, json};
 
-use super::certificates::{Authority, CERT_MANAGER};
+use super::certificates::CERT_MANAGER;
 use super::object::{converts_by_webhook, group, is_admission, is_binding, is_crd, is_custom, is_workload, kind};
-use super::{Error, placement, rollout, webhooks};
+use super::{Error, Plan, placement, rollout, webhooks};
 use crate::cluster::{self, Cluster, RUN_LABEL, Reference};
+use crate::input::Vars;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Stage {
@@ -42,7 +43,9 @@ pub fn ordered(mut objects: Vec<Value>) -> Vec<Value> {
 pub struct Installer<'a> {
     pub cluster: &'a Cluster,
     pub namespace: &'a str,
-    pub authority: &'a Authority,
+    pub plan: &'a Plan,
+    /// They include `namespace`.
+    pub vars: &'a Vars,
 }
 
 impl Installer<'_> {
@@ -50,8 +53,8 @@ impl Installer<'_> {
     /// soon as it exists. CRDs exist already, and only have their conversion webhooks brought up to date.
     pub async fn install(&self, mut objects: Vec<Value>, made: &mut Vec<Reference>) -> Result<(), Error> {
         let wants_cert_manager = objects.iter().any(|object| group(object) == CERT_MANAGER);
-        if wants_cert_manager && self.cluster.objects().discover("cert-manager.io/v1", "Certificate").await?.is_none() {
-            objects = self.authority.stand_in(objects)?;
+        if wants_cert_manager && self.cluster.objects.discover("cert-manager.io/v1", "Certificate").await?.is_none() {
+            objects = self.plan.authority.stand_in(objects)?;
         }
         let (late, early): (Vec<_>, Vec<_>) = ordered(objects).into_iter().partition(|o| stage(o) == Stage::Resources);
         let (mut workloads, mut callers) = (Vec::new(), Vec::new());
@@ -61,7 +64,7 @@ impl Installer<'_> {
                 continue;
             }
             if !self.cluster.throwaway() {
-                placement::narrow(&mut object, RUN_LABEL, self.cluster.objects().run());
+                placement::narrow(&mut object, RUN_LABEL, &self.cluster.objects.run);
             }
             let reference = self.cluster.apply(&object, self.namespace).await?;
             workloads.extend(is_workload(&object).then(|| reference.clone()));
@@ -80,9 +83,9 @@ impl Installer<'_> {
         if !converts_by_webhook(crd) {
             return Ok(None);
         }
-        let (client, target) = (self.cluster.client(), self.cluster.objects().locate(crd, "").await?);
+        let (client, target) = (self.cluster.client(), self.cluster.objects.locate(crd, "").await?);
         let labels = target.current(&client).await?.and_then(|found| found.labels).unwrap_or_default();
-        if !self.cluster.throwaway() && labels.get(RUN_LABEL).is_none_or(|run| run != self.cluster.objects().run()) {
+        if !self.cluster.throwaway() && labels.get(RUN_LABEL) != Some(&self.cluster.objects.run) {
             return Ok(None);
         }
         let mut conversion = crd["spec"]["conversion"].clone();

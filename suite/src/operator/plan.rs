@@ -1,5 +1,6 @@
 //! The `operator:` section with its files read and checked, before any cluster starts.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use indexmap::IndexMap;
@@ -7,10 +8,11 @@ use kube::Client;
 use serde_json::Value;
 
 use super::certificates::Authority;
+use super::error::profile_error;
 use super::object::{converts_by_webhook, images, is_admission, is_crd, name, webhook_clients};
 use super::run::Run;
 use super::source::{Files, Source};
-use super::start_method::{StartMethod, choose, deployment, profile_error};
+use super::start_method::{StartMethod, choose, deployment};
 use super::{Error, install, placement, rbac};
 use crate::cluster::{Cluster, Kind};
 use crate::input::{self, Vars};
@@ -27,13 +29,15 @@ pub struct Plan {
     pub(super) scope: Scope,
     pub(super) setup: Vec<Files>,
     pub(super) authority: Authority,
-    pub(super) crds: Vec<Value>,
+    /// The CRDs of `crds`, `setup` and `deploy`.
+    pub crds: Vec<Value>,
     /// The objects that each case creates, the resource first.
     pub(super) sample: Vec<Value>,
     deploy: Option<Source>,
     /// The images that `setup` and the deployed objects use as they are.
-    stock_images: Vec<String>,
-    isolation: bool,
+    stock_images: BTreeSet<String>,
+    /// The local cluster must be the isolated kind.
+    pub needs_isolation: bool,
     /// `deploy` has a DaemonSet.
     daemon: bool,
 }
@@ -75,9 +79,7 @@ impl Plan {
         };
         let daemon = deployed.iter().any(|object| object["kind"] == "DaemonSet");
         objects.extend(deployed.into_iter().filter(|object| key == "deploy" || is_crd(object)));
-        let mut stock_images: Vec<_> = objects.iter().flat_map(images).map(str::to_owned).collect();
-        stock_images.sort();
-        stock_images.dedup();
+        let stock_images = objects.iter().flat_map(images).map(str::to_owned).collect();
         Ok(Self {
             method,
             version: spec.version.as_ref().map(|version| version.render(vars)).transpose()?,
@@ -89,7 +91,7 @@ impl Plan {
             deploy,
             stock_images,
             daemon,
-            isolation: cluster == Kind::Local && (key == "deploy" || isolated_setup),
+            needs_isolation: cluster == Kind::Local && (key == "deploy" || isolated_setup),
         })
     }
 
@@ -98,22 +100,13 @@ impl Plan {
         Self { sample, ..self }
     }
 
-    /// The CRDs of `crds`, `setup` and `deploy`.
-    pub fn crds(&self) -> Vec<Value> {
-        self.crds.clone()
-    }
-
-    pub fn has_crds(&self) -> bool {
-        !self.crds.is_empty()
-    }
-
     /// Whether several copies of the operator can run in one cluster at once.
     pub fn confined(&self) -> bool {
         // A CRD has one conversion webhook for the whole cluster.
         let converts = self.crds.iter().any(converts_by_webhook);
         self.scope == Scope::Namespace
             && match &self.method {
-                StartMethod::Run(run) => !(run.has_fixed_port() || run.serves_webhooks() && converts),
+                StartMethod::Run(run) => !(run.fixed_port().is_some() || run.serves_webhooks() && converts),
                 StartMethod::Deploy { .. } => !converts,
                 StartMethod::Installed { .. } => false,
             }
@@ -142,22 +135,17 @@ impl Plan {
         }
     }
 
-    /// Whether the local cluster must be the isolated kind.
-    pub fn needs_isolation(&self) -> bool {
-        self.isolation
-    }
-
     /// Refuses a local node that would only pretend to run the operator.
     pub fn check_node(&self, node: &NodePlan) -> Result<(), input::Error> {
         match &self.method {
             StartMethod::Deploy { operator_images: all, .. }
-                if self.isolation && !all.iter().any(|image| node.image(image).is_some()) =>
+                if self.needs_isolation && !all.iter().any(|image| node.image(image).is_some()) =>
             {
                 let problem =
                     format!("a local cluster runs no images, so the operator's {} would be simulated", all[0]);
                 let entry = format!("{{match: \"{}\", command: [PROGRAM]}}", all[0]);
                 let cure = format!("add `{entry}` to `local.images`, or add `operator.run`, or use --cluster kind");
-                Err(profile_error(&problem, "deploy:", &cure))
+                Err(profile_error(problem, "deploy:", cure))
             }
             _ => Ok(()),
         }
@@ -165,8 +153,7 @@ impl Plan {
 
     /// Why starting the operator in this cluster would touch what is not ours, if it would. That is a reason to skip.
     pub async fn foreign_resources(&self, cluster: &Cluster) -> Option<String> {
-        if cluster.throwaway() || self.scope == Scope::Namespace || matches!(self.method, StartMethod::Installed { .. })
-        {
+        if cluster.throwaway() || self.scope == Scope::Namespace || self.is_installed() {
             return None;
         }
         let mut risk = self
@@ -174,7 +161,7 @@ impl Plan {
             .is_empty()
             .then(|| "the profile lists no CRD, so Shakedown cannot check for resources of other users".to_owned());
         for crd in &self.crds {
-            match cluster.objects().foreign_instance(name(crd)).await {
+            match cluster.objects.foreign_instance(name(crd)).await {
                 Ok(None) => {}
                 Ok(Some(foreign)) => {
                     risk = Some(format!("it would reconcile {foreign}, which this run did not create"))
@@ -188,7 +175,7 @@ impl Plan {
 
     /// Once for each cluster: builds the images and loads them.
     pub async fn prepare(&self, cluster: &Cluster) -> Result<(), Error> {
-        self.check_node(cluster.node())?;
+        self.check_node(&cluster.request.node)?;
         let listed = if let StartMethod::Deploy { images, .. } = &self.method { images.as_slice() } else { &[] };
         for image in listed {
             image.build().await?;

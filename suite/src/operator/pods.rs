@@ -96,19 +96,14 @@ pub fn follow(
                     copies.insert(this, AbortOnDropHandle::new(copy));
                 }
             }
-            for exit in exits(&pod) {
-                let ended = run_of(&pod, &exit.container, exit.run_number);
+            for Exit { container, run_number, cause, .. } in exits(&pod) {
+                let ended = run_of(&pod, &container, run_number);
                 if reported.insert(ended.clone()) {
                     // Whoever hears of the exit looks for its cause in the log.
                     if let Some(copy) = copies.get_mut(&ended) {
                         let _ = tokio::time::timeout(LOG_TIMEOUT, copy).await;
                     }
-                    let _ = report.send(format!(
-                        "{} in container {} of pod {}",
-                        exit.cause,
-                        exit.container,
-                        pod.name_any()
-                    ));
+                    let _ = report.send(format!("{cause} in container {container} of pod {}", pod.name_any()));
                 }
             }
         }

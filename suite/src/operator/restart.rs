@@ -40,28 +40,28 @@ impl Running {
             self.scale(server, size).await?;
         }
         let servers: Vec<_> = self.servers.iter().map(|(server, _)| server.clone()).collect();
-        rollout::await_ready(&self.client, &servers).await?;
+        rollout::await_ready(&self.objects.client, &servers).await?;
         let callers = self.made.iter().filter(|made| made.resource.kind.ends_with("WebhookConfiguration"));
         webhooks::await_answers(cluster, &callers.cloned().collect::<Vec<_>>(), &self.namespace).await
     }
 
     async fn scale(&self, server: &Reference, size: &Value) -> Result<(), cluster::Error> {
         let patch = Patch::Merge(json!({"spec": {"replicas": size}}));
-        let patched = server.api(&self.client).patch_scale(&server.name, &PatchParams::default(), &patch).await;
+        let patched = server.api(&self.objects.client).patch_scale(&server.name, &PatchParams::default(), &patch).await;
         patched.map(drop).map_err(cluster::Error::api(format!("scale {server}")))
     }
 
     /// Deletes our pods in `home`, and waits until they are gone.
     pub(super) async fn evict(&self, home: &str) -> Result<(), cluster::Error> {
         let (pods, ours) =
-            (Api::<Pod>::namespaced(self.client.clone(), home), ListParams::default().labels(&self.selector()));
+            (Api::<Pod>::namespaced(self.objects.client.clone(), home), ListParams::default().labels(&self.selector()));
         until("the operator's pods to go", POD_TIMEOUT, || async {
             let found = pods.delete_collection(&DeleteParams::default().grace_period(1), &ours).await;
             let left = found
                 .map_err(cluster::Error::api("delete the operator's pods"))?
                 .left()
                 .map_or(0, |list| list.items.len());
-            Ok(if left == 0 { Attempt::Done(()) } else { Attempt::Waiting(format!("{left} are left")) })
+            Ok(Attempt::done_if(left == 0, format!("{left} are left")))
         })
         .await
     }

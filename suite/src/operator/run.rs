@@ -11,6 +11,8 @@ use serde_json::{Value, json};
 use tokio::process::Command;
 
 use super::certificates::Authority;
+use super::error::profile_error;
+use super::install::Installer;
 use super::object::{is_admission, webhook_clients};
 use super::source::Files;
 use super::{Error, identity, via_proxy};
@@ -31,9 +33,7 @@ pub async fn find(text: &Text, base: &Path, vars: &Vars) -> Result<PathBuf, inpu
     let (program, base) = (text.render(vars)?, base.to_owned());
     let found = tokio::task::spawn_blocking(move || process::find(&program, &base)).await.map_err(input::Error::new)?;
     found.map_err(|error| match error {
-        process::Error::Find(Problem { message, cure: Some(cure) }) => {
-            input::Error::new(message).about(text.source()).cure(cure)
-        }
+        process::Error::Find(Problem { message, cure: Some(cure) }) => profile_error(message, text.source(), cure),
         other => input::Error::new(other),
     })
 }
@@ -59,7 +59,7 @@ pub struct Launch {
 impl Run {
     pub async fn load(spec: &spec::Run, base: &Path, vars: &Vars) -> Result<Self, input::Error> {
         let Some(program) = spec.command.first() else {
-            return Err(input::Error::new("`run.command` is empty").about("command:").cure("name the program"));
+            return Err(profile_error("`run.command` is empty", "command:", "name the program"));
         };
         let all = variables(vars, base, 1, 1);
         for text in spec.command.iter().chain(spec.env.values()) {
@@ -71,9 +71,7 @@ impl Run {
         if !spec.rbac.is_empty()
             && !rbac.render(vars)?.iter().any(|object| super::object::kind(object).contains("Role"))
         {
-            return Err(input::Error::new("`run.rbac` holds no role")
-                .about("rbac:")
-                .cure("list the files of its roles"));
+            return Err(profile_error("`run.rbac` holds no role", "rbac:", "list the files of its roles"));
         }
         Ok(Self {
             program: find(program, base, vars).await?,
@@ -88,31 +86,24 @@ impl Run {
         self.spec.webhooks.is_some()
     }
 
-    pub fn has_fixed_port(&self) -> bool {
-        self.spec.webhooks.as_ref().is_some_and(|webhooks| webhooks.port.is_some())
+    pub fn fixed_port(&self) -> Option<u16> {
+        self.spec.webhooks.as_ref()?.port
     }
 
     /// Its ServiceAccount must exist.
-    pub async fn launch(
-        &self,
-        cluster: &Cluster,
-        vars: &Vars,
-        namespace: &str,
-        authority: &Authority,
-        proxy: Option<&Proxy>,
-    ) -> Result<Launch, Error> {
+    pub async fn launch(&self, installer: &Installer<'_>, proxy: Option<&Proxy>) -> Result<Launch, Error> {
+        let Installer { cluster, namespace, plan, vars } = *installer;
         let scratch = Scratch::new().map_err(Error::Files)?;
         for folder in ["home", "identity", CERTIFICATES] {
             std::fs::create_dir_all(scratch.path().join(folder)).map_err(Error::Files)?;
         }
-        for (file, text) in authority.issue(vec!["127.0.0.1".to_owned(), "localhost".to_owned()])? {
+        for (file, text) in plan.authority.issue(vec!["127.0.0.1".to_owned(), "localhost".to_owned()])? {
             std::fs::write(scratch.path().join(CERTIFICATES).join(file), text).map_err(Error::Files)?;
         }
         let token = identity::write(cluster, proxy, namespace, &scratch.path().join("identity")).await?;
-        let fixed = self.spec.webhooks.as_ref().and_then(|webhooks| webhooks.port);
-        let webhook_port = fixed.map_or_else(free_port, Ok).map_err(Error::Files)?;
+        let webhook_port = self.fixed_port().map_or_else(free_port, Ok).map_err(Error::Files)?;
         let vars = variables(vars, scratch.path(), free_port().map_err(Error::Files)?, webhook_port);
-        Ok(Launch { token, proxy: proxy.map(Proxy::address), webhook_port, vars, scratch })
+        Ok(Launch { token, proxy: proxy.map(|proxy| proxy.address), webhook_port, vars, scratch })
     }
 
     /// Its webhook configurations, and `crds`, with every call sent to the command.
@@ -132,7 +123,7 @@ impl Run {
     pub fn command(&self, cluster: &Cluster, launch: &Launch) -> Result<Command, Error> {
         let folder = |name| launch.scratch.path().join(name);
         let mut command = match cluster.local() {
-            Some(local) => local.command_with_identity(&self.program, &folder("identity")),
+            Some(local) => local.command(&self.program, Some(&folder("identity"))),
             None => cluster.command(&self.program),
         };
         let needed = command.as_std().get_envs().filter_map(|(name, value)| Some((name.into(), value?.into())));

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::Pod;
+use kube::Api;
 use kube::api::{DeleteParams, ListParams};
-use kube::{Api, Client};
 use serde_json::{Value, json};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio_util::task::AbortOnDropHandle;
@@ -39,7 +39,8 @@ const CRD_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A started operator. Dropping it kills a command, and leaves objects to the cluster's own clean-up.
 pub struct Running {
-    version: String,
+    /// The profile's `version`, or else the image or the program's name.
+    pub version: String,
     pub(super) log: Log,
     denials: Arc<Denials>,
     pub(super) report: UnboundedSender<String>,
@@ -58,29 +59,22 @@ pub struct Running {
     /// Whether the next operator must wait until this one is gone.
     exclusive: bool,
     pub(super) namespace: String,
-    pub(super) client: Client,
-    objects: Arc<Objects>,
-    throwaway: bool,
+    pub(super) objects: Arc<Objects>,
 }
 
 impl Plan {
-    /// Applies `setup` and starts the operator. Returns once it is ready and its webhooks answer.
-    pub async fn start(&self, cluster: &Cluster, vars: &Vars, namespace: &str, log: Sink) -> Result<Running, Error> {
-        self.start_via_proxy(None, cluster, vars, namespace, log).await
-    }
-
     /// Applies `setup` in a namespace that has no operator of its own.
     pub async fn apply_setup(&self, cluster: &Cluster, vars: &Vars, namespace: &str) -> Result<(), Error> {
-        let (installer, vars) =
-            (Installer { cluster, namespace, authority: &self.authority }, vars.with("namespace", namespace));
+        let installer = Installer { cluster, namespace, plan: self, vars: &vars.with("namespace", namespace) };
         for files in &self.setup {
-            installer.install(placement::place(files.render(&vars)?, namespace), &mut Vec::new()).await?;
+            installer.install(placement::place(files.render(installer.vars)?, namespace), &mut Vec::new()).await?;
         }
         Ok(())
     }
 
-    /// Like [`Plan::start`], with the operator's requests going through `proxy`.
-    pub async fn start_via_proxy(
+    /// Applies `setup` and starts the operator, behind `proxy` if there is one. Returns once it is ready and its
+    /// webhooks answer.
+    pub async fn start(
         &self,
         proxy: Option<Arc<Proxy>>,
         cluster: &Cluster,
@@ -109,14 +103,12 @@ impl Plan {
             log_followers: Vec::new(),
             pod_namespaces: BTreeSet::new(),
             made: Vec::new(),
-            exclusive: matches!(self.method, StartMethod::Deploy { .. }) && !self.confined(),
+            exclusive: self.is_deployed() && !self.confined(),
             namespace: namespace.to_owned(),
-            client: cluster.client(),
-            objects: cluster.objects().clone(),
-            throwaway: cluster.throwaway(),
+            objects: cluster.objects.clone(),
         };
-        let installer = Installer { cluster, namespace, authority: &self.authority };
-        match running.bring_up(self, &installer, &vars.with("namespace", namespace)).await {
+        let installer = Installer { cluster, namespace, plan: self, vars: &vars.with("namespace", namespace) };
+        match running.bring_up(&installer).await {
             Ok(found) => {
                 running.version = self.version.clone().unwrap_or(found);
                 Ok(running)
@@ -133,7 +125,8 @@ impl Plan {
 
 impl Running {
     /// Returns what stands for the version if the profile gives none.
-    async fn bring_up(&mut self, plan: &Plan, installer: &Installer<'_>, vars: &Vars) -> Result<String, Error> {
+    async fn bring_up(&mut self, installer: &Installer<'_>) -> Result<String, Error> {
+        let Installer { plan, vars, .. } = *installer;
         for files in &plan.setup {
             let installed =
                 installer.install(placement::place(files.render(vars)?, &self.namespace), &mut self.made).await;
@@ -142,11 +135,11 @@ impl Running {
         }
         match &plan.method {
             StartMethod::Run(run) => {
-                self.run(plan, run, installer, vars).await?;
+                self.run(run, installer).await?;
                 Ok(run.program.file_name().unwrap_or_default().to_string_lossy().into_owned())
             }
             StartMethod::Deploy { images, operator_images } => {
-                let deployed = self.deploy(plan, images, installer, vars).await;
+                let deployed = self.deploy(images, installer).await;
                 if !self.exclusive {
                     self.leave_shared_objects();
                 }
@@ -163,13 +156,8 @@ impl Running {
     }
 
     /// The operator's `objects`, with no more rights than its scope needs.
-    async fn keep_to_scope(
-        &self,
-        plan: &Plan,
-        cluster: &Cluster,
-        vars: &Vars,
-        objects: Vec<Value>,
-    ) -> Result<Vec<Value>, Error> {
+    async fn keep_to_scope(&self, installer: &Installer<'_>, objects: Vec<Value>) -> Result<Vec<Value>, Error> {
+        let Installer { cluster, plan, vars, .. } = *installer;
         if plan.scope == Scope::Cluster {
             return Ok(objects);
         }
@@ -182,8 +170,8 @@ impl Running {
                 rbac::refuse_other_grants(cluster, &self.namespace, account, &setup, &own).await?;
             }
         }
-        let (objects, mut withheld) = rbac::restrict(&self.client, objects, !cluster.throwaway()).await?;
-        if cluster.facts().kind == Kind::Existing && run.is_some_and(|run| run.rbac.is_empty()) {
+        let (objects, mut withheld) = rbac::restrict(&self.objects.client, objects, !cluster.throwaway()).await?;
+        if cluster.facts.kind == Kind::Existing && run.is_some_and(|run| run.rbac.is_empty()) {
             let crds: Vec<_> = plan.crds.iter().filter(|crd| crd["spec"]["scope"] != "Cluster").cloned().collect();
             withheld =
                 Withheld::without_roles(rbac::kinds(cluster, &crds, plan.sample.get(..1).unwrap_or_default()).await?);
@@ -197,16 +185,16 @@ impl Running {
         self.denials.next().await
     }
 
-    async fn run(&mut self, plan: &Plan, run: &Run, installer: &Installer<'_>, vars: &Vars) -> Result<(), Error> {
-        let Installer { cluster, namespace, authority } = *installer;
-        let rights = placement::confine(identity::objects(run.rbac.render(vars)?, cluster.facts().kind), namespace);
-        let rights = self.keep_to_scope(plan, cluster, vars, rights).await?;
+    async fn run(&mut self, run: &Run, installer: &Installer<'_>) -> Result<(), Error> {
+        let Installer { cluster, namespace, plan, vars } = *installer;
+        let rights = placement::confine(identity::objects(run.rbac.render(vars)?, cluster.facts.kind), namespace);
+        let rights = self.keep_to_scope(installer, rights).await?;
         installer.install(rights.clone(), &mut self.made).await?;
         identity::await_rbac(cluster, &rights, namespace).await?;
 
-        let launch = self.launch.insert(run.launch(cluster, vars, namespace, authority, self.proxy.as_deref()).await?);
+        let launch = self.launch.insert(run.launch(installer, self.proxy.as_deref()).await?);
         let converting = plan.crds.iter().filter(|crd| run.serves_webhooks() && converts_by_webhook(crd));
-        let webhooks = run.webhooks(launch, &converting.cloned().collect::<Vec<_>>(), authority)?;
+        let webhooks = run.webhooks(launch, &converting.cloned().collect::<Vec<_>>(), &plan.authority)?;
         *self.process.get_mut() =
             Some(Process::spawn(run.command(cluster, launch)?, self.log.clone(), self.report.clone())?);
         let ready = async {
@@ -219,15 +207,10 @@ impl Running {
         }
     }
 
-    async fn deploy(
-        &mut self,
-        plan: &Plan,
-        images: &[Image],
-        installer: &Installer<'_>,
-        vars: &Vars,
-    ) -> Result<(), Error> {
-        let objects = plan.deployed(vars, &self.namespace, Some(&installer.cluster.facts().kubernetes_version)).await?;
-        let mut objects = self.keep_to_scope(plan, installer.cluster, vars, objects).await?;
+    async fn deploy(&mut self, images: &[Image], installer: &Installer<'_>) -> Result<(), Error> {
+        let Installer { cluster, namespace, plan, vars } = *installer;
+        let objects = plan.deployed(vars, namespace, Some(&cluster.facts.kubernetes_version)).await?;
+        let mut objects = self.keep_to_scope(installer, objects).await?;
         for object in &mut objects {
             images.iter().for_each(|image| image.substitute(object));
             if is_long_running(object) {
@@ -240,14 +223,14 @@ impl Running {
         }
         if let Some(proxy) = &self.proxy {
             installer.install(via_proxy::accounts(&objects), &mut Vec::new()).await?;
-            self.tokens = via_proxy::reroute(&mut objects, installer.cluster, proxy).await?;
+            self.tokens = via_proxy::reroute(&mut objects, cluster, proxy).await?;
         }
         for server in objects.iter().filter(|object| is_long_running(object)) {
             let size = server["spec"].get("replicas").cloned().unwrap_or(1.into());
             self.servers.push((self.objects.locate(server, &self.namespace).await?, size));
         }
         for home in &self.pod_namespaces {
-            let pods = Api::namespaced(self.client.clone(), home);
+            let pods = Api::namespaced(self.objects.client.clone(), home);
             self.log_followers.push(pods::follow(pods, &self.selector(), &[], self.log.clone(), self.report.clone()));
         }
         let outcome = {
@@ -265,7 +248,7 @@ impl Running {
     }
 
     async fn attach(&mut self, namespace: &str, selector: &str) -> Result<String, Error> {
-        let api = Api::<Pod>::namespaced(self.client.clone(), namespace);
+        let api = Api::<Pod>::namespaced(self.objects.client.clone(), namespace);
         let found = api.list(&ListParams::default().labels(selector)).await;
         let found = found.map_err(cluster::Error::api("list the pods of `operator.installed`"))?.items;
         let Some(ready) = found
@@ -291,7 +274,7 @@ impl Running {
         let objects = self.objects.clone();
         let served = until(format!("the kind {kind}"), CRD_TIMEOUT, || async {
             let found = objects.discover(api_version, kind).await?;
-            Ok::<_, cluster::Error>(found.map_or(Attempt::Waiting(String::new()), |_| Attempt::Done(())))
+            Ok::<_, cluster::Error>(Attempt::done_if(found.is_some(), ""))
         });
         tokio::select! {
             served = served => served.map_err(|error| match error {
@@ -356,11 +339,6 @@ impl Running {
         std::mem::replace(&mut self.exits, unbounded_channel().1)
     }
 
-    /// The profile's `version`, or else the image or the program's name.
-    pub fn version(&self) -> String {
-        self.version.clone()
-    }
-
     /// The tokens that we gave it.
     pub fn secrets(&self) -> Vec<String> {
         self.launch.iter().map(|launch| &launch.token).chain(&self.tokens).cloned().collect()
@@ -371,11 +349,11 @@ impl Running {
     pub async fn stop(mut self) -> Result<(), Error> {
         self.log_followers.clear();
         if let Some(process) = self.process.get_mut().take() {
-            process.stop(if self.throwaway { Duration::ZERO } else { GRACE }).await;
+            process.stop(if self.objects.throwaway { Duration::ZERO } else { GRACE }).await;
         }
         // A namespace takes seconds to go, and the next case would only make it again.
         self.made.retain(|made| !made.is_namespace());
-        if self.throwaway && !self.exclusive {
+        if self.objects.throwaway && !self.exclusive {
             return Ok(self.objects.delete(&self.made).await?);
         }
         self.objects.remove(&self.made).await?;
@@ -389,7 +367,7 @@ impl Running {
     async fn remove_pods_and_leases(&self, home: &str) -> Result<(), cluster::Error> {
         self.evict(home).await?;
         if self.objects.made_namespace(home) {
-            let leases = Api::<Lease>::namespaced(self.client.clone(), home);
+            let leases = Api::<Lease>::namespaced(self.objects.client.clone(), home);
             let deleted = leases.delete_collection(&DeleteParams::default(), &ListParams::default()).await;
             deleted.map_err(cluster::Error::api("delete the operator's Leases"))?;
         }

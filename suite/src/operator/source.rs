@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 use tokio::process::Command;
 
+use super::error::profile_error;
 use super::object::{annotation, is_crd};
 use crate::input::{self, Error, Text, Vars};
 use crate::process;
@@ -20,9 +21,8 @@ pub fn path(text: &Text, base: &Path, vars: &Vars) -> Result<PathBuf, Error> {
     if path.exists() {
         return Ok(path);
     }
-    Err(Error::new(format!("{} does not exist", path.display()))
-        .about(text.source())
-        .cure("correct the path; it is relative to the profile's folder"))
+    let cure = "correct the path; it is relative to the profile's folder";
+    Err(profile_error(format!("{} does not exist", path.display()), text.source(), cure))
 }
 
 /// The objects of some files, still with their `${{ }}`.
@@ -149,7 +149,6 @@ async fn tool(tool: Tool) -> Result<Command, Error> {
 async fn objects_from(command: Command, stdin: Option<&[u8]>, key: &str) -> Result<Vec<Value>, Error> {
     let name = format!("the output of `{}`", process::pasteable(command.as_std()));
     let text = process::output(command, stdin).await;
-    let text =
-        text.map_err(|cause| Error::new(cause).about(key).cure("correct the error that this command reports"))?;
+    let text = text.map_err(|cause| profile_error(cause, key, "correct the error that this command reports"))?;
     input::parse_manifests(&name, &text)?.into_iter().map(named).collect()
 }

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
+use super::error::profile_error;
 use super::image::Image;
 use super::object::{images, is_long_running};
 use super::run::Run;
@@ -80,16 +81,12 @@ pub async fn deployment(
         if !objects.iter().any(|object| object.to_string().contains(&format!("\"{}\"", image.name))) {
             let cure = input::nearest(&image.name, &operator_images);
             return Err(profile_error(
-                &format!("no manifest uses the image {}", image.name),
+                format!("no manifest uses the image {}", image.name),
                 listed.name.source(),
-                &cure,
+                cure,
             ));
         }
         loaded.push(image);
     }
     Ok(StartMethod::Deploy { images: loaded, operator_images })
-}
-
-pub fn profile_error(problem: &str, culprit: &str, cure: &str) -> input::Error {
-    input::Error::new(problem).about(culprit).cure(cure)
 }

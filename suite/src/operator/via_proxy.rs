@@ -44,7 +44,7 @@ pub async fn reroute(objects: &mut Vec<Value>, cluster: &Cluster, proxy: &Proxy)
                 "mountPath",
                 json!({"name": VOLUME, "mountPath": IDENTITY, "readOnly": true}),
             );
-            for (name, value) in variables(proxy.address()) {
+            for (name, value) in variables(proxy.address) {
                 put(container, "env", "name", json!({"name": name, "value": value}));
             }
         }

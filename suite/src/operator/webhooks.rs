@@ -19,10 +19,8 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 const LABEL: &str = "shakedown/webhook-probe";
 /// No handler is there, so the operator is not shown an object that it never asked for.
 const PATH: &str = "/shakedown-probe";
-/// The API server's words for a call that did not get as far as an HTTP answer.
-const UNREACHED: [&str; 2] = ["failed to call webhook: Post ", "could not get REST client"];
-/// Before Kubernetes 1.23.
-const UNREACHED_OLD: &str = "\": Post \"";
+/// The API server's words for a call that did not get as far as an HTTP answer. The last are from before 1.23.
+const UNREACHED: [&str; 3] = ["failed to call webhook: Post ", "could not get REST client", "\": Post \""];
 
 /// Returns once every server that `owners`, which are webhook configurations and CRDs, name has answered.
 pub async fn await_answers(cluster: &Cluster, owners: &[Reference], namespace: &str) -> Result<(), Error> {
@@ -100,11 +98,9 @@ async fn probe(
     cluster.delete_and_wait(&[made]).await?;
     // No refusal at all comes from a server that allows anything on any path.
     Ok(match refusal {
-        Some(why) if !why.contains(&attempt) || is_unreached(&why) => Attempt::Waiting(why),
+        Some(why) if !why.contains(&attempt) || UNREACHED.iter().any(|words| why.contains(words)) => {
+            Attempt::Waiting(why)
+        }
         _ => Attempt::Done(server),
     })
-}
-
-fn is_unreached(refusal: &str) -> bool {
-    UNREACHED.into_iter().chain([UNREACHED_OLD]).any(|words| refusal.contains(words))
 }

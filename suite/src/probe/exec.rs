@@ -8,15 +8,11 @@ use super::{ContainerRef, Error, LONGEST_ANSWER, Prober, collect, excerpt};
 use crate::cluster::explain;
 use crate::history::Object;
 use crate::node::{ExecOutput, ExecRequest};
+use crate::profile::Probe;
 
-pub async fn ask(
-    prober: &Prober<'_>,
-    pod: &Object,
-    container: Option<&str>,
-    command: Vec<String>,
-) -> Result<String, Error> {
+pub async fn ask(prober: &Prober<'_>, probe: &Probe, pod: &Object, command: Vec<String>) -> Result<String, Error> {
     let first = || pod.value()["spec"]["containers"][0]["name"].as_str().unwrap_or_default().to_owned();
-    let (container, program) = (container.map_or_else(first, str::to_owned), command[0].clone());
+    let (container, program) = (probe.container.clone().unwrap_or_else(first), command[0].clone());
     let outcome = if let Some(local) = prober.cluster.local() {
         let (namespace, pod) = (prober.namespace.to_owned(), pod.name.clone());
         let request = ExecRequest { namespace, pod, container, command, max_bytes: LONGEST_ANSWER };

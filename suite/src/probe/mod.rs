@@ -14,7 +14,7 @@ use std::sync::Arc;
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use serde_json::json;
 use tokio::io::AsyncRead;
 
@@ -95,14 +95,10 @@ pub struct Members {
 }
 
 impl Prober<'_> {
-    pub fn observed(&self) -> MutexGuard<'_, Observed> {
-        self.observed.lock()
-    }
-
     pub async fn members(&self, probe: &Probe, pods: &[Arc<Object>]) -> Result<Members, Error> {
         let each = probe.ask == Ask::Each || probe.lists_only_the_pod_asked();
         let answers = self.ask_all(probe, pods, each, self.vars).await?;
-        let (mut found, mut discerns, mut observed) = (Vec::new(), false, self.observed());
+        let (mut found, mut discerns, mut observed) = (Vec::new(), false, self.observed.lock());
         for (pod, answer) in &answers {
             let listed = answers::members(probe, pod, answer);
             let (own, others): (Vec<_>, Vec<_>) = listed.iter().partition(|member| is_id_of(&member.id, pod));
@@ -194,7 +190,7 @@ impl Prober<'_> {
         let api: Api<Pod> = Api::namespaced(self.cluster.client(), self.namespace);
         let answer = async {
             match (&probe.exec, &probe.http, &probe.command) {
-                (Some(command), ..) => exec::ask(self, pod, probe.container.as_deref(), words(command)?).await,
+                (Some(command), ..) => exec::ask(self, probe, pod, words(command)?).await,
                 (_, Some(request), _) => http::ask(&api, &pod.name, request, vars).await,
                 (.., command) => command::run(self, &words(command.as_deref().unwrap_or_default())?, self.base).await,
             }

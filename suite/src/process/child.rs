@@ -1,7 +1,6 @@
 //! Running programs.
 
 use std::io;
-use std::ops::{Deref, DerefMut};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
@@ -22,14 +21,13 @@ const SHOWN_LINES: usize = 30;
 
 /// A process in a group of its own. It and all its descendants are killed on drop, and when we are killed.
 ///
-/// It dereferences to Tokio's child, for `stdin`, `stdout` and `stderr`.
-///
 /// # Caveats
 ///
 /// On macOS a descendant that leaves the group, as a daemon does with `setsid`, is out of reach.
 #[derive(Debug)]
 pub struct Child {
-    process: tokio::process::Child,
+    /// For `stdin`, `stdout` and `stderr`.
+    pub process: tokio::process::Child,
     tree: Tree,
 }
 
@@ -76,20 +74,6 @@ impl Drop for Child {
     }
 }
 
-impl Deref for Child {
-    type Target = tokio::process::Child;
-
-    fn deref(&self) -> &Self::Target {
-        &self.process
-    }
-}
-
-impl DerefMut for Child {
-    fn deref_mut(&mut self) -> &mut Self::Target {
-        &mut self.process
-    }
-}
-
 /// Runs `command` to its end and returns its standard output.
 ///
 /// # Errors
@@ -100,7 +84,7 @@ pub async fn output(mut command: Command, stdin: Option<&[u8]>) -> Result<String
     command.stdin(if stdin.is_some() { Stdio::piped() } else { Stdio::null() });
     command.stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = Child::spawn(command)?;
-    let (input, out, err) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+    let (input, out, err) = (child.process.stdin.take(), child.process.stdout.take(), child.process.stderr.take());
     let feed = async {
         if let (Some(mut pipe), Some(bytes)) = (input, stdin) {
             // A program may exit without reading; its status tells the rest.

@@ -33,7 +33,7 @@ async fn line_after(prefix: &str, pipe: &mut BufReader<ChildStdout>) -> String {
 async fn started(mut command: Command) -> (Child, BufReader<ChildStdout>) {
     command.stdout(Stdio::piped());
     let mut child = Child::spawn(command).unwrap();
-    let mut pipe = BufReader::new(child.stdout.take().unwrap());
+    let mut pipe = BufReader::new(child.process.stdout.take().unwrap());
     line_after("started", &mut pipe).await;
     (child, pipe)
 }

@@ -61,20 +61,16 @@ impl CleanupGuard {
 
     /// The script will not run.
     pub fn cancel(&self) {
-        if let Some((watchdog, _)) = self.take() {
+        if let Some((watchdog, _)) = self.pending.lock().take() {
             dismiss(watchdog);
         }
-    }
-
-    fn take(&self) -> Option<(Child, Command)> {
-        self.pending.lock().take()
     }
 }
 
 impl Drop for CleanupGuard {
     fn drop(&mut self) {
         // If the script cannot start now, the watchdog stays and runs it when we exit.
-        if let Some((watchdog, mut now)) = self.take()
+        if let Some((watchdog, mut now)) = self.pending.get_mut().take()
             && now.status().is_ok()
         {
             dismiss(watchdog);

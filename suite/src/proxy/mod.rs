@@ -37,8 +37,9 @@ type Listener = Box<dyn Fn(Event) + Send + Sync>;
 
 /// The proxy of one case. Dropping it ends its connections.
 pub struct Proxy {
-    address: SocketAddr,
-    authority: String,
+    pub address: SocketAddr,
+    /// The certificate to trust, as PEM.
+    pub authority: String,
     shared: Arc<Shared>,
     _server: AbortOnDropHandle<()>,
 }
@@ -106,15 +107,6 @@ impl Proxy {
             Ok(Self { address, authority: authority.certificate().pem(), shared, _server: server })
         };
         start().map_err(|cause| Problem::new(format!("the API proxy did not start: {cause}")))
-    }
-
-    pub fn address(&self) -> SocketAddr {
-        self.address
-    }
-
-    /// The certificate to trust, as PEM.
-    pub fn authority(&self) -> &str {
-        &self.authority
     }
 
     /// Lets in requests that bear this token. All others are refused.

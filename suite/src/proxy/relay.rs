@@ -280,16 +280,15 @@ fn status(code: StatusCode, reason: &str, message: &str) -> Value {
     })
 }
 
-fn json_response(body: &Value) -> Response<Body> {
+fn json_response(code: StatusCode, body: &Value) -> Response<Body> {
     let mut response = Response::new(Full::from(format!("{body}\n")).map_err(|never| match never {}).boxed_unsync());
     response.headers_mut().insert(header::CONTENT_TYPE, header::HeaderValue::from_static("application/json"));
+    *response.status_mut() = code;
     response
 }
 
 fn failure(code: StatusCode, reason: &str, message: &str) -> Response<Body> {
-    let mut response = json_response(&status(code, reason, message));
-    *response.status_mut() = code;
-    response
+    json_response(code, &status(code, reason, message))
 }
 
 /// The error that an operator gets from its client library once that has given up on a throttled request.
@@ -298,13 +297,12 @@ fn failure(code: StatusCode, reason: &str, message: &str) -> Response<Body> {
 /// minutes, so a repeat gets the same error under a `code` at which it stops.
 fn throttled(code: StatusCode) -> Response<Body> {
     let message = "Too many requests, please try again later.";
-    let mut response = failure(StatusCode::TOO_MANY_REQUESTS, "TooManyRequests", message);
-    *response.status_mut() = code;
-    response
+    json_response(code, &status(StatusCode::TOO_MANY_REQUESTS, "TooManyRequests", message))
 }
 
 /// A watch whose only event says that it began too long ago. The API server of a young cluster cannot be made to say
 /// so: it still has every change since resource version 1.
 fn expired() -> Response<Body> {
-    json_response(&json!({"type": "ERROR", "object": status(StatusCode::GONE, "Expired", "too old resource version")}))
+    let gone = status(StatusCode::GONE, "Expired", "too old resource version");
+    json_response(StatusCode::OK, &json!({"type": "ERROR", "object": gone}))
 }

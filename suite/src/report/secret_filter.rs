@@ -90,7 +90,7 @@ impl SecretFilter {
             secrets,
             remembered: Mutex::default(),
             profile,
-            crds: runner.operator.crds(),
+            crds: runner.operator.crds.clone(),
             reference: settings.profile_args.file().is_none(),
             shared: runner.operator.is_installed(),
             keep: settings.evidence,

@@ -10,7 +10,7 @@ use super::{Error, OPERATOR_LOG_ROOM, Runner, Say};
 use crate::case::{Case, Planned, PodFault, plan_within};
 use crate::cluster::{Cluster, Reference};
 use crate::history::Log;
-use crate::node::{PodFaultRule, PodMatcher};
+use crate::node::{HostRequest, PodFaultRule, PodMatcher};
 use crate::operator::Running;
 use crate::problem::Problem;
 use crate::proxy::Proxy;
@@ -52,13 +52,15 @@ impl CaseEnv {
         let Planned::Ready(script) = &planned else { return Ok(planned) };
         // With no audit log, only the proxy tells what the operator writes and deletes.
         let needs_proxy = script.actions().any(|action| action.effects().needs_proxy);
-        if needs_proxy || (!cluster.facts().audited && runner.limits().proxy.is_none()) {
-            let listener = match cluster.config().proxy_url {
+        if needs_proxy || (!cluster.facts.audited && runner.limits().proxy.is_none()) {
+            let listener = match &cluster.connection.config.proxy_url {
                 Some(_) => Err(Problem::new("the cluster is behind another")),
                 None => cluster.listen(plan.is_deployed()).await.map_err(Problem::new),
             };
             match listener {
-                Ok(listener) => self.proxy = Some(Proxy::start(listener, cluster.config(), cluster.client())?.into()),
+                Ok(listener) => {
+                    self.proxy = Some(Proxy::start(listener, &cluster.connection.config, cluster.client())?.into())
+                }
                 Err(_) if !needs_proxy => {}
                 Err(why) if cluster.local().is_some() => return Err(why.into()),
                 Err(why) => return Ok(Planned::Skipped(format!("it needs the API proxy, but {why}"))),
@@ -69,10 +71,9 @@ impl CaseEnv {
             nudges.saw_log(Instant::now());
             log.lock().push(began.elapsed().as_millis() as u64, bytes);
         };
-        let operator =
-            plan.start_via_proxy(self.proxy.clone(), cluster, &profile.vars, namespace, Arc::new(sink)).await?;
+        let operator = plan.start(self.proxy.clone(), cluster, &profile.vars, namespace, Arc::new(sink)).await?;
         let operator = self.operator.insert(operator);
-        if !plan.has_crds() {
+        if plan.crds.is_empty() {
             operator.await_kind(&profile.objects(namespace)?[0]).await?;
         }
         Ok(planned)
@@ -95,14 +96,20 @@ impl CaseEnv {
     /// Returns false on any other cluster.
     pub fn abandon(&self) -> bool {
         let (Some(local), Some(namespace)) = (self.cluster.local(), self.namespace.clone()) else { return false };
-        local.inject_pod_fault(PodFaultRule { namespace, pods: PodMatcher::Abandoned, fault: PodFault::Vanish }).is_ok()
+        local
+            .send(HostRequest::InjectPodFault(PodFaultRule {
+                namespace,
+                pods: PodMatcher::Abandoned,
+                fault: PodFault::Vanish,
+            }))
+            .is_ok()
     }
 
     pub async fn clear(mut self, confined: bool) -> Result<(), Error> {
         let stopped = self.stop_operator(confined).await;
         if let Some(namespace) = &self.namespace {
-            let released = self.cluster.release(namespace).await.map_err(Error::from);
-            self.cluster.local().map(|local| local.clear_pod_faults(namespace));
+            let released = self.cluster.objects.release(namespace).await.map_err(Error::from);
+            self.cluster.local().map(|local| local.send(HostRequest::ClearPodFaults(namespace.to_owned())));
             stopped.and(released)?;
         }
         Ok(())

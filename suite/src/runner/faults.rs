@@ -8,7 +8,7 @@ use super::context::Context;
 use crate::case::{Edit, OnRequest, OnWatch, PodFault, PodTargets, TemplateEdit};
 use crate::cluster::local::Local;
 use crate::history::{Event, Object, State};
-use crate::node::{Members, PodFaultRule, PodMatcher};
+use crate::node::{HostRequest, Members, PodFaultRule, PodMatcher};
 use crate::problem::Problem;
 use crate::proxy::Proxy;
 
@@ -73,12 +73,12 @@ impl Faults<'_> {
     /// Tells a local node which pods are members, so that it keeps them running whatever their restart policy.
     pub fn declare_members(&self, namespace: &str, pods: PodMatcher) -> Result<(), Error> {
         let members = Members { namespace: namespace.to_owned(), pods };
-        Ok(self.context.cluster.local().map_or(Ok(()), |local| local.declare_members(members))?)
+        Ok(self.context.cluster.local().map_or(Ok(()), |local| local.send(HostRequest::DeclareMembers(members)))?)
     }
 
     pub fn inject_pod_fault(&self, namespace: &str, pods: PodMatcher, fault: PodFault) -> Result<(), Error> {
         let rule = PodFaultRule { namespace: namespace.to_owned(), pods, fault };
-        Ok(self.node()?.inject_pod_fault(rule)?)
+        Ok(self.node()?.send(HostRequest::InjectPodFault(rule))?)
     }
 
     /// Returns once the history shows the fault, if it is of a kind that shows at once.
@@ -134,7 +134,7 @@ impl Faults<'_> {
         let mut missed = self.context.proxy.map(Proxy::heal).unwrap_or_default();
         if self.context.script.actions().any(|action| action.effects().needs_node) {
             missed.extend((!self.node_faults_fired()?).then(|| "no pod met the fault at the node".to_owned()));
-            self.node()?.clear_pod_faults(self.context.namespace())?;
+            self.node()?.send(HostRequest::ClearPodFaults(self.context.namespace().to_owned()))?;
         }
         if missed.is_empty() { Ok(()) } else { Err(Error::FaultNeverFired(missed.join("; "))) }
     }

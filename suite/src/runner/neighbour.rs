@@ -61,7 +61,7 @@ impl Neighbour<'_> {
 
     pub async fn delete(&self) -> Result<(), Error> {
         self.collect_secrets().await;
-        Ok(self.context.cluster.objects().delete(std::slice::from_ref(self.place()?.0)).await?)
+        Ok(self.context.cluster.objects.delete(std::slice::from_ref(self.place()?.0)).await?)
     }
 
     /// The resource and its namespace.
@@ -79,11 +79,7 @@ impl Neighbour<'_> {
                 pods.list(&ListParams::default()).await.map_err(cluster::Error::api("list the neighbour's pods"))?;
             let mut own = listed.iter().filter(|pod| pod.name_any().contains(&neighbour.name));
             let found = own.any(|pod| Object::new(serde_json::json!(pod)).pod().is_some_and(wanted));
-            Ok::<_, cluster::Error>(if found {
-                Attempt::Done(())
-            } else {
-                Attempt::Waiting(format!("none with {} in its name has", neighbour.name))
-            })
+            Ok::<_, cluster::Error>(Attempt::done_if(found, format!("none with {} in its name has", neighbour.name)))
         });
         Ok(seen.await?)
     }

@@ -29,7 +29,7 @@ pub struct Objects<'a> {
 impl Objects<'_> {
     async fn api(&self, target: &Target) -> Result<Api<DynamicObject>, Error> {
         let object = json!({"apiVersion": target.api_version, "kind": target.kind, "metadata": {"name": target.name}});
-        let found = self.context.cluster.objects().locate(&object, self.context.namespace()).await?;
+        let found = self.context.cluster.objects.locate(&object, self.context.namespace()).await?;
         Ok(found.api(&self.context.cluster.client()))
     }
 

@@ -55,7 +55,7 @@ pub async fn run_case(
         Ok(Planned::Skipped(why)) => record.judgement = Judgement::unjudged(Verdict::Skipped, why),
         Ok(Planned::Ready(script)) => {
             let script = Arc::<Script>::from(script);
-            let recorder = Arc::new(Recorder::new(script.clone(), cluster.facts().clone(), env.began));
+            let recorder = Arc::new(Recorder::new(script.clone(), cluster.facts.clone(), env.began));
             let pod_logs = PodLogs::follow(Api::namespaced(cluster.client(), &script.namespace), recorder.clone());
             if let Err(error) = take_steps(runner, env, case, &script, &recorder, unwanted, say).await {
                 record.exited_early = matches!(error, Error::EarlyExit(_));
@@ -135,12 +135,12 @@ async fn observe<'a>(
         (&*env.cluster, &runner.profile, &script.namespace, env.proxy.as_deref());
     let mut kinds = Vec::new();
     for (index, object) in profile.objects(namespace)?.iter().enumerate() {
-        let found = cluster.objects().locate(object, namespace).await;
+        let found = cluster.objects.locate(object, namespace).await;
         let found = found.map_err(|error| Problem::new(format!("{}: {error}", profile.file_of(index).display())))?;
         kinds.extend(found.namespace.map(|_| found.resource));
     }
     let plural = kinds.first().map(|resource| resource.plural.clone()).unwrap_or_default();
-    if !runner.operator.has_crds() {
+    if runner.operator.crds.is_empty() {
         schemas::check_live(cluster.client(), &plural, profile, case, script).await?;
     }
     let judges_children = script.actions().any(|action| action.effects().judges_children);
@@ -151,7 +151,7 @@ async fn observe<'a>(
         recorder: recorder.clone(),
         nudges: env.nudges.clone(),
         deletions: cluster.deletions(namespace),
-        writes: proxy.filter(|_| !cluster.facts().audited).map_or_else(|| cluster.writes(namespace), |it| it.writes()),
+        writes: proxy.filter(|_| !cluster.facts.audited).map_or_else(|| cluster.writes(namespace), |it| it.writes()),
     });
     if let Some(proxy) = proxy {
         let recorder = Arc::downgrade(recorder);
@@ -164,12 +164,12 @@ async fn add_evidence(runner: &Runner, env: &CaseEnv, record: &mut Record) {
     let CaseEnv { cluster, operator, .. } = env;
     record.seconds = env.began.elapsed().as_secs_f64();
     if let Some(history) = &mut record.history {
-        let node = cluster.local().map(|_| cluster.node());
-        history.cluster.pods = pod_kinds::describe(&history.entries, node).unwrap_or(cluster.facts().pods.clone());
+        let node = cluster.local().map(|_| &cluster.request.node);
+        history.cluster.pods = pod_kinds::describe(&history.entries, node).unwrap_or(cluster.facts.pods.clone());
     }
-    record.cluster = Some(record.history.as_ref().map_or(cluster.facts(), |history| &history.cluster).clone());
+    record.cluster = Some(record.history.as_ref().map_or(&cluster.facts, |history| &history.cluster).clone());
     record.operator_log = env.operator_log.lock().clone();
-    record.operator_version = operator.as_ref().map(Running::version);
+    record.operator_version = operator.as_ref().map(|running| running.version.clone());
     record.secrets.extend(operator.iter().flat_map(Running::secrets).map(String::into_bytes));
     if let Some(namespace) = env.namespace.as_ref().filter(|_| record.judgement.verdict != Verdict::Pass) {
         let manifests = runner.operator.manifests(&cluster.client(), &runner.profile.vars, namespace).await;

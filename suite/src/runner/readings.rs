@@ -49,16 +49,16 @@ impl Application<'_> {
 
     /// Records whether the probe has now been seen to say no, if that is news.
     pub fn trust(&self, probe: ProbeName, said_no: bool) {
-        let before = self.prober.observed().trust.get(&probe).copied();
+        let before = self.prober.observed.lock().trust.get(&probe).copied();
         let trusted = said_no || before == Some(true);
         if before != Some(trusted) {
-            self.prober.observed().trust.insert(probe, trusted);
+            self.prober.observed.lock().trust.insert(probe, trusted);
             self.context.record(Event::Trust { probe, trusted });
         }
     }
 
     pub fn readers(&self, probe: &Probe) -> Vec<Arc<Object>> {
-        self.context.state(|state| self.prober.observed().roles.readers(probe, state))
+        self.context.state(|state| self.prober.observed.lock().roles.readers(probe, state))
     }
 
     /// The `members` probe, if it tells leaders from followers.
@@ -73,7 +73,7 @@ impl Application<'_> {
             self.read_leaders().await;
         } else if let Some(probe) = self.members_with_roles() {
             let reports = self.prober.self_reports(probe, &self.context.state(everyone)).await;
-            self.context.state(|state| self.prober.observed().roles.take_self_reports(state, &reports));
+            self.context.state(|state| self.prober.observed.lock().roles.take_self_reports(state, &reports));
         }
     }
 
@@ -105,7 +105,7 @@ impl Application<'_> {
             return Ok(members.found);
         }
         // Pods are missing. Before the operator is blamed, the probe must be ruled out.
-        let trusted = self.prober.observed().trust[&ProbeName::Members];
+        let trusted = self.prober.observed.lock().trust[&ProbeName::Members];
         if !trusted && self.prober.echoes(probe, &pods[0]).await {
             let problem = Problem::new(format!("it has only ever listed the pod that it asks, here {}", pods[0]));
             return Err(problem.cure("make `probes.members` print the application's own list of members").into());
@@ -153,7 +153,7 @@ impl Application<'_> {
     async fn ask_leaders(&self, probe: &Probe) -> Result<Vec<ShardRole>, Error> {
         let (contenders, calm, baseline_settled) = self.context.state(|state| {
             let calm = pods_are_right(state) && state.wanted.kept_down.is_empty();
-            (self.prober.observed().roles.leader_candidates(probe, state), calm, state.baseline_settled)
+            (self.prober.observed.lock().roles.leader_candidates(probe, state), calm, state.baseline_settled)
         });
         let (pods, owing): (Vec<_>, Vec<_>) = contenders.into_iter().unzip();
         let answers = self.prober.ask_each(probe, &pods).await;
@@ -166,7 +166,7 @@ impl Application<'_> {
         }
         let answers: Vec<_> = answers.into_iter().filter_map(|(pod, answer)| Some((pod, answer.ok()?))).collect();
         let parts = answers.iter().map(|(pod, answer)| (pod.clone(), probe::shares(probe, pod, answer))).collect();
-        let parts = self.context.state(|state| self.prober.observed().roles.take_answers(probe, state, parts));
+        let parts = self.context.state(|state| self.prober.observed.lock().roles.take_answers(probe, state, parts));
         let mut shares = parts.concat();
         shares.sort();
         shares.dedup();

@@ -96,8 +96,8 @@ impl Runner {
             return Err(Error::new("the operator would act on what earlier runs have left in the kept cluster")
                 .cure("confine it with `operator.scope: namespace`, or drop --context"));
         }
-        request.crds = operator.crds();
-        request.node.isolated |= operator.needs_isolation();
+        request.crds = operator.crds.clone();
+        request.node.isolated |= operator.needs_isolation;
         profile.check_against(&request.crds)?;
         super::schemas::check_profile(&profile, &request.crds)?;
         let (known, names) = (&profile.spec.known_failures, checks::NAMES);
@@ -153,7 +153,7 @@ impl Runner {
     pub fn plan(&self, case: &Case) -> Result<Planned, Error> {
         let planned = plan_within(case, &self.profile, LoadedProfile::ANY_NAMESPACE, &self.limits())?;
         if let Planned::Ready(script) = &planned {
-            super::schemas::check_case(case, script, || self.operator.crds())?;
+            super::schemas::check_case(case, script, || self.operator.crds.clone())?;
         }
         Ok(planned)
     }

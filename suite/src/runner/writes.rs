@@ -55,7 +55,7 @@ pub async fn write(app: &Application<'_>, keys: &[String]) -> Result<(), Error> 
     }
     app.written.lock().extend(written.clone());
     read_back(app, read, &written).await?;
-    printed.iter().for_each(|answer| app.prober.observed().acknowledgements.add(answer));
+    printed.iter().for_each(|answer| app.prober.observed.lock().acknowledgements.add(answer));
     // The next step could otherwise lose every key within the promise, and leave `data` nothing to check.
     if let Some(tail) = app.context.script.promises.loses_last_writes {
         sleep(tail.0 + READ_BACK_PAUSE).await;
@@ -65,7 +65,7 @@ pub async fn write(app: &Application<'_>, keys: &[String]) -> Result<(), Error> 
 
 /// Offers each key to the pods until one takes it. Returns the key and what the probe printed, or the first refusal.
 async fn store(app: &Application<'_>, probe: &Probe, keys: &[String]) -> Vec<Result<(String, String), probe::Error>> {
-    let pods = &app.context.state(|state| app.prober.observed().roles.writers(probe, state));
+    let pods = &app.context.state(|state| app.prober.observed.lock().roles.writers(probe, state));
     let others = &app.possible_successors(probe);
     let store_one = |(turn, key): (usize, String)| async move {
         let mut refusal = None;
@@ -141,7 +141,7 @@ pub async fn keep_writing(app: &Application<'_>) -> std::convert::Infallible {
 async fn write_in_background(app: &Application<'_>, probe: &Probe, turn: usize, busy: &Mutex<HashSet<String>>) {
     let pods = {
         let recording = app.context.recorder.recording();
-        app.prober.observed().roles.background_writers(probe, recording.judge.state(), &recording.history.entries)
+        app.prober.observed.lock().roles.background_writers(probe, recording.judge.state(), &recording.history.entries)
     };
     let (key, before) = (format!("w{turn}x"), app.written.lock().len());
     let (mut refusal, mut may_be_up) = (None, false);
@@ -169,7 +169,7 @@ async fn write_in_background(app: &Application<'_>, probe: &Probe, turn: usize, 
 /// A background write is not read back at once, so what the probe prints must be like those that were.
 async fn acknowledge(app: &Application<'_>, probe: &Probe, pod: &Object, key: &str) -> Result<(), probe::Error> {
     let printed = offer(app, probe, pod, key).await?;
-    if probe.expect.is_some() || app.prober.observed().acknowledgements.resemble(&printed) {
+    if probe.expect.is_some() || app.prober.observed.lock().acknowledgements.resemble(&printed) {
         return Ok(());
     }
     app.trust(ProbeName::Write, true);

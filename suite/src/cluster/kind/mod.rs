@@ -9,7 +9,6 @@ use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
-use parking_lot::Mutex;
 use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 use tokio::sync::OnceCell;
@@ -52,9 +51,8 @@ pub struct KindCluster {
     name: String,
     kind: PathBuf,
     docker: PathBuf,
-    /// Present until a cluster that we created has been deleted or kept.
-    removal: Mutex<Option<CleanupGuard>>,
-    created: bool,
+    /// Present if we created the cluster.
+    removal: Option<CleanupGuard>,
     host_route: OnceCell<(IpAddr, Child)>,
     scratch: Scratch,
 }
@@ -66,16 +64,8 @@ impl KindCluster {
             let cure = "install it as https://kind.sigs.k8s.io describes, or use --cluster local";
             Error::unusable("kind is not installed: `kind` is not on PATH", cure)
         })?;
-        let (scratch, created) = (Scratch::new().map_err(Error::Scratch)?, request.context.is_none());
-        let mut cluster = Self {
-            name: format!("shakedown-{run}"),
-            kind,
-            docker,
-            removal: None.into(),
-            created,
-            host_route: OnceCell::new(),
-            scratch,
-        };
+        let (name, scratch) = (format!("shakedown-{run}"), Scratch::new().map_err(Error::Scratch)?);
+        let mut cluster = Self { name, kind, docker, removal: None, host_route: OnceCell::new(), scratch };
         match &request.context {
             Some(context) => cluster.reuse(context).await?,
             None => cluster.create(request).await?,
@@ -90,7 +80,7 @@ impl KindCluster {
         }
         let removal =
             CleanupGuard::new(DELETE, &[self.kind.as_os_str(), self.name.as_ref(), self.scratch.path().as_ref()]);
-        self.removal = Some(removal.map_err(Error::Scratch)?).into();
+        self.removal = Some(removal.map_err(Error::Scratch)?);
 
         let mut create = self.kind(&["create", "cluster", "--name", &self.name, "--config", "cluster.yaml"]);
         create.args(image.iter().flat_map(|image| ["--image", image]));
@@ -140,7 +130,7 @@ impl KindCluster {
     }
 
     pub fn created(&self) -> bool {
-        self.created
+        self.removal.is_some()
     }
 
     /// The address at which the node, and so a pod, reaches the machine of the Docker engine.
@@ -160,7 +150,7 @@ impl KindCluster {
         let mut hold = self.in_node(&format!("iptables --insert {rule}; echo; read -r _; iptables --delete {rule}"));
         hold.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         let mut hold = Child::spawn(hold)?;
-        if let Some(inserted) = &mut hold.stdout {
+        if let Some(inserted) = &mut hold.process.stdout {
             let _ = inserted.read_u8().await;
         }
         Ok((gateway, hold))
@@ -170,7 +160,7 @@ impl KindCluster {
     pub async fn audit_log(&self) -> Result<Option<Source>, Error> {
         let configured =
             format!("grep -q -e --audit-log-path={AUDIT_LOG} /etc/kubernetes/manifests/kube-apiserver.yaml");
-        if !self.created && output(self.in_node(&configured), None).await.is_err() {
+        if !self.created() && output(self.in_node(&configured), None).await.is_err() {
             return Ok(None);
         }
         // Killing the Docker client would leave `tail` in the node; the end of its input does not.
@@ -210,25 +200,19 @@ impl KindCluster {
 
     /// Deletes the cluster if we created it.
     pub async fn delete(&self) -> Result<(), Error> {
-        if self.created {
+        if let Some(removal) = &self.removal {
             output(self.kind(&["delete", "cluster", "--name", &self.name]), None).await?;
-            self.cancel_removal();
+            removal.cancel();
         }
         Ok(())
     }
 
     /// Leaves the cluster and its kubeconfig, and returns the command that removes both.
     pub fn keep(&self) -> String {
-        self.cancel_removal();
+        self.removal.iter().for_each(CleanupGuard::cancel);
         self.scratch.keep();
         let quoted = |path: &Path| process::pasteable(&std::process::Command::new(path));
         let (kubeconfig, folder) = (quoted(&self.kubeconfig()), quoted(self.scratch.path()));
         format!("kind delete cluster --name {} --kubeconfig {kubeconfig} && rm -r {folder}", self.name)
-    }
-
-    fn cancel_removal(&self) {
-        if let Some(removal) = self.removal.lock().take() {
-            removal.cancel();
-        }
     }
 }

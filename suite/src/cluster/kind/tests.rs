@@ -92,7 +92,7 @@ mod live {
         let _ = tracing_subscriber::fmt().with_env_filter("shakedown=debug").with_test_writer().try_init();
         let crds = input::parse_manifests("crd", include_str!("../../../tests/toy/crd.yaml")).unwrap();
         let cluster = Cluster::start(&Request { keep: true, crds, ..request() }, &MultiProgress::new()).await.unwrap();
-        let (run, kubeconfig) = (cluster.objects().run().to_owned(), cluster.kubeconfig().to_owned());
+        let (run, kubeconfig) = (cluster.objects.run.clone(), cluster.kubeconfig().to_owned());
         let note = cluster.stop().await.unwrap().unwrap();
         drop(cluster);
         let kept = has_node(&run).await && kubeconfig.exists();

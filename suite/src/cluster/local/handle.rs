@@ -17,11 +17,10 @@ use tokio::sync::{mpsc, watch};
 
 use super::error::Error;
 use super::kept::{self, KeptCluster};
-use super::protocol::{Answer, HostConfig, HostEvent, HostRequest};
-use crate::cluster::audit;
+use super::protocol::{Answer, HostConfig, HostEvent};
 use crate::cluster::request::{LOCAL_PREFIX, Request};
 use crate::node::isolation::{self, KUBERNETES_SERVICE, Namespace};
-use crate::node::{ExecError, ExecOutput, ExecRequest, Members, PodFaultRule, PodPrograms, disk};
+use crate::node::{ExecError, ExecOutput, ExecRequest, HostRequest, PodPrograms, disk};
 use crate::problem::Problem;
 use crate::process::Role;
 use crate::programs;
@@ -55,7 +54,6 @@ impl Local {
         let config = HostConfig {
             folder: folder(&format!("{LOCAL_PREFIX}{:08x}", fastrand::u32(..)))?,
             programs,
-            audit_policy: audit::POLICY.to_owned(),
             crds: request.crds.clone(),
             software,
         };
@@ -122,27 +120,13 @@ impl Local {
         &self.note.cluster.audit_log
     }
 
-    /// The API server's URL. It is the same for us and for a process of [`Self::command`].
-    pub fn server(&self) -> &str {
-        &self.note.cluster.server
-    }
-
     pub fn isolated(&self) -> bool {
         !self.namespaces.is_empty()
     }
 
-    /// A command that runs where the API server and the pods can be reached.
-    pub fn command(&self, program: &Path) -> Command {
-        self.inside(program, None)
-    }
-
-    /// Like [`Self::command`]. If the cluster is isolated, the process also finds the folder `identity` (`token`,
-    /// `ca.crt`, `namespace`) where a pod finds its service account.
-    pub fn command_with_identity(&self, program: &Path, identity: &Path) -> Command {
-        self.inside(program, Some(identity))
-    }
-
-    fn inside(&self, program: &Path, identity: Option<&Path>) -> Command {
+    /// A command that runs where the API server and the pods can be reached. If the cluster is isolated, the process
+    /// also finds the folder `identity` (`token`, `ca.crt`, `namespace`) where a pod finds its service account.
+    pub fn command(&self, program: &Path, identity: Option<&Path>) -> Command {
         let mut command = Command::new(program);
         if self.isolated() {
             isolation::enter(&mut command, self.namespaces.clone(), None, identity.map(Path::to_owned));
@@ -170,22 +154,14 @@ impl Local {
         serde_json::from_slice::<Result<_, ExecError>>(&answer)?.map_err(io::Error::other)
     }
 
-    pub fn inject_pod_fault(&self, rule: PodFaultRule) -> Result<(), Error> {
-        Ok(self.host.request(&HostRequest::InjectPodFault(rule)).map(drop)?)
-    }
-
-    /// Lets the node tell a simulated member from a one-off pod, which it completes.
-    pub fn declare_members(&self, members: Members) -> Result<(), Error> {
-        Ok(self.host.request(&HostRequest::DeclareMembers(members)).map(drop)?)
+    /// Returns once the host has done it.
+    pub fn send(&self, request: HostRequest) -> Result<(), Error> {
+        Ok(self.host.request(&request).map(drop)?)
     }
 
     /// How many faults of this namespace have matched no pod.
     pub fn unfired_pod_faults(&self, namespace: &str) -> Result<u8, Error> {
         Ok(self.host.request(&HostRequest::CountUnfired(namespace.to_owned()))?.0)
-    }
-
-    pub fn clear_pod_faults(&self, namespace: &str) -> Result<(), Error> {
-        Ok(self.host.request(&HostRequest::ClearPodFaults(namespace.to_owned())).map(drop)?)
     }
 
     /// Resolves only if the cluster is lost, with the program that ended and the end of its log.
@@ -236,7 +212,7 @@ impl Host {
         // The command holds the host's end of the socket, and would hide the host's death.
         drop(command);
         let output = BufReader::new(process.stdout.take().expect("the host's output is piped"));
-        let sent = input.write_all(&config.line()?);
+        let sent = input.write_all((serde_json::to_string(config)? + "\n").as_bytes());
         let (pid, connection) = (process.id(), Mutex::new(Some(HostConnection { input, process: Some(process) })));
         let host = Self { connection, folder: config.folder.clone() };
         sent?;

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg};
 use serde::{Deserialize, Serialize};
 
-use crate::node::{ExecRequest, Members, PodFaultRule, PodPrograms};
+use crate::node::{HostRequest, PodPrograms};
 use crate::programs;
 
 #[derive(Deserialize, Serialize)]
@@ -19,15 +19,8 @@ pub struct HostConfig {
     /// For all of the cluster's files. The host creates it.
     pub folder: PathBuf,
     pub programs: programs::ControlPlane,
-    pub audit_policy: String,
     pub crds: Vec<serde_json::Value>,
     pub software: PodPrograms,
-}
-
-impl HostConfig {
-    pub fn line(&self) -> io::Result<Vec<u8>> {
-        Ok((serde_json::to_string(self)? + "\n").into_bytes())
-    }
 }
 
 #[derive(Deserialize, Serialize)]
@@ -41,7 +34,6 @@ pub enum HostEvent {
 pub struct Ready {
     pub kubeconfig: PathBuf,
     pub audit_log: PathBuf,
-    pub server: String,
     /// Where to open the namespaces of an isolated cluster.
     pub namespaces: Vec<PathBuf>,
 }
@@ -51,21 +43,6 @@ impl HostEvent {
         // Nobody listens to a kept cluster.
         let _ = serde_json::to_string(self).map(|line| writeln!(io::stdout(), "{line}"));
     }
-}
-
-#[derive(Deserialize, Serialize)]
-pub enum HostRequest {
-    /// Keep running after the run has ended.
-    Keep,
-    /// Hand over a socket that listens on the node's address, where pods can reach it.
-    Listen,
-    /// Hand over a socket, on which the outcome will come.
-    Exec(ExecRequest),
-    InjectPodFault(PodFaultRule),
-    DeclareMembers(Members),
-    /// Count the faults of this namespace that have had no effect.
-    CountUnfired(String),
-    ClearPodFaults(String),
 }
 
 /// A count, and perhaps a socket.

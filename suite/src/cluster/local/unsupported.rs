@@ -8,7 +8,7 @@ use tokio::process::Command;
 
 use super::error::Error;
 use crate::cluster::request::Request;
-use crate::node::{ExecOutput, ExecRequest, Members, PodFaultRule};
+use crate::node::{ExecOutput, ExecRequest, HostRequest};
 use crate::problem::Problem;
 
 /// A cluster that never starts.
@@ -27,19 +27,11 @@ impl Local {
         match self.0 {}
     }
 
-    pub fn server(&self) -> &str {
-        match self.0 {}
-    }
-
     pub fn isolated(&self) -> bool {
         match self.0 {}
     }
 
-    pub fn command(&self, _program: &Path) -> Command {
-        match self.0 {}
-    }
-
-    pub fn command_with_identity(&self, _program: &Path, _identity: &Path) -> Command {
+    pub fn command(&self, _program: &Path, _identity: Option<&Path>) -> Command {
         match self.0 {}
     }
 
@@ -51,19 +43,11 @@ impl Local {
         match self.0 {}
     }
 
-    pub fn inject_pod_fault(&self, _rule: PodFaultRule) -> Result<(), Error> {
-        match self.0 {}
-    }
-
-    pub fn declare_members(&self, _members: Members) -> Result<(), Error> {
+    pub fn send(&self, _request: HostRequest) -> Result<(), Error> {
         match self.0 {}
     }
 
     pub fn unfired_pod_faults(&self, _namespace: &str) -> Result<u8, Error> {
-        match self.0 {}
-    }
-
-    pub fn clear_pod_faults(&self, _namespace: &str) -> Result<(), Error> {
         match self.0 {}
     }
 

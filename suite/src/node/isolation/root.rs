@@ -56,7 +56,7 @@ pub fn enter(folder: &Path, mounts: &[Mount]) -> io::Result<Namespace> {
     let rebuilt = mounts.iter().filter(lacks_place).flat_map(|(target, _)| target.ancestors().skip(1));
     // Programs expect to write their PID files and sockets in /run.
     let rebuilt = rebuilt.chain([Path::new("/run")]).collect();
-    Layout { root: &root, targets, rebuilt }.rebuild(Path::new("/"))?;
+    rebuild(&root, Path::new("/"), &targets, &rebuilt)?;
     for (target, source) in &mounts {
         let bound = bind(source, &within(&root, target));
         bound.map_err(|error| io::Error::other(format!("cannot mount {}: {error}", target.display())))?;
@@ -70,30 +70,22 @@ pub fn enter(folder: &Path, mounts: &[Mount]) -> io::Result<Namespace> {
     Ok(namespace)
 }
 
-struct Layout<'a> {
-    root: &'a Path,
-    targets: HashSet<&'a Path>,
-    /// The folders that need a new entry, or lead to one.
-    rebuilt: HashSet<&'a Path>,
-}
-
-impl Layout<'_> {
-    fn rebuild(&self, folder: &Path) -> io::Result<()> {
-        fs::create_dir_all(within(self.root, folder))?;
-        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-            let path = entry.path();
-            if self.rebuilt.contains(&*path) {
-                self.rebuild(&path)?;
-            } else if !self.targets.contains(&*path) {
-                // An entry that has just vanished, or that we may not look at, is left out.
-                let _ = match fs::read_link(&path) {
-                    Ok(destination) => std::os::unix::fs::symlink(destination, within(self.root, &path)),
-                    Err(_) => bind(&path, &within(self.root, &path)),
-                };
-            }
+/// Shows the machine's `folder` in `root`. The `rebuilt` folders are those that need a new entry, or lead to one.
+fn rebuild(root: &Path, folder: &Path, targets: &HashSet<&Path>, rebuilt: &HashSet<&Path>) -> io::Result<()> {
+    fs::create_dir_all(within(root, folder))?;
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        let path = entry.path();
+        if rebuilt.contains(&*path) {
+            rebuild(root, &path, targets, rebuilt)?;
+        } else if !targets.contains(&*path) {
+            // An entry that has just vanished, or that we may not look at, is left out.
+            let _ = match fs::read_link(&path) {
+                Ok(destination) => std::os::unix::fs::symlink(destination, within(root, &path)),
+                Err(_) => bind(&path, &within(root, &path)),
+            };
         }
-        Ok(())
     }
+    Ok(())
 }
 
 /// Follows the links to folders in `target`, such as `/var/run`, which would lead out of the root while it is built.

@@ -9,9 +9,9 @@ use std::time::Duration;
 use futures::future::{FusedFuture, FutureExt};
 use k8s_openapi::api::core::v1::Container;
 use nix::sys::signal::Signal;
+use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use super::definition::needs_restart;
 use super::error::Error;
 use super::probes::Prober;
 use super::process::{ProcessConfig, RunningContainer};
@@ -36,13 +36,28 @@ fn back_off(restarts: u32, is_held: bool) -> Duration {
     Duration::from_secs(if is_held { seconds * 10 } else { seconds })
 }
 
+/// Whether a container that was started from `old` must be restarted to become `new`, whatever the restart policy.
+/// Only its image and its resources can be edited.
+fn needs_restart(old: &Container, new: &Container) -> bool {
+    let amounts = |container: &Container, name: &str| {
+        let resources = json!(container.resources);
+        ["requests", "limits"].map(|bound| resources[bound][name].clone())
+    };
+    let mut restarting =
+        new.resize_policy.iter().flatten().filter(|policy| policy.restart_policy == "RestartContainer");
+    old.image != new.image || restarting.any(|it| amounts(old, &it.resource_name) != amounts(new, &it.resource_name))
+}
+
 /// One run of a container.
-enum Run<'a> {
-    Process(&'a Image, Box<ProcessConfig>),
+enum Run {
+    Process(Box<ProcessConfig>),
     Simulated,
     /// A fault makes it exit at once.
     Held,
 }
+
+/// An exit code, and our reason if we stopped the process for a fault.
+type End = (i32, Option<String>);
 
 #[derive(Clone, Copy)]
 pub struct ContainerWorker<'a> {
@@ -90,7 +105,7 @@ impl ContainerWorker<'_> {
             let never_ran = matches!(run, Run::Held);
             let outcome = async {
                 match run {
-                    Run::Process(image, launch) => self.execute(&definition, image, *launch).await,
+                    Run::Process(launch) => self.execute(&definition, *launch).await,
                     Run::Simulated => Ok((self.simulate(&definition).await, None)),
                     Run::Held => Ok((KILLED, None)),
                 }
@@ -172,12 +187,12 @@ impl ContainerWorker<'_> {
         }
     }
 
-    fn status(&self) -> ContainerStatus {
-        self.worker.container_status(self.index)
+    pub fn status(&self) -> ContainerStatus {
+        self.worker.progress.borrow().containers[self.index].clone()
     }
 
-    fn update(&self, change: impl FnOnce(&mut ContainerStatus)) {
-        self.worker.update_container(self.index, change);
+    pub fn update(&self, change: impl FnOnce(&mut ContainerStatus)) {
+        self.worker.progress.send_modify(|progress| change(&mut progress.containers[self.index]));
     }
 
     /// Resolves when the container should stop for good. Sidecars go last.
@@ -219,7 +234,7 @@ impl ContainerWorker<'_> {
     }
 
     /// Waits until all that the container refers to exists. Returns it as it is then.
-    async fn prepare(&self) -> (Container, Run<'_>) {
+    async fn prepare(&self) -> (Container, Run) {
         let mut pause = Duration::from_millis(20);
         loop {
             self.worker.until_it_has(Effect::NodeLost, false).await;
@@ -240,11 +255,11 @@ impl ContainerWorker<'_> {
         }
     }
 
-    async fn try_to_prepare(&self, definition: &Container) -> Result<Run<'_>, Error> {
+    async fn try_to_prepare(&self, definition: &Container) -> Result<Run, Error> {
         let is_held = self.worker.has(self.fatal_effect());
         if let Some(image) = self.image(definition).filter(|_| !is_held) {
             let is_restart = self.status().previous.is_some();
-            return Ok(Run::Process(image, launch::prepare(self.worker, definition, image, is_restart).await?.into()));
+            return Ok(Run::Process(launch::prepare(self.worker, definition, image, is_restart).await?.into()));
         }
         environment::require_sources(self.worker, definition).await?;
         Ok(if is_held { Run::Held } else { Run::Simulated })
@@ -275,35 +290,26 @@ impl ContainerWorker<'_> {
         }
     }
 
-    /// Runs the process to its end. Returns its exit code, and our reason if we stopped it for a fault.
-    async fn execute(
-        &self,
-        definition: &Container,
-        image: &Image,
-        launch: ProcessConfig,
-    ) -> io::Result<(i32, Option<String>)> {
+    /// Runs the process to its end.
+    async fn execute(&self, definition: &Container, launch: ProcessConfig) -> io::Result<End> {
         let path = self.worker.log(&self.container.name, self.status().restarts);
         let log = File::create(&path)?;
         let shim = launch::start_shim(&launch, self.worker, &path)?;
         let running = Arc::new(RunningContainer { launch, spawner: shim.spawner()? });
-        let outcome = self.supervise(definition, image, &running, log).await;
+        let outcome = self.supervise(definition, &running, log).await;
         if let Err(cause) = shim.end().await {
             (self.worker.node.abort)(state::Error::Confine { pod: self.worker.name.clone(), cause });
         }
         outcome
     }
 
-    async fn supervise(
-        &self,
-        definition: &Container,
-        image: &Image,
-        running: &Arc<RunningContainer>,
-        log: File,
-    ) -> io::Result<(i32, Option<String>)> {
+    async fn supervise(&self, definition: &Container, running: &Arc<RunningContainer>, log: File) -> io::Result<End> {
         let streams = [Stream::Null, Stream::File(log.try_clone()?), Stream::File(log)];
         let main = running.spawn(&running.launch.argv, streams).await?;
-        let _registration = Registration::new(self, running.clone());
-        let prober = Prober::new(self.worker, self.container, self.index, running, image);
+        // Exec finds the container here, for as long as it runs.
+        self.worker.running_containers.lock().insert(self.container.name.clone(), running.clone());
+        scopeguard::defer! { self.worker.running_containers.lock().remove(&self.container.name); }
+        let prober = Prober::new(*self, running, self.image(definition).and_then(|image| image.probe.as_ref()));
 
         let mut fault = None;
         let stop = async {
@@ -332,26 +338,32 @@ impl ContainerWorker<'_> {
     }
 }
 
-/// While this lives, exec can find the container.
-struct Registration<'a>(&'a ContainerWorker<'a>);
-
-impl<'a> Registration<'a> {
-    fn new(owner: &'a ContainerWorker<'a>, running: Arc<RunningContainer>) -> Self {
-        let name = owner.container.name.clone();
-        owner.worker.running_containers.lock().insert(name, running);
-        Self(owner)
-    }
-}
-
-impl Drop for Registration<'_> {
-    fn drop(&mut self) {
-        self.0.worker.running_containers.lock().remove(&self.0.container.name);
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use rstest::rstest;
+    use serde_json::Value;
+
     use super::*;
+    use crate::node::api::object;
+
+    #[rstest]
+    #[case(json!({}), false)]
+    #[case(json!({"image": "db:2"}), true)]
+    #[case(json!({"resources": {"limits": {"cpu": "2"}}}), false)]
+    #[case(json!({"resources": {"limits": {"memory": "2Gi"}}}), true)]
+    #[case(json!({"resources": {"requests": {"memory": "1Mi"}}}), true)]
+    fn an_image_restarts_and_a_resize_follows_its_policy(#[case] edit: Value, #[case] restarts: bool) {
+        let old = json!({
+            "name": "db", "image": "db:1", "resources": {"limits": {"cpu": "1", "memory": "1Gi"}},
+            "resizePolicy": [
+                {"resourceName": "cpu", "restartPolicy": "NotRequired"},
+                {"resourceName": "memory", "restartPolicy": "RestartContainer"},
+            ],
+        });
+        let mut new = old.clone();
+        json_patch::merge(&mut new, &edit);
+        assert_eq!(needs_restart(&object(old), &object(new)), restarts);
+    }
 
     #[test]
     fn the_first_restart_is_at_once_and_later_ones_back_off() {

@@ -11,13 +11,18 @@ use super::process::{Variables, expand};
 use super::worker::{PodWorker, containers};
 use crate::node::register;
 
-/// The keys and values of a ConfigMap or a Secret.
-pub type Data = BTreeMap<String, Vec<u8>>;
+/// A ConfigMap or a Secret. An optional one that is missing has no data.
+pub struct Source {
+    pub data: BTreeMap<String, Vec<u8>>,
+    /// Its kind, namespace and name.
+    title: String,
+    optional: Option<bool>,
+}
 
 /// The variables that the container declares, added to `variables`.
 pub async fn declared(worker: &PodWorker, container: &Container, mut variables: Variables) -> Result<Variables, Error> {
     for source in container.env_from.iter().flatten() {
-        let data = match (&source.config_map_ref, &source.secret_ref) {
+        let Source { data, .. } = match (&source.config_map_ref, &source.secret_ref) {
             (Some(map), _) => config_map(worker, &map.name, map.optional).await?,
             (_, Some(it)) => secret(worker, &it.name, it.optional).await?,
             _ => continue,
@@ -44,10 +49,10 @@ pub async fn require_sources(worker: &PodWorker, container: &Container) -> Resul
 }
 
 async fn value_from(worker: &PodWorker, container: &Container, source: &EnvVarSource) -> Result<Option<String>, Error> {
-    let (data, kind, name, key, optional) = if let Some(it) = &source.config_map_key_ref {
-        (config_map(worker, &it.name, it.optional).await?, "ConfigMap", &it.name, &it.key, it.optional)
+    let (source, key) = if let Some(it) = &source.config_map_key_ref {
+        (config_map(worker, &it.name, it.optional).await?, &it.key)
     } else if let Some(it) = &source.secret_key_ref {
-        (secret(worker, &it.name, it.optional).await?, "Secret", &it.name, &it.key, it.optional)
+        (secret(worker, &it.name, it.optional).await?, &it.key)
     } else if let Some(selector) = &source.field_ref {
         return field(worker, &selector.field_path).map(Some);
     } else if let Some(selector) = &source.resource_field_ref {
@@ -55,25 +60,27 @@ async fn value_from(worker: &PodWorker, container: &Container, source: &EnvVarSo
     } else {
         return Err(Error::Unsupported("this kind of `valueFrom`".to_owned()));
     };
-    Ok(entry(&data, &format!("{kind} {}/{name}", worker.namespace), key, optional)?.map(text))
+    Ok(entry(&source, key)?.map(text))
 }
 
-pub fn entry<'a>(data: &'a Data, name: &str, key: &str, optional: Option<bool>) -> Result<Option<&'a [u8]>, Error> {
-    match data.get(key) {
-        None if optional != Some(true) => Err(Error::MissingKey { key: key.to_owned(), name: name.to_owned() }),
+pub fn entry<'a>(source: &'a Source, key: &str) -> Result<Option<&'a [u8]>, Error> {
+    match source.data.get(key) {
+        None if source.optional != Some(true) => Err(Error::MissingKey { key: key.into(), name: source.title.clone() }),
         value => Ok(value.map(Vec::as_slice)),
     }
 }
 
-pub async fn config_map(worker: &PodWorker, name: &str, optional: Option<bool>) -> Result<Data, Error> {
+pub async fn config_map(worker: &PodWorker, name: &str, optional: Option<bool>) -> Result<Source, Error> {
     let map = present(worker.api::<ConfigMap>().get_opt(name).await?, "configmap", name, optional)?;
     let texts = map.data.into_iter().flatten().map(|(key, value)| (key, value.into_bytes()));
-    Ok(texts.chain(map.binary_data.into_iter().flatten().map(|(key, value)| (key, value.0))).collect())
+    let data = texts.chain(map.binary_data.into_iter().flatten().map(|(key, value)| (key, value.0))).collect();
+    Ok(Source { data, title: format!("ConfigMap {}/{name}", worker.namespace), optional })
 }
 
-pub async fn secret(worker: &PodWorker, name: &str, optional: Option<bool>) -> Result<Data, Error> {
+pub async fn secret(worker: &PodWorker, name: &str, optional: Option<bool>) -> Result<Source, Error> {
     let secret = present(worker.api::<Secret>().get_opt(name).await?, "secret", name, optional)?;
-    Ok(secret.data.into_iter().flatten().map(|(key, value)| (key, value.0)).collect())
+    let data = secret.data.into_iter().flatten().map(|(key, value)| (key, value.0)).collect();
+    Ok(Source { data, title: format!("Secret {}/{name}", worker.namespace), optional })
 }
 
 fn present<T: Default>(found: Option<T>, kind: &str, name: &str, optional: Option<bool>) -> Result<T, Error> {
@@ -97,7 +104,7 @@ pub fn field(worker: &PodWorker, path: &str) -> Result<String, Error> {
         "metadata.annotations" => from(pod.annotations()),
         "spec.nodeName" => worker.spec.node_name.clone().unwrap_or_default(),
         "spec.serviceAccountName" => worker.spec.service_account_name.clone().unwrap_or_default(),
-        "status.hostIP" | "status.hostIPs" => worker.node.network.node().to_string(),
+        "status.hostIP" | "status.hostIPs" => worker.node.network.node.to_string(),
         "status.podIP" | "status.podIPs" => worker.network.address.to_string(),
         _ => return Err(Error::Unsupported(format!("the field {path}"))),
     })

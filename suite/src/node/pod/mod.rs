@@ -2,7 +2,6 @@
 
 mod atomic_writer;
 mod container;
-mod definition;
 mod environment;
 mod error;
 mod grpc;

@@ -3,29 +3,26 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::{Container, HTTPGetAction, LifecycleHandler, Probe};
+use k8s_openapi::api::core::v1::{HTTPGetAction, LifecycleHandler, Probe};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::json;
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::container::ContainerWorker;
 use super::grpc;
 use super::process::RunningContainer;
 use super::status::Role;
-use super::worker::PodWorker;
 use crate::node::api::object;
 use crate::node::runtime::Stream;
-use crate::profile::local::{Image, Readiness};
+use crate::profile::local::Readiness;
 
 /// Until its first success a probe is repeated this soon, and less often as the container ages.
 const FIRST_PROBE_PERIOD: Duration = Duration::from_millis(15);
 const MAX_FIRST_PROBE_PERIOD: Duration = Duration::from_secs(1);
 
 pub struct Prober<'a> {
-    worker: &'a PodWorker,
-    container: &'a Container,
-    /// The container's position in the pod, init containers first.
-    index: usize,
+    owner: ContainerWorker<'a>,
     running: &'a RunningContainer,
     began: Instant,
     startup: Option<&'a Probe>,
@@ -34,15 +31,10 @@ pub struct Prober<'a> {
 }
 
 impl<'a> Prober<'a> {
-    pub fn new(
-        worker: &'a PodWorker,
-        container: &'a Container,
-        index: usize,
-        running: &'a RunningContainer,
-        image: &Image,
-    ) -> Self {
-        let own = |probe: &'a Option<Probe>| probe.as_ref().filter(|_| image.probe.is_none());
-        let supplied = image.probe.as_ref().map(|readiness| {
+    /// The probe that the profile has `supplied` for the image replaces the container's own.
+    pub fn new(owner: ContainerWorker<'a>, running: &'a RunningContainer, supplied: Option<&Readiness>) -> Self {
+        let own = |probe: &'a Option<Probe>| probe.as_ref().filter(|_| supplied.is_none());
+        let readiness = supplied.map(|readiness| {
             let (kind, action) = match readiness {
                 Readiness::Exec(argv) => ("exec", json!({"command": running.launch.expand_ours(argv)})),
                 Readiness::Tcp(port) => ("tcpSocket", json!({"port": port})),
@@ -52,20 +44,18 @@ impl<'a> Prober<'a> {
         });
 
         Self {
-            worker,
-            container,
-            index,
+            owner,
             running,
             began: Instant::now(),
-            startup: own(&container.startup_probe),
-            liveness: own(&container.liveness_probe),
-            readiness: supplied.or(container.readiness_probe.as_ref().map(Cow::Borrowed)),
+            startup: own(&owner.container.startup_probe),
+            liveness: own(&owner.container.liveness_probe),
+            readiness: readiness.or(owner.container.readiness_probe.as_ref().map(Cow::Borrowed)),
         }
     }
 
     /// Sees the container through its start. Resolves, with the reason, if it has to be restarted.
     pub async fn health(&self) -> String {
-        let lifecycle = self.container.lifecycle.as_ref();
+        let lifecycle = self.owner.container.lifecycle.as_ref();
         if !self.hook(lifecycle.and_then(|it| it.post_start.as_ref())).await {
             return "the postStart hook failed".to_owned();
         }
@@ -76,8 +66,8 @@ impl<'a> Prober<'a> {
                 return "the startup probe failed".to_owned();
             }
         }
-        let ready = self.readiness.is_none() && self.worker.container_status(self.index).role != Role::Init;
-        self.worker.update_container(self.index, |status| (status.started, status.ready) = (true, ready));
+        let ready = self.readiness.is_none() && self.owner.status().role != Role::Init;
+        self.owner.update(|status| (status.started, status.ready) = (true, ready));
 
         let Some(probe) = self.liveness else { return std::future::pending().await };
         self.initial_delay(probe).await;
@@ -88,17 +78,17 @@ impl<'a> Prober<'a> {
     /// Keeps the container's readiness up to date, for ever.
     pub async fn readiness(&self) {
         let Some(probe) = &self.readiness else { return std::future::pending().await };
-        self.worker.reaches(|progress| progress.containers[self.index].started).await;
+        self.owner.worker.reaches(|progress| progress.containers[self.owner.index].started).await;
         self.initial_delay(probe).await;
         self.until_first_success(probe).await;
         for ready in [true, false].into_iter().cycle() {
-            self.worker.update_container(self.index, |status| status.ready = ready);
+            self.owner.update(|status| status.ready = ready);
             self.until(!ready, probe).await;
         }
     }
 
     pub async fn before_stop(&self) {
-        self.hook(self.container.lifecycle.as_ref().and_then(|it| it.pre_stop.as_ref())).await;
+        self.hook(self.owner.container.lifecycle.as_ref().and_then(|it| it.pre_stop.as_ref())).await;
     }
 
     /// The delay is kept, since an operator may count on it.
@@ -137,12 +127,12 @@ impl<'a> Prober<'a> {
             } else if let Some(get) = &probe.http_get {
                 self.get(get).await
             } else if let Some(call) = &probe.grpc {
-                let address = (self.worker.network.address, call.port.try_into().ok()?);
+                let address = (self.owner.worker.network.address, call.port.try_into().ok()?);
                 let service = call.service.as_deref().unwrap_or_default();
                 grpc::is_serving(TcpStream::connect(address).await.ok()?, service).await.ok()?.then_some(())
             } else {
                 let port = self.port(&probe.tcp_socket.as_ref()?.port)?;
-                TcpStream::connect((self.worker.network.address, port)).await.ok().map(drop)
+                TcpStream::connect((self.owner.worker.network.address, port)).await.ok().map(drop)
             }
         };
         timeout(seconds(probe.timeout_seconds, 1), attempt).await.is_ok_and(|outcome| outcome.is_some())
@@ -170,7 +160,7 @@ impl<'a> Prober<'a> {
     /// Always asks the pod itself, whatever host the probe names. Like a kubelet, it accepts any certificate.
     async fn get(&self, get: &HTTPGetAction) -> Option<()> {
         let scheme = get.scheme.as_deref().unwrap_or("http").to_lowercase();
-        let (address, port) = (self.worker.network.address, self.port(&get.port)?);
+        let (address, port) = (self.owner.worker.network.address, self.port(&get.port)?);
         let path = get.path.as_deref().unwrap_or_default().trim_start_matches('/');
         let mut request = http::Request::get(format!("{scheme}://{address}:{port}/{path}"));
         for header in get.http_headers.iter().flatten() {
@@ -186,7 +176,7 @@ impl<'a> Prober<'a> {
     }
 
     fn port(&self, port: &IntOrString) -> Option<u16> {
-        let mut declared = self.container.ports.iter().flatten();
+        let mut declared = self.owner.container.ports.iter().flatten();
         let number = match port {
             IntOrString::Int(number) => *number,
             IntOrString::String(name) => declared.find(|port| port.name.as_ref() == Some(name))?.container_port,

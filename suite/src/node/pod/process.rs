@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
 use k8s_openapi::api::core::v1::Container;
-use regex::{Captures, Regex};
+use regex::{Captures, regex};
 
 use crate::node::isolation::{Mount, Namespace};
 use crate::node::runtime::{Process, Request, Spawner, Stream};
@@ -95,12 +94,11 @@ impl RunningContainer {
 
 /// Replaces `$(NAME)` as a kubelet does: an unknown name stays as it is, and `$$` is a `$`.
 pub fn expand(text: &str, variables: &Variables) -> String {
-    static REFERENCE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$\$|\$\(([^)]*)\)").expect("it is valid"));
     let value = |found: &Captures| match found.get(1) {
         Some(name) => variables.get(name.as_str()).map_or(&found[0], String::as_str).to_owned(),
         None => "$".to_owned(),
     };
-    REFERENCE.replace_all(text, value).into_owned()
+    regex!(r"\$\$|\$\(([^)]*)\)").replace_all(text, value).into_owned()
 }
 
 /// Replaces each mount path in `text` with its folder, wherever it starts a path.

@@ -83,7 +83,7 @@ async fn run_and_report(worker: &PodWorker) {
             if worker.has(Effect::NotReady) {
                 now.containers.iter_mut().for_each(|status| status.ready = false);
             }
-            let status = now.status(&pod, worker.network.address, worker.node.network.node(), &written);
+            let status = now.status(&pod, worker.network.address, worker.node.network.node, &written);
             if status != written {
                 report(worker, &pod, &status).await;
                 written = status;

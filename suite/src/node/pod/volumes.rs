@@ -18,7 +18,7 @@ use sha2::{Digest, Sha256};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::atomic_writer::{self, Files};
-use super::environment::{self, Data};
+use super::environment::{self, Source};
 use super::error::Error;
 use super::process::{Variables, expand};
 use super::status::now;
@@ -211,22 +211,10 @@ async fn project(worker: &PodWorker, projection: &ProjectedVolumeSource, folder:
     let mut files = Files::new();
     for source in projection.sources.iter().flatten() {
         if let Some(it) = &source.config_map {
-            let data = environment::config_map(worker, &it.name, it.optional).await?;
-            files.extend(select(
-                data,
-                &format!("ConfigMap {}/{}", worker.namespace, it.name),
-                it.items.as_deref(),
-                it.optional,
-            )?);
+            files.extend(select(environment::config_map(worker, &it.name, it.optional).await?, it.items.as_deref())?);
         }
         if let Some(it) = &source.secret {
-            let data = environment::secret(worker, &it.name, it.optional).await?;
-            files.extend(select(
-                data,
-                &format!("Secret {}/{}", worker.namespace, it.name),
-                it.items.as_deref(),
-                it.optional,
-            )?);
+            files.extend(select(environment::secret(worker, &it.name, it.optional).await?, it.items.as_deref())?);
         }
         for item in source.downward_api.iter().flat_map(|it| it.items.iter().flatten()) {
             let text = match (&item.field_ref, &item.resource_field_ref) {
@@ -247,11 +235,13 @@ async fn project(worker: &PodWorker, projection: &ProjectedVolumeSource, folder:
     Ok(files)
 }
 
-fn select(data: Data, name: &str, items: Option<&[KeyToPath]>, optional: Option<bool>) -> Result<Files, Error> {
-    let Some(items) = items else { return Ok(data.into_iter().map(|(key, value)| (key, (value, None))).collect()) };
+fn select(source: Source, items: Option<&[KeyToPath]>) -> Result<Files, Error> {
+    let Some(items) = items else {
+        return Ok(source.data.into_iter().map(|(key, value)| (key, (value, None))).collect());
+    };
     let mut files = Files::new();
     for item in items {
-        let value = environment::entry(&data, name, &item.key, optional)?;
+        let value = environment::entry(&source, &item.key)?;
         files.extend(value.map(|value| (item.path.clone(), (value.to_vec(), item.mode))));
     }
     Ok(files)

@@ -13,7 +13,7 @@ use tokio::sync::{OnceCell, watch};
 use tokio::time::Instant;
 
 use super::process::RunningContainer;
-use super::status::{ContainerStatus, PodProgress};
+use super::status::PodProgress;
 use crate::node::faults::Effect;
 use crate::node::network::PodNetwork;
 use crate::node::state::Node;
@@ -82,14 +82,6 @@ impl PodWorker {
                 _ => format!("the container {container} is not running"),
             })
         })
-    }
-
-    pub fn container_status(&self, index: usize) -> ContainerStatus {
-        self.progress.borrow().containers[index].clone()
-    }
-
-    pub fn update_container(&self, index: usize, change: impl FnOnce(&mut ContainerStatus)) {
-        self.progress.send_modify(|progress| change(&mut progress.containers[index]));
     }
 
     /// Whether a fault has this effect on the pod now. If so, the fault counts as fired.

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use futures::future::OptionFuture;
 use serde_json::{Value, json};
 
-use super::message::{Query, Request, Response};
 use super::stream::Stream;
 use super::upgrade::{Offer, Streams, upgrade};
+use super::{Query, Request, Response};
 use crate::node::pod::PodWorker;
 use crate::node::runtime;
 

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use futures::future::join_all;
 use tokio::task::JoinSet;
 
-use super::message::{Query, Request, Response};
 use super::stream::Stream;
 use super::upgrade::{Offer, Streams, upgrade};
+use super::{Query, Request, Response};
 use crate::node::pod::PodWorker;
 
 pub fn serve(worker: Arc<PodWorker>, query: &Query, request: Request) -> Response {

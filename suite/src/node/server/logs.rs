@@ -11,7 +11,7 @@ use http::StatusCode;
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Frame;
 
-use super::message::{Query, Response, refuse};
+use super::{Query, Response, refuse};
 use crate::node::pod::PodWorker;
 use crate::node::pod::status::State;
 

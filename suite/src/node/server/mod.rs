@@ -4,7 +4,6 @@ mod direct_exec;
 mod exec;
 mod forward;
 mod logs;
-mod message;
 mod spdy;
 mod stream;
 mod upgrade;
@@ -13,7 +12,11 @@ mod websocket;
 use std::convert::Infallible;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use http::StatusCode;
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
@@ -23,7 +26,9 @@ use tokio_rustls::TlsAcceptor;
 use super::api::RETRY;
 use super::pod::PodWorkers;
 pub use direct_exec::{ExecRequests, serve as serve_direct_execs};
-use message::{Query, Request, Response, refuse};
+
+type Request = http::Request<Incoming>;
+type Response = http::Response<UnsyncBoxBody<Bytes, Infallible>>;
 
 /// Serves for ever. `tls` admits only the API server.
 pub async fn serve(workers: &Arc<PodWorkers>, listener: TcpListener, tls: Arc<rustls::ServerConfig>) {
@@ -58,5 +63,27 @@ fn route(workers: &PodWorkers, request: Request) -> Response {
         "containerLogs" => logs::serve(worker, container, &query),
         "exec" => exec::serve(worker, container, &query, request),
         _ => forward::serve(worker, &query, request),
+    }
+}
+
+fn refuse(status: StatusCode, message: &str) -> Response {
+    let mut response = Response::new(Full::from(message.to_owned()).boxed_unsync());
+    *response.status_mut() = status;
+    response
+}
+
+struct Query(Vec<(String, String)>);
+
+impl Query {
+    fn all(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.0.iter().filter(move |(key, _)| key == name).map(|(_, value)| value.as_str())
+    }
+
+    fn flag(&self, name: &str) -> bool {
+        self.all(name).any(|value| value == "1" || value == "true")
+    }
+
+    fn number(&self, name: &str) -> Option<u64> {
+        self.all(name).next()?.parse().ok()
     }
 }

@@ -10,9 +10,8 @@ use hyper_util::rt::TokioIo;
 use tokio::sync::mpsc;
 use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
 
-use super::message::{Request, Response, refuse};
 use super::stream::Stream;
-use super::{spdy, websocket};
+use super::{Request, Response, refuse, spdy, websocket};
 
 const SPDY_PROTOCOL: &str = "x-stream-protocol-version";
 

@@ -4,7 +4,7 @@
 
 use std::sync::{LazyLock, OnceLock};
 
-use regex::Regex;
+use regex::{Regex, regex};
 use tokio::sync::watch;
 
 use super::rule::Rule;
@@ -15,10 +15,6 @@ static DENIAL: LazyLock<Regex> = LazyLock::new(|| {
     let words = "system:serviceaccount:([a-z0-9-]+):[a-z0-9.-]+' cannot ([a-z]+) resource '([a-z0-9./-]+)' \
                  in API group '([a-z0-9.-]*)' (?:at the cluster scope|in the namespace '([a-z0-9-]+))";
     Regex::new(&words.replace('\'', r#"\\*""#)).expect("this is a regular expression")
-});
-static ESCALATION: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"clusterrole(binding)?s\.rbac.* is attempting to grant RBAC permissions not currently held")
-        .expect("this is a regular expression")
 });
 
 /// The rules that the operator's manifests bind cluster-wide, and those that it has there.
@@ -69,7 +65,9 @@ impl Denials {
                               or set `operator.scope: cluster`";
         const LIST_ROLES: &str = "have it watch only `${{ namespace }}`, and check the spelling of that flag or \
                                   variable; or list its roles under `run.rbac` and set `operator.scope: cluster`";
-        if !withheld.no_roles && ESCALATION.is_match(line) {
+        let escalation =
+            regex!(r"clusterrole(binding)?s\.rbac.* is attempting to grant RBAC permissions not currently held");
+        if !withheld.no_roles && escalation.is_match(line) {
             return Some(("grant rights in the whole cluster".to_owned(), WIDEN));
         }
         let found = DENIAL.captures(line)?;

@@ -128,7 +128,7 @@ pub async fn kinds(cluster: &Cluster, crds: &[Value], objects: &[Value]) -> Resu
     let defined = crds.iter().filter_map(|crd| name(crd).split_once('.'));
     let mut kinds: Vec<_> = defined.map(|(plural, group)| (plural.to_owned(), group.to_owned())).collect();
     for object in objects {
-        let found = cluster.objects().discover(object["apiVersion"].as_str().unwrap_or_default(), kind(object)).await?;
+        let found = cluster.objects.discover(object["apiVersion"].as_str().unwrap_or_default(), kind(object)).await?;
         kinds.extend(found.map(|(resource, _)| (resource.plural, resource.group)));
     }
     Ok(kinds)
@@ -151,7 +151,7 @@ pub async fn refuse_other_grants(
 ) -> Result<(), Error> {
     let bound_in = setup.iter().filter(|object| kind(object) == "RoleBinding");
     let bound_in = bound_in.filter_map(|binding| binding["metadata"]["namespace"].as_str());
-    let places: BTreeSet<_> = bound_in.filter(|place| !cluster.objects().made_namespace(place)).chain([""]).collect();
+    let places: BTreeSet<_> = bound_in.filter(|place| !cluster.objects.made_namespace(place)).chain([""]).collect();
     for (resource, group) in guarded(own) {
         for place in &places {
             let may = ["create", "update", "patch", "delete"].map(|verb| async move {

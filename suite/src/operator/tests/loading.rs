@@ -32,7 +32,7 @@ async fn each_cluster_has_its_preferred_way(#[case] cluster: Kind, #[case] chang
         StartMethod::Installed { .. } => "installed",
     };
     assert_eq!(method, wanted);
-    assert_eq!(plan.needs_isolation(), (cluster, method) == (Kind::Local, "deploy"));
+    assert_eq!(plan.needs_isolation, (cluster, method) == (Kind::Local, "deploy"));
     assert_eq!(plan.confined(), method != "installed");
 }
 
@@ -61,7 +61,7 @@ async fn a_value_can_switch_a_path_off() {
     for (replicas, wanted) in [(1, true), (2, false)] {
         let crds = format!("${{{{ values.replicas == {replicas} ? 'crd.yaml' : '' }}}}");
         let plan = load(json!({"crds": [crds], "run": {"command": ["sh"]}}), Kind::Local).await.unwrap();
-        assert_eq!(plan.has_crds(), wanted);
+        assert_eq!(!plan.crds.is_empty(), wanted);
     }
 }
 
@@ -85,7 +85,7 @@ async fn an_operator_is_never_simulated() {
 #[tokio::test]
 async fn a_reproducer_gets_the_deployment_even_if_the_command_was_run() {
     let plan = load(every_way(), Kind::Local).await.unwrap();
-    assert_eq!(plan.crds().iter().map(name).collect::<Vec<_>>(), ["toys.toy.test"]);
+    assert_eq!(plan.crds.iter().map(name).collect::<Vec<_>>(), ["toys.toy.test"]);
     let objects = plan.manifests(&discovery(), &vars(json!({})), "case").await.unwrap();
     let kinds: Vec<_> = objects.iter().map(kind).collect();
     assert_eq!(kinds, ["Issuer", "Certificate", "Service", "ValidatingWebhookConfiguration", "Deployment"]);

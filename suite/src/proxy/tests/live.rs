@@ -67,19 +67,20 @@ impl Rig {
             cluster.client().request(ask.header("content-type", JSON).body(b"{}".to_vec()).unwrap()).await.unwrap();
         let token = token["status"]["token"].as_str().unwrap();
 
-        let proxy = Proxy::start(cluster.listen(false).await.unwrap(), cluster.config(), cluster.client()).unwrap();
+        let proxy =
+            Proxy::start(cluster.listen(false).await.unwrap(), &cluster.connection.config, cluster.client()).unwrap();
         let told = Arc::new(Mutex::new(Vec::new()));
         let sink = told.clone();
         proxy.on_event(move |event| sink.lock().unwrap().push(event));
         proxy.admit(token);
         let client = |proxied: bool, token: &str, retries: bool| {
-            let mut config = cluster.config().clone();
+            let mut config = cluster.connection.config.clone();
             (config.auth_info, config.default_retry) =
                 (serde_json::from_value(json!({"token": token})).unwrap(), retries);
             if proxied {
-                let pem: String = proxy.authority().lines().filter(|line| !line.starts_with('-')).collect();
+                let pem: String = proxy.authority.lines().filter(|line| !line.starts_with('-')).collect();
                 config.root_cert = Some(vec![base64::engine::general_purpose::STANDARD.decode(pem).unwrap()]);
-                config.cluster_url = format!("https://{}", proxy.address()).parse().unwrap();
+                config.cluster_url = format!("https://{}", proxy.address).parse().unwrap();
             }
             Client::try_from(config).unwrap()
         };

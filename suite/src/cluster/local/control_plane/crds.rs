@@ -4,8 +4,7 @@ use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, PostParams};
 use kube::{Client, ResourceExt};
 use serde_json::{Value, json};
 
-use super::error::Error;
-use super::poll::{get, until};
+use super::{Error, get, until};
 
 const GROUP: &str = "apiextensions.k8s.io";
 
@@ -44,17 +43,13 @@ pub async fn install(client: &Client, crd: &Value, minor: u32) -> Result<(), Err
 
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let (group, plural) = (text(&spec["group"]), text(&spec["names"]["plural"]));
-    for version in served(&spec) {
+    let served = spec["versions"].as_array().into_iter().flatten().filter(|version| version["served"] == true);
+    for version in served.filter_map(|version| version["name"].as_str()) {
         until(async || discovered(client, &group, version, &plural, minor).await.filter(|&it| it)).await;
         // The first request fills the kind's cache. A watch that came before that would be told to retry in a second.
         let _ = get(client, &format!("/apis/{group}/{version}/{plural}?resourceVersion=0")).await;
     }
     Ok(())
-}
-
-fn served(spec: &Value) -> impl Iterator<Item = &str> {
-    let versions = spec["versions"].as_array().into_iter().flatten();
-    versions.filter(|version| version["served"] == true).filter_map(|version| version["name"].as_str())
 }
 
 /// Asks in the way that the controller manager of this version will.

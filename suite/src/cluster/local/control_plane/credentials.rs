@@ -12,10 +12,9 @@ use rustls::server::WebPkiClientVerifier;
 use rustls::{RootCertStore, ServerConfig};
 use serde_json::json;
 
-use super::error::Error;
 use crate::node::isolation::KUBERNETES_SERVICE;
 use crate::node::network::Network;
-use crate::pki::{self, Authority, key_pair};
+use crate::pki::{self, Authority, Error, key_pair};
 
 /// Somebody whom the audit log can tell apart.
 #[derive(Clone, Copy)]
@@ -32,23 +31,19 @@ pub const SCHEDULER: User = User { name: "system:kube-scheduler", kubeconfig: "s
 
 pub struct Credentials {
     folder: PathBuf,
-    kubelet_tls: Arc<ServerConfig>,
+    pub kubelet_tls: Arc<ServerConfig>,
 }
 
 impl Credentials {
     /// Writes the files that the control plane's flags name.
     pub fn issue(folder: &Path, network: &Network) -> Result<Self, Error> {
-        Self::write(folder, network).map_err(Error::Credentials)
-    }
-
-    fn write(folder: &Path, network: &Network) -> Result<Self, pki::Error> {
         let write_pair = |name: &str, (certificate, key): &(Certificate, KeyPair)| {
             fs::write(folder.join(format!("{name}.crt")), certificate.pem())?;
             fs::write(folder.join(format!("{name}.key")), key.serialize_pem())
         };
         let cluster = Authority::new("shakedown")?;
         fs::write(folder.join("ca.crt"), cluster.certificate().pem())?;
-        let addresses = [*network.api_server().ip(), network.node(), KUBERNETES_SERVICE].map(|ip| ip.to_string());
+        let addresses = [*network.api_server.ip(), network.node, KUBERNETES_SERVICE].map(|ip| ip.to_string());
         let names =
             ["", ".default", ".default.svc", ".default.svc.cluster.local"].map(|end| format!("kubernetes{end}"));
         write_pair("api-server", &cluster.server([&addresses[..], &names[..]].concat())?)?;
@@ -65,7 +60,7 @@ impl Credentials {
                 "current-context": "shakedown",
                 "contexts": [{"name": "shakedown", "context": {"cluster": "shakedown", "user": user.name}}],
                 "clusters": [{"name": "shakedown", "cluster": {
-                    "server": format!("https://{}", network.api_server()),
+                    "server": format!("https://{}", network.api_server),
                     "certificate-authority-data": BASE64_STANDARD.encode(cluster.certificate().pem()),
                 }}],
                 "users": [{"name": user.name, "user": {
@@ -82,26 +77,19 @@ impl Credentials {
         let mut roots = RootCertStore::empty();
         roots.add(callers.certificate().der().clone())?;
         let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), pki::cryptography()).build()?;
-        Ok(Self { folder: folder.to_owned(), kubelet_tls: cluster.tls_server(network.node().into(), clients)? })
+        Ok(Self { folder: folder.to_owned(), kubelet_tls: cluster.tls_server(network.node.into(), clients)? })
     }
 
     pub fn kubeconfig(&self, user: User) -> PathBuf {
         self.folder.join(user.kubeconfig)
     }
 
-    pub fn kubelet_tls(&self) -> Arc<ServerConfig> {
-        self.kubelet_tls.clone()
-    }
-
     pub async fn client(&self, user: User) -> Result<kube::Client, Error> {
-        let connect = async {
-            let kubeconfig = Kubeconfig::read_from(self.kubeconfig(user))?;
-            let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
-            config.proxy_url = None;
-            // The client would obey `Retry-After`, which is a whole second while the API server starts.
-            config.default_retry = false;
-            Ok::<_, pki::Error>(kube::Client::try_from(config)?)
-        };
-        connect.await.map_err(Error::Credentials)
+        let kubeconfig = Kubeconfig::read_from(self.kubeconfig(user))?;
+        let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
+        config.proxy_url = None;
+        // The client would obey `Retry-After`, which is a whole second while the API server starts.
+        config.default_retry = false;
+        Ok(kube::Client::try_from(config)?)
     }
 }

@@ -34,7 +34,7 @@ pub fn api_server(network: &Network, minor: Option<u32>) -> Vec<String> {
     // own watches can. Those send no periodic bookmarks, so an idle watch needs a longer past to be resumed.
     let lists =
         if matches!(minor, Some(..=31 | 33)) { "" } else { "--watch-cache=false --etcd-compaction-interval=30m" };
-    let (node, port) = (network.node(), network.api_server().port());
+    let (node, port) = (network.node, network.api_server.port());
     let reach = match network.isolated() {
         true => "--bind-address=0.0.0.0".to_owned(),
         false => format!("--bind-address={node} --endpoint-reconciler-type=none"),

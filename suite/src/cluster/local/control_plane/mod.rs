@@ -1,31 +1,47 @@
 //! etcd, the API server, the controller manager and the scheduler, as children of the host.
 
-mod child;
 mod crds;
 mod credentials;
-mod error;
 mod flags;
-mod poll;
 
 use std::fs::{self, File};
-use std::io::{Read, Seek, SeekFrom};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
+use std::process::Stdio;
+use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::{select_all, try_join_all};
 use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::{Api, Client};
-use tokio::process::Child;
+use nix::sys::prctl;
+use nix::sys::signal::Signal;
+use tokio::process::{Child, Command};
 
 use super::protocol::HostConfig;
+use crate::cluster::audit;
 use crate::node::network::Network;
 use crate::process::describe;
 pub use credentials::{ADMINISTRATOR, Credentials, NODE};
-pub use error::Error;
-use error::STEP_DEADLINE;
 pub use flags::AUDIT_LOG;
 use flags::{AUDIT_POLICY, ETCD_SOCKET};
-use poll::{get, until};
+
+const POLL: Duration = Duration::from_millis(15);
+/// How long one step of the start may take on a starved machine.
+const STEP_DEADLINE: Duration = Duration::from_secs(120);
+
+/// Why the control plane did not start, or ended.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot start {program}: {cause}")]
+    Spawn { program: String, cause: io::Error },
+    #[error("{program} {how}; its log ends:\n{log}")]
+    Ended { program: &'static str, how: String, log: String },
+    #[error("{program} was not ready after {STEP_DEADLINE:?}; its log ends:\n{log}")]
+    Slow { program: &'static str, log: String },
+    #[error("the API server refused the CRD {name}: {cause}")]
+    Crd { name: String, cause: String },
+}
 
 pub struct ControlPlane<'a> {
     config: &'a HostConfig,
@@ -40,9 +56,9 @@ impl<'a> ControlPlane<'a> {
 
     /// Starts etcd and the API server. Returns the minor version of Kubernetes as soon as requests are answered.
     pub async fn start_api_server(&mut self, client: &Client) -> Result<u32, Error> {
-        let HostConfig { folder, programs, audit_policy, .. } = self.config;
+        let HostConfig { folder, programs, .. } = self.config;
         let written =
-            fs::write(folder.join(AUDIT_POLICY), audit_policy).and_then(|()| fs::write(folder.join(AUDIT_LOG), ""));
+            fs::write(folder.join(AUDIT_POLICY), audit::POLICY).and_then(|()| fs::write(folder.join(AUDIT_LOG), ""));
         written.map_err(|cause| Error::Spawn { program: "kube-apiserver".to_owned(), cause })?;
 
         self.spawn("etcd", &programs.etcd, flags::etcd())?;
@@ -78,10 +94,16 @@ impl<'a> ControlPlane<'a> {
         Error::Ended { program, how: status.map_or_else(|error| error.to_string(), describe), log: self.tail(program) }
     }
 
+    /// The program inherits none of our environment, and is killed when it is dropped or the host dies. Call this on
+    /// the host's main thread: the kernel kills the program when the spawning thread ends.
+    #[allow(unsafe_code)]
     fn spawn(&mut self, name: &'static str, program: &Path, flags: Vec<String>) -> Result<(), Error> {
         let folder = &self.config.folder;
         let spawned = File::create(folder.join(format!("{name}.log"))).and_then(|log| {
-            let mut command = child::command(program);
+            let mut command = Command::new(program);
+            command.env_clear().stdin(Stdio::null()).kill_on_drop(true);
+            // SAFETY: the closure makes one system call and allocates nothing.
+            unsafe { command.pre_exec(|| Ok(prctl::set_pdeathsig(Signal::SIGKILL)?)) };
             // Collecting garbage less often trades memory for speed.
             command.env("GOGC", "400");
             // The others wait for the API server, and with more threads would only spend its cores on waking them.
@@ -113,5 +135,19 @@ impl<'a> ControlPlane<'a> {
         let end = String::from_utf8_lossy(&end);
         let lines: Vec<_> = end.lines().collect();
         lines[lines.len().saturating_sub(10)..].join("\n")
+    }
+}
+
+async fn get(client: &Client, path: &str) -> Option<String> {
+    client.request_text(http::Request::get(path).body(Vec::new()).ok()?).await.ok()
+}
+
+/// Polls, since a control plane that is starting cannot be watched yet.
+async fn until<T>(mut attempt: impl AsyncFnMut() -> Option<T>) -> T {
+    loop {
+        match attempt().await {
+            Some(found) => return found,
+            None => tokio::time::sleep(POLL).await,
+        }
     }
 }

@@ -8,8 +8,8 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use nix::sys::socket::{ControlMessage, MsgFlags, sendmsg};
 use tokio::sync::mpsc::UnboundedSender;
 
-use crate::cluster::local::protocol::{Answer, HostRequest};
-use crate::node::{ExecRequest, Faults};
+use crate::cluster::local::protocol::Answer;
+use crate::node::{ExecRequest, Faults, HostRequest};
 
 #[derive(Clone)]
 pub struct HostServer {

@@ -39,6 +39,8 @@ pub enum Error {
         cure = Cure("make room, or set TMPDIR to a folder that has some")
     )]
     Full(PathBuf),
+    #[error("cannot make credentials: {0}")]
+    Credentials(#[from] pki::Error),
     #[error(transparent)]
     ControlPlane(#[from] control_plane::Error),
     #[error(transparent)]
@@ -60,14 +62,14 @@ pub fn work(config: HostConfig, outer_listener: Option<TcpListener>) -> Result<(
     let network = outer_listener.as_ref().map_or_else(Network::loopback, Network::behind);
     let network = network.map_err(|cause| Error::Io("reserve addresses", cause))?;
     let namespaces =
-        outer_listener.as_ref().map_or(Ok(Vec::new()), |_| isolation::set_up_cluster(&config.folder, network.node()));
+        outer_listener.as_ref().map_or(Ok(Vec::new()), |_| isolation::set_up_cluster(&config.folder, network.node));
     let namespaces = namespaces.map_err(Error::Isolation)?;
     let paths =
         namespaces.iter().map(isolation::Namespace::path).collect::<Result<_, _>>().map_err(Error::Isolation)?;
 
     let (unwanted, input_ended) = tokio::sync::oneshot::channel();
     let (faults, (sender, execs)) = (Faults::default(), tokio::sync::mpsc::unbounded_channel());
-    let server = HostServer { node: network.node(), faults: faults.clone(), execs: sender };
+    let server = HostServer { node: network.node, faults: faults.clone(), execs: sender };
     std::thread::spawn(move || match server.serve(&input.into()) {
         true => server.serve_later_runs(&later_runs),
         false => _ = unwanted.send(()),
@@ -102,7 +104,6 @@ async fn serve(
     let ready = Ready {
         kubeconfig: credentials.kubeconfig(control_plane::ADMINISTRATOR),
         audit_log: config.folder.join(control_plane::AUDIT_LOG),
-        server: format!("https://{}", network.api_server()),
         namespaces,
     };
     let client = credentials.client(control_plane::NODE).await?;
@@ -125,7 +126,7 @@ async fn serve(
     };
     tokio::select! {
         Err(error) = control => Err(error.into()),
-        Err(error) = node::run(node, credentials.kubelet_tls(), execs, registered) => Err(error.into()),
+        Err(error) = node::run(node, credentials.kubelet_tls, execs, registered) => Err(error.into()),
     }
 }
 

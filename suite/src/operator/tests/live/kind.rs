@@ -32,8 +32,8 @@ async fn kind_as_our_own_reused_and_existing() {
     let images = json!([{"name": "toy:dev", "dockerfile": "Dockerfile", "files": [this_binary()], "args": base}]);
     let confined = load(deployed("namespace", images.clone()), Kind::Kind).await.unwrap();
     let wide = load(deployed("cluster", images), Kind::Kind).await.unwrap();
-    let cluster = start(Kind::Kind, None, confined.crds()).await;
-    let name = format!("shakedown-{}", cluster.objects().run());
+    let cluster = start(Kind::Kind, None, confined.crds.clone()).await;
+    let name = format!("shakedown-{}", cluster.objects.run);
     tokio::try_join!(confined.prepare(&cluster), wide.prepare(&cluster)).unwrap();
 
     copies_run_side_by_side(&cluster, &confined).await;
@@ -50,8 +50,8 @@ async fn kind_as_our_own_reused_and_existing() {
         assert!(pods(&cluster, "toy-system").await.is_empty());
     }
 
-    let reused = start(Kind::Kind, Some(&name), confined.crds()).await;
-    assert!(reused.facts().audited && !reused.throwaway());
+    let reused = start(Kind::Kind, Some(&name), confined.crds.clone()).await;
+    assert!(reused.facts.audited && !reused.throwaway());
     reused.stop().await.unwrap();
 
     let installed = Case::start(&cluster, &confined, json!({})).await.unwrap();
@@ -76,7 +76,7 @@ async fn copies_run_side_by_side(cluster: &Cluster, plan: &Plan) {
     tokio::join!(one.assert_webhook_works(cluster), two.assert_webhook_works(cluster));
     two.assert_crash_is_reported(cluster).await;
     two.running.stop().await.unwrap();
-    cluster.release(&two.namespace).await.unwrap();
+    cluster.objects.release(&two.namespace).await.unwrap();
 
     let (namespace, mut deletions) = (one.namespace.clone(), cluster.deletions(&one.namespace));
     let pod = pods(cluster, &namespace).await.remove(0);
@@ -97,7 +97,7 @@ async fn copies_run_side_by_side(cluster: &Cluster, plan: &Plan) {
 async fn guest() {
     let Ok(setting) = std::env::var(CONTEXT) else { return };
     let (context, theirs) = setting.split_once(' ').unwrap();
-    let toys = load(script("exit"), Kind::Existing).await.unwrap().crds().remove(0);
+    let toys = load(script("exit"), Kind::Existing).await.unwrap().crds.remove(0);
     let games: Value = serde_json::from_str(&toys.to_string().replace("toys", "games").replace("Toy", "Game")).unwrap();
     let existing = || start(Kind::Existing, Some(context), vec![toys.clone(), games.clone()]);
 
@@ -107,7 +107,7 @@ async fn guest() {
     let mut watched = Vec::new();
     let deployment = json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "toy"}});
     for object in [&toys, &deployment, &games] {
-        watched.push(observer.objects().locate(object, theirs).await.unwrap());
+        watched.push(observer.objects.locate(object, theirs).await.unwrap());
     }
     let unlabel = Patch::Merge(json!({"metadata": {"labels": null}}));
     watched[0].api(&client).patch(&watched[0].name, &PatchParams::default(), &unlabel).await.unwrap();
@@ -141,14 +141,14 @@ async fn guest() {
     let namespace = one.apply(&namespace, "").await.unwrap();
     held.api(&client).delete("held", &DeleteParams::default()).await.unwrap();
     case.assert_quiet_stop().await;
-    let error = one.objects().delete_and_wait(&[namespace], Duration::from_secs(1)).await.unwrap_err().to_string();
+    let error = one.objects.delete_and_wait(&[namespace], Duration::from_secs(1)).await.unwrap_err().to_string();
     assert!(error.contains(&format!("{held} is held by the finalizer toy.test/hold")), "{error}");
     let release = Patch::Merge(json!({"metadata": {"finalizers": null}}));
     held.api(&client).patch("held", &PatchParams::default(), &release).await.unwrap();
 
     one.stop().await.unwrap();
     assert!(watched[2].current(&client).await.unwrap().is_some_and(|crd| crd.deletion_timestamp.is_none()));
-    let runs = format!("{} in ({},{})", cluster::RUN_LABEL, one.objects().run(), two.objects().run());
+    let runs = format!("{} in ({},{})", cluster::RUN_LABEL, one.objects.run, two.objects.run);
     drop(two);
     assert!(watched[2].current(&client).await.unwrap().is_none_or(|crd| crd.deletion_timestamp.is_some()));
     let left = Api::<Namespace>::all(client.clone()).list(&ListParams::default().labels(&runs)).await.unwrap();

@@ -14,7 +14,7 @@ async fn commands_run_on_a_local_cluster() {
     }});
     let serving = load(serving, Kind::Local).await.unwrap();
     assert!(!serving.confined(), "a CRD has one conversion webhook");
-    let request = Request { kind: Kind::Local, crds: serving.crds(), ..Request::default() };
+    let request = Request { kind: Kind::Local, crds: serving.crds.clone(), ..Request::default() };
     let cluster = Cluster::start(&request, &MultiProgress::new()).await.unwrap();
 
     let mut case = Case::start(&cluster, &serving, json!({})).await.unwrap();
@@ -62,7 +62,7 @@ async fn a_kind_that_comes_late_is_awaited(cluster: &Cluster) {
     let (awaited, applied) = tokio::join!(case.running.await_kind(&late), cluster.apply(&crd, &case.namespace));
     applied.unwrap();
     awaited.unwrap();
-    assert!(cluster.objects().discover("late.test/v1", "Late").await.unwrap().is_some());
+    assert!(cluster.objects.discover("late.test/v1", "Late").await.unwrap().is_some());
     case.assert_quiet_stop().await;
 }
 
@@ -78,9 +78,9 @@ async fn an_early_exit_is_explained(cluster: &Cluster) {
 #[ignore = "needs user namespaces"]
 async fn an_isolated_cluster_takes_deployments_and_commands() {
     let plan = load(deployed("namespace", json!([])), Kind::Local).await.unwrap();
-    let node = json!({"isolated": plan.needs_isolation(), "images": [{"match": "toy:*", "command": [this_binary()]}]});
+    let node = json!({"isolated": plan.needs_isolation, "images": [{"match": "toy:*", "command": [this_binary()]}]});
     let node = serde_json::from_value(node).unwrap();
-    let request = Request { kind: Kind::Local, crds: plan.crds(), node, ..Request::default() };
+    let request = Request { kind: Kind::Local, crds: plan.crds.clone(), node, ..Request::default() };
     let cluster = Cluster::start(&request, &MultiProgress::new()).await.unwrap();
     plan.prepare(&cluster).await.unwrap();
 

@@ -35,7 +35,7 @@ impl Case {
         let (namespace, log) = (cluster.namespace("toy").await?, Arc::new(Mutex::new(Vec::new())));
         let sink = log.clone();
         let sink = Arc::new(move |line: &[u8]| sink.lock().unwrap().extend_from_slice(line));
-        let running = plan.start(cluster, &vars(values), &namespace, sink).await?;
+        let running = plan.start(None, cluster, &vars(values), &namespace, sink).await?;
         Ok(Self { namespace, running, log })
     }
 
@@ -82,7 +82,7 @@ async fn assert_start_fails(cluster: &Cluster, plan: &Plan, values: Value, phras
 #[tokio::test]
 async fn kustomize_and_helm_give_objects_and_crds(#[case] deploy: Value, #[case] pointer: &str, #[case] wanted: &str) {
     let plan = load(json!({"scope": "namespace", "deploy": deploy}), Kind::Kind).await.unwrap();
-    assert_eq!(plan.crds().iter().map(object::name).collect::<Vec<_>>(), ["toys.toy.test"]);
+    assert_eq!(plan.crds.iter().map(object::name).collect::<Vec<_>>(), ["toys.toy.test"]);
     let objects = plan.manifests(&discovery(), &vars(json!({"image": "a $(b)"})), "case").await.unwrap();
     assert!(objects.iter().all(|object| object::kind(object) != "Job" && object["metadata"]["namespace"] == "case"));
     let deployment = objects.last().unwrap();

@@ -4,7 +4,7 @@ use std::fs;
 
 use super::*;
 use crate::case::PodFault;
-use crate::node::{PodFaultRule, PodMatcher};
+use crate::node::{HostRequest, PodFaultRule, PodMatcher};
 
 pub async fn scenarios(cluster: &TestCluster) {
     tokio::join!(a_pod_changes_only_its_own_files_and_processes(cluster), a_fault_kills_the_whole_container(cluster));
@@ -50,7 +50,10 @@ async fn a_fault_kills_the_whole_container(cluster: &TestCluster) {
         async || cluster.exec("watcher", "flock -n /disk/held true", b"").await.status["status"] != "Success";
     assert!(is_locked().await);
     let pods = PodMatcher::Names(vec!["forking".into()]);
-    cluster.local.inject_pod_fault(PodFaultRule { namespace: "default".into(), pods, fault: PodFault::Crash }).unwrap();
+    cluster
+        .local
+        .send(HostRequest::InjectPodFault(PodFaultRule { namespace: "default".into(), pods, fault: PodFault::Crash }))
+        .unwrap();
     cluster.pod("forking", "killed", |pod| condition(pod, "Ready") == "False").await;
     assert!(!is_locked().await);
 }

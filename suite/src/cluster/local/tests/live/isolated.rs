@@ -55,7 +55,8 @@ async fn services_and_names_lead_to_pods(cluster: &TestCluster) {
     assert!(cluster.output("client", "getent hosts web-1.peers").await.starts_with(&address));
     assert_eq!(cluster.output("web-1", "cat /proc/sys/kernel/hostname").await, "web-1");
 
-    let outcome = cluster.local.command(Path::new("sh")).args(["-c", &get("web.default", 80)]).output().await.unwrap();
+    let outcome =
+        cluster.local.command(Path::new("sh"), None).args(["-c", &get("web.default", 80)]).output().await.unwrap();
     assert!(String::from_utf8_lossy(&outcome.stdout).contains("etcdserver"), "{outcome:?}");
 }
 
@@ -100,7 +101,7 @@ async fn pods_and_commands_have_an_identity(cluster: &TestCluster, kubectl: &Pat
         let text = cluster.output("client", &format!("cat /var/run/secrets/kubernetes.io/serviceaccount/{file}")).await;
         std::fs::write(identity.path().join(file), text).unwrap();
     }
-    let mut command = cluster.local.command_with_identity(kubectl, identity.path());
+    let mut command = cluster.local.command(kubectl, Some(identity.path()));
     let outcome = command.env_remove("KUBECONFIG").env("HOME", identity.path()).args(whoami).output().await.unwrap();
     assert_eq!(String::from_utf8_lossy(&outcome.stdout), user, "{outcome:?}");
 }
@@ -108,7 +109,7 @@ async fn pods_and_commands_have_an_identity(cluster: &TestCluster, kubectl: &Pat
 async fn the_machine_is_out_of_reach(cluster: &TestCluster) {
     let outside = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let script = format!("exec 3<>/dev/tcp/127.0.0.1/{}", outside.local_addr().unwrap().port());
-    let outcome = cluster.local.command(Path::new("bash")).args(["-c", &script]).output().await.unwrap();
+    let outcome = cluster.local.command(Path::new("bash"), None).args(["-c", &script]).output().await.unwrap();
     assert!(String::from_utf8_lossy(&outcome.stderr).contains("refused"), "{outcome:?}");
     assert_eq!(cluster.output("client", "tail -n +2 /proc/net/route | wc -l").await, "2", "only pods and Services");
 

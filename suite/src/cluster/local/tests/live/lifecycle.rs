@@ -4,7 +4,7 @@ use kube::api::DeleteParams;
 
 use super::*;
 use crate::case::PodFault;
-use crate::node::{PodFaultRule, PodMatcher};
+use crate::node::{HostRequest, PodFaultRule, PodMatcher};
 use crate::profile::NodePlan;
 
 pub async fn scenarios(cluster: &TestCluster, can_resize: bool) {
@@ -96,7 +96,10 @@ async fn a_resize_shows_in_the_status(cluster: &TestCluster) {
 
 async fn a_crash_is_a_crash_loop(cluster: &TestCluster) {
     let pods = PodMatcher::NameContains("doomed".into());
-    cluster.local.inject_pod_fault(PodFaultRule { namespace: "default".into(), pods, fault: PodFault::Crash }).unwrap();
+    cluster
+        .local
+        .send(HostRequest::InjectPodFault(PodFaultRule { namespace: "default".into(), pods, fault: PodFault::Crash }))
+        .unwrap();
     let mut spec =
         json!({"initContainers": [shell("init", "true", json!({}))], "containers": [shell("main", IDLE, json!({}))]});
     cluster.apply("v1", "Pod", "doomed", json!({"spec": spec})).await;
@@ -108,7 +111,7 @@ async fn a_crash_is_a_crash_loop(cluster: &TestCluster) {
     assert_eq!(main(&pod)["state"], json!({"waiting": {"reason": "CrashLoopBackOff", "message": NodePlan::HELD}}));
     assert_eq!(main(&pod)["lastState"]["terminated"]["exitCode"], 137);
     cluster.pod("doomed-for-good", "failed", |pod| pod["status"]["phase"] == "Failed").await;
-    cluster.local.clear_pod_faults("default").unwrap();
+    cluster.local.send(HostRequest::ClearPodFaults("default".to_owned())).unwrap();
     assert!(main(&cluster.ready("doomed").await)["containerID"].as_str().unwrap().ends_with("-crashes-0"));
 }
 
