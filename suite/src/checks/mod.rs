@@ -34,7 +34,7 @@ mod waiting;
 
 use converges::outdated;
 pub use converges::pods_are_right;
-pub use judge::{Inconclusive, Judge, judge};
+pub use judge::{Inconclusive, Judge, Needs, judge};
 pub use membership::is_id_of;
 pub use one_leader::awaits_leaders;
 pub use profile_mistakes::{label_list, ungrouped_pods};

@@ -209,17 +209,15 @@ impl<'a> Shrinker<'a> {
     async fn rate(&self, case: &Case, runs: u32) -> (Rate, Option<Record>) {
         (self.say)(format!("running {} again", case.name()));
         let wanted = CancellationToken::new();
-        let records =
+        let mut records =
             stream::iter(0..runs).map(|_| self.runner.attempt(case, &wanted)).buffer_unordered(self.runner.jobs);
         let (mut first, mut rate) = (None, Rate { failed: 0, runs: 0 });
-        let count = |record: Record| {
+        while let Some(record) = records.next().await {
             let failed = self.fails(&record);
             rate.runs += u32::from(failed || !self.runner.is_stopped());
             rate.failed += u32::from(failed);
             first = first.take().or(failed.then_some(record));
-            future::ready(())
-        };
-        records.for_each(count).await;
+        }
         (rate, first.map(|record| Record { rate: Some(rate), ..record }))
     }
 }

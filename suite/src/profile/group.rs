@@ -58,10 +58,7 @@ pub enum Role {
 
 impl fmt::Display for Role {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Leader => "leader",
-            Self::Follower => "follower",
-        })
+        f.write_str(&format!("{self:?}").to_lowercase())
     }
 }
 

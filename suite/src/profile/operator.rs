@@ -35,12 +35,6 @@ pub struct Spec {
     pub installed: Option<Installed>,
 }
 
-impl Spec {
-    pub fn watches_everything(&self) -> bool {
-        self.scope == Scope::Cluster
-    }
-}
-
 /// What the operator watches.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]

@@ -8,7 +8,7 @@ use kube::api::PropagationPolicy::{Background, Foreground, Orphan};
 
 use super::case_run::CaseRun;
 use super::wait::{self, Goal};
-use super::{Error, writes};
+use super::{Error, faults, objects, writes};
 use crate::case::{Action, Assertion};
 use crate::history::Object;
 use crate::probe;
@@ -16,24 +16,20 @@ use crate::problem::Problem;
 
 /// Takes the step at `index`, on the `targets` that were chosen for it.
 pub async fn act(run: &CaseRun<'_>, index: usize, targets: &[Arc<Object>]) -> Result<(), Error> {
-    let CaseRun { context, objects, application, faults, neighbour, .. } = run;
+    let CaseRun { context, application, neighbour, .. } = run;
     let action = &context.script.steps[index].action;
     if action.effects().needs_proxy && !context.proxy()?.has_served(&context.plural) {
-        return Err(Error::BypassesProxy);
+        let cure =
+            "have it take the API server's address from KUBECONFIG, or in a pod from KUBERNETES_SERVICE_HOST and _PORT";
+        Err(Problem::new("the operator does not go through the API proxy").cure(cure))?;
     }
     match action {
-        Action::Create { objects: manifests } => objects.create(manifests, context.namespace()).await,
+        Action::Create { objects: manifests } => objects::create(context, manifests, context.namespace()).await,
         Action::Settle { nudge } => {
             wait::until(run, Goal::Settled { last: context.script.concludes(index), nudge: *nudge }).await
         }
         Action::Write { keys } => writes::write(application, keys).await,
-        Action::Edit(edit) => {
-            if faults.prepare_template(edit)? {
-                objects.edit(edit).await
-            } else {
-                Ok(())
-            }
-        }
+        Action::Edit(edit) => objects::edit(context, edit).await,
         Action::WaitForRemovedPods | Action::Assert(Assertion::Eventually(_)) => {
             wait::until(run, Goal::Condition { nudge: false }).await
         }
@@ -56,27 +52,27 @@ pub async fn act(run: &CaseRun<'_>, index: usize, targets: &[Arc<Object>]) -> Re
             ran.map_err(|_| Problem::new(format!("`{}` did not end within {deadline}", command[0])))??;
             Ok(())
         }
-        Action::Disown { .. } => objects.disown(&targets[0]).await,
+        Action::Disown { .. } => objects::disown(context, &targets[0]).await,
         Action::DeleteWorkload { .. }
         | Action::DeletePod { .. }
         | Action::DeletePods { .. }
         | Action::DeleteChildren
-        | Action::DeleteResource { foreground: false } => objects.delete(targets, Background).await,
-        Action::DeleteResource { foreground: true } => objects.delete(targets, Foreground).await,
-        Action::Orphan { .. } => objects.delete(targets, Orphan).await,
-        Action::DeleteVolume(_) => objects.lose_volume(targets).await,
+        | Action::DeleteResource { foreground: false } => objects::delete(context, targets, Background).await,
+        Action::DeleteResource { foreground: true } => objects::delete(context, targets, Foreground).await,
+        Action::Orphan { .. } => objects::delete(context, targets, Orphan).await,
+        Action::DeleteVolume(_) => objects::lose_volume(context, targets).await,
         Action::Recreate { objects: manifests, .. } => {
-            objects.delete(targets, Background).await?;
-            objects.await_gone(targets).await?;
-            objects.create(manifests, context.namespace()).await
+            objects::delete(context, targets, Background).await?;
+            objects::await_gone(context, targets).await?;
+            objects::create(context, manifests, context.namespace()).await
         }
         Action::Operator(action) => run.operator.act(*action, index).await,
-        Action::OnRequest(fault) => faults.arm(fault, index),
-        Action::WaitForFault => faults.await_armed().await,
-        Action::OnWatch(fault) => faults.on_watch(fault, index),
-        Action::OnPods { pod_targets, fault } => faults.on_pods(*pod_targets, *fault, targets, index).await,
-        Action::Heal => faults.heal(),
-        Action::CreateNeighbour { objects: manifests, apart } => neighbour.create(objects, manifests, *apart).await,
+        Action::OnRequest(fault) => Ok(context.proxy().map(|proxy| proxy.arm(fault, index))?),
+        Action::WaitForFault => faults::await_armed(context).await,
+        Action::OnWatch(fault) => faults::on_watch(context, fault, index),
+        Action::OnPods { pod_targets, fault } => faults::on_pods(context, *pod_targets, *fault, targets, index).await,
+        Action::Heal => faults::heal(context),
+        Action::CreateNeighbour { objects: manifests, apart } => neighbour.create(manifests, *apart).await,
         Action::BreakNeighbour => {
             neighbour.crash(index).await?;
             // An operator that met the next step before it knew of the crash would have nothing in its way.

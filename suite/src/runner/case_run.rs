@@ -4,24 +4,21 @@ use std::path::PathBuf;
 
 use super::act::act;
 use super::context::Context;
-use super::faults::Faults;
 use super::neighbour::Neighbour;
 use super::nudge::Nudger;
-use super::objects::Objects;
 use super::readings::Application;
+use super::recorder::Recording;
 use super::supervisor::{Exits, Supervisor};
 use super::wait::{self, Goal};
-use super::{Error, Say, targets, writes};
+use super::{Error, Say, faults, targets, writes};
 use crate::case::Action;
 use crate::history::{Event, Snapshot};
 
 /// The parts that take a case's steps.
 pub struct CaseRun<'a> {
     pub context: &'a Context<'a>,
-    pub objects: Objects<'a>,
     pub application: Application<'a>,
     pub operator: Supervisor<'a>,
-    pub faults: Faults<'a>,
     pub nudger: Nudger<'a>,
     pub neighbour: Neighbour<'a>,
     /// Where the case's own commands run.
@@ -34,9 +31,9 @@ impl CaseRun<'_> {
         let Self { context, operator, .. } = self;
         tokio::select! {
             biased;
-            () = context.recorder.decided() => return Ok(()),
+            () = context.recorder.until(Recording::is_decided) => return Ok(()),
             result = self.steps(say) => result?,
-            how = operator.watch_exits(&mut exits) => return operator.judge_early_exit(&how?, &mut exits, &self.objects).await,
+            how = operator.watch_exits(&mut exits) => return operator.judge_early_exit(&how?, &mut exits).await,
             error = operator.supervise() => return Err(error),
             never = writes::keep_writing(&self.application) => match never {},
         }
@@ -67,7 +64,7 @@ impl CaseRun<'_> {
             context.proxy.inspect(|proxy| proxy.next_step());
             context.record(Event::Step { index, targets: targets.iter().map(|object| object.uid.clone()).collect() });
             act(self, index, &targets).await.map_err(|error| Error::InStep(error.into()))?;
-            if context.recorder.is_decided() {
+            if context.recorder.recording().is_decided() {
                 return Ok(());
             }
             let alike =
@@ -77,10 +74,10 @@ impl CaseRun<'_> {
             }
             if context.state(|state| state.wanted.refused) {
                 // The later steps build on an edit that was not made. What remains is to see that nothing was harmed.
-                self.faults.heal().ok();
+                faults::heal(context).ok();
                 return wait::until(self, Goal::Settled { last: true, nudge: true }).await;
             }
         }
-        self.faults.heal()
+        faults::heal(context)
     }
 }

@@ -8,16 +8,16 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
-use super::Error;
 use super::env::CaseEnv;
+use super::{Error, Runner};
 use crate::cluster::{Cluster, Kind, Request};
-use crate::operator::Plan;
+use crate::problem::Problem;
 use crate::profile::LoadedProfile;
 
 /// The cluster that cases share, from when the first needs it.
 #[derive(Default)]
 pub struct Shared {
-    cluster: OnceCell<Result<Arc<Cluster>, Arc<Error>>>,
+    cluster: OnceCell<Result<Arc<Cluster>, Problem>>,
     /// How many cases have left their objects in it.
     abandoned: AtomicUsize,
 }
@@ -43,14 +43,8 @@ pub struct Clusters {
 
 impl Clusters {
     pub fn new(request: Request, progress: MultiProgress, confined: bool) -> Self {
-        Self {
-            request,
-            progress,
-            confined,
-            shared: Mutex::default(),
-            idle: Mutex::default(),
-            leftovers: Mutex::default(),
-        }
+        let (shared, idle, leftovers) = Default::default();
+        Self { request, progress, confined, shared, idle, leftovers }
     }
 
     pub fn kind(&self) -> Kind {
@@ -82,17 +76,12 @@ impl Clusters {
     }
 
     /// The cluster for a case that holds `shared`.
-    pub async fn for_case(
-        &self,
-        shared: &Shared,
-        operator: &Plan,
-        profile: &LoadedProfile,
-    ) -> Result<Arc<Cluster>, Error> {
+    pub async fn for_case(&self, shared: &Shared, runner: &Runner) -> Result<Arc<Cluster>, Error> {
         if self.one_for_each_case() {
-            return self.start(operator, profile).await;
+            return self.start(runner).await;
         }
-        let cluster = shared.cluster.get_or_init(async || self.start(operator, profile).await.map_err(Arc::new));
-        let cluster = cluster.await.clone().map_err(Error::Shared)?;
+        let cluster = shared.cluster.get_or_init(async || self.start(runner).await.map_err(Problem::new));
+        let cluster = cluster.await.clone()?;
         if !(self.request.keep && self.confined) {
             let idle = std::mem::take(&mut *self.idle.lock());
             futures::future::join_all(idle.into_iter().map(|env| self.clear(env))).await;
@@ -100,11 +89,12 @@ impl Clusters {
         Ok(cluster)
     }
 
-    pub async fn start(&self, operator: &Plan, profile: &LoadedProfile) -> Result<Arc<Cluster>, Error> {
-        let cluster = Cluster::start(&self.request, &self.progress).await.map_err(Error::ClusterStart)?;
+    pub async fn start(&self, runner: &Runner) -> Result<Arc<Cluster>, Error> {
+        let cluster = Cluster::start(&self.request, &self.progress).await;
+        let cluster = cluster.map_err(|error| Problem::new(format!("the cluster did not start: {error}")))?;
         let prepared = async {
-            operator.prepare(&cluster).await?;
-            let objects = profile.objects(LoadedProfile::ANY_NAMESPACE)?;
+            runner.operator.prepare(&cluster).await?;
+            let objects = runner.profile.objects(LoadedProfile::ANY_NAMESPACE)?;
             for image in objects.iter().flat_map(images) {
                 cluster.load_image(image).await?;
             }
@@ -153,11 +143,10 @@ impl Clusters {
     }
 
     async fn leave(&self, cluster: &Cluster) {
-        let left = cluster
-            .stop()
-            .await
-            .map_or_else(|error| Some(Leftover::NotRemoved(error.into())), |kept| kept.map(Leftover::Kept));
-        self.leftovers.lock().extend(left);
+        match cluster.stop().await {
+            Ok(kept) => self.leftovers.lock().extend(kept.map(Leftover::Kept)),
+            Err(error) => self.leftovers.lock().push(Leftover::NotRemoved(error.into())),
+        }
     }
 
     pub async fn finish(&self) -> Vec<Leftover> {

@@ -3,13 +3,15 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
+
 use super::Error;
 use super::load::LoadMonitor;
 use super::recorder::Recorder;
 use super::requests::Requests;
 use super::watches::Watches;
 use crate::case::Script;
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Reference};
 use crate::history::{Event, State};
 use crate::problem::Problem;
 use crate::profile::LoadedProfile;
@@ -27,6 +29,8 @@ pub struct Context<'a> {
     pub recorder: &'a Recorder,
     pub watches: Arc<Watches>,
     pub requests: Requests,
+    /// The objects that the case has created, which must be deleted after it.
+    pub created: &'a Mutex<Vec<Reference>>,
 }
 
 impl Context<'_> {
@@ -53,16 +57,14 @@ impl Context<'_> {
 
     /// Resolves when the state passes `test`.
     pub async fn when(&self, test: impl Fn(&State) -> bool) {
-        let mut growth = self.recorder.growth();
-        while !self.state(&test) {
-            growth.changed().await.ok();
-        }
+        self.recorder.until(|recording| test(recording.judge.state())).await;
     }
 
     /// A wait for something that is not held against the operator.
     pub async fn within_deadline(&self, what: &str, wait: impl Future<Output = ()>) -> Result<(), Error> {
         let deadline = self.profile.spec.timing.deadline();
-        tokio::time::timeout(deadline.0, wait).await.map_err(|_| Error::Deadline { deadline, what: what.into() })
+        let late = |_| Problem::new(format!("the deadline of {deadline} passed in waiting for {what}")).into();
+        tokio::time::timeout(deadline.0, wait).await.map_err(late)
     }
 
     /// Whether the operator waits for a command in a pod. Short ones do not count: it may well repeat one for ever.

@@ -8,6 +8,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::checks::stall::REQUESTS_PER_RECONCILE;
 
+pub const STARVED: &str = "this machine was starved of processor time";
+
 const BEAT: Duration = Duration::from_millis(100);
 /// A timer that is this late was kept from the processor, and so, we assume, was the operator.
 const LATE: Duration = Duration::from_millis(500);

@@ -7,10 +7,8 @@ use kube::api::ListParams;
 use kube::{Api, ResourceExt};
 use serde_json::Value;
 
-use super::Error;
 use super::context::Context;
-use super::faults::Faults;
-use super::objects::Objects;
+use super::{Error, faults, objects};
 use crate::case::PodFault;
 use crate::cluster::wait::{Attempt, until};
 use crate::cluster::{self, Reference};
@@ -21,14 +19,13 @@ use crate::problem::Problem;
 
 pub struct Neighbour<'a> {
     pub context: &'a Context<'a>,
-    pub faults: Faults<'a>,
     pub plan: &'a Plan,
     pub resource: OnceLock<Reference>,
 }
 
 impl Neighbour<'_> {
     /// Returns once the operator has made a pod for it, and that has started.
-    pub async fn create(&self, objects: &Objects<'_>, manifests: &[Value], apart: bool) -> Result<(), Error> {
+    pub async fn create(&self, manifests: &[Value], apart: bool) -> Result<(), Error> {
         let mut namespace = self.context.namespace().to_owned();
         if apart {
             namespace = self.context.cluster.namespace("neighbour").await?;
@@ -37,16 +34,17 @@ impl Neighbour<'_> {
         let mut manifests = manifests.to_vec();
         manifests.iter_mut().for_each(|object| object["metadata"]["namespace"] = namespace.as_str().into());
         let name = manifests.first().and_then(|object| object["metadata"]["name"].as_str()).unwrap_or_default();
-        self.faults.declare_members(&namespace, PodMatcher::NameContains(name.to_owned()))?;
-        let first = objects.created.lock().len();
-        objects.create(&manifests, &namespace).await?;
-        self.resource.get_or_init(|| objects.created.lock()[first].clone());
+        faults::declare_members(self.context, &namespace, PodMatcher::NameContains(name.to_owned()))?;
+        let first = self.context.created.lock().len();
+        objects::create(self.context, &manifests, &namespace).await?;
+        self.resource.get_or_init(|| self.context.created.lock()[first].clone());
         self.await_pod("a pod of the neighbour to start", |pod| pod.started).await
     }
 
     pub async fn crash(&self, step: usize) -> Result<(), Error> {
         let (neighbour, namespace) = self.place()?;
-        self.faults.inject_pod_fault(namespace, PodMatcher::NameContains(neighbour.name.clone()), PodFault::Crash)?;
+        let pods = PodMatcher::NameContains(neighbour.name.clone());
+        faults::inject_pod_fault(self.context, namespace, pods, PodFault::Crash)?;
         self.await_pod("a pod of the neighbour to crash", crate::history::Pod::is_held).await?;
         self.context.record(Event::Fault { step, what: self.context.script.steps[step].title.clone() });
         Ok(())

@@ -8,8 +8,8 @@ use kube::api::ListParams;
 use kube::{Api, Client};
 use parking_lot::Mutex;
 
-use super::Error;
-use super::objects::Objects;
+use super::context::Context;
+use super::{Error, objects};
 use crate::cluster::explain;
 use crate::history::Event;
 use crate::input;
@@ -24,7 +24,7 @@ const PROMPT: Duration = Duration::from_secs(2);
 const SHORTEST_SILENCE: Duration = Duration::from_millis(300);
 
 pub struct Nudger<'a> {
-    pub objects: Objects<'a>,
+    pub context: &'a Context<'a>,
     pub monitor: &'a NudgeMonitor,
     /// Set once any case of the run has seen the nudge work.
     pub proven: &'a OnceLock<()>,
@@ -39,7 +39,7 @@ impl Nudger<'_> {
     }
 
     pub async fn nudge(&self, nudge: &Nudge) -> Result<(), Error> {
-        let context = self.objects.context;
+        let context = self.context;
         let vars =
             context.profile.vars_in(context.namespace()).with("revision", format!("nudge-{}", context.recorder.next()));
         let body = input::render(&nudge.patch, &vars)?;
@@ -48,17 +48,13 @@ impl Nudger<'_> {
         }
         context.record(Event::Nudged);
         self.monitor.nudging(Instant::now());
-        match self.objects.patch(&context.script.resource, &body).await? {
-            // A resource that is being deleted may have gone by now, or be closed to edits.
-            Err(error)
-                if !self.objects.is_for_stopped_webhook(&error)
-                    && context.state(|state| state.wanted.deleted.is_none()) =>
-            {
-                let problem = Problem::new(format!("the API server did not take the nudge: {}", explain(&error)));
-                Err(problem.cure("correct `changes.nudge`").into())
-            }
-            _ => Ok(()),
+        let Err(error) = objects::patch(context, &context.script.resource, &body).await? else { return Ok(()) };
+        // A resource that is being deleted may have gone by now, or be closed to edits.
+        if objects::is_for_stopped_webhook(context, &error) || context.state(|state| state.wanted.deleted.is_some()) {
+            return Ok(());
         }
+        let problem = Problem::new(format!("the API server did not take the nudge: {}", explain(&error)));
+        Err(problem.cure("correct `changes.nudge`").into())
     }
 }
 

@@ -12,17 +12,15 @@ use tokio_util::sync::CancellationToken;
 use super::case_run::CaseRun;
 use super::context::Context;
 use super::env::CaseEnv;
-use super::faults::Faults;
 use super::neighbour::Neighbour;
 use super::nudge::Nudger;
-use super::objects::Objects;
 use super::pod_logs::PodLogs;
 use super::readings::Application;
 use super::recorder::Recorder;
 use super::requests::{Follower, Requests};
 use super::supervisor::Supervisor;
 use super::watches::Watches;
-use super::{Error, Record, Runner, Say, pod_kinds, schemas};
+use super::{Error, Record, Runner, Say, faults, pod_kinds, schemas};
 use crate::case::{Case, Planned, Script};
 use crate::checks::{Judgement, Verdict};
 use crate::history::Event;
@@ -94,19 +92,16 @@ async fn take_steps(
         (&kubeconfig_in(cluster.kubeconfig(), namespace, scratch.path())?, &runner.profile.vars_in(namespace));
     let (shells, observed, written, resource) = Default::default();
     let prober = Prober { cluster, namespace, kubeconfig, base: &runner.profile.base, vars, shells, observed };
-    let (objects, faults) = (Objects { context, created: &env.resources }, Faults { context });
     let run = CaseRun {
         context,
-        objects,
-        faults,
         application: Application { context, prober, written },
         operator: Supervisor { context, plan, operator: env.operator.as_ref().ok_or_else(not_running)? },
-        nudger: Nudger { objects, monitor: &env.nudges, proven: &runner.nudge_works },
-        neighbour: Neighbour { context, faults, plan, resource },
+        nudger: Nudger { context, monitor: &env.nudges, proven: &runner.nudge_works },
+        neighbour: Neighbour { context, plan, resource },
         case_folder: case.folder(),
     };
     let selectors = script.groups.iter().map(|group| group.pods.clone()).collect();
-    faults.declare_members(namespace, PodMatcher::NewMembers { names: Vec::new(), selectors })?;
+    faults::declare_members(context, namespace, PodMatcher::NewMembers { names: Vec::new(), selectors })?;
     let result = tokio::select! {
         biased;
         cause = cluster.died() => Err(Problem::new(cause).into()),
@@ -157,7 +152,8 @@ async fn observe<'a>(
         let recorder = Arc::downgrade(recorder);
         proxy.on_event(move |event| _ = recorder.upgrade().map(|recorder| recorder.record(event)));
     }
-    Ok(Context { cluster, profile, script, plural, proxy, load: &runner.load, recorder, watches, requests })
+    let (load, created) = (&runner.load, &env.resources);
+    Ok(Context { cluster, profile, script, plural, proxy, load, recorder, watches, requests, created })
 }
 
 async fn add_evidence(runner: &Runner, env: &CaseEnv, record: &mut Record) {
@@ -180,11 +176,9 @@ async fn add_evidence(runner: &Runner, env: &CaseEnv, record: &mut Record) {
 /// A copy of the kubeconfig whose context is in `namespace`.
 fn kubeconfig_in(original: &Path, namespace: &str, folder: &Path) -> Result<PathBuf, Problem> {
     let mut config = Kubeconfig::read_from(original).map_err(Problem::new)?;
-    config
-        .contexts
-        .iter_mut()
-        .flat_map(|named| &mut named.context)
-        .for_each(|context| context.namespace = Some(namespace.into()));
+    for context in config.contexts.iter_mut().flat_map(|named| &mut named.context) {
+        context.namespace = Some(namespace.into());
+    }
     let path = folder.join("kubeconfig");
     std::fs::write(&path, to_yaml(&config))
         .map_err(|error| Problem::new(format!("cannot write {}: {error}", path.display())))?;

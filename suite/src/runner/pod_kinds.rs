@@ -5,24 +5,12 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use crate::history::{Entry, Event};
 use crate::profile::NodePlan;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Part {
-    Container,
-    Process,
-    StandIn,
-    Simulated,
-}
-
-impl Part {
-    fn words(self) -> &'static str {
-        match self {
-            Self::Container => "real containers",
-            Self::Process => "real processes",
-            Self::StandIn => "stand-ins",
-            Self::Simulated => "simulated",
-        }
-    }
-}
+/// How a container ran: its place in the description, and its words.
+type Part = (u8, &'static str);
+const CONTAINER: Part = (0, "real containers");
+const PROCESS: Part = (1, "real processes");
+const STAND_IN: Part = (2, "stand-ins");
+const SIMULATED: Part = (3, "simulated");
 
 /// Such as `real processes (db-server); simulated (exporter:1)`, unless there was no pod.
 /// `node` is that of a local cluster; any other runs the images.
@@ -38,21 +26,20 @@ pub fn describe(entries: &[Entry], node: Option<&NodePlan>) -> Option<String> {
             let image = container["image"].as_str().unwrap_or_default();
             let (part, name) =
                 match node.map(|node| node.container(container["name"].as_str().unwrap_or_default(), image)) {
-                    None => (Part::Container, image),
-                    Some(None) => (Part::Simulated, image),
+                    None => (CONTAINER, image),
+                    Some(None) => (SIMULATED, image),
                     Some(Some(mapped)) => {
                         let script = mapped.command.iter().chain(&mapped.args).find(|word| word.starts_with("./"));
                         let file = script.or(mapped.command.first()).and_then(|path| path.rsplit('/').next());
                         let own = || container["command"][0].as_str();
                         let name = mapped.name.as_deref().or(file).or_else(own).unwrap_or(image);
-                        (if mapped.stand_in { Part::StandIn } else { Part::Process }, name)
+                        (if mapped.stand_in { STAND_IN } else { PROCESS }, name)
                     }
                 };
             cast.entry(part).or_default().insert(name.to_owned());
         }
     }
-    let parts =
-        cast.into_iter().map(|(part, names)| format!("{} ({})", part.words(), Vec::from_iter(names).join(", ")));
+    let parts = cast.into_iter().map(|((_, words), names)| format!("{words} ({})", Vec::from_iter(names).join(", ")));
     parts.reduce(|all, part| format!("{all}; {part}"))
 }
 

@@ -58,13 +58,11 @@ async fn attend(api: Api<Pod>, recorder: Arc<Recorder>, logs: Arc<Mutex<Vec<PodL
         let pods: Vec<Arc<Object>> = {
             let recording = recorder.recording();
             let fresh = &recording.history.entries[std::mem::replace(&mut read, recording.history.entries.len())..];
-            let changed = fresh
-                .iter()
-                .filter_map(|entry| if let Event::Changed(object) = &entry.event { Some(object) } else { None });
-            changed
-                .filter(|object| object.pod().is_some_and(|pod| pod.started) && !object.terminating)
-                .cloned()
-                .collect()
+            let running = fresh.iter().filter_map(|entry| match &entry.event {
+                Event::Changed(pod) if pod.pod()?.started && !pod.terminating => Some(pod.clone()),
+                _ => None,
+            });
+            running.collect()
         };
         for log in pods.iter().flat_map(|pod| containers(pod)) {
             if followed.insert((log.uid.clone(), log.container.clone(), log.restarts)) {

@@ -2,7 +2,7 @@
 
 use crate::case::Action;
 use crate::checks::stall::Obstacles;
-use crate::checks::{Judge, awaits_leaders, pods_are_right};
+use crate::checks::{Judge, Needs, awaits_leaders, pods_are_right};
 use crate::problem::Problem;
 
 /// What ends a wait.
@@ -21,27 +21,23 @@ pub struct Progress {
     /// The pods are right, and a reading is missing or may be what is wrong.
     pub wants_reading: bool,
     pub ready: bool,
-    /// Synced watches might show a violation.
-    pub suspects: bool,
-    /// What to sample, if it is time to.
-    pub wants_members: bool,
+    pub needs: Needs,
+    /// The leaders are to be sampled, if it is time to.
     pub wants_leaders: bool,
     pub members: u32,
     pub can_nudge: bool,
     /// The entry at which the topology last changed.
     pub moved: usize,
     pub progressed_at: u64,
-    pub last_change_at: Option<u64>,
     pub obstacles: Obstacles,
 }
 
 impl Progress {
     pub fn of(judge: &Judge, goal: Goal, has_keys: bool) -> Result<Self, Problem> {
         let (state, needs) = (judge.state(), judge.needs());
-        state
-            .ready
-            .as_ref()
-            .map_err(|error| Problem::new(format!("the profile's `ready` cannot be evaluated: {error}")))?;
+        if let Err(error) = &state.ready {
+            return Err(Problem::new(format!("the profile's `ready` cannot be evaluated: {error}")));
+        }
         judge.unevaluable().map_or(Ok(()), Err)?;
         let (settles, right) = (matches!(goal, Goal::Settled { .. }), pods_are_right(state));
         let fails_over = matches!(state.action(), Some(Action::WaitForFailover));
@@ -57,7 +53,6 @@ impl Progress {
         Ok(Self {
             reached,
             wants_reading,
-            wants_members: needs.members,
             wants_leaders: state.script.asks_leaders
                 && state.runs()
                 && !reached
@@ -65,10 +60,9 @@ impl Progress {
             members: state.wanted.sizes.iter().sum(),
             can_nudge: state.resource().is_some() && !state.observed.operator_stopped,
             ready: state.ready == Ok(true),
-            suspects: needs.sync,
+            needs,
             moved: state.progress.topology_entry,
             progressed_at: state.progress.at,
-            last_change_at: needs.last_change_at,
             obstacles: if reached { Obstacles::default() } else { Obstacles::of(state) },
         })
     }

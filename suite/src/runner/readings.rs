@@ -124,10 +124,8 @@ impl Application<'_> {
         // In this order, every key that was acknowledged before `since` is asked for.
         let (since, keys) = (self.context.state(|state| state.len), self.written.lock().clone());
         if !keys.is_empty() {
-            self.context.record(Event::Read {
-                since,
-                answer: self.ask_keys(probe, &keys).await.map_err(|error| error.to_string()),
-            });
+            let answer = self.ask_keys(probe, &keys).await.map_err(|error| error.to_string());
+            self.context.record(Event::Read { since, answer });
         }
     }
 

@@ -38,13 +38,8 @@ pub struct Recording {
 impl Recorder {
     pub fn new(script: Arc<Script>, cluster: ClusterInfo, began: Instant) -> Self {
         let judge = Judge::new(script.clone(), cluster.clone());
-        let recording = Recording {
-            history: History { script, cluster, entries: vec![] },
-            judge,
-            secrets: BTreeSet::new(),
-            weight: 0,
-            ended: false,
-        };
+        let history = History { script, cluster, entries: vec![] };
+        let recording = Recording { history, judge, secrets: BTreeSet::new(), weight: 0, ended: false };
         Self { began, recording: Mutex::new(recording), grown: watch::Sender::new(()), hasher: RandomState::new() }
     }
 
@@ -113,17 +108,19 @@ impl Recorder {
         true
     }
 
-    /// Whether more entries could not change the verdict.
-    pub fn is_decided(&self) -> bool {
-        let recording = self.recording();
-        recording.ended || recording.judge.decided()
-    }
-
-    pub async fn decided(&self) {
+    /// Resolves when the recording passes `test`.
+    pub async fn until(&self, test: impl Fn(&Recording) -> bool) {
         let mut growth = self.growth();
-        while !self.is_decided() {
+        while !test(&self.recording()) {
             growth.changed().await.ok();
         }
+    }
+}
+
+impl Recording {
+    /// Whether more entries could not change the verdict.
+    pub fn is_decided(&self) -> bool {
+        self.ended || self.judge.decided()
     }
 }
 

@@ -194,10 +194,14 @@ impl Runner {
     }
 
     async fn run_in(&self, shared: &Shared, case: &Case, unwanted: &CancellationToken, say: Say<'_>) -> Record {
+        let cluster = async {
+            say(format!("waiting for the {} cluster", self.clusters.kind()));
+            self.clusters.for_case(shared, self).await
+        };
         let cluster = tokio::select! {
             biased;
             stop = self.stopped(unwanted) => return Record { judgement: stop.judgement(), ..Record::unjudged(case, Verdict::Skipped, "") },
-            cluster = self.cluster(shared, say) => cluster,
+            cluster = cluster => cluster,
         };
         let mut env = match cluster {
             Ok(cluster) => CaseEnv::new(cluster),
@@ -209,14 +213,9 @@ impl Runner {
         record
     }
 
-    async fn cluster(&self, shared: &Shared, say: Say<'_>) -> Result<Arc<Cluster>, super::Error> {
-        say(format!("waiting for the {} cluster", self.clusters.kind()));
-        self.clusters.for_case(shared, &self.operator, &self.profile).await
-    }
-
     /// A cluster that is ready for the operator. Whoever asks for it must stop it.
     pub async fn start_cluster(&self) -> Result<Arc<Cluster>, super::Error> {
-        self.clusters.start(&self.operator, &self.profile).await
+        self.clusters.start(self).await
     }
 
     /// Ends the running cases, and starts no more.

@@ -8,9 +8,9 @@ use std::time::Duration;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::timeout;
 
-use super::Error;
 use super::context::Context;
-use super::objects::Objects;
+use super::load::STARVED;
+use super::{Error, objects};
 use crate::case::OperatorAction;
 use crate::history::Event;
 use crate::operator::{Plan, Running};
@@ -32,20 +32,15 @@ pub struct Supervisor<'a> {
 
 impl Supervisor<'_> {
     pub async fn act(&self, action: OperatorAction, step: usize) -> Result<(), Error> {
-        let proxy = self.context.proxy()?;
+        let (context, proxy) = (self.context, self.context.proxy()?);
         if action == OperatorAction::RestartStale {
-            if !proxy.takes_older_view(&self.context.plural) {
-                self.context
+            if !proxy.takes_older_view(&context.plural) {
+                context
                     .skip("the operator fills its cache by a consistent or a streaming list, which gets no older view");
                 return Ok(());
             }
-            proxy.show_older(
-                &self.context.plural,
-                self.context
-                    .state(|state| state.observed.stale_version)
-                    .ok_or_else(|| Problem::new("there is no older view"))?,
-                step,
-            );
+            let version = context.state(|state| state.observed.stale_version);
+            proxy.show_older(&context.plural, version.ok_or_else(|| Problem::new("there is no older view"))?, step);
         }
         if action != OperatorAction::Start {
             proxy.block_requests();
@@ -59,9 +54,8 @@ impl Supervisor<'_> {
         let proxy = self.context.proxy()?;
         proxy.reopen().await?;
         self.operator.restart(self.plan, self.context.cluster).await?;
-        self.context
-            .within_deadline("the operator to be at work again", proxy.until_active(&self.context.plural))
-            .await?;
+        let active = proxy.until_active(&self.context.plural);
+        self.context.within_deadline("the operator to be at work again", active).await?;
         self.context.record(Event::OperatorStarted);
         Ok(())
     }
@@ -105,7 +99,7 @@ impl Supervisor<'_> {
     fn charge_exit(&self, how: &str) -> Result<(), Error> {
         let may_hold_lease = !self.context.proxy.is_some_and(|proxy| proxy.works_without_lease(&self.context.plural));
         if may_hold_lease && self.context.load.starved_within(LEASE) {
-            Err(Problem::new(format!("the operator {how}, while {}", Error::Starved)))?;
+            Err(Problem::new(format!("the operator {how}, while {STARVED}")))?;
         }
         self.record_exit(how);
         Ok(())
@@ -117,7 +111,7 @@ impl Supervisor<'_> {
     }
 
     /// Records an exit before the first settle if it is the operator's fault, and otherwise says whose it is.
-    pub async fn judge_early_exit(&self, how: &str, exits: &mut Exits, objects: &Objects<'_>) -> Result<(), Error> {
+    pub async fn judge_early_exit(&self, how: &str, exits: &mut Exits) -> Result<(), Error> {
         if let Some(error) = self.operator.exit_by_set_up(how) {
             return Err(early_exit(error));
         }
@@ -126,13 +120,10 @@ impl Supervisor<'_> {
             return self.charge_exit(how);
         }
         let at_start = self.operator.early_exit(how);
-        match self.exit_with_resource_alone(exits, objects).await {
-            Ok(Some(how)) => self.record_exit(&format!("{how} each time that the resource was created")),
-            Ok(None) => return Err(early_exit(at_start)),
-            Err(why) => Err(early_exit(Problem::new(format!(
-                "{at_start}\n  whether the resource caused that is unknown: {why}"
-            ))))?,
-        }
+        let unknown = |why| Problem::new(format!("{at_start}\n  whether the resource caused that is unknown: {why}"));
+        let again = self.exit_with_resource_alone(exits).await.map_err(unknown).map_err(early_exit)?;
+        let how = again.ok_or_else(|| early_exit(at_start))?;
+        self.record_exit(&format!("{how} each time that the resource was created"));
         Ok(())
     }
 
@@ -149,17 +140,13 @@ impl Supervisor<'_> {
     }
 
     /// Starts the operator with no resource, and then creates one. Returns its exit, if that comes only then.
-    async fn exit_with_resource_alone(
-        &self,
-        exits: &mut Exits,
-        objects: &Objects<'_>,
-    ) -> Result<Option<String>, Error> {
+    async fn exit_with_resource_alone(&self, exits: &mut Exits) -> Result<Option<String>, Error> {
         let election = if self.operator.elects_leader() { LEASE } else { Duration::ZERO };
         let span = Duration::from_millis(self.context.recorder.now()) * 2 + MARGIN;
         self.operator.kill().await?;
-        let made = objects.created.lock().clone();
+        let made = self.context.created.lock().clone();
         self.context.cluster.delete_and_wait(&made).await?;
-        objects.created.lock().clear();
+        self.context.created.lock().clear();
         while exits.try_recv().is_ok() {}
         let alone = async {
             self.operator.restart(self.plan, self.context.cluster).await?;
@@ -173,9 +160,9 @@ impl Supervisor<'_> {
             alone = alone => alone?,
         }
         if self.context.load.starved_within(span) {
-            return Err(Error::Starved);
+            Err(Problem::new(STARVED))?;
         }
-        objects.create(self.context.script.created(), self.context.namespace()).await?;
+        objects::create(self.context, self.context.script.created(), self.context.namespace()).await?;
         let again = timeout(span, exits.recv()).await.ok().flatten();
         self.context.sync_watches().await?;
         Ok(again)

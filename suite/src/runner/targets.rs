@@ -4,26 +4,16 @@ use std::sync::Arc;
 
 use crate::case::{Action, Edit, GroupPod, Targets};
 use crate::history::{Object, State, Tracked};
+use crate::problem::Problem;
 use crate::profile::Change;
 
 const WORKLOAD: &str = "StatefulSet, Deployment or ReplicaSet";
 
-/// Why a step has nothing to act on. The case is skipped.
-#[derive(Debug, PartialEq, thiserror::Error)]
-pub enum Missing {
-    #[error("group {group} has no {what} to act on")]
-    InGroup { group: String, what: &'static str },
-    #[error("{0} has no owner to lose")]
-    Owner(String),
-    #[error("the resource owns nothing but pods, claims and their workloads")]
-    Children,
-    #[error("the resource is gone")]
-    Resource,
-}
-
-pub fn choose(targets: Targets, state: &State) -> Result<Vec<Arc<Object>>, Missing> {
+/// The error says why the step has nothing to act on. The case is then skipped.
+pub fn choose(targets: Targets, state: &State) -> Result<Vec<Arc<Object>>, Problem> {
     let members = || state.member_pods().filter(|pod| !pod.terminating);
-    let lack = |group: usize, what| Missing::InGroup { group: state.script.groups[group].name.clone(), what };
+    let lack =
+        |group: usize, what| Problem::new(format!("group {} has no {what} to act on", state.script.groups[group].name));
     let pod_of = |pod: GroupPod| find_pod(state, pod).ok_or_else(|| lack(pod.group, "pod"));
     bare_group_ahead(state).map_or(Ok(()), |group| Err(lack(group, WORKLOAD)))?;
     let chosen: Vec<&Tracked> = match targets {
@@ -32,7 +22,7 @@ pub fn choose(targets: Targets, state: &State) -> Result<Vec<Arc<Object>>, Missi
             let workload = state.workloads(group).into_iter().find(|it| it.replicas() != Some(0) && !it.terminating);
             let workload = workload.ok_or_else(|| lack(group, WORKLOAD))?;
             if workload.owner.is_none() && matches!(targets, Targets::OwnedWorkload(_)) {
-                return Err(Missing::Owner(workload.now.to_string()));
+                return Err(Problem::new(format!("{} has no owner to lose", workload.now)));
             }
             vec![workload]
         }
@@ -53,9 +43,10 @@ pub fn choose(targets: Targets, state: &State) -> Result<Vec<Arc<Object>>, Missi
         }
         Targets::Children => {
             let children: Vec<_> = state.children().filter(|it| !it.terminating && !state.owns_members(it)).collect();
-            (!children.is_empty()).then_some(children).ok_or(Missing::Children)?
+            let none = || Problem::new("the resource owns nothing but pods, claims and their workloads");
+            (!children.is_empty()).then_some(children).ok_or_else(none)?
         }
-        Targets::Resource => vec![state.resource().ok_or(Missing::Resource)?],
+        Targets::Resource => vec![state.resource().ok_or_else(|| Problem::new("the resource is gone"))?],
         Targets::OldClaims => {
             let is_own = |claim: &Tracked| claim.born > state.created_entry && !state.belongs_to_neighbour(claim);
             state.objects().filter(|claim| claim.is_claim() && is_own(claim)).collect()

@@ -6,12 +6,13 @@ use std::time::{Duration, Instant};
 use futures::future::OptionFuture;
 use tokio::time::sleep;
 
-use super::Error;
 use super::case_run::CaseRun;
 use super::context::Context;
+use super::load::STARVED;
 use super::nudge::PROOF;
 pub use super::progress::Goal;
 use super::progress::Progress;
+use super::{Error, faults, objects};
 use crate::checks::stall::{self, Decision, Obstacles};
 use crate::checks::{Judge, Waiting, declared_refusal, stuck_pods};
 use crate::history::{Event, WaitTiming};
@@ -83,13 +84,13 @@ pub async fn until(run: &CaseRun<'_>, goal: Goal) -> Result<(), Error> {
                 progress = wait.progress(&recording.judge)?;
             }
         }
-        if progress.suspects {
+        if progress.needs.sync {
             context.sync_watches().await?;
         }
         let may_sample = sampled.is_none_or(|at| at.elapsed() >= SAMPLE * progress.members.max(4));
-        if (progress.wants_members || progress.wants_leaders) && may_sample {
+        if (progress.needs.members || progress.wants_leaders) && may_sample {
             tokio::join!(
-                OptionFuture::from(progress.wants_members.then(|| application.read_members())),
+                OptionFuture::from(progress.needs.members.then(|| application.read_members())),
                 OptionFuture::from(progress.wants_leaders.then(|| application.read_leaders())),
             );
             sampled = Some(Instant::now());
@@ -137,22 +138,22 @@ impl Wait<'_> {
         let hides_a_loop = self.might_hide_a_loop(progress, resync).await?;
         let (span, elapsed) = (resync * u32::from(resyncs), self.began.elapsed());
         let at_rest = self.since(progress.progressed_at) >= resync.min(CERTAIN)
-            && progress.last_change_at.is_none_or(|at| self.since(at) >= STILL)
+            && progress.needs.last_change_at.is_none_or(|at| self.since(at) >= STILL)
             && !matches!(progress.obstacles.waiting, Some(Waiting::Cluster(_)));
         let starved = hides_a_loop || self.context.load.starved_within(resync.min(CERTAIN));
         if starved && elapsed > span + self.timing.deadline().0 {
-            return Err(Error::Starved);
+            Err(Problem::new(STARVED))?;
         }
         Ok(elapsed >= span && !starved && (at_rest || elapsed >= span + self.timing.patience().0.min(CERTAIN * 4)))
     }
 
     /// Whether an idle resource has lately changed while requests were so slow that a loop would look like a resync.
     async fn might_hide_a_loop(&mut self, progress: &Progress, resync: Duration) -> Result<bool, Error> {
-        if std::mem::replace(&mut self.timed.0, progress.last_change_at) != progress.last_change_at {
+        if std::mem::replace(&mut self.timed.0, progress.needs.last_change_at) != progress.needs.last_change_at {
             self.timed.1 = (self.context.sync_watches().await? > resync / 10).then(Instant::now).or(self.timed.1);
         }
         // One quick answer proves little, so a pause is no rest while the slowest of the recent ones explains it.
-        let pause = progress.last_change_at.map(|at| self.since(at));
+        let pause = progress.needs.last_change_at.map(|at| self.since(at));
         let explained = pause.is_some_and(|pause| pause.max(resync) < self.context.load.explains(pause + resync * 2));
         Ok(explained || self.timed.1.is_some_and(|slow| slow.elapsed() < resync * 2))
     }
@@ -179,10 +180,10 @@ impl Wait<'_> {
         if last {
             self.run.application.read().await;
         }
-        self.run.faults.disarm()?;
+        faults::disarm(context)?;
         context.learn_kinds().await?;
         context.sync_watches().await?;
-        let still = |again: Progress| again.reached && !again.suspects && again.moved == progress.moved;
+        let still = |again: Progress| again.reached && !again.needs.sync && again.moved == progress.moved;
         Ok(context.recorder.record_if(|judge| self.progress(judge).is_ok_and(still).then_some(Event::Settled)))
     }
 
@@ -207,7 +208,7 @@ impl Wait<'_> {
             let mut stuck: Vec<_> =
                 context.state(|state| stuck_pods(state).iter().map(|pod| pod.now.clone()).collect());
             stuck.retain(|pod| self.deleted_pods.insert(pod.uid.clone()));
-            self.run.objects.delete_stuck(&stuck).await?;
+            objects::delete_stuck(context, &stuck).await?;
         }
         let timing = self.measure(progress, Duration::ZERO);
         match stall::decide(&timing, &progress.obstacles) {
@@ -232,8 +233,9 @@ impl Wait<'_> {
         }
         Ok(self.context.recorder.record_if(|judge| {
             let now = self.progress(judge).ok()?;
-            let unchanged =
-                !now.reached && !now.suspects && (now.progressed_at, now.moved) == (before.progressed_at, before.moved);
+            let unchanged = !now.reached
+                && !now.needs.sync
+                && (now.progressed_at, now.moved) == (before.progressed_at, before.moved);
             let is_stall = unchanged && stall::decide(&timing, &now.obstacles) == Decision::Stalled;
             is_stall.then(|| declared_refusal(judge.state()).unwrap_or(stalled(timing)))
         }))

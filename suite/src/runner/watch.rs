@@ -11,9 +11,9 @@ use kube::{Api, Client, Resource};
 use serde_json::Value;
 
 use super::Error;
-use super::recorder::Recorder;
+use super::recorder::{Recorder, Recording};
 use crate::cluster::explain;
-use crate::history::{Event, Object};
+use crate::history::{Event, Object, Tracked};
 use crate::problem::Problem;
 
 const RECONNECT_PAUSE: Duration = Duration::from_millis(200);
@@ -62,16 +62,9 @@ impl Watch {
         let mut list: Value = self.client.request(request).await.map_err(|error| self.failed(&error))?;
         let items = list["items"].as_array_mut().map(std::mem::take).unwrap_or_default();
         let exists = |uid: &str| items.iter().any(|item| item["metadata"]["uid"] == uid);
-        let vanished: Vec<_> = {
-            let recording = self.recorder.recording();
-            recording
-                .judge
-                .state()
-                .objects()
-                .filter(|it| self.covers(it) && !exists(&it.uid))
-                .map(|it| it.now.clone())
-                .collect()
-        };
+        let has_vanished = |it: &&Tracked| self.covers(it) && !exists(&it.uid);
+        let vanished: Vec<_> =
+            self.recorder.recording().judge.state().objects().filter(has_vanished).map(|it| it.now.clone()).collect();
         vanished.into_iter().for_each(|object| self.recorder.record(Event::Gone(object)));
         items.into_iter().for_each(|item| self.record(item, Event::Changed));
         Ok(list["metadata"]["resourceVersion"].as_str().unwrap_or_default().to_owned())
@@ -144,21 +137,16 @@ impl Watch {
             .into_iter()
             .map(|item| (item.metadata.uid.unwrap_or_default(), revision(item.metadata.resource_version)))
             .collect();
-        let caught_up = || {
-            let recording = self.recorder.recording();
+        let caught_up = |recording: &Recording| {
             let state = recording.judge.state();
             let has = |(uid, revision): (&String, &u64)| {
                 state.gone(uid).is_some() || state.live(uid).is_some_and(|it| it.revision >= *revision)
             };
-            let stale = |object: &crate::history::Tracked| {
-                self.covers(object) && object.born < since && !listed.contains_key(&object.uid)
-            };
+            let stale =
+                |object: &Tracked| self.covers(object) && object.born < since && !listed.contains_key(&object.uid);
             listed.iter().all(has) && !state.objects().any(stale)
         };
-        let mut growth = self.recorder.growth();
-        while !caught_up() {
-            growth.changed().await.ok();
-        }
+        self.recorder.until(caught_up).await;
         Ok(())
     }
 }

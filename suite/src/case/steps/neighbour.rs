@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::case::plan::{NoPlan, Plan, Planner};
 use crate::case::{Action, Effects, Target};
 use crate::input::Error;
+use crate::profile::operator::Scope;
 
 /// What happens to the second resource.
 #[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
@@ -38,7 +39,7 @@ impl Neighbour {
         let created = planner.steps.iter().any(|step| matches!(step.action, Action::CreateNeighbour { .. }));
         Ok(match self {
             Self::Create if created => Err(Error::new("there is a neighbour already").cure("create only one"))?,
-            Self::Create if planner.profile.spec.operator.watches_everything() => (
+            Self::Create if planner.profile.spec.operator.scope == Scope::Cluster => (
                 format!("create another {name} in a second namespace"),
                 Action::CreateNeighbour { objects, apart: true },
             ),
