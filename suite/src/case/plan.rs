@@ -8,7 +8,6 @@ use super::{Action, Case, Group, Need, PlannedStep, Script, Size, Step, Target};
 use crate::input::{Error, Vars, nearest};
 use crate::profile::{self, LoadedProfile, Promises, Role, choose};
 
-/// The outcome of planning.
 pub enum Planned {
     Ready(Box<Script>),
     /// What the profile lacks, and the line that would supply it.

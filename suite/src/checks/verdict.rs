@@ -3,13 +3,13 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 use super::Row;
 
 /// How a case ended. A later one outranks an earlier one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Verdict {
     /// The profile or the cluster lacks what the case needs, or its failure is known.
     Skipped,
@@ -19,12 +19,6 @@ pub enum Verdict {
     Inconclusive,
     /// The operator broke a check.
     Fail,
-}
-
-impl fmt::Display for Verdict {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(json!(self).as_str().unwrap_or_default())
-    }
 }
 
 /// A verdict and the reasons for it.
@@ -111,8 +105,9 @@ pub struct CheckResult {
     pub why: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "lowercase")]
 pub enum Status {
     Held,
     /// It held whenever the application was asked.
@@ -120,13 +115,8 @@ pub enum Status {
     Broken,
     /// The case ended early, or the history cannot tell.
     Unknown,
+    #[strum(to_string = "not checked")]
     NotChecked,
-}
-
-impl fmt::Display for Status {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&json!(self).as_str().unwrap_or_default().replace('-', " "))
-    }
 }
 
 #[cfg(test)]

@@ -50,7 +50,6 @@ impl Candidate {
     }
 }
 
-/// Shrinks one failure.
 pub struct Shrinker<'a> {
     runner: &'a Runner,
     /// The check that must go on failing.

@@ -47,7 +47,6 @@ pub struct Entry {
 /// What a probe found, or the text of its error as bundles store it.
 pub type Answer<T> = Result<Vec<T>, String>;
 
-/// Something that happened.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Event {

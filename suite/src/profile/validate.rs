@@ -77,11 +77,8 @@ impl LoadedProfile {
         for (index, refusal) in spec.refusals.iter().enumerate() {
             if !exactly_one([refusal.denial.is_some(), refusal.event.is_some(), refusal.status.is_some()]) {
                 let cure = "give exactly one of `denial`, `event` and `status`";
-                return Err(self.refuse(
-                    &format!("refusals/{index}"),
-                    "it is unclear how to detect this refusal",
-                    cure,
-                ));
+                let path = format!("refusals/{index}");
+                return Err(self.refuse(&path, "it is unclear how to detect this refusal", cure));
             }
         }
         Ok(())
@@ -112,11 +109,8 @@ impl LoadedProfile {
         let argv: Vec<&Text> = probe.exec.iter().chain(&probe.command).flatten().collect();
         let ways = [probe.exec.is_some(), probe.http.is_some(), probe.command.is_some()];
         if !exactly_one(ways) || (probe.http.is_none() && argv.is_empty()) {
-            return refuse(
-                "",
-                "it is unclear how to run this probe",
-                "give exactly one of `exec`, `http` and `command`",
-            );
+            let cure = "give exactly one of `exec`, `http` and `command`";
+            return refuse("", "it is unclear how to run this probe", cure);
         }
         if probe.find.is_empty() == ["members", "leaders"].contains(&name) {
             let cure = "write `find: [{match: PATTERN}]` under those two";

@@ -37,13 +37,12 @@ pub enum Stop {
 
 impl Stop {
     pub fn judgement(self) -> Judgement {
-        match self {
-            Self::Interrupted => Judgement::unjudged(Verdict::Inconclusive, "the run was interrupted"),
-            Self::FailFast => {
-                Judgement::unjudged(Verdict::Skipped, "another case did not pass, and --fail-fast is set")
-            }
-            Self::Unwanted => Judgement::unjudged(Verdict::Skipped, "it was called off"),
-        }
+        let (verdict, why) = match self {
+            Self::Interrupted => (Verdict::Inconclusive, "the run was interrupted"),
+            Self::FailFast => (Verdict::Skipped, "another case did not pass, and --fail-fast is set"),
+            Self::Unwanted => (Verdict::Skipped, "it was called off"),
+        };
+        Judgement::unjudged(verdict, why)
     }
 
     pub fn event(self) -> Event {

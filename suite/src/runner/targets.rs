@@ -37,8 +37,7 @@ pub fn choose(targets: Targets, state: &State) -> Result<Vec<Arc<Object>>, Probl
         Targets::Pod(pod) => vec![pod_of(pod)?],
         Targets::PodWithClaims(wanted) => {
             let (pod, claims) = (pod_of(wanted)?, state.claims());
-            let names = pod.pod().into_iter().flat_map(|pod| &pod.claims);
-            let own: Vec<_> = names.filter_map(|name| claims.get(name.as_str()).copied()).collect();
+            let own: Vec<_> = pod.claims_among(&claims).collect();
             (!own.is_empty()).then(|| [own, vec![pod]].concat()).ok_or_else(|| lack(wanted.group, "claim"))?
         }
         Targets::Children => {

@@ -57,8 +57,23 @@ pub enum RequestFault {
 }
 
 /// What a request does.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize, JsonSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Deserialize,
+    Serialize,
+    JsonSchema,
+    strum::Display,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Verb {
     /// Any of `create`, `update`, `patch` and `delete`.
     #[default]
@@ -120,12 +135,6 @@ impl Verb {
         matches!((self, other), (Self::Write, Self::Create | Self::Update | Self::Patch | Self::Delete))
             || matches!((self, other), (Self::Read, Self::Get | Self::List))
             || self == other
-    }
-}
-
-impl fmt::Display for Verb {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&format!("{self:?}").to_lowercase())
     }
 }
 

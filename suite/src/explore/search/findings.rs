@@ -50,7 +50,8 @@ impl Search<'_> {
     /// Shrinks one failure after another, for as long as more may come.
     pub(super) async fn shrink_failures(&self) {
         loop {
-            self.until(|| self.queue.borrow().has_work() || self.is_done()).await;
+            let is_done = || self.searchers.get() == 0 && self.queue.borrow().is_empty();
+            self.until(|| self.queue.borrow().has_work() || is_done()).await;
             let Some((id, record)) = self.queue.borrow_mut().take() else { return };
             let settled = self.is_known(&record) || (!self.goes_on() && self.add_as_duplicate(&record).is_some());
             let left = !settled && (self.over.get() || self.confirm(record).await.is_some());
@@ -59,10 +60,6 @@ impl Search<'_> {
             self.save(true);
             self.changed.send_replace(());
         }
-    }
-
-    fn is_done(&self) -> bool {
-        self.searchers.get() == 0 && self.queue.borrow().is_empty()
     }
 
     /// Lists the failure under the finding that has its symptom, if one has.

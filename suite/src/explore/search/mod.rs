@@ -24,7 +24,6 @@ use queue::{ShrinkQueue, Symptom};
 /// A round of shrinking takes about this many jobs.
 const JOBS_TO_SHRINK: usize = 3;
 
-/// How to search.
 pub struct SearchOptions {
     pub budget: Duration,
     /// How often a finding is run for its rate.
