@@ -7,24 +7,22 @@ use super::Field;
 use crate::input::Text;
 
 /// Members that are resized together.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Group {
     /// Its name in reports and in cases.
     pub name: String,
     /// What its members are in the application. Leave it out where all are peers.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub role: Option<Role>,
     /// The field that holds the number of members.
     pub size: Field,
     /// `Kind` or `Kind/name` of the object that has that field, if it is not the first of `resources`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resource: Option<Text>,
     /// The smallest size. Cases start from it.
     #[serde(default = "one")]
     pub min: u32,
     /// The largest size. A case that needs more is skipped.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max: Option<u32>,
     /// The distance between valid sizes: 2 for odd sizes only.
     #[serde(default = "one")]

@@ -95,20 +95,17 @@ impl Profile {
 }
 
 /// Edits of the resource, each a JSON merge patch. One with a `kind` applies to that object of `resources`.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Changes {
     /// Starts a rollout. It should hold `${{ revision }}`, which differs each time.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub template: Option<Value>,
     /// Stands in for waiting out a long resync.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub nudge: Option<Nudge>,
     /// The field of the resource that holds the size of its volumes, such as `1Gi`, if they can grow.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub storage: Option<Field>,
     /// How to stop every member and keep the data.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stop: Option<Stop>,
 }
 

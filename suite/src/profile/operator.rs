@@ -9,12 +9,12 @@ use serde_json::{Map, Value};
 use crate::input::Text;
 
 /// How to install and start the operator. Paths are relative to the profile.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[schemars(rename = "Operator")]
 pub struct Spec {
     /// The operator's version, for reports.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<Text>,
     /// What the operator watches.
     pub scope: Scope,
@@ -25,13 +25,10 @@ pub struct Spec {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub setup: Vec<Text>,
     /// Runs it as a command on this machine. Preferred on a local cluster.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub run: Option<Run>,
     /// Deploys it into the cluster. Preferred on kind.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub deploy: Option<Deploy>,
     /// Uses the one that the cluster already has. Preferred on an existing cluster.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub installed: Option<Installed>,
 }
 
@@ -74,6 +71,7 @@ pub struct Webhooks {
 }
 
 /// Objects that run the operator in the cluster: one of `manifests`, `kustomize` and `helm`.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Deploy {
@@ -81,10 +79,8 @@ pub struct Deploy {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub manifests: Vec<Text>,
     /// A folder with a kustomization, whose output may hold `${{ }}`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub kustomize: Option<Text>,
     /// A Helm chart, rendered with `helm template`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub helm: Option<Helm>,
     /// Images to build, or to take from the Docker engine, for kind.
     #[serde(skip_serializing_if = "Vec::is_empty")]

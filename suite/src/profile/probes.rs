@@ -12,21 +12,18 @@ use crate::input::{Duration, Text};
 use crate::problem::Problem;
 
 /// Questions to the application. A check whose probe is missing is reported as not checked.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Probes {
     /// Prints the members that have joined; `find` picks them out.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub members: Option<Probe>,
     /// Asked of every running pod that may lead. A `find` with the role `leader` matches if that pod takes writes, any
     /// other if it does not; the first group, if there is one, captures the name of its shard.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub leaders: Option<Probe>,
     /// Stores `${{ key }}`, and succeeds only if the application acknowledged it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub write: Option<Probe>,
     /// Prints the keys that are stored, among any other text, and never one that is not.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub read: Option<Probe>,
 }
 

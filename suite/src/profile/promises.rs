@@ -11,6 +11,7 @@ use super::group::yes;
 use crate::input::{self, Document, Duration, Error, Expression, Vars};
 
 /// What the operator does by design. Each promise may be a `${{ }}` of `values`, and `null` is as if it were left out.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[schemars(transform = allow_expressions)]
@@ -25,10 +26,8 @@ pub struct Promises {
     #[serde(default = "yes")]
     pub scale_down: bool,
     /// What happens to the volumes of a removed member. Without it, `volumes` is not checked.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub volumes_on_scale_down: Option<Volumes>,
     /// What happens to the volumes when the resource is deleted.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub volumes_on_delete: Option<VolumesOnDelete>,
     /// It may replace a member that has failed, volumes included.
     #[serde(default)]
@@ -40,10 +39,8 @@ pub struct Promises {
     #[serde(default)]
     pub leaves_stuck_pods: bool,
     /// Writes that were acknowledged this shortly before a member goes down may be lost.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub loses_last_writes: Option<Duration>,
     /// How many members, of all groups together, it takes down at once. Without it, `budget` is not checked.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_unavailable: Option<u32>,
     /// A member leaves the application before its pod or its claim goes. Without it, `leave-first` is not checked.
     #[serde(default)]
@@ -58,14 +55,11 @@ pub struct Promises {
     #[serde(default)]
     pub restarts_on_metadata: bool,
     /// A pattern for `Kind/name` of the objects that are rewritten all the time by design. `quiet` leaves them out.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub heartbeats: Option<Pattern>,
     /// A pattern for the fields that depend on the resource's past by design, as `same-as-fresh` names them.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub remembers: Option<Pattern>,
     /// A pattern for `Kind/name` of the objects that it creates and then leaves to the user, such as a password.
     /// No case deletes them, and they may outlive the resource.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unmanaged: Option<Pattern>,
 }
 
@@ -171,19 +165,17 @@ pub enum Change {
 }
 
 /// How the operator says that it will not make a change. Give one of `denial`, `event` and `status`.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Refusal {
     /// What it refuses.
     pub of: Change,
     /// A pattern for the message with which a webhook or a validation rule denies the edit.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub denial: Option<Pattern>,
     /// A pattern for `Reason: message` of an event.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub event: Option<Pattern>,
     /// True when `resource` shows the refusal, usually in a condition.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub status: Option<Expression>,
 }
 

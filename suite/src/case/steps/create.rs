@@ -26,17 +26,15 @@ pub struct Create {
 }
 
 /// Promises that a case needs.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase", default)]
 pub struct With {
     /// The way to roll out.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub rollout: Option<Rollout>,
     /// The policy for a scale-down.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub volumes_on_scale_down: Option<Volumes>,
     /// The policy for deletion.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub volumes_on_delete: Option<VolumesOnDelete>,
 }
 

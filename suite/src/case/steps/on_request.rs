@@ -11,6 +11,7 @@ use crate::case::{Action, Effects};
 use crate::input::Error;
 
 /// A fault for one of the operator's requests. It must fire before the next `settle` ends.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct OnRequest {
@@ -21,10 +22,8 @@ pub struct OnRequest {
     #[serde(default)]
     pub verb: Verb,
     /// A plural with any subresource, such as `statefulsets` or `pods/exec`. Default: any.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resource: Option<String>,
     /// The object's name, in which `*` is any text. Default: any.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
     /// Which of the matching requests gets the fault, counted from 1.
     #[serde(default = "first")]
