@@ -148,7 +148,7 @@ fn a_damaged_or_hostile_archive_is_refused_and_unpacks_nothing() {
     let archives = [
         (whole[..whole.len() / 2].to_vec(), "is truncated or damaged"),
         (whole[..whole.len() - 4].to_vec(), "is truncated or damaged"),
-        (b"PK".to_vec(), "is no .tar.gz archive"),
+        (b"PK".to_vec(), "is not a .tar.gz archive"),
         (vec![0; 26_000_000], "the archive has more than 25 MB"),
         (empty.finish().unwrap(), "holds no bundle.json"),
         (header("history.jsonl", tar::EntryType::Regular, 400 << 20), "is too large: history.jsonl"),

@@ -166,7 +166,7 @@ fn habits_are_not_accused_and_a_restart_shows_with_no_audit_log() {
     let _kept = Kept(Pid::from_raw(after("kill ").parse().unwrap()));
     assert_eq!(place.verdicts(), ["pass", "skipped", "skipped"], "{}", ran.stdout);
     let reasons: Vec<_> = cases(&place).iter().map(|case| case["reason"].to_string()).collect();
-    assert!(reasons[1].contains("ScaleDownRefused") && reasons[2].contains("client-go drops"), "{reasons:?}");
+    assert!(reasons[1].contains("ScaleDownRefused") && reasons[2].contains("probably dropped"), "{reasons:?}");
 
     let kubeconfig = after("kubeconfig: ");
     let config: Value = serde_yaml::from_str(&fs::read_to_string(kubeconfig).unwrap()).unwrap();
