@@ -1,6 +1,6 @@
 apiVersion: shakedown/v1
 kind: ConformanceReport
-shakedown: 0.1.0
+shakedown: "0.1.0"
 operator:
   name: reference
   version: 0.1.0 with the defect late-volume-cleanup
@@ -19,4 +19,42 @@ tags:
     - scale-up-unowned
     failed:
     - scale-down-up
-neverChecked: []
+  extended:
+    result: partial
+    notRun:
+    - bad-rollout
+    - crash-sweep
+    - stale-recreate
+    - scale-down
+    - stale-spec
+    - kill-majority
+    - delete-resource
+    - missed-events
+    - degraded-scale-down
+    - cancel-scale-down
+    - lose-volume
+    - metadata-edit
+    - rolling-update
+    - scale-cycle
+    - orphan-workload
+    - api-error-sweep
+    - node-loss
+    - idle
+    - expand-volume
+    - stop-start
+    - neighbours
+    - kill-leader
+    - lagged-cache
+    - slow-termination
+    - scale-and-rollout
+    - cancel-scale-up
+    - kill-during-scale-up
+    - delete-children
+    - recreate-retained
+    - operator-restart
+    - stale-edits
+neverChecked:
+- no-restart
+- quiet
+- cleanup
+- isolation
