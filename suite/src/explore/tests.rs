@@ -1,6 +1,7 @@
 //! What needs no cluster: the sequences that are generated, the risks of a false alarm, and the reductions of a case.
 
 use std::collections::BTreeSet;
+use std::sync::LazyLock;
 
 use rstest::rstest;
 use serde_json::{Value, json};
@@ -57,6 +58,9 @@ fn sequences(
     (0..count).map(next).collect()
 }
 
+/// They take seconds to generate, so the tests of what a search covers share them.
+static FIRST_HUNDRED: LazyLock<Vec<Case>> = LazyLock::new(|| sequences(&profile("{}"), 1, 100, &[], |_, _| {}));
+
 fn texts(cases: &[Case]) -> Vec<&str> {
     cases.iter().map(|case| case.source.text.as_str()).collect()
 }
@@ -80,8 +84,8 @@ fn a_seed_fixes_the_first_sequences_and_the_operator_guides_the_later_ones() {
 
 #[test]
 fn sequences_reach_the_boundaries_and_every_kind_of_step() {
-    let cases = sequences(&profile("{}"), 1, 100, &[], |_, _| {});
-    let (text, profile) = (texts(&cases).concat(), profile("{}"));
+    let cases = &*FIRST_HUNDRED;
+    let (text, profile) = (texts(cases).concat(), profile("{}"));
     let words = "{group: follower, to: 0};to: 1};template: true;broken-template;no-metadata;storage;resume;disown;\
         orphan;children;foreground;keepVolumes;volume:;restart-stale;kill;stall;conflict;no-answer;verb: read;delay;cut;vanish;\
         neighbour;removed-pods-gone;new-pod;failover;keepWriting;compareFresh;rollout: recreate";
@@ -95,9 +99,9 @@ fn sequences_reach_the_boundaries_and_every_kind_of_step() {
 #[test]
 fn every_kind_of_edit_meets_an_older_view_and_a_fault_of_a_request() {
     let (profile, mut met) = (profile("{}"), BTreeSet::new());
-    for case in sequences(&profile, 1, 100, &[], |_, _| {}) {
+    for case in FIRST_HUNDRED.iter() {
         let (mut last, mut armed) = (None, false);
-        for action in script(&case, &profile).unwrap().actions() {
+        for action in script(case, &profile).unwrap().actions() {
             match action {
                 Action::OnRequest(_) => armed = true,
                 Action::Settle { .. } => armed = false,
