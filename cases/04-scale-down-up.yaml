@@ -1,7 +1,7 @@
 apiVersion: shakedown/v1
 kind: Case
 name: scale-down-up
-description: A member that returns right after a scale-down must get its old PVC or a new one, as the volume policy says.
+description: After a scale-down and an immediate scale-up, a pod must get a new PVC, or its old one if the policy is to retain PVCs.
 tags: [core]
 origin: https://github.com/pravega/zookeeper-operator/issues/513
 needs: [scale-down]

@@ -268,7 +268,7 @@ mod tests {
         let (mut command, folder) = user("asserts");
         let output = command.output().unwrap();
         assert_eq!(output.status.code(), Some(TESTS_FAILED), "{}", said(&output));
-        for phrase in ["Testing the operator toy, from profile.yaml", "1 passed", "every case was skipped"] {
+        for phrase in ["Testing the operator `toy`, from profile.yaml", "1 passed", "every case was skipped"] {
             assert!(said(&output).contains(phrase), "{}", said(&output));
         }
         assert!(junit(&folder).contains("tests=\"1\" errors=\"0\""), "{}", junit(&folder));

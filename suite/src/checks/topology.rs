@@ -53,7 +53,7 @@ pub fn table(rows: &[Row]) -> Vec<String> {
         let Row { group, wanted, note, .. } = row;
         format!("{group:width$}  {wanted:>6}  {ready:>10}  {joined:>6}   {note}").trim_end().to_owned()
     };
-    let heading = (!rows.is_empty()).then(|| format!("{:width$}  wanted  pods ready  joined", "group"));
+    let heading = (!rows.is_empty()).then(|| format!("{:width$}  wanted       ready  joined", "group"));
     heading.into_iter().chain(rows.iter().map(line)).collect()
 }
 
@@ -65,7 +65,7 @@ mod tests {
     #[test]
     fn the_table_tells_who_is_not_ready_and_who_never_joined() {
         let mut story = Story::settled(3, "asksMembers: true");
-        let heading = "group     wanted  pods ready  joined";
+        let heading = "group     wanted       ready  joined";
         assert_eq!(table(&rows(&story.state())), [heading, "db             3           3       -"]);
         story.scale(4).unready("db-2").members(&["db-0"], crate::profile::Role::Leader);
         let line = "db             4      2 of 3       1   not ready: db-2; never joined: db-1";

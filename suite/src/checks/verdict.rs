@@ -77,7 +77,7 @@ pub enum Symptom {
 }
 
 /// Each phrase, with its wording in `search.json`, which stores digests of messages.
-const STORED_WORDING: [(&str, &str); 8] = [
+const STORED_WORDING: [(&str, &str); 10] = [
     (super::converges::HELD, crate::profile::NodePlan::HELD),
     ("the PVCs were never expanded for", "the volumes never grew of"),
     ("no new pod was created after the edit", "the edit brought no new pod"),
@@ -86,6 +86,8 @@ const STORED_WORDING: [(&str, &str); 8] = [
     (", and kept changing", ", and went on"),
     ("was taken down at the same time as", "was taken down beside"),
     ("the operator stopped reconciling the resource while", "the resource got no further while"),
+    ("the re-created pod", "the returning pod"),
+    (", a PVC that must not be reused after a scale-down", ", which the scale-down should have discarded"),
 ];
 
 impl Violation {

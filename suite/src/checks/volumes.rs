@@ -128,7 +128,7 @@ impl Check for Volumes {
         let evidence = state.known(&member.pod).map(|old| old.entry).into_iter().chain([claim.born, pod.born, started]);
         let (pod, pvc) = (&pod.now, &claim.now);
         let message =
-            format!("the returning {pod} mounted the stale {pvc}, which the scale-down should have discarded");
+            format!("the re-created {pod} mounted the stale {pvc}, a PVC that must not be reused after a scale-down");
         Some(Finding::new(message, evidence))
     }
 

@@ -5,7 +5,7 @@ use crate::history::Event;
 /// `None` for an event about an object, a step or a probe, whose wording depends on the state.
 pub fn describe(event: &Event) -> Option<String> {
     Some(match event {
-        Event::WatchesSynced { .. } => "all watches are up to date, so the order above is certain".into(),
+        Event::WatchesSynced { .. } => "Shakedown has received all events up to here, so their order is certain".into(),
         Event::Gap { kind } => format!("the watch on {kind} expires, so changes may be missing"),
         Event::Helped { what } => format!("Shakedown {what}"),
         Event::Nudged => "Shakedown edits the resource to trigger a reconcile".into(),

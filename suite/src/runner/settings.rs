@@ -110,11 +110,11 @@ impl ProfileArgs {
         self.profile.as_deref().or((!self.prefers_reference && usual.symlink_metadata().is_ok()).then_some(usual))
     }
 
-    /// Such as `the operator store, from shakedown.yaml`.
+    /// The operator's name, and where its profile is from.
     pub fn describe(&self, profile: &LoadedProfile) -> String {
         match self.file() {
-            Some(file) => format!("the operator {}, from {}", profile.spec.name, file.display()),
-            None => format!("the operator {}, from the bundled profile", profile.spec.name),
+            Some(file) => format!("the operator `{}`, from {}", profile.spec.name, file.display()),
+            None => format!("the operator `{}`, from the bundled profile", profile.spec.name),
         }
     }
 

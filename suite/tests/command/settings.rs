@@ -18,16 +18,19 @@ fn first_line(ran: Ran) -> String {
 fn the_folders_profile_is_used_unless_another_is_named_and_the_first_line_says_which() {
     let place = beside_a_profile();
     for command in ["run", "shrink"] {
-        assert_eq!(first_line(place.run(&[command, "skipped.yaml"])), "Testing the operator mine, from shakedown.yaml");
+        assert_eq!(
+            first_line(place.run(&[command, "skipped.yaml"])),
+            "Testing the operator `mine`, from shakedown.yaml"
+        );
         assert_eq!(place.summary()["operator"]["name"], "mine");
     }
     assert_eq!(first_line(place.run(&["lint"])), "ok    shakedown.yaml: the operator mine");
     let named = place.run(&["run", "skipped.yaml", "--profile=profile.yaml"]);
-    assert_eq!(first_line(named), "Testing the operator reference, from profile.yaml");
+    assert_eq!(first_line(named), "Testing the operator `reference`, from profile.yaml");
 
     std::fs::remove_file(place.path("shakedown.yaml")).unwrap();
     let bundled = place.run(&["run", "skipped.yaml"]);
-    assert_eq!(first_line(bundled), "Testing the operator reference, from the bundled profile");
+    assert_eq!(first_line(bundled), "Testing the operator `reference`, from the bundled profile");
 }
 
 #[test]

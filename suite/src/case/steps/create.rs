@@ -90,9 +90,9 @@ impl Create {
         for group in 0..planner.sizes.len() {
             planner.resize(group, planner.sizes[group].into())?;
         }
-        let sizes = groups.iter().zip(&planner.sizes).map(|(group, size)| format!("{} {size}", group.name));
+        let sizes = groups.iter().zip(&planner.sizes).map(|(group, size)| format!("{}={size}", group.name));
         let Target { kind, name, .. } = Target::of(&planner.objects[0]);
-        let title = format!("create {kind} {name} with sizes {}", sizes.collect::<Vec<_>>().join(", "));
+        let title = format!("create {kind} {name} with replicas {}", sizes.collect::<Vec<_>>().join(", "));
         Ok((title, Action::Create { objects: planner.objects.clone() }))
     }
 }

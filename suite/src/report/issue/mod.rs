@@ -36,7 +36,7 @@ pub fn markdown(evidence: &Evidence, files: &[(String, String)]) -> String {
     let sections = [
         ("", Some(opening(evidence, &events.shown, script))),
         ("Steps", history.map(|history| steps(history, first))),
-        ("Expected and actual", topology(&judgement.topology)),
+        ("Pod counts", topology(&judgement.topology)),
         ("What happened", events.table()),
         ("Also", evidence.case.notes().iter().map(|it| format!("- {}\n", prose(it))).reduce(|all, it| all + &it)),
         ("Why it ended", long_reason.map(|why| block("text", &clip(why, 8000)))),
@@ -122,10 +122,11 @@ fn where_to_look(events: &[KeyEvent], script: bool) -> String {
     let objects: Vec<_> = objects.into_iter().take(4).collect();
     let mut text = match (events.first(), events.last()) {
         (Some(first), Some(last)) => {
-            let handling = if objects.is_empty() { "did".into() } else { format!("did to {}", objects.join(", ")) };
+            let handling =
+                if objects.is_empty() { "did".into() } else { format!("did with {}", objects.join(" and ")) };
             let (from, to) = (clock(first.at), clock(last.at));
             sentence(&format!(
-                "What the operator {handling} between {from} s and {to} s. The events and its log are below."
+                "Check what the operator {handling} between {from} s and {to} s. The events and its log are below."
             ))
         }
         _ => "The reason above, and the operator's log below.".to_owned(),

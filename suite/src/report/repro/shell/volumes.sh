@@ -43,7 +43,7 @@ check_volumes() {
     claim { if (gone) ended[uid] = version; next }
     policy != "retain" && group != "" && started {
       for (c in named) if (version > left[c] && index(" " claims " ", " " named[c] " ") && (c in live || version < ended[c] + 0)) {
-        print "the returning pod " name " mounted the stale claim " named[c] " (UID " c "), which the scale-down should have discarded"
+        print "the re-created pod " name " mounted the stale claim " named[c] " (UID " c "), a PVC that must not be reused after a scale-down"
         exit
       }
     }
