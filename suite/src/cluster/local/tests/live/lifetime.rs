@@ -38,9 +38,12 @@ async fn start_daemon(cluster: &TestCluster) -> PathBuf {
 
 pub async fn a_lost_control_plane_is_named_and_cleared_away(cluster: &TestCluster) {
     let folder = start_daemon(cluster).await;
+    // The scheduler of some versions logs nothing by itself.
+    let mut log = std::fs::File::options().append(true).open(folder.join("kube-scheduler.log")).unwrap();
+    std::io::Write::write_all(&mut log, b"its last words\n").unwrap();
     kill(process(&folder, "/kube-scheduler").unwrap(), Signal::SIGKILL).unwrap();
     let cause = cluster.local.died().await;
-    assert!(cause.starts_with("kube-scheduler ") && cause.lines().count() > 1, "{cause}");
+    assert!(cause.starts_with("kube-scheduler ") && cause.contains("its last words"), "{cause}");
     assert_eq!(cluster.local.stop().await.unwrap(), None);
     assert_eq!((processes(&folder), folder.exists()), (Vec::new(), false));
 }
