@@ -10,7 +10,8 @@ values:
       one-worker, repairs-on-edit, unstable-template, labels-in-template, ready-between-restarts, rolls-all-at-once,
       terminating-is-up, rolls-past-stuck, size-waits-for-template, shrinks-before-drain, silent-means-empty,
       waits-for-every-leaver, claims-first, retires-after-shrink, ignores-retain, pods-before-volumes,
-      restart-means-joiner, never-unfences, needs-a-peer, waits-for-old-leader, never-demotes, returning-leader-wins
+      restart-means-joiner, never-unfences, needs-a-peer, waits-for-old-leader, never-demotes, returning-leader-wins,
+      ignores-env, config-without-restart
     ]
   image: valkey/valkey:9.1
   baseImage: debian:13-slim

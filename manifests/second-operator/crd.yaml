@@ -25,6 +25,7 @@ spec:
                 image: {type: string, minLength: 1, description: The members' image with its registry and tag. A change starts a rollout.}
                 storage: {type: string, pattern: "^[1-9][0-9]{0,5}(Mi|Gi|Ti)$", description: The least size of each volume.}
                 storageClassName: {type: string, description: The class of new volumes.}
+                serviceAnnotations: {type: object, additionalProperties: {type: string}, description: More annotations for the Service.}
                 stopped: {type: boolean, default: false, description: Removes the pods and keeps the volumes.}
             status:
               type: object

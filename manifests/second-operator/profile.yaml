@@ -9,7 +9,8 @@ values:
     oneOf: [
       none, leaks-secret, leaks-budget, leaks-role, rewrites-secret, rewrites-budget, rewrites-role, writes-no-change,
       never-restores-secret, never-restores-budget, never-restores-role, stays-ready, keeps-annotations,
-      deletes-idle-pod, recreates-on-restart, ignores-unowned, stop-deletes-claims, never-reverts, panics
+      deletes-idle-pod, recreates-on-restart, ignores-unowned, stop-deletes-claims, never-reverts, panics,
+      ignores-service-annotations, needs-service-annotations
     ]
 operator:
   version: "${{ values.mode }}${{ values.defect == 'none' ? '' : ' with the defect ' + values.defect }}"
@@ -37,6 +38,7 @@ promises:
   volumesOnDelete: "${{ values.mode in ['bare-pods', 'in-place'] ? 'delete' : 'retain' }}"
   recreatesWorkloads: ${{ values.mode in ['set-per-member', 'on-delete', 'eviction'] }}
   leavesStuckPods: ${{ values.mode == 'set-per-member' }}
+fields: {fixed: [spec.storageClassName]} # It is for new volumes only.
 refusals:
   - {of: scale-down, event: ^ScaleDownRefused}
 ready: >

@@ -6,3 +6,4 @@ spec:
   members: 1
   image: example.test/member:1
   storage: 64Mi
+  serviceAnnotations: {example.test/team: storage}

@@ -9,6 +9,7 @@ pub enum Action {
     CreateSecret,
     CreateService { owned: bool },
     CreateConfigMap,
+    UpdateConfigMap,
     // A `spare` set returns only to be drained. It bears no current digest, so that it is never taken for the one that stays.
     CreateSet { name: String, group: Group, replicas: u32, spare: bool, may_exist: bool },
     AdoptSet(Id),
@@ -39,7 +40,7 @@ impl Action {
         match self {
             Self::CreateSecret | Self::AdoptSet(_) | Self::MarkServed(_) | Self::ReinstateClaim(_) => 0,
             Self::OwnClaim(_) | Self::DisownClaim(_) | Self::NoteCopy { .. } | Self::NoteUnused(_) => 0,
-            Self::Appoint { .. } | Self::Dismiss(_) => 0,
+            Self::Appoint { .. } | Self::Dismiss(_) | Self::UpdateConfigMap => 0,
             Self::Fence(_) | Self::Lead { .. } | Self::Follow { .. } => 1,
             Self::HandOver { .. } | Self::RetireClaim { late: false, .. } | Self::UpdateSet { .. } => 2,
             Self::CreateSet { .. } | Self::ResizeSet { .. } | Self::DeleteSet(_) | Self::DeleteClaim(_) => 3,
@@ -62,6 +63,7 @@ impl fmt::Display for Action {
             Self::AdoptSet(set) => write!(f, "adopt StatefulSet {set}"),
             Self::CreateService { .. } => write!(f, "create the Service"),
             Self::CreateConfigMap => write!(f, "create the clients' ConfigMap"),
+            Self::UpdateConfigMap => write!(f, "update the ConfigMap"),
             Self::MarkServed(claim) => write!(f, "note that claim {claim} may hold keys"),
             Self::NoteCopy { claim, of } => write!(f, "note that claim {claim} holds a copy of {of}"),
             Self::Appoint { claim, leader } => write!(f, "make the member of claim {claim} the deputy of {leader}"),

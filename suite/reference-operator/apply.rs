@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::action::Action;
-use crate::objects::{self, COPIES, DEPUTY, RETIRED, SERVED, UNUSED};
+use crate::objects::{self, COPIES, DEPUTY, MAX_CLIENTS, RETIRED, SERVED, UNUSED};
 use crate::observe::Snapshot;
 use crate::valkey::{self, Member};
 use crate::world::{Address, Id};
@@ -82,6 +82,11 @@ impl Applier<'_> {
             }
             Action::CreateService { owned } => self.ensure::<Service>(objects::service(cluster, *owned)).await,
             Action::CreateConfigMap => self.ensure::<ConfigMap>(objects::config_map(cluster)).await,
+            Action::UpdateConfigMap => {
+                let patch = json!({"data": {MAX_CLIENTS: cluster.spec.max_clients.map(|most| most.to_string())}});
+                self.api::<ConfigMap>().patch(&cluster.name_any(), &PatchParams::default(), &Patch::Merge(patch)).await?;
+                Ok(())
+            }
             Action::CreateSet { name, group, replicas, spare, may_exist } => {
                 let template = if *spare { "spare" } else { self.template };
                 let set = objects::stateful_set(cluster, name, *group, *replicas, template);

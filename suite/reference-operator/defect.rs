@@ -74,4 +74,8 @@ pub enum Defect {
     NeverDemotes,
     /// Have a deputy follow the returning leader, and drop the keys that only it holds
     ReturningLeaderWins,
+    /// Do not take an edit of the environment for a new template
+    IgnoresEnv,
+    /// Write a setting into the ConfigMap, and restart no member
+    ConfigWithoutRestart,
 }

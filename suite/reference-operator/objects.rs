@@ -26,6 +26,7 @@ pub const COPIES: &str = "reference.shakedown.test/copies";
 pub const DEPUTY: &str = "reference.shakedown.test/deputy-of";
 
 pub const PASSWORD: &str = "password";
+pub const MAX_CLIENTS: &str = "maxClients";
 
 pub fn digest(text: &str) -> String {
     hex::encode(&Sha256::digest(text)[..8])
@@ -59,9 +60,10 @@ pub fn service(cluster: &ValkeyCluster, owned: bool) -> Value {
     json!({"metadata": metadata, "spec": spec})
 }
 
-/// Tells clients how to connect.
+/// Tells clients how to connect, and the members how many of them to take.
 pub fn config_map(cluster: &ValkeyCluster) -> Value {
-    let data = json!({"host": cluster.name_any(), "port": PORT.to_string(), "secret": secret_name(cluster)});
+    let mut data = json!({"host": cluster.name_any(), "port": PORT.to_string(), "secret": secret_name(cluster)});
+    cluster.spec.max_clients.iter().for_each(|most| data[MAX_CLIENTS] = most.to_string().into());
     json!({"metadata": metadata(cluster, &cluster.name_any(), true), "data": data})
 }
 
@@ -97,7 +99,9 @@ pub fn pod_template(cluster: &ValkeyCluster, set: &str, group: Group, digest: &s
 
 /// Changes exactly when pods must be replaced.
 pub fn template_digest(cluster: &ValkeyCluster) -> String {
-    digest(&pod_spec(cluster, Group::Follower).to_string())
+    // A member reads the ConfigMap only when it starts.
+    let settings = cluster.spec.max_clients.map(|most| most.to_string()).unwrap_or_default();
+    digest(&(pod_spec(cluster, Group::Follower).to_string() + &settings))
 }
 
 fn labels(cluster: &ValkeyCluster, set: &str, group: Group) -> Value {
@@ -132,8 +136,9 @@ fn pod_spec(cluster: &ValkeyCluster, group: Group) -> Value {
         ("shutdown-timeout", "0"),
         ("shutdown-on-sigterm", "force"),
     ];
+    let limit = cluster.spec.max_clients.map(|_| ("maxclients", "$(MAX_CLIENTS)"));
     let args: Vec<String> =
-        settings.iter().flat_map(|(name, value)| [format!("--{name}"), value.to_string()]).collect();
+        settings.iter().chain(&limit).flat_map(|(name, value)| [format!("--{name}"), value.to_string()]).collect();
     let ours = [
         json!({"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}),
         json!({"name": "POD_NAME", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}),
@@ -141,6 +146,8 @@ fn pod_spec(cluster: &ValkeyCluster, group: Group) -> Value {
         // valkey-cli reads this too, so it works by exec with no flags but the host.
         json!({"name": "REDISCLI_AUTH", "valueFrom": {"secretKeyRef": {"name": secret_name(cluster), "key": PASSWORD}}}),
     ];
+    let source = json!({"configMapKeyRef": {"name": cluster.name_any(), "key": MAX_CLIENTS}});
+    let ours = ours.into_iter().chain(limit.map(|_| json!({"name": "MAX_CLIENTS", "valueFrom": source})));
     // Of two variables with one name, the later counts.
     let env: Vec<Value> = cluster.spec.env.iter().map(|variable| json!(variable)).chain(ours).collect();
     json!({
@@ -172,10 +179,11 @@ mod tests {
     }
 
     #[test]
-    fn only_the_image_and_the_environment_replace_pods() {
+    fn only_the_image_the_environment_and_a_setting_replace_pods() {
         let before = digest_with("image", json!("a"));
         assert_ne!(before, digest_with("image", json!("b")));
         assert_ne!(before, digest_with("env", json!([{"name": "A", "value": "1"}])));
+        assert_ne!(digest_with("maxClients", json!(100)), digest_with("maxClients", json!(200)));
         assert_eq!(before, digest_with("followers", json!(2)));
         assert_eq!(before, digest_with("rollout", json!("Recreate")));
         assert_eq!(before, digest_with("volumes", json!({"onScaleDown": "Retain", "onDelete": "Delete"})));

@@ -29,6 +29,7 @@ pub struct Snapshot {
     /// These are only ever read from the caches, since making them twice does no harm.
     pub lacks_service: bool,
     pub lacks_config_map: bool,
+    pub max_clients: Option<u16>,
 }
 
 impl Snapshot {
@@ -69,6 +70,7 @@ impl Snapshot {
             template,
             lacks_service: self.lacks_service,
             lacks_config_map: self.lacks_config_map,
+            max_clients: self.max_clients,
             now,
             secret: self.secret.as_ref().map(|secret| self.owner(&secret.metadata)),
             sets: self.sets.iter().filter_map(|set| self.set(set)).collect(),

@@ -35,6 +35,10 @@ pub struct Spec {
     /// More environment for every pod. A change starts a rollout.
     #[serde(default)]
     pub env: Vec<Variable>,
+    /// The most connections that each member takes. A change starts a rollout.
+    #[serde(default, rename = "maxClients", skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 100))]
+    pub max_clients: Option<u16>,
     /// Rolling replaces pods one at a time. Recreate starts a new StatefulSet, then drains and deletes the old one.
     #[serde(default)]
     pub rollout: Rollout,

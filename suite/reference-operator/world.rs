@@ -18,6 +18,8 @@ pub struct World {
     pub secret: Option<Owner>,
     pub lacks_service: bool,
     pub lacks_config_map: bool,
+    /// What the ConfigMap has for it.
+    pub max_clients: Option<u16>,
     pub sets: Vec<Set>,
     pub pods: Vec<Pod>,
     pub claims: Vec<Claim>,

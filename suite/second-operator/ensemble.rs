@@ -1,5 +1,7 @@
 //! The `Ensemble` resource. Its schema is `manifests/second-operator/crd.yaml`.
 
+use std::collections::BTreeMap;
+
 use kube::CustomResource;
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +15,7 @@ pub struct Spec {
     pub image: String,
     pub storage: String,
     pub storage_class_name: Option<String>,
+    pub service_annotations: Option<BTreeMap<String, String>>,
     #[serde(default)]
     pub stopped: bool,
 }

@@ -105,4 +105,8 @@ pub enum Defect {
     NeverReverts,
     /// Panics on an Ensemble with no storage class
     Panics,
+    /// Nothing reads `serviceAnnotations`
+    IgnoresServiceAnnotations,
+    /// Panics on an Ensemble with no `serviceAnnotations`
+    NeedsServiceAnnotations,
 }

@@ -9,6 +9,7 @@ mod cli;
 mod cluster;
 mod doctor;
 mod explore;
+mod fields;
 #[cfg(test)]
 mod fuzz;
 mod history;

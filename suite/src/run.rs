@@ -6,6 +6,7 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::case::Case;
+use crate::fields::FieldTable;
 use crate::input::Error;
 use crate::report::{CaseSummary, Reports, SecretFilter, Terminal, github};
 use crate::runner::{Leftover, Record, Runner, Settings};
@@ -67,6 +68,13 @@ impl Run {
         let (summary, written) = added.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
         self.note_write(written);
         summary
+    }
+
+    /// Puts the table of fields into the reports, in place of any earlier one.
+    pub fn report_fields(&self, mut table: FieldTable) {
+        let clean = self.secret_filter.for_messages(None);
+        table.0.iter_mut().for_each(|row| row.detail = clean(&row.detail));
+        self.note_write(self.reports().set_fields(table));
     }
 
     /// Remembers the first failure to write the reports, which [`finish`](Self::finish) tells.

@@ -13,7 +13,7 @@ use serde_json::json;
 use super::{Context, Error, Next, POLL};
 use crate::defect::Defect;
 use crate::objects::{INSTANCE, digest, template_digest};
-use crate::resource::{Policy, ValkeyCluster};
+use crate::resource::{Policy, Spec, ValkeyCluster};
 
 const FINALIZER: &str = "reference.shakedown.test/claims";
 
@@ -24,8 +24,16 @@ pub fn template(cluster: &ValkeyCluster, defect: Defect) -> String {
     match defect {
         Defect::UnstableTemplate => digest(&format!("{template} {}", *STARTED)),
         Defect::LabelsInTemplate => digest(&format!("{template} {:?} {:?}", cluster.labels(), cluster.annotations())),
+        Defect::IgnoresEnv => digest_without(cluster, |spec| spec.env.clear()),
+        Defect::ConfigWithoutRestart => digest_without(cluster, |spec| spec.max_clients = spec.max_clients.and(Some(0))),
         _ => template,
     }
+}
+
+fn digest_without(cluster: &ValkeyCluster, forget: fn(&mut Spec)) -> String {
+    let mut cluster = cluster.clone();
+    forget(&mut cluster.spec);
+    template_digest(&cluster)
 }
 
 pub fn on_event(client: Client, defect: Defect) -> impl Fn(&watcher::Event<ValkeyCluster>) {

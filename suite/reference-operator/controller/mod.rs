@@ -199,6 +199,8 @@ impl Context {
             claims: children(&self.claims, &cluster),
             lacks_service: lacks(&self.services, &cluster),
             lacks_config_map: lacks(&self.config_maps, &cluster),
+            max_clients: (children(&self.config_maps, &cluster).iter())
+                .find_map(|config| config.data.as_ref()?.get(objects::MAX_CLIENTS)?.parse().ok()),
             cluster,
         }
     }

@@ -76,6 +76,8 @@ impl Planner<'_> {
         }
         if world.lacks_config_map {
             self.act(Action::CreateConfigMap);
+        } else if world.max_clients != world.spec.max_clients {
+            self.act(Action::UpdateConfigMap);
         }
         if world.spec.stopped {
             return self.stop();

@@ -37,6 +37,7 @@ impl Simulation {
             secret: None,
             lacks_service: true,
             lacks_config_map: true,
+            max_clients: None,
             sets: Vec::new(),
             pods: Vec::new(),
             claims: Vec::new(),
@@ -107,6 +108,7 @@ impl Simulation {
             }
             Action::AdoptSet(set) => self.set(set).owner = Owner::Us,
             Action::CreateService { .. } => self.world.lacks_service = false,
+            Action::UpdateConfigMap => self.world.max_clients = self.world.spec.max_clients,
             Action::CreateConfigMap => self.world.lacks_config_map = false,
             Action::MarkServed(claim) => self.claim(claim).served = true,
             Action::NoteCopy { claim, of } => self.claim(claim).copies = Some(of.clone()),

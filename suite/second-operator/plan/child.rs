@@ -55,7 +55,11 @@ impl Observed<'_> {
 
     fn metadata(&self, kind: Kind) -> Value {
         let mut metadata = json!({"labels": {ENSEMBLE: self.ensemble.name_any()}});
-        for (field, entries) in [("labels", self.ensemble.labels()), ("annotations", self.ensemble.annotations())] {
+        let mut annotations = self.ensemble.annotations().clone();
+        if kind == Kind::Service && self.settings.defect != Defect::IgnoresServiceAnnotations {
+            annotations.extend(self.ensemble.spec.service_annotations.clone().unwrap_or_default());
+        }
+        for (field, entries) in [("labels", self.ensemble.labels()), ("annotations", &annotations)] {
             let private =
                 |key: &str| ["kubectl.kubernetes.io/", "second.shakedown.test/"].iter().any(|it| key.starts_with(it));
             let public = entries.iter().filter(|(key, _)| !private(key));

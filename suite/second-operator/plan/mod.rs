@@ -64,6 +64,9 @@ pub fn plan(observed: &Observed) -> Plan {
     if settings.defect == Defect::Panics {
         ensemble.spec.storage_class_name.as_ref().expect("every Ensemble has a storage class");
     }
+    if settings.defect == Defect::NeedsServiceAnnotations {
+        ensemble.spec.service_annotations.as_ref().expect("every example has annotations");
+    }
     let present = observed.all(Kind::Claim).filter(|claim| !is_terminating(claim)).count();
     let refuses = matches!(settings.habit, Habit::RefusesScaleDown | Habit::RefusesAfterManyEvents)
         && ensemble.spec.members < present;

@@ -27,6 +27,8 @@ pub struct Effects {
 
     /// The resource is settled when it ends.
     pub settles: bool,
+    /// It changes no object: it waits, asserts, or talks to the application.
+    pub only_observes: bool,
     pub lifecycle: Option<Lifecycle>,
     /// It takes members down: those of its group if it has one, and otherwise any.
     pub takes_members_down: bool,
@@ -39,6 +41,8 @@ pub struct Effects {
     pub spares_pods: bool,
     /// It is the case's own patch or command, so we cannot know what it asks of the operator.
     pub opaque: bool,
+    /// It gives single fields values whose effect is judged.
+    pub sets_fields: bool,
     pub acts_on_neighbour: bool,
 }
 

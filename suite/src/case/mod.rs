@@ -147,7 +147,15 @@ impl Case {
                 .at(&self.place("steps"))
                 .cure("start with `- create` and `- settle`, and create only once"));
         }
+        if self.tries_fields() && self.spec.steps.len() > 3 {
+            let error = Error::new("`tryFields` makes runs of its own").at(&self.place("steps"));
+            return Err(error.cure("make it the only step after `create` and `settle`"));
+        }
         Ok(self)
+    }
+
+    pub fn tries_fields(&self) -> bool {
+        self.spec.steps.iter().any(|step| matches!(step, Step::TryFields(_)))
     }
 
     /// The folder of its file, where its commands run. For a case with no file, the working folder.

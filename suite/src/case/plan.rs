@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::in_force::InForce;
 use super::steps::compare_fresh;
-use super::{Action, Case, Group, Need, PlannedStep, Script, Size, Step, Target};
+use super::{Action, Case, FieldValues, Group, Need, PlannedStep, Script, Size, Step, Target};
 use crate::input::{Error, Vars, nearest};
 use crate::profile::{self, LoadedProfile, Promises, Role, choose};
 
@@ -59,6 +59,7 @@ pub fn plan_within(case: &Case, profile: &LoadedProfile, namespace: &str, limits
         steps: Vec::new(),
         in_force: InForce::default(),
         undo: None,
+        fields: FieldValues::new(),
     };
     if let Err(NoPlan::Skip(reason)) = case.spec.needs.iter().try_for_each(|need| planner.require(*need)) {
         return Ok(Planned::Skipped(reason));
@@ -112,6 +113,8 @@ pub(super) struct Planner<'a> {
     pub in_force: InForce,
     /// The patch that takes a broken template back.
     pub undo: Option<Value>,
+    /// The fields that steps have set, and that differ from how the resource was created.
+    pub fields: FieldValues,
 }
 
 impl Planner<'_> {

@@ -46,7 +46,12 @@ impl Script {
 
     /// Whether a `settle` at `index` gives the operator its last chance, and so must span a resync.
     pub fn concludes(&self, index: usize) -> bool {
-        self.steps.get(index + 1).is_none_or(|next| matches!(next.action, Action::Snapshot))
+        let is_compared = index == 1 && self.sets_fields();
+        is_compared || self.steps.get(index + 1).is_none_or(|next| matches!(next.action, Action::Snapshot | Action::TryFields))
+    }
+
+    pub fn sets_fields(&self) -> bool {
+        self.actions().any(|action| action.effects().sets_fields)
     }
 
     pub fn shrinks(&self) -> bool {

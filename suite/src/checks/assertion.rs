@@ -1,45 +1,52 @@
 //! `assertion`: a case's own statements hold, or become true.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Assessment, Check, Finding, Scope};
 use crate::case::{Action, Assertion, Script};
-use crate::history::{Entry, Event, Object, State};
+use crate::history::{Entry, Event, State, Tracked};
 use crate::input::{Expression, Vars};
 use crate::problem::Problem;
 
 #[derive(Default)]
 pub struct Assertions {
-    /// The `always` statements so far, each with the entry of its step.
-    always: Vec<(Expression, usize)>,
+    /// The `always` statements so far, each with the position and the entry of its step.
+    always: Vec<(Expression, usize, usize)>,
     /// The entry since which a statement about several kinds of object has looked false.
     suspect: Option<usize>,
     error: Option<Problem>,
 }
 
-/// The variable under which an object appears.
-fn variable(state: &State, object: &Object) -> Option<&'static str> {
-    match object.kind.as_str() {
-        _ if state.is_resource(object) => Some("resource"),
-        _ if object.replicas().is_some() => Some("workloads"),
-        "Pod" => Some("pods"),
-        "PersistentVolumeClaim" => Some("claims"),
-        "Service" => Some("services"),
-        "ConfigMap" => Some("configMaps"),
-        _ => None,
+/// Whether an object appears under this variable.
+fn is_among(state: &State, variable: &str, object: &Tracked) -> bool {
+    match variable {
+        "children" => !state.is_resource(object) && !object.is_event() && state.is_managed(object),
+        _ if state.is_resource(object) => variable == "resource",
+        "workloads" => object.replicas().is_some(),
+        "pods" => object.kind == "Pod",
+        "claims" => object.kind == "PersistentVolumeClaim",
+        "services" => object.kind == "Service",
+        "configMaps" => object.kind == "ConfigMap",
+        "events" => object.is_event(),
+        _ => false,
     }
 }
 
-/// Whether a statement is true of what exists now.
-pub fn holds(state: &State, statement: &Expression) -> Result<bool, Problem> {
-    statement.holds(&variables(state, statement)).map_err(|error| Problem::new(error.message()))
+/// Whether the statement of the step at `index` is true of what exists now.
+pub fn holds(state: &State, statement: &Expression, index: usize) -> Result<bool, Problem> {
+    statement.holds(&variables(state, statement, index)).map_err(|error| Problem::new(error.message()))
 }
 
-fn message(state: &State, statement: &Expression, what: &str) -> String {
-    format!("`{}` {what}{}", statement.source(), statement.missing_field(&variables(state, statement)))
+fn message(state: &State, statement: &Expression, index: usize, what: &str) -> String {
+    format!("`{}` {what}{}", statement.source(), statement.missing_field(&variables(state, statement, index)))
 }
 
-fn variables(state: &State, statement: &Expression) -> Vars {
+fn value<'a>(state: &State, variable: &str, objects: impl Iterator<Item = &'a Tracked>) -> Value {
+    let mut objects = objects.filter(|it| is_among(state, variable, it)).map(|it| it.value());
+    if variable == "resource" { objects.next().unwrap_or(json!({})) } else { objects.collect() }
+}
+
+fn variables(state: &State, statement: &Expression, index: usize) -> Vars {
     let sizes: indexmap::IndexMap<_, _> =
         state.script.groups.iter().map(|group| &group.name).zip(&state.wanted.sizes).collect();
     let mut vars = Vars::default()
@@ -47,9 +54,12 @@ fn variables(state: &State, statement: &Expression) -> Vars {
         .with("name", &state.script.resource.name)
         .with("namespace", &state.script.namespace);
     for name in Assertion::OBJECTS.into_iter().filter(|name| statement.reads(name)) {
-        let mut objects = state.objects().filter(|it| variable(state, it) == Some(name)).map(|it| it.value());
-        let value = if name == "resource" { objects.next().unwrap_or(json!({})) } else { objects.collect() };
-        vars = vars.with(name, value);
+        vars = vars.with(name, value(state, name, state.objects()));
+    }
+    if statement.reads("before") {
+        let earlier = state.observed.before.range(..index).next_back().map_or(&[][..], |(_, objects)| objects);
+        let named = Assertion::OBJECTS.into_iter().filter(|name| statement.source().contains(name));
+        vars = vars.with("before", named.map(|name| (name, value(state, name, earlier.iter()))).collect::<Value>());
     }
     vars
 }
@@ -62,25 +72,29 @@ impl Check for Assertions {
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
         let (changed, synced) = match (&entry.event, state.action()?) {
             (Event::Step { .. }, Action::Assert(Assertion::Always(statement))) => {
-                self.always.push((statement.clone(), state.entry()));
+                self.always.push((statement.clone(), state.step?, state.entry()));
                 (None, None)
             }
-            (Event::Changed(object) | Event::Gone(object), _) => (Some(variable(state, object)?), None),
+            (Event::Changed(object) | Event::Gone(object), _) => (Some(state.known(&object.uid)?), None),
             (Event::WatchesSynced { since }, _) => (None, Some(*since)),
             _ => return None,
         };
         let suspect = self.suspect.take_if(|_| synced.is_some());
-        for (statement, step) in self.always.iter().filter(|(it, _)| changed.is_none_or(|name| it.reads(name))) {
-            match holds(state, statement) {
+        for (statement, index, step) in &self.always {
+            let read: Vec<_> = Assertion::OBJECTS.into_iter().filter(|name| statement.reads(name)).collect();
+            if changed.is_some_and(|object| !read.iter().any(|name| is_among(state, name, object))) {
+                continue;
+            }
+            match holds(state, statement, *index) {
                 Ok(true) => {}
                 Err(error) => self.error = Some(error),
                 Ok(false) => {
                     // Watches of different kinds arrive in no common order, so a mix of them must be false twice:
                     // before a sync and after it.
-                    let kinds = Assertion::OBJECTS.into_iter().filter(|name| statement.reads(name)).count();
-                    if kinds <= 1 || suspect.zip(synced).is_some_and(|(suspect, since)| suspect < since) {
+                    let is_one_kind = read.len() <= 1 && !read.contains(&"children");
+                    if is_one_kind || suspect.zip(synced).is_some_and(|(suspect, since)| suspect < since) {
                         let evidence = suspect.into_iter().chain([*step]);
-                        return Some(Finding::new(message(state, statement, "became false"), evidence));
+                        return Some(Finding::new(message(state, statement, *index, "became false"), evidence));
                     }
                     self.suspect.get_or_insert(state.entry());
                 }
@@ -90,9 +104,10 @@ impl Check for Assertions {
     }
 
     fn assess(&self, state: &State) -> Assessment {
+        let index = state.step.unwrap_or_default();
         let unmet = match state.action() {
-            Some(Action::Assert(Assertion::Eventually(statement))) if holds(state, statement) == Ok(false) => {
-                vec![Finding::new(message(state, statement, "never became true"), [state.step_entry])]
+            Some(Action::Assert(Assertion::Eventually(statement))) if holds(state, statement, index) == Ok(false) => {
+                vec![Finding::new(message(state, statement, index, "never became true"), [state.step_entry])]
             }
             _ => vec![],
         };

@@ -230,7 +230,7 @@ mod tests {
         {
             let script = format!("promises: {{volumesOnDelete: {policy}}}");
             assert_eq!(
-                is_owed(&script, |story| story.step(Action::Recreate { objects: vec![], keep_volumes }, &[])),
+                is_owed(&script, |story| story.step(Action::Recreate { objects: vec![], keep_volumes, fields: Default::default(), expect_effect: vec![] }, &[])),
                 owed
             );
         }

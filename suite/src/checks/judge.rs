@@ -196,10 +196,15 @@ impl Judge {
         Needs { unmet: unmet.into_iter().map(|(_, finding)| finding.message).collect(), ..needs }
     }
 
+    /// The first thing that one of these checks still waits for.
+    pub(super) fn unmet_of(&self, checks: &[CheckId]) -> Option<String> {
+        self.assess().0.into_iter().find(|(id, _)| checks.contains(id)).map(|(_, finding)| finding.message)
+    }
+
     /// Why the statement that the present step waits for cannot be evaluated.
     pub fn unevaluable(&self) -> Option<Problem> {
         let Action::Assert(Assertion::Eventually(statement)) = self.state.action()? else { return None };
-        super::assertion::holds(&self.state, statement).err()
+        super::assertion::holds(&self.state, statement, self.state.step?).err()
     }
 
     /// Whether going on could not change the verdict. A known failure lets the case go on, to look for new ones.
@@ -258,6 +263,9 @@ impl Notes {
             }
             Event::Declined { how } => {
                 self.remark = Some(format!("the operator declined to adopt the workload, and said so: {how}"))
+            }
+            Event::Unsettled { why, .. } => {
+                self.skipped.get_or_insert(format!("the resource does not settle with the new values: {why}"));
             }
             Event::Helped { what } => self.help.push(what.clone()),
             Event::Nudged => self.nudges += 1,

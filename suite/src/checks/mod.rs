@@ -6,6 +6,7 @@ mod budget;
 mod cleanup;
 mod converges;
 mod data;
+pub mod fields;
 mod honest_status;
 mod isolation;
 mod judge;
@@ -41,7 +42,7 @@ pub use profile_mistakes::{label_list, ungrouped_pods};
 pub use refusal::{declared_refusal, denial};
 pub use stuck::stuck_pods;
 pub use topology::{Row, table};
-pub use verdict::{CheckResult, Judgement, Status, Symptom, Verdict, Violation};
+pub use verdict::{CheckResult, Judgement, Status, Symptom, Verdict, Violation, masked};
 pub use waiting::Waiting;
 
 use std::collections::BTreeSet;
@@ -53,7 +54,7 @@ use crate::problem::Problem;
 macro_rules! checks {
     ($($id:ident $name:literal => $check:expr,)*) => {
         /// Which check it is. Profiles and reports use its name.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub enum CheckId { $($id),* }
 
         /// The name of every check.
@@ -93,6 +94,10 @@ checks! {
     Isolation "isolation" => isolation::Isolation,
     OperatorAlive "operator-alive" => operator_alive::OperatorAlive,
     SameAsFresh "same-as-fresh" => same_as_fresh::SameAsFresh,
+    EditApplied "edit-applied" => fields::FieldCheck::new(CheckId::EditApplied),
+    RemovalUndone "removal-undone" => fields::FieldCheck::new(CheckId::RemovalUndone),
+    FieldRead "field-read" => fields::FieldCheck::new(CheckId::FieldRead),
+    ConfigReloaded "config-reloaded" => fields::FieldCheck::new(CheckId::ConfigReloaded),
     Assertion "assertion" => assertion::Assertions::default(),
 }
 

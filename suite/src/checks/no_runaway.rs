@@ -20,7 +20,9 @@ fn too_many(state: &State, pod: &Tracked) -> Option<Finding> {
     // Surge counts from the largest size since the resource settled: a shrinking group needs time to get there.
     let size = state.pending.max_sizes[group];
     let rollouts = state.pending.rollouts.max(state.pending.opaque.into());
-    let generations = if state.script.promises.rollout == Rollout::Recreate { 1 + rollouts } else { 1 };
+    // A field may choose another way to roll out.
+    let recreates = state.script.promises.rollout == Rollout::Recreate || state.fields.pending.is_some();
+    let generations = if recreates { 1 + rollouts } else { 1 };
     let allowed = size.saturating_mul(generations).saturating_add(state.script.promises.surge);
     // The garbage collector may get to the pods of a workload that a step deleted only after their successors have come.
     let acted_on = |pod: &Tracked| state.acted_on(&state.workload_of(pod)?.uid);

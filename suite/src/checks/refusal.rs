@@ -18,6 +18,10 @@ static OWNERSHIP: LazyLock<Regex> = LazyLock::new(|| {
         .expect("the pattern is valid")
 });
 
+/// How the API server says that a validation rule or a webhook is against a value. An unknown field is the case's mistake.
+static DENIES: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"denied (the )?request| is invalid: ").expect("the pattern is valid"));
+
 /// client-go's recorder sends this many events about one object, and then only one every five minutes.
 const EVENT_BURST: u64 = 25;
 
@@ -42,12 +46,13 @@ fn declared(state: &State, change: Change) -> impl Iterator<Item = &Refusal> {
     state.script.refusals.iter().filter(move |refusal| refusal.of == change)
 }
 
-/// Whether the API server's answer to an edit is a refusal that the profile declares.
+/// Whether the API server's answer to an edit is a refusal: one that the profile declares, or any of a `set`.
 pub fn denial(state: &State, change: Change, message: &str) -> Option<Event> {
     let unreachable = message.contains("failed calling webhook");
     let matches =
         declared(state, change).any(|refusal| refusal.denial.as_ref().is_some_and(|pattern| pattern.is_match(message)));
-    (matches && !unreachable).then(|| Event::Refused { how: message.to_owned() })
+    let of_fields = matches!(state.action(), Some(Action::Edit(edit)) if edit.fields.is_some()) && DENIES.is_match(message);
+    ((matches || of_fields) && !unreachable).then(|| Event::Refused { how: message.to_owned() })
 }
 
 /// The refusal that explains why the last edit has had no effect, if the operator has given one since.

@@ -1,7 +1,9 @@
 //! What judging a history gives.
 
 use std::fmt;
+use std::sync::LazyLock;
 
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::Row;
@@ -95,6 +97,15 @@ impl Violation {
     pub fn stable_message(&self) -> String {
         STORED_WORDING.iter().fold(self.message.clone(), |text, (shown, stored)| text.replace(shown, stored))
     }
+}
+
+/// The text without what differs from run to run: each word that has a digit or a dash, and how long a list is.
+pub fn masked(text: &str) -> String {
+    static NAMES: LazyLock<Regex> = LazyLock::new(|| {
+        let name = r"[\w.:/]*[\d-][\w.:/-]*";
+        Regex::new(&format!(r"{name}(, {name})*( and \d+ more)?")).expect("the pattern is valid")
+    });
+    NAMES.replace_all(text, "*").into_owned()
 }
 
 /// How far one check got.

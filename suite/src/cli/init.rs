@@ -73,6 +73,7 @@ async fn learn(draft: &mut Draft, arguments: &Arguments, folder: &Path, terminal
     let file = file.map_err(|error| unwritable(&arguments.output, &error))?;
     let settings = Settings {
         report_folder: Default::default(),
+        fields: vec![],
         evidence: EvidenceFor::Failures,
         profile_args: ProfileArgs { profile: Some(file.path().into()), ..ProfileArgs::default() },
         cluster: arguments.cluster,

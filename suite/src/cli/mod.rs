@@ -2,6 +2,7 @@
 
 mod doctor;
 mod explore;
+mod fields;
 mod init;
 mod lint;
 mod list;
@@ -32,6 +33,8 @@ const UNUSABLE: u8 = 2;
 enum Command {
     /// Runs cases against an operator
     Run(run::Arguments),
+    /// Sets, changes and removes each field of the spec, and judges whether that takes effect
+    Fields(fields::Arguments),
     /// Searches for failures in generated sequences of steps, and shrinks each to a small case
     Explore(explore::Arguments),
     /// Reduces a failing case to the steps that its failure needs
@@ -81,6 +84,7 @@ async fn dispatch(command: Command) -> Result<u8, Error> {
     }
     match command {
         Command::Run(arguments) => run::main(arguments).await,
+        Command::Fields(arguments) => fields::main(arguments).await,
         Command::Explore(arguments) => explore::main(arguments).await,
         Command::Shrink(arguments) => shrink::main(arguments).await,
         Command::Replay(arguments) => replay::main(arguments).await,

@@ -43,7 +43,7 @@ impl CaseArgs {
     }
 }
 
-fn shard(text: &str) -> Result<(usize, usize), &'static str> {
+pub fn shard(text: &str) -> Result<(usize, usize), &'static str> {
     let number = |text: &str| text.parse::<NonZeroUsize>().ok().map(usize::from);
     let shard = text.split_once('/').and_then(|(part, parts)| number(part).zip(number(parts)));
     shard.filter(|(part, parts)| part <= parts).ok_or("write it like 2/3, counting from 1")

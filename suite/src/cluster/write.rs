@@ -17,11 +17,13 @@ pub struct Write {
     pub created: bool,
     /// The object was deleted or evicted.
     pub deleted: bool,
+    /// For an exec, which stores nothing: its command, as the query has it.
+    pub command: Option<String>,
 }
 
 impl Write {
     /// `verb` is Kubernetes' own word, and `code` the status of the answer. A dry run is no write, nor is a request
-    /// for a subresource that stores nothing, such as `exec`. Events and Leases are left out.
+    /// for a subresource that stores nothing, but for `exec`. Events and Leases are left out.
     pub fn new(verb: &str, uri: &str, name: &str, code: u16) -> Option<Self> {
         let (path, query) = uri.split_once('?').unwrap_or((uri, ""));
         let parts: Vec<_> = path.split('/').skip(1).collect();
@@ -40,7 +42,10 @@ impl Write {
             && matches!(subresource, None | Some("status" | "scale" | "resize" | "eviction"))
             && !["events", "leases"].contains(&plural)
             && !query.split('&').any(|pair| pair == "dryRun=All");
-        writes.then(|| Self {
+        let words = query.split('&').filter(|pair| pair.starts_with("command="));
+        let command = (subresource == Some("exec") && code < 300).then(|| words.collect::<String>());
+        (writes || command.is_some()).then(|| Self {
+            command,
             group_version: GroupVersion::gv(group, version),
             plural: plural.to_owned(),
             namespace: namespace.map(str::to_owned),

@@ -83,6 +83,7 @@ fn words(script: &Script, index: usize) -> Vec<String> {
                 (Change::ScaleDown, _) => Some(format!("shrink{whom}")),
                 (_, TemplateEdit::Broken) => Some("broken".into()),
                 (Change::Template | Change::Resume, _) => None,
+                _ if edit.fields.is_some() => Some("set".into()),
                 (change, _) => Some(plain(&json!(change))),
             };
             word.into_iter().chain(edit.revision.iter().map(|_| "template".into())).collect()

@@ -137,10 +137,12 @@ impl Position<'_> {
                 )]
             }
             Action::Operator(OperatorAction::RestartStale) => {
-                // To obey an older template or a larger size for a while does no lasting harm.
+                // To obey an older template or a larger size for a while does no lasting harm. Nor does an older
+                // field, but that must be gone again in the end.
                 let last = &self.since(|it| matches!(it, Action::Edit(_) | Action::Recreate { .. }))[0].action;
                 let must_be_ignored = only_grows(last)
                     || matches!(change(last), Some(Change::Storage | Change::Resume | Change::Metadata))
+                    || last.effects().sets_fields
                     || matches!(last, Action::Recreate { .. });
                 vec![(!must_be_ignored || any(phase, acts_on_members), "the older view is harmless, or too recent")]
             }

@@ -12,6 +12,7 @@ use super::scenario::{Fault, Scenario};
 use super::sequence::Sequence;
 use super::{Planner, digest, false_alarms};
 use crate::case::{Case, Empty, RequestFault, Step, Verb};
+use crate::fields::Candidate;
 use crate::history::History;
 use crate::profile::Profile;
 
@@ -51,6 +52,7 @@ pub struct Proposal {
 /// What sequences are made from.
 pub struct Inputs<'a> {
     pub profile: &'a Profile,
+    pub fields: &'a [Candidate],
     pub plan: Planner<'a>,
     pub seed: u64,
     /// False leaves everything to chance, for comparison.
@@ -73,7 +75,7 @@ impl Generator {
             let outline = Cause::outline(&case, &script, usize::MAX);
             known.iter().all(|cause| !outline.includes(cause)).then_some(case)
         };
-        let (mut sequence, mut case) = (Sequence::new(inputs.profile), None);
+        let (mut sequence, mut case) = (Sequence::new(inputs.profile, inputs.fields), None);
         for _ in 0..SCENARIOS {
             let mut candidates: Vec<_> = (0..CANDIDATES).map(|_| self.draw(&sequence, learnt, random)).collect();
             if inputs.guided {

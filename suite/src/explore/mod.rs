@@ -19,12 +19,10 @@ pub use search::{SearchOptions, search};
 pub use shrink::Shrinker;
 pub use state::SearchState;
 
-use std::sync::LazyLock;
-
-use regex::Regex;
 use sha2::{Digest, Sha256};
 
 use crate::case::{Case, Planned, Script};
+use crate::checks::masked;
 use crate::runner::Runner;
 
 /// Gives the script of a case, unless the case is invalid or would be skipped.
@@ -35,15 +33,6 @@ fn planner(runner: &Runner) -> impl Fn(&Case) -> Option<Script> {
         Ok(Planned::Ready(script)) => Some(*script),
         _ => None,
     }
-}
-
-/// The text without what differs from run to run: each word that has a digit or a dash, and how long a list is.
-fn masked(text: &str) -> String {
-    static NAMES: LazyLock<Regex> = LazyLock::new(|| {
-        let name = r"[\w.:/]*[\d-][\w.:/-]*";
-        Regex::new(&format!(r"{name}(, {name})*( and \d+ more)?")).expect("the pattern is valid")
-    });
-    NAMES.replace_all(text, "*").into_owned()
 }
 
 /// A hash that is the same in every release, and exact as a JSON number.

@@ -16,6 +16,8 @@ pub enum Operation {
     Template,
     BrokenTemplate,
     Metadata,
+    /// Changes or removes a field that has one of Kubernetes' own types.
+    Field,
     Storage,
     Stop,
     DeleteWorkload,
@@ -86,7 +88,7 @@ fn draw<T: Copy>(random: &mut Rng, table: &[Row<T>], allowed: impl Fn(T) -> bool
 }
 
 impl Operation {
-    const TABLE: [Row<Self>; 17] = [
+    const TABLE: [Row<Self>; 18] = [
         (Self::Nothing, 5, "Nothing"),
         (Self::Grow, 5, "Grow"),
         (Self::GrowPastOthers, 2, "Outgrow"),
@@ -104,6 +106,7 @@ impl Operation {
         (Self::DeleteVolume, 1, "DeleteVolume"),
         (Self::DeleteChildren, 1, "DeleteChildren"),
         (Self::Recreate, 4, "Recreate"),
+        (Self::Field, 2, "Field"),
     ];
 
     pub fn key(self) -> &'static str {
@@ -131,7 +134,8 @@ impl Operation {
 
     /// Whether it is one step, with nothing to wind up but the resource's deletion.
     fn can_follow(self) -> bool {
-        !matches!(self, Self::Nothing | Self::BrokenTemplate | Self::Stop | Self::DeleteVolume | Self::GrowPastOthers)
+        use Operation::*;
+        !matches!(self, Nothing | BrokenTemplate | Field | Stop | DeleteVolume | GrowPastOthers)
     }
 }
 
@@ -171,7 +175,7 @@ impl Fault {
             Self::Disowned => matches!(operation, Grow | Shrink | Template | Stop),
             Self::BrokenNeighbour => matches!(operation, Grow | Shrink | DeleteWorkload),
             Self::OperatorStopped => !matches!(operation, BrokenTemplate | GrowPastOthers),
-            Self::StaleCache => matches!(operation, Grow | Metadata | Storage | Stop | Recreate),
+            Self::StaleCache => matches!(operation, Grow | Metadata | Field | Storage | Stop | Recreate),
             Self::Request(RequestFault::Stall) => matches!(operation, Grow | Shrink | Template | Storage),
             Self::Request(_) | Self::FailedRead | Self::WatchDelay | Self::WatchCut => {
                 !matches!(operation, Nothing | BrokenTemplate | DeletePod | GrowPastOthers)

@@ -11,6 +11,7 @@ use crate::case::{
     self, Create, Delete, Empty, HowMany, NamedChange, Neighbour, OnPods, OnRequest, OnWatch, OperatorAction, PodFault,
     Propagation, RequestFault, Scale, Step, Verb, WaitFor, WatchFault, Which,
 };
+use crate::fields::Candidate;
 use crate::input::Duration;
 use crate::profile::{Group, Profile, Role};
 
@@ -27,6 +28,8 @@ const HOLD_TWICE: Step = Step::Hold(NonZeroU8::new(2).unwrap());
 #[derive(Clone)]
 pub struct Sequence<'a> {
     profile: &'a Profile,
+    /// The fields that can be edited.
+    fields: &'a [Candidate],
     /// The sizes to create it with, and those that the steps have asked for by now.
     first: Vec<u32>,
     sizes: Vec<u32>,
@@ -43,10 +46,10 @@ pub struct Sequence<'a> {
 impl<'a> Sequence<'a> {
     const PREAMBLE: usize = 2;
 
-    pub fn new(profile: &'a Profile) -> Self {
+    pub fn new(profile: &'a Profile, fields: &'a [Candidate]) -> Self {
         let sizes: Vec<_> = profile.groups.iter().map(|group| group.min).collect();
         let (promises, steps, scenarios) = Default::default();
-        Self { profile, first: sizes.clone(), sizes, promises, steps, written: false, scenarios }
+        Self { profile, fields, first: sizes.clone(), sizes, promises, steps, written: false, scenarios }
     }
 
     pub fn steps(&self) -> Vec<Step> {
@@ -207,7 +210,9 @@ impl ScenarioSteps<'_, '_> {
         };
         let can_wait = |fault: &Fault| matches!(fault, Fault::Request(_) | Fault::FailedRead | Fault::WatchDelay);
         let (late, early): (Vec<Fault>, _) = scenario.faults.iter().partition(|fault| waits && can_wait(fault));
+        let edit = if scenario.operation == Operation::Field { Some(self.set_field()?) } else { None };
         early.into_iter().for_each(|fault| self.fault(fault, watched));
+        self.push(edit);
         self.operation(scenario.operation)?;
         if let Some(follow_up) = scenario.follow_up {
             self.wait_for_progress();
@@ -231,7 +236,7 @@ impl ScenarioSteps<'_, '_> {
             late.into_iter().for_each(|fault| self.fault(fault, watched));
             let keep_volumes = scenario.promise.as_deref() != Some("delete") && self.random.u8(..3) == 0;
             self.sequence.written &= keep_volumes;
-            self.push([Step::Recreate(case::Recreate { keep_volumes }), Step::SETTLE]);
+            self.push([Step::Recreate(case::Recreate { keep_volumes, ..Default::default() }), Step::SETTLE]);
         }
         for fault in &scenario.faults {
             match fault {
@@ -248,6 +253,14 @@ impl ScenarioSteps<'_, '_> {
 
     fn push(&mut self, steps: impl IntoIterator<Item = Step>) {
         self.sequence.steps.extend(steps);
+    }
+
+    /// Gives a field a value, undisturbed, and returns the step that changes or removes it. That the value must then go
+    /// can be judged with no second resource.
+    fn set_field(&mut self) -> Option<Step> {
+        let candidate = self.random.choice(self.sequence.fields)?;
+        self.push([Step::Set(candidate.setting(&candidate.values[0])), Step::SETTLE]);
+        Some(Step::Set(candidate.setting(if self.random.bool() { &candidate.original } else { &candidate.values[1] })))
     }
 
     fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
@@ -297,7 +310,7 @@ impl ScenarioSteps<'_, '_> {
         use Operation::*;
         let name = self.name();
         let step = match operation {
-            Nothing => return Some(()),
+            Nothing | Field => return Some(()),
             Grow | GrowPastOthers | Shrink | ScaleAndRollout => return self.resize(operation),
             Template => Step::Change(NamedChange::Template),
             BrokenTemplate => Step::Change(NamedChange::BrokenTemplate),

@@ -48,7 +48,8 @@ fn sequences(
     known: &[Cause],
     hear: fn(&mut Generator, &Proposal),
 ) -> Vec<Case> {
-    let inputs = Inputs { profile: &profile.spec, plan: &|case| script(case, profile), seed, guided: true };
+    let fields = &crate::fields::tests::reference_candidates();
+    let inputs = Inputs { profile: &profile.spec, fields, plan: &|case| script(case, profile), seed, guided: true };
     let mut generator = Generator::default();
     let next = |number| {
         let proposal = generator.propose(&inputs, number, known).unwrap();

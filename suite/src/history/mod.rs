@@ -1,6 +1,7 @@
 //! The history: one ordered record of all that happened in a case, and the state that it adds up to.
 
 mod children;
+mod fields;
 mod log;
 mod members;
 mod object;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub use fields::Phase;
 pub use log::Log;
 pub use members::Member;
 pub use object::{Detail, Object, Pod};
@@ -85,6 +87,13 @@ pub enum Event {
     Asked(ApiRequest),
     /// The operator sent a write, whether or not that changed anything.
     Written(Written),
+    /// The operator ran a command in a pod. The digest tells one command from another.
+    Exec { pod: String, digest: String },
+    /// The lines that the `settings` probe printed.
+    Settings { lines: Vec<String> },
+    /// The resource does not settle with the fields that a step has set, so they are no longer wanted. With `broken`,
+    /// the pods or the application are why.
+    Unsettled { why: String, broken: bool },
     /// We did something for the operator that a user would otherwise have had to do.
     Helped { what: String },
     /// The fault that this step asked for had its effect.

@@ -6,8 +6,8 @@ use std::sync::{Arc, LazyLock};
 use regex::Regex;
 use serde_json::Value;
 
-use super::{Object, State};
-use crate::case::Action;
+use super::{Detail, Object, Phase, State, Tracked};
+use crate::case::{Action, Script};
 
 /// Keys that tell where an object came from or went to, and not what it is.
 const INCIDENTAL: [&str; 5] = ["ownerReferences", "nodeName", "volumeName", "clusterIP", "clusterIPs"];
@@ -17,6 +17,12 @@ const TOKEN_VOLUME: &str = "kube-api-access-";
 /// Annotations, as `KEY=VALUE`, that are there to record the past: Kubernetes' own, our nudge, and any with a time.
 static BOOKKEEPING: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r"^(deployment|kubectl|endpoints|pv|volume(\.beta)?)\.kubernetes\.io/|nudge-\d|\d{4}-\d\d-\d\d[T ]\d\d:|=1\d{9,18}$";
+    Regex::new(pattern).expect("the pattern is valid")
+});
+
+/// Labels and annotations that only sum up other fields.
+static DIGEST: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r"(?i)(labels|annotations|selector)\..*(hash|checksum|digest|revision|generation)[^.]*$";
     Regex::new(pattern).expect("the pattern is valid")
 });
 
@@ -43,13 +49,35 @@ impl SettledObjects {
             workloads.retain(|workload| workload.replicas() != Some(0));
             let bare = pods.iter().copied().filter(|pod| state.workload_of(pod).is_none());
             names.extend(bare.clone().map(|pod| (pod.name.clone(), group.name.clone())));
-            let serial = |it: &super::Tracked| Some(it.name.rsplit_once('-')?.1.parse::<u32>().ok()?.to_string());
+            let serial = |it: &Tracked| Some(it.name.rsplit_once('-')?.1.parse::<u32>().ok()?.to_string());
             serials.push(workloads.iter().copied().chain(bare.clone()).filter_map(serial).collect());
             let own = workloads.into_iter().chain(bare).chain(pods.iter().flat_map(|pod| pod.claims_among(&claims)));
             objects.extend(own.map(|object| (Some(group.name.clone()), object.now.clone())));
         }
         objects.extend(state.children().map(|child| (None, child.now.clone())));
         Self { objects, workloads: names, serials, entry: state.entry() }
+    }
+
+    /// Those, and wherever else the value of a field may show: in the pods, and in objects that have no owner.
+    pub(super) fn with_pods(state: &State) -> Self {
+        let mut all = Self::of(state);
+        let is_other = |it: &&Tracked| {
+            let is_kept = match it.detail {
+                Detail::Pod(_) => it.group.is_some(),
+                Detail::Workload { replicas, .. } => replicas > 0 && !it.owned_by("Deployment"),
+                Detail::Other => !it.is_record() && !state.is_resource(it),
+                Detail::Claim { .. } | Detail::KubeEvent { .. } => false,
+            };
+            is_kept && !it.terminating && state.is_managed(it) && all.objects.iter().all(|(_, own)| own.uid != it.uid)
+        };
+        let named = |it: &Tracked| (it.group.map(|group| state.script.groups[group].name.clone()), it.now.clone());
+        let others: Vec<_> = state.objects().filter(is_other).map(named).collect();
+        all.objects.extend(others);
+        all
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Object> + Clone {
+        self.objects.iter().map(|(_, object)| &**object)
     }
 }
 
@@ -62,17 +90,42 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    /// The field that holds what the `settings` probe printed.
+    pub const SETTINGS: &str = "the application: settings";
+
     /// One for each snapshot step so far. A rollout may rename a workload, so any name that one has had stands for its group.
     pub fn all(state: &State) -> Vec<Self> {
-        let mut aliases: Vec<_> = state.observed.snapshots.iter().flat_map(|settled| &settled.workloads).collect();
+        let aliases = state.observed.snapshots.iter().flat_map(|settled| &settled.workloads).collect();
+        Self::flatten(&state.script, state.observed.snapshots.iter(), aliases, false)
+    }
+
+    /// One for each phase, with nothing left out that the value of a field may reach.
+    pub fn of_phases(script: &Script, phases: &[Phase]) -> Vec<Self> {
+        let (settled, namespace) = (phases.iter().map(|phase| &phase.objects), (script.namespace.clone(), "namespace".into()));
+        let is_renamed = |name: &&(String, String)| settled.clone().any(|it| !it.workloads.contains(name));
+        let aliases = settled.clone().flat_map(|it| &it.workloads).filter(is_renamed).chain([&namespace]).collect();
+        let mut snapshots = Self::flatten(script, settled, aliases, true);
+        for (snapshot, phase) in snapshots.iter_mut().zip(phases) {
+            snapshot.fields.retain(|field, _| !DIGEST.is_match(field));
+            snapshot.fields.extend(phase.settings.iter().map(|it| (Self::SETTINGS.into(), it.iter().cloned().collect())));
+        }
+        snapshots
+    }
+
+    fn flatten<'a>(
+        script: &Script,
+        settled: impl Iterator<Item = &'a SettledObjects>,
+        mut aliases: Vec<&(String, String)>,
+        whole: bool,
+    ) -> Vec<Self> {
         aliases.sort_by_key(|(name, _)| std::cmp::Reverse(name.len()));
-        let remembered = |field: &str| state.script.promises.remembers.as_ref().is_some_and(|it| it.is_match(field));
-        let given: String = (state.script.actions())
-            .filter(|action| matches!(action, Action::Create { .. } | Action::Edit(_)))
+        let remembered = |field: &str| script.promises.remembers.as_ref().is_some_and(|it| it.is_match(field));
+        let given: String = (script.actions())
+            .filter(|action| matches!(action, Action::Create { .. } | Action::Edit(_) | Action::Recreate { .. }))
             .map(|action| serde_json::json!(action).to_string().replace("~1", "/"))
             .collect();
         let flatten = |settled: &SettledObjects| {
-            let mut flattener = Flattener { fields: BTreeMap::new(), aliases: &aliases, given: &given };
+            let mut flattener = Flattener { fields: BTreeMap::new(), aliases: &aliases, given: &given, whole };
             for (group, object) in &settled.objects {
                 let title = group.as_ref().map(|group| format!("{} of group {group}", object.kind));
                 flattener.object(&title.unwrap_or_else(|| flattener.aliased(&object.to_string())), object);
@@ -80,7 +133,16 @@ impl Snapshot {
             flattener.fields.retain(|field, _| !remembered(field));
             Self { fields: flattener.fields, serials: settled.serials.clone(), entry: settled.entry }
         };
-        state.observed.snapshots.iter().map(flatten).collect()
+        settled.map(flatten).collect()
+    }
+
+    /// Each field with each line of its values.
+    pub fn lines(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.fields.iter().flat_map(|(field, lines)| lines.iter().map(move |line| (field.as_str(), line.as_str())))
+    }
+
+    pub fn has(&self, field: &str, line: &str) -> bool {
+        self.fields.get(field).is_some_and(|lines| lines.contains(line))
     }
 
     /// The fields that are not the same in both.
@@ -109,6 +171,8 @@ struct Flattener<'a> {
     aliases: &'a [&'a (String, String)],
     /// All that the case has put into the resource, as JSON.
     given: &'a str,
+    /// Leave out nothing that a pod or a claim keeps from its birth.
+    whole: bool,
 }
 
 impl Flattener<'_> {
@@ -126,7 +190,7 @@ impl Flattener<'_> {
     fn object(&mut self, title: &str, object: &Object) {
         let mut value = object.value();
         // Kubernetes lets nobody change these, so the claims themselves are compared.
-        value["spec"].as_object_mut().map(|spec| spec.shift_remove("volumeClaimTemplates"));
+        value["spec"].as_object_mut().filter(|_| !self.whole).map(|spec| spec.shift_remove("volumeClaimTemplates"));
         for (part, content) in value.as_object().into_iter().flatten() {
             // Up to Kubernetes 1.23, a ServiceAccount's `secrets` name its token.
             if !["apiVersion", "metadata", "status", "secrets"].contains(&part.as_str()) {
@@ -134,10 +198,10 @@ impl Flattener<'_> {
             }
         }
         // A pod's labels often tell its role, and a claim keeps the labels and annotations of its birth.
-        if object.pod().is_none() && !object.is_claim() {
+        if self.whole || (object.pod().is_none() && !object.is_claim()) {
             self.field(format!("{title}: metadata.labels"), &value["metadata"]["labels"]);
         }
-        if !object.is_claim() {
+        if self.whole || !object.is_claim() {
             self.annotations(&format!("{title}: metadata.annotations"), &value["metadata"]["annotations"]);
         }
     }

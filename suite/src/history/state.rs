@@ -1,12 +1,13 @@
 //! What the history adds up to so far: what exists, and what is wanted.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
 
 use super::children::LostSecret;
+use super::fields::FieldLog;
 use super::members::Members;
 use super::snapshot::SettledObjects;
 use super::wanted::{PendingChanges, Wanted};
@@ -65,6 +66,7 @@ pub struct State {
     pub pending: PendingChanges,
     pub readings: Readings,
     pub progress: Progress,
+    pub fields: FieldLog,
 }
 
 /// What the watches, the audit log and the proxy have shown.
@@ -90,6 +92,8 @@ pub struct Observed {
     pub stale_version: Option<u64>,
     /// Those of a `compareFresh` step so far.
     pub(super) snapshots: Vec<SettledObjects>,
+    /// If an assertion asks for that, what existed before each step that acted, by the step's position.
+    pub before: BTreeMap<usize, Vec<Tracked>>,
 }
 
 /// Each probe's latest answer with its entry, until the topology changes.
@@ -153,6 +157,7 @@ impl State {
             wanted: Wanted { sizes, ..Wanted::default() },
             readings: Readings::default(),
             progress: Progress::default(),
+            fields: FieldLog::default(),
         }
     }
 
@@ -175,6 +180,7 @@ impl State {
         if self.take(&entry.event).is_some_and(|news| self.progress.seen.insert(news)) {
             self.progress.at = entry.at;
         }
+        self.log_fields(entry);
     }
 
     /// Returns a hash of what the event shows, if that is progress the first time that a step sees it.
@@ -234,6 +240,11 @@ impl State {
                     self.observed.members = std::mem::take(&mut self.observed.members).settle(self);
                 }
                 None
+            }
+            Event::Unsettled { .. } => {
+                self.progress.seen.clear();
+                self.unsettle();
+                Some(hash(index))
             }
             Event::Refused { .. } => self.undo_edit(None),
             Event::Declined { .. } => self.undo_edit(self.disowned().and_then(|(workload, _)| workload.group)),

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use super::snapshot::SettledObjects;
 use super::state::hash;
 use super::{Object, State, Tracked};
-use crate::case::{Action, Edit, Lifecycle, TemplateEdit};
+use crate::case::{Action, Edit, Lifecycle, OperatorAction, TemplateEdit};
 use crate::profile::Change;
 
 /// What the steps so far want.
@@ -192,7 +192,13 @@ impl State {
             self.wanted.kept_down.clear();
         }
         self.pending.was_down |= !self.runs();
-        self.pending.opaque |= effects.opaque;
+        // An older view of a field may call for the older pods.
+        let shows_older_fields = matches!(action, Action::Operator(OperatorAction::RestartStale)) && script.sets_fields();
+        self.pending.opaque |= effects.opaque || shows_older_fields;
+        let looks_back = |it: &Action| matches!(it, Action::Assert(it) if it.expression().reads("before"));
+        if !effects.only_observes && script.actions().skip(index).any(looks_back) {
+            self.observed.before.insert(index, self.objects().cloned().collect());
+        }
         self.pending.spares_pods |= effects.spares_pods;
         self.pending.acts_on_neighbour |= effects.acts_on_neighbour;
         if !self.wanted.refused {

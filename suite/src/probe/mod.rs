@@ -7,7 +7,7 @@ mod http;
 mod shell;
 mod targets;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -155,6 +155,13 @@ impl Prober<'_> {
         }
         let words: HashSet<&str> = answers.iter().flat_map(|(_, answer)| answers::words(answer)).collect();
         Ok(keys.iter().filter(|key| words.contains(key.as_str())).cloned().collect())
+    }
+
+    /// The lines that the `settings` probe prints, in an order of their own.
+    pub async fn settings(&self, probe: &Probe, pods: &[Arc<Object>]) -> Result<Vec<String>, Error> {
+        let answers = self.ask_all(probe, pods, probe.ask == Ask::Each, self.vars).await?;
+        let lines: BTreeSet<_> = answers.iter().flat_map(|(_, answer)| answer.lines()).collect();
+        Ok(lines.into_iter().map(str::to_owned).collect())
     }
 
     /// Asks them all, whether or not some fail.

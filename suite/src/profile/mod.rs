@@ -2,6 +2,7 @@
 
 mod crds;
 mod field;
+mod fields;
 mod group;
 mod load;
 pub mod local;
@@ -20,6 +21,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use field::Field;
+pub use fields::Fields;
 pub use group::{Group, Role, choose};
 pub use load::{LoadedProfile, REFERENCE};
 pub use local::NodePlan;
@@ -67,6 +69,9 @@ pub struct Profile {
     /// How to ask the application itself.
     #[serde(default)]
     pub probes: Probes,
+    /// Values for single fields of the spec, and the fields to leave alone.
+    #[serde(default, skip_serializing_if = "Fields::is_empty")]
+    pub fields: Fields,
     /// How the operator says that it will not make a change.
     #[serde(default)]
     pub refusals: Vec<Refusal>,

@@ -25,6 +25,8 @@ pub struct Probes {
     pub write: Option<Probe>,
     /// Prints the keys that are stored, among any other text, and never one that is not.
     pub read: Option<Probe>,
+    /// Prints every setting that the running application has, one on each line.
+    pub settings: Option<Probe>,
 }
 
 /// One question. Give one of `exec`, `http` and `command`; each sees `pod.name`, `pod.ip` and `pod.uid`.

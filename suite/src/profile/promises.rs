@@ -56,6 +56,8 @@ pub struct Promises {
     pub restarts_on_metadata: bool,
     /// A pattern for `Kind/name` of the objects that are rewritten all the time by design. `quiet` leaves them out.
     pub heartbeats: Option<Pattern>,
+    /// A pattern for `Kind/name` of the ConfigMaps and Secrets whose changes reach the application with no restart.
+    pub reloads: Option<Pattern>,
     /// A pattern for the fields that depend on the resource's past by design, as `same-as-fresh` names them.
     pub remembers: Option<Pattern>,
     /// A pattern for `Kind/name` of the objects that it creates and then leaves to the user, such as a password.

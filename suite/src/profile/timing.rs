@@ -40,6 +40,11 @@ impl Timing {
         self.patience.unwrap_or(LEAST_PATIENCE).max(Duration(self.resync.0 * 2))
     }
 
+    /// How long nothing must happen before an edit of a field counts as having done all that it will.
+    pub fn effect(&self) -> Duration {
+        self.patience.unwrap_or(LEAST_PATIENCE).max(self.resync)
+    }
+
     pub fn deadline(&self) -> Duration {
         self.deadline.max(Duration(self.patience().0 * 2))
     }

@@ -15,6 +15,7 @@ impl LoadedProfile {
         self.validate_groups()?;
         self.validate_patches(&vars)?;
         self.validate_refusals()?;
+        self.validate_fields(&vars)?;
         self.validate_probes(&vars.with("pod", json!({"name": "pod", "ip": "192.0.2.1", "uid": "uid"})))
     }
 
@@ -69,6 +70,17 @@ impl LoadedProfile {
         Ok(())
     }
 
+    fn validate_fields(&self, vars: &Vars) -> Result<(), Error> {
+        for (field, values) in &self.spec.fields.values {
+            if !(1..=2).contains(&values.len()) || values.iter().any(|value| value.is_null()) {
+                let message = format!("`{field}` needs one or two values");
+                return Err(self.refuse(&format!("fields/values/{field}"), message, "write `[FIRST]` or `[FIRST, SECOND]`"));
+            }
+            input::render(&json!(values), vars)?;
+        }
+        Ok(())
+    }
+
     fn validate_refusals(&self) -> Result<(), Error> {
         let spec = &self.spec;
         for expression in spec.ready.iter().chain(spec.refusals.iter().flat_map(|refusal| &refusal.status)) {
@@ -95,6 +107,7 @@ impl LoadedProfile {
         for (name, probe, vars) in [
             ("members", &probes.members, vars),
             ("leaders", &probes.leaders, vars),
+            ("settings", &probes.settings, vars),
             ("write", &probes.write, &vars.with("key", "key")),
             ("read", &probes.read, &vars.with("keys", ["key"])),
         ] {

@@ -9,11 +9,14 @@ use crate::checks::Verdict;
 
 pub fn xml(summary: &Summary) -> io::Result<Vec<u8>> {
     let name = text(&format!("shakedown.{}", summary.operator.name));
+    let by_field = summary.fields.is_some().then(|| super::fields::tests(summary));
+    let tests = by_field.as_ref().unwrap_or(&summary.cases);
+    let skipped = tests.iter().filter(|test| test.judgement.verdict == Verdict::Skipped).count();
     let suite =
-        TestSuiteBuilder::new(&name).add_testcases(summary.cases.iter().map(|case| test_case(case, &name))).build();
+        TestSuiteBuilder::new(&name).add_testcases(tests.iter().map(|case| test_case(case, &name))).build();
     let mut plain = Vec::new();
     ReportBuilder::new().add_testsuite(suite).build().write_xml(&mut plain).map_err(io::Error::other)?;
-    complete(&plain, summary).map_err(io::Error::other)
+    complete(&plain, summary, skipped).map_err(io::Error::other)
 }
 
 fn test_case(case: &CaseSummary, class: &str) -> junit_report::TestCase {
@@ -43,14 +46,14 @@ fn cdata(content: &str) -> String {
 }
 
 /// junit-report has no properties, no count of skipped cases and no way to round times, which Jenkins' schema demands.
-fn complete(plain: &[u8], summary: &Summary) -> quick_xml::Result<Vec<u8>> {
+fn complete(plain: &[u8], summary: &Summary, skipped: usize) -> quick_xml::Result<Vec<u8>> {
     let (mut reader, mut writer) = (Reader::from_reader(plain), Writer::new(Vec::new()));
     reader.config_mut().expand_empty_elements = true;
     loop {
         match reader.read_event()? {
             Event::Eof => return Ok(writer.into_inner()),
             Event::Start(suite) if suite.name().as_ref() == b"testsuite" => {
-                let skipped = summary.count(Verdict::Skipped).to_string();
+                let skipped = skipped.to_string();
                 writer.write_event(Event::Start(rounded(&suite)?.with_attributes([("skipped", skipped.as_str())])))?;
                 writer.create_element("properties").write_inner_content(|writer| {
                     properties(summary).into_iter().try_for_each(|(name, value)| {

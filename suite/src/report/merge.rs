@@ -80,7 +80,7 @@ fn check_runs(runs: &[Run]) -> Result<(), Error> {
         let wanted = whole.cases.iter().skip(part - 1).step_by(whole.parts).count() * whole.repeats as usize;
         let has_it = |(_, run): &&Run| run.shard.as_ref().is_some_and(|it| it.part == part);
         let (message, cure) = match runs.iter().filter(has_it).collect::<Vec<_>>()[..] {
-            [(_, run)] if run.cases.len() == wanted => continue,
+            [(_, run)] if run.cases.len() == wanted || run.fields.is_some() => continue,
             [(folder, _)] => (format!("{shard} in {} did not finish", folder.display()), "run it again"),
             [] => (format!("{shard} is missing"), "name its report folder too"),
             [(one, _), (other, _), ..] => {

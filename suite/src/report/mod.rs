@@ -7,6 +7,7 @@ mod case_folder;
 mod conformance;
 mod downtime;
 mod event_text;
+mod fields;
 mod folder;
 pub mod github;
 mod issue;
@@ -34,6 +35,7 @@ pub use terminal::{Terminal, describe_case};
 pub use text::{sanitize, sanitize_line};
 
 use crate::cluster::ClusterInfo;
+use crate::fields::FieldTable;
 use crate::input::Error;
 use crate::runner::ReportFolder;
 use folder::Folder;
@@ -122,6 +124,11 @@ impl Reports {
             self.folder.write(name, &content)?;
         }
         self.summary.seconds = self.summary.seconds.max(run.seconds);
+        if let Some(FieldTable(rows)) = run.fields {
+            let all = &mut self.summary.fields.get_or_insert_default().0;
+            all.extend(rows);
+            all.sort_by_key(|row| row.field.to_string());
+        }
         self.insert(run.operator, run.cluster, run.cases);
         self.write_verdicts()
     }
@@ -137,6 +144,11 @@ impl Reports {
     /// Says which cases the run was given, so that `merge` can tell whether its shards are complete.
     pub fn select(&mut self, shard: Shard) {
         self.summary.shard = Some(shard);
+    }
+
+    pub fn set_fields(&mut self, table: FieldTable) -> io::Result<()> {
+        self.summary.fields = Some(table);
+        self.write_verdicts()
     }
 
     /// Notes another failure that has the cause of this finding.

@@ -9,6 +9,7 @@ use super::page::Timeline;
 use crate::case::Case;
 use crate::checks::{Judgement, Status, Verdict};
 use crate::cluster::ClusterInfo;
+use crate::fields::FieldTable;
 use crate::input::Error;
 use crate::runner::{Rate, SweepSummary};
 
@@ -34,6 +35,9 @@ pub struct Summary {
     /// Missing unless the run is a search.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub search: Option<SearchTotals>,
+    /// Missing unless the run is one of `shakedown fields`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fields: Option<FieldTable>,
 }
 
 /// The totals of a search, including the searches that it resumed.

@@ -103,6 +103,9 @@ impl Terminal {
     }
 
     pub fn conclusion(&self, summary: &Summary, folder: &Path) {
+        if let Some(table) = summary.fields.as_ref().filter(|table| !table.0.is_empty()) {
+            self.print(&format!("\n{}\n\n{table}", super::fields::lines(table.0.iter()).join("\n")));
+        }
         self.print(&format!("\n{} in {:.1} s", style(summary.counts()).bold(), summary.seconds));
         summary.search.iter().for_each(|searched| self.print(&searched.to_string()));
         self.print(&sanitize(&format!("{}\nreports: {}", summary.subject(), folder.display())));

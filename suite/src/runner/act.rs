@@ -44,7 +44,7 @@ pub async fn act(run: &CaseRun<'_>, index: usize, targets: &[Arc<Object>]) -> Re
         }
         // For these, the entry in the history is all.
         Action::Assert(Assertion::Always(_)) | Action::Omitted | Action::Sweep => Ok(()),
-        Action::KeepWriting | Action::Snapshot => Ok(()),
+        Action::KeepWriting | Action::Snapshot | Action::TryFields => Ok(()),
         Action::Run { command } => {
             let deadline = context.profile.spec.timing.deadline();
             let ran =

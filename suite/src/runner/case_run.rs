@@ -10,7 +10,7 @@ use super::readings::Application;
 use super::recorder::Recording;
 use super::supervisor::{Exits, Supervisor};
 use super::wait::{self, Goal};
-use super::{Error, Say, faults, targets, writes};
+use super::{Error, Say, faults, objects, targets, writes};
 use crate::case::Action;
 use crate::history::{Event, Snapshot};
 
@@ -23,6 +23,8 @@ pub struct CaseRun<'a> {
     pub neighbour: Neighbour<'a>,
     /// Where the case's own commands run.
     pub case_folder: PathBuf,
+    /// Values that do not settle are taken back. Otherwise they end the case.
+    pub takes_back: bool,
 }
 
 impl CaseRun<'_> {
@@ -48,7 +50,8 @@ impl CaseRun<'_> {
 
     async fn steps(&self, say: Say<'_>) -> Result<(), Error> {
         let (context, steps) = (self.context, &self.context.script.steps);
-        for (index, step) in steps.iter().enumerate() {
+        let mut remaining = steps.iter().enumerate().peekable();
+        while let Some((index, step)) = remaining.next() {
             say(format!("step {} of {}: {}", index + 1, steps.len(), step.title));
             // What came before a step must stand before it in the history. Settling ends with a sync of its own.
             if index > 0 && !matches!(steps[index - 1].action, Action::Settle { .. }) {
@@ -72,6 +75,12 @@ impl CaseRun<'_> {
             if matches!(step.action, Action::Snapshot) && alike(&context.state(Snapshot::all)) {
                 break;
             }
+            if context.state(|state| state.fields.pending.as_ref().is_some_and(|it| it.takes_back)) {
+                if !self.take_back(say).await? {
+                    return Ok(());
+                }
+                while remaining.next_if(|(_, step)| !matches!(step.action, Action::DeleteResource { .. })).is_some() {}
+            }
             if context.state(|state| state.wanted.refused) {
                 // The later steps build on an edit that was not made. What remains is to see that nothing was harmed.
                 faults::heal(context).ok();
@@ -79,5 +88,26 @@ impl CaseRun<'_> {
             }
         }
         faults::heal(context)
+    }
+
+    /// After values that did not settle, sees that the resource recovers. Returns whether there is a reason to go on
+    /// to a resource that is created with them.
+    async fn take_back(&self, say: Say<'_>) -> Result<bool, Error> {
+        let context = self.context;
+        let (undo, is_unexplained) = context.state(|state| {
+            let phase = state.fields.phases.last().filter(|phase| !phase.fresh);
+            let edit = state.actions_so_far().rev().find_map(|action| match action {
+                Action::Edit(edit) => edit.fields.as_ref(),
+                _ => None,
+            });
+            (phase.and(edit).map(|edit| edit.undo.clone()), phase.is_some_and(|it| matches!(it.unsettled, Some((_, false)))))
+        });
+        let Some(undo) = undo.filter(|_| self.takes_back) else { return Ok(false) };
+        say("the new values do not settle: take them back, and wait until the resource has recovered".into());
+        faults::heal(context).ok();
+        let patched = objects::patch(context, &context.script.resource, &undo).await?;
+        patched.map_err(crate::cluster::Error::api("take the values back"))?;
+        wait::until(self, Goal::Settled { last: true, nudge: true }).await?;
+        Ok(is_unexplained && !context.recorder.recording().is_decided())
     }
 }

@@ -25,13 +25,15 @@ pub struct CaseEnv {
     /// The objects that the case has created.
     pub resources: Mutex<Vec<Reference>>,
     pub nudges: Arc<NudgeMonitor>,
+    /// Whether values that do not settle are taken back, to see the resource recover.
+    pub takes_back: bool,
 }
 
 impl CaseEnv {
     pub fn new(cluster: Arc<Cluster>) -> Self {
         let operator_log = Arc::new(Mutex::new(Log::new(OPERATOR_LOG_ROOM)));
         let (namespace, operator, proxy, resources, nudges) = Default::default();
-        Self { cluster, began: Instant::now(), namespace, operator, operator_log, proxy, resources, nudges }
+        Self { cluster, began: Instant::now(), namespace, operator, operator_log, proxy, resources, nudges, takes_back: true }
     }
 
     /// Makes the namespace, plans the case for it, and starts the operator.

@@ -99,6 +99,7 @@ async fn take_steps(
         nudger: Nudger { context, monitor: &env.nudges, proven: &runner.nudge_works },
         neighbour: Neighbour { context, plan, resource },
         case_folder: case.folder(),
+        takes_back: env.takes_back,
     };
     let selectors = script.groups.iter().map(|group| group.pods.clone()).collect();
     faults::declare_members(context, namespace, PodMatcher::NewMembers { names: Vec::new(), selectors })?;

@@ -119,6 +119,15 @@ impl Application<'_> {
         Ok(members.found)
     }
 
+    /// Does nothing where the profile has no `settings` probe.
+    pub async fn read_settings(&self) -> Result<(), Error> {
+        let Some(probe) = self.context.profile.spec.probes.settings.as_ref() else { return Ok(()) };
+        let lines = self.prober.settings(probe, &self.readers(probe)).await;
+        let lines = lines.map_err(|error| Problem::new(format!("the `settings` probe failed: {error}")).cure("correct `probes.settings`"))?;
+        self.context.record(Event::Settings { lines });
+        Ok(())
+    }
+
     async fn read_keys(&self) {
         let Some(probe) = &self.context.profile.spec.probes.read else { return };
         // In this order, every key that was acknowledged before `since` is asked for.

@@ -1,7 +1,7 @@
 //! Appends to a case's history, and lets the judge see each entry as it comes.
 
 use std::collections::BTreeSet;
-use std::hash::{BuildHasher, RandomState};
+use std::hash::{BuildHasher, Hash, RandomState};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -62,9 +62,14 @@ impl Recorder {
             for value in
                 secret.pointer_mut(part).and_then(Value::as_object_mut).into_iter().flat_map(|it| it.values_mut())
             {
-                *value = format!("hash:{:016x}", self.hasher.hash_one(value.as_str())).into();
+                *value = self.digest(value.as_str()).into();
             }
         }
+    }
+
+    /// Stands for text that may be secret.
+    pub fn digest(&self, text: impl Hash) -> String {
+        format!("hash:{:016x}", self.hasher.hash_one(text))
     }
 
     /// The position that the next entry will have.

@@ -76,6 +76,11 @@ impl Follower {
     }
 
     async fn record_write(&self, write: Write) {
+        if let Some(command) = &write.command {
+            let exec = Event::Exec { pod: write.name, digest: self.recorder.digest(command) };
+            self.recorder.record_if(|judge| judge.state().script.sets_fields().then_some(exec));
+            return;
+        }
         self.nudges.saw_activity(std::time::Instant::now());
         match self.watches.learn(&write).await {
             Ok(Some(kind)) => {

@@ -11,7 +11,7 @@ use regex::Regex;
 use crate::cluster::Kind;
 use crate::input::Error;
 use crate::process::Scratch;
-use crate::profile::{LoadedProfile, REFERENCE};
+use crate::profile::{Field, LoadedProfile, REFERENCE};
 
 const SET_VARIABLE: &str = "SHAKEDOWN_SET";
 
@@ -78,6 +78,9 @@ pub struct Settings {
     pub evidence: EvidenceFor,
     #[arg(skip)]
     pub report_folder: ReportFolder,
+    /// The fields that the command was given, which the CRD must have.
+    #[arg(skip)]
+    pub fields: Vec<Field>,
     /// How many cases run side by side [default: by the number of cores]
     #[arg(long, short, env = "SHAKEDOWN_JOBS", value_name = "N")]
     pub jobs: Option<NonZeroUsize>,

@@ -114,7 +114,7 @@ impl Runner {
             (false, Kind::Local) => settings.jobs.map_or(cores, usize::from),
             (false, _) => 1,
         };
-        Ok(Self {
+        let runner = Self {
             clusters: Clusters::new(request, progress.clone(), operator.confined()),
             profile,
             operator,
@@ -126,7 +126,8 @@ impl Runner {
             nudge_works: OnceLock::new(),
             stop: watch::Sender::new(None),
             _bundled: bundled,
-        })
+        };
+        runner.check_fields(&settings.fields).map(|()| runner)
     }
 
     /// What this run's kind of cluster, and its way to start the operator, rule out.
@@ -164,35 +165,50 @@ impl Runner {
             Ok(Some(why)) => return Record::unjudged(case, Verdict::Skipped, why),
             Err(error) => return Record::unjudged(case, Verdict::Inconclusive, error),
         }
+        if case.tries_fields() {
+            return self.run_field_case(case, say).await;
+        }
         let _slot = self.slots.acquire().await;
         self.run_variants(case, say).await
     }
 
     /// Runs a case that has no variants and no sweep as soon as there is room, unless or until it is `unwanted`.
     pub async fn attempt(&self, case: &Case, unwanted: &CancellationToken) -> Record {
+        self.attempt_with(case, unwanted, true, async |_, _| {}).await
+    }
+
+    /// The same. `then` sees the case's cluster while the operator still runs.
+    pub(super) async fn attempt_with(
+        &self,
+        case: &Case,
+        unwanted: &CancellationToken,
+        takes_back: bool,
+        then: impl AsyncFnOnce(&CaseEnv, &Record),
+    ) -> Record {
         let _slot = unwanted.run_until_cancelled(self.slots.acquire()).await;
-        self.run_until(case, unwanted, MOST_ABANDONED_BY_A_SEARCH, &|_| {}).await
+        let shared = self.clusters.share();
+        let record = self.run_in(&shared, case, unwanted, &|_| {}, takes_back, then).await;
+        self.clusters.release(shared, MOST_ABANDONED_BY_A_SEARCH).await;
+        record
     }
 
     /// Takes the steps of a plain case once, in a slot that the caller holds.
     pub(super) async fn run_once(&self, case: &Case, say: Say<'_>) -> Record {
-        self.run_until(case, &CancellationToken::new(), MOST_ABANDONED, say).await
-    }
-
-    async fn run_until(
-        &self,
-        case: &Case,
-        unwanted: &CancellationToken,
-        most_abandoned: usize,
-        say: Say<'_>,
-    ) -> Record {
         let shared = self.clusters.share();
-        let record = self.run_in(&shared, case, unwanted, say).await;
-        self.clusters.release(shared, most_abandoned).await;
+        let record = self.run_in(&shared, case, &CancellationToken::new(), say, true, async |_, _| {}).await;
+        self.clusters.release(shared, MOST_ABANDONED).await;
         record
     }
 
-    async fn run_in(&self, shared: &Shared, case: &Case, unwanted: &CancellationToken, say: Say<'_>) -> Record {
+    async fn run_in(
+        &self,
+        shared: &Shared,
+        case: &Case,
+        unwanted: &CancellationToken,
+        say: Say<'_>,
+        takes_back: bool,
+        then: impl AsyncFnOnce(&CaseEnv, &Record),
+    ) -> Record {
         let cluster = async {
             say(format!("waiting for the {} cluster", self.clusters.kind()));
             self.clusters.for_case(shared, self).await
@@ -203,10 +219,11 @@ impl Runner {
             cluster = cluster => cluster,
         };
         let mut env = match cluster {
-            Ok(cluster) => CaseEnv::new(cluster),
+            Ok(cluster) => CaseEnv { takes_back, ..CaseEnv::new(cluster) },
             Err(why) => return Record::unjudged(case, Verdict::Inconclusive, why),
         };
         let record = run_case(self, &mut env, case, unwanted, say).await;
+        then(&env, &record).await;
         say("cleaning up".into());
         self.clusters.put_away(shared, env).await;
         record

@@ -14,7 +14,7 @@ pub use super::progress::Goal;
 use super::progress::Progress;
 use super::{Error, faults, objects};
 use crate::checks::stall::{self, Decision, Obstacles};
-use crate::checks::{Judge, Waiting, declared_refusal, stuck_pods};
+use crate::checks::{Judge, Waiting, declared_refusal, fields, stuck_pods};
 use crate::history::{Event, WaitTiming};
 use crate::problem::Problem;
 use crate::profile::{Nudge, Timing};
@@ -50,6 +50,8 @@ struct Wait<'a> {
     timed: (Option<u64>, Option<Instant>),
     /// The UIDs of the stuck pods that have been deleted.
     deleted_pods: HashSet<String>,
+    /// When the effects of an edit of fields were last found to be incomplete.
+    effects_awaited: Option<Instant>,
 }
 
 /// Returns when the goal is reached, or when the history says why it was not.
@@ -73,6 +75,7 @@ pub async fn until(run: &CaseRun<'_>, goal: Goal) -> Result<(), Error> {
         surveyed: 0,
         timed: (None, None),
         deleted_pods: HashSet::new(),
+        effects_awaited: None,
     };
     let (mut growth, mut nudged, mut nudges_in_hold, mut sampled) =
         (context.recorder.growth(), now, 0, None::<Instant>);
@@ -174,7 +177,7 @@ impl Wait<'_> {
                 "the topology was reached, but did not stand still for {hold} within the deadline"
             )))?;
         }
-        if now - since < hold.0 {
+        if now - since < hold.0 || self.awaits_effects(now - since).await? {
             return Ok(false);
         }
         if last {
@@ -185,6 +188,34 @@ impl Wait<'_> {
         context.sync_watches().await?;
         let still = |again: Progress| again.reached && !again.needs.sync && again.moved == progress.moved;
         Ok(context.recorder.record_if(|judge| self.progress(judge).is_ok_and(still).then_some(Event::Settled)))
+    }
+
+    /// Whether an edit of fields may yet have an effect, after the goal has been `held` for this long. What is
+    /// missing then is held against the operator, so a slow machine must not be the reason.
+    async fn awaits_effects(&mut self, held: Duration) -> Result<bool, Error> {
+        let (context, span) = (self.context, self.timing.effect().0 + self.lag());
+        if !context.script.sets_fields() || !context.state(|state| state.runs()) {
+            return Ok(false);
+        } else if self.effects_awaited.is_some_and(|at| at.elapsed() < (span / 5).max(STILL)) {
+            return Ok(true);
+        }
+        context.learn_kinds().await?;
+        context.sync_watches().await?;
+        self.run.application.read_settings().await?;
+        let is_over = held >= span.max(context.load.explains(held)) && !context.load.starved_within(span);
+        let awaits = (!is_over || context.is_executing(span)) && context.state(fields::awaits_effects);
+        self.effects_awaited = awaits.then(Instant::now);
+        Ok(awaits)
+    }
+
+    /// Gives up values that have broken the application. That blames nobody, so it need not wait for the deadline.
+    fn gives_up_values(&self, silent: Duration, decision: &Decision) -> bool {
+        let gives_up = |judge: &Judge| {
+            let (_, lasts) = fields::breakage(judge)?;
+            let enough = if lasts { CERTAIN } else { self.patience().max(Duration::from_millis(judge.state().fields.startup)) };
+            (silent >= enough || *decision != Decision::KeepWaiting).then(|| fields::excuse(judge))?
+        };
+        silent >= CERTAIN.min(self.patience()) && self.context.recorder.record_if(gives_up)
     }
 
     /// While the goal is not reached: asks the application, helps where the profile says so, and may give up.
@@ -212,6 +243,7 @@ impl Wait<'_> {
         }
         let timing = self.measure(progress, Duration::ZERO);
         match stall::decide(&timing, &progress.obstacles) {
+            decision if self.gives_up_values(silent, &decision) => Ok(true),
             Decision::KeepWaiting => Ok(false),
             Decision::Inconclusive(_) => Ok(context.recorder.record_if(|judge| {
                 let decision = stall::decide(&timing, &Obstacles::of(judge.state()));
@@ -237,12 +269,16 @@ impl Wait<'_> {
                 && !now.needs.sync
                 && (now.progressed_at, now.moved) == (before.progressed_at, before.moved);
             let is_stall = unchanged && stall::decide(&timing, &now.obstacles) == Decision::Stalled;
-            is_stall.then(|| declared_refusal(judge.state()).unwrap_or(stalled(timing)))
+            is_stall.then(|| fields::excuse(judge).or_else(|| declared_refusal(judge.state())).unwrap_or(stalled(timing)))
         }))
     }
 
     fn patience(&self) -> Duration {
-        self.timing.patience().0 + self.context.proxy.map(|proxy| proxy.lag()).unwrap_or_default()
+        self.timing.patience().0 + self.lag()
+    }
+
+    fn lag(&self) -> Duration {
+        self.context.proxy.map(|proxy| proxy.lag()).unwrap_or_default()
     }
 
     fn measure(&self, progress: &Progress, last_answer: Duration) -> WaitTiming {

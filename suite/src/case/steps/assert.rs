@@ -7,7 +7,8 @@ use crate::case::plan::Plan;
 use crate::case::{Action, Effects};
 use crate::input::{Expression, Vars};
 
-/// A statement about `resource`, `pods`, `claims`, `workloads`, `services`, `configMaps` and `sizes`.
+/// A statement about `resource`, `pods`, `claims`, `workloads`, `services`, `configMaps`, `children`, `events`
+/// and `sizes`. `before` holds the same objects as they were before the last step that acted.
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Assertion {
@@ -18,12 +19,12 @@ pub enum Assertion {
 }
 
 pub(super) fn effects() -> Effects {
-    Effects { judges_children: true, ..Effects::of("assert") }
+    Effects { judges_children: true, only_observes: true, ..Effects::of("assert") }
 }
 
 impl Assertion {
     /// The variables that stand for objects of the cluster.
-    pub const OBJECTS: [&str; 6] = ["resource", "pods", "claims", "workloads", "services", "configMaps"];
+    pub const OBJECTS: [&str; 8] = ["resource", "pods", "claims", "workloads", "services", "configMaps", "children", "events"];
 
     pub fn expression(&self) -> &Expression {
         let (Self::Always(expression) | Self::Eventually(expression)) = self;
@@ -34,7 +35,7 @@ impl Assertion {
     pub fn variables() -> Vars {
         Self::OBJECTS
             .into_iter()
-            .chain(["sizes", "name", "namespace"])
+            .chain(["before", "sizes", "name", "namespace"])
             .fold(Vars::default(), |vars, name| vars.with(name, ()))
     }
 

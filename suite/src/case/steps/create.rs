@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::case::plan::{NoPlan, Plan, Planner, skip};
-use crate::case::{Action, Effects, Lifecycle, Size, Target, Targets};
-use crate::input::{self, Expression};
-use crate::profile::{Group, Options, Profile, Promises, Rollout, Volumes, VolumesOnDelete};
+use crate::case::{Action, Effects, FieldValues, Lifecycle, Size, Target, Targets};
+use crate::input::{self, Error, Expression};
+use crate::profile::{Field, Group, Options, Profile, Promises, Rollout, Volumes, VolumesOnDelete};
 
 /// How the resource starts.
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
@@ -44,15 +44,21 @@ pub struct With {
 pub struct Recreate {
     /// Leaves the claims that outlived it. Otherwise they are deleted first.
     pub keep_volumes: bool,
+    /// Fields that it has from the start, as in a `set` step.
+    #[schemars(with = "BTreeMap<String, Value>")]
+    pub set: FieldValues,
+    /// Those of the fields that must show in the resource's children.
+    pub expect_effect: Vec<Field>,
 }
 
 pub(super) fn effects() -> Effects {
     Effects { lifecycle: Some(Lifecycle::Create), ..Effects::of("create") }
 }
 
-pub(super) fn recreate_effects(keep_volumes: bool) -> Effects {
+pub(super) fn recreate_effects(keep_volumes: bool, fields: &FieldValues) -> Effects {
     let targets = if keep_volumes { Targets::None } else { Targets::OldClaims };
-    Effects { targets, cause: &["recreate"], lifecycle: Some(Lifecycle::Recreate), ..Effects::of("recreate") }
+    let (lifecycle, sets_fields) = (Some(Lifecycle::Recreate), !fields.is_empty());
+    Effects { targets, cause: &["recreate"], lifecycle, sets_fields, judges_children: sets_fields, ..Effects::of("recreate") }
 }
 
 impl Create {
@@ -103,8 +109,14 @@ impl Recreate {
         planner.in_force.refuse_if(exists, "the resource exists", "put `delete: {resource: background}` before it");
         planner.in_force.edited = true;
         let claims = if self.keep_volumes { "on its old claims" } else { "with no old claims" };
-        let action = Action::Recreate { objects: planner.objects.clone(), keep_volumes: self.keep_volumes };
-        Ok((format!("create the resource again, {claims}"), action))
+        let body = planner.assign(&self.set)?;
+        let (objects, fields, expect_effect) = (planner.objects.clone(), planner.fields.clone(), self.expect_effect.clone());
+        if let Some(field) = expect_effect.iter().find(|field| fields.get(*field).is_none_or(Value::is_null)) {
+            Err(Error::new(format!("`{field}` has been given no new value")).cure("give it one under `set`"))?;
+        }
+        let with = if self.set.is_empty() { String::new() } else { format!(", and with `{body}`") };
+        let action = Action::Recreate { objects, keep_volumes: self.keep_volumes, fields, expect_effect };
+        Ok((format!("create the resource again, {claims}{with}"), action))
     }
 }
 

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::case::plan::{NoPlan, Plan, Planner, skip};
-use crate::case::{Action, Effects, Target};
+use crate::case::{Action, Effects, FieldEdit, Target};
 use crate::input::{self, Error};
 use crate::profile::Change;
 
@@ -17,6 +17,8 @@ pub struct Edit {
     pub revision: Option<String>,
     #[serde(default, rename = "course")]
     pub template: TemplateEdit,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fields: Option<FieldEdit>,
 }
 
 /// What becomes of a template.
@@ -41,12 +43,13 @@ pub struct Patch {
 
 impl Edit {
     pub fn new(change: Change, patches: Vec<Patch>) -> Self {
-        Self { change, patches, revision: None, template: TemplateEdit::Ordinary }
+        Self { change, patches, revision: None, template: TemplateEdit::Ordinary, fields: None }
     }
 
     pub(super) fn effects(&self) -> Effects {
         let word = match self.change {
             Change::ScaleUp | Change::ScaleDown => "scale",
+            Change::Patch if self.fields.is_some() => "set",
             Change::Patch => "patch",
             Change::Template | Change::Metadata | Change::Storage | Change::Stop | Change::Resume => "change",
         };
@@ -54,7 +57,8 @@ impl Edit {
             needs_resource: true,
             needs_node: self.template == TemplateEdit::Broken,
             needs_expansion: self.change == Change::Storage,
-            judges_children: self.change == Change::Metadata,
+            judges_children: self.change == Change::Metadata || self.fields.is_some(),
+            sets_fields: self.fields.is_some(),
             spares_pods: self.change == Change::Metadata,
             // After a revert, the operator may return to the old pods or make others.
             opaque: self.change == Change::Patch || self.template == TemplateEdit::Reverted,

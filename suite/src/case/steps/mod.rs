@@ -17,10 +17,12 @@ mod operator;
 mod optional;
 mod run;
 mod scale;
+mod set;
 mod size;
 mod wait;
 mod write;
 
+use std::collections::BTreeMap;
 use std::num::NonZeroU8;
 
 use schemars::{JsonSchema, Schema};
@@ -28,14 +30,15 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::{Map, Value, json};
 
 pub use {assert::*, change::*, create::*, delete::*, edit::*, neighbour::*};
-pub use {on_pods::*, on_request::*, on_watch::*, operator::*, scale::*, size::*, wait::*};
+pub use {on_pods::*, on_request::*, on_watch::*, operator::*, scale::*, set::*, size::*, wait::*};
 
 use super::Effects;
 use super::plan::{Plan, Planner};
 use crate::input::{Duration, Text};
+use crate::profile::Field;
 
 /// The steps that may stand as a bare word.
-const BARE: [&str; 6] = ["create", "settle", "keepWriting", "recreate", "heal", "compareFresh"];
+const BARE: [&str; 7] = ["create", "settle", "keepWriting", "recreate", "heal", "compareFresh", "tryFields"];
 
 /// One thing that a case does. A group is chosen by its name, or by `first`, `last`, `all`, `leader` or `follower`.
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
@@ -60,6 +63,10 @@ pub enum Step {
     Disown(String),
     /// Edits the resource: a mapping is a JSON merge patch, and a list is a JSON patch.
     Patch(Value),
+    /// Gives fields of the resource these values, or removes them with `null`. Their effect is judged.
+    Set(#[schemars(with = "BTreeMap<String, Value>")] FieldValues),
+    /// Sets, changes and removes each field that has one of Kubernetes' own types, in runs of its own.
+    TryFields(Empty),
     /// Runs a command on this machine, with no shell and with `KUBECONFIG` set to the case's namespace.
     Run(Vec<Text>),
     /// Requires a CEL expression to be true.
@@ -102,9 +109,10 @@ impl Step {
     /// Whether it can run a program that the profile does not name. A patch can, as it may give a pod a command.
     pub fn can_run_any_program(&self) -> bool {
         match self {
-            Self::Patch(_) | Self::Run(_) => true,
+            Self::Patch(_) | Self::Set(_) | Self::TryFields(_) | Self::Run(_) => true,
+            Self::Recreate(step) => !step.set.is_empty(),
             Self::Optional(step) => step.can_run_any_program(),
-            Self::Create(_) | Self::Recreate(_) | Self::Scale(_) | Self::Change(_) | Self::Neighbour(_) => false,
+            Self::Create(_) | Self::Scale(_) | Self::Change(_) | Self::Neighbour(_) => false,
             Self::Delete(_) | Self::Disown(_) | Self::Write(_) | Self::KeepWriting(_) | Self::CompareFresh(_) => false,
             Self::Settle(_) | Self::WaitFor(_) | Self::Hold(_) | Self::Assert(_) | Self::Operator(_) => false,
             Self::OnRequest(_) | Self::OnWatch(_) | Self::OnPods(_) | Self::Heal(_) | Self::Sweep(_) => false,
@@ -127,6 +135,8 @@ impl Step {
             Self::Delete(step) => step.plan(planner),
             Self::Disown(group) => delete::plan_disown(planner, group),
             Self::Patch(body) => edit::plan_patch(planner, body),
+            Self::Set(values) => set::plan(planner, values),
+            Self::TryFields(_) => set::plan_try(),
             Self::Run(command) => run::plan(planner, command),
             Self::Assert(step) => step.plan(),
             Self::Optional(step) => optional::plan(planner, step),
@@ -178,6 +188,8 @@ pub enum Action {
     Omitted,
     /// The operator's requests from here on are a sweep's points.
     Sweep,
+    /// The settled resource is what later runs choose their values by.
+    TryFields,
     Hold {
         resyncs: u8,
         resync: Duration,
@@ -202,6 +214,11 @@ pub enum Action {
     Recreate {
         objects: Vec<Value>,
         keep_volumes: bool,
+        /// The fields that differ from how the resource was first created, and those of them that must have an effect.
+        #[serde(default, skip_serializing_if = "FieldValues::is_empty")]
+        fields: FieldValues,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        expect_effect: Vec<Field>,
     },
     Operator(OperatorAction),
     OnRequest(OnRequest),
@@ -229,7 +246,7 @@ impl Action {
     pub fn effects(&self) -> Effects {
         match self {
             Self::Create { .. } => create::effects(),
-            Self::Recreate { keep_volumes, .. } => create::recreate_effects(*keep_volumes),
+            Self::Recreate { keep_volumes, fields, .. } => create::recreate_effects(*keep_volumes, fields),
             Self::Settle { .. } => wait::settle_effects(),
             Self::Hold { resyncs, .. } => wait::hold_effects(*resyncs),
             Self::WaitForFault | Self::WaitForNewPods | Self::WaitForVolumes => wait::effects(),
@@ -252,6 +269,7 @@ impl Action {
             Self::Operator(action) => operator::effects(*action),
             Self::OnRequest(_) => on_request::effects(),
             Self::Sweep => on_request::sweep_effects(),
+            Self::TryFields => set::try_effects(),
             Self::OnWatch(_) => on_watch::effects(),
             Self::OnPods { pod_targets, fault } => on_pods::effects(*pod_targets, *fault),
             Self::Heal => heal::effects(),

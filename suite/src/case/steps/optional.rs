@@ -7,12 +7,12 @@ use crate::profile::Change;
 
 /// Those of a step that was left out.
 pub(super) fn effects() -> Effects {
-    Effects::of("optional")
+    Effects { only_observes: true, ..Effects::of("optional") }
 }
 
 /// A change that the operator is declared to refuse is left out too, since a refusal would end the case.
 pub(super) fn plan(planner: &mut Planner<'_>, step: &Step) -> Plan {
-    if matches!(step, Step::Create(_) | Step::Settle(_) | Step::Sweep(_) | Step::CompareFresh(_)) {
+    if matches!(step, Step::Create(_) | Step::Settle(_) | Step::Sweep(_) | Step::TryFields(_) | Step::CompareFresh(_)) {
         Err(Error::new("this step cannot be optional").cure("drop `optional`"))?;
     }
     let (mut attempt, refusals) = (planner.clone(), &planner.profile.spec.refusals);

@@ -31,15 +31,15 @@ pub enum WaitFor {
 }
 
 pub(super) fn settle_effects() -> Effects {
-    Effects { needs_operator: true, settles: true, ..Effects::of("settle") }
+    Effects { needs_operator: true, settles: true, only_observes: true, ..Effects::of("settle") }
 }
 
 pub(super) fn hold_effects(resyncs: u8) -> Effects {
-    Effects { spares_pods: true, judges_children: resyncs > 1, ..Effects::of("hold") }
+    Effects { spares_pods: true, judges_children: resyncs > 1, only_observes: true, ..Effects::of("hold") }
 }
 
 pub(super) fn effects() -> Effects {
-    Effects { needs_operator: true, ..Effects::of("waitFor") }
+    Effects { needs_operator: true, only_observes: true, ..Effects::of("waitFor") }
 }
 
 pub(super) fn removed_pods_effects() -> Effects {
@@ -48,7 +48,7 @@ pub(super) fn removed_pods_effects() -> Effects {
 
 /// An application may fail over with no help from its operator.
 pub(super) fn failover_effects() -> Effects {
-    Effects { cause: &["failover"], ..Effects::of("waitFor") }
+    Effects { cause: &["failover"], only_observes: true, ..Effects::of("waitFor") }
 }
 
 impl Settle {

@@ -6,11 +6,11 @@ use crate::case::{Action, Effects, Need};
 const NO_PROBE: &str = "write nothing (the profile has no `write` probe)";
 
 pub(super) fn effects() -> Effects {
-    Effects { needs_resource: true, ..Effects::of("write") }
+    Effects { needs_resource: true, only_observes: true, ..Effects::of("write") }
 }
 
 pub(super) fn background_effects() -> Effects {
-    Effects::of("keepWriting")
+    Effects { only_observes: true, ..Effects::of("keepWriting") }
 }
 
 pub(super) fn plan(planner: &Planner<'_>, count: u16) -> Plan {

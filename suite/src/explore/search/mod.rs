@@ -17,6 +17,7 @@ use super::planner;
 use super::state::{KnownCause, SearchState};
 use crate::case::Step;
 use crate::checks::Verdict;
+use crate::fields::Candidate;
 use crate::run::Run;
 use crate::runner::Record;
 use queue::{ShrinkQueue, Symptom};
@@ -36,6 +37,7 @@ pub struct SearchOptions {
 struct Search<'a> {
     run: &'a Run,
     options: &'a SearchOptions,
+    fields: Vec<Candidate>,
     state: RefCell<SearchState>,
     outcomes: RefCell<Outcomes>,
     began: Instant,
@@ -64,6 +66,7 @@ pub async fn search(run: &Run, mut state: SearchState, options: &SearchOptions) 
     let search = Search {
         run,
         options,
+        fields: run.runner.traceable_fields(),
         earlier: state.searched.seconds,
         inherited: std::mem::take(&mut state.unshrunk).into(),
         queue: ShrinkQueue::new(state.known.iter().map(KnownCause::symptom).collect()).into(),
@@ -149,7 +152,7 @@ impl Search<'_> {
             return Some(Proposal { case, scenarios: vec![] });
         }
         let (runner, seed, guided) = (&self.run.runner, state.searched.seed, self.options.guided);
-        let inputs = Inputs { profile: &runner.profile.spec, plan: &planner(runner), seed, guided };
+        let inputs = Inputs { profile: &runner.profile.spec, fields: &self.fields, plan: &planner(runner), seed, guided };
         let known: Vec<_> = state.known.iter().map(|known| known.cause.clone()).collect();
         state.next += 1;
         state.generator.propose(&inputs, state.next - 1, &known)

@@ -3,6 +3,7 @@
 //! Verdicts are plain HTML. Timelines are JSON, which the page's scripts draw.
 
 mod case;
+mod fields;
 mod markup;
 mod overview;
 mod timeline;
@@ -76,7 +77,7 @@ pub fn html(summary: &Summary, mut room: usize) -> String {
 <body>
 {}
 <main data-first="case-{}">
-{}
+{}{}
 {}</main>
 <script>{}</script>
 </body>
@@ -89,6 +90,7 @@ pub fn html(summary: &Summary, mut room: usize) -> String {
         overview::header(summary),
         worst.map_or(0, |(index, _)| index) + 1,
         overview::table(summary),
+        fields::table(summary),
         sections,
         Html(SCRIPT.into()),
     )

@@ -5,6 +5,7 @@ use super::pattern::extended;
 use super::quote::{literal, one_line};
 use super::settings::{Pace, group_name, seconds, type_name};
 use crate::case::{Action, Assertion, Edit};
+use crate::history::Event;
 use crate::input::Duration;
 use crate::problem::Problem;
 use crate::profile::Change;
@@ -15,6 +16,9 @@ const PATCHES: [Change; 5] = [Change::ScaleUp, Change::ScaleDown, Change::Templa
 impl Writer<'_> {
     /// Fails if kubectl cannot take one of the steps.
     pub fn steps(&mut self) -> Result<String, Problem> {
+        if self.input.history.entries.iter().any(|entry| matches!(entry.event, Event::Unsettled { .. })) {
+            return Err(Problem::new("kubectl cannot tell when to take back a value that does not settle"));
+        }
         let mut steps = Vec::new();
         for (index, step) in self.script.steps.iter().enumerate() {
             let mut lines = vec![format!("step {} {}", index + 1, self.quoter.word(&one_line(&step.title)))];
