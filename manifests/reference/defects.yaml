@@ -37,3 +37,5 @@
 - {defect: needs-a-peer, case: recreate-retained, check: membership}
 - {defect: unstable-template, case: operator-restart, check: no-restart}
 - {defect: trusts-cache, case: stale-edits, check: no-destroy}
+- {defect: ignores-env, case: spec-fields, check: edit-applied}
+- {defect: config-without-restart, case: spec-fields, check: config-reloaded}

@@ -48,6 +48,7 @@ changes:
   template: {spec: {env: [{name: REVISION, value: "${{ revision }}"}]}}
   storage: spec.volumes.size
   stop: {patch: {spec: {stopped: true}}, resume: {spec: {stopped: false}}}
+fields: {values: {spec.maxClients: [500, 600]}}
 promises:
   rollout: rolling
   volumesOnScaleDown: delete

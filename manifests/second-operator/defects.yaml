@@ -25,6 +25,13 @@
   says: example.test/note
 - {defect: deletes-idle-pod, mode: bare-pods, case: idle, check: no-restart, says: demo-1}
 - {defect: panics, mode: bare-pods, case: idle, check: operator-alive, says: exited}
+- {defect: ignores-service-annotations, mode: bare-pods, case: spec-fields, check: field-read, says: spec.serviceAnnotations}
+- defect: needs-service-annotations
+  mode: bare-pods
+  case: without-service-annotations
+  steps: ["set: {spec.serviceAnnotations: null}"]
+  check: operator-alive
+  says: exited
 - {defect: recreates-on-restart, mode: set-per-member, case: operator-restart, check: no-destroy, says: StatefulSet demo-0}
 - {defect: ignores-unowned, mode: set-per-member, case: scale-up-unowned, check: converges, says: lost its owner reference}
 - {defect: stop-deletes-claims, mode: set-per-member, case: stop-start, check: no-destroy, says: data-demo-0-0}

@@ -84,7 +84,9 @@ impl Applier<'_> {
             Action::CreateConfigMap => self.ensure::<ConfigMap>(objects::config_map(cluster)).await,
             Action::UpdateConfigMap => {
                 let patch = json!({"data": {MAX_CLIENTS: cluster.spec.max_clients.map(|most| most.to_string())}});
-                self.api::<ConfigMap>().patch(&cluster.name_any(), &PatchParams::default(), &Patch::Merge(patch)).await?;
+                self.api::<ConfigMap>()
+                    .patch(&cluster.name_any(), &PatchParams::default(), &Patch::Merge(patch))
+                    .await?;
                 Ok(())
             }
             Action::CreateSet { name, group, replicas, spare, may_exist } => {

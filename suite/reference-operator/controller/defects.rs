@@ -25,7 +25,9 @@ pub fn template(cluster: &ValkeyCluster, defect: Defect) -> String {
         Defect::UnstableTemplate => digest(&format!("{template} {}", *STARTED)),
         Defect::LabelsInTemplate => digest(&format!("{template} {:?} {:?}", cluster.labels(), cluster.annotations())),
         Defect::IgnoresEnv => digest_without(cluster, |spec| spec.env.clear()),
-        Defect::ConfigWithoutRestart => digest_without(cluster, |spec| spec.max_clients = spec.max_clients.and(Some(0))),
+        Defect::ConfigWithoutRestart => {
+            digest_without(cluster, |spec| spec.max_clients = spec.max_clients.and(Some(0)))
+        }
         _ => template,
     }
 }

@@ -47,7 +47,8 @@ impl Script {
     /// Whether a `settle` at `index` gives the operator its last chance, and so must span a resync.
     pub fn concludes(&self, index: usize) -> bool {
         let is_compared = index == 1 && self.sets_fields();
-        is_compared || self.steps.get(index + 1).is_none_or(|next| matches!(next.action, Action::Snapshot | Action::TryFields))
+        is_compared
+            || self.steps.get(index + 1).is_none_or(|next| matches!(next.action, Action::Snapshot | Action::TryFields))
     }
 
     pub fn sets_fields(&self) -> bool {

@@ -230,7 +230,15 @@ mod tests {
         {
             let script = format!("promises: {{volumesOnDelete: {policy}}}");
             assert_eq!(
-                is_owed(&script, |story| story.step(Action::Recreate { objects: vec![], keep_volumes, fields: Default::default(), expect_effect: vec![] }, &[])),
+                is_owed(&script, |story| story.step(
+                    Action::Recreate {
+                        objects: vec![],
+                        keep_volumes,
+                        fields: Default::default(),
+                        expect_effect: vec![]
+                    },
+                    &[]
+                )),
                 owed
             );
         }

@@ -51,7 +51,8 @@ pub fn denial(state: &State, change: Change, message: &str) -> Option<Event> {
     let unreachable = message.contains("failed calling webhook");
     let matches =
         declared(state, change).any(|refusal| refusal.denial.as_ref().is_some_and(|pattern| pattern.is_match(message)));
-    let of_fields = matches!(state.action(), Some(Action::Edit(edit)) if edit.fields.is_some()) && DENIES.is_match(message);
+    let of_fields =
+        matches!(state.action(), Some(Action::Edit(edit)) if edit.fields.is_some()) && DENIES.is_match(message);
     ((matches || of_fields) && !unreachable).then(|| Event::Refused { how: message.to_owned() })
 }
 

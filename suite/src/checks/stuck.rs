@@ -16,7 +16,9 @@ pub fn stuck_pods(state: &State) -> Vec<&Tracked> {
     let groups = state.groups().filter(|_| state.script.promises.leaves_stuck_pods);
     let mut pods: Vec<_> = groups.flat_map(|group| outdated(state, group)).collect();
     pods.retain(|pod| would_differ(pod));
-    if let Some(edit) = state.fields.pending.as_ref().filter(|it| it.takes_back && state.script.promises.leaves_stuck_pods) {
+    if let Some(edit) =
+        state.fields.pending.as_ref().filter(|it| it.takes_back && state.script.promises.leaves_stuck_pods)
+    {
         pods.extend(state.member_pods().filter(|pod| pod.born < edit.entry));
     }
     pods.retain(|pod| !pod.serves() && !pod.terminating);

@@ -72,7 +72,7 @@ mod tests {
     #[case("create", "/api/v1/namespaces/n/pods/a/eviction", 429, "v1 pods in n")]
     #[case("delete", "/api/v1/namespaces/n", 200, "v1 namespaces deleted")]
     #[case("delete", "/api/v1/namespaces/n/pods/a?dryRun=All", 200, "")]
-    #[case("create", "/api/v1/namespaces/n/pods/a/exec?command=ls", 101, "")]
+    #[case("create", "/api/v1/namespaces/n/pods/a/exec?command=ls&tty=1", 101, "v1 pods in n command=ls")]
     #[case("update", "/apis/coordination.k8s.io/v1/namespaces/n/leases/a", 200, "")]
     #[case("get", "/api/v1/namespaces/n/pods/a", 200, "")]
     fn a_write_is_read_from_its_path(#[case] verb: &str, #[case] uri: &str, #[case] code: u16, #[case] wanted: &str) {
@@ -80,7 +80,8 @@ mod tests {
             let place = it.namespace.map(|namespace| format!(" in {namespace}")).unwrap_or_default();
             let effect =
                 [(it.created, " created"), (it.deleted, " deleted")].map(|(is, word)| if is { word } else { "" });
-            format!("{} {}{place}{}", it.group_version.api_version(), it.plural, effect.concat())
+            let command = it.command.map(|command| format!(" {command}")).unwrap_or_default();
+            format!("{} {}{place}{}{command}", it.group_version.api_version(), it.plural, effect.concat())
         });
         assert_eq!(words.unwrap_or_default(), wanted);
     }

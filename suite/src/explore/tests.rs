@@ -118,9 +118,9 @@ fn every_kind_of_edit_meets_an_older_view_and_a_fault_of_a_request() {
             }
         }
     }
-    let stale = ["ScaleUp", "Storage", "Resume", "Metadata"].map(|change| format!("stale {change}"));
-    let faulty =
-        ["ScaleUp", "ScaleDown", "Template", "Storage", "Stop", "Resume", "Metadata"].map(|it| format!("request {it}"));
+    let stale = ["ScaleUp", "Storage", "Resume", "Metadata", "Patch"].map(|change| format!("stale {change}"));
+    let faulty = ["ScaleUp", "ScaleDown", "Template", "Storage", "Stop", "Resume", "Metadata", "Patch"]
+        .map(|it| format!("request {it}"));
     assert_eq!(met, stale.into_iter().chain(faulty).collect());
 }
 

@@ -14,7 +14,8 @@ pub fn recognise(slot: &Slot<'_>) -> Option<Proposal> {
     let key = slot.field.key().to_lowercase();
     let kind = slot.schema["type"].as_str();
     let (is_list, is_map) = (matches!(kind, None | Some("array")), matches!(kind, None | Some("object")));
-    let is_text_map = is_map && slot.schema["properties"].is_null() && slot.schema["additionalProperties"]["type"] != "object";
+    let is_text_map =
+        is_map && slot.schema["properties"].is_null() && slot.schema["additionalProperties"]["type"] != "object";
     let is_list_of_maps = is_list && matches!(slot.schema["items"]["type"].as_str(), None | Some("object"));
     let name = || format!("example.test/{}", slot.mark(""));
     let named = |suffixes: &[&str]| suffixes.iter().find_map(|suffix| key.strip_suffix(suffix));
@@ -100,7 +101,10 @@ fn alone(proposal: Proposal) -> Proposal {
 }
 
 fn only_to_grow(proposal: Proposal) -> Proposal {
-    Proposal { promises_effect: proposal.promises_effect, ..Proposal::new(Rank::Storage, proposal.values.into_iter().take(1)) }
+    Proposal {
+        promises_effect: proposal.promises_effect,
+        ..Proposal::new(Rank::Storage, proposal.values.into_iter().take(1))
+    }
 }
 
 pub fn is_of_claim(slot: &Slot<'_>) -> bool {
@@ -143,7 +147,9 @@ fn probe(slot: &Slot<'_>, variant: &str) -> Value {
     let mut probe = json!({"timeoutSeconds": slot.number(variant)});
     if slot.current.is_null() {
         let own = slot.container.get(slot.field.key()).cloned().unwrap_or(json!({"exec": {"command": ["true"]}}));
-        for (key, value) in own.as_object().into_iter().flatten().filter(|(key, _)| *key != "timeoutSeconds" && slot.has(key)) {
+        for (key, value) in
+            own.as_object().into_iter().flatten().filter(|(key, _)| *key != "timeoutSeconds" && slot.has(key))
+        {
             probe[key] = value.clone();
         }
     }

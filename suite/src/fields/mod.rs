@@ -75,7 +75,12 @@ struct Proposal {
 
 impl Proposal {
     fn new(rank: Rank, values: impl IntoIterator<Item = Value>) -> Self {
-        Self { rank, values: Vec::from_iter(values), alone: rank >= Rank::Storage && rank != Rank::Text, promises_effect: false }
+        Self {
+            rank,
+            values: Vec::from_iter(values),
+            alone: rank >= Rank::Storage && rank != Rank::Text,
+            promises_effect: false,
+        }
     }
 }
 

@@ -119,14 +119,20 @@ impl Search {
     }
 
     fn fail(&mut self, candidate: &Candidate, finding: &str, message: &str) {
-        let message = if candidate.rank == Rank::Optional { format!("without it: {message}") } else { message.to_owned() };
-        let row = FieldRow { finding: Some(finding.into()), ..FieldRow::new(&candidate.field, FieldResult::Failed, message) };
+        let message =
+            if candidate.rank == Rank::Optional { format!("without it: {message}") } else { message.to_owned() };
+        let row =
+            FieldRow { finding: Some(finding.into()), ..FieldRow::new(&candidate.field, FieldResult::Failed, message) };
         self.note(candidate, row);
     }
 
     fn again(&mut self, candidates: Vec<Candidate>) {
         for candidate in &candidates {
-            self.give(candidate, FieldResult::NotTried, "the run ended before its effect was told from that of other fields");
+            self.give(
+                candidate,
+                FieldResult::NotTried,
+                "the run ended before its effect was told from that of other fields",
+            );
         }
         self.queue.extend((!candidates.is_empty()).then(|| Trial::of(candidates)));
     }
@@ -149,7 +155,8 @@ impl Search {
             _ => self.take_many(trial, observation),
         };
         if let Some(cause) = &trial.confirms {
-            let (waiting, name) = (self.waiting.shift_remove(cause).unwrap_or_default(), self.findings.get(cause).cloned());
+            let (waiting, name) =
+                (self.waiting.shift_remove(cause).unwrap_or_default(), self.findings.get(cause).cloned());
             match name {
                 Some(name) => waiting.iter().for_each(|(candidate, message)| self.fail(candidate, &name, message)),
                 None => waiting.into_iter().for_each(|(candidate, _)| self.again(vec![candidate])),
@@ -178,11 +185,16 @@ impl Search {
                 self.give(candidate, FieldResult::Applied, &format!("the value breaks the application: {why}"));
             }
             (.., Some(why), _) => {
-                let why = format!("the resource does not settle with the value ({why}); give another under `fields.values`");
+                let why =
+                    format!("the resource does not settle with the value ({why}); give another under `fields.values`");
                 self.give(candidate, FieldResult::NotTried, &why);
             }
             _ if trial.confirms.is_some() => self.again(vec![candidate.clone()]),
-            _ if fresh_only.is_some() && trial.shape == Shape::WHOLE && !candidate.fixed && !effects.seen.contains_key(&candidate.field) => {
+            _ if fresh_only.is_some()
+                && trial.shape == Shape::WHOLE
+                && !candidate.fixed
+                && !effects.seen.contains_key(&candidate.field) =>
+            {
                 self.queue.push(Trial { shape: Shape::TWICE, ..trial.clone() });
             }
             (.., Some(place)) => self.give(candidate, FieldResult::Applied, place),
@@ -205,7 +217,9 @@ impl Search {
         let parent = |field: &Field| field.ancestors().next();
         let rows = &self.table.0;
         let works = |row: &&FieldRow| row.result == FieldResult::Applied;
-        let is_in_use = |it: &mut Candidate| it.is_in_use || rows.iter().filter(works).any(|row| parent(&row.field) == parent(&it.field));
+        let is_in_use = |it: &mut Candidate| {
+            it.is_in_use || rows.iter().filter(works).any(|row| parent(&row.field) == parent(&it.field))
+        };
         let due = self.dormant.extract_if(.., is_in_use);
         self.queue.extend(due.map(|candidate| Trial { shape: Shape::UNREAD, ..Trial::of(vec![candidate]) }));
     }
@@ -223,12 +237,17 @@ impl Search {
             return Finding::Hold(format!("{cause:?}"));
         }
         let is_for_all = |fault: &Fault| trial.candidates.iter().all(|it| Some(&it.field) != fault.field.as_ref());
-        if trouble.is_some() || effects.refusal.is_some() || effects.unsettled.is_some() || effects.faults.iter().any(is_for_all) {
+        if trouble.is_some()
+            || effects.refusal.is_some()
+            || effects.unsettled.is_some()
+            || effects.faults.iter().any(is_for_all)
+        {
             self.split(&trial.candidates);
             return Finding::None;
         }
         let (mut blocked, mut masked, mut unseen) = (vec![], vec![], vec![]);
-        let blocks = effects.faults.iter().filter(|fault| fault.blocked && fault.check == CheckId::EditApplied).count() > 1;
+        let blocks =
+            effects.faults.iter().filter(|fault| fault.blocked && fault.check == CheckId::EditApplied).count() > 1;
         for candidate in &trial.candidates {
             let own = effects.faults.iter().filter(|fault| fault.field.as_ref() == Some(&candidate.field));
             match (own.min_by_key(|fault| fault.step), effects.seen.get(&candidate.field)) {
@@ -254,7 +273,8 @@ impl Search {
         let is_removal = trial.candidates[0].rank == Rank::Optional;
         let changed = (!effects.unexplained.is_empty() && !is_removal) || self.only_when_fresh(effects).is_some();
         // One field may override another of its name, and values that two fields share are not followed.
-        let has_namesake = |it: &Candidate| trial.candidates.iter().filter(|other| other.field.key() == it.field.key()).count() > 1;
+        let has_namesake =
+            |it: &Candidate| trial.candidates.iter().filter(|other| other.field.key() == it.field.key()).count() > 1;
         let is_certain = |it: &Candidate| match it.rank {
             Rank::Recognised => (it.promises_effect && it.is_in_use) || !has_namesake(it),
             _ => !changed && (is_removal || !has_namesake(it)),

@@ -13,7 +13,8 @@ const DEEPEST: usize = 10;
 /// The schema of the resource's spec, if one of `crds` is for it. It is null if that CRD has none.
 pub fn schema_in<'a>(crds: &'a [Value], resource: &Target) -> Option<&'a Value> {
     let (group, version) = resource.api_version.split_once('/')?;
-    let crd = &crds.iter().find(|it| it["spec"]["group"] == group && it["spec"]["names"]["kind"] == resource.kind)?["spec"];
+    let crd =
+        &crds.iter().find(|it| it["spec"]["group"] == group && it["spec"]["names"]["kind"] == resource.kind)?["spec"];
     let served = crd["versions"].as_array().into_iter().flatten().find(|it| it["name"] == version);
     let schema = served.and_then(|it| it.get("schema")).unwrap_or(&crd["validation"]);
     Some(&schema["openAPIV3Schema"]["properties"]["spec"])
@@ -53,7 +54,8 @@ fn inferred(value: &Value) -> Value {
 
 fn is_open(schema: &Value) -> bool {
     let is_bare = ["properties", "additionalProperties", "items"].iter().all(|key| schema[key].is_null());
-    let is_scalar = schema["x-kubernetes-int-or-string"] == true || !matches!(schema["type"].as_str(), None | Some("object"));
+    let is_scalar =
+        schema["x-kubernetes-int-or-string"] == true || !matches!(schema["type"].as_str(), None | Some("object"));
     schema["x-kubernetes-preserve-unknown-fields"] == true || (is_bare && !is_scalar)
 }
 
@@ -72,7 +74,10 @@ impl Spec<'_> {
     fn schema_of(&self, field: &Field) -> &Value {
         let is_list = |field: &Field| field.to_string().ends_with(']');
         let path = field.ancestors().rev().chain([field.clone()]).skip(1);
-        path.fold(self.schema, |schema, next| if is_list(&next) { &schema["items"] } else { &schema["properties"][next.key()] })
+        path.fold(
+            self.schema,
+            |schema, next| if is_list(&next) { &schema["items"] } else { &schema["properties"][next.key()] },
+        )
     }
 
     /// Refuses a path that the schema rules out.
@@ -130,17 +135,35 @@ impl Spec<'_> {
     fn reserved(&self) -> Vec<(Field, &'static str)> {
         let profile = &self.profile.spec;
         let (options, changes) = (&profile.options, &profile.changes);
-        let sizes = profile.groups.iter().filter(|it| it.resource.is_none()).map(|it| (it.size.clone(), "it is the size of a group, which other cases edit"));
-        let patches = options.rollout.values().chain(options.volumes_on_scale_down.values()).chain(options.volumes_on_delete.values());
-        let patches = patches.chain(changes.stop.iter().map(|stop| &stop.patch)).chain(changes.nudge.iter().map(|it| &it.patch));
+        let sizes = profile
+            .groups
+            .iter()
+            .filter(|it| it.resource.is_none())
+            .map(|it| (it.size.clone(), "it is the size of a group, which other cases edit"));
+        let patches = options
+            .rollout
+            .values()
+            .chain(options.volumes_on_scale_down.values())
+            .chain(options.volumes_on_delete.values());
+        let patches =
+            patches.chain(changes.stop.iter().map(|stop| &stop.patch)).chain(changes.nudge.iter().map(|it| &it.patch));
         let fields = patches.filter_map(|patch| patch.get("spec")).flat_map(|spec| patched(&Field::spec(), spec));
-        let others = fields.chain(changes.storage.clone()).map(|field| (field, "other cases edit it, as the profile tells them"));
+        let others = fields
+            .chain(changes.storage.clone())
+            .map(|field| (field, "other cases edit it, as the profile tells them"));
         sizes.chain(others).collect()
     }
 
     fn slot<'a>(&'a self, field: &'a Field, schema: &'a Value, serial: usize) -> Slot<'a> {
-        let current = [field.of(self.stored), field.of(self.sample), &schema["default"]].into_iter().find(|it| !it.is_null());
-        Slot { field, schema, current: current.unwrap_or(&Value::Null), serial: serial as u64, container: self.container }
+        let current =
+            [field.of(self.stored), field.of(self.sample), &schema["default"]].into_iter().find(|it| !it.is_null());
+        Slot {
+            field,
+            schema,
+            current: current.unwrap_or(&Value::Null),
+            serial: serial as u64,
+            container: self.container,
+        }
     }
 
     fn walk(&self, field: &Field, schema: &Value, found: &mut Found) {
@@ -151,10 +174,14 @@ impl Spec<'_> {
             _ if field.key() == "status" => Some("Kubernetes writes it"),
             _ if field.keys().count() > DEEPEST => Some("it is nested too deep"),
             Some((whole, why)) if whole.contains(field) => Some(*why),
-            _ => self.excluded(field).or(values::untried(field.key()).filter(|_| !is_parent || field.key() == "selector")),
+            _ => self
+                .excluded(field)
+                .or(values::untried(field.key()).filter(|_| !is_parent || field.key() == "selector")),
         };
         let recognised = || kubernetes::recognise(&slot);
-        if let Some(outcome) = why_not.map(Err).or_else(|| recognised().map(|it| reserved.map_or(Ok(it), |(_, why)| Err(why)))) {
+        if let Some(outcome) =
+            why_not.map(Err).or_else(|| recognised().map(|it| reserved.map_or(Ok(it), |(_, why)| Err(why))))
+        {
             return self.add(field, outcome, found);
         }
         let guessed = is_open(schema).then(|| inferred(slot.current)).unwrap_or_default();
@@ -163,7 +190,9 @@ impl Spec<'_> {
         let children: Vec<_> = schema["properties"].as_object().into_iter().flatten().chain(&properties).collect();
         let schema = if is_open(schema) && children.is_empty() { &guessed } else { schema };
         if !children.is_empty() {
-            children.into_iter().for_each(|(key, own)| field.child(key).iter().for_each(|child| self.walk(child, own, found)));
+            children
+                .into_iter()
+                .for_each(|(key, own)| field.child(key).iter().for_each(|child| self.walk(child, own, found)));
         } else if field.item(0).of(self.sample).is_object() {
             self.walk(&field.item(0), &schema["items"], found);
         } else {
@@ -185,7 +214,17 @@ impl Spec<'_> {
         let is_in_use = is_switched || field.ancestors().next().is_some_and(|parent| !parent.of(self.sample).is_null());
         let fixed = self.profile.spec.fields.fixed.iter().any(|it| it.contains(field));
         let alone = alone || matches!(field.key(), "enabled" | "enable");
-        found.candidates.push(Candidate { field: field.clone(), rank, values, original: field.of(self.sample).clone(), with, alone, promises_effect, is_in_use, fixed });
+        found.candidates.push(Candidate {
+            field: field.clone(),
+            rank,
+            values,
+            original: field.of(self.sample).clone(),
+            with,
+            alone,
+            promises_effect,
+            is_in_use,
+            fixed,
+        });
     }
 
     /// The siblings of the field and of its parents that must be set with it, and whether a switch is among them.
@@ -222,8 +261,14 @@ impl Spec<'_> {
             // Without its image the resource would get one that the profile knows nothing of.
             let names_image = format!("{field}{}", field.of(self.sample)).to_lowercase().contains("image");
             let is_read = self.profile.spec.ready.as_ref().is_some_and(|it| it.source().contains(&field.to_string()));
-            let is_needed = self.reserved().iter().map(|(it, _)| it).chain(&advice.exclude).any(|it| it.overlaps(&field));
-            if !(requires(schema, field.key()) || names_image || is_read || is_needed || values::untried(field.key()).is_some()) {
+            let is_needed =
+                self.reserved().iter().map(|(it, _)| it).chain(&advice.exclude).any(|it| it.overlaps(&field));
+            if !(requires(schema, field.key())
+                || names_image
+                || is_read
+                || is_needed
+                || values::untried(field.key()).is_some())
+            {
                 let is_storage = kubernetes::is_of_claim(&self.slot(&field, schema, 0));
                 found.candidates.push(Candidate {
                     field: field.clone(),

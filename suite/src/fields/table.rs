@@ -55,8 +55,10 @@ impl FieldTable {
 impl std::fmt::Display for FieldTable {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         use FieldResult::*;
-        let counts = [Failed, Applied, Refused, NoEffectSeen, NotTried].map(|it| (self.0.iter().filter(|row| row.result == it).count(), it));
-        let counts: Vec<_> = counts.iter().filter(|(count, _)| *count > 0).map(|(count, it)| format!("{count} {it}")).collect();
+        let counts = [Failed, Applied, Refused, NoEffectSeen, NotTried]
+            .map(|it| (self.0.iter().filter(|row| row.result == it).count(), it));
+        let counts: Vec<_> =
+            counts.iter().filter(|(count, _)| *count > 0).map(|(count, it)| format!("{count} {it}")).collect();
         let fields = if self.0.len() == 1 { "field" } else { "fields" };
         write!(f, "{} {fields}{}{}", self.0.len(), if counts.is_empty() { "" } else { ": " }, counts.join(", "))
     }

@@ -104,6 +104,11 @@ impl Trial {
         // After `create`, every second step is a `settle`.
         let (edit, second) = (step.saturating_sub(1) / 2, usize::from(self.has_second_values()));
         let is_fresh = edit > 2 + second || self.candidates[0].fixed;
-        Shape { changes: edit == 2 && second == 1, takes_back: edit > 1 + second, creations: is_fresh.into(), ..self.shape }
+        Shape {
+            changes: edit == 2 && second == 1,
+            takes_back: edit > 1 + second,
+            creations: is_fresh.into(),
+            ..self.shape
+        }
     }
 }

@@ -25,8 +25,14 @@ static NAMES: LazyLock<Names> = LazyLock::new(|| {
     let regex = |pattern: &str| Regex::new(pattern).expect("the pattern is valid");
     Names {
         untried: [
-            (regex(r"^(.*replicas|clustersize|.*instances|members|nodes|shards|replicationfactor)$"), "it may change the number of members"),
-            (regex(r"pause|suspend|stop|frozen|freeze|hibernat|unmanaged|^partition$|^activedeadline"), "it may halt the operator or the members"),
+            (
+                regex(r"^(.*replicas|clustersize|.*instances|members|nodes|shards|replicationfactor)$"),
+                "it may change the number of members",
+            ),
+            (
+                regex(r"pause|suspend|stop|frozen|freeze|hibernat|unmanaged|^partition$|^activedeadline"),
+                "it may halt the operator or the members",
+            ),
             (regex(r"^host|privileged"), "it may give pods access to their node"),
             (regex(r"^(finalizers|priority|selector|apiversion|kind|namespace)$"), NO_VALUE),
         ],
@@ -42,7 +48,11 @@ static NAMES: LazyLock<Names> = LazyLock::new(|| {
 /// Why a field with this key is not tried, whatever its type.
 pub fn untried(key: &str) -> Option<&'static str> {
     let key = key.to_lowercase();
-    NAMES.untried.iter().find(|(pattern, _)| pattern.is_match(&key) && !key.starts_with("maxunavailable")).map(|(_, why)| *why)
+    NAMES
+        .untried
+        .iter()
+        .find(|(pattern, _)| pattern.is_match(&key) && !key.starts_with("maxunavailable"))
+        .map(|(_, why)| *why)
 }
 
 /// More values than are needed, since the API server may turn some down.
@@ -88,7 +98,11 @@ fn quantity(slot: &Slot<'_>) -> Proposal {
 /// Close to what it has, which is known to work, and within the bounds.
 fn numbers(slot: &Slot<'_>) -> Vec<Value> {
     let bound = |key: &str, exclusive: &str, inward: i64| {
-        Some((slot.schema[key].as_f64()? as i64).saturating_add(if slot.schema[exclusive] == true { inward } else { 0 }))
+        Some((slot.schema[key].as_f64()? as i64).saturating_add(if slot.schema[exclusive] == true {
+            inward
+        } else {
+            0
+        }))
     };
     let low = bound("minimum", "exclusiveMinimum", 1).unwrap_or(0);
     let high = bound("maximum", "exclusiveMaximum", -1).unwrap_or(i32::MAX.into()).max(low);
@@ -96,7 +110,8 @@ fn numbers(slot: &Slot<'_>) -> Vec<Value> {
     let usual = if slot.field.key().to_lowercase().ends_with("port") { 20_000 + slot.number("a") as i64 } else { 2 };
     let start = slot.current.as_f64().map_or(usual, |it| it as i64).clamp(low, high) / step * step;
     let near = [1, 2, -1, -2].map(|steps| start.saturating_add(step.saturating_mul(steps)));
-    let in_rules = rules(slot.schema).flat_map(|rule| rule.split(|c: char| !c.is_ascii_digit())).flat_map(str::parse::<i64>);
+    let in_rules =
+        rules(slot.schema).flat_map(|rule| rule.split(|c: char| !c.is_ascii_digit())).flat_map(str::parse::<i64>);
     let by_rules = in_rules.flat_map(|number| [number, number.saturating_add(1), number - 1]);
     near.into_iter().chain(by_rules).filter(|it| (low..=high).contains(it)).map(Value::from).collect()
 }
@@ -114,7 +129,8 @@ fn text(slot: &Slot<'_>, key: &str) -> Result<Proposal, &'static str> {
     let marks = |form: &dyn Fn(String) -> String| ["a", "b"].map(|it| json!(form(slot.mark(it))));
     let (number, unit) = current.split_at(current.find(|c: char| !c.is_ascii_digit()).unwrap_or(current.len()));
     let parent = slot.field.keys().nth_back(1).unwrap_or_default().to_lowercase();
-    let is_duration = slot.schema["format"] == "duration" || ["timeout", "interval", "period", "duration"].iter().any(|it| key.ends_with(it));
+    let is_duration = slot.schema["format"] == "duration"
+        || ["timeout", "interval", "period", "duration"].iter().any(|it| key.ends_with(it));
     Ok(match number.parse::<u64>() {
         _ if NAMES.reference.is_match(key) || (key == "name" && NAMES.reference.is_match(&parent)) => {
             let rank = if key.contains("storageclass") { Rank::Storage } else { Rank::Risky };
@@ -134,7 +150,9 @@ fn text(slot: &Slot<'_>, key: &str) -> Result<Proposal, &'static str> {
             Proposal::new(Rank::Text, examples.map(Value::from).filter(fits))
         }
         // In most kinds of configuration file, this is a comment.
-        _ if current.contains('\n') || ["config", "conf", "configuration", "data"].iter().any(|it| key.ends_with(it)) => {
+        _ if current.contains('\n')
+            || ["config", "conf", "configuration", "data"].iter().any(|it| key.ends_with(it)) =>
+        {
             let kept = if current.is_empty() { String::new() } else { format!("{}\n", current.trim_end()) };
             Proposal { alone: true, ..Proposal::new(Rank::Text, marks(&|mark| format!("{kept}# {mark}\n"))) }
         }

@@ -71,7 +71,9 @@ impl State {
                 self.fields.jobs.retain(|job| job.uid != object.uid);
                 self.fields.jobs.push(object.clone());
             }
-            Event::Exec { digest, .. } if !self.fields.has_begun => _ = self.fields.usual_commands.insert(digest.clone()),
+            Event::Exec { digest, .. } if !self.fields.has_begun => {
+                _ = self.fields.usual_commands.insert(digest.clone())
+            }
             Event::Exec { digest, .. } if !self.fields.usual_commands.contains(digest) => {
                 self.fields.pending.iter_mut().for_each(|pending| pending.told = true);
             }
@@ -102,9 +104,10 @@ impl State {
     fn begin_fields(&mut self) {
         let (values, pending) = match self.action() {
             Some(Action::Edit(Edit { fields: Some(edit), .. })) => (edit.values.clone(), self.pending_fields()),
-            Some(Action::Recreate { fields, expect_effect, .. }) if self.fields.has_begun || !fields.is_empty() => {
-                (fields.clone(), PendingFields { fresh: true, expect_effect: expect_effect.clone(), ..self.pending_fields() })
-            }
+            Some(Action::Recreate { fields, expect_effect, .. }) if self.fields.has_begun || !fields.is_empty() => (
+                fields.clone(),
+                PendingFields { fresh: true, expect_effect: expect_effect.clone(), ..self.pending_fields() },
+            ),
             Some(Action::DeleteResource { .. }) => return self.fields.pending = None,
             _ => return,
         };

@@ -101,13 +101,16 @@ impl Snapshot {
 
     /// One for each phase, with nothing left out that the value of a field may reach.
     pub fn of_phases(script: &Script, phases: &[Phase]) -> Vec<Self> {
-        let (settled, namespace) = (phases.iter().map(|phase| &phase.objects), (script.namespace.clone(), "namespace".into()));
+        let (settled, namespace) =
+            (phases.iter().map(|phase| &phase.objects), (script.namespace.clone(), "namespace".into()));
         let is_renamed = |name: &&(String, String)| settled.clone().any(|it| !it.workloads.contains(name));
         let aliases = settled.clone().flat_map(|it| &it.workloads).filter(is_renamed).chain([&namespace]).collect();
         let mut snapshots = Self::flatten(script, settled, aliases, true);
         for (snapshot, phase) in snapshots.iter_mut().zip(phases) {
             snapshot.fields.retain(|field, _| !DIGEST.is_match(field));
-            snapshot.fields.extend(phase.settings.iter().map(|it| (Self::SETTINGS.into(), it.iter().cloned().collect())));
+            snapshot
+                .fields
+                .extend(phase.settings.iter().map(|it| (Self::SETTINGS.into(), it.iter().cloned().collect())));
         }
         snapshots
     }

@@ -193,7 +193,8 @@ impl State {
         }
         self.pending.was_down |= !self.runs();
         // An older view of a field may call for the older pods.
-        let shows_older_fields = matches!(action, Action::Operator(OperatorAction::RestartStale)) && script.sets_fields();
+        let shows_older_fields =
+            matches!(action, Action::Operator(OperatorAction::RestartStale)) && script.sets_fields();
         self.pending.opaque |= effects.opaque || shows_older_fields;
         let looks_back = |it: &Action| matches!(it, Action::Assert(it) if it.expression().reads("before"));
         if !effects.only_observes && script.actions().skip(index).any(looks_back) {

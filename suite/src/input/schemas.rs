@@ -12,7 +12,9 @@ use serde_json::{Map, Value, json};
 /// Kubernetes' types, and all that they refer to, by names such as `io.k8s.api.core.v1.Pod`.
 static BUILT_IN: LazyLock<Map<String, Value>> = LazyLock::new(|| {
     let mut generator = SchemaGenerator::default();
-    generator.subschema_for::<(Pod, PersistentVolumeClaim, Service, ConfigMap, Event, StatefulSet, Deployment, ReplicaSet)>();
+    generator
+        .subschema_for::<(Pod, PersistentVolumeClaim, Service, ConfigMap, Event, StatefulSet, Deployment, ReplicaSet)>(
+        );
     generator.take_definitions(false)
 });
 
@@ -58,8 +60,11 @@ impl Schemas {
             ("workloads", vec![list_of::<StatefulSet>(), list_of::<Deployment>(), list_of::<ReplicaSet>()]),
             ("events", vec![list_of::<Event>()]),
         ]);
-        let mut before: Map<_, _> = ["resource", "workloads", "children"].map(|it| (it.to_owned(), json!({}))).into_iter().collect();
-        before.extend(self.0.iter().filter(|(_, any)| any.len() == 1).map(|(name, any)| (name.to_string(), any[0].clone())));
+        let mut before: Map<_, _> =
+            ["resource", "workloads", "children"].map(|it| (it.to_owned(), json!({}))).into_iter().collect();
+        before.extend(
+            self.0.iter().filter(|(_, any)| any.len() == 1).map(|(name, any)| (name.to_string(), any[0].clone())),
+        );
         self.0.extend([("before", vec![json!({"properties": before})]), ("sizes", vec![json!({"properties": sizes})])]);
         self
     }

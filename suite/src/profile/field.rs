@@ -79,7 +79,9 @@ impl Field {
     pub fn put(&self, object: &mut Value, value: Value) -> Option<()> {
         if !value.is_null() {
             *self.leaf(object)? = value;
-        } else if let Some(parent) = object.pointer_mut(&self.ancestors().next().map_or(String::new(), |it| it.pointer())) {
+        } else if let Some(parent) =
+            object.pointer_mut(&self.ancestors().next().map_or(String::new(), |it| it.pointer()))
+        {
             let Some(Part::Key(key)) = self.parts.last() else { return None };
             parent.as_object_mut()?.shift_remove(key);
         }

@@ -74,7 +74,11 @@ impl LoadedProfile {
         for (field, values) in &self.spec.fields.values {
             if !(1..=2).contains(&values.len()) || values.iter().any(|value| value.is_null()) {
                 let message = format!("`{field}` needs one or two values");
-                return Err(self.refuse(&format!("fields/values/{field}"), message, "write `[FIRST]` or `[FIRST, SECOND]`"));
+                return Err(self.refuse(
+                    &format!("fields/values/{field}"),
+                    message,
+                    "write `[FIRST]` or `[FIRST, SECOND]`",
+                ));
             }
             input::render(&json!(values), vars)?;
         }

@@ -14,7 +14,9 @@ pub fn describe(event: &Event) -> Option<String> {
         Event::OperatorStarted => "the operator is running again".into(),
         Event::OperatorExited { how } => format!("the operator {how}"),
         Event::Refused { how } | Event::Declined { how } => format!("the operator refuses: {how}"),
-        Event::Unsettled { why, .. } => format!("the resource does not settle with the new values, so they are given up: {why}"),
+        Event::Unsettled { why, .. } => {
+            format!("the resource does not settle with the new values, so they are given up: {why}")
+        }
         Event::Exec { pod, .. } => format!("the operator runs a command in pod {pod}"),
         Event::Settled => "the resource has settled: it reached the wanted state and stayed there".into(),
         Event::Stalled { millis, .. } => {

@@ -25,7 +25,8 @@ pub fn tests(summary: &Summary) -> Vec<CaseSummary> {
     for row in summary.fields.iter().flat_map(|table| &table.0) {
         groups.entry(row.top_level()).or_default().push(row);
     }
-    let shows = |case: &CaseSummary, rows: &[&FieldRow]| rows.iter().any(|row| row.finding.as_ref() == Some(&case.name));
+    let shows =
+        |case: &CaseSummary, rows: &[&FieldRow]| rows.iter().any(|row| row.finding.as_ref() == Some(&case.name));
     let test = |(name, rows): (&String, &Vec<&FieldRow>)| {
         let findings = summary.cases.iter().filter(|case| shows(case, rows));
         let is_tried = rows.iter().any(|row| row.result != FieldResult::NotTried);

@@ -12,8 +12,7 @@ pub fn xml(summary: &Summary) -> io::Result<Vec<u8>> {
     let by_field = summary.fields.is_some().then(|| super::fields::tests(summary));
     let tests = by_field.as_ref().unwrap_or(&summary.cases);
     let skipped = tests.iter().filter(|test| test.judgement.verdict == Verdict::Skipped).count();
-    let suite =
-        TestSuiteBuilder::new(&name).add_testcases(tests.iter().map(|case| test_case(case, &name))).build();
+    let suite = TestSuiteBuilder::new(&name).add_testcases(tests.iter().map(|case| test_case(case, &name))).build();
     let mut plain = Vec::new();
     ReportBuilder::new().add_testsuite(suite).build().write_xml(&mut plain).map_err(io::Error::other)?;
     complete(&plain, summary, skipped).map_err(io::Error::other)

@@ -18,7 +18,7 @@ const CONTAINERS: [&str; 3] = ["containers", "initContainers", "ephemeralContain
 /// What a history can do without.
 #[derive(Clone, Copy, PartialEq)]
 enum Part {
-    /// The values of ConfigMaps.
+    /// The values of ConfigMaps, and the same settings as the application prints them.
     ConfigMapData,
     /// The commands, arguments and variables of containers.
     ContainerCommands,
@@ -52,6 +52,8 @@ impl Digests {
         for entry in &mut less.entries {
             if let Event::Changed(object) | Event::Gone(object) = &mut entry.event {
                 *object = omitter.object(object);
+            } else if let (Event::Settings { lines }, true) = (&mut entry.event, parts.contains(&Part::ConfigMapData)) {
+                lines.iter_mut().for_each(|line| *line = self.of(line));
             }
         }
         less

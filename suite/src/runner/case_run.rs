@@ -100,7 +100,10 @@ impl CaseRun<'_> {
                 Action::Edit(edit) => edit.fields.as_ref(),
                 _ => None,
             });
-            (phase.and(edit).map(|edit| edit.undo.clone()), phase.is_some_and(|it| matches!(it.unsettled, Some((_, false)))))
+            (
+                phase.and(edit).map(|edit| edit.undo.clone()),
+                phase.is_some_and(|it| matches!(it.unsettled, Some((_, false)))),
+            )
         });
         let Some(undo) = undo.filter(|_| self.takes_back) else { return Ok(false) };
         say("the new values do not settle: take them back, and wait until the resource has recovered".into());

@@ -33,7 +33,17 @@ impl CaseEnv {
     pub fn new(cluster: Arc<Cluster>) -> Self {
         let operator_log = Arc::new(Mutex::new(Log::new(OPERATOR_LOG_ROOM)));
         let (namespace, operator, proxy, resources, nudges) = Default::default();
-        Self { cluster, began: Instant::now(), namespace, operator, operator_log, proxy, resources, nudges, takes_back: true }
+        Self {
+            cluster,
+            began: Instant::now(),
+            namespace,
+            operator,
+            operator_log,
+            proxy,
+            resources,
+            nudges,
+            takes_back: true,
+        }
     }
 
     /// Makes the namespace, plans the case for it, and starts the operator.

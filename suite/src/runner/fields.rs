@@ -38,7 +38,9 @@ pub struct FieldProgress<'a> {
 
 fn observe(record: &Record) -> Observation {
     let Judgement { verdict, reason, violations, .. } = &record.judgement;
-    let Some(history) = &record.history else { return Observation { trouble: reason.clone(), ..Observation::default() } };
+    let Some(history) = &record.history else {
+        return Observation { trouble: reason.clone(), ..Observation::default() };
+    };
     let judge = Judge::of(history);
     let mut effects = FieldEffects::of(judge.state());
     effects.faults.retain(|fault| violations.iter().any(|it| it.check == fault.check.name()));
@@ -59,7 +61,9 @@ fn without_later_steps(mut record: Record) -> Record {
         let script = Arc::make_mut(&mut history.script);
         let recreates = |action: &Action| matches!(action, Action::Recreate { .. });
         // Whether a stall is a failure may depend on a later creation.
-        if script.actions().take(taken).any(recreates) || record.judgement.violations[0].check != CheckId::Converges.name() {
+        if script.actions().take(taken).any(recreates)
+            || record.judgement.violations[0].check != CheckId::Converges.name()
+        {
             script.steps.truncate(taken);
             record.case = record.case.with_steps(record.case.steps().iter().take(taken).cloned().collect());
         }
@@ -85,10 +89,17 @@ impl Runner {
             }
             case.with_steps(case.steps().to_vec())
         };
-        let untouched = case("baseline", "The untouched resource settles.", vec![crate::case::Step::TryFields(crate::case::Empty {})]);
+        let untouched = case(
+            "baseline",
+            "The untouched resource settles.",
+            vec![crate::case::Step::TryFields(crate::case::Empty {})],
+        );
         let (mut baseline, survey) = self.survey(&untouched, options).await;
-        let Some(Survey { candidates, rows, chance, sample }) = survey else { return (baseline, FieldTable::default()) };
-        let (mut search, mut held, mut running) = (Search::new(candidates, rows, chance), HashMap::new(), FuturesUnordered::new());
+        let Some(Survey { candidates, rows, chance, sample }) = survey else {
+            return (baseline, FieldTable::default());
+        };
+        let (mut search, mut held, mut running) =
+            (Search::new(candidates, rows, chance), HashMap::new(), FuturesUnordered::new());
         let mut finding = None;
         loop {
             if options.budget.is_some_and(|budget| began.elapsed() >= budget) {
@@ -99,7 +110,11 @@ impl Runner {
                 let case = case(&trial.name(), &trial.description(), trial.steps(&sample));
                 running.push(self.run_trial(trial, case, unwanted));
             }
-            hear(FieldProgress { table: &search.table, runs_left: running.len() + search.queued(), finding: finding.take() });
+            hear(FieldProgress {
+                table: &search.table,
+                runs_left: running.len() + search.queued(),
+                finding: finding.take(),
+            });
             let Some((trial, record)) = running.next().await else { break };
             if record.judgement.violations.is_empty() && (self.is_stopped() || unwanted.is_cancelled()) {
                 continue;
@@ -132,7 +147,12 @@ impl Runner {
         let record = self.attempt_with(&case, unwanted, trial.candidates.len() == 1, async |_, _| {}).await;
         let fields: BTreeSet<_> = trial.candidates.iter().map(|it| it.field.to_string()).collect();
         let why = record.judgement.violations.first().map(|it| &it.message).or(record.judgement.reason.as_ref());
-        tracing::info!("{} in {:.0} s: {fields:?} {:?}: {why:?}", record.judgement.verdict, record.seconds, trial.shape);
+        tracing::info!(
+            "{} in {:.0} s: {fields:?} {:?}: {why:?}",
+            record.judgement.verdict,
+            record.seconds,
+            trial.shape
+        );
         (trial, record)
     }
 
@@ -153,8 +173,12 @@ impl Runner {
 /// For a run in which no field got a result.
 fn unjudged(table: &FieldTable, may_skip: bool) -> Judgement {
     match table.0.first() {
-        None if may_skip => Judgement::unjudged(Verdict::Skipped, "no field of the spec has one of Kubernetes' own types"),
+        None if may_skip => {
+            Judgement::unjudged(Verdict::Skipped, "no field of the spec has one of Kubernetes' own types")
+        }
         None => Judgement::unjudged(Verdict::Inconclusive, "there is no field to try"),
-        Some(row) => Judgement::unjudged(Verdict::Inconclusive, format!("no field was judged; {}: {}", row.field, row.detail)),
+        Some(row) => {
+            Judgement::unjudged(Verdict::Inconclusive, format!("no field was judged; {}: {}", row.field, row.detail))
+        }
     }
 }

@@ -123,7 +123,9 @@ impl Application<'_> {
     pub async fn read_settings(&self) -> Result<(), Error> {
         let Some(probe) = self.context.profile.spec.probes.settings.as_ref() else { return Ok(()) };
         let lines = self.prober.settings(probe, &self.readers(probe)).await;
-        let lines = lines.map_err(|error| Problem::new(format!("the `settings` probe failed: {error}")).cure("correct `probes.settings`"))?;
+        let lines = lines.map_err(|error| {
+            Problem::new(format!("the `settings` probe failed: {error}")).cure("correct `probes.settings`")
+        })?;
         self.context.record(Event::Settings { lines });
         Ok(())
     }

@@ -51,9 +51,12 @@ impl Runner {
         let Ok(objects) = self.profile.objects(LoadedProfile::ANY_NAMESPACE) else { return vec![] };
         let sample = &objects[0];
         let schema = schema_in(&self.operator.crds, &Target::of(sample)).unwrap_or(&Value::Null);
-        let (mut candidates, _) = Spec { profile: &self.profile, schema, sample, stored: sample, container: &Value::Null }.candidates();
+        let (mut candidates, _) =
+            Spec { profile: &self.profile, schema, sample, stored: sample, container: &Value::Null }.candidates();
         let needs_a_member = |it: &Candidate| it.field.key().ends_with("Probe");
-        candidates.retain(|it| it.rank <= Rank::Recognised && it.values.len() > 1 && it.with.is_empty() && !it.fixed && !needs_a_member(it));
+        candidates.retain(|it| {
+            it.rank <= Rank::Recognised && it.values.len() > 1 && it.with.is_empty() && !it.fixed && !needs_a_member(it)
+        });
         candidates
     }
 
@@ -65,10 +68,11 @@ impl Runner {
                 survey = Some(self.look(env, history, options).await);
             }
         };
-        let (record, twin) =
-            tokio::join!(self.attempt_with(case, unwanted, true, look), self.attempt(case, unwanted));
+        let (record, twin) = tokio::join!(self.attempt_with(case, unwanted, true, look), self.attempt(case, unwanted));
         match (survey, &record.history, &twin.history) {
-            (Some(Err(error)), ..) => (Record { judgement: Judgement::unjudged(Verdict::Inconclusive, error), ..record }, None),
+            (Some(Err(error)), ..) => {
+                (Record { judgement: Judgement::unjudged(Verdict::Inconclusive, error), ..record }, None)
+            }
             (Some(Ok(survey)), Some(one), Some(other)) if twin.judgement.verdict == Verdict::Pass => {
                 let chance = snapshot(one).differences(&snapshot(other)).into_iter().map(str::to_owned).collect();
                 (record, Some(Survey { chance, ..survey }))
@@ -83,7 +87,8 @@ impl Runner {
         let (state, _) = Judge::of(history).into_parts();
         let sample = &script.created()[0];
         let stored = &state.resource().ok_or_else(|| Problem::new("the resource is gone"))?.value();
-        let container = &state.member_pods().next().map(|pod| pod.value()["spec"]["containers"][0].take()).unwrap_or_default();
+        let container =
+            &state.member_pods().next().map(|pod| pod.value()["spec"]["containers"][0].take()).unwrap_or_default();
         let reference = cluster.objects.locate(sample, &script.namespace).await?;
         // An operator may bring its CRD itself. A built-in kind has none, and then the resource alone tells its fields.
         let mut live = Vec::new();
@@ -102,27 +107,40 @@ impl Runner {
         let dry_run = DryRun { api: reference.api(&cluster.client()), sample, stored };
         let accept = async |mut candidate: Candidate| {
             let values = match candidate.rank {
-                rank if rank >= Rank::Setting && !cluster.throwaway() => Err((FieldResult::NotTried, GUESS_ON_SHARED.into())),
+                rank if rank >= Rank::Setting && !cluster.throwaway() => {
+                    Err((FieldResult::NotTried, GUESS_ON_SHARED.into()))
+                }
                 Rank::Storage if !grows => Err((FieldResult::NotTried, "this cluster cannot grow volumes".into())),
                 _ => dry_run.accepted(&candidate).await?,
             };
             Ok::<_, Error>(match values {
-                Ok(values) => Ok({ candidate.values = values; candidate }),
-                Err((result, why)) => Err((candidate.rank != Rank::Optional).then(|| FieldRow::new(&candidate.field, result, why))),
+                Ok(values) => Ok({
+                    candidate.values = values;
+                    candidate
+                }),
+                Err((result, why)) => {
+                    Err((candidate.rank != Rank::Optional).then(|| FieldRow::new(&candidate.field, result, why)))
+                }
             })
         };
-        let answers: Vec<_> = stream::iter(std::mem::take(&mut candidates)).map(accept).buffered(AT_ONCE).collect().await;
+        let answers: Vec<_> =
+            stream::iter(std::mem::take(&mut candidates)).map(accept).buffered(AT_ONCE).collect().await;
         for answer in answers {
             match answer? {
                 Ok(candidate) => candidates.push(candidate),
-                Err(new) => rows.iter_mut().filter(|row| new.as_ref().is_some_and(|it| it.field == row.field)).zip(new.clone()).for_each(|(row, new)| *row = new),
+                Err(new) => rows
+                    .iter_mut()
+                    .filter(|row| new.as_ref().is_some_and(|it| it.field == row.field))
+                    .zip(new.clone())
+                    .for_each(|(row, new)| *row = new),
             }
         }
         Ok(Survey { candidates, rows, chance: BTreeSet::new(), sample: sample.clone() })
     }
 }
 
-const GUESS_ON_SHARED: &str = "no value is guessed on a cluster that is not Shakedown's own; give one under `fields.values`";
+const GUESS_ON_SHARED: &str =
+    "no value is guessed on a cluster that is not Shakedown's own; give one under `fields.values`";
 
 fn check(spec: &Spec<'_>, fields: &[Field]) -> Result<(), input::Error> {
     spec.check_profile()?;
@@ -130,10 +148,20 @@ fn check(spec: &Spec<'_>, fields: &[Field]) -> Result<(), input::Error> {
 }
 
 /// Keeps what the options ask for. A shard has whole top-level fields.
-fn select(candidates: &mut Vec<Candidate>, rows: &mut Vec<FieldRow>, options: &FieldOptions) -> Result<(), input::Error> {
-    if let Some(field) = options.fields.iter().find(|field| rows.iter().all(|row| !row.field.overlaps(field) || row.field == Field::spec())) {
+fn select(
+    candidates: &mut Vec<Candidate>,
+    rows: &mut Vec<FieldRow>,
+    options: &FieldOptions,
+) -> Result<(), input::Error> {
+    if let Some(field) = options
+        .fields
+        .iter()
+        .find(|field| rows.iter().all(|row| !row.field.overlaps(field) || row.field == Field::spec()))
+    {
         let cure = format!("correct the path, or add `fields: {{values: {{{field}: [VALUE]}}}}` to the profile");
-        return Err(input::Error::new(format!("neither the CRD nor the resource tells anything of `{field}`")).cure(cure));
+        return Err(
+            input::Error::new(format!("neither the CRD nor the resource tells anything of `{field}`")).cure(cure)
+        );
     }
     candidates.retain(|it| !options.only_recognised || it.rank <= Rank::Recognised);
     rows.retain(|row| !options.only_recognised || candidates.iter().any(|it| it.field == row.field));
@@ -142,8 +170,13 @@ fn select(candidates: &mut Vec<Candidate>, rows: &mut Vec<FieldRow>, options: &F
     let (part, parts) = options.shard.unwrap_or((1, 1));
     let ours: Vec<_> = top_level.into_iter().skip(part - 1).step_by(parts).collect();
     rows.retain(|row| ours.contains(&row.top_level()));
-    let is_asked = |it: &Candidate| options.fields.is_empty() || options.fields.iter().any(|field| field.contains(&it.field));
-    candidates.retain(|it| rows.iter().any(|row| row.field == it.field || (it.rank == Rank::Optional && is_asked(it) && row.field.overlaps(&it.field))));
+    let is_asked =
+        |it: &Candidate| options.fields.is_empty() || options.fields.iter().any(|field| field.contains(&it.field));
+    candidates.retain(|it| {
+        rows.iter().any(|row| {
+            row.field == it.field || (it.rank == Rank::Optional && is_asked(it) && row.field.overlaps(&it.field))
+        })
+    });
     Ok(())
 }
 
@@ -159,7 +192,9 @@ impl DryRun<'_> {
     async fn send(&self, name: &str, patch: Patch<&Value>) -> Result<Result<Value, String>, Error> {
         match self.api.patch(name, &PatchParams::apply("shakedown").dry_run().validation_strict(), &patch).await {
             Ok(object) => Ok(Ok(object.data)),
-            Err(error @ kube::Error::Api(_)) if !explain(&error).contains("failed calling webhook") => Ok(Err(explain(&error))),
+            Err(error @ kube::Error::Api(_)) if !explain(&error).contains("failed calling webhook") => {
+                Ok(Err(explain(&error)))
+            }
             Err(error) => Err(cluster::Error::api("try a value in a dry run")(error))?,
         }
     }
@@ -167,7 +202,8 @@ impl DryRun<'_> {
     /// The first two values that an edit may give the field, or else its result and the reason.
     async fn accepted(&self, candidate: &Candidate) -> Result<Result<Vec<Value>, (FieldResult, String)>, Error> {
         let (name, field) = (Target::of(self.sample).name, &candidate.field);
-        let (mut accepted, mut why_not) = (Vec::new(), (FieldResult::NotTried, "the schema allows no other value".to_owned()));
+        let (mut accepted, mut why_not) =
+            (Vec::new(), (FieldResult::NotTried, "the schema allows no other value".to_owned()));
         for value in candidate.values.iter().take(MOST_VALUES) {
             let mut resource = assigned(self.sample, &candidate.setting(value), self.sample)?;
             let patch = merge_patch(self.sample, &resource);
@@ -177,9 +213,14 @@ impl DryRun<'_> {
                 false => self.send(&name, Patch::Merge(&patch)).await?,
             };
             match edited {
-                Ok(result) if value.is_null() || !accepted.is_empty() || field.of(&result) != field.of(self.stored) => accepted.push(value.clone()),
+                Ok(result) if value.is_null() || !accepted.is_empty() || field.of(&result) != field.of(self.stored) => {
+                    accepted.push(value.clone())
+                }
                 Ok(_) => why_not = (FieldResult::NotTried, "the API server or a webhook drops the value".into()),
-                Err(denial) if accepted.is_empty() && self.send(&format!("{name}x"), Patch::Apply(&resource)).await?.is_ok() => {
+                Err(denial)
+                    if accepted.is_empty()
+                        && self.send(&format!("{name}x"), Patch::Apply(&resource)).await?.is_ok() =>
+                {
                     return Ok(Err((FieldResult::Refused, denial)));
                 }
                 Err(denial) => why_not = (FieldResult::NotTried, format!("no generated value is valid: {denial}")),

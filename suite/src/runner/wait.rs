@@ -212,7 +212,8 @@ impl Wait<'_> {
     fn gives_up_values(&self, silent: Duration, decision: &Decision) -> bool {
         let gives_up = |judge: &Judge| {
             let (_, lasts) = fields::breakage(judge)?;
-            let enough = if lasts { CERTAIN } else { self.patience().max(Duration::from_millis(judge.state().fields.startup)) };
+            let enough =
+                if lasts { CERTAIN } else { self.patience().max(Duration::from_millis(judge.state().fields.startup)) };
             (silent >= enough || *decision != Decision::KeepWaiting).then(|| fields::excuse(judge))?
         };
         silent >= CERTAIN.min(self.patience()) && self.context.recorder.record_if(gives_up)
@@ -269,7 +270,8 @@ impl Wait<'_> {
                 && !now.needs.sync
                 && (now.progressed_at, now.moved) == (before.progressed_at, before.moved);
             let is_stall = unchanged && stall::decide(&timing, &now.obstacles) == Decision::Stalled;
-            is_stall.then(|| fields::excuse(judge).or_else(|| declared_refusal(judge.state())).unwrap_or(stalled(timing)))
+            is_stall
+                .then(|| fields::excuse(judge).or_else(|| declared_refusal(judge.state())).unwrap_or(stalled(timing)))
         }))
     }
 

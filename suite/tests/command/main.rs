@@ -8,6 +8,7 @@ mod defects;
 mod evidence;
 mod explore;
 mod faults;
+mod fields;
 mod files;
 mod junit;
 mod kept;

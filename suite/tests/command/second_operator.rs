@@ -33,7 +33,7 @@ fn defects() -> Vec<Defect> {
 }
 
 /// A place with a copy of the operator's `profile.yaml` and manifests.
-fn place() -> Place {
+pub fn place() -> Place {
     let place = Place::new();
     Ran::of(Command::new("cp").arg("-R").arg(project("manifests/second-operator/.")).arg(place.path(""))).exits(0);
     place

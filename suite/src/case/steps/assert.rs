@@ -24,7 +24,8 @@ pub(super) fn effects() -> Effects {
 
 impl Assertion {
     /// The variables that stand for objects of the cluster.
-    pub const OBJECTS: [&str; 8] = ["resource", "pods", "claims", "workloads", "services", "configMaps", "children", "events"];
+    pub const OBJECTS: [&str; 8] =
+        ["resource", "pods", "claims", "workloads", "services", "configMaps", "children", "events"];
 
     pub fn expression(&self) -> &Expression {
         let (Self::Always(expression) | Self::Eventually(expression)) = self;

@@ -58,7 +58,14 @@ pub(super) fn effects() -> Effects {
 pub(super) fn recreate_effects(keep_volumes: bool, fields: &FieldValues) -> Effects {
     let targets = if keep_volumes { Targets::None } else { Targets::OldClaims };
     let (lifecycle, sets_fields) = (Some(Lifecycle::Recreate), !fields.is_empty());
-    Effects { targets, cause: &["recreate"], lifecycle, sets_fields, judges_children: sets_fields, ..Effects::of("recreate") }
+    Effects {
+        targets,
+        cause: &["recreate"],
+        lifecycle,
+        sets_fields,
+        judges_children: sets_fields,
+        ..Effects::of("recreate")
+    }
 }
 
 impl Create {
@@ -110,7 +117,8 @@ impl Recreate {
         planner.in_force.edited = true;
         let claims = if self.keep_volumes { "on its old claims" } else { "with no old claims" };
         let body = planner.assign(&self.set)?;
-        let (objects, fields, expect_effect) = (planner.objects.clone(), planner.fields.clone(), self.expect_effect.clone());
+        let (objects, fields, expect_effect) =
+            (planner.objects.clone(), planner.fields.clone(), self.expect_effect.clone());
         if let Some(field) = expect_effect.iter().find(|field| fields.get(*field).is_none_or(Value::is_null)) {
             Err(Error::new(format!("`{field}` has been given no new value")).cure("give it one under `set`"))?;
         }

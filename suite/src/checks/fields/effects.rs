@@ -172,7 +172,14 @@ impl<'a> Comparison<'a> {
     }
 
     /// Notes a fault of the edit that led to the phase `edited`, which became certain in the phase `at`.
-    fn fault(&mut self, check: CheckId, field: Option<&Field>, places: &[&str], [edited, at]: [usize; 2], message: String) {
+    fn fault(
+        &mut self,
+        check: CheckId,
+        field: Option<&Field>,
+        places: &[&str],
+        [edited, at]: [usize; 2],
+        message: String,
+    ) {
         let is_pod = |place: &&str| place.starts_with("Pod ");
         let places = places.iter().copied().filter(|place| !is_pod(place) || places.iter().all(is_pod));
         let objects: BTreeSet<_> = places.map(|place| object_of(place).to_owned()).collect();
@@ -197,9 +204,12 @@ impl<'a> Comparison<'a> {
             let judged = !wanted.is_empty();
             wanted.retain(|fact| if is_for_immutable { shown.is_empty() } else { !is_immutable(fact.place) });
             // An object may have a random name.
-            let exists = |place: &str| self.snapshots[edited].values(&format!("{}: kind", object_of(place))).count() > 0;
+            let exists =
+                |place: &str| self.snapshots[edited].values(&format!("{}: kind", object_of(place))).count() > 0;
             let kind = |place: &'a str| place.split(' ').next();
-            let is_twin = |one: &'a str, other: &'a str| !exists(one) && kind(one) == kind(other) && path_of(one) == path_of(other);
+            let is_twin = |one: &'a str, other: &'a str| {
+                !exists(one) && kind(one) == kind(other) && path_of(one) == path_of(other)
+            };
             wanted.retain(|fact| shown.iter().all(|it| it.place != fact.place && !is_twin(fact.place, it.place)));
             let (places, missing) = describe(&wanted);
             self.found.judged.extend(judged.then_some(CheckId::EditApplied));
@@ -220,10 +230,13 @@ impl<'a> Comparison<'a> {
             let old = by_phase[born..phase].iter().flatten().filter(|trace| !by_phase[phase].contains(trace));
             let old: BTreeSet<_> = old.cloned().collect();
             let has_shown = self.added[born..phase].iter().flatten().any(|fact| fact.shows(&old));
-            let left: Vec<_> = self.added[phase].iter().filter(|it| it.shows(&old) && !is_immutable(it.place)).collect();
+            let left: Vec<_> =
+                self.added[phase].iter().filter(|it| it.shows(&old) && !is_immutable(it.place)).collect();
             let (places, left) = describe(&left);
             let (check, message) = match self.phases[phase].values.get(field).filter(|value| !value.is_null()) {
-                Some(_) => (CheckId::EditApplied, format!("{field} was changed, but its earlier value remains: {left}")),
+                Some(_) => {
+                    (CheckId::EditApplied, format!("{field} was changed, but its earlier value remains: {left}"))
+                }
                 None => (CheckId::RemovalUndone, format!("the value of {field} was taken out, but it remains: {left}")),
             };
             self.found.judged.extend(has_shown.then_some(check));
@@ -237,7 +250,8 @@ impl<'a> Comparison<'a> {
         let phase = &self.phases[fresh];
         for field in phase.expect_effect.iter().filter(|_| phase.unsettled.is_none()) {
             let Some(traces) = self.traces.get(field).map(|by_phase| &by_phase[fresh]) else { continue };
-            let in_job = |mark: &String| self.state.fields.jobs.iter().any(|job| job.json().to_lowercase().contains(mark));
+            let in_job =
+                |mark: &String| self.state.fields.jobs.iter().any(|job| job.json().to_lowercase().contains(mark));
             // The operator may have turned the value into something else.
             let changed = self.traces.len() == 1 && !self.found.unexplained.is_empty();
             let is_read = self.found.seen.contains_key(field)
@@ -290,7 +304,8 @@ impl<'a> Comparison<'a> {
                     let shown = self.showing(field, index);
                     shown.is_empty() || shown.iter().any(|fact| fact.place == Snapshot::SETTINGS)
                 };
-                let heard = if is_asked { before.settings != phase.settings && field.is_none_or(is_live) } else { phase.told };
+                let heard =
+                    if is_asked { before.settings != phase.settings && field.is_none_or(is_live) } else { phase.told };
                 let edit = field.map_or("the edit".into(), |field| format!("the edit of {field}"));
                 let how = match is_asked {
                     true => "and the `settings` probe does not show the change",
@@ -309,7 +324,8 @@ impl<'a> Comparison<'a> {
     fn as_a_whole(&mut self) {
         let settled = |index: &usize| self.phases[*index].unsettled.is_none();
         let all_fresh: Vec<_> = self.fresh().filter(settled).collect();
-        let Some((&fresh, edited)) = all_fresh.first().zip(all_fresh.first().and_then(|it| self.edited_like(*it))) else {
+        let Some((&fresh, edited)) = all_fresh.first().zip(all_fresh.first().and_then(|it| self.edited_like(*it)))
+        else {
             return;
         };
         let (fields, snapshots) = (list(self.phases[fresh].values.keys()), self.snapshots);
@@ -334,7 +350,8 @@ impl<'a> Comparison<'a> {
                 self.fault(CheckId::EditApplied, None, &places, [edited, twin], message);
             }
         }
-        let is_back = |index: &usize| *index > edited && self.phases[*index].values.is_empty() && self.is_judged(*index);
+        let is_back =
+            |index: &usize| *index > edited && self.phases[*index].values.is_empty() && self.is_judged(*index);
         let Some(back) = self.edited().find(is_back) else { return };
         let is_of_value = |fact: &&Fact<'_>| {
             [edited, fresh].iter().all(|&it| snapshots[it].has(fact.place, fact.line))

@@ -26,7 +26,8 @@ pub(super) fn refusal(script: &Script, phase: &Phase) -> Option<String> {
     };
     let by_status = || {
         let vars = Vars::default().with("resource", phase.resource.as_ref()?.value());
-        let status = declared().flat_map(|it| &it.status).find(|status| status.holds(&vars).is_ok_and(|holds| holds))?;
+        let status =
+            declared().flat_map(|it| &it.status).find(|status| status.holds(&vars).is_ok_and(|holds| holds))?;
         Some(format!("`{}` is true", status.source()))
     };
     phase.remarks.iter().find(refuses).map(|(text, _)| text.clone()).or_else(by_status)
@@ -61,7 +62,9 @@ pub fn breakage(judge: &Judge) -> Option<(String, bool)> {
             let lasts = LASTING.iter().any(|it| why.starts_with(it)) && (pod.restarts > 2 || !pod.started);
             Some(warning(object, "FailedMount").map_or((format!("{}: {why}", object.now), lasts), |why| (why, false)))
         }
-        _ if object.replicas()? as usize > state.pods_of(object).count() => Some((warning(object, "FailedCreate")?, false)),
+        _ if object.replicas()? as usize > state.pods_of(object).count() => {
+            Some((warning(object, "FailedCreate")?, false))
+        }
         _ => None,
     };
     let of_application = || {

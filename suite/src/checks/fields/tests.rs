@@ -1,1 +1,237 @@
+//! The field is `spec.f`. The Service, the ConfigMap and the pod show what the operator made of it.
 
+use serde_json::{Value, json};
+
+use super::{FieldEffects, awaits_effects, excuse};
+use crate::case::{Action, Edit, FieldEdit, FieldValues};
+use crate::checks::story::Story;
+use crate::checks::{Status, Verdict};
+use crate::history::Event;
+use crate::profile::Change;
+
+fn values(fields: Value) -> FieldValues {
+    serde_json::from_value(fields).unwrap()
+}
+
+fn settled(script: &str) -> Story {
+    let mut story = Story::created(1, script);
+    story.build(json!({})).written("Service", "web", false).settle();
+    story
+}
+
+impl Story {
+    /// The operator makes every child, and gives the Service this spec.
+    fn build(&mut self, service: Value) -> &mut Self {
+        let owner = self.owner("demo");
+        self.edit("web", json!({"apiVersion": "v1", "kind": "Service", "metadata": owner, "spec": service}));
+        self.edit(
+            "conf",
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": owner, "data": {"file": "limit=10"}}),
+        );
+        self.set("db", 1).member()
+    }
+
+    fn member(&mut self) -> &mut Self {
+        self.pod("db-0")
+            .edit("db-0", json!({"spec": {"containers": [{"envFrom": [{"configMapRef": {"name": "conf"}}]}]}}))
+    }
+
+    fn fields(&mut self, fields: Value) -> &mut Self {
+        let fields = Some(FieldEdit { values: values(fields), undo: json!({}) });
+        self.step(Action::Edit(Edit { fields, ..Edit::new(Change::Patch, vec![]) }), &[])
+    }
+
+    fn service(&mut self, spec: Value) -> &mut Self {
+        self.edit("web", json!({"spec": spec}))
+    }
+
+    fn configure(&mut self, file: &str) -> &mut Self {
+        self.edit("conf", json!({"data": {"file": file}}))
+    }
+
+    /// The resource is deleted and created with these fields, and its Service gets this spec.
+    fn anew(&mut self, fields: Value, expects_effect: bool, service: Value) -> &mut Self {
+        self.step(Action::DeleteResource { foreground: false }, &["demo"]);
+        ["demo", "db", "db-0", "web", "conf"].into_iter().fold(&mut *self, Self::remove).settle();
+        let fields = values(fields);
+        let expect_effect = fields.keys().filter(|_| expects_effect).cloned().collect();
+        self.step(Action::Recreate { objects: vec![], keep_volumes: true, fields, expect_effect }, &[]);
+        self.edit("demo", json!({"apiVersion": "example.org/v1", "kind": "Database"})).build(service).settle()
+    }
+
+    fn status(&self, check: &str) -> Status {
+        self.judgement().checks.iter().find(|it| it.check == check).unwrap().status
+    }
+}
+
+/// `spec.f` has been set, and the Service shows it.
+fn shown() -> Story {
+    let mut story = settled("");
+    story.fields(json!({"spec.f": "mark1a"})).service(json!({"note": "mark1a"})).settle();
+    story
+}
+
+#[test]
+fn a_value_that_is_set_changed_and_removed_passes() {
+    let mut story = shown();
+    story.fields(json!({"spec.f": "mark1b"})).service(json!({"note": "mark1b"})).settle();
+    story.fields(json!({})).service(json!({"note": null})).settle();
+    story.anew(json!({"spec.f": "mark1a"}), true, json!({"note": "mark1a"})).assert_passes();
+    let statuses = ["edit-applied", "removal-undone", "field-read", "config-reloaded"].map(|it| story.status(it));
+    assert_eq!(statuses, [Status::Held, Status::Held, Status::Held, Status::NotChecked]);
+    assert_eq!(FieldEffects::of(&story.state()).seen[0], "Service web: spec.note");
+}
+
+#[test]
+fn a_value_that_only_a_new_resource_has_was_ignored() {
+    let mut story = settled("");
+    story.fields(json!({"spec.f": "mark1a"})).settle();
+    story.anew(json!({"spec.f": "mark1a"}), false, json!({"note": "mark1a"})).finish();
+    story.assert_breaks("edit-applied", "`mark1a` in spec.note of Service web");
+    assert!(FieldEffects::of(&story.state()).faults[0].blocked);
+
+    let partly = json!({"note": "mark1a", "other": "mark1a"});
+    shown().anew(json!({"spec.f": "mark1a"}), false, partly).finish().assert_breaks("edit-applied", "spec.other");
+}
+
+#[test]
+fn an_earlier_value_must_go() {
+    shown()
+        .fields(json!({"spec.f": "mark1b"}))
+        .settle()
+        .finish()
+        .assert_breaks("edit-applied", "earlier value remains");
+    shown().fields(json!({})).settle().finish().assert_breaks("removal-undone", "`mark1a` in spec.note");
+
+    let mut story = settled("promises: {remembers: spec.note}");
+    story.fields(json!({"spec.f": "mark1a"})).service(json!({"note": "mark1a"})).settle();
+    story.fields(json!({})).settle().assert_passes();
+}
+
+#[test]
+fn only_a_refusal_that_follows_the_edit_excuses_it() {
+    let ignoring = |before: &str, after: &str| {
+        let mut story = settled("");
+        story.warn("Old", before).fields(json!({"spec.size": "mark1a"})).warn("New", after).settle();
+        story.anew(json!({"spec.size": "mark1a"}), false, json!({"note": "mark1a"})).finish().judgement().verdict
+    };
+    assert_eq!(ignoring("", "the field is immutable"), Verdict::Pass);
+    assert_eq!(ignoring("", "size stays as it is"), Verdict::Pass);
+    assert_eq!(ignoring("", "the object has been modified; please try again"), Verdict::Fail);
+    assert_eq!(ignoring("the field is immutable", ""), Verdict::Fail);
+}
+
+#[test]
+fn a_claim_may_keep_what_it_was_born_with() {
+    let mut story = settled("");
+    let label = json!({"metadata": {"labels": {"a": "mark1a"}}});
+    story.fields(json!({"spec.f": "mark1a"})).edit("data-db-0", label).settle();
+    story.fields(json!({})).settle().assert_passes();
+}
+
+#[test]
+fn only_a_field_that_must_have_an_effect_fails_for_having_none() {
+    let field = json!({"spec.f": "mark1a"});
+    settled("").anew(field.clone(), false, json!({})).assert_passes();
+    settled("").anew(field.clone(), true, json!({})).finish().assert_breaks("field-read", "nothing reads spec.f");
+
+    let mut story = settled("");
+    story.fields(field.clone()).edit("job", json!({"apiVersion": "batch/v1", "kind": "Job", "spec": {"a": "mark1a"}}));
+    story.remove("job").settle().anew(field, true, json!({})).assert_passes();
+}
+
+#[test]
+fn a_setting_must_reach_the_members() {
+    let edited = |script: &str| {
+        let mut story = settled(script);
+        story.add(Event::Exec { pod: "db-0".into(), digest: "usual".into() });
+        story.fields(json!({"spec.limit": 11})).configure("limit=11");
+        story
+    };
+    let exec = |digest: &str| Event::Exec { pod: "db-0".into(), digest: digest.into() };
+    edited("").settle().finish().assert_breaks("config-reloaded", "the edit of spec.limit changed ConfigMap conf");
+    edited("").add(exec("usual")).settle().finish().assert_breaks("config-reloaded", "no member");
+    edited("").add(exec("reload")).settle().assert_passes();
+    edited("").remove("db-0").member().settle().assert_passes();
+    edited("").restart("db-0").settle().assert_passes();
+    edited("promises: {reloads: ^ConfigMap/conf$}").settle().assert_passes();
+}
+
+#[test]
+fn a_key_that_no_member_uses_needs_no_restart() {
+    let mut story = settled("");
+    let variable = json!({"valueFrom": {"configMapKeyRef": {"name": "conf", "key": "other"}}});
+    story.edit("db-0", json!({"spec": {"containers": [{"env": [variable]}]}}));
+    story.fields(json!({"spec.limit": 11})).configure("limit=11").settle().assert_passes();
+}
+
+#[test]
+fn the_settings_probe_outranks_a_promise() {
+    let live = |line: &str| {
+        let mut story = Story::created(1, "promises: {reloads: conf}");
+        story.build(json!({})).add(Event::Settings { lines: vec!["limit 10".into(), "uptime 1".into()] }).settle();
+        story.fields(json!({"spec.limit": 11})).configure("limit=11");
+        story.add(Event::Settings { lines: vec![line.into(), "uptime 2".into()] }).settle().finish();
+        story
+    };
+    live("limit 10").assert_breaks("config-reloaded", "the `settings` probe does not show");
+    assert_eq!(live("limit 11").judgement().verdict, Verdict::Pass);
+}
+
+#[test]
+fn a_difference_that_no_value_explains_counts_only_if_two_new_resources_agree() {
+    let ignoring = |types: &[&str]| {
+        let (mut story, field) = (settled(""), json!({"spec.external": true}));
+        story.fields(field.clone()).settle();
+        types.iter().for_each(|it| _ = story.anew(field.clone(), false, json!({"type": it})));
+        story.finish().judgement().verdict
+    };
+    assert_eq!(ignoring(&["Open"]), Verdict::Pass);
+    assert_eq!(ignoring(&["Open", "Other"]), Verdict::Pass);
+    assert_eq!(ignoring(&["Open", "Open"]), Verdict::Fail);
+}
+
+#[test]
+fn an_effect_that_stays_counts_only_if_the_value_causes_it() {
+    let leaving = |fresh: Value| {
+        let (mut story, field) = (settled(""), json!({"spec.external": true}));
+        story.fields(field.clone()).service(json!({"type": "Open"})).settle().fields(json!({})).settle();
+        story.anew(field, false, fresh).finish();
+        story
+    };
+    leaving(json!({"type": "Open"})).assert_breaks("removal-undone", "its effect remains: `Open`");
+    assert_eq!(leaving(json!({})).judgement().verdict, Verdict::Pass);
+}
+
+#[test]
+fn a_value_may_break_the_application_but_taking_it_back_must_mend_it() {
+    let mut story = settled("");
+    story.fields(json!({"spec.f": "mark1a"})).remove("db-0").member().unready("db-0").settling();
+    let Some(event @ Event::Unsettled { broken: true, .. }) = excuse(&story.judge()) else {
+        panic!("it is not excused")
+    };
+    story.add(event);
+    assert!(excuse(&story.judge()).is_none());
+    story.clone().stall().assert_breaks("converges", "not ready: db-0");
+    assert_eq!(story.remove("db-0").member().settle().finish().judgement().verdict, Verdict::Skipped);
+}
+
+#[test]
+fn a_stall_of_healthy_pods_is_the_operators_unless_a_new_resource_stalls_too() {
+    let (mut story, field) = (settled("ready: '!has(resource.status.stuck)'"), json!({"spec.f": "mark1a"}));
+    story.fields(field.clone()).edit("demo", json!({"status": {"stuck": true}})).settling();
+    assert!(excuse(&story.judge()).is_none());
+    story.add(Event::Unsettled { why: "it is stuck".into(), broken: false });
+    story.edit("demo", json!({"status": {"stuck": null}})).settle();
+    story.anew(field, false, json!({})).finish().assert_breaks("edit-applied", "never settled");
+}
+
+#[test]
+fn a_wait_ends_early_only_when_every_effect_is_known_to_be_there() {
+    let mut story = settled("");
+    assert!(awaits_effects(
+        &story.fields(json!({"spec.f": "mark1a"})).service(json!({"note": "mark1a"})).settling().state()
+    ));
+    assert!(awaits_effects(&story.settle().fields(json!({"spec.f": "mark1b"})).settling().state()));
+    assert!(!awaits_effects(&story.service(json!({"note": "mark1b"})).state()));
+}

@@ -76,7 +76,8 @@ impl<'a> Fact<'a> {
 
 /// The traces of a value under this key. `known` has the words that the children had before.
 pub fn traces(key: &str, value: &Value, known: &HashSet<String>) -> BTreeSet<Trace> {
-    let is_mark = |word: &String| word.len() >= 4 && word.contains(|c: char| c.is_ascii_digit()) && !known.contains(word);
+    let is_mark =
+        |word: &String| word.len() >= 4 && word.contains(|c: char| c.is_ascii_digit()) && !known.contains(word);
     let mut leaves = Vec::new();
     collect(key, value, &mut leaves);
     let own_words = |(own, text): &(&str, String)| {

@@ -152,7 +152,8 @@ impl Search<'_> {
             return Some(Proposal { case, scenarios: vec![] });
         }
         let (runner, seed, guided) = (&self.run.runner, state.searched.seed, self.options.guided);
-        let inputs = Inputs { profile: &runner.profile.spec, fields: &self.fields, plan: &planner(runner), seed, guided };
+        let inputs =
+            Inputs { profile: &runner.profile.spec, fields: &self.fields, plan: &planner(runner), seed, guided };
         let known: Vec<_> = state.known.iter().map(|known| known.cause.clone()).collect();
         state.next += 1;
         state.generator.propose(&inputs, state.next - 1, &known)
