@@ -70,6 +70,16 @@ impl Run {
         summary
     }
 
+    /// Removes a record's secrets from texts that are reported without it.
+    pub fn redact(&self, record: &Record, texts: Vec<&mut String>) {
+        if !texts.is_empty() {
+            let (history, secrets) = (record.history.clone(), record.secrets.clone());
+            let mut copy = Record { history, secrets, ..Record::unjudged(&record.case, record.judgement.verdict, "") };
+            let clean = self.secret_filter.for_record(&mut copy);
+            texts.into_iter().for_each(|text| *text = clean(text));
+        }
+    }
+
     /// Puts the table of fields into the reports, in place of any earlier one.
     pub fn report_fields(&self, mut table: FieldTable) {
         let clean = self.secret_filter.for_messages(None);

@@ -1,12 +1,14 @@
 use clap::Args;
 use clap::builder::BoolishValueParser;
-use tokio::sync::mpsc::unbounded_channel;
+use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
+use crate::checks::Verdict;
+use crate::fields::FieldTable;
 use crate::input::{Duration, Error};
 use crate::profile::Field;
 use crate::report::Shard;
 use crate::run::Run;
-use crate::runner::{FieldOptions, FieldProgress, Settings};
+use crate::runner::{FieldListener, FieldOptions, Record, Say, Settings};
 
 #[derive(Args)]
 #[command(mut_args(super::hide(&["keep", "sweep_runs"])))]
@@ -37,6 +39,23 @@ pub async fn main(Arguments { field, budget, shard, fail_fast, settings }: Argum
     super::run::with_run(&settings, &[], async |run| try_fields(run, &options).await).await
 }
 
+struct Listener<'a> {
+    run: &'a Run,
+    say: Say<'a>,
+    sender: UnboundedSender<(FieldTable, Option<Record>)>,
+}
+
+impl FieldListener for Listener<'_> {
+    fn progress(&self, table: FieldTable, runs_left: usize, finding: Option<Record>) {
+        (self.say)(format!("{table}; {runs_left} runs to go"));
+        self.sender.send((table, finding)).ok();
+    }
+
+    fn redact(&self, record: &Record, texts: Vec<&mut String>) {
+        self.run.redact(record, texts);
+    }
+}
+
 async fn try_fields(run: &Run, options: &FieldOptions) {
     if let Some((part, parts)) = options.shard {
         let cases = if options.fields.is_empty() { &[Field::spec()][..] } else { &options.fields };
@@ -45,13 +64,7 @@ async fn try_fields(run: &Run, options: &FieldOptions) {
     let (folder, say) = (run.reports().folder().to_owned(), run.terminal.doing("fields".into()));
     say("waiting for an untouched resource to settle".into());
     let (sender, mut news) = unbounded_channel();
-    let search = async move {
-        let hear = |FieldProgress { table, runs_left, finding }: FieldProgress<'_>| {
-            say(format!("{table}; {runs_left} runs to go"));
-            sender.send((table.clone(), finding)).ok();
-        };
-        run.runner.try_fields(None, options, &hear).await
-    };
+    let search = async move { run.runner.try_fields(None, options, &Listener { run, say: &say, sender }).await };
     // Writing a report takes a while, and the trials must go on meanwhile.
     let report = async {
         let mut order = 0;
@@ -63,11 +76,10 @@ async fn try_fields(run: &Run, options: &FieldOptions) {
             }
         }
     };
-    let ((baseline, table), ()) = tokio::join!(search, report);
-    run.report_fields(table);
+    let (baseline, ()) = tokio::join!(search, report);
     // Each shard has a baseline of its own.
     let baseline = run.report(baseline, 0, options.shard.map_or(1, |(part, _)| part as u32)).await;
-    if baseline.judgement.verdict != crate::checks::Verdict::Pass {
+    if baseline.judgement.verdict != Verdict::Pass {
         run.terminal.case(&baseline, &folder);
     }
 }

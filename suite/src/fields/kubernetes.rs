@@ -48,7 +48,7 @@ pub fn recognise(slot: &Slot<'_>) -> Option<Proposal> {
         .or_else(|| of(&["imagepullsecrets"], is_list && !is_list_of_maps, &|it| json!([slot.mark(it)])))
         .or_else(|| of(&["securitycontext"], is_map && has("supplementalGroups"), &|it| json!({"supplementalGroups": [slot.number(it)]})))
         .or_else(|| {
-            let dropped = |it: &str| json!({"capabilities": {"drop": [if it == "a" { "MKNOD" } else { "AUDIT_WRITE" }]}});
+            let dropped = |it: &str| json!({"capabilities": {"drop": dropped(slot, it)}});
             of(&["securitycontext"], is_map && has("capabilities"), &dropped)
         })
         .or_else(|| of(&["livenessprobe", "readinessprobe", "startupprobe"], is_map && has("timeoutSeconds"), &|it| probe(slot, it)).map(|it| Proposal { promises_effect: key != "startupprobe", ..it }))
@@ -103,6 +103,7 @@ fn alone(proposal: Proposal) -> Proposal {
 fn only_to_grow(proposal: Proposal) -> Proposal {
     Proposal {
         promises_effect: proposal.promises_effect,
+        only_grows: true,
         ..Proposal::new(Rank::Storage, proposal.values.into_iter().take(1))
     }
 }
@@ -136,6 +137,12 @@ pub fn larger(quantity: &Value, by: u64) -> Value {
     let power = ["M", "G", "T"].iter().position(|it| unit.starts_with(it));
     let mebibytes = power.map_or(0.0, |power| digits.parse().unwrap_or(1.0) * 1024_f64.powi(power as i32));
     format!("{}Mi", mebibytes.ceil() as u64 + by).into()
+}
+
+/// The capabilities that it drops already, and one more that no database needs.
+fn dropped(slot: &Slot<'_>, variant: &str) -> Vec<Value> {
+    let kept = slot.current["capabilities"]["drop"].as_array().into_iter().flatten().cloned();
+    kept.chain([json!(if variant == "a" { "MKNOD" } else { "AUDIT_WRITE" })]).collect()
 }
 
 fn preference(key: &str, value: &str) -> Value {

@@ -2,6 +2,7 @@
 
 mod kubernetes;
 mod pattern;
+mod results;
 mod search;
 mod spec;
 mod table;
@@ -54,8 +55,10 @@ pub struct Candidate {
     pub promises_effect: bool,
     /// The sample shows that this part is in use, or `with` switches it on.
     pub is_in_use: bool,
-    /// The profile says that it counts only at creation.
+    /// It counts only at creation.
     pub fixed: bool,
+    /// It is a size that can only grow, and so is not taken back.
+    pub only_grows: bool,
 }
 
 impl Candidate {
@@ -71,6 +74,7 @@ struct Proposal {
     values: Vec<Value>,
     alone: bool,
     promises_effect: bool,
+    only_grows: bool,
 }
 
 impl Proposal {
@@ -80,6 +84,7 @@ impl Proposal {
             values: Vec::from_iter(values),
             alone: rank >= Rank::Storage && rank != Rank::Text,
             promises_effect: false,
+            only_grows: false,
         }
     }
 }

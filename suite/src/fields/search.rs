@@ -1,14 +1,14 @@
 //! Decides which fields share a run, and what to run next to tell whose fault a failure is.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use indexmap::IndexMap;
 
+use super::results::Results;
 use super::trial::Shape;
-use super::{Candidate, FieldResult, FieldRow, FieldTable, Rank, Trial};
-use crate::checks::fields::{Fault, FieldEffects};
+use super::{Candidate, FieldResult, FieldRow, Rank, Trial};
+use crate::checks::fields::{Fault, FieldEffects, object_of};
 use crate::checks::{CheckId, Violation, masked};
-use crate::profile::Field;
 
 /// Runs go side by side and mostly wait, so a trial is split in more than two.
 const PARTS: usize = 4;
@@ -29,14 +29,14 @@ pub enum Finding {
     None,
     Report,
     /// It is the finding for this cause, unless smaller trials show the failure too.
-    Hold(String),
+    Hold(Cause),
 }
 
-/// What fields that fail for one reason have in common: the check, and the objects or else the message.
-type Cause = (CheckId, String);
+/// What fields that fail for one reason have in common: the check, and where it shows or else the message.
+pub type Cause = (CheckId, String);
 
 pub struct Search {
-    pub table: FieldTable,
+    pub results: Results,
     queue: Vec<Trial>,
     /// The places in which two resources of the same spec differ.
     chance: BTreeSet<String>,
@@ -44,11 +44,13 @@ pub struct Search {
     findings: IndexMap<Cause, String>,
     /// The fields whose fault is being confirmed with another field, each with its message.
     waiting: IndexMap<Cause, Vec<(Candidate, String)>>,
-    /// The smallest trial of several fields that showed each cause.
+    /// The smallest trial of several fields that showed each cause, and its message.
     held: IndexMap<Cause, (Trial, String)>,
     /// Recognised fields that had no effect, while nothing shows that their part of the spec is in use.
     dormant: Vec<Candidate>,
-    /// Only what confirms a failure is still run.
+    /// Deleting the resource is a failure by itself, so trials end before that.
+    deletion_fails: bool,
+    /// Only what may confirm a failure is still run.
     is_late: bool,
 }
 
@@ -60,13 +62,17 @@ fn batch_size(rank: Rank) -> usize {
 }
 
 fn cause_of(fault: &Fault) -> Cause {
-    let objects = Vec::from_iter(fault.objects.iter().cloned()).join(", ");
-    (fault.check, if objects.is_empty() { fault.message.clone() } else { objects })
+    let areas = Vec::from_iter(fault.areas.iter().cloned()).join(", ");
+    (fault.check, if areas.is_empty() { fault.message.clone() } else { areas })
+}
+
+fn cause_in(violation: &Violation) -> Cause {
+    (CheckId::named(&violation.check).unwrap_or(CheckId::Converges), masked(&violation.message))
 }
 
 impl Search {
     pub fn new(candidates: Vec<Candidate>, rows: Vec<FieldRow>, chance: BTreeSet<String>) -> Self {
-        let mut groups = IndexMap::<_, Vec<Candidate>>::new();
+        let (results, mut groups) = (Results::new(rows, &candidates), IndexMap::<_, Vec<Candidate>>::new());
         for candidate in candidates {
             // Fields that are removed together must not lie below each other.
             let depth = if candidate.rank == Rank::Optional { candidate.field.keys().count() } else { 0 };
@@ -78,9 +84,10 @@ impl Search {
             let size = all.len().div_ceil(all.len().div_ceil(batch_size(all[0].rank)));
             Vec::from_iter(all.chunks(size).map(|batch| Trial::of(batch.to_vec())))
         };
-        let queue = groups.into_values().flat_map(batches).collect();
+        let mut queue: Vec<_> = groups.into_values().flat_map(batches).collect();
+        queue.sort_by_key(|trial| std::cmp::Reverse(trial.candidates.len()));
         let (findings, waiting, held, dormant) = Default::default();
-        Self { table: FieldTable(rows), queue, chance, findings, waiting, held, dormant, is_late: false }
+        Self { results, queue, chance, findings, waiting, held, dormant, deletion_fails: false, is_late: false }
     }
 
     /// From now on no further field is begun.
@@ -90,182 +97,156 @@ impl Search {
 
     /// How many trials are waiting for their turn.
     pub fn queued(&self) -> usize {
-        self.queue.len()
+        self.queue.iter().filter(|trial| trial.is_urgent || !self.is_late).count()
     }
 
     pub fn next(&mut self) -> Option<Trial> {
-        let is_urgent = |trial: &Trial| trial.confirms.is_some() || trial.shape != Shape::WHOLE;
-        let due = self.queue.iter().enumerate().filter(|(_, trial)| is_urgent(trial) || !self.is_late);
-        let (index, _) = due.min_by_key(|(_, trial)| (!is_urgent(trial), trial.candidates[0].rank))?;
-        Some(self.queue.remove(index))
+        self.queue.retain(|trial| !(self.deletion_fails && trial.candidates[0].fixed));
+        let due = self.queue.iter().enumerate().filter(|(_, trial)| trial.is_urgent || !self.is_late);
+        let (index, _) =
+            due.min_by_key(|(_, trial)| (trial.confirms.is_none(), !trial.is_urgent, trial.candidates[0].rank))?;
+        let mut trial = self.queue.remove(index);
+        trial.shape.creations *= usize::from(!self.deletion_fails);
+        Some(trial)
     }
 
-    /// A failure stands, whatever another trial of that field shows. So does a result, if a later trial gives none.
-    fn note(&mut self, candidate: &Candidate, row: FieldRow) {
-        let rows = &mut self.table.0;
-        if candidate.rank == Rank::Optional && row.result != FieldResult::Failed {
-            return;
-        }
-        match rows.iter_mut().find(|it| it.field == row.field) {
-            Some(old) if old.result == FieldResult::Failed => {}
-            Some(old) if row.result == FieldResult::NotTried && old.result != FieldResult::NotTried => {}
-            Some(old) => *old = row,
-            None => rows.insert(rows.partition_point(|it| it.field.to_string() < row.field.to_string()), row),
-        }
+    fn again(&mut self, candidates: Vec<Candidate>, is_urgent: bool) {
+        let why = "the run ended before its effect was told from that of other fields";
+        candidates.iter().for_each(|candidate| self.results.give(candidate, FieldResult::NotTried, why));
+        self.queue.extend((!candidates.is_empty()).then(|| Trial { is_urgent, ..Trial::of(candidates) }));
     }
 
-    fn give(&mut self, candidate: &Candidate, result: FieldResult, detail: &str) {
-        self.note(candidate, FieldRow::new(&candidate.field, result, detail));
+    fn split(&mut self, candidates: &[Candidate], is_urgent: bool) {
+        let parts = candidates.chunks(candidates.len().div_ceil(PARTS).max(1));
+        parts.for_each(|part| self.again(part.to_vec(), is_urgent));
     }
 
-    fn fail(&mut self, candidate: &Candidate, finding: &str, message: &str) {
-        let message =
-            if candidate.rank == Rank::Optional { format!("without it: {message}") } else { message.to_owned() };
-        let row =
-            FieldRow { finding: Some(finding.into()), ..FieldRow::new(&candidate.field, FieldResult::Failed, message) };
-        self.note(candidate, row);
+    /// One more look at a field that may be at fault.
+    fn follow_up(&mut self, candidate: &Candidate, shape: Shape) {
+        self.queue.push(Trial { shape, is_urgent: true, ..Trial::of(vec![candidate.clone()]) });
     }
 
-    fn again(&mut self, candidates: Vec<Candidate>) {
-        for candidate in &candidates {
-            self.give(
-                candidate,
-                FieldResult::NotTried,
-                "the run ended before its effect was told from that of other fields",
-            );
-        }
-        self.queue.extend((!candidates.is_empty()).then(|| Trial::of(candidates)));
-    }
-
-    fn split(&mut self, candidates: &[Candidate]) {
-        candidates.chunks(candidates.len().div_ceil(PARTS).max(1)).for_each(|part| self.again(part.to_vec()));
-    }
-
-    /// Notes the failure of the trial's fields. It is a new finding unless its cause has one.
-    fn found(&mut self, trial: &Trial, cause: Cause, message: &str) -> Finding {
+    /// Notes a failure of these fields. It is a new finding unless its cause has one.
+    fn found(&mut self, trial: &Trial, blamed: &[Candidate], cause: Cause, message: &str) -> Finding {
         let is_new = !self.findings.contains_key(&cause);
-        let name = self.findings.entry(cause).or_insert_with(|| trial.name()).clone();
-        trial.candidates.iter().for_each(|candidate| self.fail(candidate, &name, message));
+        let name = self.findings.entry(cause).or_insert_with(|| trial.name());
+        blamed.iter().for_each(|candidate| self.results.fail(candidate, name, message));
         if is_new { Finding::Report } else { Finding::None }
     }
 
     pub fn take(&mut self, trial: &Trial, observation: &Observation) -> Finding {
-        let finding = match &trial.candidates[..] {
-            [candidate] => self.take_one(trial, candidate, observation),
-            _ => self.take_many(trial, observation),
+        let finding = match (&observation.violation, &trial.candidates[..]) {
+            // By then every value has been taken back, so no field is to blame.
+            (Some((violation, true)), _) if trial.shape.takes_back => {
+                self.deletion_fails = true;
+                self.again(trial.candidates.clone(), trial.is_urgent);
+                self.found(trial, &[], cause_in(violation), &violation.message)
+            }
+            (Some((violation, _)), one @ [_]) => self.found(trial, one, cause_in(violation), &violation.message),
+            (Some((violation, _)), several) => {
+                self.split(several, true);
+                self.held.insert(cause_in(violation), (trial.clone(), violation.message.clone()));
+                Finding::Hold(cause_in(violation))
+            }
+            (None, [candidate]) => self.take_one(trial, candidate, observation),
+            (None, _) => {
+                self.take_several(trial, observation);
+                Finding::None
+            }
         };
         if let Some(cause) = &trial.confirms {
-            let (waiting, name) =
-                (self.waiting.shift_remove(cause).unwrap_or_default(), self.findings.get(cause).cloned());
-            match name {
-                Some(name) => waiting.iter().for_each(|(candidate, message)| self.fail(candidate, &name, message)),
-                None => waiting.into_iter().for_each(|(candidate, _)| self.again(vec![candidate])),
+            let waiting = self.waiting.shift_remove(cause).unwrap_or_default();
+            match self.findings.get(cause) {
+                Some(name) => waiting.iter().for_each(|(it, message)| self.results.fail(it, name, message)),
+                None => waiting.into_iter().for_each(|(candidate, _)| self.again(vec![candidate], true)),
             }
         }
-        self.wake();
+        // A recognised field is held to its name once its part of the spec is known to be in use.
+        let is_in_use = |it: &mut Candidate| it.is_in_use || self.results.has_applied_sibling(&it.field);
+        for candidate in Vec::from_iter(self.dormant.extract_if(.., is_in_use)) {
+            self.follow_up(&candidate, Shape::UNREAD);
+        }
         finding
     }
 
     fn take_one(&mut self, trial: &Trial, candidate: &Candidate, observation: &Observation) -> Finding {
-        let Observation { effects, violation, trouble } = observation;
-        if let Some((violation, _)) = violation {
-            return self.found(trial, cause_in(violation), &violation.message);
-        } else if let Some(fault) = effects.faults.first() {
+        let (Observation { effects, trouble, .. }, shape) = (observation, trial.shape);
+        if let Some(fault) = effects.faults.first() {
             let confirmed = trial.confirms.clone().filter(|(check, _)| *check == fault.check);
-            return self.found(trial, confirmed.unwrap_or(cause_of(fault)), &fault.message);
+            return self.found(trial, &trial.candidates, confirmed.unwrap_or(cause_of(fault)), &fault.message);
         }
-        let fresh_only = self.only_when_fresh(effects);
+        let (seen, fresh_only) = (effects.seen.get(&candidate.field), self.only_when_fresh(effects));
         let changed = if candidate.with.is_empty() { &effects.unexplained } else { &effects.between_values };
-        let place = effects.seen.get(&candidate.field).or(changed.first());
-        let place = place.or(fresh_only.filter(|_| candidate.fixed && candidate.with.is_empty()));
-        match (trouble, &effects.refusal, &effects.unsettled, place) {
-            (Some(why), ..) => self.give(candidate, FieldResult::NotTried, why),
-            (_, Some(refusal), ..) => self.give(candidate, FieldResult::Refused, refusal),
-            (.., Some(why), Some(_)) if effects.seen.contains_key(&candidate.field) => {
-                self.give(candidate, FieldResult::Applied, &format!("the value breaks the application: {why}"));
+        let place = seen.or(changed.first()).or(fresh_only.filter(|_| candidate.fixed && candidate.with.is_empty()));
+        let is_harmless = candidate.promises_effect && candidate.is_in_use && candidate.with.is_empty();
+        let may_be_ignored = fresh_only.is_some() && seen.is_none() && !candidate.fixed;
+        match (trouble, &effects.refusal, &effects.unsettled) {
+            (Some(why), ..) => self.results.give(candidate, FieldResult::NotTried, why),
+            (_, Some(refusal), _) => self.results.give(candidate, FieldResult::Refused, refusal),
+            _ if effects.refuses_later && shape.takes_back => self.follow_up(candidate, Shape::ONE_WAY),
+            (.., Some((why, true))) if seen.is_some() => {
+                let why = format!("the value breaks the application: {why}");
+                self.results.give(candidate, FieldResult::Applied, &why);
             }
-            (.., Some(why), _) => {
+            (.., Some((_, false))) if is_harmless && !shape.expects_effect => self.follow_up(candidate, Shape::UNREAD),
+            (.., Some((why, _))) => {
                 let why =
                     format!("the resource does not settle with the value ({why}); give another under `fields.values`");
-                self.give(candidate, FieldResult::NotTried, &why);
+                self.results.give(candidate, FieldResult::NotTried, &why);
             }
-            _ if trial.confirms.is_some() => self.again(vec![candidate.clone()]),
-            _ if fresh_only.is_some()
-                && trial.shape == Shape::WHOLE
-                && !candidate.fixed
-                && !effects.seen.contains_key(&candidate.field) =>
-            {
-                self.queue.push(Trial { shape: Shape::TWICE, ..trial.clone() });
+            _ if trial.confirms.is_some() => self.again(vec![candidate.clone()], true),
+            _ if may_be_ignored && shape.creations == 1 && !shape.expects_effect => {
+                self.follow_up(candidate, Shape { changes: false, creations: 2, ..shape });
             }
-            (.., Some(place)) => self.give(candidate, FieldResult::Applied, place),
-            (.., None) => self.no_effect(candidate, trial.shape.expects_effect),
+            _ => match place {
+                Some(place) => self.results.give(candidate, FieldResult::Applied, place),
+                None => self.no_effect(candidate, shape.expects_effect),
+            },
         }
         Finding::None
     }
 
     fn only_when_fresh<'a>(&self, effects: &'a FieldEffects) -> Option<&'a String> {
-        effects.only_when_fresh.difference(&self.chance).next().and_then(|place| effects.only_when_fresh.get(place))
+        effects.only_when_fresh.iter().find(|place| !self.chance.contains(*place))
     }
 
     fn no_effect(&mut self, candidate: &Candidate, was_expected: bool) {
-        self.give(candidate, FieldResult::NoEffectSeen, "");
+        self.results.give(candidate, FieldResult::NoEffectSeen, "");
         self.dormant.extend((candidate.promises_effect && !was_expected).then(|| candidate.clone()));
     }
 
-    /// Holds a recognised field to its name, once its part of the spec is known to be in use.
-    fn wake(&mut self) {
-        let parent = |field: &Field| field.ancestors().next();
-        let rows = &self.table.0;
-        let works = |row: &&FieldRow| row.result == FieldResult::Applied;
-        let is_in_use = |it: &mut Candidate| {
-            it.is_in_use || rows.iter().filter(works).any(|row| parent(&row.field) == parent(&it.field))
-        };
-        let due = self.dormant.extract_if(.., is_in_use);
-        self.queue.extend(due.map(|candidate| Trial { shape: Shape::UNREAD, ..Trial::of(vec![candidate]) }));
-    }
-
-    fn take_many(&mut self, trial: &Trial, observation: &Observation) -> Finding {
-        let Observation { effects, violation, trouble } = observation;
-        if let Some((violation, is_deleted)) = violation {
-            let cause = cause_in(violation);
-            // By the deletion every value has been taken back, so no field is to blame.
-            if *is_deleted {
-                return self.found(trial, cause, &violation.message);
-            }
-            self.split(&trial.candidates);
-            self.held.insert(cause.clone(), (trial.clone(), violation.message.clone()));
-            return Finding::Hold(format!("{cause:?}"));
-        }
+    fn take_several(&mut self, trial: &Trial, Observation { effects, trouble, .. }: &Observation) {
         let is_for_all = |fault: &Fault| trial.candidates.iter().all(|it| Some(&it.field) != fault.field.as_ref());
-        if trouble.is_some()
-            || effects.refusal.is_some()
-            || effects.unsettled.is_some()
-            || effects.faults.iter().any(is_for_all)
-        {
-            self.split(&trial.candidates);
-            return Finding::None;
+        let is_refused = effects.refusal.is_some() || effects.refuses_later;
+        if trouble.is_some() || is_refused || effects.unsettled.is_some() || effects.faults.iter().any(is_for_all) {
+            return self.split(&trial.candidates, trial.is_urgent || !effects.faults.is_empty());
         }
         let (mut blocked, mut masked, mut unseen) = (vec![], vec![], vec![]);
-        let blocks =
-            effects.faults.iter().filter(|fault| fault.blocked && fault.check == CheckId::EditApplied).count() > 1;
+        let is_blocked = |fault: &Fault| fault.blocked && fault.check == CheckId::EditApplied;
+        let may_be_in_the_way =
+            |fault: &Fault, of: &Fault| fault.field != of.field && !fault.objects.is_disjoint(&of.objects);
+        let is_ambiguous =
+            |fault: &Fault| is_blocked(fault) && effects.faults.iter().any(|it| may_be_in_the_way(it, fault));
         for candidate in &trial.candidates {
             let own = effects.faults.iter().filter(|fault| fault.field.as_ref() == Some(&candidate.field));
             match (own.min_by_key(|fault| fault.step), effects.seen.get(&candidate.field)) {
-                (Some(fault), _) if fault.blocked && blocks => blocked.push(candidate.clone()),
+                (Some(fault), _) if is_ambiguous(fault) => blocked.push(candidate.clone()),
                 (Some(fault), _) => self.suspect(trial, candidate, fault),
                 (_, Some(_)) if effects.restarted_for.contains(&candidate.field) => masked.push(candidate.clone()),
-                (_, Some(place)) => self.give(candidate, FieldResult::Applied, place),
+                (_, Some(place)) => self.results.give(candidate, FieldResult::Applied, place),
                 (_, None) => unseen.push(candidate.clone()),
             }
         }
-        self.split(&blocked);
-        if masked.len() == trial.candidates.len() {
-            masked.iter().for_each(|it| self.give(it, FieldResult::Applied, &effects.seen[&it.field]));
-        } else {
-            self.again(masked);
+        self.split(&blocked, true);
+        // The fields of one ConfigMap or Secret must restart the members by themselves.
+        let config = |it: &Candidate| object_of(&effects.seen[&it.field]);
+        for object in masked.iter().map(config).collect::<HashSet<_>>() {
+            match Vec::from_iter(masked.iter().filter(|it| config(it) == object).cloned()) {
+                own if own.len() < trial.candidates.len() => self.again(own, false),
+                all => all.iter().for_each(|it| self.results.give(it, FieldResult::Applied, &effects.seen[&it.field])),
+            }
         }
         self.take_unseen(trial, effects, unseen);
-        Finding::None
     }
 
     /// For fields whose values were found nowhere, which is all that can be said of a removal.
@@ -281,38 +262,34 @@ impl Search {
         };
         let (certain, unclear): (Vec<_>, Vec<_>) = unseen.into_iter().partition(is_certain);
         certain.iter().for_each(|candidate| self.no_effect(candidate, false));
-        if unclear.len() == trial.candidates.len() { self.split(&unclear) } else { self.again(unclear) }
+        if unclear.len() == trial.candidates.len() { self.split(&unclear, false) } else { self.again(unclear, false) }
     }
 
     /// One field is tried alone for each cause, and the others share its result.
     fn suspect(&mut self, trial: &Trial, candidate: &Candidate, fault: &Fault) {
         let cause = cause_of(fault);
-        if let Some(name) = self.findings.get(&cause).cloned() {
-            self.fail(candidate, &name, &fault.message);
+        if let Some(name) = self.findings.get(&cause) {
+            self.results.fail(candidate, name, &fault.message);
         } else if let Some(waiting) = self.waiting.get_mut(&cause) {
             waiting.push((candidate.clone(), fault.message.clone()));
         } else {
             self.waiting.insert(cause.clone(), vec![]);
-            let shape = trial.shape_up_to(fault.step);
-            self.queue.push(Trial { candidates: vec![candidate.clone()], shape, confirms: Some(cause) });
+            let (candidates, shape) = (vec![candidate.clone()], trial.shape_up_to(fault.step));
+            self.queue.push(Trial { candidates, shape, is_urgent: true, confirms: Some(cause) });
         }
     }
 
-    /// The failures that no smaller trial has shown again, by the key under which each was held.
-    pub fn finish(&mut self) -> Vec<String> {
+    /// The causes that were held, and that no smaller trial has shown again.
+    pub fn finish(&mut self) -> Vec<Cause> {
         let mut unexplained = Vec::new();
         for (cause, (trial, message)) in std::mem::take(&mut self.held) {
             let is_like = |name: &String| self.findings.iter().any(|((check, _), it)| it == name && *check == cause.0);
-            let mut rows = self.table.0.iter().filter(|row| trial.candidates.iter().any(|it| it.field == row.field));
-            if !rows.any(|row| row.finding.as_ref().is_some_and(is_like)) {
-                let key = format!("{cause:?}");
-                unexplained.extend((self.found(&trial, cause, &message) == Finding::Report).then_some(key));
+            let is_explained =
+                trial.candidates.iter().any(|it| self.results.finding_of(&it.field).is_some_and(is_like));
+            if !is_explained && self.found(&trial, &trial.candidates, cause.clone(), &message) == Finding::Report {
+                unexplained.push(cause);
             }
         }
         unexplained
     }
-}
-
-fn cause_in(violation: &Violation) -> Cause {
-    (CheckId::named(&violation.check).unwrap_or(CheckId::Converges), masked(&violation.message))
 }

@@ -202,15 +202,15 @@ impl Spec<'_> {
 
     fn add(&self, field: &Field, proposal: Result<Proposal, &str>, found: &mut Found) {
         let serial = found.rows.len();
-        let why = proposal.as_ref().err().copied().unwrap_or("the run ended before its turn");
+        let why = proposal.as_ref().err().copied().unwrap_or(FieldRow::PENDING);
         found.rows.push(FieldRow::new(field, FieldResult::NotTried, why));
-        let Ok(Proposal { rank, mut values, alone, promises_effect }) = proposal else { return };
+        let Ok(Proposal { rank, mut values, alone, promises_effect, only_grows }) = proposal else { return };
         let (with, is_switched) = self.companions(field, serial);
         // The value that it has now is of use only as a second one, while `with` keeps its part switched on.
         let current = self.slot(field, self.schema_of(field), serial).current;
         values.sort_by_key(|value| value == current);
         values.dedup();
-        values.retain(|value| value != current || !with.is_empty());
+        values.retain(|value| (value != current && value != field.of(self.sample)) || !with.is_empty());
         let is_in_use = is_switched || field.ancestors().next().is_some_and(|parent| !parent.of(self.sample).is_null());
         let fixed = self.profile.spec.fields.fixed.iter().any(|it| it.contains(field));
         let alone = alone || matches!(field.key(), "enabled" | "enable");
@@ -224,6 +224,7 @@ impl Spec<'_> {
             promises_effect,
             is_in_use,
             fixed,
+            only_grows,
         });
     }
 
@@ -276,9 +277,10 @@ impl Spec<'_> {
                     values: vec![Value::Null],
                     original: field.of(self.sample).clone(),
                     with: FieldValues::new(),
-                    alone: is_storage,
+                    alone: false,
                     promises_effect: false,
                     is_in_use: true,
+                    only_grows: false,
                     // Claims cannot be edited, so all that matters is that a resource can start without the field.
                     fixed: is_storage || advice.fixed.iter().any(|it| it.overlaps(&field)),
                 });

@@ -29,6 +29,8 @@ pub struct FieldRow {
 }
 
 impl FieldRow {
+    pub const PENDING: &str = "the run ended before its turn";
+
     pub fn new(field: &Field, result: FieldResult, detail: impl ToString) -> Self {
         Self { field: field.clone(), result, detail: detail.to_string(), finding: None }
     }
@@ -43,13 +45,6 @@ impl FieldRow {
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(transparent)]
 pub struct FieldTable(pub Vec<FieldRow>);
-
-impl FieldTable {
-    /// How many fields have a result.
-    pub fn judged(&self) -> usize {
-        self.0.iter().filter(|row| row.result != FieldResult::NotTried).count()
-    }
-}
 
 /// Such as `14 fields: 1 failed, 12 applied, 1 not tried`.
 impl std::fmt::Display for FieldTable {

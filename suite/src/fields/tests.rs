@@ -51,8 +51,9 @@ fn what_other_cases_edit_is_left_alone_and_every_trial_is_a_valid_case() {
     let tried: Vec<_> = candidates.iter().map(|it| it.field.to_string()).collect();
     assert_eq!(tried, ["spec.env", "spec.volumes.storageClassName", "spec.maxClients"]);
     assert_eq!(rows.len(), 11);
-    for (candidate, shape) in
-        candidates.iter().flat_map(|it| [Shape::WHOLE, Shape::TWICE, Shape::UNREAD].map(|shape| (it, shape)))
+    for (candidate, shape) in candidates
+        .iter()
+        .flat_map(|it| [Shape::WHOLE, Shape { creations: 2, ..Shape::ONE_WAY }, Shape::UNREAD].map(|shape| (it, shape)))
     {
         let trial = Trial { shape, ..Trial::of(vec![candidate.clone()]) };
         let case =
@@ -186,15 +187,24 @@ fn the_profile_gives_values_excludes_and_fixes() {
 
 /// Runs a search of twelve numbers to its end. Returns each field's result as a letter, the findings, and the runs.
 fn search(operator: impl Fn(&[&str]) -> Observation) -> (String, Vec<String>, usize) {
+    search_by_shape(|keys, _| operator(keys))
+}
+
+/// The budget ends after the first run that fails.
+fn search_by_shape(operator: impl Fn(&[&str], Shape) -> Observation) -> (String, Vec<String>, usize) {
     let properties: Value = ('a'..='l').map(|key| (key.to_string(), json!({"type": "integer"}))).collect();
     let (candidates, rows) = list(&profile("fields: null"), &json!({"properties": properties}), "{}");
     let (mut search, mut findings, mut runs) = (Search::new(candidates, rows, BTreeSet::new()), vec![], 0);
     while let Some(trial) = search.next() {
         runs += 1;
         let keys: Vec<_> = trial.candidates.iter().map(|it| it.field.key()).collect();
-        findings.extend((search.take(&trial, &operator(&keys)) == Finding::Report).then(|| trial.name()));
+        let observation = operator(&keys, trial.shape);
+        if !observation.effects.faults.is_empty() {
+            search.end_budget();
+        }
+        findings.extend((search.take(&trial, &observation) == Finding::Report).then(|| trial.name()));
     }
-    findings.extend(search.finish());
+    findings.extend(search.finish().into_iter().map(|(_, message)| message));
     let letter = |row: &FieldRow| match row.result {
         FieldResult::Failed => 'F',
         FieldResult::Applied => '.',
@@ -202,7 +212,7 @@ fn search(operator: impl Fn(&[&str]) -> Observation) -> (String, Vec<String>, us
         FieldResult::NoEffectSeen => '0',
         FieldResult::NotTried => '?',
     };
-    (search.table.0.iter().map(letter).collect(), findings, runs)
+    (search.results.table().0.iter().map(letter).collect(), findings, runs)
 }
 
 fn applied(keys: &[&str]) -> Observation {
@@ -213,7 +223,16 @@ fn applied(keys: &[&str]) -> Observation {
 fn faulty(keys: &[&str], wrong: &[&str], check: CheckId, blocked: bool) -> Observation {
     let fault = |key: &&str| {
         let (field, objects) = (Some(field(&format!("spec.{key}"))), BTreeSet::from(["Service web".to_owned()]));
-        Fault { check, field, objects, blocked, step: 3, message: "wrong".into(), evidence: vec![] }
+        Fault {
+            check,
+            field,
+            areas: objects.clone(),
+            objects,
+            blocked,
+            step: 3,
+            message: "wrong".into(),
+            evidence: vec![],
+        }
     };
     let mut observation = applied(keys);
     observation.effects.faults = keys.iter().filter(|key| wrong.contains(key)).map(fault).collect();
@@ -280,8 +299,28 @@ fn a_refusal_or_a_broken_application_is_traced_to_its_field() {
     let operator = |keys: &[&str]| {
         let mut observation = applied(&Vec::from_iter(keys.iter().copied().filter(|key| *key != "l")));
         observation.effects.refusal = keys.contains(&"a").then(|| "no".into());
-        observation.effects.unsettled = keys.contains(&"l").then(|| "it crashes".into());
+        observation.effects.unsettled = keys.contains(&"l").then(|| ("it crashes".into(), true));
         observation
     };
     assert_eq!(search(operator).0, "R..........?");
+}
+
+#[test]
+fn a_failure_of_the_deletion_is_no_field_s_and_hides_none() {
+    let (results, findings, _) =
+        search_by_shape(|keys, shape| match crash().violation.filter(|_| shape.creations > 0) {
+            Some((violation, _)) => Observation { violation: Some((violation, true)), ..Observation::default() },
+            None => faulty(keys, &["c"], CheckId::RemovalUndone, false),
+        });
+    assert_eq!((results.as_str(), findings.len()), ("..F.........", 2));
+}
+
+#[test]
+fn a_value_that_may_not_be_taken_back_is_still_compared_with_a_new_resource() {
+    let operator = |keys: &[&str], shape: Shape| {
+        let mut observation = faulty(keys, if shape.takes_back { &[] } else { &["b"] }, CheckId::EditApplied, false);
+        observation.effects.refuses_later = shape.takes_back && keys.contains(&"b");
+        observation
+    };
+    assert_eq!(search_by_shape(operator).0, ".F..........");
 }

@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::Candidate;
+use super::search::Cause;
 use crate::case::{Case, Create, Delete, FieldValues, Propagation, Recreate, Step};
-use crate::checks::CheckId;
 use crate::profile::{Profile, Role};
 
 /// Creates the resource with a member in every group, since a field may be meant for one group alone.
@@ -20,15 +20,14 @@ pub fn first_steps(profile: &Profile) -> Vec<Step> {
 pub struct Shape {
     pub changes: bool,
     pub takes_back: bool,
-    /// How often it then creates the resource anew, with the first values.
+    /// How often it then creates the resource anew, with the first values. A second time tells a difference from chance.
     pub creations: usize,
     pub expects_effect: bool,
 }
 
 impl Shape {
     pub const WHOLE: Self = Self { changes: true, takes_back: true, creations: 1, expects_effect: false };
-    /// A second creation tells a difference from chance.
-    pub const TWICE: Self = Self { changes: false, creations: 2, ..Self::WHOLE };
+    pub const ONE_WAY: Self = Self { changes: false, takes_back: false, ..Self::WHOLE };
     pub const UNREAD: Self = Self { changes: false, expects_effect: true, ..Self::WHOLE };
 }
 
@@ -36,13 +35,15 @@ impl Shape {
 pub struct Trial {
     pub candidates: Vec<Candidate>,
     pub shape: Shape,
+    /// It follows up on a failure or a suspicion, and so runs first, and even after the budget has ended.
+    pub is_urgent: bool,
     /// The fault of an earlier trial that this one is to show with one field alone: its check and its objects.
-    pub confirms: Option<(CheckId, String)>,
+    pub confirms: Option<Cause>,
 }
 
 impl Trial {
     pub fn of(candidates: Vec<Candidate>) -> Self {
-        Self { candidates, shape: Shape::WHOLE, confirms: None }
+        Self { candidates, shape: Shape::WHOLE, is_urgent: false, confirms: None }
     }
 
     fn values(&self, pick: impl Fn(&Candidate) -> &Value) -> FieldValues {
@@ -85,7 +86,7 @@ impl Trial {
             let changed = self.candidates.iter().filter_map(|it| Some((it.field.clone(), it.values.get(1)?.clone())));
             edits.push(changed.collect());
         }
-        if self.shape.takes_back {
+        if self.shape.takes_back && !self.candidates[0].only_grows {
             edits.push(first.keys().map(|field| (field.clone(), field.of(sample).clone())).collect());
         }
         edits.retain(|_| !self.candidates[0].fixed);

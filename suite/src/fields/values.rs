@@ -90,8 +90,7 @@ fn quantity(slot: &Slot<'_>) -> Proposal {
     let size = |variant| kubernetes::larger(slot.current, slot.number(variant));
     match slot.field.key().to_lowercase().contains("cpu") {
         true => Proposal::new(Rank::Risky, ["a", "b"].map(|it| format!("{}m", slot.number(it)).into())),
-        // A volume cannot shrink again.
-        false => Proposal::new(Rank::Storage, [size("a")]),
+        false => Proposal { only_grows: true, ..Proposal::new(Rank::Storage, [size("a")]) },
     }
 }
 

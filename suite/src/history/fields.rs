@@ -40,7 +40,7 @@ pub struct PendingFields {
     pub fresh: bool,
     /// The values did not settle, and this edit takes them back.
     pub takes_back: bool,
-    expect_effect: Vec<Field>,
+    pub expect_effect: Vec<Field>,
     /// What the resource had said before.
     remarks: Vec<(String, bool)>,
     told: bool,
@@ -59,7 +59,9 @@ pub struct FieldLog {
     /// How many milliseconds the resource took to settle for the first time.
     pub startup: u64,
     has_begun: bool,
+    /// What the operator ran and said before any field was set.
     usual_commands: HashSet<String>,
+    usual_remarks: Vec<(String, bool)>,
     settings: Option<Vec<String>>,
 }
 
@@ -89,6 +91,9 @@ impl State {
                 } else if !self.fields.has_begun {
                     self.fields.phases.clear();
                 }
+                if !self.fields.has_begun {
+                    self.fields.usual_remarks = self.remarks();
+                }
                 self.fields.phases.push(phase);
                 self.fields.pending = None;
             }
@@ -115,7 +120,11 @@ impl State {
     }
 
     fn pending_fields(&self) -> PendingFields {
-        PendingFields { entry: self.entry(), remarks: self.remarks(), ..PendingFields::default() }
+        PendingFields {
+            entry: self.entry(),
+            remarks: [self.remarks(), self.fields.usual_remarks.clone()].concat(),
+            ..PendingFields::default()
+        }
     }
 
     /// The resource's events and conditions, as `Reason: message`.

@@ -65,6 +65,8 @@ impl SettledObjects {
             let is_kept = match it.detail {
                 Detail::Pod(_) => it.group.is_some(),
                 Detail::Workload { replicas, .. } => replicas > 0 && !it.owned_by("Deployment"),
+                // Up to Kubernetes 1.23, each ServiceAccount gets a token with a random name.
+                Detail::Other if it.is_secret() && it.json().contains("kubernetes.io/service-account-token") => false,
                 Detail::Other => !it.is_record() && !state.is_resource(it),
                 Detail::Claim { .. } | Detail::KubeEvent { .. } => false,
             };

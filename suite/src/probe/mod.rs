@@ -39,6 +39,7 @@ pub const AT_ONCE: usize = 6;
 /// Every reading asks for this key too, and nothing writes it.
 const UNWRITTEN_KEY: &str = "s0k0never";
 const NO_SUCH_POD: &str = "no-such-pod-0";
+const NO_SUCH_ADDRESS: &str = "127.255.255.254";
 
 /// Why a probe did not succeed.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -119,6 +120,8 @@ impl Prober<'_> {
     pub async fn echoes(&self, probe: &Probe, pod: &Object) -> bool {
         let mut fake_pod = pod.value();
         (fake_pod["metadata"]["name"], fake_pod["metadata"]["uid"]) = (NO_SUCH_POD.into(), NO_SUCH_POD.into());
+        // An application that has yet to be joined with its peers rightly lists only its own address.
+        fake_pod["status"]["podIP"] = NO_SUCH_ADDRESS.into();
         let fake_pod = Object::new(fake_pod);
         self.ask_about(probe, pod, &fake_pod, self.vars).await.is_ok_and(|answer| {
             let is_bare_name = !answer.trim().contains(char::is_whitespace) && is_id_of(answer.trim(), pod);

@@ -6,15 +6,17 @@ use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::survey::Survey;
 use super::{Record, Runner, Say};
-use crate::case::{Action, Case};
-use crate::checks::fields::FieldEffects;
-use crate::checks::{CheckId, Judge, Judgement, Verdict};
-use crate::fields::{FieldTable, Finding, Observation, Search, Trial, first_steps};
-use crate::profile::Field;
+use crate::case::{Action, Case, Empty, Step};
+use crate::checks::fields::{Fault, FieldEffects};
+use crate::checks::{CheckId, Judge, Judgement, Verdict, Violation};
+use crate::fields::{FieldResult, FieldTable, Finding, Observation, Rank, Search, Trial, first_steps};
+use crate::history::{Event, History};
+use crate::profile::{Field, Profile};
 
 /// Which fields are tried, and for how long.
 #[derive(Clone, Default)]
@@ -29,29 +31,41 @@ pub struct FieldOptions {
     pub fail_fast: bool,
 }
 
-/// What has become of the fields so far.
-pub struct FieldProgress<'a> {
-    pub table: &'a FieldTable,
-    pub runs_left: usize,
-    pub finding: Option<Record>,
+/// Whoever wants to hear what becomes of the fields.
+pub trait FieldListener: Sync {
+    fn progress(&self, table: FieldTable, runs_left: usize, finding: Option<Record>);
+
+    /// Removes the secrets of this record from texts that quote its cluster.
+    fn redact(&self, _record: &Record, _texts: Vec<&mut String>) {}
 }
 
-fn observe(record: &Record) -> Observation {
+/// Whether the case took all its steps, and at most a known failure came of them.
+pub(super) fn is_sound(record: &Record) -> bool {
+    let has_finished = |history: &History| history.entries.last().is_some_and(|it| matches!(it.event, Event::Finished));
+    record.judgement.verdict < Verdict::Inconclusive && record.history.as_ref().is_some_and(has_finished)
+}
+
+fn observe(record: &Record, listener: &dyn FieldListener) -> Observation {
     let Judgement { verdict, reason, violations, .. } = &record.judgement;
-    let Some(history) = &record.history else {
-        return Observation { trouble: reason.clone(), ..Observation::default() };
-    };
-    let judge = Judge::of(history);
-    let mut effects = FieldEffects::of(judge.state());
-    effects.faults.retain(|fault| violations.iter().any(|it| it.check == fault.check.name()));
-    let other = violations.iter().find(|it| !CheckId::named(&it.check).is_some_and(CheckId::is_about_fields));
-    let is_explained = effects.unsettled.is_some() || effects.refusal.is_some() || !violations.is_empty();
-    let tells_nothing = *verdict == Verdict::Inconclusive || (*verdict == Verdict::Skipped && !is_explained);
-    Observation {
-        violation: other.map(|violation| (violation.clone(), judge.state().wanted.deleted.is_some())),
-        trouble: reason.clone().filter(|_| tells_nothing),
-        effects,
+    let trouble = reason.clone().filter(|_| *verdict != Verdict::Fail && !is_sound(record));
+    let mut seen = Observation { trouble, ..Observation::default() };
+    if let Some(judge) = record.history.as_ref().map(Judge::of) {
+        let violation_of = |fault: &Fault| violations.iter().find(|it| it.check == fault.check.name());
+        seen.effects = FieldEffects::of(judge.state());
+        seen.effects.faults.retain(|fault| violation_of(fault).is_some());
+        seen.effects.faults.sort_by_key(|fault| violation_of(fault).is_some_and(|it| it.known.is_some()));
+        let is_other =
+            |it: &&Violation| it.known.is_none() && !CheckId::named(&it.check).is_some_and(CheckId::is_about_fields);
+        seen.violation =
+            violations.iter().find(is_other).map(|it| (it.clone(), judge.state().wanted.deleted.is_some()));
     }
+    let Observation { effects, violation, trouble } = &mut seen;
+    let texts = (trouble.iter_mut().chain(&mut effects.refusal))
+        .chain(effects.unsettled.iter_mut().map(|(why, _)| why))
+        .chain(effects.faults.iter_mut().map(|fault| &mut fault.message))
+        .chain(violation.iter_mut().map(|(violation, _)| &mut violation.message));
+    listener.redact(record, texts.collect());
+    seen
 }
 
 /// Leaves out the steps after the wait in which the case failed, which it never took.
@@ -71,58 +85,63 @@ fn without_later_steps(mut record: Record) -> Record {
     record
 }
 
+/// A case that starts with the untouched resource. With `named`, it bears the name of that one.
+fn case_of(profile: &Profile, named: Option<&Case>, name: &str, description: &str, steps: Vec<Step>) -> Case {
+    let steps = [first_steps(profile), steps].concat();
+    let mut case = Case::generated(name, description, steps.clone()).expect("the name and the first steps are valid");
+    if let Some(named) = named {
+        (case.spec.name, case.spec.tags) = (named.name().into(), named.spec.tags.clone());
+    }
+    case.with_steps(steps)
+}
+
 impl Runner {
-    /// Returns the record of the untouched resource, whose verdict says whether the fields could be tried, and their
-    /// table. Findings go to `hear` as they come. With `named`, every case bears the name of that one.
+    /// Returns a record that says whether the fields could be tried: that of the untouched resource, or of a trial
+    /// that was inconclusive through no fault of its value. Findings go to the listener as they come.
     pub async fn try_fields(
         &self,
         named: Option<&Case>,
         options: &FieldOptions,
-        hear: &(dyn Fn(FieldProgress<'_>) + Sync),
-    ) -> (Record, FieldTable) {
-        let (began, unwanted) = (Instant::now(), &CancellationToken::new());
-        let case = |name: &str, description: &str, steps| {
-            let steps = [first_steps(&self.profile.spec), steps].concat();
-            let mut case = Case::generated(name, description, steps).expect("the name and the first steps are valid");
-            if let Some(named) = named {
-                (case.spec.name, case.spec.tags) = (named.name().into(), named.spec.tags.clone());
-            }
-            case.with_steps(case.steps().to_vec())
-        };
-        let untouched = case(
-            "baseline",
-            "The untouched resource settles.",
-            vec![crate::case::Step::TryFields(crate::case::Empty {})],
-        );
+        listener: &dyn FieldListener,
+    ) -> Record {
+        let (began, profile, unwanted) = (Instant::now(), &self.profile.spec, &CancellationToken::new());
+        let untouched =
+            case_of(profile, named, "baseline", "The untouched resource settles.", vec![Step::TryFields(Empty {})]);
         let (mut baseline, survey) = self.survey(&untouched, options).await;
         let Some(Survey { candidates, rows, chance, sample }) = survey else {
-            return (baseline, FieldTable::default());
+            if baseline.judgement.verdict == Verdict::Skipped && named.is_none() {
+                baseline.judgement.verdict = Verdict::Inconclusive;
+            }
+            return baseline;
         };
-        let (mut search, mut held, mut running) =
-            (Search::new(candidates, rows, chance), HashMap::new(), FuturesUnordered::new());
-        let mut finding = None;
+        let (has_trials, mut search) = (!candidates.is_empty(), Search::new(candidates, rows, chance));
+        let (mut held, mut running, mut finding, mut inconclusive) =
+            (HashMap::new(), FuturesUnordered::new(), None, None);
+        let goes_on = || !self.is_stopped() && !unwanted.is_cancelled();
         loop {
             if options.budget.is_some_and(|budget| began.elapsed() >= budget) {
                 search.end_budget();
             }
-            while running.len() < self.jobs && !self.is_stopped() && !unwanted.is_cancelled() {
+            while running.len() < self.jobs && goes_on() {
                 let Some(trial) = search.next() else { break };
-                let case = case(&trial.name(), &trial.description(), trial.steps(&sample));
+                let case = case_of(profile, named, &trial.name(), &trial.description(), trial.steps(&sample));
                 running.push(self.run_trial(trial, case, unwanted));
             }
-            hear(FieldProgress {
-                table: &search.table,
-                runs_left: running.len() + search.queued(),
-                finding: finding.take(),
-            });
+            listener.progress(search.results.table(), running.len() + search.queued(), finding.take());
             let Some((trial, record)) = running.next().await else { break };
-            if record.judgement.violations.is_empty() && (self.is_stopped() || unwanted.is_cancelled()) {
+            if record.judgement.violations.is_empty() && !goes_on() {
                 continue;
             }
-            let found_after = Some(began.elapsed().as_secs_f64().floor());
-            match search.take(&trial, &observe(&record)) {
+            let (seen, found_after) = (observe(&record, listener), Some(began.elapsed().as_secs_f64().floor()));
+            // A guessed value, or the lack of one, may be what kept a probe or a stand-in from working.
+            let is_harmless =
+                matches!(&trial.candidates[..], [only] if only.rank <= Rank::Recognised && only.with.is_empty());
+            match search.take(&trial, &seen) {
+                Finding::None if is_harmless && record.judgement.verdict == Verdict::Inconclusive => {
+                    inconclusive.get_or_insert(record);
+                }
                 Finding::None => {}
-                Finding::Hold(key) => _ = held.insert(key, Record { found_after, ..record }),
+                Finding::Hold(cause) => _ = held.insert(cause, Record { found_after, ..record }),
                 Finding::Report => {
                     if options.fail_fast && record.judgement.verdict == Verdict::Fail {
                         unwanted.cancel();
@@ -131,15 +150,23 @@ impl Runner {
                 }
             }
         }
-        for record in search.finish().iter().filter_map(|key| held.remove(key)) {
-            hear(FieldProgress { table: &search.table, runs_left: 0, finding: Some(without_later_steps(record)) });
+        let unexplained = if unwanted.is_cancelled() { vec![] } else { search.finish() };
+        for record in unexplained.iter().filter_map(|cause| held.remove(cause)) {
+            listener.progress(search.results.table(), 0, Some(without_later_steps(record)));
         }
-        baseline.judgement = match search.table.judged() {
+        let table = search.results.table();
+        let is_judged =
+            search.results.any || (!has_trials && table.0.iter().any(|row| row.result == FieldResult::Refused));
+        baseline.judgement = match inconclusive {
             _ if self.is_stopped() => self.stopped(&CancellationToken::new()).await.judgement(),
-            0 => unjudged(&search.table, named.is_some()),
-            _ => Judgement { reason: Some(search.table.to_string()), ..baseline.judgement },
+            Some(record) => return record,
+            None if is_judged => Judgement { reason: Some(table.to_string()), ..baseline.judgement },
+            None if named.is_some() && !has_trials => {
+                Judgement::unjudged(Verdict::Skipped, "no field that it could set has one of Kubernetes' own types")
+            }
+            None => Judgement::unjudged(Verdict::Inconclusive, format!("no field was judged; {table}")),
         };
-        (baseline, search.table)
+        baseline
     }
 
     async fn run_trial(&self, trial: Trial, case: Case, unwanted: &CancellationToken) -> (Trial, Record) {
@@ -158,27 +185,25 @@ impl Runner {
 
     /// A case with the step `tryFields`. Its first finding stands for it.
     pub(super) async fn run_field_case(&self, case: &Case, say: Say<'_>) -> Record {
-        let (began, worst) = (Instant::now(), parking_lot::Mutex::new(None::<Record>));
-        let hear = |FieldProgress { table, runs_left, finding }: FieldProgress<'_>| {
-            say(format!("{table}; {runs_left} runs to go"));
-            let mut worst = worst.lock();
-            *worst = worst.take().filter(|it| it.judgement.verdict == Verdict::Fail || finding.is_none()).or(finding);
-        };
+        let (began, listener) = (Instant::now(), CaseListener { say, worst: Mutex::default() });
         let options = FieldOptions { only_recognised: true, fail_fast: true, ..FieldOptions::default() };
-        let (baseline, _) = self.try_fields(Some(case), &options, &hear).await;
-        Record { seconds: began.elapsed().as_secs_f64(), found_after: None, ..worst.into_inner().unwrap_or(baseline) }
+        let baseline = self.try_fields(Some(case), &options, &listener).await;
+        let finding =
+            listener.worst.into_inner().filter(|it| it.judgement.verdict == Verdict::Fail || is_sound(&baseline));
+        Record { seconds: began.elapsed().as_secs_f64(), found_after: None, ..finding.unwrap_or(baseline) }
     }
 }
 
-/// For a run in which no field got a result.
-fn unjudged(table: &FieldTable, may_skip: bool) -> Judgement {
-    match table.0.first() {
-        None if may_skip => {
-            Judgement::unjudged(Verdict::Skipped, "no field of the spec has one of Kubernetes' own types")
-        }
-        None => Judgement::unjudged(Verdict::Inconclusive, "there is no field to try"),
-        Some(row) => {
-            Judgement::unjudged(Verdict::Inconclusive, format!("no field was judged; {}: {}", row.field, row.detail))
-        }
+/// Keeps the finding that stands for a case. Nothing of its table is reported.
+struct CaseListener<'a> {
+    say: Say<'a>,
+    worst: Mutex<Option<Record>>,
+}
+
+impl FieldListener for CaseListener<'_> {
+    fn progress(&self, table: FieldTable, runs_left: usize, finding: Option<Record>) {
+        (self.say)(format!("{table}; {runs_left} runs to go"));
+        let mut worst = self.worst.lock();
+        *worst = worst.take().filter(|it| it.judgement.verdict == Verdict::Fail || finding.is_none()).or(finding);
     }
 }

@@ -37,7 +37,7 @@ use serde_json::Value;
 
 pub use clusters::{Leftover, images};
 pub use error::Error;
-pub use fields::{FieldOptions, FieldProgress};
+pub use fields::{FieldListener, FieldOptions};
 pub use pod_logs::PodLog;
 pub use series::SweepSummary;
 pub use settings::{EvidenceFor, ProfileArgs, ReportFolder, Settings, pair};

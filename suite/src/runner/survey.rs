@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::env::CaseEnv;
+use super::fields::is_sound;
 use super::{Error, FieldOptions, Record, Runner};
 use crate::case::{Case, Target, assigned, merge_patch};
 use crate::checks::{Judge, Judgement, Verdict};
@@ -64,7 +65,7 @@ impl Runner {
     pub(super) async fn survey(&self, case: &Case, options: &FieldOptions) -> (Record, Option<Survey>) {
         let (mut survey, unwanted) = (None, &CancellationToken::new());
         let look = async |env: &CaseEnv, record: &Record| {
-            if let Some(history) = record.history.as_ref().filter(|_| record.judgement.verdict == Verdict::Pass) {
+            if let Some(history) = record.history.as_ref().filter(|_| is_sound(record)) {
                 survey = Some(self.look(env, history, options).await);
             }
         };
@@ -73,7 +74,7 @@ impl Runner {
             (Some(Err(error)), ..) => {
                 (Record { judgement: Judgement::unjudged(Verdict::Inconclusive, error), ..record }, None)
             }
-            (Some(Ok(survey)), Some(one), Some(other)) if twin.judgement.verdict == Verdict::Pass => {
+            (Some(Ok(survey)), Some(one), Some(other)) if is_sound(&twin) => {
                 let chance = snapshot(one).differences(&snapshot(other)).into_iter().map(str::to_owned).collect();
                 (record, Some(Survey { chance, ..survey }))
             }

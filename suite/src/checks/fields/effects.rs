@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 
 use super::config::{self, ConfigChange};
 use super::settling::refusal;
-use super::trace::{Fact, Trace, is_immutable, object_of, path_of, traces, words};
+use super::trace::{Fact, Trace, is_immutable, kind_of, object_of, path_of, traces, words};
 use crate::case::Action;
 use crate::checks::{CheckId, list};
 use crate::history::{Phase, Snapshot, State};
@@ -20,6 +20,8 @@ pub struct Fault {
     pub field: Option<Field>,
     /// The children in which it shows.
     pub objects: BTreeSet<String>,
+    /// The same more loosely, such as `Service metadata.annotations`. One mistake of the operator's shows in one area.
+    pub areas: BTreeSet<String>,
     /// Nothing of the edit reached those children, so another of its fields may have been in the way.
     pub blocked: bool,
     /// The position of the step that made it certain.
@@ -43,9 +45,12 @@ pub struct FieldEffects {
     pub between_values: BTreeSet<String>,
     /// The places that differ only once the resource has been created with the values, in a way that none explains.
     pub only_when_fresh: BTreeSet<String>,
+    /// That of the first values.
     pub refusal: Option<String>,
-    /// Why the resource did not settle with the values.
-    pub unsettled: Option<String>,
+    /// They were accepted, but changing them or taking them back was refused.
+    pub refuses_later: bool,
+    /// Why the resource did not settle with the values, and whether the pods or the application were the cause.
+    pub unsettled: Option<(String, bool)>,
 }
 
 struct Comparison<'a> {
@@ -167,8 +172,17 @@ impl<'a> Comparison<'a> {
             places.retain(|place| !self.found.unexplained.contains(place));
             self.found.only_when_fresh = places;
         }
-        self.found.refusal = self.refusals.iter().flatten().next().or(self.state.fields.denial.as_ref()).cloned();
-        self.found.unsettled = self.phases.iter().find_map(|phase| Some(phase.unsettled.clone()?.0));
+        // What is different again once the values are back, such as a counter, moves with any edit.
+        if let Some(back) = self.edited().find(|&index| self.phases[index].values.is_empty()) {
+            let counters = &self.unexplained(0, back) & &self.unexplained(back - 1, back);
+            self.found.unexplained = &self.found.unexplained - &counters;
+            self.found.between_values = &self.found.between_values - &counters;
+        }
+        let denial = self.state.fields.denial.as_ref();
+        self.found.refusal = self.refusals.get(1).map_or(denial, Option::as_ref).cloned();
+        let later = self.edited().any(|index| self.refusals[index].is_some());
+        self.found.refuses_later = self.found.refusal.is_none() && (later || denial.is_some());
+        self.found.unsettled = self.phases.iter().find_map(|phase| phase.unsettled.clone());
     }
 
     /// Notes a fault of the edit that led to the phase `edited`, which became certain in the phase `at`.
@@ -182,6 +196,11 @@ impl<'a> Comparison<'a> {
     ) {
         let is_pod = |place: &&str| place.starts_with("Pod ");
         let places = places.iter().copied().filter(|place| !is_pod(place) || places.iter().all(is_pod));
+        let area = |place: &str| match path_of(place) {
+            "" => place.to_owned(),
+            path => format!("{} {}", kind_of(place), Vec::from_iter(path.split(['.', '[']).take(2)).join(".")),
+        };
+        let areas = places.clone().map(area).collect();
         let objects: BTreeSet<_> = places.map(|place| object_of(place).to_owned()).collect();
         let changed = self.snapshots[edited - 1].differences(&self.snapshots[edited]);
         let blocked = check != CheckId::FieldRead && changed.iter().all(|place| !objects.contains(object_of(place)));
@@ -189,7 +208,7 @@ impl<'a> Comparison<'a> {
         let evidence = vec![edited.edit_entry, edited.entry, at.entry];
         if self.found.faults.iter().all(|it| (it.check, it.field.as_ref()) != (check, field)) {
             let field = field.cloned();
-            self.found.faults.push(Fault { check, field, objects, blocked, step: at.step, message, evidence });
+            self.found.faults.push(Fault { check, field, objects, areas, blocked, step: at.step, message, evidence });
         }
     }
 
@@ -206,9 +225,8 @@ impl<'a> Comparison<'a> {
             // An object may have a random name.
             let exists =
                 |place: &str| self.snapshots[edited].values(&format!("{}: kind", object_of(place))).count() > 0;
-            let kind = |place: &'a str| place.split(' ').next();
             let is_twin = |one: &'a str, other: &'a str| {
-                !exists(one) && kind(one) == kind(other) && path_of(one) == path_of(other)
+                !exists(one) && kind_of(one) == kind_of(other) && path_of(one) == path_of(other)
             };
             wanted.retain(|fact| shown.iter().all(|it| it.place != fact.place && !is_twin(fact.place, it.place)));
             let (places, missing) = describe(&wanted);
@@ -232,7 +250,10 @@ impl<'a> Comparison<'a> {
             let has_shown = self.added[born..phase].iter().flatten().any(|fact| fact.shows(&old));
             let left: Vec<_> =
                 self.added[phase].iter().filter(|it| it.shows(&old) && !is_immutable(it.place)).collect();
-            let (places, left) = describe(&left);
+            // An ordinary value may stand elsewhere by chance, in a child that came with the edit.
+            let was_there = |new: &&Fact<'_>| self.showing(field, phase - 1).iter().any(|old| old.place == new.place);
+            let is_replaced = !old.iter().any(Trace::is_mark) && self.showing(field, phase).iter().any(was_there);
+            let (places, left) = describe(if is_replaced { &[] } else { &left });
             let (check, message) = match self.phases[phase].values.get(field).filter(|value| !value.is_null()) {
                 Some(_) => {
                     (CheckId::EditApplied, format!("{field} was changed, but its earlier value remains: {left}"))
@@ -302,7 +323,9 @@ impl<'a> Comparison<'a> {
             for field in blamed.collect::<Vec<_>>() {
                 let is_live = |field: &Field| {
                     let shown = self.showing(field, index);
-                    shown.is_empty() || shown.iter().any(|fact| fact.place == Snapshot::SETTINGS)
+                    // An application may print an ordinary value in a form of its own, such as `yes` for `true`.
+                    let is_marked = self.traces[field][index].iter().any(Trace::is_mark);
+                    !is_marked || shown.iter().any(|fact| fact.place == Snapshot::SETTINGS)
                 };
                 let heard =
                     if is_asked { before.settings != phase.settings && field.is_none_or(is_live) } else { phase.told };
@@ -339,7 +362,12 @@ impl<'a> Comparison<'a> {
         if let Some(&twin) = twin {
             let chance = snapshots[fresh].differences(&snapshots[twin]);
             let mut places = self.found.only_when_fresh.clone();
-            places.retain(|place| !chance.contains(place.as_str()) && !is_immutable(place));
+            // An object that two fresh resources name differently cannot be paired with one of the first.
+            let unpaired: Vec<_> =
+                chance.iter().filter(|place| path_of(place) == "kind").map(|it| kind_of(it)).collect();
+            places.retain(|place| {
+                !chance.contains(place.as_str()) && !is_immutable(place) && !unpaired.contains(&kind_of(place))
+            });
             let places: Vec<_> = places.iter().map(String::as_str).collect();
             self.found.judged.push(CheckId::EditApplied);
             if !places.is_empty() {

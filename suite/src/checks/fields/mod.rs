@@ -11,6 +11,7 @@ mod trace;
 
 pub use effects::{Fault, FieldEffects};
 pub use settling::{awaits_effects, breakage, excuse};
+pub use trace::object_of;
 
 use super::{Assessment, Check, CheckId, Finding, Scope};
 use crate::case::Script;

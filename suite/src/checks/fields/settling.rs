@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::FieldEffects;
+use super::trace::words;
 use crate::case::{Action, Script};
 use crate::checks::{CheckId, Judge};
 use crate::history::{Event, Phase, State, Tracked};
@@ -21,7 +22,8 @@ static REFUSES: LazyLock<Regex> = LazyLock::new(|| {
 pub(super) fn refusal(script: &Script, phase: &Phase) -> Option<String> {
     let declared = || script.refusals.iter().filter(|refusal| refusal.of == Change::Patch);
     let refuses = |(text, warning): &&(String, bool)| {
-        let names_field = *warning && phase.values.keys().any(|field| text.contains(field.key()));
+        let names_field =
+            *warning && phase.values.keys().any(|field| words(text).any(|word| word == field.key().to_lowercase()));
         names_field || REFUSES.is_match(text) || declared().flat_map(|it| &it.event).any(|it| it.is_match(text))
     };
     let by_status = || {
@@ -79,13 +81,16 @@ pub fn breakage(judge: &Judge) -> Option<(String, bool)> {
 /// if the operator refused them, or if only a resource that is created with them can tell whether they are valid.
 pub fn excuse(judge: &Judge) -> Option<Event> {
     let state = judge.state();
-    let pending = state.fields.pending.as_ref().filter(|it| !it.takes_back && !state.fields.values.is_empty())?;
+    let pending = state.fields.pending.as_ref()?;
+    if state.fields.values.is_empty() {
+        return refusal(&state.script, &state.phase()).filter(|_| !pending.fresh).map(|how| Event::Refused { how });
+    }
     if let Some((why, _)) = breakage(judge) {
         return Some(Event::Unsettled { why, broken: true });
     }
     let mut later = state.script.actions().skip(state.step?);
     let may_be_invalid = match pending.fresh {
-        true => state.fields.values.values().any(|value| !value.is_null()),
+        true => pending.expect_effect.is_empty() && state.fields.values.values().any(|value| !value.is_null()),
         false => later.any(|action| matches!(action, Action::Recreate { fields, .. } if !fields.is_empty())),
     };
     let why = refusal(&state.script, &state.phase()).or(may_be_invalid.then(|| judge.needs().unmet.join("; ")))?;

@@ -51,12 +51,16 @@ impl Story {
 
     /// The resource is deleted and created with these fields, and its Service gets this spec.
     fn anew(&mut self, fields: Value, expects_effect: bool, service: Value) -> &mut Self {
+        self.recreate(fields, expects_effect).build(service).settle()
+    }
+
+    fn recreate(&mut self, fields: Value, expects_effect: bool) -> &mut Self {
         self.step(Action::DeleteResource { foreground: false }, &["demo"]);
         ["demo", "db", "db-0", "web", "conf"].into_iter().fold(&mut *self, Self::remove).settle();
         let fields = values(fields);
         let expect_effect = fields.keys().filter(|_| expects_effect).cloned().collect();
         self.step(Action::Recreate { objects: vec![], keep_volumes: true, fields, expect_effect }, &[]);
-        self.edit("demo", json!({"apiVersion": "example.org/v1", "kind": "Database"})).build(service).settle()
+        self.edit("demo", json!({"apiVersion": "example.org/v1", "kind": "Database"}))
     }
 
     fn status(&self, check: &str) -> Status {
@@ -170,12 +174,12 @@ fn the_settings_probe_outranks_a_promise() {
     let live = |line: &str| {
         let mut story = Story::created(1, "promises: {reloads: conf}");
         story.build(json!({})).add(Event::Settings { lines: vec!["limit 10".into(), "uptime 1".into()] }).settle();
-        story.fields(json!({"spec.limit": 11})).configure("limit=11");
+        story.fields(json!({"spec.limit": 1011})).configure("limit=1011");
         story.add(Event::Settings { lines: vec![line.into(), "uptime 2".into()] }).settle().finish();
         story
     };
     live("limit 10").assert_breaks("config-reloaded", "the `settings` probe does not show");
-    assert_eq!(live("limit 11").judgement().verdict, Verdict::Pass);
+    assert_eq!(live("limit 1011").judgement().verdict, Verdict::Pass);
 }
 
 #[test]
@@ -234,4 +238,41 @@ fn a_wait_ends_early_only_when_every_effect_is_known_to_be_there() {
     ));
     assert!(awaits_effects(&story.settle().fields(json!({"spec.f": "mark1b"})).settling().state()));
     assert!(!awaits_effects(&story.service(json!({"note": "mark1b"})).state()));
+}
+
+#[test]
+fn an_ordinary_value_that_stands_elsewhere_by_chance_is_not_left_over() {
+    let mut story = settled("");
+    story.fields(json!({"spec.pull": "Never"})).service(json!({"pull": "Never", "restart": "Never"})).settle();
+    story.fields(json!({"spec.pull": "Always"}));
+    story.clone().settle().finish().assert_breaks("edit-applied", "earlier value remains");
+    story.service(json!({"pull": "Always"})).settle().assert_passes();
+}
+
+#[test]
+fn an_operator_may_refuse_to_take_a_value_back() {
+    let mut story = shown();
+    story.fields(json!({})).settling();
+    assert!(excuse(&story.judge()).is_none());
+    assert!(matches!(excuse(&story.warn("Shrink", "it is not supported").judge()), Some(Event::Refused { .. })));
+}
+
+#[test]
+fn a_counter_is_no_effect() {
+    let (mut story, field) = (settled(""), json!({"spec.f": "mark1a"}));
+    story.fields(field.clone()).service(json!({"edits": 1})).settle();
+    story.fields(json!({})).service(json!({"edits": 2})).settle();
+    story.anew(field, true, json!({})).finish().assert_breaks("field-read", "nothing reads");
+}
+
+#[test]
+fn an_object_with_a_random_name_is_no_effect() {
+    let (mut story, field) = (Story::created(1, ""), json!({"spec.external": true}));
+    let owned = |story: &Story| json!({"apiVersion": "v1", "kind": "Role", "metadata": story.owner("demo")});
+    story.edit("role-x", owned(&story)).build(json!({})).settle().fields(field.clone()).settle().remove("role-x");
+    for name in ["role-y", "role-z"] {
+        story.recreate(field.clone(), false).edit(name, json!({"apiVersion": "v1", "kind": "Role"}));
+        story.build(json!({})).settle().remove(name);
+    }
+    story.assert_passes();
 }

@@ -28,6 +28,12 @@ pub enum Trace {
     Word(String),
 }
 
+impl Trace {
+    pub fn is_mark(&self) -> bool {
+        matches!(self, Self::Mark(_))
+    }
+}
+
 pub fn words(text: &str) -> impl Iterator<Item = String> {
     text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(str::to_lowercase)
 }
@@ -35,6 +41,10 @@ pub fn words(text: &str) -> impl Iterator<Item = String> {
 /// The title of the object that a place is in.
 pub fn object_of(place: &str) -> &str {
     place.split_once(": ").map_or(place, |(object, _)| object)
+}
+
+pub fn kind_of(place: &str) -> &str {
+    place.split(' ').next().unwrap_or_default()
 }
 
 pub fn path_of(place: &str) -> &str {
