@@ -167,8 +167,21 @@ mod tests {
         let names = ["[resource]", "workloads", "pods", "claims", "services", "configMaps"];
         for (variable, name) in names.into_iter().zip(["demo", "db", "db-0", "data-db-0", "door", "settings"]) {
             let statement = Expression::parse(&format!("{variable}.map(it, it.metadata.name) == ['{name}']")).unwrap();
-            assert_eq!(holds(&state, &statement), Ok(true), "{variable}");
+            assert_eq!(holds(&state, &statement, 0), Ok(true), "{variable}");
         }
+    }
+
+    #[test]
+    fn before_is_the_state_before_the_last_step_that_acted() {
+        let verdict = |statement: &str| {
+            let mut story = Story::settled(1, "");
+            story.scale(2).set("db", 2).pod("db-1").warn("Grown", "").settle();
+            story.step(Action::Assert(Assertion::Always(Expression::parse(statement).unwrap())), &[]);
+            story.scale(3).set("db", 3).pod("db-2").settle().finish().judgement().verdict
+        };
+        assert_eq!(verdict("before.pods.size() == 1 && before.events == [] && events.size() == 1"), Verdict::Pass);
+        assert_eq!(verdict("before.children.size() == 3"), Verdict::Pass);
+        assert_eq!(verdict("before.pods.size() == 2"), Verdict::Fail);
     }
 
     #[test]

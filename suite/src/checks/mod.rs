@@ -198,7 +198,9 @@ mod tests {
     fn the_manual_has_each_check() {
         let manual = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/checks.md")).unwrap();
         let rows = manual.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next());
-        // The last two belong to steps, and are described with those.
-        assert_eq!(Vec::from_iter(rows.take(15).chain(["same-as-fresh", "assertion"])), NAMES);
+        // The others belong to steps, and are described with those.
+        let fields = include_str!("../../../docs/fields.md").split_once("| Check |").unwrap().1;
+        let of_fields = fields.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next()).take(4);
+        assert_eq!(Vec::from_iter(rows.take(15).chain(["same-as-fresh"]).chain(of_fields).chain(["assertion"])), NAMES);
     }
 }

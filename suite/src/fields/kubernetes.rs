@@ -12,7 +12,13 @@ const IDLE: &str = "trap exit TERM; sleep 86400 & wait";
 /// `None` if the field is of no such type.
 pub fn recognise(slot: &Slot<'_>) -> Option<Proposal> {
     let key = slot.field.key().to_lowercase();
-    let kind = slot.schema["type"].as_str();
+    let shown = match slot.current {
+        Value::Null => None,
+        Value::Array(_) => Some("array"),
+        Value::Object(_) => Some("object"),
+        _ => Some("scalar"),
+    };
+    let kind = slot.schema["type"].as_str().or(shown);
     let (is_list, is_map) = (matches!(kind, None | Some("array")), matches!(kind, None | Some("object")));
     let is_text_map =
         is_map && slot.schema["properties"].is_null() && slot.schema["additionalProperties"]["type"] != "object";

@@ -16,7 +16,7 @@ use serde_json::Value;
 pub use search::{Finding, Observation, Search};
 pub use spec::{Spec, schema_in};
 pub use table::{FieldResult, FieldRow, FieldTable};
-pub use trial::{Trial, first_steps};
+pub use trial::{Trial, deletion, first_steps};
 
 use crate::case::FieldValues;
 use crate::profile::Field;

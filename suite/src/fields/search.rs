@@ -49,7 +49,7 @@ pub struct Search {
     /// Recognised fields that had no effect, while nothing shows that their part of the spec is in use.
     dormant: Vec<Candidate>,
     /// Deleting the resource is a failure by itself, so trials end before that.
-    deletion_fails: bool,
+    pub deletion_fails: bool,
     /// Only what may confirm a failure is still run.
     is_late: bool,
 }
@@ -253,6 +253,7 @@ impl Search {
     fn take_unseen(&mut self, trial: &Trial, effects: &FieldEffects, unseen: Vec<Candidate>) {
         let is_removal = trial.candidates[0].rank == Rank::Optional;
         let changed = (!effects.unexplained.is_empty() && !is_removal) || self.only_when_fresh(effects).is_some();
+        let changed = changed && !(is_removal && trial.candidates[0].fixed);
         // One field may override another of its name, and values that two fields share are not followed.
         let has_namesake =
             |it: &Candidate| trial.candidates.iter().filter(|other| other.field.key() == it.field.key()).count() > 1;

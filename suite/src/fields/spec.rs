@@ -37,7 +37,7 @@ struct Found {
     rows: Vec<FieldRow>,
 }
 
-/// The schema that a value suggests, where the CRD gives none.
+/// The schema that a value suggests, where the CRD gives none. That of a mapping's fields is left open.
 fn inferred(value: &Value) -> Value {
     match value {
         Value::Null => json!({}),
@@ -46,7 +46,7 @@ fn inferred(value: &Value) -> Value {
         Value::String(_) => json!({"type": "string"}),
         Value::Array(items) => json!({"type": "array", "items": inferred(items.first().unwrap_or(&Value::Null))}),
         Value::Object(map) => {
-            let properties: Map<_, _> = map.iter().map(|(key, value)| (key.clone(), inferred(value))).collect();
+            let properties: Map<_, _> = map.keys().map(|key| (key.clone(), json!({}))).collect();
             json!({"type": "object", "properties": properties})
         }
     }
@@ -174,9 +174,8 @@ impl Spec<'_> {
             _ if field.key() == "status" => Some("Kubernetes writes it"),
             _ if field.keys().count() > DEEPEST => Some("it is nested too deep"),
             Some((whole, why)) if whole.contains(field) => Some(*why),
-            _ => self
-                .excluded(field)
-                .or(values::untried(field.key()).filter(|_| !is_parent || field.key() == "selector")),
+            _ => self.excluded(field).or(values::untried(field.key())
+                .filter(|_| !is_parent || field.key() == "selector" || field.key().starts_with("dataSource"))),
         };
         let recognised = || kubernetes::recognise(&slot);
         if let Some(outcome) =

@@ -51,10 +51,10 @@ fn what_other_cases_edit_is_left_alone_and_every_trial_is_a_valid_case() {
     let tried: Vec<_> = candidates.iter().map(|it| it.field.to_string()).collect();
     assert_eq!(tried, ["spec.env", "spec.volumes.storageClassName", "spec.maxClients"]);
     assert_eq!(rows.len(), 11);
-    for (candidate, shape) in candidates
-        .iter()
-        .flat_map(|it| [Shape::WHOLE, Shape { creations: 2, ..Shape::ONE_WAY }, Shape::UNREAD].map(|shape| (it, shape)))
-    {
+    for (candidate, shape) in candidates.iter().flat_map(|it| {
+        [Shape::WHOLE, Shape { creations: 2, ..Shape::ONE_WAY }, Shape::UNREAD, Shape { creations: 0, ..Shape::UNREAD }]
+            .map(|shape| (it, shape))
+    }) {
         let trial = Trial { shape, ..Trial::of(vec![candidate.clone()]) };
         let case =
             Case::generated(&trial.name(), "", [first_steps(&profile.spec), trial.steps(&sample)].concat()).unwrap();
@@ -74,7 +74,7 @@ fn what_other_cases_edit_is_left_alone_and_every_trial_is_a_valid_case() {
 #[case("{type: boolean, default: true}", "[false]")]
 #[case("{type: string, default: 30s}", r#"["31s","32s"]"#)]
 #[case("{type: string, pattern: '^v[0-9]{2}(-rc)?$'}", r#"["v11","v22","v33","v44"]"#)]
-#[case("{type: string, pattern: '^(a{999}){999}$'}", "[]")]
+#[case("{type: string, pattern: '^(a{20}){20}$'}", "[]")]
 #[case(
     r#"{type: string, x-kubernetes-validations: [{rule: "self in ['x', 'y']"}]}"#,
     r#"["x","y","shakedown0a","shakedown0b"]"#
@@ -318,9 +318,9 @@ fn a_failure_of_the_deletion_is_no_field_s_and_hides_none() {
 #[test]
 fn a_value_that_may_not_be_taken_back_is_still_compared_with_a_new_resource() {
     let operator = |keys: &[&str], shape: Shape| {
-        let mut observation = faulty(keys, if shape.takes_back { &[] } else { &["b"] }, CheckId::EditApplied, false);
-        observation.effects.refuses_later = shape.takes_back && keys.contains(&"b");
+        let mut observation = faulty(keys, if shape.takes_back { &[] } else { &["c"] }, CheckId::EditApplied, false);
+        observation.effects.refuses_later = shape.takes_back && keys.contains(&"c");
         observation
     };
-    assert_eq!(search_by_shape(operator).0, ".F..........");
+    assert_eq!(search_by_shape(operator).0, "..F.........");
 }

@@ -15,6 +15,10 @@ pub fn first_steps(profile: &Profile) -> Vec<Step> {
     vec![Step::Create(Create { redundant, ..Create::new(&profile.groups, &sizes, Default::default()) }), Step::SETTLE]
 }
 
+pub fn deletion() -> [Step; 2] {
+    [Step::Delete(Delete::Resource(Propagation::Background)), Step::SETTLE]
+}
+
 /// What a trial does after it has set the first values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Shape {
@@ -91,11 +95,14 @@ impl Trial {
         }
         edits.retain(|_| !self.candidates[0].fixed);
         let mut steps: Vec<_> = edits.into_iter().flat_map(|values| [Step::Set(values), Step::SETTLE]).collect();
-        let expected = self.candidates.iter().filter(|_| self.shape.expects_effect).map(|it| it.field.clone());
-        let mut recreate = Recreate { keep_volumes: false, set: first, expect_effect: expected.collect() };
+        let mut recreate = Recreate { keep_volumes: false, set: first };
         for _ in 0..self.shape.creations {
-            let delete = Step::Delete(Delete::Resource(Propagation::Background));
-            steps.extend([delete, Step::SETTLE, Step::Recreate(std::mem::take(&mut recreate)), Step::SETTLE]);
+            steps.extend([&deletion()[..], &[Step::Recreate(std::mem::take(&mut recreate)), Step::SETTLE]].concat());
+        }
+        // A new resource tells a field that nothing reads from an edit that is ignored. Otherwise the first edit must do.
+        let wait = if self.shape.creations > 0 { steps.last_mut() } else { steps.get_mut(1) };
+        if let Some(Step::Settle(wait)) = wait.filter(|_| self.shape.expects_effect) {
+            wait.expect_effect = self.candidates.iter().map(|it| it.field.clone()).collect();
         }
         steps
     }

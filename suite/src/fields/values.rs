@@ -34,7 +34,7 @@ static NAMES: LazyLock<Names> = LazyLock::new(|| {
                 "it may halt the operator or the members",
             ),
             (regex(r"^host|privileged"), "it may give pods access to their node"),
-            (regex(r"^(finalizers|priority|selector|apiversion|kind|namespace)$"), NO_VALUE),
+            (regex(r"^(finalizers|priority|selector|datasource(ref)?|apiversion|kind|namespace)$"), NO_VALUE),
         ],
         reference: regex(r"(secret|configmap|storageclass)(name|ref)?$"),
         particular: regex(

@@ -108,7 +108,10 @@ impl State {
 
     fn begin_fields(&mut self) {
         let (values, pending) = match self.action() {
-            Some(Action::Edit(Edit { fields: Some(edit), .. })) => (edit.values.clone(), self.pending_fields()),
+            Some(Action::Edit(Edit { fields: Some(edit), .. })) => (
+                edit.values.clone(),
+                PendingFields { expect_effect: edit.expect_effect.clone(), ..self.pending_fields() },
+            ),
             Some(Action::Recreate { fields, expect_effect, .. }) if self.fields.has_begun || !fields.is_empty() => (
                 fields.clone(),
                 PendingFields { fresh: true, expect_effect: expect_effect.clone(), ..self.pending_fields() },

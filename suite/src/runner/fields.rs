@@ -14,7 +14,7 @@ use super::{Record, Runner, Say};
 use crate::case::{Action, Case, Empty, Step};
 use crate::checks::fields::{Fault, FieldEffects};
 use crate::checks::{CheckId, Judge, Judgement, Verdict, Violation};
-use crate::fields::{FieldResult, FieldTable, Finding, Observation, Rank, Search, Trial, first_steps};
+use crate::fields::{FieldResult, FieldTable, Finding, Observation, Rank, Search, Trial, deletion, first_steps};
 use crate::history::{Event, History};
 use crate::profile::{Field, Profile};
 
@@ -107,16 +107,25 @@ impl Runner {
         let (began, profile, unwanted) = (Instant::now(), &self.profile.spec, &CancellationToken::new());
         let untouched =
             case_of(profile, named, "baseline", "The untouched resource settles.", vec![Step::TryFields(Empty {})]);
-        let (mut baseline, survey) = self.survey(&untouched, options).await;
-        let Some(Survey { candidates, rows, chance, sample }) = survey else {
+        let twin = case_of(
+            profile,
+            named,
+            "deletion",
+            "The untouched resource can be deleted.",
+            [&[Step::HOLD][..], &deletion()].concat(),
+        );
+        let (mut baseline, survey) = self.survey(&untouched, &twin, options).await;
+        let Some(Survey { candidates, rows, chance, sample, failed_deletion }) = survey else {
             if baseline.judgement.verdict == Verdict::Skipped && named.is_none() {
                 baseline.judgement.verdict = Verdict::Inconclusive;
             }
             return baseline;
         };
         let (has_trials, mut search) = (!candidates.is_empty(), Search::new(candidates, rows, chance));
-        let (mut held, mut running, mut finding, mut inconclusive) =
-            (HashMap::new(), FuturesUnordered::new(), None, None);
+        search.deletion_fails = failed_deletion.is_some();
+        // That is for the catalogue's other cases to report.
+        let mut finding = failed_deletion.filter(|_| named.is_none());
+        let (mut held, mut running, mut inconclusive) = (HashMap::new(), FuturesUnordered::new(), None);
         let goes_on = || !self.is_stopped() && !unwanted.is_cancelled();
         loop {
             if options.budget.is_some_and(|budget| began.elapsed() >= budget) {

@@ -16,7 +16,7 @@ use crate::case::{Case, Target, assigned, merge_patch};
 use crate::checks::{Judge, Judgement, Verdict};
 use crate::cluster::{self, explain};
 use crate::fields::{Candidate, FieldResult, FieldRow, Rank, Spec, schema_in};
-use crate::history::{History, Snapshot};
+use crate::history::{Event, History, Snapshot};
 use crate::input;
 use crate::problem::Problem;
 use crate::profile::{Field, LoadedProfile};
@@ -33,10 +33,16 @@ pub struct Survey {
     pub chance: BTreeSet<String>,
     /// The resource as it is created.
     pub sample: Value,
+    /// The run that shows that an untouched resource cannot be deleted, if that is so.
+    pub failed_deletion: Option<Record>,
 }
 
+/// Of the resource as it is when it has stood still for a while, before any later step.
 fn snapshot(history: &History) -> Snapshot {
-    Snapshot::of_phases(&history.script, &[Judge::of(history).state().phase()]).remove(0)
+    let mut judge = Judge::new(history.script.clone(), history.cluster.clone());
+    let entries = history.entries.iter().take_while(|entry| !matches!(entry.event, Event::Step { index: 3, .. }));
+    entries.for_each(|entry| judge.observe(entry));
+    Snapshot::of_phases(&history.script, &[judge.state().phase()]).remove(0)
 }
 
 impl Runner {
@@ -61,22 +67,24 @@ impl Runner {
         candidates
     }
 
-    /// Runs the case twice, side by side. Unless both pass, there is no survey, and the record says why.
-    pub(super) async fn survey(&self, case: &Case, options: &FieldOptions) -> (Record, Option<Survey>) {
+    /// Runs both cases side by side; the second also deletes its resource. Unless both resources settle, there is no
+    /// survey, and the record says why.
+    pub(super) async fn survey(&self, case: &Case, twin: &Case, options: &FieldOptions) -> (Record, Option<Survey>) {
         let (mut survey, unwanted) = (None, &CancellationToken::new());
         let look = async |env: &CaseEnv, record: &Record| {
             if let Some(history) = record.history.as_ref().filter(|_| is_sound(record)) {
                 survey = Some(self.look(env, history, options).await);
             }
         };
-        let (record, twin) = tokio::join!(self.attempt_with(case, unwanted, true, look), self.attempt(case, unwanted));
+        let (record, twin) = tokio::join!(self.attempt_with(case, unwanted, true, look), self.attempt(twin, unwanted));
+        let fails_to_go = twin.judgement.violations.iter().any(|it| it.step > 3);
         match (survey, &record.history, &twin.history) {
             (Some(Err(error)), ..) => {
                 (Record { judgement: Judgement::unjudged(Verdict::Inconclusive, error), ..record }, None)
             }
-            (Some(Ok(survey)), Some(one), Some(other)) if is_sound(&twin) => {
+            (Some(Ok(survey)), Some(one), Some(other)) if is_sound(&twin) || fails_to_go => {
                 let chance = snapshot(one).differences(&snapshot(other)).into_iter().map(str::to_owned).collect();
-                (record, Some(Survey { chance, ..survey }))
+                (record, Some(Survey { chance, failed_deletion: (!is_sound(&twin)).then_some(twin), ..survey }))
             }
             (Some(_), ..) => (twin, None),
             (None, ..) => (record, None),
@@ -136,7 +144,7 @@ impl Runner {
                     .for_each(|(row, new)| *row = new),
             }
         }
-        Ok(Survey { candidates, rows, chance: BTreeSet::new(), sample: sample.clone() })
+        Ok(Survey { candidates, rows, chance: BTreeSet::new(), sample: sample.clone(), failed_deletion: None })
     }
 }
 

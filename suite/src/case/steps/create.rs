@@ -9,8 +9,8 @@ use serde_json::Value;
 
 use crate::case::plan::{NoPlan, Plan, Planner, skip};
 use crate::case::{Action, Effects, FieldValues, Lifecycle, Size, Target, Targets};
-use crate::input::{self, Error, Expression};
-use crate::profile::{Field, Group, Options, Profile, Promises, Rollout, Volumes, VolumesOnDelete};
+use crate::input::{self, Expression};
+use crate::profile::{Group, Options, Profile, Promises, Rollout, Volumes, VolumesOnDelete};
 
 /// How the resource starts.
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
@@ -47,8 +47,6 @@ pub struct Recreate {
     /// Fields that it has from the start, as in a `set` step.
     #[schemars(with = "BTreeMap<String, Value>")]
     pub set: FieldValues,
-    /// Those of the fields that must show in the resource's children.
-    pub expect_effect: Vec<Field>,
 }
 
 pub(super) fn effects() -> Effects {
@@ -117,13 +115,9 @@ impl Recreate {
         planner.in_force.edited = true;
         let claims = if self.keep_volumes { "on its old claims" } else { "with no old claims" };
         let body = planner.assign(&self.set)?;
-        let (objects, fields, expect_effect) =
-            (planner.objects.clone(), planner.fields.clone(), self.expect_effect.clone());
-        if let Some(field) = expect_effect.iter().find(|field| fields.get(*field).is_none_or(Value::is_null)) {
-            Err(Error::new(format!("`{field}` has been given no new value")).cure("give it one under `set`"))?;
-        }
+        let (objects, fields) = (planner.objects.clone(), planner.fields.clone());
         let with = if self.set.is_empty() { String::new() } else { format!(", and with `{body}`") };
-        let action = Action::Recreate { objects, keep_volumes: self.keep_volumes, fields, expect_effect };
+        let action = Action::Recreate { objects, keep_volumes: self.keep_volumes, fields, expect_effect: vec![] };
         Ok((format!("create the resource again, {claims}{with}"), action))
     }
 }

@@ -98,7 +98,7 @@ pub enum Step {
 }
 
 impl Step {
-    pub const SETTLE: Self = Self::Settle(Settle { nudge: None });
+    pub const SETTLE: Self = Self::Settle(Settle { nudge: None, expect_effect: Vec::new() });
     pub const HEAL: Self = Self::Heal(Empty {});
     pub const HOLD: Self = Self::Hold(NonZeroU8::MIN);
 

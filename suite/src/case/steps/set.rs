@@ -19,6 +19,9 @@ pub struct FieldEdit {
     pub values: FieldValues,
     /// The merge patch that takes them all back.
     pub undo: Value,
+    /// Those of them that must have an effect.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub expect_effect: Vec<Field>,
 }
 
 /// `resource` with these values. A mapping that is left empty goes too, unless `original` has it.
@@ -53,6 +56,23 @@ impl Planner<'_> {
         }
     }
 
+    /// Notes on the last step that this field, which it has set, must have an effect.
+    pub(super) fn expect_effect(&mut self, field: &Field) -> Result<(), Error> {
+        let has_value = self.fields.get(field).is_some_and(|value| !value.is_null());
+        match self.steps.last_mut().map(|step| &mut step.action).filter(|_| has_value) {
+            Some(
+                Action::Recreate { expect_effect, .. }
+                | Action::Edit(Edit { fields: Some(FieldEdit { expect_effect, .. }), .. }),
+            ) => {
+                expect_effect.push(field.clone());
+                Ok(())
+            }
+            _ => {
+                Err(Error::new(format!("the step before gives `{field}` no new value")).cure("put a `set` of it there"))
+            }
+        }
+    }
+
     /// Gives our copy of the resource these values, and returns the merge patch for that.
     pub(super) fn assign(&mut self, values: &FieldValues) -> Result<Value, Error> {
         let render = |(field, value): (&Field, &Value)| Ok((field.clone(), input::render(value, &self.vars)?));
@@ -73,7 +93,7 @@ pub(super) fn plan(planner: &mut Planner<'_>, values: &FieldValues) -> Plan {
     let (now, original) = (&planner.objects[0], planner.as_created());
     let originals = planner.fields.keys().map(|field| (field.clone(), field.of(original).clone())).collect();
     let undo = merge_patch(now, &assigned(now, &originals, original)?);
-    let fields = Some(FieldEdit { values: planner.fields.clone(), undo });
+    let fields = Some(FieldEdit { values: planner.fields.clone(), undo, expect_effect: vec![] });
     let title = format!("edit {}: `{body}`", names(values));
     let patch = crate::case::Patch { target: crate::case::Target::of(now), body };
     Edit { fields, ..Edit::new(Change::Patch, vec![patch]) }.plan(planner, title)

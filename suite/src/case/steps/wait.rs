@@ -5,13 +5,16 @@ use serde::{Deserialize, Serialize};
 
 use crate::case::plan::{Plan, Planner};
 use crate::case::{Action, Effects};
+use crate::profile::Field;
 
 /// How to wait.
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
-#[serde(deny_unknown_fields, default)]
+#[serde(deny_unknown_fields, rename_all = "camelCase", default)]
 pub struct Settle {
     /// Set it to false where the profile's nudge would hide the bug.
     pub nudge: Option<bool>,
+    /// Fields that the step before has set, and that must now show in the resource's children.
+    pub expect_effect: Vec<Field>,
 }
 
 /// An event to wait for.
@@ -52,7 +55,9 @@ pub(super) fn failover_effects() -> Effects {
 }
 
 impl Settle {
-    pub(super) fn plan(&self, Planner { in_force, .. }: &mut Planner<'_>) -> Plan {
+    pub(super) fn plan(&self, planner: &mut Planner<'_>) -> Plan {
+        self.expect_effect.iter().try_for_each(|field| planner.expect_effect(field))?;
+        let in_force = &mut planner.in_force;
         let broken = in_force.template_broken && !in_force.resource_deleted;
         in_force.refuse_if(broken, "a broken template cannot settle", "put `change: revert` before it");
         let blocked = in_force.blocks_settling();

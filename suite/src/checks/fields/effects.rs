@@ -89,9 +89,9 @@ impl FieldEffects {
         };
         comparison.survey();
         for (index, phase) in phases.iter().enumerate().skip(1) {
+            comparison.unread(index);
             if phase.fresh {
                 comparison.ignored(index);
-                comparison.unread(index);
             } else if comparison.is_judged(index) {
                 comparison.stale(index);
                 comparison.config(index);
@@ -198,6 +198,7 @@ impl<'a> Comparison<'a> {
         let places = places.iter().copied().filter(|place| !is_pod(place) || places.iter().all(is_pod));
         let area = |place: &str| match path_of(place) {
             "" => place.to_owned(),
+            _ if is_immutable(place) => "claims".into(),
             path => format!("{} {}", kind_of(place), Vec::from_iter(path.split(['.', '[']).take(2)).join(".")),
         };
         let areas = places.clone().map(area).collect();
@@ -267,10 +268,10 @@ impl<'a> Comparison<'a> {
         }
     }
 
-    fn unread(&mut self, fresh: usize) {
-        let phase = &self.phases[fresh];
+    fn unread(&mut self, index: usize) {
+        let phase = &self.phases[index];
         for field in phase.expect_effect.iter().filter(|_| phase.unsettled.is_none()) {
-            let Some(traces) = self.traces.get(field).map(|by_phase| &by_phase[fresh]) else { continue };
+            let Some(traces) = self.traces.get(field).map(|by_phase| &by_phase[index]) else { continue };
             let in_job =
                 |mark: &String| self.state.fields.jobs.iter().any(|job| job.json().to_lowercase().contains(mark));
             // The operator may have turned the value into something else.
@@ -278,15 +279,12 @@ impl<'a> Comparison<'a> {
             let is_read = self.found.seen.contains_key(field)
                 || changed
                 || traces.iter().any(|trace| matches!(trace, Trace::Mark(mark) if in_job(mark)));
-            if is_read || (self.found.refusal.is_none() && !traces.is_empty()) {
-                self.found.judged.push(CheckId::FieldRead);
-                if !is_read {
-                    let message = format!(
-                        "nothing reads {field}: a resource created with the value `{}` shows it in none of its children",
-                        phase.values[field]
-                    );
-                    self.fault(CheckId::FieldRead, Some(field), &[], [fresh; 2], message);
-                }
+            let is_unread = !is_read && self.found.refusal.is_none() && !traces.is_empty();
+            self.found.judged.extend((is_read || is_unread).then_some(CheckId::FieldRead));
+            if is_unread {
+                let (value, how) = (&phase.values[field], if phase.fresh { "created with" } else { "edited to" });
+                let message = format!("nothing reads {field}: no child of a resource that is {how} `{value}` shows it");
+                self.fault(CheckId::FieldRead, Some(field), &[], [index; 2], message);
             }
         }
     }

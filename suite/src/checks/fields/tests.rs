@@ -32,12 +32,12 @@ impl Story {
     }
 
     fn member(&mut self) -> &mut Self {
-        self.pod("db-0")
-            .edit("db-0", json!({"spec": {"containers": [{"envFrom": [{"configMapRef": {"name": "conf"}}]}]}}))
+        let containers = json!([{"envFrom": [{"configMapRef": {"name": "conf"}}]}]);
+        self.pod("db-0").edit("db-0", json!({"spec": {"initContainers": containers}}))
     }
 
     fn fields(&mut self, fields: Value) -> &mut Self {
-        let fields = Some(FieldEdit { values: values(fields), undo: json!({}) });
+        let fields = Some(FieldEdit { values: values(fields), undo: json!({}), expect_effect: vec![] });
         self.step(Action::Edit(Edit { fields, ..Edit::new(Change::Patch, vec![]) }), &[])
     }
 
@@ -165,7 +165,7 @@ fn a_setting_must_reach_the_members() {
 fn a_key_that_no_member_uses_needs_no_restart() {
     let mut story = settled("");
     let variable = json!({"valueFrom": {"configMapKeyRef": {"name": "conf", "key": "other"}}});
-    story.edit("db-0", json!({"spec": {"containers": [{"env": [variable]}]}}));
+    story.edit("db-0", json!({"spec": {"initContainers": [{"env": [variable]}]}}));
     story.fields(json!({"spec.limit": 11})).configure("limit=11").settle().assert_passes();
 }
 
