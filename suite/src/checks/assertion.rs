@@ -20,7 +20,7 @@ pub struct Assertions {
 /// Whether an object appears under this variable.
 fn is_among(state: &State, variable: &str, object: &Tracked) -> bool {
     match variable {
-        "children" => !state.is_resource(object) && !object.is_event() && state.is_managed(object),
+        "children" => !state.is_resource(object) && !object.is_event() && state.is_child(object),
         _ if state.is_resource(object) => variable == "resource",
         "workloads" => object.replicas().is_some(),
         "pods" => object.kind == "Pod",

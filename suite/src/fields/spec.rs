@@ -183,7 +183,7 @@ impl Spec<'_> {
         {
             return self.add(field, outcome, found);
         }
-        let guessed = is_open(schema).then(|| inferred(slot.current)).unwrap_or_default();
+        let guessed = if is_open(schema) { inferred(slot.current) } else { Default::default() };
         let mut properties = guessed["properties"].as_object().cloned().unwrap_or_default();
         properties.retain(|key, _| schema["properties"].get(key).is_none());
         let children: Vec<_> = schema["properties"].as_object().into_iter().flatten().chain(&properties).collect();

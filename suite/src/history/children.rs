@@ -31,10 +31,15 @@ impl State {
     pub fn is_managed(&self, object: &Tracked) -> bool {
         let title = format!("{}/{}", object.kind, object.name);
         let declared = self.script.promises.unmanaged.as_ref().is_some_and(|pattern| pattern.is_match(&title));
+        !declared && self.is_child(object)
+    }
+
+    /// Whether the object came with the resource, and is no one else's.
+    pub fn is_child(&self, object: &Tracked) -> bool {
         let listed =
             self.script.created().iter().any(|it| it["kind"] == object.kind && it["metadata"]["name"] == object.name);
         let is_foreign = self.is_another_controllers(object) || self.belongs_to_neighbour(object);
-        object.born > self.created_entry && !is_foreign && !declared && !listed && !object.is_lock()
+        object.born > self.created_entry && !is_foreign && !listed && !object.is_lock()
     }
 
     /// Kubernetes keeps the Endpoints of a Service, and a network plugin may keep an object for each pod.

@@ -222,7 +222,8 @@ fn a_value_may_break_the_application_but_taking_it_back_must_mend_it() {
 
 #[test]
 fn a_stall_of_healthy_pods_is_the_operators_unless_a_new_resource_stalls_too() {
-    let (mut story, field) = (settled("ready: '!has(resource.status.stuck)'"), json!({"spec.f": "mark1a"}));
+    let (mut story, field) =
+        (settled("ready: '!has(resource.status) || !has(resource.status.stuck)'"), json!({"spec.f": "mark1a"}));
     story.fields(field.clone()).edit("demo", json!({"status": {"stuck": true}})).settling();
     assert!(excuse(&story.judge()).is_none());
     story.add(Event::Unsettled { why: "it is stuck".into(), broken: false });
