@@ -53,6 +53,7 @@ tags:
     - recreate-retained
     - operator-restart
     - stale-edits
+    - spec-fields
 neverChecked:
 - no-restart
 - quiet

@@ -282,8 +282,12 @@ impl<'a> Comparison<'a> {
             let is_unread = !is_read && self.found.refusal.is_none() && !traces.is_empty();
             self.found.judged.extend((is_read || is_unread).then_some(CheckId::FieldRead));
             if is_unread {
-                let (value, how) = (&phase.values[field], if phase.fresh { "created with" } else { "edited to" });
-                let message = format!("nothing reads {field}: no child of a resource that is {how} `{value}` shows it");
+                let value = &phase.values[field];
+                let message = match phase.fresh {
+                    true => format!("nothing reads {field}: no child of a resource created with `{value}` shows it"),
+                    // A field that counts only at creation looks the same.
+                    false => format!("the edit of {field} to `{value}` was accepted, but no child shows the value"),
+                };
                 self.fault(CheckId::FieldRead, Some(field), &[], [index; 2], message);
             }
         }
