@@ -40,6 +40,10 @@ changes:
   nudge:
     patch: {metadata: {annotations: {shakedown/nudge: "${{ revision }}"}}}
     every: 10s
+# For the same reason, an edit of the pods reaches only new sets.
+fields:
+  fixed: [spec]
+  exclude: [spec.etcdEndpoints] # Documented as required, unless a ConfigMap is given.
 promises: {volumesOnScaleDown: retain, volumesOnDelete: retain, leavesFirst: true}
 # No `ready`: the nearest condition, PlacementInitialized, stays true with no pod up.
 probes:
