@@ -28,6 +28,7 @@ local:
       name: Valkey 9.1 in cluster mode
       # As in the operator's own image. By this name it finds a member whose address has changed.
       command: [start-member, --cluster-require-full-coverage, "no", --cluster-announce-hostname, $(POD_NAME)]
+      env: {ATOMIC_MIGRATION: "true"} # For bin/redis-cli.
       probe: {tcp: 6379}
 resources: [sample-v1beta2.yaml]
 groups:

@@ -10,6 +10,8 @@ pub struct InForce {
     pub operator_stopped: bool,
     /// A fault stands under which nothing can settle.
     pub blocked: bool,
+    /// The operator sees an older resource, and so no nudge.
+    pub stale_view: bool,
     /// A pod fault stands under which only a deletion can.
     pub pods_down: bool,
     /// The `of` of each watch that is cut.

@@ -38,7 +38,7 @@ pub fn waiting(state: &State) -> Option<Waiting> {
                 && pod.claims.iter().any(|name| claims.get(name.as_str()).is_none_or(|claim| claim.terminating));
             if stranded { None } else { member(state, object, pod) }
         }
-        Detail::Pod(pod) if object.owned_by("Job") && lacks_image(pod) => Some(no_image(object, pod)),
+        Detail::Pod(pod) if object.owned_by("Job") && pod.lacks_image() => Some(no_image(object, pod)),
         Detail::Pod(pod) if object.owned_by("Job") && !pod.finished => Some(Waiting::Application),
         Detail::Workload { replicas, seen_by_controller } => workload(state, object, *replicas, *seen_by_controller),
         Detail::Claim { .. }
@@ -69,17 +69,12 @@ fn member(state: &State, object: &Tracked, pod: &Pod) -> Option<Waiting> {
             Some(Waiting::Cluster(format!("the node has not restarted {name} on its new image")))
         }
         () if pod.ready || pod.containers_ready => None,
-        () if lacks_image(pod) => Some(no_image(object, pod)),
+        () if pod.lacks_image() => Some(no_image(object, pod)),
         () if is(&["CreateContainerConfigError", "InvalidImageName"]) => None,
         () if missing_mount(state, object).is_some() => None,
         () if pod.started && !is(&["ErrImagePull"]) => Some(Waiting::Application),
         () => Some(Waiting::Cluster(format!("{name} waits for the cluster: {why}"))),
     }
-}
-
-fn lacks_image(pod: &Pod) -> bool {
-    let why = pod.waiting.as_deref().unwrap_or_default();
-    why.starts_with("ImagePullBackOff") || why.starts_with("ErrImageNeverPull")
 }
 
 fn no_image(object: &Tracked, pod: &Pod) -> Waiting {

@@ -67,6 +67,12 @@ impl State {
         self.objects().any(|it| (it.group.is_some() || it.is_claim()) && self.descends(it, &object.uid))
     }
 
+    /// Whether it is a member's ServiceAccount. To delete that revokes the pod's token, which no operator can renew.
+    pub fn is_members_account(&self, object: &Object) -> bool {
+        let uses = |pod: &Tracked| pod.value()["spec"]["serviceAccountName"] == object.name;
+        object.kind == "ServiceAccount" && self.member_pods().any(uses)
+    }
+
     /// Takes note of the Secrets among the objects that a step is about to delete.
     pub(super) fn lose_secrets(&mut self, uids: &[String]) {
         let secrets = uids.iter().filter_map(|uid| self.known(uid)).filter(|it| it.is_secret());

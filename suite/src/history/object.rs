@@ -202,6 +202,11 @@ impl Pod {
         self.waiting.as_ref().is_some_and(|why| why.ends_with(NodePlan::HELD))
     }
 
+    pub fn lacks_image(&self) -> bool {
+        let why = self.waiting.as_deref().unwrap_or_default();
+        why.starts_with("ImagePullBackOff") || why.starts_with("ErrImageNeverPull")
+    }
+
     fn new(value: &Value) -> Self {
         let status = &value["status"];
         let condition = |name: &str| items(&status["conditions"]).find(|condition| condition["type"] == name);

@@ -138,7 +138,7 @@ impl<'a> LiveSample<'a> {
             list(ApiResource::erase::<StatefulSet>(&())),
             list(ApiResource::erase::<Deployment>(&()))
         )?;
-        let reason = |pod: &Object| pod.pod()?.waiting.clone().filter(|why| why.starts_with("ImagePullBackOff"));
+        let reason = |pod: &Object| pod.pod().filter(|pod| pod.lacks_image())?.waiting.clone();
         if let Some((pod, why)) = pods.iter().find_map(|pod| Some((pod, reason(pod)?))) {
             return Err(Problem::new(format!("{pod} cannot get its image: {why}")));
         }

@@ -13,6 +13,7 @@ const GOOD: [&str; 8] = ["ready", "available", "healthy", "running", "online", "
 const BAD: &str = "not un no unhealthy waiting backup";
 const PHASES: [&str; 5] = ["phase", "state", "status", "health", "clusterStatus"];
 const CURRENT: &str = "resource.status.observedGeneration == resource.metadata.generation";
+const AT_REST: &str = r#"resource.status.conditions.exists(c, c.type == "Progressing" && c.status == "False")"#;
 
 /// An expression for `ready`, and whether the resource met it.
 pub struct ReadyTest {
@@ -50,6 +51,9 @@ pub fn from_status(resource: &Value) -> Option<ReadyTest> {
         .or_else(|| best(types().filter(|name| met(name))).map(by_condition))
         .or_else(|| status["ready"].as_bool().map(|ready| ("resource.status.ready".to_owned(), ready)))
         .or_else(|| best(types()).map(by_condition))?;
+    // `Available` alone often means only that there is a quorum.
+    let is_at_rest = conditions.iter().any(|it| it["type"] == "Progressing" && it["status"] == "False");
+    let test = if is_at_rest && test == condition("Available") { format!("{test}\n&& {AT_REST}") } else { test };
     let observed = status["observedGeneration"].as_u64();
     let follows = observed.is_some() && observed == resource["metadata"]["generation"].as_u64();
     Some(ReadyTest { expression: current(test, follows), holds })
@@ -83,6 +87,14 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn available_needs_the_end_of_progress_where_the_status_tells_that() {
+        let conditions = [("Available", "True"), ("Progressing", "False")];
+        let conditions = conditions.map(|(name, status)| serde_json::json!({"type": name, "status": status}));
+        let test = from_status(&serde_json::json!({"status": {"conditions": conditions}})).unwrap();
+        assert_eq!(test.expression, format!("{}\n&& {AT_REST}", condition("Available")));
+    }
 
     fn conditions(all: &[(&str, &str)]) -> Value {
         json!({"conditions": all.iter().map(|(name, status)| json!({"type": name, "status": status})).collect::<Value>()})

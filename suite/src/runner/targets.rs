@@ -45,7 +45,8 @@ pub fn choose(targets: Targets, state: &State) -> Result<Vec<Arc<Object>>, Probl
             (!own.is_empty()).then(|| [own, vec![pod]].concat()).ok_or_else(|| lack(wanted.group, "claim"))?
         }
         Targets::Children => {
-            let children: Vec<_> = state.children().filter(|it| !it.terminating && !state.owns_members(it)).collect();
+            let can_go = |it: &&Tracked| !it.terminating && !state.owns_members(it) && !state.is_members_account(it);
+            let children: Vec<_> = state.children().filter(can_go).collect();
             let none = || Problem::new("the resource owns nothing but pods, claims and their workloads");
             (!children.is_empty()).then_some(children).ok_or_else(none)?
         }

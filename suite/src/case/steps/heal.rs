@@ -9,5 +9,6 @@ pub(super) fn effects() -> Effects {
 
 pub(super) fn plan(Planner { in_force, .. }: &mut Planner<'_>) -> Plan {
     (in_force.blocked, in_force.pods_down, in_force.fault_armed, in_force.cut_watches) = Default::default();
+    in_force.stale_view = false;
     Ok(("end every fault".into(), Action::Heal))
 }

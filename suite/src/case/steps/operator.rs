@@ -43,6 +43,7 @@ impl OperatorAction {
             Self::RestartStale => "restart the operator, and show it the resource as it was before the last change",
         };
         in_force.blocked |= self == Self::RestartStale;
+        in_force.stale_view |= self == Self::RestartStale;
         in_force.operator_stopped = self == Self::Stop;
         Ok((title.into(), Action::Operator(self)))
     }

@@ -5,7 +5,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::case::plan::{Plan, Planner};
 use crate::case::{Action, Effects};
+use crate::input::Duration;
 use crate::profile::Field;
+
+/// No nudge reaches an operator whose cache is stale, so it gets its own resync, as far as a real cache would lag.
+const LONGEST_STALE_VIEW: Duration = Duration::from_millis(60_000);
 
 /// How to wait.
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
@@ -68,7 +72,9 @@ impl Settle {
 }
 
 pub(super) fn plan_hold(planner: &Planner<'_>, resyncs: u8) -> Plan {
-    let resync = planner.profile.spec.resync();
+    let spec = &planner.profile.spec;
+    let unnudged = planner.in_force.stale_view.then(|| spec.timing.resync.min(LONGEST_STALE_VIEW));
+    let resync = spec.resync().max(unnudged.unwrap_or_default());
     Ok((format!("wait for {resyncs} × {resync}"), Action::Hold { resyncs, resync }))
 }
 

@@ -403,10 +403,14 @@ impl<'a> Comparison<'a> {
         let is_back =
             |index: &usize| *index > edited && self.phases[*index].values.is_empty() && self.is_judged(*index);
         // For an order such as "restart now", the operator may write the effect into the spec, which then asks for it.
-        let spec = |index: usize| self.phases[index].resource.as_ref().map(|it| it.value()["spec"].clone());
-        let Some(back) = self.edited().find(is_back).filter(|&back| spec(back) == spec(0)) else { return };
+        let Some(back) = self.edited().find(is_back) else { return };
+        let spec = |index: usize| self.phases[index].resource.as_ref().map(|it| it.value()["spec"].to_string());
+        let (at_first, at_last) = (spec(0).unwrap_or_default(), spec(back).unwrap_or_default());
+        let known: HashSet<_> = words(&at_first).collect();
+        let written: HashSet<_> = words(&at_last).filter(|word| !known.contains(word)).collect();
         let is_of_value = |fact: &&Fact<'_>| {
             [edited, fresh].iter().all(|&it| snapshots[it].has(fact.place, fact.line))
+                && !words(fact.place).chain(words(fact.line)).any(|word| written.contains(&word))
                 && !is_immutable(fact.place)
                 && !is_sticky(fact.place)
                 && fact.place != Snapshot::SETTINGS

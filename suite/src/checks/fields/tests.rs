@@ -191,7 +191,8 @@ fn an_effect_that_the_operator_has_written_into_the_spec_may_stay() {
         story.fields(json!({})).settle().anew(field, false, effect).finish().judgement().verdict
     };
     assert_eq!(verdict(json!({"status": {"restarted": "now"}})), Verdict::Fail);
-    assert_eq!(verdict(json!({"spec": {"restarted": "now"}})), Verdict::Pass);
+    assert_eq!(verdict(json!({"spec": {"unrelated": "now"}})), Verdict::Fail);
+    assert_eq!(verdict(json!({"spec": {"last": "Restarted"}})), Verdict::Pass);
 }
 
 #[test]
