@@ -6,3 +6,4 @@ spec:
   instances: 1
   imageName: "${{ values.image }}"
   storage: {size: 1Gi}
+  probes: {liveness: {isolationCheck: {enabled: "${{ values.isolationCheck }}"}}}

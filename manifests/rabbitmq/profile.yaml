@@ -46,6 +46,7 @@ changes:
         statefulSet:
           spec: {template: {spec: {containers: [{name: rabbitmq, env: [{name: REVISION, value: "${{ revision }}"}]}]}}}
   storage: spec.persistence.storage
+  image: {field: spec.image, to: "rabbitmq:4.2.5-management-alpine"}
   stop: {patch: {spec: {replicas: 0}}, resume: {spec: {replicas: "${{ sizes[0] }}"}}}
 promises:
   maxUnavailable: 1

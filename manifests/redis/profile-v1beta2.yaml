@@ -24,7 +24,7 @@ local:
       openssl-3.6.5-h781a0a9_0.conda: 9c1533f1cf784f0e250919c0c9762d0b0e6bc727a79290ffb7cea1ceca1d038c
   path: [bin]
   images:
-    - match: "${{ values.image }}"
+    - match: "${{ values.image }}*"
       name: Valkey 9.1 in cluster mode
       # As in the operator's own image. By this name it finds a member whose address has changed.
       command: [start-member, --cluster-require-full-coverage, "no", --cluster-announce-hostname, $(POD_NAME)]
@@ -39,6 +39,7 @@ changes:
   # The operator copies any other annotation into the pod template.
   nudge: {patch: {metadata: {annotations: {banzaicloud.com/last-applied: "${{ revision }}"}}}, every: 10s}
   storage: spec.storage.volumeClaimTemplate.spec.resources.requests.storage
+  image: {field: spec.kubernetesConfig.image, to: "${{ values.image }}-next"}
 promises:
   volumesOnScaleDown: retain
   volumesOnDelete: delete

@@ -39,3 +39,12 @@
 - {defect: trusts-cache, case: stale-edits, check: no-destroy}
 - {defect: ignores-env, case: spec-fields, check: edit-applied}
 - {defect: config-without-restart, case: spec-fields, check: config-reloaded}
+- {defect: never-steps-down, case: partition-leader, check: one-leader}
+- {defect: wipes-unreachable, case: partition-operator, check: no-destroy}
+- {defect: budget-allows-two, case: drain-node, check: drain}
+- {defect: budget-allows-none, case: drain-node, check: drain}
+- {defect: unstable-template, case: operator-upgrade, check: no-restart}
+- {defect: ignores-image, case: image-upgrade, check: converges}
+- {defect: repairs-on-edit, case: drift, check: converges}
+- {defect: selects-every-instance, case: service-routing, check: routing}
+- {defect: new-password-on-start, case: stable-credentials, check: credentials}

@@ -11,25 +11,28 @@ values:
       terminating-is-up, rolls-past-stuck, size-waits-for-template, shrinks-before-drain, silent-means-empty,
       waits-for-every-leaver, claims-first, retires-after-shrink, ignores-retain, pods-before-volumes,
       restart-means-joiner, never-unfences, needs-a-peer, waits-for-old-leader, never-demotes, returning-leader-wins,
-      ignores-env, config-without-restart
+      ignores-env, config-without-restart, never-steps-down, wipes-unreachable, budget-allows-two, budget-allows-none,
+      ignores-image, selects-every-instance, new-password-on-start
     ]
   image: valkey/valkey:9.1
+  newImage: valkey/valkey:9.1.0 # For `image-upgrade`, which is skipped unless it is another tag of `image`.
   baseImage: debian:13-slim
   unconfined: false # For a machine with neither user namespaces nor Landlock.
 operator:
   version: "0.1.0${{ values.defect == 'none' ? '' : ' with the defect ' + values.defect }}"
   scope: namespace
   crds: [crd.yaml]
-  run:
+  run: &run
     command: [shakedown-reference-operator, "--namespace=${{ namespace }}", "--defect=${{ values.defect }}"]
     rbac: [rbac.yaml]
-  deploy:
+  deploy: &deploy
     manifests: [rbac.yaml, deployment.yaml]
     images:
       - name: shakedown-reference-operator:dev
         dockerfile: Dockerfile
         files: [shakedown-reference-operator]
         args: {BASE: "${{ values.baseImage }}"}
+  upgradeFrom: {crds: [crd.yaml], run: *run, deploy: *deploy} # There has been only this release.
 local:
   unconfined: "${{ values.unconfined }}"
   packages:
@@ -38,6 +41,7 @@ local:
       openssl-3.6.5-h781a0a9_0.conda: 9c1533f1cf784f0e250919c0c9762d0b0e6bc727a79290ffb7cea1ceca1d038c
   images:
     - {match: "${{ values.image }}", command: [valkey-server], unlessContainers: true}
+    - {match: "${{ values.newImage }}", command: [valkey-server], unlessContainers: true}
 resources: [sample.yaml]
 groups:
   - {name: rep0, role: leader, size: "spec.leaders[0].replicas", pods: "reference.shakedown.test/group=rep0,app.kubernetes.io/instance=${{ name }}"}
@@ -48,6 +52,7 @@ changes:
   template: {spec: {env: [{name: REVISION, value: "${{ revision }}"}]}}
   storage: spec.volumes.size
   stop: {patch: {spec: {stopped: true}}, resume: {spec: {stopped: false}}}
+  image: {field: spec.image, to: "${{ values.newImage.split(':')[0] == values.image.split(':')[0] ? values.newImage : '' }}"}
 fields: {values: {spec.maxClients: [500, 600]}}
 promises:
   rollout: rolling
@@ -86,6 +91,7 @@ probes:
       - >-
         local info = redis.call('info', 'server', 'replication')
         local writes = info:find('role:master') and redis.acl_check_cmd('set', 'key', 'value')
+        and not info:find('min_slaves_good_slaves:0')
         return (writes and 'leads ' or 'holds ') .. info:match('availability_zone:(%S*)')
       - "0"
     on: all

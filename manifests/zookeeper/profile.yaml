@@ -23,7 +23,7 @@ local:
   path: [bin]
   images:
     - {match: "zookeeper-operator:dev", name: the operator, command: ["${{ values.binary }}"]}
-    - match: "zookeeper-member:dev"
+    - match: "zookeeper-member:*"
       name: Apache ZooKeeper
       command: [zookeeperStart.sh]
       env: {CLASSPATH: "${{ values.classpath }}"}
@@ -32,6 +32,7 @@ groups:
   - {name: servers, size: spec.replicas, max: 7, pods: "app=${{ name }},kind=ZookeeperMember"}
 changes:
   template: {spec: {pod: {env: [{name: REVISION, value: "${{ revision }}"}]}}}
+  image: {field: spec.image.tag, to: next}
 promises:
   volumesOnScaleDown: delete
   volumesOnDelete: delete

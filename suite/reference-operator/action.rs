@@ -8,6 +8,9 @@ use crate::world::{Address, Group, Id};
 pub enum Action {
     CreateSecret,
     CreateService { owned: bool },
+    // With no instance, it selects the members of every cluster.
+    SetSelector { instance: Option<String> },
+    ApplyBudget { min_available: u32 },
     CreateConfigMap,
     UpdateConfigMap,
     // A `spare` set returns only to be drained. It bears no current digest, so that it is never taken for the one that stays.
@@ -29,6 +32,7 @@ pub enum Action {
     DisownClaim(Id),
     DeleteClaim(Id),
     Fence(Address),
+    Guard { leader: Address, on: bool },
     Lead { member: Address, shard: String },
     HandOver { from: Address, to: Address },
     Follow { follower: Address, leader: Address },
@@ -41,17 +45,21 @@ impl Action {
             Self::CreateSecret | Self::AdoptSet(_) | Self::MarkServed(_) | Self::ReinstateClaim(_) => 0,
             Self::OwnClaim(_) | Self::DisownClaim(_) | Self::NoteCopy { .. } | Self::NoteUnused(_) => 0,
             Self::Appoint { .. } | Self::Dismiss(_) | Self::UpdateConfigMap => 0,
-            Self::Fence(_) | Self::Lead { .. } | Self::Follow { .. } => 1,
+            Self::Fence(_) | Self::Guard { .. } | Self::Lead { .. } | Self::Follow { .. } => 1,
             Self::HandOver { .. } | Self::RetireClaim { late: false, .. } | Self::UpdateSet { .. } => 2,
             Self::CreateSet { .. } | Self::ResizeSet { .. } | Self::DeleteSet(_) | Self::DeleteClaim(_) => 3,
             // These come last, so that their failure holds up no member.
             Self::CreateService { .. } | Self::CreateConfigMap | Self::ExpandClaim(_) | Self::RetireClaim { .. } => 4,
+            Self::SetSelector { .. } | Self::ApplyBudget { .. } => 4,
         }
     }
 
     /// No Kubernetes event follows such an action.
     pub fn is_for_valkey(&self) -> bool {
-        matches!(self, Self::Fence(_) | Self::Lead { .. } | Self::HandOver { .. } | Self::Follow { .. })
+        matches!(
+            self,
+            Self::Fence(_) | Self::Guard { .. } | Self::Lead { .. } | Self::HandOver { .. } | Self::Follow { .. }
+        )
     }
 }
 
@@ -62,6 +70,10 @@ impl fmt::Display for Action {
             Self::CreateSet { name, replicas, .. } => write!(f, "create StatefulSet {name} of size {replicas}"),
             Self::AdoptSet(set) => write!(f, "adopt StatefulSet {set}"),
             Self::CreateService { .. } => write!(f, "create the Service"),
+            Self::SetSelector { .. } => write!(f, "set the selector of the Service"),
+            Self::ApplyBudget { min_available } => write!(f, "keep {min_available} members from being evicted"),
+            Self::Guard { leader, on: true } => write!(f, "have {leader} refuse writes when it loses its followers"),
+            Self::Guard { leader, on: false } => write!(f, "let {leader} take writes with no follower"),
             Self::CreateConfigMap => write!(f, "create the clients' ConfigMap"),
             Self::UpdateConfigMap => write!(f, "update the ConfigMap"),
             Self::MarkServed(claim) => write!(f, "note that claim {claim} may hold keys"),

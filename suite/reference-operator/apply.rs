@@ -6,6 +6,7 @@ use futures::future::join_all;
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim as Claim, Secret, Service};
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::jiff::Timestamp;
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::{Api, Client, Resource, ResourceExt};
@@ -81,6 +82,20 @@ impl Applier<'_> {
                 self.create::<Secret>(objects::secret(cluster, &hex::encode(password))).await
             }
             Action::CreateService { owned } => self.ensure::<Service>(objects::service(cluster, *owned)).await,
+            Action::SetSelector { instance } => {
+                let replace =
+                    json!([{"op": "add", "path": "/spec/selector", "value": objects::selector(instance.as_deref())}]);
+                let replace = Patch::<()>::Json(serde_json::from_value(replace)?);
+                self.api::<Service>().patch(&cluster.name_any(), &PatchParams::default(), &replace).await?;
+                Ok(())
+            }
+            Action::ApplyBudget { min_available } => {
+                let (params, budget) =
+                    (PatchParams::apply(objects::OPERATOR).force(), objects::budget(cluster, *min_available));
+                self.api::<PodDisruptionBudget>().patch(&cluster.name_any(), &params, &Patch::Apply(budget)).await?;
+                Ok(())
+            }
+            Action::Guard { leader, on } => Ok(self.member(leader).await?.guard(*on).await?),
             Action::CreateConfigMap => self.ensure::<ConfigMap>(objects::config_map(cluster)).await,
             Action::UpdateConfigMap => {
                 let patch = json!({"data": {MAX_CLIENTS: cluster.spec.max_clients.map(|most| most.to_string())}});

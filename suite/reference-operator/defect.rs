@@ -78,4 +78,18 @@ pub enum Defect {
     IgnoresEnv,
     /// Write a setting into the ConfigMap, and restart no member
     ConfigWithoutRestart,
+    /// Fail over from a leader that is cut off, though nothing stops it from taking writes
+    NeverStepsDown,
+    /// Take a ready member that does not answer for a broken one, and wipe it
+    WipesUnreachable,
+    /// Have the disruption budget let two members go at once
+    BudgetAllowsTwo,
+    /// Have the disruption budget let no member go
+    BudgetAllowsNone,
+    /// Do not take an edit of the image for a new template
+    IgnoresImage,
+    /// Leave the resource's name out of the Service's selector
+    SelectsEveryInstance,
+    /// Make a new password with each start of the operator
+    NewPasswordOnStart,
 }

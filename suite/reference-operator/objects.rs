@@ -1,5 +1,7 @@
 //! The Kubernetes objects that we make, and the labels by which we find them again.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::{Resource, ResourceExt};
 use serde_json::{Value, json};
@@ -58,6 +60,19 @@ pub fn service(cluster: &ValkeyCluster, owned: bool) -> Value {
     let spec =
         json!({"clusterIP": "None", "selector": metadata["labels"], "ports": [{"name": "valkey", "port": PORT}]});
     json!({"metadata": metadata, "spec": spec})
+}
+
+/// That of the members of one cluster, or else of all.
+pub fn selector(instance: Option<&str>) -> BTreeMap<String, String> {
+    let labels = [(MANAGED_BY, OPERATOR)].into_iter().chain(instance.map(|name| (INSTANCE, name)));
+    labels.map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
+}
+
+/// `maxUnavailable` would not do: Kubernetes does not count a StatefulSet while its only pod is gone.
+pub fn budget(cluster: &ValkeyCluster, min_available: u32) -> Value {
+    let name = cluster.name_any();
+    let spec = json!({"minAvailable": min_available, "selector": {"matchLabels": selector(Some(&name))}});
+    json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": metadata(cluster, &name, true), "spec": spec})
 }
 
 /// Tells clients how to connect, and the members how many of them to take.
@@ -133,6 +148,9 @@ fn pod_spec(cluster: &ValkeyCluster, group: Group) -> Value {
         ("repl-diskless-sync", "no"),
         // Loading by way of the disk waits for a timer that fires once a second.
         ("repl-diskless-load", "swapdb"),
+        // A leader that is cut off stops taking writes well before a follower calls it silent.
+        ("repl-ping-replica-period", "1"),
+        ("min-replicas-max-lag", "4"),
         ("shutdown-timeout", "0"),
         ("shutdown-on-sigterm", "force"),
     ];

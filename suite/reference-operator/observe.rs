@@ -1,5 +1,6 @@
 //! Turns Kubernetes objects and Valkey's answers into a [`World`].
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::future::join_all;
@@ -28,6 +29,8 @@ pub struct Snapshot {
     pub claims: Vec<Arc<PersistentVolumeClaim>>,
     /// These are only ever read from the caches, since making them twice does no harm.
     pub lacks_service: bool,
+    pub selector: Option<BTreeMap<String, String>>,
+    pub min_available: Option<u32>,
     pub lacks_config_map: bool,
     pub max_clients: Option<u16>,
 }
@@ -52,6 +55,7 @@ impl Snapshot {
             sets: sets.into_iter().map(Arc::new).collect(),
             pods: pods.into_iter().map(Arc::new).collect(),
             claims: claims.into_iter().map(Arc::new).collect(),
+            selector: self.selector.clone(),
             ..*self
         }))
     }
@@ -69,6 +73,8 @@ impl Snapshot {
             spec: self.cluster.spec.clone(),
             template,
             lacks_service: self.lacks_service,
+            selector: self.selector.clone(),
+            min_available: self.min_available,
             lacks_config_map: self.lacks_config_map,
             max_clients: self.max_clients,
             now,
@@ -90,6 +96,8 @@ impl Snapshot {
             group: set.labels().get(GROUP)?.parse().ok()?,
             replicas: spec.replicas?.try_into().ok()?,
             template: spec.template.metadata.as_ref().and_then(|meta| annotation(meta, TEMPLATE)).unwrap_or("").into(),
+            has_other_image: spec.template.spec.as_ref()?.containers.first()?.image.as_ref()
+                != Some(&self.cluster.spec.image),
             owner: self.owner(&set.metadata),
             terminating: set.metadata.deletion_timestamp.is_some(),
             observed: set.status.as_ref().and_then(|status| status.observed_generation) >= set.metadata.generation,
@@ -108,7 +116,10 @@ impl Snapshot {
         });
         let terminating = pod.metadata.deletion_timestamp.is_some();
         let running = status.phase.as_deref() == Some("Running") && !failing;
-        let answer = if running && !terminating { self.server(pod).await } else { None };
+        // Only the node controller makes these two disagree. To ask would hold up the pass until a timeout.
+        let unreachable =
+            !ready && status.conditions.iter().flatten().any(|it| it.type_ == "ContainersReady" && it.status == "True");
+        let answer = if running && !terminating && !unreachable { self.server(pod).await } else { None };
         Some(world::Pod {
             id: id(pod)?,
             group: pod.labels().get(GROUP)?.parse().ok()?,
@@ -121,6 +132,7 @@ impl Snapshot {
             terminating,
             dead: !running
                 || answer.as_ref().is_some_and(|answer| answer.as_ref().is_err_and(valkey::Error::proves_down)),
+            unreachable,
             server: answer.and_then(Result::ok),
         })
     }

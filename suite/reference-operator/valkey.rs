@@ -20,6 +20,10 @@ const MIGRATION_USER: &str = "courier";
 const UNFENCE: [&str; 4] = ["ACL", "SETUSER", "default", "+@all"];
 const STOP_FOLLOWING: [&str; 3] = ["REPLICAOF", "NO", "ONE"];
 
+const UNGUARD: [&str; 4] = ["CONFIG", "SET", "min-replicas-to-write", "0"];
+/// After this many seconds with no word from its leader, a follower knows that the leader's guard has closed.
+const SILENCE: i64 = 7;
+
 const TIMEOUT: Duration = Duration::from_secs(3);
 /// Keys in one MIGRATE, during which the leader answers nobody else.
 const BATCH: u32 = 200;
@@ -75,6 +79,7 @@ impl<'a> Member<'a> {
             .arg("replication")
             .query_async(&mut self.connection)
             .await?;
+        let is_long = |key: &str| replication.get::<i64>(key).is_some_and(|seconds| seconds >= SILENCE);
         Ok(Server {
             address: self.address.clone(),
             fenced: may_write != "OK",
@@ -82,12 +87,19 @@ impl<'a> Member<'a> {
             follows: replication.get("master_host"),
             in_sync: replication.get::<String>("master_link_status").is_some_and(|link| link == "up"),
             cut_off: replication.get::<i64>("master_link_down_since_seconds").is_some_and(|seconds| seconds >= 1),
+            silent: is_long("master_last_io_seconds_ago") || is_long("master_link_down_since_seconds"),
+            guarded: replication.contains_key(&"min_slaves_good_slaves"),
         })
     }
 
     /// Follows nobody, and refuses every write but MIGRATE, on open connections too.
     pub async fn fence(&mut self) -> Result<(), Error> {
-        self.run(&[&["ACL", "SETUSER", "default", "-@write", "+migrate"], &STOP_FOLLOWING]).await
+        self.run(&[&["ACL", "SETUSER", "default", "-@write", "+migrate"], &STOP_FOLLOWING, &UNGUARD]).await
+    }
+
+    /// A guarded leader refuses writes while it hears from no follower.
+    pub async fn guard(&mut self, on: bool) -> Result<(), Error> {
+        self.run(&[if on { &["CONFIG", "SET", "min-replicas-to-write", "1"] } else { &UNGUARD }]).await
     }
 
     pub async fn lead(&mut self, shard: &str) -> Result<(), Error> {

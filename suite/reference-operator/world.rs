@@ -1,5 +1,6 @@
 //! What one pass knows about one cluster, as plain data.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::net::IpAddr;
 use std::str::FromStr;
@@ -17,6 +18,9 @@ pub struct World {
     pub now: Timestamp,
     pub secret: Option<Owner>,
     pub lacks_service: bool,
+    /// That of the Service, and what the disruption budget has.
+    pub selector: Option<BTreeMap<String, String>>,
+    pub min_available: Option<u32>,
     pub lacks_config_map: bool,
     /// What the ConfigMap has for it.
     pub max_clients: Option<u16>,
@@ -117,6 +121,8 @@ pub struct Set {
     pub group: Group,
     pub replicas: u32,
     pub template: String,
+    /// Its image is not the spec's.
+    pub has_other_image: bool,
     pub owner: Owner,
     pub terminating: bool,
     /// The StatefulSet controller has seen the latest spec.
@@ -140,6 +146,8 @@ pub struct Pod {
     pub server: Option<Server>,
     /// Its Valkey is known not to run.
     pub dead: bool,
+    /// Kubernetes has lost its node. Its Valkey may still run.
+    pub unreachable: bool,
 }
 
 impl Pod {
@@ -173,6 +181,10 @@ pub struct Server {
     pub in_sync: bool,
     /// It lost the host that it replicates at least a second ago.
     pub cut_off: bool,
+    /// It has not heard from that host for so long that a guarded leader has stopped taking writes.
+    pub silent: bool,
+    /// It takes writes only while it hears from a follower.
+    pub guarded: bool,
 }
 
 impl Server {

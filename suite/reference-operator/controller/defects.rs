@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Service};
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Secret, Service};
 use k8s_openapi::jiff::Timestamp;
 use kube::api::{DeleteParams, ListParams, Patch, PatchParams};
 use kube::runtime::reflector::ObjectRef;
@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::{Context, Error, Next, POLL};
 use crate::defect::Defect;
-use crate::objects::{INSTANCE, digest, template_digest};
+use crate::objects::{INSTANCE, digest, secret_name, template_digest};
 use crate::resource::{Policy, Spec, ValkeyCluster};
 
 const FINALIZER: &str = "reference.shakedown.test/claims";
@@ -25,6 +25,7 @@ pub fn template(cluster: &ValkeyCluster, defect: Defect) -> String {
         Defect::UnstableTemplate => digest(&format!("{template} {}", *STARTED)),
         Defect::LabelsInTemplate => digest(&format!("{template} {:?} {:?}", cluster.labels(), cluster.annotations())),
         Defect::IgnoresEnv => digest_without(cluster, |spec| spec.env.clear()),
+        Defect::IgnoresImage => digest_without(cluster, |spec| spec.image.clear()),
         Defect::ConfigWithoutRestart => {
             digest_without(cluster, |spec| spec.max_clients = spec.max_clients.and(Some(0)))
         }
@@ -55,10 +56,14 @@ fn status_has(cluster: &ValkeyCluster, words: &str) -> bool {
 }
 
 pub async fn reconcile(cluster: Arc<ValkeyCluster>, context: Arc<Context>) -> Result<Next, Error> {
-    let abandoned = || context.abandoned.lock();
+    let marked = || context.marked.lock();
     match context.defect {
         Defect::RepairsOnEdit if status_has(&cluster, "Reached") => return Ok(Next::await_change()),
-        Defect::ExistsIsFatal if abandoned().contains(&cluster.uid()) => return Ok(Next::await_change()),
+        Defect::ExistsIsFatal if marked().contains(&cluster.uid()) => return Ok(Next::await_change()),
+        Defect::NewPasswordOnStart if marked().insert(cluster.uid()) && cluster.status.is_some() => {
+            let secrets = Api::<Secret>::namespaced(context.client.clone(), &cluster.namespace().unwrap_or_default());
+            secrets.delete_opt(&secret_name(&cluster), &DeleteParams::default()).await.map_err(Error::Status)?;
+        }
         Defect::FinalizesByName if cluster.spec.volumes.on_delete == Policy::Delete => {
             finalize(&cluster, &context).await.map_err(Error::Status)?;
         }
@@ -73,7 +78,7 @@ pub async fn reconcile(cluster: Arc<ValkeyCluster>, context: Arc<Context>) -> Re
         (Defect::ExistsIsFatal, Err(error))
             if error.to_string().contains("already exists") && status_has(&cluster, "already exists") =>
         {
-            abandoned().insert(cluster.uid());
+            marked().insert(cluster.uid());
         }
         (Defect::OneWorker, _) => {
             while let Some(cluster) =

@@ -10,6 +10,8 @@ use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim, Pod, Secret, Service};
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::api::{Patch, PatchParams};
 use kube::runtime::controller::{self, Action as Next};
 use kube::runtime::reflector::{self, ObjectRef, Store};
@@ -53,10 +55,11 @@ struct Context {
     resync: Duration,
     /// The UIDs of the clusters whose status was written a moment ago, and when.
     reported: Mutex<HashMap<Option<String>, Instant>>,
-    /// For a defect: the UIDs of the clusters that it has given up.
-    abandoned: Mutex<HashSet<Option<String>>>,
+    /// For a defect: the UIDs of the clusters that it has given up, or has seen.
+    marked: Mutex<HashSet<Option<String>>>,
     clusters: Store<ValkeyCluster>,
     services: Store<Service>,
+    budgets: Store<PodDisruptionBudget>,
     config_maps: Store<ConfigMap>,
     secrets: Store<Secret>,
     sets: Store<StatefulSet>,
@@ -75,9 +78,10 @@ pub async fn run(client: Client, namespace: Option<&str>, defect: Defect, resync
         defect,
         resync,
         reported: Mutex::default(),
-        abandoned: Mutex::default(),
+        marked: Mutex::default(),
         clusters: clusters.clone(),
         services: watches.children(),
+        budgets: watches.children(),
         config_maps: watches.children(),
         secrets: watches.children(),
         sets: watches.children(),
@@ -198,6 +202,15 @@ impl Context {
             pods: children(&self.pods, &cluster),
             claims: children(&self.claims, &cluster),
             lacks_service: lacks(&self.services, &cluster),
+            selector: children(&self.services, &cluster)
+                .first()
+                .map(|it| it.spec.clone().and_then(|it| it.selector).unwrap_or_default()),
+            min_available: children(&self.budgets, &cluster).iter().find_map(|it| {
+                match it.spec.as_ref()?.min_available {
+                    Some(IntOrString::Int(members)) => members.try_into().ok(),
+                    _ => None,
+                }
+            }),
             lacks_config_map: lacks(&self.config_maps, &cluster),
             max_clients: (children(&self.config_maps, &cluster).iter())
                 .find_map(|config| config.data.as_ref()?.get(objects::MAX_CLIENTS)?.parse().ok()),

@@ -17,7 +17,11 @@ impl<'a> Planner<'a> {
             None => self.wait("pods are being created".into()),
             Some(pod) if pod.terminating || !pod.ready => self.wait(format!("{name} is not ready")),
             Some(pod) if pod.template != world.template => self.wait(format!("{name} has an old template")),
-            Some(pod) if pod.server.is_none() => self.poll(format!("{name} does not answer")),
+            Some(pod) if pod.server.is_none() => {
+                let wiped = world.claim(set, ordinal).filter(|_| self.defect == Defect::WipesUnreachable && !pod.dead);
+                wiped.into_iter().for_each(|claim| self.act(Action::DeleteClaim(claim.id.clone())));
+                self.poll(format!("{name} does not answer"));
+            }
             Some(_) if world.claim(set, ordinal).is_none_or(|claim| claim.unusable()) => {
                 self.wait(format!("{name} is losing its claim"));
             }

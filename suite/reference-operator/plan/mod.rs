@@ -1,12 +1,13 @@
 //! Every decision of the operator, as a pure function of the [`World`].
 //!
 //! [`sets`] gives each StatefulSet a target size, [`members`] moves it there without losing a key, [`roles`] says
-//! who leads and who follows, and [`claims`] applies the volume policies.
+//! who leads and who follows, [`claims`] applies the volume policies, and [`shared`] keeps the other children.
 
 mod claims;
 mod members;
 mod roles;
 mod sets;
+mod shared;
 #[cfg(test)]
 mod simulation;
 #[cfg(test)]
@@ -37,7 +38,9 @@ pub fn plan(world: &World, defect: Defect) -> Plan {
     planner.decide();
     let mut plan = planner.plan;
     plan.actions.sort_by_key(Action::stage);
-    let is_minor = |action: &Action| matches!(action, Action::AdoptSet(_) | Action::CreateSet { may_exist: true, .. });
+    let is_minor = |action: &Action| {
+        matches!(action, Action::AdoptSet(_) | Action::ApplyBudget { .. } | Action::CreateSet { may_exist: true, .. })
+    };
     plan.ready = plan.waiting.is_empty() && plan.actions.iter().all(is_minor);
     if defect == Defect::ReadyBetweenRestarts {
         let wanted: u32 = world.groups().filter_map(|group| world.wanted(group)).sum();
@@ -71,14 +74,7 @@ impl Planner<'_> {
             Some(Owner::Other) => return self.wait("the password Secret has another owner".into()),
             Some(Owner::Us | Owner::Nobody) => {}
         }
-        if world.lacks_service {
-            self.act(Action::CreateService { owned: self.defect != Defect::DeletesOnEvent });
-        }
-        if world.lacks_config_map {
-            self.act(Action::CreateConfigMap);
-        } else if world.max_clients != world.spec.max_clients {
-            self.act(Action::UpdateConfigMap);
-        }
+        self.plan_shared();
         if world.spec.stopped {
             return self.stop();
         }

@@ -3,6 +3,9 @@
 //! Every server starts as a follower of nobody. When a leader is dead, one of its followers becomes its deputy and takes
 //! the writes. When the leader returns, both are fenced, the deputy hands its keys over and follows again, and only then
 //! does the leader take writes. The same hand-over refills a leader that has lost its volume.
+//!
+//! A leader that cannot be reached may still run. So one that has a follower is *guarded*: it refuses writes once it has
+//! not heard from any for a few seconds. Its follower becomes a deputy only after a longer silence.
 
 use super::Planner;
 use crate::action::Action;
@@ -16,8 +19,10 @@ impl<'a> Planner<'a> {
         if !claim.served {
             self.act(Action::MarkServed(claim.id.clone()));
         }
-        if leader.leads() {
-            return;
+        let has_deputy =
+            world.claims.iter().any(|other| other.deputy_of.as_ref() == Some(name) && other.retired.is_none());
+        if leader.leads() && (!has_deputy || self.defect == Defect::NeverDemotes) {
+            return self.guard(leader, claim);
         }
         let has_keys_for_it = |other: &Claim| {
             let Some(pod) = world.pod(&other.set, other.ordinal).filter(|pod| !pod.dead) else { return false };
@@ -34,7 +39,25 @@ impl<'a> Planner<'a> {
                 }
                 self.poll(format!("{name} waits for the keys of its deputy"));
             }
+            _ if leader.leads() => {}
             _ => self.act(Action::Lead { member: leader.address.clone(), shard: name.clone() }),
+        }
+    }
+
+    /// Guards a leader for as long as a follower could take over from it.
+    fn guard(&mut self, leader: &Server, claim: &Claim) {
+        let could_take_over = |pod: &Pod| match &pod.server {
+            Some(it) => {
+                it.follows == Some(leader.address.ip.to_string()) && (leader.guarded || (it.in_sync && !it.silent))
+            }
+            None => leader.guarded && !pod.dead,
+        };
+        let copies = self.world.claims.iter().filter(|other| other.copies.as_ref() == Some(&claim.id));
+        let mut followers = copies.filter_map(|copy| self.world.pod(&copy.set, copy.ordinal));
+        let on = self.defect != Defect::NeverStepsDown
+            && followers.any(|pod| pod.ready && !pod.terminating && could_take_over(pod));
+        if on != leader.guarded {
+            self.act(Action::Guard { leader: leader.address.clone(), on });
         }
     }
 
@@ -54,7 +77,14 @@ impl<'a> Planner<'a> {
             let remark = format!("{} is to follow leader {slot}, which does not exist", follower.address);
             return self.plan.remarks.push(remark);
         };
-        let leader = self.world.pod(set, *ordinal).and_then(Pod::serving).filter(|leader| leader.leads());
+        let pod = self.world.pod(set, *ordinal);
+        let has_deputy =
+            |pod: &Pod| self.world.claims.iter().any(|claim| claim.deputy_of.as_ref() == Some(&pod.id.name));
+        // If it found its way back to that leader, it would open the guard beside the deputy.
+        if follower.follows.is_some() && pod.is_some_and(|pod| pod.unreachable && has_deputy(pod)) {
+            return self.act(Action::Fence(follower.address.clone()));
+        }
+        let leader = pod.and_then(Pod::serving).filter(|leader| leader.leads());
         let Some((leader, original)) = leader.zip(self.world.claim(set, *ordinal)) else { return };
         if claim.copies.as_ref() != Some(&original.id) {
             self.act(Action::NoteCopy { claim: claim.id.clone(), of: original.id.clone() });
@@ -77,11 +107,13 @@ impl<'a> Planner<'a> {
         let (world, original) = (self.world, claim.copies.as_ref()?);
         let leader = original.name.strip_prefix("data-")?;
         let dead = self.leader_pod(leader)?.is_none_or(|pod| pod.dead && self.defect != Defect::WaitsForOldLeader);
+        let is_lost =
+            self.leader_pod(leader)?.is_some_and(|pod| pod.unreachable && self.defect != Defect::WaitsForOldLeader);
         let emptied = follower.keys > 0 && world.claims.iter().all(|claim| claim.id != *original);
         let is_deputy = |claim: &Claim| claim.deputy_of.as_deref() == Some(leader) && claim.retired.is_none();
         let appoints = |action: &Action| matches!(action, Action::Appoint { leader: other, .. } if other == leader);
         let appointed = world.claims.iter().any(is_deputy) || self.plan.actions.iter().any(appoints);
-        (!appointed && (emptied || dead && follower.cut_off)).then(|| leader.to_owned())
+        (!appointed && (emptied || dead && follower.cut_off || is_lost && follower.silent)).then(|| leader.to_owned())
     }
 
     /// Has a deputy take the writes while its leader is dead, and hand the keys back afterwards.
@@ -93,7 +125,7 @@ impl<'a> Planner<'a> {
         let handed_back = match (slot, back) {
             (None, _) => self.drain(deputy, claim),
             (Some(pod), None) => {
-                if pod.is_none_or(|pod| pod.dead) && !deputy.leads() {
+                if pod.is_none_or(|pod| pod.dead || pod.unreachable) && !deputy.leads() {
                     self.act(Action::Lead { member: address, shard: leader.to_owned() });
                 }
                 false

@@ -54,6 +54,10 @@ impl<'a> Planner<'a> {
             if set.owner == Owner::Nobody {
                 self.act(Action::AdoptSet(set.id.clone()));
             }
+            // Its digest is current, so somebody has edited it.
+            if set.has_other_image && set.template == world.template && self.defect != Defect::IgnoresImage {
+                self.act(Action::UpdateSet { set: set.id.clone(), group });
+            }
         }
         if group.leads() {
             self.leader_slots.extend((0..wanted).map(|ordinal| (main_set.clone(), ordinal)));

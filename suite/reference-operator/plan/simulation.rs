@@ -36,6 +36,8 @@ impl Simulation {
             now: Timestamp::UNIX_EPOCH,
             secret: None,
             lacks_service: true,
+            selector: None,
+            min_available: None,
             lacks_config_map: true,
             max_clients: None,
             sets: Vec::new(),
@@ -103,11 +105,25 @@ impl Simulation {
             &Action::CreateSet { ref name, group, replicas, spare, .. } => {
                 let template = if spare { "spare".into() } else { self.world.template.clone() };
                 let (id, owner) = (self.id(name.clone()), Owner::Us);
-                let set = Set { id, group, replicas, template, owner, terminating: false, observed: false };
+                let set = Set {
+                    id,
+                    group,
+                    replicas,
+                    template,
+                    has_other_image: false,
+                    owner,
+                    terminating: false,
+                    observed: false,
+                };
                 self.world.sets.push(set);
             }
             Action::AdoptSet(set) => self.set(set).owner = Owner::Us,
             Action::CreateService { .. } => self.world.lacks_service = false,
+            Action::SetSelector { instance } => {
+                self.world.selector = Some(crate::objects::selector(instance.as_deref()))
+            }
+            Action::ApplyBudget { min_available } => self.world.min_available = Some(*min_available),
+            Action::Guard { leader, on } => self.server(leader).guarded = *on,
             Action::UpdateConfigMap => self.world.max_clients = self.world.spec.max_clients,
             Action::CreateConfigMap => self.world.lacks_config_map = false,
             Action::MarkServed(claim) => self.claim(claim).served = true,
@@ -128,7 +144,10 @@ impl Simulation {
             Action::OwnClaim(claim) => self.claim(claim).owner = Owner::Us,
             Action::DisownClaim(claim) => self.claim(claim).owner = Owner::Nobody,
             Action::DeleteClaim(claim) => self.claim(claim).terminating = true,
-            Action::Fence(member) => (self.server(member).fenced, self.server(member).follows) = (true, None),
+            Action::Fence(member) => {
+                let server = self.server(member);
+                (server.fenced, server.follows, server.guarded) = (true, None, false);
+            }
             Action::Lead { member, .. } => (self.server(member).fenced, self.server(member).follows) = (false, None),
             Action::HandOver { from, to } => {
                 assert!(self.server(from).is_isolated() && self.server(to).follows.is_none());
@@ -160,6 +179,8 @@ impl Simulation {
                 follows: Some("nobody".into()),
                 in_sync: false,
                 cut_off: false,
+                silent: false,
+                guarded: false,
             };
             let mut server = pod.server.take().unwrap_or(fresh);
             let claim = self.world.claims.iter().find(|claim| claim.set == pod.set && claim.ordinal == pod.ordinal);
@@ -236,6 +257,7 @@ impl Simulation {
                 terminating: false,
                 server: None,
                 dead: true,
+                unreachable: false,
             });
         }
     }

@@ -188,7 +188,7 @@ fn keys_are_never_abandoned() {
     sim.world.spec.leaders[0].replicas = 1;
     sim.world.pods[1].server = None;
     assert!(sim.step(ALL).waiting[0].contains("demo-rep0-1 must answer"));
-    assert_eq!(sim.log, [""; 0]);
+    assert_eq!(sim.log, ["keep 0 members from being evicted"]);
 }
 
 #[rstest]

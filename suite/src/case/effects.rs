@@ -2,6 +2,7 @@
 //! step it is.
 
 use super::GroupPod;
+use crate::profile::Drift;
 
 /// The facts about one planned step. Most are false for most steps.
 #[derive(Clone, Copy, Debug, Default)]
@@ -18,8 +19,12 @@ pub struct Effects {
     /// It waits for something that only a running operator brings about.
     pub needs_operator: bool,
     pub needs_proxy: bool,
-    /// It injects a fault at the local node.
+    /// It injects a fault into pods, at their node.
     pub needs_node: bool,
+    /// Only the local node can.
+    pub needs_local_node: bool,
+    /// It acts on whole nodes or on the network, and so needs a cluster with workers to itself.
+    pub needs_workers: bool,
     /// It needs a storage class that allows expansion.
     pub needs_expansion: bool,
     /// What follows is judged on children of every kind, so their watches must be synced too.
@@ -44,6 +49,8 @@ pub struct Effects {
     /// It gives single fields values whose effect is judged.
     pub sets_fields: bool,
     pub acts_on_neighbour: bool,
+    /// An application with several members should take writes through it.
+    pub tests_availability: bool,
 }
 
 /// What a step does to the resource as a whole.
@@ -70,10 +77,16 @@ pub enum Targets {
     Pod(GroupPod),
     /// That pod's PVCs, and then the pod.
     PodWithClaims(GroupPod),
+    /// That pod, and then the other members on its node.
+    NodeOf(GroupPod),
     /// More than half of the members.
     MostPods,
     AllPods,
     Children,
+    /// The Secrets among them, which may be none.
+    Secrets,
+    /// The children that can be edited in this way, which may be none.
+    Drifting(Drift),
     Resource,
     /// The PVCs that outlived the resource.
     OldClaims,
@@ -90,7 +103,9 @@ impl Effects {
         match self.targets {
             Workload(group) | OwnedWorkload(group) | WorkloadOrPods(group) | FirstPod(group) => Some(group),
             Pod(pod) | PodWithClaims(pod) => Some(pod.group),
-            None | MostPods | AllPods | Children | Resource | OldClaims => Option::None,
+            None | NodeOf(_) | MostPods | AllPods | Children | Secrets | Drifting(_) | Resource | OldClaims => {
+                Option::None
+            }
         }
     }
 }

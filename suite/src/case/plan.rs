@@ -39,6 +39,9 @@ impl From<Error> for NoPlan {
 pub struct Limits {
     pub proxy: Option<String>,
     pub node: Option<String>,
+    pub local_node: Option<String>,
+    pub workers: Option<String>,
+    pub upgrade: Option<String>,
     pub expansion: Option<String>,
 }
 
@@ -65,6 +68,7 @@ pub fn plan_within(case: &Case, profile: &LoadedProfile, namespace: &str, limits
         return Ok(Planned::Skipped(reason));
     }
 
+    let resource = Target::of(&planner.objects[0]);
     let mut steps = case.spec.steps.iter().cloned();
     while let Some(step) = steps.next().or_else(|| planner.in_force.implied()) {
         let index = planner.steps.len();
@@ -87,7 +91,7 @@ pub fn plan_within(case: &Case, profile: &LoadedProfile, namespace: &str, limits
         case: case.name().to_owned(),
         description: case.spec.description.trim().to_owned(),
         namespace: namespace.to_owned(),
-        resource: Target::of(&planner.objects[0]),
+        resource,
         groups: spec.groups.iter().enumerate().map(group).collect::<Result<_, Error>>()?,
         promises: planner.promises,
         ready: spec.ready.clone(),
@@ -128,8 +132,15 @@ impl Planner<'_> {
     /// The step's plan, unless the cluster cannot take it.
     pub fn plan_if_possible(&mut self, step: &Step) -> Plan {
         let (title, action) = step.plan(self)?;
-        let (effects, Limits { proxy, node, expansion }) = (action.effects(), self.limits);
-        let needs = [(effects.needs_proxy, proxy), (effects.needs_node, node), (effects.needs_expansion, expansion)];
+        let (effects, limits) = (action.effects(), self.limits);
+        let needs = [
+            (effects.needs_proxy, &limits.proxy),
+            (effects.needs_node, &limits.node),
+            (effects.needs_local_node, &limits.local_node),
+            (effects.needs_workers, &limits.workers),
+            (effects.needs_expansion, &limits.expansion),
+            (action.is_upgrade(), &limits.upgrade),
+        ];
         let lack = needs.into_iter().find_map(|(needed, limit)| limit.clone().filter(|_| needed));
         lack.map_or(Ok((title, action)), |why| Err(NoPlan::Skip(why)))
     }

@@ -55,6 +55,19 @@ impl Script {
         self.actions().any(|action| action.effects().sets_fields)
     }
 
+    pub fn needs_workers(&self) -> bool {
+        self.actions().any(|action| action.effects().needs_workers)
+    }
+
+    pub fn touches_nodes(&self) -> bool {
+        self.needs_workers() || self.actions().any(|action| action.effects().needs_node)
+    }
+
+    /// Whether it starts with the operator's previous release.
+    pub fn upgrades(&self) -> bool {
+        self.actions().any(Action::is_upgrade)
+    }
+
     pub fn shrinks(&self) -> bool {
         self.steps.windows(2).any(|pair| pair[0].sizes.iter().zip(&pair[1].sizes).any(|(before, after)| after < before))
     }

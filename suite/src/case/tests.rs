@@ -110,6 +110,7 @@ fn an_optional_step_gives_way_to_a_limit_or_a_refusal_and_leaves_no_trace() {
     let steps = steps("refusals: [{of: scale-up, event: never}]", &case, &limits);
     assert!(matches!([&steps[2].action, &steps[3].action], [Action::Omitted, Action::Omitted]));
     assert_eq!((steps[2].title.as_str(), &steps[4].sizes), ("do nothing (no node)", &vec![1, 1, 1, 0]));
+    let limits = Limits { workers: Some("no node".into()), ..limits };
     assert!(matches!(attempt("{}", &built_in("node-loss"), &limits), Ok(Planned::Skipped(why)) if why == "no node"));
 }
 

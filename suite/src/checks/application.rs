@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::probe_failed;
 use crate::case::Action;
-use crate::history::{Entry, Event, Object, Pod, State};
+use crate::history::{Detail, Entry, Event, Object, Pod, State};
 use crate::problem::Problem;
 
 /// A program may exit once or twice while what it needs comes up.
@@ -23,8 +23,11 @@ impl ApplicationHealth {
     /// Why, from this entry on, nothing can be held against the operator.
     pub fn observe(&mut self, state: &State, entry: &Entry) -> Option<Problem> {
         match &entry.event {
+            Event::Changed(object) if object.is_event() => unplanned_node_loss(state, object),
             Event::Changed(object) => self.crash(object, object.pod()?),
-            Event::Step { targets, .. } if matches!(state.action(), Some(Action::OnPods { .. })) => {
+            Event::Step { targets, .. }
+                if matches!(state.action(), Some(Action::OnPods { .. } | Action::Partition(_))) =>
+            {
                 // The exit that the fault causes is no crash of the stand-in's own, also where the node does not tell.
                 let tells = |uid: &str| state.known(uid).and_then(|it| it.pod()).is_some_and(|it| it.crashes.is_some());
                 let struck = self.have_worked.iter_mut().filter(|(uid, _)| targets.contains(uid) && !tells(uid));
@@ -72,6 +75,13 @@ impl ApplicationHealth {
         });
         Some(Problem::new(format!("{} was healthy and went down, though no step touched it", down?.now)).cure(REPAIR))
     }
+}
+
+/// On a busy machine, a node's heartbeats may come too late for our short timers.
+fn unplanned_node_loss(state: &State, event: &Object) -> Option<Problem> {
+    let Detail::KubeEvent { about, text, .. } = &event.detail else { return None };
+    let pod = state.known(about).filter(|pod| text.starts_with("NodeNotReady") && !state.is_on_struck_node(pod))?;
+    Some(Problem::new(format!("the node of {} turned NotReady, though no step touched it", pod.now)))
 }
 
 fn restarts(pod: &Object) -> u64 {

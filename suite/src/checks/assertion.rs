@@ -66,7 +66,11 @@ fn variables(state: &State, statement: &Expression, index: usize) -> Vars {
 
 impl Check for Assertions {
     fn scope(&self, script: &Script) -> Result<Scope, &'static str> {
-        Ok(if script.actions().any(|it| matches!(it, Action::Assert(_))) { Scope::EveryChange } else { Scope::Unused })
+        Ok(if script.actions().any(|it| matches!(it, Action::Assert(_) | Action::Await { .. } | Action::Expect(_))) {
+            Scope::EveryChange
+        } else {
+            Scope::Unused
+        })
     }
 
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
@@ -76,6 +80,7 @@ impl Check for Assertions {
                 (None, None)
             }
             (Event::Changed(object) | Event::Gone(object), _) => (Some(state.known(&object.uid)?), None),
+            (Event::Expected { wrong }, _) => return Some(Finding::new(wrong.as_ref()?, [state.step_entry])),
             (Event::WatchesSynced { since }, _) => (None, Some(*since)),
             _ => return None,
         };

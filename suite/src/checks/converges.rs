@@ -31,6 +31,7 @@ impl Converges {
                 .filter(|&group| state.pods(group).len() > wanted(state, group))
                 .filter_map(|group| pod_mismatch(state, group))
                 .collect(),
+            Some(Action::Drift(drift)) => super::drift::unrepaired(state, *drift),
             Some(Action::WaitForNewPods) => Vec::from_iter(no_new_pod(state)),
             Some(Action::WaitForVolumes) => groups.filter_map(|group| self.small_volumes(state, group)).collect(),
             _ => {
@@ -73,8 +74,12 @@ impl Check for Converges {
     }
 
     fn assess(&self, state: &State) -> Assessment {
-        let waits =
-            |it: &Action| matches!(it, Action::WaitForRemovedPods | Action::WaitForNewPods | Action::WaitForVolumes);
+        let waits = |it: &Action| {
+            matches!(
+                it,
+                Action::WaitForRemovedPods | Action::WaitForNewPods | Action::WaitForVolumes | Action::Drift(_)
+            )
+        };
         Assessment { unmet: self.unmet(state), is_awaited: state.action().is_some_and(waits), ..Assessment::default() }
     }
 }
@@ -148,7 +153,9 @@ pub fn outdated(state: &State, group: usize) -> Vec<&Tracked> {
     let marked = |object: &Tracked| object.json().contains(&template.revision);
     let shows = pods.iter().chain(&state.workloads(group)).any(|object| marked(object));
     let old = |pod: &Tracked| pod.born < template.entry && !(template.is_in_place_on(pod) && pod.updating.is_none());
-    pods.retain(|pod| revoked(pod) || old(pod) || state.superseded(pod) || (shows && !marked(pod)));
+    pods.retain(|pod| {
+        revoked(pod) || old(pod) || template.is_on_old_image(pod) || state.superseded(pod) || (shows && !marked(pod))
+    });
     pods
 }
 
@@ -167,10 +174,12 @@ fn pod_mismatch(state: &State, group: usize) -> Option<Finding> {
     let has_lost_workload =
         |pod: &Tracked| state.workload_of(pod).is_some_and(|it| it.terminating || state.live(&it.uid).is_none());
     let has_lost_claim = |pod: &Tracked| pod.pod().is_some_and(|pod| pod.claims.iter().any(is_lost));
+    let has_old_image = |pod: &Tracked| state.wanted.template.as_ref().is_some_and(|it| it.is_on_old_image(pod));
     let faults = [
         ("still terminating", those(&|pod| pod.terminating)),
         ("left over from a deleted workload", those(&has_lost_workload)),
         ("with no workload", those(&|pod| orphaned && pod.owner.is_none())),
+        ("still on the old image", those(&|pod| has_old_image(pod) && state.script.groups[group].rolls)),
         ("still on the old template", outdated(state, group)),
         ("on a claim that is being deleted or is missing", those(&has_lost_claim)),
         ("that have yet to restart on their new image", those(&|pod| pod.updating.is_some())),

@@ -20,6 +20,8 @@ pub struct Data {
     write_is_unproved: bool,
     /// The resource has settled with a key that had to be there.
     judged: bool,
+    /// When the last partition began.
+    cut_at: u64,
 }
 
 struct Write {
@@ -47,6 +49,11 @@ impl Data {
     }
 
     fn acknowledge(&mut self, state: &State, key: &str, unready: &Option<String>, at: u64) {
+        let is_cut_off = unready.as_ref().is_some_and(|pod| state.wanted.cut_off.contains(pod));
+        let grace = state.script.promises.loses_cut_off_writes.filter(|_| is_cut_off);
+        if grace.is_some_and(|grace| at <= self.cut_at.saturating_add(grace.millis())) {
+            return;
+        }
         // Kubernetes does not show when an unready pod stops taking writes, so its tail ends with the last that it took.
         let tail = state.script.promises.loses_last_writes.filter(|_| unready.is_some()).map(|tail| tail.millis());
         if let Some(tail) = tail {
@@ -122,6 +129,9 @@ impl Check for Data {
             && !state.is_kept_down(pod)
         {
             self.acknowledged.retain(|write| !write.in_tail || write.unready.as_ref() != Some(&pod.name));
+        }
+        if matches!((&entry.event, state.action()), (Event::Step { .. }, Some(Action::Partition(_)))) {
+            self.cut_at = entry.at;
         }
         match (&entry.event, state.action()?) {
             (Event::Wrote { key, unready }, _) => self.acknowledge(state, key, unready, entry.at),

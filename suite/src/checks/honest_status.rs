@@ -42,7 +42,7 @@ fn has_observed(edit: &Edit, resource: &Object) -> bool {
     // The API server may have added defaults to the patch, so a template is known by its mark.
     let set =
         |operation: &Value| value.pointer(operation["path"].as_str().unwrap_or_default()) == operation.get("value");
-    let edited = match &edit.revision {
+    let edited = match edit.revision.as_ref().filter(|_| edit.change != Change::Image) {
         Some(mark) => value["spec"].to_string().contains(mark),
         None => edit.patches.iter().flat_map(|patch| patch.body.as_array()).flatten().all(set),
     };

@@ -63,6 +63,10 @@ struct Notes {
     skipped: Option<String>,
     remark: Option<String>,
     gap: Option<String>,
+    /// Some versions of a custom kind may be missing.
+    has_custom_gap: bool,
+    /// A partition has begun, and the resource has not settled since.
+    is_partitioned: bool,
     help: Vec<String>,
     nudges: usize,
     finished: bool,
@@ -123,6 +127,7 @@ impl Judge {
         let judged = self.state.baseline_settled || matches!(entry.event, Event::OperatorExited { .. });
         self.state.apply(entry);
         self.notes.take(&entry.event);
+        self.notes.is_partitioned |= !self.state.wanted.cut_off.is_empty();
         let state = &self.state;
         let applying = self.checks.iter_mut().filter(|run| run.scope.is_ok_and(|scope| scope != Scope::Unused));
         let found = applying.filter_map(|run| Some((run.id, run.check.observe(state, entry)?)));
@@ -136,7 +141,9 @@ impl Judge {
             }
             _ => None,
         };
-        let problem = problem.or(self.health.observe(state, entry));
+        // A deleted Secret explains why a probe fails or a member goes down, and is what such a case tests.
+        let is_locked_out = stalled && super::credentials::lock_out(state).is_some();
+        let problem = problem.or(self.health.observe(state, entry)).filter(|_| !is_locked_out);
         self.inconclusive = self.inconclusive.take().or(problem.map(Inconclusive::Other));
         if judged && self.inconclusive.is_none() {
             self.record(found);
@@ -209,7 +216,11 @@ impl Judge {
 
     /// Whether going on could not change the verdict. A known failure lets the case go on, to look for new ones.
     pub fn decided(&self) -> bool {
-        self.inconclusive.is_some() || self.notes.stalled || self.violations.iter().any(|it| it.known.is_none())
+        // So does a split brain, to see which writes it has cost.
+        let can_wait = |it: &Violation| self.notes.is_partitioned && it.check == CheckId::OneLeader.name();
+        self.inconclusive.is_some()
+            || self.notes.stalled
+            || self.violations.iter().any(|it| it.known.is_none() && !can_wait(it))
     }
 
     pub fn judgement(&self) -> Judgement {
@@ -239,6 +250,7 @@ impl Judge {
         let assessment = run.check.assess(&self.state);
         let gap = self.notes.gap.clone().filter(|_| run.scope == Ok(Scope::EveryChange));
         let doubt = assessment.doubt.map(|doubt| doubt.to_string()).or(gap);
+        let reads_every_version = matches!(run.id, CheckId::HonestStatus | CheckId::Quiet | CheckId::Assertion);
         let (status, why) = match (run.scope, assessment.not_checked) {
             (Ok(Scope::Unused), _) => return None,
             (Err(why), _) => (Status::NotChecked, Some(why.into())),
@@ -246,6 +258,7 @@ impl Judge {
             _ if !self.notes.finished => (Status::Unknown, Some("it held until the case ended early".into())),
             _ if doubt.is_some() => (Status::Unknown, doubt),
             (_, Some(why)) => (Status::NotChecked, Some(why.into())),
+            _ if self.notes.has_custom_gap && reads_every_version => (Status::Sampled, None),
             (Ok(Scope::Sampled), _) => (Status::Sampled, None),
             (Ok(Scope::EveryChange | Scope::Settled), _) => (Status::Held, None),
         };
@@ -256,7 +269,11 @@ impl Judge {
 impl Notes {
     fn take(&mut self, event: &Event) {
         match event {
-            Event::Gap { kind } => self.gap = Some(format!("the watch on {kind} expired, so changes may be missing")),
+            Event::Gap { custom: true, .. } => self.has_custom_gap = true,
+            Event::Settled => self.is_partitioned = false,
+            Event::Gap { kind, .. } => {
+                self.gap = Some(format!("the watch on {kind} expired, so changes may be missing"))
+            }
             Event::Skipped { why } => self.skipped = Some(why.clone()),
             Event::Refused { how } => {
                 self.skipped = Some(format!("the operator refused the change, and harmed nothing: {how}"))
@@ -302,7 +319,7 @@ mod tests {
 
     #[test]
     fn a_gap_in_a_watch_spoils_a_pass_but_not_a_failure() {
-        let gap = || Event::Gap { kind: "Pod".into() };
+        let gap = || Event::Gap { kind: "Pod".into(), custom: false };
         assert_eq!(Story::settled(2, "").add(gap()).finish().judgement().verdict, Verdict::Inconclusive);
         Story::settled(2, "").add(gap()).pod("db-2").assert_breaks("no-runaway", "3 pods");
     }
@@ -380,7 +397,7 @@ mod tests {
             || Story::settled(1, "asksMembers: true").members(&["db-0"], crate::profile::Role::Leader).settle().clone();
         assert_eq!(statuses(story().finish()), ["held", "sampled", "held", "not checked"]);
         assert_eq!(statuses(story().pod("db-1")), ["unknown", "unknown", "broken", "not checked"]);
-        let gap = Event::Gap { kind: "pods".into() };
+        let gap = Event::Gap { kind: "pods".into(), custom: false };
         assert_eq!(statuses(story().add(gap).finish()), ["held", "sampled", "unknown", "not checked"]);
     }
 

@@ -2,10 +2,14 @@
 
 mod application;
 mod assertion;
+mod availability;
 mod budget;
 mod cleanup;
 mod converges;
+mod credentials;
 mod data;
+mod drain;
+mod drift;
 pub mod fields;
 mod honest_status;
 mod isolation;
@@ -23,6 +27,7 @@ mod profile_mistakes;
 mod properties;
 mod quiet;
 mod refusal;
+mod routing;
 mod same_as_fresh;
 pub mod stall;
 #[cfg(test)]
@@ -35,6 +40,7 @@ mod waiting;
 
 use converges::outdated;
 pub use converges::pods_are_right;
+pub use drain::most_evicted;
 pub use judge::{Inconclusive, Judge, Needs, judge};
 pub use membership::is_id_of;
 pub use one_leader::awaits_leaders;
@@ -93,6 +99,10 @@ checks! {
     Cleanup "cleanup" => cleanup::Cleanup::default(),
     Isolation "isolation" => isolation::Isolation,
     OperatorAlive "operator-alive" => operator_alive::OperatorAlive,
+    Drain "drain" => drain::Drain::default(),
+    Routing "routing" => routing::Routing::default(),
+    Credentials "credentials" => credentials::Credentials::default(),
+    Availability "availability" => availability::Availability::default(),
     SameAsFresh "same-as-fresh" => same_as_fresh::SameAsFresh,
     EditApplied "edit-applied" => fields::FieldCheck::new(CheckId::EditApplied),
     RemovalUndone "removal-undone" => fields::FieldCheck::new(CheckId::RemovalUndone),

@@ -94,7 +94,7 @@ impl NoDestroy {
             Detail::Workload { .. } => member.workload.as_ref() == Some(&object.uid) && !state.pending.was_down,
             // An edit may need a restart, and a member that is down may need one too.
             _ => {
-                let calm = !state.pending.edited && !may_restart(state, member.group);
+                let calm = !state.pending.edited && state.pending.rollouts == 0 && !may_restart(state, member.group);
                 member.pod == object.uid && calm && !self.failed.contains(&member.name)
             }
         };
@@ -210,6 +210,17 @@ mod tests {
         Story::settled(2, "").scale(3).destroy("db").set("db", 3).assert_breaks("no-destroy", "deleted StatefulSet db");
         Story::settled(2, "").destroy("db-1").assert_breaks("no-destroy", "deleted pod db-1");
         Story::settled(3, "").scale(2).set("db", 1).assert_breaks("no-destroy", "from 3 to 1");
+    }
+
+    #[test]
+    fn an_upgrade_may_restart_pods_only_if_that_is_declared() {
+        let upgrade = || crate::case::Action::Operator(crate::case::OperatorAction::Upgrade);
+        let declared = "promises: {restartsOnUpgrade: true}";
+        Story::settled(2, declared).step(upgrade(), &[]).destroy("db-1").assert_unbroken();
+        let mut story = Story::settled(2, "");
+        assert!(
+            story.step(upgrade(), &[]).destroy("db-1").judgement().violations.iter().any(|it| it.check == "no-destroy")
+        );
     }
 
     #[test]

@@ -16,7 +16,7 @@ pub struct NoRestart {
     templates: HashMap<String, (Value, Option<usize>)>,
     /// The UIDs of the pods that went for no reason, and those entries.
     gone: Vec<(String, usize)>,
-    /// The operator restarts pods for a label, and may be doing so at any time from then on.
+    /// The operator restarts pods for a label or for its upgrade, and may be doing so at any time from then on.
     exempted: bool,
     /// For a time, nothing called for a restart.
     judged: bool,
@@ -32,6 +32,9 @@ impl Check for NoRestart {
             Some(first) if relabels(first) && script.promises.restarts_on_metadata => {
                 Err("the profile promises `restartsOnMetadata`")
             }
+            Some(first) if first.is_upgrade() && script.promises.restarts_on_upgrade => {
+                Err("the profile promises `restartsOnUpgrade`")
+            }
             Some(_) => Ok(Scope::EveryChange),
             None => Err("each of the case's steps may need a restart"),
         }
@@ -39,6 +42,7 @@ impl Check for NoRestart {
 
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
         self.exempted |= state.script.promises.restarts_on_metadata && state.action().is_some_and(relabels);
+        self.exempted |= state.script.promises.restarts_on_upgrade && state.action().is_some_and(Action::is_upgrade);
         let needless = state.baseline_settled && state.pending.spares_pods && !state.may_restart() && !self.exempted;
         self.judged |= needless;
         if let Some(pod) = state.restarting(&entry.event).filter(|pod| needless && pod.group.is_some()) {

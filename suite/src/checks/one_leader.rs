@@ -22,7 +22,21 @@ pub struct OneLeader {
     withheld: Option<Finding>,
     /// The resource has settled with a reading.
     judged: bool,
+    /// The pods that a partition has taken out of service since the resource settled.
+    cut_off: BTreeMap<String, Rivalry>,
 }
+
+/// A leader that is cut off may believe in itself for a while and do no harm, since it can commit nothing.
+#[derive(Default)]
+struct Rivalry {
+    /// When a reading first showed it beside another leader.
+    since: Option<u64>,
+    /// The entry of a write that it has acknowledged since.
+    wrote: Option<usize>,
+}
+
+/// With no background writer to tell, such a leader counts after this many milliseconds.
+const TIME_TO_STEP_DOWN: u64 = 10_000;
 
 const UNPROVED: &str = "the `leaders` probe was never seen to say that a pod does not lead";
 
@@ -91,7 +105,19 @@ impl Check for OneLeader {
 
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {
         match &entry.event {
+            Event::Step { .. } => {
+                for pod in state.wanted.cut_off.intersection(&state.wanted.kept_down) {
+                    self.cut_off.entry(pod.clone()).or_default();
+                }
+                None
+            }
+            Event::Wrote { unready: Some(pod), .. } => {
+                let rivalry = self.cut_off.get_mut(pod).filter(|it| it.since.is_some())?;
+                rivalry.wrote.get_or_insert(state.entry());
+                None
+            }
             Event::Settled => {
+                self.cut_off.clear();
                 self.shards = self.last.0.keys().cloned().collect();
                 self.judged |= matches!(state.readings.leaders, Some((_, Ok(_))));
                 None
@@ -103,10 +129,19 @@ impl Check for OneLeader {
             // One reading may straddle a hand-over. Two that do not overlap cannot both.
             Event::Leaders { since, answer: Ok(roles) } => {
                 let (before, earlier) = std::mem::replace(&mut self.last, (writers(roles), state.entry()));
+                for (pod, rivalry) in &mut self.cut_off {
+                    let has_rival = self.last.0.values().any(|pods| pods.len() > 1 && pods.contains(pod));
+                    rivalry.since = rivalry.since.or(has_rival.then_some(entry.at));
+                }
+                let counts = |pod: &&String| {
+                    let is_overdue = |since: u64| !state.is_writing() && entry.at >= since + TIME_TO_STEP_DOWN;
+                    self.cut_off.get(*pod).is_none_or(|it| it.wrote.is_some() || it.since.is_some_and(is_overdue))
+                };
                 let found = self.last.0.iter().filter(|_| earlier < *since).find_map(|(shard, pods)| {
-                    let twice: Vec<_> = pods.intersection(before.get(shard)?).collect();
+                    let twice: Vec<_> = pods.intersection(before.get(shard)?).filter(counts).collect();
+                    let writes = twice.iter().filter_map(|pod| self.cut_off.get(*pod)?.wrote);
                     let message = format!("{} had {} leaders at once: {}", title(shard), twice.len(), list(&twice));
-                    (twice.len() > 1).then(|| Finding::new(message, [earlier]))
+                    (twice.len() > 1).then(|| Finding::new(message, writes.chain([earlier])))
                 });
                 if self.unproved && state.baseline_settled && self.withheld.is_none() {
                     self.withheld.clone_from(&found);
@@ -129,6 +164,7 @@ impl Check for OneLeader {
 mod tests {
     use super::awaits_leaders;
     use crate::case::Action;
+    use crate::case::{GroupPod, Party, PlannedPartition};
     use crate::checks::story::Story;
     use crate::history::{Event, ProbeName, ShardRole};
     use crate::profile::Change;
@@ -239,5 +275,26 @@ mod tests {
         let mut story = settled();
         story.add(Event::Leaders { since: story.len(), answer: Ok(vec![]) });
         story.stall().assert_breaks("one-leader", "the application has no leader");
+    }
+
+    #[test]
+    fn a_leader_that_is_cut_off_counts_once_it_takes_a_write_beside_its_successor() {
+        let both = |story: &mut Story| {
+            let role = |pod: &str| ShardRole { shard: String::new(), pod: pod.into(), writes: true };
+            story.add(Event::Leaders { since: story.len(), answer: Ok(vec![role("db-0"), role("db-1")]) });
+        };
+        let wrote = || Event::Wrote { key: "a".into(), unready: Some("db-0".into()) };
+        let (pod, (direction, wait)) = (GroupPod { group: 0, last: false }, Default::default());
+        let mut story = Story::settled(2, "asksLeaders: true");
+        story.step(Action::KeepWriting, &[]);
+        story
+            .step(Action::Partition(PlannedPartition { pod, from: Party::all(), direction, wait }), &["db-0"])
+            .add(wrote());
+        (0..3).for_each(|_| both(story.wait(20_000)));
+        story.assert_unbroken();
+        both(story.add(wrote()));
+        story.assert_breaks("one-leader", "2 leaders at once");
+        // The case goes on until the resource has settled, to tell what was lost.
+        assert!(!story.judge().decided() && story.step(Action::Heal, &[]).settle().judge().decided());
     }
 }

@@ -115,7 +115,7 @@ proptest! {
         let mut cut = story.clone();
         cut.history.entries.truncate(place.index(story.len()) + 1);
         prop_assert_eq!(cut.judgement().verdict, Verdict::Inconclusive);
-        prop_assert_eq!(story.add(Event::Gap { kind: "pods".into() }).finish().judgement().verdict, Verdict::Inconclusive);
+        prop_assert_eq!(story.add(Event::Gap { kind: "pods".into(), custom: false }).finish().judgement().verdict, Verdict::Inconclusive);
     }
 
     #[test]

@@ -56,8 +56,12 @@ pub fn denial(state: &State, change: Change, message: &str) -> Option<Event> {
     ((matches || of_fields) && !unreachable).then(|| Event::Refused { how: message.to_owned() })
 }
 
-/// The refusal that explains why the last edit has had no effect, if the operator has given one since.
+/// The refusal that explains why the drain or the last edit gets no further, if the operator has given one.
 pub fn declared_refusal(state: &State) -> Option<Event> {
+    super::drain::declared_block(state).or_else(|| refused_edit(state))
+}
+
+fn refused_edit(state: &State) -> Option<Event> {
     let edited = state.last_edit().filter(|_| !state.wanted.refused && state.pending.edited)?;
     let mut actions = state.actions_so_far().rev();
     let change = actions.find_map(|it| if let Action::Edit(edit) = it { Some(edit.change) } else { None })?;

@@ -180,7 +180,7 @@ impl Story {
         self.add(Event::Changed(object))
     }
 
-    fn uid(&self, name: &str) -> String {
+    pub fn uid(&self, name: &str) -> String {
         self.live[name]["metadata"]["uid"].as_str().unwrap().into()
     }
 

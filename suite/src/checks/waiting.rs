@@ -25,7 +25,11 @@ pub fn waiting(state: &State) -> Option<Waiting> {
     let is_free = |it: &Tracked| !it.terminating || it.finalizers.iter().all(ours);
     let collectable = state.wanted.deleted.as_ref().filter(|_| state.objects().all(is_free));
     let waiting = |object: &Tracked| match &object.detail {
-        _ if state.is_kept_down(object) && object.serves() => {
+        // Behind a partition, only a pod whose node is cut off too is bound to turn unready.
+        _ if state.is_kept_down(object)
+            && object.serves()
+            && (!state.is_cut_off(object) || state.is_on_struck_node(object)) =>
+        {
             Some(Waiting::Cluster(format!("{} is not marked NotReady yet", object.now)))
         }
         // No finalizer of the operator's is in the way, so the rest is up to the garbage collector.
@@ -33,6 +37,9 @@ pub fn waiting(state: &State) -> Option<Waiting> {
             Some(Waiting::Cluster(format!("the garbage collector has not deleted {}", object.now)))
         }
         _ if state.is_kept_down(object) => None,
+        Detail::Pod(pod) if pod.containers_ready && !pod.ready && state.is_on_struck_node(object) => {
+            Some(Waiting::Cluster(format!("the node of {} has not reported since it came back", object.now)))
+        }
         Detail::Pod(pod) if object.group.is_some() => {
             let stranded = !pod.started
                 && pod.claims.iter().any(|name| claims.get(name.as_str()).is_none_or(|claim| claim.terminating));

@@ -45,6 +45,21 @@ impl Objects {
         futures::future::try_join_all(crds.iter().map(|crd| self.install_crd(crd))).await.map(drop)
     }
 
+    /// Replaces the CRDs of a cluster that is all ours, as an upgrade of the operator does.
+    pub async fn upgrade_crds(&self, crds: &[Value]) -> Result<(), Error> {
+        for crd in crds.iter().filter(|_| self.throwaway) {
+            let target = self.locate(crd, "").await?;
+            if target.current(&self.client).await?.is_some() {
+                let replace = json!([{"op": "replace", "path": "/spec", "value": crd["spec"]}]);
+                let patched = super::patch(&target.api(&self.client), &target.name, &replace).await?;
+                patched.map_err(|cause| rejection(&target, cause))?;
+            } else {
+                self.install_crd(crd).await?;
+            }
+        }
+        Ok(())
+    }
+
     async fn install_crd(&self, crd: &Value) -> Result<(), Error> {
         let target = self.locate(crd, "").await?;
         until(format!("{target} to be installed"), TIMEOUT, || self.join(crd, &target)).await?;

@@ -5,6 +5,7 @@ mod connection;
 mod crd_gaps;
 mod crds;
 mod error;
+mod faults;
 mod kind;
 pub mod local;
 mod namespace;
@@ -37,7 +38,7 @@ pub use kind::docker;
 use local::Local;
 
 pub use namespace::random_id;
-pub use objects::{Objects, RUN_LABEL, Reference, patch};
+pub use objects::{Objects, RUN_LABEL, Reference, patch, patch_part};
 pub use request::{ClusterInfo, Kind, Request};
 use shared::SharedCluster;
 pub use write::Write;
@@ -100,8 +101,11 @@ impl Cluster {
                 if kind.created() && !request.crds.is_empty() {
                     kind.restart_controller_manager().await?;
                 }
+                if request.workers {
+                    kind::pin_add_ons(&cluster.connection.client).await?;
+                }
                 say("Waiting until pods can run");
-                kind::await_pods_can_run(&cluster.connection.client).await?;
+                kind::await_pods_can_run(&cluster.connection.client, request.workers).await?;
             }
             say("Waiting for the garbage collector to learn of the CRDs");
             cluster.objects.await_collector(&request.crds).await?;
@@ -161,6 +165,11 @@ impl Cluster {
         let classes = classes.map_err(Error::api("list the storage classes"))?;
         let default = |class: &&StorageClass| class.annotations().get(DEFAULT_CLASS).is_some_and(|flag| flag == "true");
         Ok(classes.iter().find(default).is_some_and(|class| class.allow_volume_expansion == Some(true)))
+    }
+
+    /// Returns once the nodes have recovered from an earlier case.
+    pub async fn await_nodes(&self) -> Result<(), Error> {
+        kind::await_pods_can_run(&self.connection.client, self.request.workers).await
     }
 
     /// Whether the whole cluster goes with the run. If not, it may hold other people's objects.

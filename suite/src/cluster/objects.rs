@@ -51,12 +51,26 @@ impl Reference {
 
 /// Sends a list as a JSON patch, and all else as a merge patch. The outer error is ours; the inner one is the API server's.
 pub async fn patch(api: &Api<DynamicObject>, name: &str, body: &Value) -> Result<kube::Result<()>, Problem> {
+    patch_part(api, name, None, body).await
+}
+
+/// The same, for a subresource if one is named.
+pub async fn patch_part(
+    api: &Api<DynamicObject>,
+    name: &str,
+    subresource: Option<&str>,
+    body: &Value,
+) -> Result<kube::Result<()>, Problem> {
     let patch = match body {
         Value::Array(_) => Patch::Json(serde_json::from_value(body.clone()).map_err(Problem::new)?),
         _ => Patch::Merge(body),
     };
     // Otherwise a misspelt field would be dropped, and the operator blamed for ignoring it.
-    Ok(api.patch(name, &PatchParams::default().validation_strict(), &patch).await.map(drop))
+    let parameters = PatchParams::default().validation_strict();
+    Ok(match subresource {
+        Some(subresource) => api.patch_subresource(subresource, name, &parameters, &patch).await.map(drop),
+        None => api.patch(name, &parameters, &patch).await.map(drop),
+    })
 }
 
 impl fmt::Display for Reference {

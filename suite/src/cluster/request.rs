@@ -42,6 +42,8 @@ pub struct Request {
     pub keep: bool,
     /// Served, and known to the garbage collector, by the time the cluster has started.
     pub crds: Vec<Value>,
+    /// It has several nodes, which a case may lose, cut off or drain.
+    pub workers: bool,
     pub node: NodePlan,
     pub images: Arc<Images>,
     /// The profile's folder, for relative commands.

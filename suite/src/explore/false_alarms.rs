@@ -55,6 +55,7 @@ fn blocks_operator(action: &Action) -> bool {
         Action::OnRequest(OnRequest { fault: RequestFault::Stall, .. })
             | Action::OnWatch(OnWatch { fault: WatchFault::Cut, .. })
             | Action::Operator(OperatorAction::RestartStale)
+            | Action::Partition(_)
     )
 }
 
@@ -115,11 +116,25 @@ impl Position<'_> {
                     "its copy may be behind",
                 ),
             ],
+            Action::Drain => vec![
+                (!self.is_redundant(), "a budget may rightly keep the only copy"),
+                (any(phase, acts_on_members) || any(unhealed, blocks_operator), "a budget may rightly wait"),
+            ],
+            Action::Drift(_) => {
+                vec![(
+                    any(phase, acts_on_members)
+                        || any(unhealed, blocks_operator)
+                        || any(unhealed, |it| it.effects().keeps_them_down),
+                    "the operator may rightly wait",
+                )]
+            }
             Action::WaitForFailover => {
-                let due = any(unhealed, |it| it.effects().keeps_them_down);
+                let is_down = |it: &Action| matches!(it, Action::OnPods { .. }) && it.effects().keeps_them_down;
+                let due = any(unhealed, |it| is_down(it) || it.isolates());
+                let is_blocked = any(unhealed, |it| blocks_operator(it) && !it.isolates());
                 vec![
                     (!self.is_redundant(), "nobody can take over"),
-                    (!due || any(phase, edits_members) || any(unhealed, blocks_operator), "no failover is due"),
+                    (!due || any(phase, edits_members) || is_blocked, "no failover is due"),
                 ]
             }
             Action::WaitForRemovedPods | Action::WaitForNewPods | Action::WaitForVolumes => self.wait_rules(action),

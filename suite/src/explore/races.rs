@@ -6,7 +6,7 @@ use crate::case::{Delete, OnPods, OnWatch, OperatorAction, PodFault, Propagation
 /// Whether it is a fault that the operator sees only if it reconciles before `heal`.
 fn can_be_missed(step: &Step) -> bool {
     matches!(step, Step::OnPods(pods) if pods.of != "new" && !slows(step))
-        || matches!(step, Step::Operator(OperatorAction::RestartStale))
+        || matches!(step, Step::Operator(OperatorAction::RestartStale) | Step::Partition(_))
         || matches!(step, Step::OnWatch(OnWatch { fault: WatchFault::Cut, .. }))
 }
 

@@ -26,6 +26,9 @@ pub enum Operation {
     DeletePods,
     DeleteVolume,
     DeleteChildren,
+    Drain,
+    /// Edits a child by hand.
+    Drift,
     /// Deletes the resource, and creates it again.
     Recreate,
 }
@@ -38,6 +41,7 @@ pub enum Fault {
     Crash,
     Unready,
     Vanish,
+    Partition,
     SlowStop,
     NewPodsCrash,
     Disowned,
@@ -88,7 +92,7 @@ fn draw<T: Copy>(random: &mut Rng, table: &[Row<T>], allowed: impl Fn(T) -> bool
 }
 
 impl Operation {
-    const TABLE: [Row<Self>; 18] = [
+    const TABLE: [Row<Self>; 20] = [
         (Self::Nothing, 5, "Nothing"),
         (Self::Grow, 5, "Grow"),
         (Self::GrowPastOthers, 2, "Outgrow"),
@@ -107,6 +111,8 @@ impl Operation {
         (Self::DeleteChildren, 1, "DeleteChildren"),
         (Self::Recreate, 4, "Recreate"),
         (Self::Field, 2, "Field"),
+        (Self::Drain, 1, "Drain"),
+        (Self::Drift, 1, "Drift"),
     ];
 
     pub fn key(self) -> &'static str {
@@ -135,12 +141,12 @@ impl Operation {
     /// Whether it is one step, with nothing to wind up but the resource's deletion.
     fn can_follow(self) -> bool {
         use Operation::*;
-        !matches!(self, Nothing | BrokenTemplate | Field | Stop | DeleteVolume | GrowPastOthers)
+        !matches!(self, Nothing | BrokenTemplate | Field | Stop | DeleteVolume | GrowPastOthers | Drain | Drift)
     }
 }
 
 impl Fault {
-    const TABLE: [Row<Self>; 19] = [
+    const TABLE: [Row<Self>; 20] = [
         (Self::LargeGroup, 4, "Crowd"),
         (Self::Crash, 4, "Crash"),
         (Self::Unready, 1, "Unready"),
@@ -160,12 +166,16 @@ impl Fault {
         (Self::FailedRead, 2, "FailedRead"),
         (Self::WatchDelay, 3, "Delay"),
         (Self::WatchCut, 1, "Cut"),
+        (Self::Partition, 1, "Partition"),
     ];
 
     /// Whether the operation can meet it.
     fn applies_to(self, operation: Operation) -> bool {
         use Operation::*;
         match self {
+            // These wait for the operator themselves, so no fault may hold it up.
+            _ if matches!(operation, Drain | Drift) => false,
+            Self::Partition => matches!(operation, Nothing | Grow | Shrink | Template),
             Self::LargeGroup => operation == Template,
             Self::Crash | Self::Unready | Self::Vanish => {
                 !matches!(operation, DeleteVolume | BrokenTemplate | GrowPastOthers)
@@ -184,7 +194,10 @@ impl Fault {
     }
 
     pub fn is_pod_fault(self) -> bool {
-        matches!(self, Self::Crash | Self::Unready | Self::Vanish | Self::SlowStop | Self::NewPodsCrash)
+        matches!(
+            self,
+            Self::Crash | Self::Unready | Self::Vanish | Self::Partition | Self::SlowStop | Self::NewPodsCrash
+        )
     }
 
     fn needs_proxy(self) -> bool {
@@ -193,7 +206,7 @@ impl Fault {
 
     /// Whether the operator may be unable to make progress until it ends.
     pub fn may_block(self) -> bool {
-        matches!(self, Self::Crash | Self::Unready | Self::Vanish | Self::WatchCut)
+        matches!(self, Self::Crash | Self::Unready | Self::Vanish | Self::Partition | Self::WatchCut)
     }
 }
 

@@ -8,12 +8,12 @@ use serde_json::json;
 
 use super::scenario::{Fault, FollowUp, Operation, Scenario, weighted};
 use crate::case::{
-    self, Create, Delete, Empty, HowMany, NamedChange, Neighbour, OnPods, OnRequest, OnWatch, OperatorAction, PodFault,
-    Propagation, RequestFault, Scale, Step, Verb, WaitFor, WatchFault, Which,
+    self, Create, Delete, Empty, HowMany, NamedChange, Neighbour, OnPods, OnRequest, OnWatch, OperatorAction,
+    Partition, Party, PodFault, Propagation, RequestFault, Scale, Step, Verb, WaitFor, WatchFault, Which,
 };
 use crate::fields::Candidate;
 use crate::input::Duration;
-use crate::profile::{Group, Profile, Role};
+use crate::profile::{self, Group, Profile, Role};
 
 /// From this size on, one member's name is the start of another's.
 const LARGE_GROUP: u32 = 11;
@@ -145,7 +145,7 @@ impl<'a> Sequence<'a> {
     /// Chooses the group to act on, and gives the resource the members and the keys that the scenario needs.
     fn prepare(&mut self, scenario: &Scenario, random: &mut Rng) -> Option<usize> {
         let (operation, groups) = (scenario.operation, 0..self.sizes.len());
-        let needs_redundancy = operation == Operation::DeleteVolume
+        let needs_redundancy = matches!(operation, Operation::DeleteVolume | Operation::Drain)
             || (operation == Operation::Nothing && scenario.faults.iter().any(|it| it.may_block()));
         let weight = |group: usize| match (self.is_follower(group), group) {
             (true, _) if operation == Operation::GrowPastOthers => 12,
@@ -283,6 +283,10 @@ impl ScenarioSteps<'_, '_> {
             Fault::Crash => on_one_pod(PodFault::Crash),
             Fault::Unready => on_one_pod(PodFault::Unready),
             Fault::Vanish => on_one_pod(PodFault::Vanish),
+            Fault::Partition => {
+                let from = self.pick(&[&[Party::Peers][..], &[Party::Operator], &Party::all()]).to_vec();
+                Step::Partition(Partition { which, from, ..Partition::new(&name) })
+            }
             Fault::SlowStop => Step::OnPods(OnPods::new("all", PodFault::StopSlowly)),
             Fault::NewPodsCrash => Step::OnPods(OnPods::new("new", PodFault::Crash)),
             Fault::Disowned => Step::Disown(name),
@@ -323,6 +327,10 @@ impl ScenarioSteps<'_, '_> {
             DeletePod => Step::Delete(Delete::Pod(name)),
             DeletePods => Step::Delete(Delete::Pods(self.pick(&[HowMany::Most, HowMany::All, HowMany::All]))),
             DeleteVolume => Step::Delete(Delete::Volume(name)),
+            Drain => Step::Drain(Empty {}),
+            Drift => {
+                Step::Drift(self.pick(&[profile::Drift::Replicas, profile::Drift::Image, profile::Drift::Selector]))
+            }
             DeleteChildren => Step::Delete(Delete::Children),
             Recreate => Step::Delete(Delete::Resource(match self.scenario {
                 // Only a resource that waits for its pods can notice how long they take.

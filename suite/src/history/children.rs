@@ -27,6 +27,11 @@ impl State {
         })
     }
 
+    /// Those of them that are Services with a selector.
+    pub fn services(&self) -> impl Iterator<Item = &Tracked> {
+        self.children().filter(|it| it.selector().is_some())
+    }
+
     /// Whether an object that was made for the resource is the operator's to keep up, as far as can be known.
     pub fn is_managed(&self, object: &Tracked) -> bool {
         !self.is_unmanaged(&object.now) && self.is_child(object)
@@ -40,8 +45,14 @@ impl State {
 
     /// Whether the object came with the resource, and is no one else's.
     pub fn is_child(&self, object: &Tracked) -> bool {
-        let listed =
-            self.script.created().iter().any(|it| it["kind"] == object.kind && it["metadata"]["name"] == object.name);
+        let applied =
+            self.script.actions().filter_map(|it| if let Action::Apply { object } = it { Some(object) } else { None });
+        let listed = self
+            .script
+            .created()
+            .iter()
+            .chain(applied)
+            .any(|it| it["kind"] == object.kind && it["metadata"]["name"] == object.name);
         let is_foreign = self.is_another_controllers(object) || self.belongs_to_neighbour(object);
         object.born > self.created_entry && !is_foreign && !listed && !object.is_lock()
     }

@@ -62,7 +62,12 @@ pub enum Event {
     #[serde(rename = "drained")]
     WatchesSynced { since: usize },
     /// A watch expired, so changes of this kind may be missing.
-    Gap { kind: String },
+    Gap {
+        kind: String,
+        /// It is a custom kind, as after an update of its CRD. All that happened to pods, claims and workloads is known.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        custom: bool,
+    },
     /// A step is about to act, on the objects with these UIDs if it chose any.
     Step { index: usize, targets: Vec<String> },
     /// The profile's nudge was applied.
@@ -98,6 +103,12 @@ pub enum Event {
     Helped { what: String },
     /// The fault that this step asked for had its effect.
     Fault { step: usize, what: String },
+    /// We ask for this pod's eviction, and this is the API server's latest objection.
+    Evicting { uid: String, refusal: Option<String> },
+    /// It was granted for a pod in service, and the watches have been synced since.
+    Evicted { uid: String, has_budget: bool },
+    /// The end of an `await` or an `expect`: what was wrong at the last, if anything.
+    Expected { wrong: Option<String> },
     /// We took the operator away.
     OperatorStopped,
     /// It is at work again.

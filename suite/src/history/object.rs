@@ -61,6 +61,7 @@ pub enum Detail {
 #[derive(Debug)]
 pub struct Pod {
     pub ip: Option<String>,
+    pub node: Option<String>,
     pub ready: bool,
     /// Its containers are ready, whatever its readiness gates say.
     pub containers_ready: bool,
@@ -159,6 +160,13 @@ impl Object {
         if let Detail::Workload { replicas, .. } = self.detail { Some(replicas) } else { None }
     }
 
+    /// For a Service, its selector if it has one.
+    pub fn selector(&self) -> Option<BTreeMap<String, String>> {
+        let is_service = self.kind == "Service" && self.api_version == "v1";
+        let selector = is_service.then(|| serde_json::from_value(self.value()["spec"]["selector"].take()).ok())?;
+        selector.filter(|it: &BTreeMap<_, _>| !it.is_empty())
+    }
+
     pub fn is_claim(&self) -> bool {
         matches!(self.detail, Detail::Claim { .. })
     }
@@ -202,6 +210,11 @@ impl Pod {
         self.waiting.as_ref().is_some_and(|why| why.ends_with(NodePlan::HELD))
     }
 
+    /// Whether it has the image that a `drift` step put into its workload.
+    pub fn has_drifted(&self) -> bool {
+        self.images.iter().any(|image| image == NodePlan::NO_SUCH_IMAGE)
+    }
+
     pub fn lacks_image(&self) -> bool {
         let why = self.waiting.as_deref().unwrap_or_default();
         why.starts_with("ImagePullBackOff") || why.starts_with("ErrImageNeverPull")
@@ -217,11 +230,22 @@ impl Pod {
         let mut stopped = states.clone().filter_map(|state| state.get("waiting").or(state.get("terminated")));
         let held = stopped.find(|state| state["message"] == NodePlan::HELD);
         let waiting = held.or(states.clone().find_map(|state| state.get("waiting")));
+        // Under a real kubelet, the fault shows as an error of the runtime's.
+        let is_refused = |container: &Value| {
+            let (state, last) = (&container["state"], &container["lastState"]["terminated"]);
+            let last = Some(last)
+                .filter(|_| state["waiting"]["reason"] == "CrashLoopBackOff" && last["reason"] == "StartError");
+            let mut states = [&state["waiting"], &state["terminated"]].into_iter().chain(last);
+            states.any(|state| state["message"].as_str().is_some_and(|it| it.contains(NodePlan::HELD)))
+        };
+        let refused = (held.is_none() && containers.clone().any(is_refused))
+            .then(|| format!("CrashLoopBackOff: {}", NodePlan::HELD));
         let crashes = |it: &Value| it["containerID"].as_str()?.rsplit_once(NodePlan::CRASHES)?.1.parse::<u64>().ok();
         let ran = |state: &Value| state["running"].is_object() || state["terminated"]["startedAt"].is_string();
         let claim = |volume: &Value| volume["persistentVolumeClaim"]["claimName"].as_str().map(str::to_owned);
         Self {
             ip: status["podIP"].as_str().map(str::to_owned),
+            node: value["spec"]["nodeName"].as_str().map(str::to_owned),
             ready: holds("Ready"),
             containers_ready: holds("ContainersReady"),
             started: containers.clone().any(|container| ran(&container["state"]) || ran(&container["lastState"])),
@@ -233,7 +257,7 @@ impl Pod {
                 .max(),
             crashes: containers.clone().filter_map(crashes).reduce(u64::saturating_add),
             restarts: containers.filter_map(|it| it["restartCount"].as_u64()).fold(0, u64::saturating_add),
-            waiting: unscheduled.or(waiting).map(reason),
+            waiting: refused.or(unscheduled.or(waiting).map(reason)),
             claims: items(&value["spec"]["volumes"]).filter_map(claim).collect(),
             images: items(&value["spec"]["containers"]).map(|container| text(&container["image"])).collect(),
         }

@@ -12,9 +12,9 @@ use super::members::Members;
 use super::snapshot::SettledObjects;
 use super::wanted::{PendingChanges, Wanted};
 use super::{Answer, Detail, Entry, Event, ListedMember, Object, ShardRole, Written};
-use crate::case::{Action, Script};
+use crate::case::{Action, Script, Target};
 use crate::cluster::{Actor, ClusterInfo};
-use crate::input::Vars;
+use crate::input::{Selector, Vars};
 use crate::problem::Problem;
 use crate::profile::Rollout;
 
@@ -81,6 +81,8 @@ pub struct Observed {
     pub deleters: HashMap<String, (Actor, usize)>,
     pub lost_secrets: Vec<LostSecret>,
     pub operator_stopped: bool,
+    /// The UID of the pod that a drain last asked to evict, and why that is refused.
+    pub eviction: Option<(String, Option<String>)>,
     /// The operator's writes can be seen, since one has been.
     pub sees_writes: bool,
     /// The resource as it first was, and as it was when a step last disowned a workload.
@@ -228,6 +230,11 @@ impl State {
                 self.unsettle();
                 Some(hash(index))
             }
+            Event::Evicting { uid, refusal } => {
+                self.observed.eviction = Some((uid.clone(), refusal.clone()));
+                self.pending.disturbed.extend(self.groups());
+                Some(hash(uid))
+            }
             Event::WatchesSynced { .. } if self.runs() => {
                 self.observed.members = std::mem::take(&mut self.observed.members).refresh(self);
                 None
@@ -328,6 +335,17 @@ impl State {
         self.script.groups.iter().position(|group| counts && group.pods.matches(&object.labels))
     }
 
+    /// Makes `resource` the one that is judged. What exists by now is no longer a member or a child.
+    pub(super) fn switch_to(&mut self, resource: Target, selectors: &[Selector]) {
+        let script = Arc::make_mut(&mut self.script);
+        script.resource = resource;
+        script.groups.iter_mut().zip(selectors).for_each(|(group, pods)| group.pods = pods.clone());
+        self.observed.live.values_mut().for_each(|object| object.group = None);
+        (self.observed.members, self.observed.first_version, self.wanted.template) = Default::default();
+        (self.created_entry, self.ready) = (self.entry(), Ok(self.script.ready.is_none()));
+        (self.pending.was_down, self.readings.shard_roles) = (true, Vec::new());
+    }
+
     pub fn is_resource(&self, object: &Object) -> bool {
         let resource = &self.script.resource;
         object.kind == resource.kind && object.name == resource.name && object.api_version == resource.api_version
@@ -379,7 +397,17 @@ impl State {
 
     /// Whether a fault keeps this pod down.
     pub fn is_kept_down(&self, pod: &Object) -> bool {
-        self.wanted.kept_down.contains(&pod.name) || pod.pod().is_some_and(|pod| pod.is_held())
+        self.wanted.kept_down.contains(&pod.name) || pod.pod().is_some_and(|pod| pod.is_held() || pod.has_drifted())
+    }
+
+    /// Whether a partition keeps this pod from somebody, or its node is lost.
+    pub fn is_cut_off(&self, pod: &Object) -> bool {
+        self.wanted.cut_off.contains(&pod.name) || self.wanted.lost.contains(&pod.name)
+    }
+
+    /// Whether a step has silenced this pod's node, now or earlier.
+    pub fn is_on_struck_node(&self, pod: &Object) -> bool {
+        pod.pod().and_then(|pod| pod.node.as_ref()).is_some_and(|node| self.wanted.struck_nodes.contains(node))
     }
 
     /// Every object that exists.

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use super::snapshot::SettledObjects;
 use super::state::hash;
 use super::{Object, State, Tracked};
-use crate::case::{Action, Edit, Lifecycle, OperatorAction, TemplateEdit};
+use crate::case::{Action, Edit, Lifecycle, OperatorAction, Party, Target, TemplateEdit};
 use crate::profile::Change;
 
 /// What the steps so far want.
@@ -26,6 +26,11 @@ pub struct Wanted {
     pub targets: IndexMap<String, (usize, usize)>,
     /// The names of the pods that a fault keeps down.
     pub kept_down: HashSet<String>,
+    /// Those that run behind a partition, and those whose node is lost.
+    pub cut_off: HashSet<String>,
+    pub lost: HashSet<String>,
+    /// The nodes that a step has ever silenced.
+    pub struck_nodes: HashSet<String>,
 }
 
 /// An edit's entry, and what was wanted before it.
@@ -98,6 +103,8 @@ pub struct Template {
     pub renewed: HashSet<String>,
     /// The UID and the group of each workload that has had its revision.
     pub marked: HashMap<String, usize>,
+    /// For an upgrade of the application, the images that each member had before.
+    pub old_images: Vec<Vec<String>>,
 }
 
 impl Template {
@@ -124,7 +131,12 @@ impl Template {
             pairs.any(|(key, value)| asked(key) && value.as_str().is_some_and(|it| it.contains(&self.revision)))
         };
         let in_image = pod.pod().is_some_and(|pod| pod.images.iter().any(|image| image.contains(&self.revision)));
-        in_image || (pod.json().contains(&self.revision) && in_metadata())
+        let is_upgraded = !self.old_images.is_empty() && !self.is_on_old_image(pod);
+        is_upgraded || in_image || (pod.json().contains(&self.revision) && in_metadata())
+    }
+
+    pub fn is_on_old_image(&self, pod: &Object) -> bool {
+        pod.pod().is_some_and(|pod| self.old_images.contains(&pod.images))
     }
 
     /// Whether this workload, or this pod that has none, is of an earlier template.
@@ -178,19 +190,17 @@ impl State {
             Action::Snapshot => self.observed.snapshots.push(SettledObjects::of(self)),
             Action::Edit(edit) => self.edit(edit),
             Action::Disown { .. } => self.observed.before_disowning = self.resource().map(|it| it.now.clone()),
-            Action::DeleteChildren => self.lose_secrets(targets),
+            Action::DeleteChildren | Action::DeleteSecrets => self.lose_secrets(targets),
+            Action::Restore { object, pods } => self.switch_to(Target::of(object), pods),
+            Action::Operator(OperatorAction::Upgrade) => {
+                self.pending.rollouts += u32::from(script.promises.restarts_on_upgrade)
+            }
             _ => {}
         }
         if effects.takes_members_down {
             self.pending.disturbed.extend(effects.group().map_or(self.groups(), |group| group..group + 1));
         }
-        if effects.keeps_them_down {
-            let names: Vec<_> = targets.iter().filter_map(|uid| Some(self.known(uid)?.name.clone())).collect();
-            self.wanted.kept_down.extend(names);
-        }
-        if effects.heals {
-            self.wanted.kept_down.clear();
-        }
+        self.track_faults(action, targets);
         self.pending.was_down |= !self.runs();
         // An older view of a field may call for the older pods.
         let shows_older_fields =
@@ -212,6 +222,29 @@ impl State {
         self.progress.seen.clear();
         self.unsettle();
         Some(0)
+    }
+
+    fn track_faults(&mut self, action: &Action, targets: &[String]) {
+        let pods: Vec<_> = targets.iter().filter_map(|uid| Some(self.known(uid)?.now.clone())).collect();
+        let (effects, wanted, names) = (action.effects(), &mut self.wanted, pods.iter().map(|pod| pod.name.clone()));
+        if effects.keeps_them_down {
+            wanted.kept_down.extend(names.clone());
+        }
+        let silences = match action {
+            Action::Partition(partition) => {
+                wanted.cut_off.extend(names);
+                partition.has(Party::ApiServer)
+            }
+            Action::OnPods { .. } if effects.needs_workers => {
+                wanted.lost.extend(names);
+                true
+            }
+            _ => false,
+        };
+        wanted.struck_nodes.extend(pods.iter().filter(|_| silences).filter_map(|pod| pod.pod()?.node.clone()));
+        if effects.heals {
+            (wanted.kept_down, wanted.cut_off, wanted.lost) = Default::default();
+        }
     }
 
     fn delete_resource(&mut self) {
@@ -237,8 +270,16 @@ impl State {
         }
         if let Some(revision) = edit.revision.clone() {
             let patches = edit.patches.iter().map(|patch| patch.body.to_string()).collect();
-            self.wanted.template =
-                Some(Template { revision, entry, patches, renewed: HashSet::new(), marked: HashMap::new() });
+            let upgraded = self.member_pods().filter(|_| edit.change == Change::Image);
+            let old_images = upgraded.filter_map(|pod| Some(pod.pod()?.images.clone())).collect();
+            self.wanted.template = Some(Template {
+                revision,
+                entry,
+                patches,
+                renewed: HashSet::new(),
+                marked: HashMap::new(),
+                old_images,
+            });
             self.pending.rollouts += 1;
         }
     }

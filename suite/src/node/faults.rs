@@ -8,7 +8,7 @@ use kube::ResourceExt;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::requests::{Members, PodFaultRule, PodMatcher};
+use super::requests::{Cut, Members, PodFaultRule};
 use crate::case::PodFault;
 
 /// What a fault does to a pod. The code that runs pods asks for these with `PodWorker::has`.
@@ -20,8 +20,10 @@ pub enum Effect {
     MainContainersExit,
     /// Its containers run on for a while before they are asked to stop.
     SlowStop,
-    /// None of its containers runs, and its status is no longer reported.
+    /// None of its containers runs.
     NodeLost,
+    /// Its status is no longer reported.
+    Silent,
 }
 
 fn effects(fault: PodFault) -> &'static [Effect] {
@@ -29,12 +31,16 @@ fn effects(fault: PodFault) -> &'static [Effect] {
         PodFault::Unready => &[Effect::NotReady],
         PodFault::Crash => &[Effect::MainContainersExit],
         PodFault::StopSlowly => &[Effect::SlowStop],
-        PodFault::Vanish => &[Effect::MainContainersExit, Effect::NodeLost],
+        PodFault::Vanish => &[Effect::MainContainersExit, Effect::NodeLost, Effect::Silent],
     }
 }
 
-/// Each active fault, and whether it has fired.
-type ActiveFaults = Vec<(PodFaultRule, AtomicBool)>;
+#[derive(Default)]
+pub struct ActiveFaults {
+    /// Each with whether it has fired.
+    pods: Vec<(PodFaultRule, AtomicBool)>,
+    cuts: Vec<Cut>,
+}
 
 #[derive(Clone, Default)]
 pub struct Faults {
@@ -48,20 +54,37 @@ impl Faults {
     }
 
     pub fn add(&self, rule: PodFaultRule) {
-        self.active.send_modify(|active| active.push((rule, false.into())));
+        self.active.send_modify(|active| active.pods.push((rule, false.into())));
+    }
+
+    pub fn cut(&self, cut: Cut) {
+        self.active.send_modify(|active| active.cuts.push(cut));
+    }
+
+    pub fn cuts(&self) -> Vec<Cut> {
+        self.active.borrow().cuts.clone()
+    }
+
+    /// Whether this Node neither hears from the API server nor reports to it.
+    pub fn silences(&self, node: &str) -> bool {
+        self.active.borrow().cuts.iter().any(|cut| cut.api_server && cut.node == node)
     }
 
     /// How many of the namespace's faults have had no effect.
     pub fn unfired(&self, namespace: &str) -> usize {
         self.active
             .borrow()
+            .pods
             .iter()
             .filter(|(it, fired)| it.namespace == namespace && !fired.load(Ordering::Relaxed))
             .count()
     }
 
-    pub fn clear_pod_faults(&self, namespace: &str) {
-        self.active.send_modify(|active| active.retain(|(it, _)| it.namespace != namespace));
+    pub fn clear(&self, namespace: &str) {
+        self.active.send_modify(|active| {
+            active.pods.retain(|(it, _)| it.namespace != namespace);
+            active.cuts.clear();
+        });
     }
 
     pub fn changes(&self) -> watch::Receiver<ActiveFaults> {
@@ -71,41 +94,21 @@ impl Faults {
     /// Whether a fault has this effect on the pod now. The caller acts on the answer, so the fault counts as fired.
     pub fn affects(&self, pod: &Pod, effect: Effect) -> bool {
         let active = self.active.borrow();
-        let ours = active.iter().filter(|(rule, _)| {
+        let node = pod.spec.as_ref().and_then(|spec| spec.node_name.as_ref());
+        let mut cuts = active.cuts.iter().filter(|cut| cut.api_server && Some(&cut.node) == node);
+        if cuts.any(|cut| effect == Effect::Silent || (cut.kills && effects(PodFault::Vanish).contains(&effect))) {
+            return true;
+        }
+        let ours = active.pods.iter().filter(|(rule, _)| {
             pod.metadata.namespace.as_ref() == Some(&rule.namespace)
                 && effects(rule.fault).contains(&effect)
-                && matches_pod(&rule.pods, pod)
+                && rule.pods.matches(pod)
         });
         ours.inspect(|(_, fired)| fired.store(true, Ordering::Relaxed)).count() > 0
     }
 
-    pub fn is_abandoned(&self, namespace: &str) -> bool {
-        self.active
-            .borrow()
-            .iter()
-            .any(|(rule, _)| rule.namespace == namespace && matches!(rule.pods, PodMatcher::Abandoned))
-    }
-
     pub fn is_task(&self, pod: &Pod) -> bool {
         is_task(pod, &self.members.lock())
-    }
-}
-
-fn matches_pod(pods: &PodMatcher, pod: &Pod) -> bool {
-    match pods {
-        PodMatcher::Names(names) => names.contains(&pod.name_any()),
-        PodMatcher::Uids(uids) => pod.uid().is_some_and(|uid| uids.contains(&uid)),
-        PodMatcher::NewMembers { names, selectors } => {
-            let helper = pod.owner_references().iter().any(|owner| owner.kind == "Job");
-            !helper
-                && !names.contains(&pod.name_any())
-                && selectors.iter().any(|selector| selector.matches(pod.labels()))
-        }
-        PodMatcher::NameContains(text) => pod.name_any().contains(text),
-        PodMatcher::Abandoned => true,
-        PodMatcher::Contains(text) => {
-            serde_json::to_string(&(&pod.metadata, &pod.spec)).is_ok_and(|json| json.contains(text))
-        }
     }
 }
 
@@ -114,7 +117,7 @@ fn is_task(pod: &Pod, declared: &[Members]) -> bool {
     let mut containers = pod.spec.iter().flat_map(|spec| &spec.containers);
     let serves = containers.any(|it| it.ports.is_some() || it.readiness_probe.is_some() || it.liveness_probe.is_some());
     let mut members = declared.iter().filter(|it| pod.metadata.namespace.as_ref() == Some(&it.namespace)).peekable();
-    let is_undeclared = members.peek().is_some() && !members.any(|it| matches_pod(&it.pods, pod));
+    let is_undeclared = members.peek().is_some() && !members.any(|it| it.pods.matches(pod));
     pod.owner_references().iter().any(|owner| owner.kind == "Job") || (is_undeclared && !serves)
 }
 
@@ -124,6 +127,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
+    use crate::node::PodMatcher;
     use crate::node::api::object;
 
     #[rstest]

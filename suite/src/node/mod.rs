@@ -8,6 +8,7 @@ mod faults;
 pub mod images;
 pub mod isolation;
 pub mod network;
+mod partitions;
 mod pod;
 mod register;
 mod requests;
@@ -18,8 +19,11 @@ mod software;
 mod state;
 
 pub use {
+    controllers::heartbeat,
     faults::Faults,
-    requests::{ExecError, ExecOutput, ExecRequest, HostRequest, Members, PodFaultRule, PodMatcher},
+    requests::{
+        CONTROL_PLANE, Cut, ExecError, ExecOutput, ExecRequest, HostRequest, Members, PodFaultRule, PodMatcher,
+    },
     run::run,
     server::ExecRequests,
     software::PodPrograms,

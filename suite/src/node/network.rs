@@ -7,6 +7,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddrV4, TcpListener};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 use tokio::net::{TcpSocket, TcpStream};
@@ -68,14 +69,17 @@ impl Network {
         let sandbox =
             if self.isolated() { Some(isolation::create_sandbox(address, hostname.to_owned()).await?) } else { None };
         self.pool.lock().taken.insert(host, sandbox.as_ref().map(|sandbox| sandbox.network.clone()));
-        Ok(PodNetwork { address, sandbox, pool: self.pool.clone() })
+        Ok(PodNetwork { address, sandbox, is_cut_off: false.into(), pool: self.pool.clone() })
     }
 
     /// A socket that has the address of the pod at `source`, so that a connection through a Service keeps its source.
-    /// For any other source it has the node's, and so it has for a pod that reaches itself, as under kube-proxy.
+    /// For any other source it has the node's, and so it has for a pod that reaches itself, as under kube-proxy. So has one
+    /// for the API server, which a pod must keep when it is cut off from an operator at the same address.
     pub fn socket_of(&self, source: IpAddr, target: Ipv4Addr) -> io::Result<TcpSocket> {
         let namespace = match source {
-            IpAddr::V4(source) if source != target => self.pool.lock().taken.get(&(source.to_bits() as u16)).cloned(),
+            IpAddr::V4(source) if source != target && target != self.node => {
+                self.pool.lock().taken.get(&(source.to_bits() as u16)).cloned()
+            }
             _ => None,
         };
         namespace.flatten().map_or_else(TcpSocket::new_v4, |namespace| namespace.socket(TcpSocket::new_v4))
@@ -87,10 +91,23 @@ pub struct PodNetwork {
     pub address: Ipv4Addr,
     /// Its namespaces, if the cluster is isolated.
     pub sandbox: Option<Sandbox>,
+    /// A partition keeps the node's address from it.
+    pub is_cut_off: AtomicBool,
     pool: Arc<Mutex<Pool>>,
 }
 
 impl PodNetwork {
+    /// The pod's own network, if the kubelet must go there to reach the pod.
+    pub fn detour(&self) -> Option<Namespace> {
+        self.sandbox.as_ref().filter(|_| self.is_cut_off.load(Ordering::Relaxed)).map(|it| it.network.clone())
+    }
+
+    /// Connects to a port of the pod as its kubelet does.
+    pub async fn dial(&self, port: u16) -> io::Result<TcpStream> {
+        let socket = self.detour().map_or_else(TcpSocket::new_v4, |inside| inside.socket(TcpSocket::new_v4))?;
+        socket.connect((self.address, port).into()).await
+    }
+
     /// Connects to a port of the pod as `kubectl port-forward` does.
     pub async fn connect(&self, port: u16) -> io::Result<TcpStream> {
         if let Some(sandbox) = &self.sandbox
@@ -99,7 +116,7 @@ impl PodNetwork {
         {
             return Ok(inside);
         }
-        TcpStream::connect((self.address, port)).await
+        self.dial(port).await
     }
 }
 

@@ -1,6 +1,6 @@
 //! The node's main loop.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::convert::Infallible;
 use std::sync::Arc;
 
@@ -14,6 +14,7 @@ use tokio::sync::{oneshot, watch};
 
 use super::api::{Watchable, events};
 use super::controllers::{autoscaler, scheduler_retry, services, storage};
+use super::partitions;
 use super::pod::{self, PodWorkers};
 use super::register::{self, NAME};
 use super::server::{self, ExecRequests};
@@ -28,7 +29,7 @@ pub async fn run(
 ) -> Result<Infallible, Error> {
     let listener = TcpListener::bind((node.network.node, 0)).await?;
     let port = listener.local_addr()?.port();
-    tokio::try_join!(register::node(&node, NAME, port), storage::create_class(&node))
+    tokio::try_join!(register::nodes(&node, port), storage::create_class(&node))
         .map_err(|error| Error::Register(error.into()))?;
     let _ = registered.send(());
     let workers = Arc::default();
@@ -38,6 +39,7 @@ pub async fn run(
             server::serve_direct_execs(&workers, execs),
             admit_pods(&node, &workers),
             autoscaler::add_nodes(&node, port),
+            partitions::run(&node, &workers),
             storage::provision(&node),
             storage::reclaim(&node),
             scheduler_retry::run(&node),
@@ -56,8 +58,28 @@ pub async fn run(
 async fn admit_pods(node: &Arc<Node>, workers: &Arc<PodWorkers>) {
     let mut feeds = HashMap::<String, watch::Sender<Arc<Pod>>>::new();
     let mut listed = HashSet::new();
-    let mut events = events::<Pod>(&node.client, "spec.nodeName!=");
-    while let Some(event) = events.next().await {
+    let (mut events, mut faults) = (events::<Pod>(&node.client, "spec.nodeName!="), node.faults.changes());
+    // A Node that is cut off learns of these only when it is back.
+    let (mut unheard, mut due) = (VecDeque::new(), VecDeque::new());
+    loop {
+        let event = match due.pop_front() {
+            Some(event) => event,
+            None => tokio::select! {
+                biased;
+                _ = faults.changed() => {
+                    due = std::mem::take(&mut unheard);
+                    continue;
+                }
+                Some(event) = events.next() => event,
+            },
+        };
+        if let Event::Apply(pod) | Event::InitApply(pod) | Event::Delete(pod) = &event
+            && node.faults.silences(node_of(pod))
+        {
+            listed.insert(pod.uid().unwrap_or_default());
+            unheard.push_back(event);
+            continue;
+        }
         match event {
             Event::Init => listed = HashSet::new(),
             Event::InitDone => feeds.retain(|uid, _| listed.contains(uid)),
@@ -65,7 +87,7 @@ async fn admit_pods(node: &Arc<Node>, workers: &Arc<PodWorkers>) {
                 listed.remove(&pod.uid().unwrap_or_default());
                 feeds.remove(&pod.uid().unwrap_or_default());
             }
-            Event::InitApply(pod) | Event::Apply(pod) if !is_here(&pod) => {}
+            Event::InitApply(pod) | Event::Apply(pod) if !node_of(&pod).starts_with(NAME) => {}
             Event::InitApply(pod) | Event::Apply(pod) => {
                 let (uid, pod) = (pod.uid().unwrap_or_default(), Arc::new(pod));
                 listed.insert(uid.clone());
@@ -90,7 +112,6 @@ async fn broadcast_changes<K: Watchable>(node: &Node) {
     }
 }
 
-/// Whether the pod is bound to our Node or to one that the autoscaler added.
-fn is_here(pod: &Pod) -> bool {
-    pod.spec.as_ref().and_then(|spec| spec.node_name.as_ref()).is_some_and(|name| name.starts_with(NAME))
+fn node_of(pod: &Pod) -> &str {
+    pod.spec.as_ref().and_then(|spec| spec.node_name.as_deref()).unwrap_or_default()
 }

@@ -10,6 +10,7 @@ use super::controllers::services::Directory;
 use super::faults::Faults;
 use super::images::ImageService;
 use super::network::Network;
+use super::partitions::Partitions;
 use super::runtime::{self, Confinement};
 use super::software::PodPrograms;
 
@@ -19,6 +20,8 @@ pub enum Error {
     Listen(#[from] io::Error),
     #[error("the node cannot serve Services and DNS: {0}")]
     Services(io::Error),
+    #[error("the node cannot change its network: {0}")]
+    Partition(io::Error),
     #[error("the node cannot register: {0}")]
     Register(Box<kube::Error>),
     #[error("the node cannot give the pod {pod} a network: {cause}")]
@@ -33,7 +36,10 @@ pub struct Node {
     pub confinement: Confinement,
     pub folder: PathBuf,
     pub network: Network,
+    /// There are several Nodes from the start, and Kubernetes watches their heartbeats.
+    pub has_workers: bool,
     pub faults: Faults,
+    pub partitions: Partitions,
     pub images: ImageService,
     /// Empty unless the cluster is isolated.
     pub services: watch::Sender<Arc<Directory>>,

@@ -98,6 +98,9 @@ impl Installer<'_> {
         if !self.cluster.throwaway() {
             placement::narrow(object, RUN_LABEL, &self.cluster.objects.run);
         }
+        if self.cluster.request.workers && is_workload(object) && kind(object) != "DaemonSet" {
+            placement::pin(object);
+        }
         self.cluster.apply(object, self.namespace).await
     }
 

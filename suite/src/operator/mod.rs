@@ -22,6 +22,7 @@ mod start_method;
 mod supervisor;
 #[cfg(test)]
 mod tests;
+mod upgrade;
 mod via_proxy;
 mod webhooks;
 
@@ -29,7 +30,7 @@ use std::sync::Arc;
 
 pub use error::Error;
 pub use plan::Plan;
-pub use running::Running;
+pub use running::{POD_LABEL, Running};
 
 /// Takes the operator's log, a line at a time. A very long line comes in pieces.
 pub type Sink = Arc<dyn Fn(&[u8]) + Send + Sync>;

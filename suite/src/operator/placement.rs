@@ -6,6 +6,7 @@ use json_patch::merge;
 use serde_json::{Value, json};
 
 use super::object::{is_admission, is_binding, items, kind, name, webhook_clients};
+use crate::node::CONTROL_PLANE;
 use crate::profile::operator::Scope;
 
 /// Cluster-scoped kinds of which each confined operator gets a copy of its own.
@@ -23,6 +24,16 @@ pub fn fit(objects: Vec<Value>, scope: Scope, namespace: &str) -> Vec<Value> {
         Scope::Namespace => confine(objects, namespace),
         Scope::Cluster => place(objects, namespace),
     }
+}
+
+/// Keeps a workload's pods on the control plane's Node, out of the way of the faults.
+pub fn pin(workload: &mut Value) {
+    let pod = &mut workload["spec"]["template"]["spec"];
+    pod["nodeSelector"][CONTROL_PLANE] = "".into();
+    let ours = json!({"key": CONTROL_PLANE, "operator": "Exists"});
+    pod["tolerations"] = pod["tolerations"].as_array().into_iter().flatten().chain([&ours]).cloned().collect();
+    // Replicas that must not share a Node could not all run.
+    merge(pod, &json!({"affinity": {"podAntiAffinity": null}, "topologySpreadConstraints": null}));
 }
 
 /// Gives `namespace` to the objects, subjects and webhook services that name none.

@@ -29,7 +29,7 @@ use crate::profile::operator::Scope;
 use crate::proxy::Proxy;
 
 /// On the pods that we deploy. Its value is the case's namespace.
-const POD_LABEL: &str = "shakedown/operator";
+pub const POD_LABEL: &str = "shakedown/operator";
 /// Long enough for a wrong flag to end a command. One that ends later is reported through [`Running::exits`].
 const STARTUP_WAIT: Duration = Duration::from_millis(200);
 /// Lets a command give up its Lease in a cluster that outlives the run.
@@ -46,13 +46,13 @@ pub struct Running {
     pub(super) report: UnboundedSender<String>,
     exits: UnboundedReceiver<String>,
     pub(super) process: tokio::sync::Mutex<Option<Process>>,
-    proxy: Option<Arc<Proxy>>,
+    pub(super) proxy: Option<Arc<Proxy>>,
     /// Those that deployed pods got for the proxy.
     tokens: Vec<String>,
     /// The workloads that we deployed, and their sizes.
     pub(super) servers: Vec<(Reference, Value)>,
     pub(super) launch: Option<Launch>,
-    log_followers: Vec<AbortOnDropHandle<()>>,
+    pub(super) log_followers: Vec<AbortOnDropHandle<()>>,
     /// The namespaces in which we deployed pods.
     pub(super) pod_namespaces: BTreeSet<String>,
     pub(super) made: Vec<Reference>,

@@ -84,6 +84,8 @@ pub struct Observed {
     pub trust: HashMap<ProbeName, bool>,
     /// The roles under which pods have listed themselves.
     own_roles: HashSet<Role>,
+    /// The resource's name, once a `restore` step has changed it.
+    pub name: Option<String>,
 }
 
 /// A reading of the members.
@@ -123,7 +125,7 @@ impl Prober<'_> {
         // An application that has yet to be joined with its peers rightly lists only its own address.
         fake_pod["status"]["podIP"] = NO_SUCH_ADDRESS.into();
         let fake_pod = Object::new(fake_pod);
-        self.ask_about(probe, pod, &fake_pod, self.vars).await.is_ok_and(|answer| {
+        self.ask_about(probe, pod, &fake_pod, self.vars, self.base).await.is_ok_and(|answer| {
             let is_bare_name = !answer.trim().contains(char::is_whitespace) && is_id_of(answer.trim(), pod);
             is_bare_name || answers::members(probe, pod, &answer).iter().any(|member| is_id_of(&member.id, &fake_pod))
         })
@@ -167,6 +169,15 @@ impl Prober<'_> {
         Ok(lines.into_iter().map(str::to_owned).collect())
     }
 
+    /// A question of the case's own. A `command` runs in `folder`.
+    pub async fn question(&self, probe: &Probe, pods: &[Arc<Object>], folder: &Path) -> Result<(), Error> {
+        let first = pods.get(..1).ok_or_else(|| Error::NoAnswer(no_ready_pod(probe)))?;
+        for pod in if probe.ask == Ask::Each { pods } else { first } {
+            self.ask_about(probe, pod, pod, self.vars, folder).await?;
+        }
+        Ok(())
+    }
+
     /// Asks them all, whether or not some fail.
     pub async fn ask_each(&self, probe: &Probe, pods: &[Arc<Object>]) -> Vec<(Arc<Object>, Result<String, Error>)> {
         let ask = |pod: Arc<Object>| async move {
@@ -189,12 +200,20 @@ impl Prober<'_> {
     }
 
     async fn ask(&self, probe: &Probe, pod: &Object, vars: &Vars) -> Result<String, Error> {
-        self.ask_about(probe, pod, pod, vars).await
+        self.ask_about(probe, pod, pod, vars, self.base).await
     }
 
     /// Asks `pod`, with the variable `pod` standing for `about`.
-    async fn ask_about(&self, probe: &Probe, pod: &Object, about: &Object, vars: &Vars) -> Result<String, Error> {
+    async fn ask_about(
+        &self,
+        probe: &Probe,
+        pod: &Object,
+        about: &Object,
+        vars: &Vars,
+        folder: &Path,
+    ) -> Result<String, Error> {
         let ip = about.pod().and_then(|pod| pod.ip.as_ref());
+        let vars = self.observed.lock().name.as_ref().map_or_else(|| vars.clone(), |name| vars.with("name", name));
         let vars = &vars.with("pod", json!({"name": about.name, "uid": about.uid, "ip": ip}));
         let words = |words: &[Text]| words.iter().map(|word| render(word, vars)).collect::<Result<Vec<_>, _>>();
         let api: Api<Pod> = Api::namespaced(self.cluster.client(), self.namespace);
@@ -202,7 +221,7 @@ impl Prober<'_> {
             match (&probe.exec, &probe.http, &probe.command) {
                 (Some(command), ..) => exec::ask(self, probe, pod, words(command)?).await,
                 (_, Some(request), _) => http::ask(&api, &pod.name, request, vars).await,
-                (.., command) => command::run(self, &words(command.as_deref().unwrap_or_default())?, self.base).await,
+                (.., command) => command::run(self, &words(command.as_deref().unwrap_or_default())?, folder).await,
             }
         };
         let answer = tokio::time::timeout(probe.timeout.0, answer)

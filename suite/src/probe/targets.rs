@@ -43,8 +43,8 @@ fn group_of(state: &State, pod: &Object) -> Option<usize> {
     state.known(&pod.uid)?.group
 }
 
-fn runs(pod: &Object) -> bool {
-    pod.pod().is_some_and(|pod| pod.started && pod.waiting.is_none())
+fn runs(state: &State, pod: &Object) -> bool {
+    pod.pod().is_some_and(|pod| pod.started && pod.waiting.is_none()) && !state.wanted.lost.contains(&pod.name)
 }
 
 /// The ready ones, or else those that only a readiness gate holds back.
@@ -115,7 +115,7 @@ impl Roles {
     pub fn background_writers(&self, probe: &Probe, state: &State, entries: &[Entry]) -> Pods {
         let serving = self.writers(probe, state);
         let mut pods = [pods_of(state, named_groups(probe, state)), self.successors(probe, state)].concat();
-        pods.retain(|pod| serving.iter().any(|it| it.uid == pod.uid) || (runs(pod) && has_served(entries, pod)));
+        pods.retain(|pod| serving.iter().any(|it| it.uid == pod.uid) || (runs(state, pod) && has_served(entries, pod)));
         pods
     }
 
@@ -125,7 +125,7 @@ impl Roles {
         let owes = |group: usize| named.contains(&group) || (state.baseline_settled && self.peers.contains(&group));
         let asked = state.groups().filter(|&group| owes(group) || !state.baseline_settled || follows(state, group));
         let pods = asked.flat_map(|group| pods_of(state, [group]).into_iter().map(move |pod| (pod, group)));
-        pods.filter(|(pod, _)| runs(pod)).map(|(pod, group)| (pod, owes(group))).collect()
+        pods.filter(|(pod, _)| runs(state, pod)).map(|(pod, group)| (pod, owes(group))).collect()
     }
 
     /// Takes the answers of the `leaders` probe, and returns those that count.

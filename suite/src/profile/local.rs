@@ -121,6 +121,8 @@ impl NodePlan {
     pub const STAND_IN: &str = "stand-in://";
     /// The message of a container that a fault keeps from running.
     pub const HELD: &str = "a fault of the case keeps it down";
+    /// An image that no node can get. The domain is reserved for names that never resolve.
+    pub const NO_SUCH_IMAGE: &str = "shakedown.invalid/drift:1";
     /// Ends a `containerID`, before the number of restarts that neither a fault nor an edit of the pod caused.
     pub const CRASHES: &str = "-crashes-";
 

@@ -26,7 +26,7 @@ pub use group::{Group, Role, choose};
 pub use load::{LoadedProfile, REFERENCE};
 pub use local::NodePlan;
 pub use probes::{Ask, Http, Pattern, Probe, Probes};
-pub use promises::{Change, KnownFailure, Options, Promises, Refusal, Rollout, Volumes, VolumesOnDelete};
+pub use promises::{Change, Drift, KnownFailure, Options, Promises, Refusal, Rollout, Volumes, VolumesOnDelete};
 pub use timing::Timing;
 
 use crate::input::{Document, Duration, Error, Expression, Text};
@@ -114,6 +114,18 @@ pub struct Changes {
     pub storage: Option<Field>,
     /// How to stop every member and keep the data.
     pub stop: Option<Stop>,
+    /// How to upgrade the application.
+    pub image: Option<ImageChange>,
+}
+
+/// An edit that gives the members another image.
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ImageChange {
+    /// The field of the resource that holds the image or the version.
+    pub field: Field,
+    /// Its new value. If that is empty, the cases that need it are skipped.
+    pub to: Text,
 }
 
 /// Two edits, between which the resource has no pods.

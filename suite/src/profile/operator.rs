@@ -30,6 +30,17 @@ pub struct Spec {
     pub deploy: Option<Deploy>,
     /// Uses the one that the cluster already has. Preferred on an existing cluster.
     pub installed: Option<Installed>,
+    /// The previous release, which `operator-upgrade` starts with. It has this one's `scope`, and by default its `setup`.
+    pub upgrade_from: Option<Box<Spec>>,
+}
+
+impl Spec {
+    /// `upgradeFrom`, with what it inherits.
+    pub fn previous(&self) -> Option<Self> {
+        let own = self.upgrade_from.as_deref()?;
+        let setup = if own.setup.is_empty() { &self.setup } else { &own.setup };
+        Some(Self { scope: self.scope, setup: setup.clone(), ..own.clone() })
+    }
 }
 
 /// What the operator watches.

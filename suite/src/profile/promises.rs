@@ -40,6 +40,12 @@ pub struct Promises {
     pub leaves_stuck_pods: bool,
     /// Writes that were acknowledged this shortly before a member goes down may be lost.
     pub loses_last_writes: Option<Duration>,
+    /// Writes that a member acknowledges this soon after it is cut off from the others may be lost.
+    pub loses_cut_off_writes: Option<Duration>,
+    /// The longest that no member takes a write in a partition, a node's loss, a drain or an upgrade.
+    pub max_downtime: Option<Duration>,
+    /// How many members its PodDisruptionBudgets let be evicted at once. Default: `maxUnavailable`, if it has a budget.
+    pub max_evicted: Option<u32>,
     /// How many members, of all groups together, it takes down at once. Without it, `budget` is not checked.
     pub max_unavailable: Option<u32>,
     /// A member leaves the application before its pod or its claim goes. Without it, `leave-first` is not checked.
@@ -54,6 +60,13 @@ pub struct Promises {
     /// It copies the resource's labels or annotations into the pod template, which restarts the pods.
     #[serde(default)]
     pub restarts_on_metadata: bool,
+    /// Its upgrade restarts the pods.
+    #[serde(default)]
+    pub restarts_on_upgrade: bool,
+    /// The edits of its children that it leaves in place.
+    pub keeps_drift: Option<Vec<Drift>>,
+    /// A pattern for the names of the Services that select the leader, where no label of the pod shows that.
+    pub leader_services: Option<Pattern>,
     /// A pattern for `Kind/name` of the objects that are rewritten all the time by design. `quiet` leaves them out.
     pub heartbeats: Option<Pattern>,
     /// A pattern for `Kind/name` of the ConfigMaps and Secrets whose changes reach the application with no restart.
@@ -96,6 +109,23 @@ fn allow_expressions(schema: &mut Schema) {
         let expression = json!({"type": ["string", "null"], "pattern": r"\$\{\{"});
         *promise = json!({"description": description, "anyOf": [promise.take(), expression]});
     }
+}
+
+/// An edit of a child by hand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Drift {
+    /// A workload gets one replica less.
+    Replicas,
+    /// A workload gets another image.
+    Image,
+    /// A Service gets another selector.
+    Selector,
+}
+
+impl Drift {
+    /// What one label of an edited selector must be.
+    pub const LABEL_VALUE: &str = "shakedown-drift";
 }
 
 /// A way to roll out.
@@ -164,6 +194,10 @@ pub enum Change {
     Stop,
     /// They are to start again.
     Resume,
+    /// The application gets another image.
+    Image,
+    /// A member is evicted. Only `denial` applies.
+    Drain,
 }
 
 /// How the operator says that it will not make a change. Give one of `denial`, `event` and `status`.

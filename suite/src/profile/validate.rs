@@ -66,6 +66,7 @@ impl LoadedProfile {
                 return Err(self.refuse(path, "this patch would change nothing the second time", cure));
             }
         }
+        changes.image.iter().try_for_each(|image| image.to.render(vars).map(drop))?;
         if let Some(stop) = &changes.stop {
             input::render(&stop.patch, vars)?;
             input::render(&stop.resume, &vars.with("sizes", vec![1; self.spec.groups.len()]))?;

@@ -18,8 +18,11 @@ fn spans(history: &History, what: &str, down: fn(&Event) -> Option<bool>) -> Opt
     }
     spans.extend(since.zip(history.entries.last().map(|last| last.at)));
     let total: u64 = spans.iter().map(|(from, to)| to.saturating_sub(*from)).sum();
+    spans.sort_by_key(|(from, to)| std::cmp::Reverse(to.saturating_sub(*from)));
+    let longest = spans.len().min(MOST_SHOWN);
+    spans[..longest].sort_unstable();
     let shown = spans.iter().take(MOST_SHOWN).map(|(from, to)| format!("{} to {}", clock(*from), clock(*to)));
-    let shown: Vec<_> = shown.chain((spans.len() > MOST_SHOWN).then(|| "and later".to_owned())).collect();
+    let shown: Vec<_> = shown.chain((spans.len() > MOST_SHOWN).then(|| "and shorter ones".to_owned())).collect();
     (!spans.is_empty()).then(|| format!("{what} for {:.1} s: {}", total as f64 / 1000.0, shown.join(", ")))
 }
 
@@ -30,6 +33,11 @@ pub fn describe(history: &History) -> Option<String> {
         Event::Unwritten { .. } => Some(true),
         event => matches!(event, Event::Wrote { .. }).then_some(false),
     });
+    let is_tested = history.script.actions().any(|action| action.effects().tests_availability);
+    let background = |event: &Event| matches!(event, Event::Wrote { key, .. } if key.starts_with('w'));
+    let taken = history.entries.iter().filter(|entry| background(&entry.event)).count();
+    let whole =
+        whole.or((is_tested && taken > 0).then(|| format!("available throughout: {taken} writes in the background")));
     // The writer goes on to the next member, and so does not notice this.
     let part = spans(history, "a shard had no leader", |event| {
         let Event::Leaders { answer: Ok(shares), .. } = event else { return None };

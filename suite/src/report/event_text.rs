@@ -6,8 +6,12 @@ use crate::history::Event;
 pub fn describe(event: &Event) -> Option<String> {
     Some(match event {
         Event::WatchesSynced { .. } => "Shakedown has received all events up to here, so their order is certain".into(),
-        Event::Gap { kind } => format!("the watch on {kind} expires, so changes may be missing"),
+        Event::Gap { kind, .. } => format!("the watch on {kind} expires, so changes may be missing"),
         Event::Helped { what } => format!("Shakedown {what}"),
+        Event::Evicting { refusal: None, .. } => "Shakedown cordons a member's node, and asks for the eviction".into(),
+        Event::Evicting { refusal: Some(why), .. } => format!("the eviction is refused: {why}"),
+        Event::Evicted { .. } => "the eviction is granted".into(),
+        Event::Expected { wrong } => wrong.clone().unwrap_or("the answer is as expected".into()),
         Event::Nudged => "Shakedown edits the resource to trigger a reconcile".into(),
         Event::Fault { what, .. } => format!("the fault fires: {what}"),
         Event::OperatorStopped => "Shakedown stops the operator".into(),

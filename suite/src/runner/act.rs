@@ -8,9 +8,10 @@ use kube::api::PropagationPolicy::{Background, Foreground, Orphan};
 
 use super::case_run::CaseRun;
 use super::wait::{self, Goal};
-use super::{Error, faults, objects, writes};
-use crate::case::{Action, Assertion};
-use crate::history::Object;
+use super::{Error, drain, drift, expectations, faults, network, objects, writes};
+use crate::case::{Action, Assertion, Target};
+use crate::history::{Object, State};
+use crate::node::PodMatcher;
 use crate::probe;
 use crate::problem::Problem;
 
@@ -57,6 +58,7 @@ pub async fn act(run: &CaseRun<'_>, index: usize, targets: &[Arc<Object>]) -> Re
         | Action::DeletePod { .. }
         | Action::DeletePods { .. }
         | Action::DeleteChildren
+        | Action::DeleteSecrets
         | Action::DeleteResource { foreground: false } => objects::delete(context, targets, Background).await,
         Action::DeleteResource { foreground: true } => objects::delete(context, targets, Foreground).await,
         Action::Orphan { .. } => objects::delete(context, targets, Orphan).await,
@@ -71,7 +73,30 @@ pub async fn act(run: &CaseRun<'_>, index: usize, targets: &[Arc<Object>]) -> Re
         Action::WaitForFault => faults::await_armed(context).await,
         Action::OnWatch(fault) => faults::on_watch(context, fault, index),
         Action::OnPods { pod_targets, fault } => faults::on_pods(context, *pod_targets, *fault, targets, index).await,
-        Action::Heal => faults::heal(context),
+        Action::Partition(partition) => network::partition(run, partition, targets).await,
+        Action::Drain => drain::drain(run, targets).await,
+        Action::Drift(edit) => drift::drift(run, *edit, targets).await,
+        Action::WaitForServices if context.state(|state| state.services().next().is_none()) => {
+            context.skip("the resource owns no Service with a selector");
+            Ok(())
+        }
+        Action::WaitForServices => wait::until(run, Goal::Condition { nudge: true }).await,
+        Action::Apply { object } => objects::apply(context, object).await,
+        Action::PatchObject { patch, subresource } => objects::patch_any(context, patch, subresource.as_deref()).await,
+        Action::Await { target, until, within } => expectations::await_object(context, target, until, within.0).await,
+        Action::Expect(probe) => expectations::expect(run, probe).await,
+        Action::Restore { object, pods } => {
+            application.prober.observed.lock().name = Some(Target::of(object).name);
+            let members = PodMatcher::NewMembers { names: Vec::new(), selectors: pods.clone() };
+            faults::declare_members(context, context.namespace(), members)?;
+            objects::apply(context, object).await
+        }
+        Action::Heal => {
+            faults::heal(context).await?;
+            // A kubelet lets its back-off run out first, and that time is not the operator's.
+            let is_released = |state: &State| !state.member_pods().any(|it| it.pod().is_some_and(|pod| pod.is_held()));
+            context.within_deadline("the crashed pods to start", context.when(is_released)).await
+        }
         Action::CreateNeighbour { objects: manifests, apart } => neighbour.create(manifests, *apart).await,
         Action::BreakNeighbour => {
             neighbour.crash(index).await?;

@@ -83,11 +83,11 @@ impl CaseRun<'_> {
             }
             if context.state(|state| state.wanted.refused) {
                 // The later steps build on an edit that was not made. What remains is to see that nothing was harmed.
-                faults::heal(context).ok();
+                faults::heal(context).await.ok();
                 return wait::until(self, Goal::Settled { last: true, nudge: true }).await;
             }
         }
-        faults::heal(context)
+        faults::heal(context).await
     }
 
     /// After values that did not settle, sees that the resource recovers. Returns whether there is a reason to go on
@@ -107,8 +107,8 @@ impl CaseRun<'_> {
         });
         let Some(undo) = undo.filter(|_| self.takes_back) else { return Ok(false) };
         say("the new values do not settle: take them back, and wait until the resource has recovered".into());
-        faults::heal(context).ok();
-        let patched = objects::patch(context, &context.script.resource, &undo).await?;
+        faults::heal(context).await.ok();
+        let patched = objects::patch(context, &context.resource(), &undo).await?;
         patched.map_err(crate::cluster::Error::api("take the values back"))?;
         wait::until(self, Goal::Settled { last: true, nudge: true }).await?;
         Ok(is_unexplained && !context.recorder.recording().is_decided())

@@ -6,10 +6,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use indicatif::MultiProgress;
 use parking_lot::Mutex;
 use serde_json::Value;
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, OwnedMutexGuard};
 
 use super::env::CaseEnv;
 use super::{Error, Runner};
+use crate::case::Script;
 use crate::cluster::{Cluster, Kind, Request};
 use crate::problem::Problem;
 use crate::profile::LoadedProfile;
@@ -20,6 +21,15 @@ pub struct Shared {
     cluster: OnceCell<Result<Arc<Cluster>, Problem>>,
     /// How many cases have left their objects in it.
     abandoned: AtomicUsize,
+}
+
+/// How a case holds its cluster.
+pub enum Tenure {
+    Shared,
+    /// The cluster goes with the case.
+    Own,
+    /// No other case gets the cluster until this is dropped.
+    Turn(#[expect(dead_code, reason = "it is only held")] OwnedMutexGuard<()>),
 }
 
 /// Something that a run leaves behind.
@@ -35,6 +45,9 @@ pub struct Clusters {
     /// The operator acts on nothing but its case's namespace.
     confined: bool,
     shared: Mutex<Arc<Shared>>,
+    /// The kind cluster with workers, which takes too long to make for each case.
+    with_workers: Shared,
+    turn: Arc<tokio::sync::Mutex<()>>,
     /// Finished cases. They are cleared only when another needs the room: most clusters go as a whole before that.
     idle: Mutex<Vec<CaseEnv>>,
     /// What the user must hear at the end.
@@ -43,12 +56,17 @@ pub struct Clusters {
 
 impl Clusters {
     pub fn new(request: Request, progress: MultiProgress, confined: bool) -> Self {
-        let (shared, idle, leftovers) = Default::default();
-        Self { request, progress, confined, shared, idle, leftovers }
+        let (shared, with_workers, turn, idle, leftovers) = Default::default();
+        Self { request, progress, confined, shared, with_workers, turn, idle, leftovers }
     }
 
     pub fn kind(&self) -> Kind {
         self.request.kind
+    }
+
+    /// Whether the run creates its clusters, or else can make another at little cost.
+    pub fn can_create(&self) -> bool {
+        self.request.context.is_none() || self.request.kind == Kind::Local
     }
 
     /// An operator that watches every namespace gets a cluster for each case, where clusters are cheap.
@@ -76,21 +94,35 @@ impl Clusters {
     }
 
     /// The cluster for a case that holds `shared`.
-    pub async fn for_case(&self, shared: &Shared, runner: &Runner) -> Result<Arc<Cluster>, Error> {
-        if self.one_for_each_case() {
-            return self.start(runner).await;
+    pub async fn for_case(&self, shared: &Shared, runner: &Runner, script: &Script) -> Result<CaseEnv, Error> {
+        let (workers, crds) = (script.needs_workers(), &runner.first_release(script)?.crds);
+        let mut request = Request { workers, ..self.request.clone() };
+        request.node.isolated |= workers;
+        if self.one_for_each_case() || *crds != request.crds || (workers && request.kind == Kind::Local) {
+            let cluster = self.start_as(&Request { crds: crds.clone(), context: None, ..request }, runner).await?;
+            return Ok(CaseEnv::new(cluster, Tenure::Own));
         }
-        let cluster = shared.cluster.get_or_init(async || self.start(runner).await.map_err(Problem::new));
-        let cluster = cluster.await.clone()?;
+        let start = async || self.start_as(&request, runner).await.map_err(Problem::new);
+        if workers {
+            let turn = self.turn.clone().lock_owned().await;
+            let cluster = self.with_workers.cluster.get_or_init(start).await.clone()?;
+            cluster.await_nodes().await?;
+            return Ok(CaseEnv::new(cluster, Tenure::Turn(turn)));
+        }
+        let cluster = shared.cluster.get_or_init(start).await.clone()?;
         if !(self.request.keep && self.confined) {
             let idle = std::mem::take(&mut *self.idle.lock());
             futures::future::join_all(idle.into_iter().map(|env| self.clear(env))).await;
         }
-        Ok(cluster)
+        Ok(CaseEnv::new(cluster, Tenure::Shared))
     }
 
     pub async fn start(&self, runner: &Runner) -> Result<Arc<Cluster>, Error> {
-        let cluster = Cluster::start(&self.request, &self.progress).await;
+        self.start_as(&self.request, runner).await
+    }
+
+    async fn start_as(&self, request: &Request, runner: &Runner) -> Result<Arc<Cluster>, Error> {
+        let cluster = Cluster::start(request, &self.progress).await;
         let cluster = cluster.map_err(|error| Problem::new(format!("the cluster did not start: {error}")))?;
         let prepared = async {
             runner.operator.prepare(&cluster).await?;
@@ -109,10 +141,15 @@ impl Clusters {
 
     /// Does as little with a finished case as its cluster allows.
     pub async fn put_away(&self, shared: &Shared, mut env: CaseEnv) {
-        if self.one_for_each_case() {
+        if matches!(env.tenure, Tenure::Own) {
             let cluster = env.cluster.clone();
             drop(env);
             self.leave(&cluster).await;
+        } else if matches!(env.tenure, Tenure::Turn(_)) && self.request.keep && self.confined {
+            env.tenure = Tenure::Shared;
+            self.idle.lock().push(env);
+        } else if matches!(env.tenure, Tenure::Turn(_)) {
+            self.clear(env).await;
         } else if self.request.keep || (env.cluster.throwaway() && self.request.context.is_none()) {
             let done = !self.request.keep && self.confined;
             if done {
@@ -152,7 +189,7 @@ impl Clusters {
     pub async fn finish(&self) -> Vec<Leftover> {
         self.idle.lock().clear();
         let shared = self.shared.lock().clone();
-        if let Some(Ok(cluster)) = shared.cluster.get() {
+        for cluster in [shared.cluster.get(), self.with_workers.cluster.get()].into_iter().flatten().flatten() {
             self.leave(cluster).await;
         }
         std::mem::take(&mut *self.leftovers.lock())

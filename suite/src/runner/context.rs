@@ -10,7 +10,7 @@ use super::load::LoadMonitor;
 use super::recorder::Recorder;
 use super::requests::Requests;
 use super::watches::Watches;
-use crate::case::Script;
+use crate::case::{Script, Target};
 use crate::cluster::{Cluster, Reference};
 use crate::history::{Event, State};
 use crate::problem::Problem;
@@ -31,11 +31,26 @@ pub struct Context<'a> {
     pub requests: Requests,
     /// The objects that the case has created, which must be deleted after it.
     pub created: &'a Mutex<Vec<Reference>>,
+    /// When a partition or a node's loss last began or ended.
+    pub network_changed: Mutex<Option<Instant>>,
 }
+
+/// A dropped packet shows only at a timeout, and a connection that has lost some takes as long again to recover.
+const NETWORK_TIMEOUTS: Duration = Duration::from_secs(60);
 
 impl Context<'_> {
     pub fn namespace(&self) -> &str {
         &self.script.namespace
+    }
+
+    /// The resource that is judged now.
+    pub fn resource(&self) -> Target {
+        self.state(|state| state.script.resource.clone())
+    }
+
+    /// Whether the operator or the application may rightly be waiting for a timeout.
+    pub fn awaits_network(&self) -> bool {
+        self.network_changed.lock().is_some_and(|at| at.elapsed() < NETWORK_TIMEOUTS)
     }
 
     pub fn proxy(&self) -> Result<&Proxy, Problem> {

@@ -1,25 +1,29 @@
 //! What a case puts into a cluster: a namespace, a proxy and an operator of its own.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use parking_lot::Mutex;
 
+use super::clusters::Tenure;
 use super::nudge::NudgeMonitor;
 use super::{Error, OPERATOR_LOG_ROOM, Runner, Say};
 use crate::case::{Case, Planned, PodFault, plan_within};
 use crate::cluster::{Cluster, Reference};
 use crate::history::Log;
 use crate::node::{HostRequest, PodFaultRule, PodMatcher};
-use crate::operator::Running;
+use crate::operator::{Running, Sink};
 use crate::problem::Problem;
 use crate::proxy::Proxy;
 
 pub struct CaseEnv {
     pub cluster: Arc<Cluster>,
+    pub tenure: Tenure,
     pub began: Instant,
     pub namespace: Option<String>,
     pub operator: Option<Running>,
+    /// The one that has taken its place.
+    pub upgraded: OnceLock<Running>,
     pub operator_log: Arc<Mutex<Log>>,
     pub proxy: Option<Arc<Proxy>>,
     /// The objects that the case has created.
@@ -30,11 +34,13 @@ pub struct CaseEnv {
 }
 
 impl CaseEnv {
-    pub fn new(cluster: Arc<Cluster>) -> Self {
+    pub fn new(cluster: Arc<Cluster>, tenure: Tenure) -> Self {
         let operator_log = Arc::new(Mutex::new(Log::new(OPERATOR_LOG_ROOM)));
         let (namespace, operator, proxy, resources, nudges) = Default::default();
         Self {
             cluster,
+            tenure,
+            upgraded: OnceLock::new(),
             began: Instant::now(),
             namespace,
             operator,
@@ -49,7 +55,7 @@ impl CaseEnv {
     /// Makes the namespace, plans the case for it, and starts the operator.
     pub async fn set_up(&mut self, runner: &Runner, case: &Case, say: Say<'_>) -> Result<Planned, Error> {
         let Runner { profile, operator: plan, .. } = runner;
-        let cluster = &self.cluster;
+        let (cluster, sink) = (&self.cluster, self.log_sink());
         if let Some(why) = plan.foreign_resources(cluster).await {
             return Ok(Planned::Skipped(why));
         }
@@ -78,17 +84,25 @@ impl CaseEnv {
                 Err(why) => return Ok(Planned::Skipped(format!("it needs the API proxy, but {why}"))),
             }
         }
-        let (nudges, log, began) = (self.nudges.clone(), self.operator_log.clone(), self.began);
-        let sink = move |bytes: &[u8]| {
-            nudges.saw_log(Instant::now());
-            log.lock().push(began.elapsed().as_millis() as u64, bytes);
-        };
-        let operator = plan.start(self.proxy.clone(), cluster, &profile.vars, namespace, Arc::new(sink)).await?;
+        let plan = runner.first_release(script)?;
+        if script.upgrades() {
+            plan.prepare(cluster).await?;
+        }
+        let operator = plan.start(self.proxy.clone(), cluster, &profile.vars, namespace, sink).await?;
         let operator = self.operator.insert(operator);
         if plan.crds.is_empty() {
             operator.await_kind(&profile.objects(namespace)?[0]).await?;
         }
         Ok(planned)
+    }
+
+    /// Takes the operator's log.
+    pub fn log_sink(&self) -> Sink {
+        let (nudges, log, began) = (self.nudges.clone(), self.operator_log.clone(), self.began);
+        Arc::new(move |bytes: &[u8]| {
+            nudges.saw_log(Instant::now());
+            log.lock().push(began.elapsed().as_millis() as u64, bytes);
+        })
     }
 
     /// Ends the operator. Unless the cluster goes with the run and nobody else will see the resources, they are
@@ -97,7 +111,7 @@ impl CaseEnv {
         let resources = std::mem::take(self.resources.get_mut());
         let deleted =
             if confined && self.cluster.throwaway() { Ok(()) } else { self.cluster.delete_and_wait(&resources).await };
-        if let Some(operator) = self.operator.take() {
+        for operator in [self.upgraded.take(), self.operator.take()].into_iter().flatten() {
             operator.stop().await?;
         }
         self.proxy = None;
@@ -120,9 +134,7 @@ impl CaseEnv {
     pub async fn clear(mut self, confined: bool) -> Result<(), Error> {
         let stopped = self.stop_operator(confined).await;
         if let Some(namespace) = &self.namespace {
-            let released = self.cluster.objects.release(namespace).await.map_err(Error::from);
-            self.cluster.local().map(|local| local.send(HostRequest::ClearPodFaults(namespace.to_owned())));
-            stopped.and(released)?;
+            stopped.and(self.cluster.objects.release(namespace).await.map_err(Error::from))?;
         }
         Ok(())
     }

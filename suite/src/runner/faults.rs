@@ -7,7 +7,6 @@ use std::time::Instant;
 use super::Error;
 use super::context::Context;
 use crate::case::{Edit, OnWatch, PodFault, PodTargets, TemplateEdit};
-use crate::cluster::local::Local;
 use crate::history::{Event, Object, State};
 use crate::node::{HostRequest, Members, PodFaultRule, PodMatcher};
 use crate::problem::Problem;
@@ -15,10 +14,6 @@ use crate::proxy::Proxy;
 
 fn never_fired(what: impl Display) -> Error {
     Problem::new(format!("the fault never fired: {what}")).into()
-}
-
-fn node<'a>(context: &Context<'a>) -> Result<&'a Local, Problem> {
-    context.cluster.local().ok_or_else(|| Problem::new("only the local cluster's node takes faults"))
 }
 
 /// An operator that waits for a command in a pod, or for a slow API server, is at work and gets until the deadline.
@@ -65,14 +60,14 @@ pub fn declare_members(context: &Context<'_>, namespace: &str, pods: PodMatcher)
     Ok(context.cluster.local().map_or(Ok(()), |local| local.send(HostRequest::DeclareMembers(members)))?)
 }
 
-pub fn inject_pod_fault(
+pub async fn inject_pod_fault(
     context: &Context<'_>,
     namespace: &str,
     pods: PodMatcher,
     fault: PodFault,
 ) -> Result<(), Error> {
     let rule = PodFaultRule { namespace: namespace.to_owned(), pods, fault };
-    Ok(node(context)?.send(HostRequest::InjectPodFault(rule))?)
+    Ok(context.cluster.inject_pod_fault(rule).await?)
 }
 
 /// Returns once the history shows the fault, if it is of a kind that shows at once.
@@ -83,6 +78,9 @@ pub async fn on_pods(
     targets: &[Arc<Object>],
     step: usize,
 ) -> Result<(), Error> {
+    if context.script.steps[step].action.effects().needs_workers {
+        return super::network::lose_nodes(context, targets).await;
+    }
     let pods = match pod_targets {
         PodTargets::New => PodMatcher::NewMembers {
             names: context
@@ -92,7 +90,7 @@ pub async fn on_pods(
         _ if fault.traits().follows_name => PodMatcher::Names(targets.iter().map(|pod| pod.name.clone()).collect()),
         _ => PodMatcher::Uids(targets.iter().map(|pod| pod.uid.clone()).collect()),
     };
-    inject_pod_fault(context, context.namespace(), pods, fault)?;
+    inject_pod_fault(context, context.namespace(), pods, fault).await?;
     if fault.traits().shows_at_once {
         let down = |state: &State| targets.iter().all(|pod| state.live(&pod.uid).is_none_or(|pod| !pod.serves()));
         context.within_deadline("the fault to show", context.when(down)).await?;
@@ -105,28 +103,29 @@ pub async fn on_pods(
 
 /// Has the node crash the pods of a broken template. Returns false, and skips the case, if the template is to be
 /// reverted though no pod has met that fault.
-pub fn prepare_template(context: &Context<'_>, edit: &Edit) -> Result<bool, Error> {
+pub async fn prepare_template(context: &Context<'_>, edit: &Edit) -> Result<bool, Error> {
     if let (TemplateEdit::Broken, Some(mark)) = (edit.template, &edit.revision) {
-        inject_pod_fault(context, context.namespace(), PodMatcher::Contains(mark.clone()), PodFault::Crash)?;
+        inject_pod_fault(context, context.namespace(), PodMatcher::Contains(mark.clone()), PodFault::Crash).await?;
     }
-    let unmet = edit.template == TemplateEdit::Reverted && !node_faults_fired(context)?;
+    let unmet =
+        edit.template == TemplateEdit::Reverted && !context.cluster.pod_faults_fired(context.namespace()).await?;
     if unmet {
         context.skip("the template's `${{ revision }}` never reaches a pod, so the node cannot tell the broken ones");
     }
     Ok(!unmet)
 }
 
-/// Whether every fault at the node has met a pod.
-fn node_faults_fired(context: &Context<'_>) -> Result<bool, Error> {
-    Ok(node(context)?.unfired_pod_faults(context.namespace())? == 0)
-}
-
 /// Ends every fault. One that never had an effect leaves the case with nothing to say.
-pub fn heal(context: &Context<'_>) -> Result<(), Error> {
+pub async fn heal(context: &Context<'_>) -> Result<(), Error> {
+    let (cluster, namespace) = (context.cluster, context.namespace());
     let mut missed = context.proxy.map(Proxy::heal).unwrap_or_default();
-    if context.script.actions().any(|action| action.effects().needs_node) {
-        missed.extend((!node_faults_fired(context)?).then(|| "no pod met the fault at the node".to_owned()));
-        node(context)?.send(HostRequest::ClearPodFaults(context.namespace().to_owned()))?;
+    if context.script.touches_nodes() {
+        missed.extend(
+            (!cluster.pod_faults_fired(namespace).await?).then(|| "no pod met the fault at the node".to_owned()),
+        );
+        cluster.undo_faults(namespace).await?;
+        let mut changed = context.network_changed.lock();
+        *changed = changed.map(|_| Instant::now());
     }
     if missed.is_empty() { Ok(()) } else { Err(never_fired(missed.join("; "))) }
 }

@@ -44,7 +44,7 @@ impl Neighbour<'_> {
     pub async fn crash(&self, step: usize) -> Result<(), Error> {
         let (neighbour, namespace) = self.place()?;
         let pods = PodMatcher::NameContains(neighbour.name.clone());
-        faults::inject_pod_fault(self.context, namespace, pods, PodFault::Crash)?;
+        faults::inject_pod_fault(self.context, namespace, pods, PodFault::Crash).await?;
         self.await_pod("a pod of the neighbour to crash", crate::history::Pod::is_held).await?;
         self.context.record(Event::Fault { step, what: self.context.script.steps[step].title.clone() });
         Ok(())

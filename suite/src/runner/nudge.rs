@@ -48,7 +48,7 @@ impl Nudger<'_> {
         }
         context.record(Event::Nudged);
         self.monitor.nudging(Instant::now());
-        let Err(error) = objects::patch(context, &context.script.resource, &body).await? else { return Ok(()) };
+        let Err(error) = objects::patch(context, &context.resource(), &body).await? else { return Ok(()) };
         // A resource that is being deleted may have gone by now, or be closed to edits.
         if objects::is_for_stopped_webhook(context, &error) || context.state(|state| state.wanted.deleted.is_some()) {
             return Ok(());

@@ -14,11 +14,12 @@ use crate::checks::denial;
 use crate::cluster::{self, explain};
 use crate::history::{Detail, Event, Object};
 use crate::problem::Problem;
+use crate::profile::Change;
 
 const NOT_FOUND: u16 = 404;
 const CONFLICT: u16 = 409;
 
-async fn api(context: &Context<'_>, target: &Target) -> Result<Api<DynamicObject>, Error> {
+pub async fn api(context: &Context<'_>, target: &Target) -> Result<Api<DynamicObject>, Error> {
     let object = json!({"apiVersion": target.api_version, "kind": target.kind, "metadata": {"name": target.name}});
     let found = context.cluster.objects.locate(&object, context.namespace()).await?;
     Ok(found.api(&context.cluster.client()))
@@ -32,14 +33,37 @@ pub async fn create(context: &Context<'_>, manifests: &[Value], namespace: &str)
     Ok(())
 }
 
+/// An object of the case's own.
+pub async fn apply(context: &Context<'_>, object: &Value) -> Result<(), Error> {
+    let applied = context.cluster.apply(object, context.namespace()).await?;
+    context.created.lock().push(applied);
+    Ok(())
+}
+
+/// In a cluster that others may use, an object of the whole cluster may be theirs.
+pub async fn patch_any(context: &Context<'_>, patch: &Patch, subresource: Option<&str>) -> Result<(), Error> {
+    let (api, Target { kind, name, .. }) = (api(context, &patch.target).await?, &patch.target);
+    if api.namespace().is_none() && !context.cluster.throwaway() {
+        Err(Problem::new(format!("{kind} {name} is not in the case's namespace"))
+            .cure("use a cluster that Shakedown creates"))?;
+    }
+    let patched = cluster::patch_part(&api, name, subresource, &patch.body).await?;
+    Ok(patched.map_err(cluster::Error::api(format!("patch {kind} {name}")))?)
+}
+
 /// The outer error is ours; the inner one is the API server's answer.
 pub async fn patch(context: &Context<'_>, target: &Target, body: &Value) -> Result<kube::Result<()>, Error> {
     Ok(cluster::patch(&api(context, target).await?, &target.name, body).await?)
 }
 
 pub async fn edit(context: &Context<'_>, edit: &Edit) -> Result<(), Error> {
-    if !faults::prepare_template(context, edit)? {
+    if !faults::prepare_template(context, edit).await? {
         return Ok(());
+    }
+    if let Some(image) =
+        edit.patches.first().and_then(|it| it.body[0]["value"].as_str()).filter(|_| edit.change == Change::Image)
+    {
+        context.cluster.load_image(image).await?;
     }
     for Patch { target, body } in &edit.patches {
         let Err(error) = patch(context, target, body).await? else { continue };

@@ -65,9 +65,17 @@ pub async fn run_case(
                 });
             }
             record.pod_logs = pod_logs.finish();
-            let recording = recorder.recording();
-            (record.judgement, record.history) = (recording.judge.judgement(), Some(recording.history.clone()));
-            record.secrets = recording.secrets.iter().cloned().collect();
+            {
+                let recording = recorder.recording();
+                (record.judgement, record.history) = (recording.judge.judgement(), Some(recording.history.clone()));
+                record.secrets = recording.secrets.iter().cloned().collect();
+            }
+            // However the case has ended. If we are killed, the whole cluster is removed.
+            if script.touches_nodes()
+                && let Err(error) = cluster.undo_faults(&script.namespace).await
+            {
+                tracing::warn!("undoing the faults: {error}");
+            }
         }
     }
     add_evidence(runner, env, &mut record).await;
@@ -92,10 +100,11 @@ async fn take_steps(
         (&kubeconfig_in(cluster.kubeconfig(), namespace, scratch.path())?, &runner.profile.vars_in(namespace));
     let (shells, observed, written, resource) = Default::default();
     let prober = Prober { cluster, namespace, kubeconfig, base: &runner.profile.base, vars, shells, observed };
+    let first = (runner.first_release(script)?, env.operator.as_ref().ok_or_else(not_running)?);
     let run = CaseRun {
         context,
         application: Application { context, prober, written },
-        operator: Supervisor { context, plan, operator: env.operator.as_ref().ok_or_else(not_running)? },
+        operator: Supervisor { context, first, upgraded: (plan, &env.upgraded), log: env.log_sink() },
         nudger: Nudger { context, monitor: &env.nudges, proven: &runner.nudge_works },
         neighbour: Neighbour { context, plan, resource },
         case_folder: case.folder(),
@@ -154,11 +163,23 @@ async fn observe<'a>(
         proxy.on_event(move |event| _ = recorder.upgrade().map(|recorder| recorder.record(event)));
     }
     let (load, created) = (&runner.load, &env.resources);
-    Ok(Context { cluster, profile, script, plural, proxy, load, recorder, watches, requests, created })
+    Ok(Context {
+        cluster,
+        profile,
+        script,
+        plural,
+        proxy,
+        load,
+        recorder,
+        watches,
+        requests,
+        created,
+        network_changed: Default::default(),
+    })
 }
 
 async fn add_evidence(runner: &Runner, env: &CaseEnv, record: &mut Record) {
-    let CaseEnv { cluster, operator, .. } = env;
+    let (cluster, operator) = (&env.cluster, env.upgraded.get().or(env.operator.as_ref()));
     record.seconds = env.began.elapsed().as_secs_f64();
     if let Some(history) = &mut record.history {
         let node = cluster.local().map(|_| &cluster.request.node);
@@ -166,8 +187,10 @@ async fn add_evidence(runner: &Runner, env: &CaseEnv, record: &mut Record) {
     }
     record.cluster = Some(record.history.as_ref().map_or(&cluster.facts, |history| &history.cluster).clone());
     record.operator_log = env.operator_log.lock().clone();
-    record.operator_version = operator.as_ref().map(|running| running.version.clone());
-    record.secrets.extend(operator.iter().flat_map(Running::secrets).map(String::into_bytes));
+    record.operator_version = operator.map(|running| running.version.clone());
+    record
+        .secrets
+        .extend(env.operator.iter().chain(env.upgraded.get()).flat_map(Running::secrets).map(String::into_bytes));
     if let Some(namespace) = env.namespace.as_ref().filter(|_| record.judgement.verdict != Verdict::Pass) {
         let manifests = runner.operator.manifests(&cluster.client(), &runner.profile.vars, namespace).await;
         record.install = manifests.unwrap_or_default();

@@ -40,7 +40,7 @@ impl Progress {
         }
         judge.unevaluable().map_or(Ok(()), Err)?;
         let (settles, right) = (matches!(goal, Goal::Settled { .. }), pods_are_right(state));
-        let fails_over = matches!(state.action(), Some(Action::WaitForFailover));
+        let fails_over = matches!(state.action(), Some(Action::WaitForFailover | Action::WaitForServices));
         let members = !state.script.asks_members || matches!(state.readings.members, Some((_, Ok(_))));
         let keys = !has_keys || matches!(state.readings.keys, Some((_, Ok(_))));
         let leaders = !awaits_leaders(state) || matches!(state.readings.leaders, Some((_, Ok(_))));
@@ -56,7 +56,7 @@ impl Progress {
             wants_leaders: state.script.asks_leaders
                 && state.runs()
                 && !reached
-                && (fails_over || (hands_over && !right)),
+                && (fails_over || (hands_over && !right) || !state.wanted.cut_off.is_empty()),
             members: state.wanted.sizes.iter().sum(),
             can_nudge: state.resource().is_some() && !state.observed.operator_stopped,
             ready: state.ready == Ok(true),

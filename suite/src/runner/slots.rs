@@ -11,14 +11,16 @@ use super::env::CaseEnv;
 use super::load::LoadMonitor;
 use super::pipeline::run_case;
 use super::{Record, Say, Settings};
-use crate::case::{Case, Limits, Planned, plan_within};
+use crate::case::{Case, Limits, Planned, Script, plan_within};
 use crate::checks::{self, Judgement, Verdict};
+use crate::cluster::local::Local;
 use crate::cluster::{Cluster, Kind, Request};
 use crate::history::Event;
 use crate::input::{Error, nearest};
 use crate::operator::Plan;
 use crate::process::Scratch;
 use crate::profile::LoadedProfile;
+use crate::profile::operator::Spec;
 
 /// With more abandoned namespaces than this, Kubernetes' periodic work would begin to tell. To start another cluster
 /// then costs less than to clear them.
@@ -54,6 +56,8 @@ impl Stop {
 pub struct Runner {
     pub profile: LoadedProfile,
     pub operator: Plan,
+    /// That of `upgradeFrom`. A mistake in it concerns only the cases that upgrade.
+    previous: Option<Result<Plan, Error>>,
     pub(super) load: LoadMonitor,
     clusters: Clusters,
     pub jobs: usize,
@@ -81,25 +85,30 @@ impl Runner {
             kind_image: settings.kind_image.clone(),
             keep: settings.keep,
             crds: vec![],
+            workers: false,
             node: profile.node.clone(),
             images: images.into(),
             base: profile.base.clone(),
         };
         request.check().map_err(Error::new)?;
-        let ways = &profile.spec.operator;
-        let deploys = request.takes_images() && ways.deploy.is_some() && ways.installed.is_none();
-        let operator =
-            Plan::load(ways, &profile.base, &profile.vars, if deploys { Kind::Kind } else { request.kind }).await;
-        let operator = operator
-            .and_then(|plan| plan.check_node(&profile.node).map(|()| plan))
-            .map_err(|error| error.within(&profile.document.source))?
-            .with_sample(profile.objects(LoadedProfile::ANY_NAMESPACE)?);
+        let load = async |ways: &Spec| {
+            let deploys = request.takes_images() && ways.deploy.is_some() && ways.installed.is_none();
+            let plan =
+                Plan::load(ways, &profile.base, &profile.vars, if deploys { Kind::Kind } else { request.kind }).await;
+            let plan = plan.and_then(|plan| plan.check_node(&profile.node).map(|()| plan));
+            let plan = plan.map_err(|error| error.within(&profile.document.source))?;
+            Ok::<_, Error>(plan.with_sample(profile.objects(LoadedProfile::ANY_NAMESPACE)?))
+        };
+        let (operator, mut previous) = (load(&profile.spec.operator).await?, None);
+        if let Some(ways) = profile.spec.operator.previous() {
+            previous = Some(load(&ways).await);
+        }
         if request.kind == Kind::Local && request.context.is_some() && !operator.confined() {
             return Err(Error::new("the operator would act on what earlier runs have left in the kept cluster")
                 .cure("confine it with `operator.scope: namespace`, or drop --context"));
         }
         request.crds = operator.crds.clone();
-        request.node.isolated |= operator.needs_isolation;
+        request.node.isolated |= operator.needs_isolation || previous.iter().flatten().any(|it| it.needs_isolation);
         profile.check_against(&request.crds)?;
         super::schemas::check_profile(&profile, &request.crds)?;
         let (known, names) = (&profile.spec.known_failures, checks::NAMES);
@@ -121,6 +130,7 @@ impl Runner {
             clusters: Clusters::new(request, progress.clone(), operator.confined()),
             profile,
             operator,
+            previous,
             load: LoadMonitor::start(),
             jobs,
             sweep_runs: settings.sweep_runs.map_or(usize::MAX, usize::from),
@@ -136,12 +146,27 @@ impl Runner {
     /// What this run's kind of cluster, and its way to start the operator, rule out.
     pub(super) fn limits(&self) -> Limits {
         let kind = self.clusters.kind();
+        let foreign = "it needs a fault at a node, and Shakedown touches only the nodes of a cluster that it creates";
+        let node = (!self.clusters.can_create()).then(|| foreign.to_owned());
+        let unisolated = "it needs a network of its own, and this machine forbids user namespaces; allow them, or use --cluster kind";
+        let other_crds = self.previous.iter().flatten().any(|previous| previous.crds != self.operator.crds);
         Limits {
             proxy: self.operator.why_no_proxy(kind).map(|why| format!("it needs the API proxy, but {why}")),
-            node: (kind != Kind::Local)
-                .then(|| "it needs a fault at the node, which only --cluster local can inject".into()),
+            local_node: (kind != Kind::Local).then(|| "only --cluster local can inject this fault".into()),
+            workers: node
+                .clone()
+                .or_else(|| (kind == Kind::Local && !Local::can_be_isolated()).then(|| unisolated.into())),
+            upgrade: (other_crds && node.is_some())
+                .then(|| "it replaces CRDs, and so needs a cluster that Shakedown creates".into()),
+            node,
             expansion: self.fixed_volumes.get().cloned(),
         }
+    }
+
+    /// The release of the operator that a case starts with.
+    pub(super) fn first_release(&self, script: &Script) -> Result<&Plan, Error> {
+        let previous = self.previous.as_ref().filter(|_| script.upgrades());
+        previous.map_or(Ok(&self.operator), |plan| plan.as_ref().map_err(Error::clone))
     }
 
     /// Why the case would be skipped, if it would. An error is a mistake in the case.
@@ -156,6 +181,7 @@ impl Runner {
     pub fn plan(&self, case: &Case) -> Result<Planned, Error> {
         let planned = plan_within(case, &self.profile, LoadedProfile::ANY_NAMESPACE, &self.limits())?;
         if let Planned::Ready(script) = &planned {
+            self.first_release(script)?;
             super::schemas::check_case(case, script, || self.operator.crds.clone())?;
         }
         Ok(planned)
@@ -212,9 +238,14 @@ impl Runner {
         takes_back: bool,
         then: impl AsyncFnOnce(&CaseEnv, &Record),
     ) -> Record {
+        let script = match self.plan(case) {
+            Ok(Planned::Ready(script)) => script,
+            Ok(Planned::Skipped(why)) => return Record::unjudged(case, Verdict::Skipped, why),
+            Err(error) => return Record::unjudged(case, Verdict::Inconclusive, error),
+        };
         let cluster = async {
             say(format!("waiting for the {} cluster", self.clusters.kind()));
-            self.clusters.for_case(shared, self).await
+            self.clusters.for_case(shared, self, &script).await
         };
         let cluster = tokio::select! {
             biased;
@@ -222,7 +253,7 @@ impl Runner {
             cluster = cluster => cluster,
         };
         let mut env = match cluster {
-            Ok(cluster) => CaseEnv { takes_back, ..CaseEnv::new(cluster) },
+            Ok(env) => CaseEnv { takes_back, ..env },
             Err(why) => return Record::unjudged(case, Verdict::Inconclusive, why),
         };
         let record = run_case(self, &mut env, case, unwanted, say).await;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::case::{Action, Edit, GroupPod, Targets};
 use crate::history::{Object, State, Tracked};
 use crate::problem::Problem;
-use crate::profile::Change;
+use crate::profile::{Change, Drift};
 
 const WORKLOAD: &str = "StatefulSet, Deployment or ReplicaSet";
 
@@ -33,12 +33,27 @@ pub fn choose(targets: Targets, state: &State) -> Result<Vec<Arc<Object>>, Probl
         Targets::FirstPod(group) => {
             let pod = members()
                 .filter(|pod| pod.group == Some(group))
-                .min_by_key(|pod| !state.wanted.kept_down.contains(&pod.name));
+                .min_by_key(|pod| !state.wanted.kept_down.contains(&pod.name) && !state.is_cut_off(pod));
             vec![pod.ok_or_else(|| lack(group, "pod"))?]
         }
         Targets::MostPods => members().take(members().count() / 2 + 1).collect(),
         Targets::AllPods => members().collect(),
         Targets::Pod(pod) => vec![pod_of(pod)?],
+        Targets::NodeOf(wanted) => spare_node(state, wanted, pod_of(wanted)?)?,
+        Targets::Secrets if !state.objects().any(|it| it.is_secret() && state.is_child(it)) => {
+            return Err(Problem::new("the operator has made no Secret"));
+        }
+        Targets::Secrets => state.children().filter(|it| it.is_secret() && !it.terminating).collect(),
+        Targets::Drifting(Drift::Selector) => state.services().collect(),
+        Targets::Drifting(drift) => {
+            // Under that policy, our own edit would delete a volume.
+            let deletes =
+                |it: &Tracked| it.value()["spec"]["persistentVolumeClaimRetentionPolicy"]["whenScaled"] == "Delete";
+            let fits = |it: &&Tracked| {
+                it.replicas() > Some(0) && !it.terminating && !(drift == Drift::Replicas && deletes(it))
+            };
+            state.groups().flat_map(|group| state.workloads(group)).filter(fits).take(1).collect()
+        }
         Targets::PodWithClaims(wanted) => {
             let (pod, claims) = (pod_of(wanted)?, state.claims());
             let own: Vec<_> = pod.claims_among(&claims).collect();
@@ -75,6 +90,31 @@ fn bare_group_ahead(state: &State) -> Option<usize> {
     };
     let settled = matches!(state.action(), Some(Action::Settle { .. }));
     (settled && !state.pods(group).is_empty() && state.workloads(group).is_empty()).then_some(group)
+}
+
+/// The members on the node of `first`, or of another pod like it, if the rest can do without them.
+fn spare_node<'a>(state: &'a State, wanted: GroupPod, first: &'a Tracked) -> Result<Vec<&'a Tracked>, Problem> {
+    let (roles, groups) = (&state.readings.shard_roles, &state.script.groups);
+    let node = |pod: &Tracked| pod.pod().and_then(|pod| pod.node.clone());
+    let leads = |pod: &Tracked| roles.iter().any(|role| role.writes && role.pod == pod.name);
+    let is_alike = |pod: &&Tracked| {
+        let is_peer = pod.group.is_some_and(|group| groups[group].role == groups[wanted.group].role);
+        !wanted.last && is_peer && leads(pod) == leads(first) && !pod.terminating
+    };
+    let with_neighbours = |pod: &'a Tracked| -> Vec<&'a Tracked> {
+        [pod].into_iter().chain(state.member_pods().filter(|it| it.uid != pod.uid && node(it) == node(pod))).collect()
+    };
+    let can_be_spared = |pods: &Vec<&Tracked>| {
+        let stays = |name: &String| pods.iter().all(|pod| pod.name != *name);
+        let has_copy = |shard: &String| roles.iter().any(|role| role.shard == *shard && stays(&role.pod));
+        pods.len() == 1
+            || (pods.len() * 2 < state.member_pods().count() && roles.iter().all(|role| has_copy(&role.shard)))
+    };
+    let spare =
+        [first].into_iter().chain(state.member_pods().filter(is_alike)).map(with_neighbours).find(can_be_spared);
+    spare.ok_or_else(|| {
+        Problem::new(format!("the node of {} holds more members than the application can lose", first.now))
+    })
 }
 
 fn find_pod(state: &State, wanted: GroupPod) -> Option<&Tracked> {

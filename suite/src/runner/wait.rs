@@ -226,7 +226,7 @@ impl Wait<'_> {
         self.poll(progress).await;
         let (now, patience, silent) = (Instant::now(), self.patience(), self.since(progress.progressed_at));
         self.blocked_since = progress.obstacles.blocker().map(|_| self.blocked_since.unwrap_or(now));
-        if progress.obstacles.waiting.is_some() || context.is_executing(patience) {
+        if progress.obstacles.waiting.is_some() || context.is_executing(patience) || context.awaits_network() {
             self.operators_turn = now;
         }
         // Giving up takes a reading. If that were the first, it would count as progress and double the wait.

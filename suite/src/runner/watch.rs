@@ -86,9 +86,10 @@ impl Watch {
                 Ok(()) => continue,
                 Err(kube::Error::Api(status)) if status.code == EXPIRED => {
                     tracing::info!("the watch on {} expired", self.resource.plural);
+                    let custom = self.resource.group.contains('.') && !self.resource.group.ends_with(".k8s.io");
                     // Nothing is judged from events that were missed.
                     if self.resource.kind != "Event" {
-                        self.recorder.record(Event::Gap { kind: self.resource.plural.clone() });
+                        self.recorder.record(Event::Gap { kind: self.resource.plural.clone(), custom });
                     }
                     revision = self.list().await.unwrap_or(revision);
                 }

@@ -31,7 +31,11 @@ fn in_turn(pods: &[Arc<Object>], turn: usize) -> impl Iterator<Item = &Arc<Objec
 }
 
 fn disrupted(state: &State) -> bool {
-    state.runs() && (!pods_are_right(state) || state.ready != Ok(true) || !state.wanted.kept_down.is_empty())
+    state.runs()
+        && (!pods_are_right(state)
+            || state.ready != Ok(true)
+            || !state.wanted.kept_down.is_empty()
+            || !state.wanted.cut_off.is_empty())
 }
 
 fn serves(state: &State, pod: &Object) -> bool {
@@ -145,7 +149,10 @@ async fn write_in_background(app: &Application<'_>, probe: &Probe, turn: usize, 
     };
     let (key, before) = (format!("w{turn}x"), app.written.lock().len());
     let (mut refusal, mut may_be_up) = (None, false);
-    for pod in in_turn(&pods, turn) {
+    let mut pods: Vec<_> = in_turn(&pods, turn).collect();
+    // Every other client is on the far side of a partition.
+    app.context.state(|state| pods.sort_by_key(|pod| state.is_cut_off(pod) == (turn % 2 == 1)));
+    for pod in pods {
         if !busy.lock().insert(pod.uid.clone()) {
             may_be_up |= app.context.state(|state| serves(state, pod));
             continue;

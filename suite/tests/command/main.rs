@@ -4,6 +4,7 @@ mod bad_input;
 mod browser;
 mod containers;
 mod crashes;
+mod day_two;
 mod declared;
 mod defects;
 mod evidence;

@@ -32,6 +32,8 @@ pub enum NamedChange {
     Stop,
     /// Has it start them again.
     Resume,
+    /// Gives the application another image.
+    Image,
 }
 
 impl NamedChange {
@@ -46,6 +48,7 @@ impl NamedChange {
                 return roll(planner, "change the pod template to one whose pods never start", TemplateEdit::Broken);
             }
             Self::Revert => return revert(planner),
+            Self::Image => return upgrade(planner),
             Self::Metadata => ("set a label and an annotation", Change::Metadata, note(mark.into())),
             Self::NoMetadata => ("remove that label and annotation", Change::Metadata, note(Value::Null)),
             Self::Storage => ("double the volumes", Change::Storage, doubled_storage(planner)?),
@@ -71,6 +74,20 @@ fn roll(planner: &mut Planner<'_>, doing: &str, template: TemplateEdit) -> Plan 
     planner.undo = patched.filter(|_| template == TemplateEdit::Broken).map(|object| inverse(&patch.body, object));
     let title = format!("{doing}: `{}`", patch.body);
     Edit { revision: Some(revision), template, ..Edit::new(Change::Template, vec![patch]) }.plan(planner, title)
+}
+
+fn upgrade(planner: &mut Planner<'_>) -> Plan {
+    let lack = || skip("changes the application's image", "`changes: {image: {field: FIELD, to: IMAGE}}`");
+    let image = planner.profile.spec.changes.image.as_ref().ok_or_else(lack)?;
+    let (field, to) =
+        (&image.field, Some(image.to.render(&planner.vars)?).filter(|to| !to.is_empty()).ok_or_else(lack)?);
+    if *field.of(&planner.objects[0]) == to {
+        Err(planner.profile.refuse("changes/image", format!("`{field}` is {to} already"), "give `to` a newer value"))?;
+    }
+    let patch = planner.apply(json!([{"op": "add", "path": field.pointer(), "value": to}]))?;
+    // No pod will bear this mark. The new ones are known by their images.
+    let revision = Some(format!("shakedown-step{}x", planner.step_number()));
+    Edit { revision, ..Edit::new(Change::Image, vec![patch]) }.plan(planner, format!("change `{field}` to {to}"))
 }
 
 fn revert(planner: &mut Planner<'_>) -> Plan {

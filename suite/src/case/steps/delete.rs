@@ -24,6 +24,8 @@ pub enum Delete {
     Resource(Propagation),
     /// Every object that the resource owns, other than pods, claims, workloads and Jobs.
     Children,
+    /// The Secrets among those. The application must go on working.
+    Secrets,
 }
 
 /// How many of the members.
@@ -75,6 +77,10 @@ pub(super) fn children_effects() -> Effects {
     Effects { spares_pods: true, judges_children: true, ..deletes(Targets::Children, &["delete children"]) }
 }
 
+pub(super) fn secrets_effects() -> Effects {
+    Effects { judges_children: true, ..deletes(Targets::Secrets, &["delete secrets"]) }
+}
+
 pub(super) fn resource_effects(foreground: bool) -> Effects {
     let cause: &[&str] = if foreground { &["foreground", "delete"] } else { &["delete"] };
     Effects { lifecycle: Some(Lifecycle::Delete), judges_children: true, ..deletes(Targets::Resource, cause) }
@@ -104,6 +110,7 @@ impl Delete {
                 (format!("{words}, with its claims"), Action::DeleteVolume(pod))
             }
             Self::Children => ("the resource's children".into(), Action::DeleteChildren),
+            Self::Secrets => ("the resource's Secrets".into(), Action::DeleteSecrets),
             Self::Resource(propagation) => {
                 let foreground = *propagation == Propagation::Foreground;
                 let how = if foreground { "foreground" } else { "background" };

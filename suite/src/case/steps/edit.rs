@@ -51,11 +51,18 @@ impl Edit {
             Change::ScaleUp | Change::ScaleDown => "scale",
             Change::Patch if self.fields.is_some() => "set",
             Change::Patch => "patch",
-            Change::Template | Change::Metadata | Change::Storage | Change::Stop | Change::Resume => "change",
+            Change::Template
+            | Change::Metadata
+            | Change::Storage
+            | Change::Stop
+            | Change::Resume
+            | Change::Image
+            | Change::Drain => "change",
         };
         Effects {
             needs_resource: true,
             needs_node: self.template == TemplateEdit::Broken,
+            tests_availability: self.change == Change::Image,
             needs_expansion: self.change == Change::Storage,
             judges_children: self.change == Change::Metadata || self.fields.is_some(),
             sets_fields: self.fields.is_some(),

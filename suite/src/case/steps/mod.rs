@@ -7,14 +7,20 @@ mod change;
 pub(super) mod compare_fresh;
 mod create;
 mod delete;
+mod drain;
+mod drift;
 mod edit;
+mod expect;
 mod heal;
 mod neighbour;
+mod objects;
 mod on_pods;
 mod on_request;
 mod on_watch;
 mod operator;
 mod optional;
+mod partition;
+mod restore;
 mod run;
 mod scale;
 mod set;
@@ -29,16 +35,16 @@ use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::{Map, Value, json};
 
-pub use {assert::*, change::*, create::*, delete::*, edit::*, neighbour::*};
+pub use {assert::*, change::*, create::*, delete::*, edit::*, neighbour::*, objects::*, partition::*, restore::*};
 pub use {on_pods::*, on_request::*, on_watch::*, operator::*, scale::*, set::*, size::*, wait::*};
 
-use super::Effects;
 use super::plan::{Plan, Planner};
-use crate::input::{Duration, Text};
-use crate::profile::Field;
+use super::{Effects, Target};
+use crate::input::{Duration, Expression, Selector, Text};
+use crate::profile::{Drift, Field, Probe};
 
 /// The steps that may stand as a bare word.
-const BARE: [&str; 7] = ["create", "settle", "keepWriting", "recreate", "heal", "compareFresh", "tryFields"];
+const BARE: [&str; 8] = ["drain", "create", "settle", "keepWriting", "recreate", "heal", "compareFresh", "tryFields"];
 
 /// One thing that a case does. A group is chosen by its name, or by `first`, `last`, `all`, `leader` or `follower`.
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
@@ -87,6 +93,22 @@ pub enum Step {
     OnWatch(OnWatch),
     /// Injects a fault into pods, at the node.
     OnPods(OnPods),
+    /// Cuts a member off from its peers, the operator or the API server.
+    Partition(Partition),
+    /// Cordons and drains each member's node in turn.
+    Drain(Empty),
+    /// Edits a child by hand, and waits until the operator has put it right.
+    Drift(Drift),
+    /// Applies any object in the case's namespace.
+    Apply(Value),
+    /// Patches any object there, or a subresource.
+    PatchObject(PatchObject),
+    /// Waits for a statement about any object there.
+    Await(Await),
+    /// Asks the application in the way of a probe. A wrong answer fails the case.
+    Expect(Box<Probe>),
+    /// Creates a copy of the resource, which is judged from then on.
+    Restore(Restore),
     /// Ends every fault.
     Heal(Empty),
     /// Runs the later steps again and again, with each of these faults at each of the operator's requests.
@@ -110,6 +132,8 @@ impl Step {
     pub fn can_run_any_program(&self) -> bool {
         match self {
             Self::Patch(_) | Self::Set(_) | Self::TryFields(_) | Self::Run(_) => true,
+            Self::Apply(_) | Self::PatchObject(_) | Self::Expect(_) | Self::Restore(_) => true,
+            Self::Partition(_) | Self::Drain(_) | Self::Drift(_) | Self::Await(_) => false,
             Self::Recreate(step) => !step.set.is_empty(),
             Self::Optional(step) => step.can_run_any_program(),
             Self::Create(_) | Self::Scale(_) | Self::Change(_) | Self::Neighbour(_) => false,
@@ -147,6 +171,14 @@ impl Step {
             Self::OnRequest(step) => step.plan(planner),
             Self::OnWatch(step) => step.plan(planner),
             Self::OnPods(step) => step.plan(planner),
+            Self::Partition(step) => step.plan(planner),
+            Self::Drain(_) => drain::plan(planner),
+            Self::Drift(drift) => drift::plan(planner, *drift),
+            Self::Apply(object) => objects::plan_apply(planner, object),
+            Self::PatchObject(step) => step.plan(planner),
+            Self::Await(step) => step.plan(planner),
+            Self::Expect(probe) => expect::plan(planner, probe),
+            Self::Restore(step) => step.plan(planner),
             Self::Heal(_) => heal::plan(planner),
             Self::Sweep(faults) => on_request::plan_sweep(planner, faults),
             Self::Neighbour(step) => step.plan(planner),
@@ -199,11 +231,13 @@ pub enum Action {
     WaitForNewPods,
     WaitForFailover,
     WaitForVolumes,
+    WaitForServices,
     /// More than half of the members, or all.
     DeletePods {
         all: bool,
     },
     DeleteChildren,
+    DeleteSecrets,
     DeleteVolume(GroupPod),
     Orphan {
         group: usize,
@@ -228,6 +262,27 @@ pub enum Action {
         pod_targets: PodTargets,
         #[serde(rename = "ailment")]
         fault: PodFault,
+    },
+    Partition(PlannedPartition),
+    Drain,
+    Drift(Drift),
+    Apply {
+        object: Value,
+    },
+    PatchObject {
+        patch: Patch,
+        subresource: Option<String>,
+    },
+    Await {
+        target: Target,
+        until: Expression,
+        within: Duration,
+    },
+    Expect(Box<Probe>),
+    /// With the selector of each of the copy's groups.
+    Restore {
+        object: Value,
+        pods: Vec<Selector>,
     },
     Heal,
     /// With `apart`, in a namespace of its own.
@@ -272,12 +327,32 @@ impl Action {
             Self::TryFields => set::try_effects(),
             Self::OnWatch(_) => on_watch::effects(),
             Self::OnPods { pod_targets, fault } => on_pods::effects(*pod_targets, *fault),
+            Self::WaitForServices => wait::services_effects(),
+            Self::DeleteSecrets => delete::secrets_effects(),
+            Self::Partition(partition) => partition.effects(),
+            Self::Drain => drain::effects(),
+            Self::Drift(drift) => drift::effects(*drift),
+            Self::Apply { .. } => objects::apply_effects(),
+            Self::PatchObject { .. } => objects::patch_effects(),
+            Self::Await { .. } => objects::await_effects(),
+            Self::Expect(_) => expect::effects(),
+            Self::Restore { .. } => restore::effects(),
             Self::Heal => heal::effects(),
             Self::CreateNeighbour { .. } => neighbour::create_effects(),
             Self::DeleteNeighbour => neighbour::effects(),
             Self::BreakNeighbour => neighbour::break_effects(),
             Self::Snapshot => compare_fresh::effects(),
         }
+    }
+
+    /// Whether it cuts a member off from everybody, in both directions.
+    pub fn isolates(&self) -> bool {
+        let is_total = |it: &PlannedPartition| Party::all().into_iter().all(|party| it.has(party));
+        matches!(self, Self::Partition(it) if is_total(it) && it.direction == Default::default())
+    }
+
+    pub fn is_upgrade(&self) -> bool {
+        matches!(self, Self::Operator(OperatorAction::Upgrade))
     }
 
     /// The key that a case file uses for the step.

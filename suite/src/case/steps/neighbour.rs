@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::case::plan::{NoPlan, Plan, Planner};
+use crate::case::plan::{Plan, Planner};
 use crate::case::{Action, Effects, Target};
 use crate::input::Error;
 use crate::profile::operator::Scope;
@@ -14,6 +14,8 @@ use crate::profile::operator::Scope;
 pub enum Neighbour {
     /// It gets the same name in another namespace, or, where the operator watches only one, a longer name.
     Create,
+    /// It gets a longer name, in the same namespace.
+    CreateBeside,
     /// Its pods crash.
     Break,
     /// It is deleted.
@@ -38,24 +40,16 @@ impl Neighbour {
         let name = Target::of(&objects[0]).name;
         let created = planner.steps.iter().any(|step| matches!(step.action, Action::CreateNeighbour { .. }));
         Ok(match self {
-            Self::Create if created => Err(Error::new("there is a neighbour already").cure("create only one"))?,
+            Self::Create | Self::CreateBeside if created => {
+                Err(Error::new("there is a neighbour already").cure("create only one"))?
+            }
             Self::Create if planner.profile.spec.operator.scope == Scope::Cluster => (
                 format!("create another {name} in a second namespace"),
                 Action::CreateNeighbour { objects, apart: true },
             ),
-            Self::Create => {
+            Self::Create | Self::CreateBeside => {
                 let name = format!("{name}2");
-                for group in &planner.profile.spec.groups {
-                    let [ours, theirs] =
-                        [&planner.vars, &planner.vars.with("name", &name)].map(|vars| group.pods.render(vars));
-                    if ours? == theirs? || group.resource.is_some() {
-                        let cure = "to run it, use `${{ name }}` in its `pods`, and keep its size in the main resource";
-                        return Err(NoPlan::Skip(format!(
-                            "it creates a second resource, whose pods group {} could not tell from its own; {cure}",
-                            group.name
-                        )));
-                    }
-                }
+                planner.selectors_for(&name)?;
                 objects.truncate(1);
                 objects[0]["metadata"]["name"] = name.as_str().into();
                 (format!("create {name} beside it"), Action::CreateNeighbour { objects, apart: false })

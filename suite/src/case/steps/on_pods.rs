@@ -41,7 +41,7 @@ pub enum PodFault {
     Crash,
     /// Once deleted or given a new image, it runs on for two seconds.
     StopSlowly,
-    /// It is killed and its node falls silent: the object turns unready after three seconds, and stays even if deleted.
+    /// Its node is lost: the pods there are killed, connections to them time out, and their objects stay even if deleted.
     Vanish,
 }
 
@@ -87,7 +87,9 @@ pub struct GroupPod {
 }
 
 pub(super) fn effects(pods: PodTargets, fault: PodFault) -> Effects {
+    let loses_node = fault == PodFault::Vanish && !matches!(pods, PodTargets::New);
     let targets = match pods {
+        PodTargets::One(pod) if loses_node => Targets::NodeOf(pod),
         PodTargets::One(pod) => Targets::Pod(pod),
         PodTargets::All => Targets::AllPods,
         PodTargets::New => Targets::None,
@@ -97,7 +99,10 @@ pub(super) fn effects(pods: PodTargets, fault: PodFault) -> Effects {
     Effects {
         targets,
         needs_resource,
-        needs_node: true,
+        needs_node: !loses_node,
+        needs_local_node: fault == PodFault::Unready || (fault == PodFault::Vanish && !loses_node),
+        needs_workers: loses_node,
+        tests_availability: loses_node && needs_resource,
         takes_members_down: down,
         keeps_them_down: down,
         ..Effects::of("onPods")
@@ -120,7 +125,7 @@ impl OnPods {
             PodFault::Unready => format!("keep {pods} unready"),
             PodFault::Crash => format!("crash {pods}, and keep it down"),
             PodFault::StopSlowly => format!("make {pods} slow to stop"),
-            PodFault::Vanish => format!("kill {pods}, and let its object linger"),
+            PodFault::Vanish => format!("lose the node of {pods}"),
         };
         planner.in_force.blocked |= self.fault.traits().blocks;
         planner.in_force.pods_down |= effects(pod_targets, self.fault).keeps_them_down;

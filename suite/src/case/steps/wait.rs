@@ -35,6 +35,8 @@ pub enum WaitFor {
     Failover,
     /// Every member's volume has grown, whether or not its pod runs.
     VolumesGrown,
+    /// Every Service selects the members that it should.
+    Services,
 }
 
 pub(super) fn settle_effects() -> Effects {
@@ -47,6 +49,10 @@ pub(super) fn hold_effects(resyncs: u8) -> Effects {
 
 pub(super) fn effects() -> Effects {
     Effects { needs_operator: true, only_observes: true, ..Effects::of("waitFor") }
+}
+
+pub(super) fn services_effects() -> Effects {
+    Effects { needs_resource: true, judges_children: true, ..effects() }
 }
 
 pub(super) fn removed_pods_effects() -> Effects {
@@ -93,6 +99,7 @@ impl WaitFor {
                 ("the fault has fired", Action::WaitForFault)
             }
             Self::VolumesGrown => ("every volume has grown", Action::WaitForVolumes),
+            Self::Services => ("every Service selects the members that it should", Action::WaitForServices),
             Self::Failover if !planner.promises.fails_over => return plan_hold(planner, 1),
             Self::Failover => ("every shard has a leader again", Action::WaitForFailover),
         };

@@ -1,5 +1,8 @@
 //! kind clusters: created for one run, or reused by name.
 
+mod cuts;
+mod nodes;
+mod pod_faults;
 mod ready;
 #[cfg(test)]
 mod tests;
@@ -19,9 +22,13 @@ use super::request::{Request, node_image};
 use crate::input;
 use crate::process::{self, Child, CleanupGuard, Scratch, output};
 
-pub use ready::await_pods_can_run;
+use cuts::Cuts;
+use nodes::NodeShell;
+use pod_faults::PodFaults;
+pub use ready::{await_pods_can_run, pin_add_ons};
 
 const SETTINGS: &str = include_str!("../../../../manifests/kind/cluster.yaml");
+const WORKERS: &str = include_str!("../../../../manifests/kind/workers.yaml");
 /// As in [`SETTINGS`].
 const AUDIT_LOG: &str = "/var/log/shakedown/audit.log";
 
@@ -46,11 +53,23 @@ pub async fn docker() -> Result<PathBuf, Error> {
     Ok(docker)
 }
 
+fn settings(workers: bool) -> String {
+    let [mut settings, more]: [serde_json::Value; 2] =
+        [SETTINGS, WORKERS].map(|text| serde_yaml::from_str(text).expect("our own settings are YAML"));
+    for (key, items) in more.as_object().into_iter().flatten().filter(|_| workers) {
+        settings[key] = [&settings[key], items].into_iter().filter_map(|it| it.as_array()).flatten().cloned().collect();
+    }
+    input::to_yaml(&settings)
+}
+
 /// A kind cluster. One that we created is deleted on drop, and when we are killed.
 pub struct KindCluster {
     name: String,
     kind: PathBuf,
     docker: PathBuf,
+    shell: NodeShell,
+    pub pod_faults: PodFaults,
+    pub cuts: Cuts,
     /// Present if we created the cluster.
     removal: Option<CleanupGuard>,
     host_route: OnceCell<(IpAddr, Child)>,
@@ -65,7 +84,9 @@ impl KindCluster {
             Error::unusable("kind is not installed: `kind` is not on PATH", cure)
         })?;
         let (name, scratch) = (format!("shakedown-{run}"), Scratch::new().map_err(Error::Scratch)?);
-        let mut cluster = Self { name, kind, docker, removal: None, host_route: OnceCell::new(), scratch };
+        let shell = NodeShell { docker: docker.clone() };
+        let (pod_faults, cuts, host_route) = (PodFaults::new(shell.clone()), Cuts::new(shell.clone()), OnceCell::new());
+        let mut cluster = Self { name, kind, docker, shell, pod_faults, cuts, removal: None, host_route, scratch };
         match &request.context {
             Some(context) => cluster.reuse(context).await?,
             None => cluster.create(request).await?,
@@ -75,7 +96,8 @@ impl KindCluster {
 
     async fn create(&mut self, request: &Request) -> Result<(), Error> {
         let image = node_image(request).map_err(|problem| problem.cure("correct the version"))?;
-        for (name, text) in [("cluster.yaml", SETTINGS), ("audit-policy.yaml", audit::POLICY)] {
+        for (name, text) in [("cluster.yaml", settings(request.workers).as_str()), ("audit-policy.yaml", audit::POLICY)]
+        {
             std::fs::write(self.scratch.path().join(name), text).map_err(Error::Scratch)?;
         }
         let removal =
@@ -116,9 +138,11 @@ impl KindCluster {
     }
 
     fn in_node(&self, script: &str) -> Command {
-        let mut command = Command::new(&self.docker);
-        command.args(["exec", "--interactive", &format!("{}-control-plane", self.name), "sh", "-c", script]);
-        command
+        self.shell.command(&self.control_plane(), script, &[])
+    }
+
+    fn control_plane(&self) -> String {
+        format!("{}-control-plane", self.name)
     }
 
     pub fn kubeconfig(&self) -> PathBuf {
@@ -141,7 +165,7 @@ impl KindCluster {
     /// Not every pod network hides its addresses, and this machine has no route to them. So the node stands in for its
     /// pods, for as long as the returned process has its input.
     async fn open_host_route(&self) -> Result<(IpAddr, Child), Error> {
-        let (mut inspect, node) = (Command::new(&self.docker), format!("{}-control-plane", self.name));
+        let (mut inspect, node) = (Command::new(&self.docker), self.control_plane());
         inspect.args(["inspect", "--format", "{{range .NetworkSettings.Networks}}{{.Gateway}} {{end}}", "--", &node]);
         let gateway = output(inspect, None).await?.split_whitespace().find_map(|word| word.parse().ok());
         let lack = || Error::unusable(format!("{node} has no gateway"), "give kind's network an IPv4 range");
@@ -172,13 +196,8 @@ impl KindCluster {
     /// A new controller manager learns of CRDs at once. The kubelet restarts an ended container without delay, whereas
     /// it can take 15 s over a changed manifest. If none is running, the next to start is new anyway.
     pub async fn restart_controller_manager(&self) -> Result<(), Error> {
-        let script = r#"
-            filter='labels."io.kubernetes.container.name"==kube-controller-manager'
-            for id in $(ctr --namespace k8s.io containers list --quiet "$filter"); do
-                ctr --namespace k8s.io tasks kill "$id" || true
-            done
-        "#;
-        Ok(output(self.in_node(script), None).await.map(drop)?)
+        let filter = r#"labels."io.kubernetes.container.name"==kube-controller-manager"#;
+        self.shell.signal(&self.control_plane(), filter, "TERM").await
     }
 
     /// Copies an image from the Docker engine to the nodes. One that the engine lacks is left for them to pull.
@@ -195,7 +214,28 @@ impl KindCluster {
         while turn.as_ref().is_some_and(|turn| matches!(turn.try_lock(), Err(TryLockError::WouldBlock))) {
             tokio::time::sleep(std::time::Duration::from_millis(100)).await;
         }
-        Ok(output(self.kind(&["load", "docker-image", "--name", &self.name, "--", name]), None).await.map(drop)?)
+        match output(self.kind(&["load", "docker-image", "--name", &self.name, "--", name]), None).await {
+            Ok(_) => Ok(()),
+            Err(error) => self.load_one_platform(name).await.map_err(|_| error.into()),
+        }
+    }
+
+    /// containerd refuses an archive whose index names platforms that the engine never pulled. If the engine cannot
+    /// save just one, an image that came from a registry is left for the nodes to pull.
+    async fn load_one_platform(&self, name: &str) -> Result<(), Error> {
+        let docker = |arguments: &[&str]| {
+            let mut command = Command::new(&self.docker);
+            command.args(arguments).args(["--", name]).current_dir(self.scratch.path());
+            output(command, None)
+        };
+        let facts = docker(&["image", "inspect", "--format", "{{.Os}}/{{.Architecture}} {{len .RepoDigests}}"]).await?;
+        let (platform, digests) = facts.trim().split_once(' ').unwrap_or_default();
+        match docker(&["image", "save", "--platform", platform, "--output", "image.tar"]).await {
+            Ok(_) => output(self.kind(&["load", "image-archive", "--name", &self.name, "image.tar"]), None).await?,
+            Err(_) if digests != "0" => return Ok(()),
+            Err(error) => return Err(error.into()),
+        };
+        std::fs::remove_file(self.scratch.path().join("image.tar")).map_err(Error::Scratch)
     }
 
     /// Deletes the cluster if we created it.

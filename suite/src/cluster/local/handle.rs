@@ -1,17 +1,18 @@
 //! The run's side of a local cluster: starts the host process, listens to it and ends it.
 
 use std::io::{self, BufRead, BufReader, Write};
-use std::net::TcpListener;
+use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Stdio};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use indicatif::MultiProgress;
 use parking_lot::Mutex;
 use tokio::io::AsyncReadExt;
+use tokio::net::TcpSocket;
 use tokio::process::Command;
 use tokio::sync::{mpsc, watch};
 
@@ -74,6 +75,7 @@ impl Local {
             programs,
             crds: request.crds.clone(),
             software,
+            workers: request.workers,
         };
 
         let (host, pid, mut events) = Host::spawn(&config)?;
@@ -144,6 +146,12 @@ impl Local {
         &self.note.cluster.audit_log
     }
 
+    /// Whether this machine lets a cluster be isolated.
+    pub fn can_be_isolated() -> bool {
+        static ALLOWED: LazyLock<bool> = LazyLock::new(isolation::is_allowed);
+        *ALLOWED
+    }
+
     pub fn isolated(&self) -> bool {
         !self.namespaces.is_empty()
     }
@@ -165,6 +173,12 @@ impl Local {
     /// A socket that the cluster's pods and commands can reach.
     pub fn listen(&self) -> Result<TcpListener, Error> {
         Ok(self.host.request(&HostRequest::Listen)?.1.ok_or(io::Error::from(io::ErrorKind::AddrNotAvailable))?.into())
+    }
+
+    /// A socket in the network of the pod that has this address.
+    pub fn socket_of(&self, pod: Ipv4Addr) -> Result<TcpSocket, Error> {
+        let socket = self.host.request(&HostRequest::SocketOf(pod))?.1;
+        Ok(TcpSocket::from_std_stream(socket.ok_or(io::Error::from(io::ErrorKind::AddrNotAvailable))?.into()))
     }
 
     /// Dropping the future kills the command.

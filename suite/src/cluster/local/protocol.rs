@@ -21,6 +21,7 @@ pub struct HostConfig {
     pub programs: programs::ControlPlane,
     pub crds: Vec<serde_json::Value>,
     pub software: PodPrograms,
+    pub workers: bool,
 }
 
 #[derive(Deserialize, Serialize)]

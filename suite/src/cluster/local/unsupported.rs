@@ -27,6 +27,14 @@ impl Local {
         match self.0 {}
     }
 
+    pub fn can_be_isolated() -> bool {
+        false
+    }
+
+    pub fn socket_of(&self, _pod: std::net::Ipv4Addr) -> Result<tokio::net::TcpSocket, Error> {
+        match self.0 {}
+    }
+
     pub fn isolated(&self) -> bool {
         match self.0 {}
     }

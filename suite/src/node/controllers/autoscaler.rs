@@ -6,6 +6,7 @@ use futures::StreamExt;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::runtime::watcher::Event;
+use serde_json::json;
 
 use crate::node::api::events;
 use crate::node::register::{self, NAME};
@@ -24,13 +25,15 @@ pub async fn add_nodes(node: &Node, kubelet_port: u16) {
             // A pod that is bound leaves this watch as if it were deleted.
             Event::Delete(pod) => drop(waiting.remove(&pod.uid())),
             Event::Apply(pod) | Event::InitApply(pod) => {
-                let Some(tried) = unschedulable_message(&pod).and_then(nodes_ruled_out_by_anti_affinity) else {
+                let Some(tried) = unschedulable_message(&pod).and_then(nodes_tried) else {
                     continue;
                 };
                 waiting.insert(pod.uid());
                 while count < (tried + waiting.len()).min(MAX_NODES) {
                     count += 1;
-                    if let Err(error) = register::node(node, &format!("{NAME}-{count}"), kubelet_port).await {
+                    if let Err(error) =
+                        register::create(node, &format!("{NAME}-{count}"), kubelet_port, &json!({})).await
+                    {
                         tracing::warn!("adding a Node for {}: {error}", pod.name_any());
                     }
                 }
@@ -45,10 +48,10 @@ pub fn unschedulable_message(pod: &Pod) -> Option<&str> {
     conditions.iter().find(|it| it.type_ == "PodScheduled" && it.status == "False")?.message.as_deref()
 }
 
-/// How many Nodes the scheduler tried, if anti-affinity is what ruled them out.
-fn nodes_ruled_out_by_anti_affinity(unschedulable_message: &str) -> Option<usize> {
+/// How many Nodes the scheduler tried, if anti-affinity or their size is what ruled them out.
+fn nodes_tried(unschedulable_message: &str) -> Option<usize> {
     let (tried, reasons) = unschedulable_message.strip_prefix("0/")?.split_once(' ')?;
-    tried.parse().ok().filter(|_| reasons.contains(" anti-affinity rules"))
+    tried.parse().ok().filter(|_| reasons.contains(" anti-affinity rules") || reasons.contains(" Insufficient "))
 }
 
 #[cfg(test)]
@@ -62,6 +65,6 @@ mod tests {
     #[case("0/1 nodes are available: 1 node(s) didn't match Pod's node affinity/selector.", None)]
     #[case("0/1 nodes are available: pod has unbound immediate PersistentVolumeClaims.", None)]
     fn only_anti_affinity_asks_for_a_node(#[case] unschedulable_message: &str, #[case] tried: Option<usize>) {
-        assert_eq!(super::nodes_ruled_out_by_anti_affinity(unschedulable_message), tried);
+        assert_eq!(super::nodes_tried(unschedulable_message), tried);
     }
 }

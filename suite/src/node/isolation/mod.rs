@@ -11,6 +11,7 @@ use std::fs;
 use std::io;
 use std::net::Ipv4Addr;
 use std::os::fd::AsRawFd;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 
 use nix::mount::{MsFlags, mount};
@@ -28,6 +29,19 @@ pub const SERVICE_HOST: Ipv4Addr = Ipv4Addr::new(10, 244, 0, 2);
 /// Where a pod finds its service account.
 const IDENTITY: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 const BRIDGE: &str = "cluster";
+/// A gateway that does not exist.
+const DEAD_END: Ipv4Addr = Ipv4Addr::new(10, 244, 0, 254);
+
+/// Whether this user may make the namespaces of an isolated cluster.
+#[allow(unsafe_code)]
+pub fn is_allowed() -> bool {
+    let mut shell = std::process::Command::new("/bin/sh");
+    // SAFETY: the closure only makes system calls.
+    unsafe {
+        shell.pre_exec(|| Ok(unshare(CloneFlags::CLONE_NEWUSER).and_then(|()| unshare(CloneFlags::CLONE_NEWNET))?))
+    };
+    shell.args(["-c", ":"]).status().is_ok()
+}
 
 /// Makes the calling process root of a new user and network namespace. Its next child is a new process 1.
 pub fn unshare_cluster() -> io::Result<()> {
@@ -114,6 +128,16 @@ fn configure(netlink: &mut Netlink, interface: &str, address: Ipv4Addr) -> io::R
         SERVICE_HOST => netlink.add_address(loopback, KUBERNETES_SERVICE),
         _ => netlink.add_route(KUBERNETES_SERVICE, SERVICE_HOST),
     }
+}
+
+/// Makes the calling thread's network, which is the node's or a pod's, drop its packets for `address`, or ends that.
+pub fn set_dropping(address: Ipv4Addr, drops: bool, is_node: bool) -> io::Result<()> {
+    let (mut netlink, interface) = (Netlink::open()?, netlink::index(if is_node { BRIDGE } else { "eth0" })?);
+    if address != KUBERNETES_SERVICE {
+        return netlink.set_misaddressed(interface, address, drops);
+    }
+    netlink.set_misaddressed(interface, DEAD_END, true)?;
+    netlink.set_host_route(address, DEAD_END, drops)
 }
 
 /// A container's view of files: the machine's, with `mounts` on top.

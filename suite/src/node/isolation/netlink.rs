@@ -1,4 +1,4 @@
-//! The five things that we would otherwise ask of `ip`, as rtnetlink(7) requests. Every range here is a /16.
+//! What we would otherwise ask of `ip`, as rtnetlink(7) requests.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -7,8 +7,9 @@ use std::os::fd::RawFd;
 
 use nix::libc::{
     AF_INET, IFA_LOCAL, IFF_UP, IFLA_ADDRESS, IFLA_IFNAME, IFLA_INFO_DATA, IFLA_INFO_KIND, IFLA_LINKINFO, IFLA_MASTER,
-    IFLA_NET_NS_FD, NLM_F_ACK, NLM_F_CREATE, NLM_F_REQUEST, RT_TABLE_MAIN, RTA_DST, RTA_GATEWAY, RTM_NEWADDR,
-    RTM_NEWLINK, RTM_NEWROUTE, RTN_UNICAST, RTPROT_STATIC,
+    IFLA_NET_NS_FD, NDA_DST, NDA_LLADDR, NLM_F_ACK, NLM_F_CREATE, NLM_F_REPLACE, NLM_F_REQUEST, NUD_PERMANENT,
+    RT_TABLE_MAIN, RTA_DST, RTA_GATEWAY, RTM_DELNEIGH, RTM_DELROUTE, RTM_NEWADDR, RTM_NEWLINK, RTM_NEWNEIGH,
+    RTM_NEWROUTE, RTN_UNICAST, RTPROT_STATIC,
 };
 use nix::sys::socket::{AddressFamily, SockFlag, SockProtocol, SockType, socket};
 
@@ -56,13 +57,29 @@ impl Netlink {
 
     /// Routes the range that `member` is in.
     pub fn add_route(&mut self, member: Ipv4Addr, gateway: Ipv4Addr) -> io::Result<()> {
-        let header = vec![AF_INET as u8, PREFIX, 0, 0, RT_TABLE_MAIN, RTPROT_STATIC, 0, RTN_UNICAST, 0, 0, 0, 0];
-        let range = attribute(RTA_DST, &(member & Ipv4Addr::new(255, 255, 0, 0)).octets());
-        self.ask("add a route", RTM_NEWROUTE, &[header, range, attribute(RTA_GATEWAY, &gateway.octets())])
+        self.ask("add a route", RTM_NEWROUTE, &route(member & Ipv4Addr::new(255, 255, 0, 0), PREFIX, gateway))
+    }
+
+    /// Adds or removes the route to one address.
+    pub fn set_host_route(&mut self, host: Ipv4Addr, gateway: Ipv4Addr, wanted: bool) -> io::Result<()> {
+        self.ask("change a route", if wanted { RTM_NEWROUTE } else { RTM_DELROUTE }, &route(host, 32, gateway))
+    }
+
+    /// Sends the packets for `neighbour` to a hardware address that nobody has, or ends that.
+    pub fn set_misaddressed(&mut self, interface: u32, neighbour: Ipv4Addr, wanted: bool) -> io::Result<()> {
+        let header = [&[AF_INET as u8, 0, 0, 0][..], &interface.to_ne_bytes(), &NUD_PERMANENT.to_ne_bytes(), &[0, 0]];
+        let body =
+            [header.concat(), attribute(NDA_DST, &neighbour.octets()), attribute(NDA_LLADDR, &[2, 0, 0, 0, 0, 2])];
+        self.ask("change a neighbour", if wanted { RTM_NEWNEIGH } else { RTM_DELNEIGH }, &body)
     }
 
     fn ask(&mut self, purpose: &str, kind: u16, body: &[Vec<u8>]) -> io::Result<()> {
-        let (body, flags) = (body.concat(), (NLM_F_REQUEST | NLM_F_ACK | NLM_F_CREATE) as u16);
+        let how = match kind {
+            RTM_DELNEIGH | RTM_DELROUTE => 0,
+            RTM_NEWNEIGH => NLM_F_CREATE | NLM_F_REPLACE,
+            _ => NLM_F_CREATE,
+        };
+        let (body, flags) = (body.concat(), (NLM_F_REQUEST | NLM_F_ACK | how) as u16);
         let length = (HEADER + body.len()) as u32;
         self.0.write_all(
             &[&length.to_ne_bytes()[..], &kind.to_ne_bytes(), &flags.to_ne_bytes(), &[0; 8], &body].concat(),
@@ -85,6 +102,11 @@ fn read_answer(mut socket: impl Read, purpose: &str) -> io::Result<()> {
 /// An `ifinfomsg` that sets `flags` on an interface, or on a new one for 0.
 fn link(interface: u32, flags: u32) -> Vec<u8> {
     [0, interface, flags, flags].map(u32::to_ne_bytes).concat()
+}
+
+fn route(range: Ipv4Addr, prefix: u8, gateway: Ipv4Addr) -> [Vec<u8>; 3] {
+    let header = vec![AF_INET as u8, prefix, 0, 0, RT_TABLE_MAIN, RTPROT_STATIC, 0, RTN_UNICAST, 0, 0, 0, 0];
+    [header, attribute(RTA_DST, &range.octets()), attribute(RTA_GATEWAY, &gateway.octets())]
 }
 
 fn named(name: &str) -> Vec<u8> {

@@ -291,6 +291,9 @@ impl ContainerWorker<'_> {
     async fn try_to_prepare(&self, definition: &Container) -> Result<Run, Error> {
         let is_held = self.worker.has(self.fatal_effect());
         let is_restart = self.status().previous.is_some();
+        if definition.image.as_deref() == Some(NodePlan::NO_SUCH_IMAGE) {
+            return Err(Error::Image(format!("no registry has {}", NodePlan::NO_SUCH_IMAGE)));
+        }
         if let Some(image) = self.image(definition).filter(|_| !is_held) {
             return Ok(Run::Process(launch::prepare(self.worker, definition, image, is_restart).await?.into()));
         }

@@ -6,7 +6,6 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::{HTTPGetAction, LifecycleHandler, Probe};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::json;
-use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::container::ContainerWorker;
@@ -138,12 +137,12 @@ impl<'a> Prober<'a> {
             } else if let Some(get) = &probe.http_get {
                 self.get(get).await.filter(|status| (200..400).contains(status)).map(drop)
             } else if let Some(call) = &probe.grpc {
-                let address = (self.owner.worker.network.address, call.port.try_into().ok()?);
+                let connection = self.owner.worker.network.dial(call.port.try_into().ok()?).await.ok()?;
                 let service = call.service.as_deref().unwrap_or_default();
-                grpc::is_serving(TcpStream::connect(address).await.ok()?, service).await.ok()?.then_some(())
+                grpc::is_serving(connection, service).await.ok()?.then_some(())
             } else {
                 let port = self.port(&probe.tcp_socket.as_ref()?.port)?;
-                TcpStream::connect((self.owner.worker.network.address, port)).await.ok().map(drop)
+                self.owner.worker.network.dial(port).await.ok().map(drop)
             }
         };
         timeout(seconds(probe.timeout_seconds, 1), attempt).await.is_ok_and(|outcome| outcome.is_some())
@@ -175,7 +174,12 @@ impl<'a> Prober<'a> {
         let path = get.path.as_deref().unwrap_or_default().trim_start_matches('/');
         let url = format!("{scheme}://{address}:{port}/{path}").parse().ok()?;
         let headers = get.http_headers.clone().unwrap_or_default();
-        tokio::task::spawn_blocking(move || http_get::status(url, &headers)).await.ok()?
+        let (detour, ask) = (self.owner.worker.network.detour(), move || http_get::status(url, &headers));
+        let ask = move || match detour {
+            Some(inside) => inside.socket(|| Ok(ask())).ok()?,
+            None => ask(),
+        };
+        tokio::task::spawn_blocking(ask).await.ok()?
     }
 
     fn port(&self, port: &IntOrString) -> Option<u16> {

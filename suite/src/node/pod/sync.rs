@@ -19,13 +19,11 @@ use super::worker::{PodWorker, PodWorkers, containers, host_names};
 use crate::node::api::retry;
 use crate::node::disk;
 use crate::node::faults::Effect;
+use crate::node::partitions;
 use crate::node::state::{Error, Node};
 
 /// A pod that is ready within this time is never seen starting.
 const FIRST_REPORT: Duration = Duration::from_millis(300);
-
-/// Kubernetes calls the pods of a silent node unready after 40 to 50 s.
-const NODE_GRACE: Duration = Duration::from_secs(3);
 
 /// Runs the pod until `object` closes and its containers have ended. After a deletion by force, that takes a while.
 pub async fn sync(node: Arc<Node>, workers: Arc<PodWorkers>, object: watch::Receiver<Arc<Pod>>) {
@@ -55,6 +53,7 @@ pub async fn sync(node: Arc<Node>, workers: Arc<PodWorkers>, object: watch::Rece
         node: node.clone(),
     });
     workers.0.lock().push(worker.clone());
+    partitions::enforce(&node, &workers);
 
     tokio::select! {
         () = run_and_report(&worker) => {}
@@ -99,8 +98,8 @@ async fn run_and_report(worker: &PodWorker) {
         let _ = tokio::time::timeout(FIRST_REPORT, worker.reaches(decided)).await;
         let mut faults = worker.node.faults.changes();
         loop {
-            if worker.has(Effect::NodeLost) {
-                simulate_lost_node(worker).await;
+            if worker.has(Effect::Silent) {
+                worker.until_it_has(Effect::Silent, false).await;
                 written = Value::Null;
             }
             let (pod, mut now) = (object.borrow_and_update().clone(), progress.borrow_and_update().clone());
@@ -108,7 +107,7 @@ async fn run_and_report(worker: &PodWorker) {
                 now.containers.iter_mut().for_each(|status| status.ready = false);
             }
             let status = now.status(&pod, worker.network.address, worker.node.network.node, &written);
-            if status != written {
+            if status != written || (worker.node.has_workers && is_marked_unready(&pod)) {
                 report(worker, &pod, &status).await;
                 written = status;
             }
@@ -131,16 +130,11 @@ async fn run_and_report(worker: &PodWorker) {
     tokio::join!(join_all(container_workers), until_gone);
 }
 
-/// Reports nothing until the fault ends, but for what the control plane would write once it misses the node.
-async fn simulate_lost_node(worker: &PodWorker) {
-    let fault_ended = || worker.until_it_has(Effect::NodeLost, false);
-    if tokio::time::timeout(NODE_GRACE, fault_ended()).await.is_err()
-        && !worker.node.faults.is_abandoned(&worker.namespace)
-    {
-        let unready = json!({"type": "Ready", "status": "False", "lastTransitionTime": super::status::now()});
-        report(worker, &worker.pod(), &json!({"conditions": [unready]})).await;
-    }
-    fault_ended().await;
+/// Whether Kubernetes has marked the pod unready because it missed its Node.
+fn is_marked_unready(pod: &Pod) -> bool {
+    let conditions = || pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    let is = |kind: &str, status: &str| conditions().any(|it| it.type_ == kind && it.status == status);
+    is("Ready", "False") && is("ContainersReady", "True")
 }
 
 /// A strategic patch merges conditions by type, which keeps those of others. The UID protects a new pod of this name.

@@ -28,6 +28,10 @@ pub const SYNC: Duration = Duration::from_secs(1);
 pub struct PodWorkers(pub(super) Mutex<Vec<Arc<PodWorker>>>);
 
 impl PodWorkers {
+    pub fn all(&self) -> Vec<Arc<PodWorker>> {
+        self.0.lock().clone()
+    }
+
     pub fn get(&self, namespace: &str, name: &str) -> Option<Arc<PodWorker>> {
         let is_wanted =
             |it: &&Arc<PodWorker>| it.namespace == namespace && it.name == name && it.object.has_changed().is_ok();

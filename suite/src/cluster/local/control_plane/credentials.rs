@@ -86,11 +86,15 @@ impl Credentials {
     }
 
     pub async fn client(&self, user: User) -> Result<kube::Client, Error> {
+        Ok(kube::Client::try_from(self.config(user).await?)?)
+    }
+
+    pub async fn config(&self, user: User) -> Result<kube::Config, Error> {
         let kubeconfig = Kubeconfig::read_from(self.kubeconfig(user))?;
         let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
         config.proxy_url = None;
         // The client would obey `Retry-After`, which is a whole second while the API server starts.
         config.default_retry = false;
-        Ok(kube::Client::try_from(config)?)
+        Ok(config)
     }
 }

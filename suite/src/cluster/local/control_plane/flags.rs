@@ -8,7 +8,7 @@ pub const AUDIT_POLICY: &str = "audit-policy.yaml";
 /// etcd wants a port even in the name of a socket file.
 pub const ETCD_SOCKET: &str = "etcd-client:0";
 
-/// The controllers that workloads, volumes, certificates and deletion depend on. Those for nodes, clouds and metrics stay off.
+/// The controllers that workloads, volumes, certificates and deletion depend on. Those for clouds and metrics stay off.
 const CONTROLLERS: &str = "clusterrole-aggregation,cronjob,csrsigning,daemonset,deployment,disruption,ephemeral-volume,\
     garbagecollector,job,namespace,persistentvolume-binder,pv-protection,pvc-protection,replicaset,resourcequota,\
     root-ca-cert-publisher,serviceaccount,serviceaccount-token,statefulset,ttl-after-finished";
@@ -27,7 +27,8 @@ pub fn etcd() -> Vec<String> {
     ))
 }
 
-pub fn api_server(network: &Network, minor: Option<u32>) -> Vec<String> {
+pub fn api_server(network: &Network, minor: Option<u32>, workers: bool) -> Vec<String> {
+    let toleration = if workers { 30 } else { 300 };
     // Our node speaks WebSocket too, and to translate each exec into SPDY takes a tenth of the API server's time.
     let streams = if minor >= Some(30) { "--feature-gates=TranslateStreamCloseWebsocketRequests=false" } else { "" };
     // Where streaming lists are on by default, the watch cache serves them only with a newer etcd than ours, but etcd's
@@ -50,15 +51,21 @@ pub fn api_server(network: &Network, minor: Option<u32>) -> Vec<String> {
          --service-cluster-ip-range={SERVICES} --allow-privileged --disable-admission-plugins=TaintNodesByCondition
          --audit-policy-file={AUDIT_POLICY} --audit-log-path={AUDIT_LOG} --audit-log-maxsize=1000000
          --enable-priority-and-fairness=false --max-requests-inflight=0 --max-mutating-requests-inflight=0
-         --profiling=false {streams} {lists}"
+         --default-unreachable-toleration-seconds={toleration} --profiling=false {streams} {lists}"
     ))
 }
 
-pub fn controller_manager(minor: u32, isolated: bool) -> Vec<String> {
+pub fn controller_manager(minor: u32, isolated: bool, workers: bool) -> Vec<String> {
+    let nodes = match (workers, minor) {
+        (false, _) => "",
+        (true, ..29) => ",nodelifecycle",
+        (true, _) => ",nodelifecycle,taint-eviction-controller",
+    };
     let endpoints = if isolated { ENDPOINT_CONTROLLERS } else { "" };
     // The volume binder retries a lost race only at its next sync, by default 15 s later.
     words(&format!(
-        "{} --controllers={CONTROLLERS}{endpoints} --root-ca-file=ca.crt --service-account-private-key-file=tokens.key
+        "{} --controllers={CONTROLLERS}{endpoints}{nodes} --node-monitor-period=1s --node-monitor-grace-period=8s
+         --root-ca-file=ca.crt --service-account-private-key-file=tokens.key
          --cluster-signing-cert-file=ca.crt --cluster-signing-key-file=ca.key
          --pvclaimbinder-sync-period=1s --flex-volume-plugin-dir=volume-plugins",
         client(CONTROLLER_MANAGER.kubeconfig, minor)

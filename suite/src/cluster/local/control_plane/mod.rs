@@ -64,7 +64,11 @@ impl<'a> ControlPlane<'a> {
         self.spawn("etcd", &programs.etcd, flags::etcd())?;
         // An API server that finds no socket tries again only after a second.
         self.wait_for("etcd", until(async || folder.join(ETCD_SOCKET).exists().then_some(()))).await?;
-        self.spawn("kube-apiserver", &programs.api_server, flags::api_server(self.network, programs.pinned_minor))?;
+        self.spawn(
+            "kube-apiserver",
+            &programs.api_server,
+            flags::api_server(self.network, programs.pinned_minor, self.config.workers),
+        )?;
         let minor = async || client.apiserver_version().await.ok()?.git_version.split('.').nth(1)?.parse().ok();
         self.wait_for("kube-apiserver", until(minor)).await
     }
@@ -81,7 +85,7 @@ impl<'a> ControlPlane<'a> {
 
         // A controller manager that finds the API server unhealthy also sleeps for a second.
         self.wait_for("kube-apiserver", until(async || get(client, "/readyz").await)).await?;
-        let flags = flags::controller_manager(minor, self.network.isolated());
+        let flags = flags::controller_manager(minor, self.network.isolated(), self.config.workers);
         self.spawn("kube-controller-manager", &programs.controller_manager, flags)?;
         let accounts = Api::<ServiceAccount>::namespaced(client.clone(), "default");
         self.wait_for("kube-controller-manager", until(async || accounts.get("default").await.ok().map(drop))).await

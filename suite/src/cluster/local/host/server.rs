@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader, IoSlice};
 use std::net::{Ipv4Addr, TcpListener};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::net::{UnixListener, UnixStream};
 
 use nix::sys::socket::{ControlMessage, MsgFlags, sendmsg};
@@ -10,11 +10,12 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use crate::cluster::local::protocol::Answer;
 use crate::node::images::ImageService;
+use crate::node::network::Network;
 use crate::node::{ExecRequest, Faults, HostRequest};
 
 #[derive(Clone)]
 pub struct HostServer {
-    pub node: Ipv4Addr,
+    pub network: Network,
     pub faults: Faults,
     pub images: ImageService,
     pub execs: UnboundedSender<(ExecRequest, UnixStream)>,
@@ -47,7 +48,7 @@ impl HostServer {
     fn answer(&self, request: HostRequest) -> Answer {
         match request {
             HostRequest::Keep => {}
-            HostRequest::Listen => return (0, TcpListener::bind((self.node, 0)).ok().map(OwnedFd::from)),
+            HostRequest::Listen => return (0, TcpListener::bind((self.network.node, 0)).ok().map(OwnedFd::from)),
             HostRequest::Exec(request) => {
                 let Ok((ours, theirs)) = UnixStream::pair() else { return (0, None) };
                 let _ = self.execs.send((request, ours));
@@ -59,7 +60,12 @@ impl HostServer {
             HostRequest::CountUnfired(namespace) => {
                 return (self.faults.unfired(&namespace).try_into().unwrap_or(u8::MAX), None);
             }
-            HostRequest::ClearPodFaults(namespace) => self.faults.clear_pod_faults(&namespace),
+            HostRequest::Cut(cut) => self.faults.cut(cut),
+            HostRequest::SocketOf(pod) => {
+                let socket = self.network.socket_of(pod.into(), Ipv4Addr::UNSPECIFIED);
+                return (0, socket.and_then(|socket| socket.as_fd().try_clone_to_owned()).ok());
+            }
+            HostRequest::ClearFaults(namespace) => self.faults.clear(&namespace),
         }
         (0, None)
     }

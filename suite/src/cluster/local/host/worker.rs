@@ -71,7 +71,7 @@ pub fn work(config: HostConfig, outer_listener: Option<TcpListener>) -> Result<(
     let (unwanted, input_ended) = tokio::sync::oneshot::channel();
     let (faults, (sender, execs)) = (Faults::default(), tokio::sync::mpsc::unbounded_channel());
     let images = ImageService::default();
-    let server = HostServer { node: network.node, faults: faults.clone(), images: images.clone(), execs: sender };
+    let server = HostServer { network: network.clone(), faults: faults.clone(), images: images.clone(), execs: sender };
     std::thread::spawn(move || match server.serve(&input.into()) {
         true => server.serve_later_runs(&later_runs),
         false => _ = unwanted.send(()),
@@ -110,13 +110,19 @@ async fn serve(
         namespaces,
     };
     let client = credentials.client(control_plane::NODE).await?;
+    if config.workers {
+        let started = node::heartbeat::start(credentials.config(control_plane::NODE).await?, faults.clone());
+        started.map_err(|cause| Error::Io("start a runtime", cause))?;
+    }
     let node = Arc::new(Node {
         client,
         software: config.software.clone(),
         confinement,
         folder: config.folder.clone(),
         network: network.clone(),
+        has_workers: config.workers,
         faults,
+        partitions: Default::default(),
         images,
         services: Default::default(),
         config_changes: tokio::sync::broadcast::Sender::new(256),

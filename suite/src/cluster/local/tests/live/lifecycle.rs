@@ -111,7 +111,7 @@ async fn a_crash_is_a_crash_loop(cluster: &TestCluster) {
     assert_eq!(main(&pod)["state"], json!({"waiting": {"reason": "CrashLoopBackOff", "message": NodePlan::HELD}}));
     assert_eq!(main(&pod)["lastState"]["terminated"]["exitCode"], 137);
     cluster.pod("doomed-for-good", "failed", |pod| pod["status"]["phase"] == "Failed").await;
-    cluster.local.send(HostRequest::ClearPodFaults("default".to_owned())).unwrap();
+    cluster.local.send(HostRequest::ClearFaults("default".to_owned())).unwrap();
     assert!(main(&cluster.ready("doomed").await)["containerID"].as_str().unwrap().ends_with("-crashes-0"));
 }
 
