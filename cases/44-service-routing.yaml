@@ -7,16 +7,16 @@ origin: https://github.com/OT-CONTAINER-KIT/redis-operator/issues/1544
 steps:
   - create: {redundant: true}
   - settle
-  - scale: {group: first, by: 1}
-  - settle
-  - waitFor: services
-  - optional: {neighbour: create-beside}
-  - hold: 1
-  - settle
   - waitFor: services
   - onPods: {of: leader, do: crash}
   - waitFor: failover
   - waitFor: services
   - heal
+  - settle
+  - scale: {group: first, by: 1}
+  - settle
+  - waitFor: services
+  - optional: {neighbour: create-beside}
+  - hold: 1
   - settle
   - waitFor: services

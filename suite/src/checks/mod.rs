@@ -211,6 +211,6 @@ mod tests {
         // The others belong to steps, and are described with those.
         let fields = include_str!("../../../docs/fields.md").split_once("| Check |").unwrap().1;
         let of_fields = fields.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next()).take(4);
-        assert_eq!(Vec::from_iter(rows.take(15).chain(["same-as-fresh"]).chain(of_fields).chain(["assertion"])), NAMES);
+        assert_eq!(Vec::from_iter(rows.take(19).chain(["same-as-fresh"]).chain(of_fields).chain(["assertion"])), NAMES);
     }
 }
