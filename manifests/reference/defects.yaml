@@ -44,7 +44,7 @@
 - {defect: budget-allows-two, case: drain-node, check: drain}
 - {defect: budget-allows-none, case: drain-node, check: drain}
 - {defect: unstable-template, case: operator-upgrade, check: no-restart}
-- {defect: ignores-image, case: image-upgrade, check: converges}
+- {defect: ignores-image, case: image-upgrade, check: honest-status}
 - {defect: repairs-on-edit, case: drift, check: converges}
 - {defect: selects-every-instance, case: service-routing, check: routing}
 - {defect: new-password-on-start, case: stable-credentials, check: credentials}

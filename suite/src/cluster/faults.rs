@@ -13,11 +13,13 @@ use serde_json::json;
 use super::kind::KindCluster;
 use super::local::Local;
 use super::{Cluster, Error, Host};
-use crate::node::{Cut, HostRequest, PodFaultRule};
+use crate::node::{CONTROL_PLANE, Cut, HostRequest, PodFaultRule};
 use crate::problem::Problem;
 
 /// A kernel answers an attempt to connect at once, however busy its programs are.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
+/// The taint of workers that have no room for another pod.
+const FULL: &str = "shakedown/full";
 
 enum Nodes<'a> {
     Local(&'a Local),
@@ -73,6 +75,19 @@ impl Cluster {
         patched.map(drop).map_err(Error::api(format!("cordon or uncordon the Node {node}")))
     }
 
+    /// Keeps new pods off every worker, or lets them on again. Kubernetes puts back the taints of its own that this drops.
+    pub async fn set_full(&self, full: bool) -> Result<(), Error> {
+        self.nodes()?;
+        let nodes = Api::<Node>::all(self.client());
+        let workers = nodes.list(&ListParams::default().labels(&format!("!{CONTROL_PLANE}"))).await;
+        let is_full = |node: &Node| node.spec.iter().flat_map(|it| it.taints.iter().flatten()).any(|it| it.key == FULL);
+        let taints = Vec::from_iter(full.then(|| json!({"key": FULL, "effect": "NoSchedule"})));
+        let (patch, how) = (Patch::Merge(json!({"spec": {"taints": taints}})), PatchParams::default());
+        let set = async |node: Node| nodes.patch(&node.name_any(), &how, &patch).await;
+        let wrong = workers.map_err(Error::api("list the Nodes"))?.into_iter().filter(|node| is_full(node) != full);
+        futures::future::try_join_all(wrong.map(set)).await.map(drop).map_err(Error::api("taint the Nodes"))
+    }
+
     /// Sends the heartbeat of a Node that cannot.
     pub async fn renew_lease(&self, node: &str) -> Result<(), Error> {
         self.nodes()?;
@@ -82,14 +97,15 @@ impl Cluster {
         patched.map(drop).map_err(Error::api(format!("renew the Lease of the Node {node}")))
     }
 
-    /// Ends the pod faults of this namespace. A cluster with workers has one case at a time, so it ends every cut and
-    /// cordon too.
+    /// Ends the pod faults of this namespace. A cluster with workers has one case at a time, so it ends every cut,
+    /// taint and cordon too.
     pub async fn undo_faults(&self, namespace: &str) -> Result<(), Error> {
         match self.nodes()? {
             Nodes::Local(local) => local.send(HostRequest::ClearFaults(namespace.to_owned()))?,
             Nodes::Kind(kind) => tokio::try_join!(kind.pod_faults.clear(namespace), kind.cuts.clear()).map(drop)?,
         }
         if self.request.workers {
+            self.set_full(false).await?;
             let cordoned = ListParams::default().fields("spec.unschedulable=true");
             let cordoned = Api::<Node>::all(self.client()).list(&cordoned).await;
             for node in cordoned.map_err(Error::api("list the Nodes"))? {

@@ -19,9 +19,12 @@ use crate::history::{Event, Object, State};
 use crate::problem::Problem;
 
 const RETRY: Duration = Duration::from_millis(200);
+/// How long the scheduler may take to place a pod, once there is room.
+const SCHEDULING: Duration = Duration::from_secs(5);
 
-/// Where a budget is to protect the members, the next node follows as soon as one is empty. Otherwise the resource gets
-/// time to settle, as a careful administrator would give it.
+/// Where a budget is to protect the members, the next node follows as soon as one is empty. A quick replacement would
+/// hide a budget that is too wide, so there is no room for one until an eviction has been refused. With no budget, the
+/// resource gets time to settle, as a careful administrator would give it.
 pub async fn drain(run: &CaseRun<'_>, members: &[Arc<Object>]) -> Result<(), Error> {
     let context = run.context;
     let has_budget = has_budget(context, members).await?;
@@ -47,7 +50,7 @@ pub async fn drain(run: &CaseRun<'_>, members: &[Arc<Object>]) -> Result<(), Err
             break;
         }
     }
-    Ok(())
+    Ok(context.cluster.set_full(false).await?)
 }
 
 async fn has_budget(context: &Context<'_>, members: &[Arc<Object>]) -> Result<bool, Error> {
@@ -78,6 +81,7 @@ async fn evict(
         let request = http::Request::post(&path).header("content-type", "application/json");
         match client.request::<Value>(request.body(eviction.to_string().into_bytes()).map_err(Problem::new)?).await {
             Ok(_) => {
+                context.cluster.set_full(most_evicted(context.script, has_budget).is_some()).await?;
                 context.sync_watches().await?;
                 context
                     .recorder
@@ -88,6 +92,9 @@ async fn evict(
             Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => break,
             // A budget's, a webhook's, or the one for a pod that two budgets select.
             Err(kube::Error::Api(status)) => {
+                if last_refusal.is_none() {
+                    context.cluster.set_full(false).await?;
+                }
                 let refusal = Some(status.message);
                 if std::mem::replace(&mut last_refusal, refusal.clone()) != refusal {
                     context.record(Event::Evicting { uid: pod.uid.clone(), refusal });
@@ -97,7 +104,7 @@ async fn evict(
         }
         tokio::time::sleep(RETRY).await;
         // A member whose volume is on this node can come back only there, and the budget rightly waits for it.
-        if context.state(has_unscheduled_member) {
+        if tokio::time::timeout(SCHEDULING, context.when(|state| !has_unscheduled_member(state))).await.is_err() {
             context.cluster.set_cordoned(node, false).await?;
             context.when(|state| !has_unscheduled_member(state)).await;
             context.cluster.set_cordoned(node, true).await?;

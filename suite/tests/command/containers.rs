@@ -19,6 +19,7 @@ pub fn from_archive(place: &Place, arguments: &[&str]) -> Command {
         "containers",
         "--set",
         IMAGE,
+        "--set=newImage=offline/valkey:2",
         "--image-archive",
         &required("SHAKEDOWN_TEST_IMAGE_ARCHIVE"),
     ]);

@@ -72,7 +72,8 @@ fn kind_with_workers_tells_a_split_brain_from_a_drain_that_ends() {
     let place = Place::with_reference();
     let choice = "namespace.startsWith('partition-leader') ? 'never-steps-down' : 'none'";
     place.edit("deployment.yaml", "${{ values.defect }}", &format!("${{{{ {choice} }}}}"));
-    let mut command = place.command(&["run", "--profile=profile.yaml", "partition-leader", "drain-node"]);
+    place.case("drain", &["write: 5", "drain", "settle"]);
+    let mut command = place.command(&["run", "--profile=profile.yaml", "partition-leader", "drain.yaml"]);
     command.envs(["SHAKEDOWN_KIND_IMAGE", "SHAKEDOWN_SET"].map(|variable| (variable, required(variable))));
     let ran = Ran::of(command.env("SHAKEDOWN_CLUSTER", "kind")).exits(1);
     assert_eq!(place.verdicts(), ["fail", "pass"], "{}", ran.stdout);

@@ -11,8 +11,8 @@ use serde_json::Value;
 
 use crate::shakedown::{Place, Ran, project};
 
-/// The operator has no application to ask, and no mode brings up new members beside the old ones.
-const SKIPPED_ALWAYS: [&str; 2] = ["followers-past-leaders", "recreate-rollout"];
+/// The operator has no application and no earlier release, and no mode brings up new members beside the old ones.
+const SKIPPED_ALWAYS: [&str; 4] = ["followers-past-leaders", "recreate-rollout", "image-upgrade", "operator-upgrade"];
 /// Bare pods have no workload, and their claims go with the resource.
 const SKIPPED_IF_BARE: [&str; 3] = ["orphan-workload", "recreate-retained", "scale-up-unowned"];
 
