@@ -29,9 +29,12 @@ pub struct PodFaults {
     shell: NodeShell,
     /// The nodes, once they have the script.
     nodes: OnceCell<Vec<String>>,
-    /// The faults of each namespace, and the task that applies them to its new pods.
-    active: Mutex<HashMap<String, (Arc<Mutex<Rules>>, AbortOnDropHandle<()>)>>,
+    /// By namespace.
+    active: Mutex<HashMap<String, Active>>,
 }
+
+/// The faults of a namespace, and the task that applies them to its new pods.
+type Active = (Arc<Mutex<Rules>>, AbortOnDropHandle<()>);
 
 #[derive(Default)]
 struct Rules {
