@@ -47,9 +47,9 @@ fn an_upgrade_brings_its_crd_and_a_deleted_password_locks_out() {
     place.edit("profile.yaml", "unmanaged: ^Secret/", "unmanaged: ^Nothing/");
     let has_field = "await: {until: object.spec.maxClients == 500, within: 5s}";
     place.case("upgrade", &["operator: upgrade", "settle", "patch: {spec: {maxClients: 500}}", has_field, "settle"]);
-    let ran = place.run(&["run", "--profile=profile.yaml", "upgrade.yaml", "stable-credentials"]).exits(1);
-    assert_eq!(place.verdicts(), ["pass", "fail"], "{}", ran.stdout);
-    assert!(place.summary()["cases"][1]["violations"].to_string().contains("came back with other values"));
+    let ran = place.run(&["run", "--profile=profile.yaml", "stable-credentials", "upgrade.yaml"]).exits(1);
+    assert_eq!(place.verdicts(), ["fail", "pass"], "{}", ran.stdout);
+    assert!(place.summary()["cases"][0]["violations"].to_string().contains("came back with other values"));
 }
 
 #[test]
@@ -59,7 +59,8 @@ fn each_direction_is_cut_and_a_long_outage_breaks_the_promise() {
     let cuts = ["[peers], direction: inbound", "[operator], direction: outbound", "[api-server]"];
     let cuts = cuts.map(|from| format!("partition: {{of: rep0, from: {from}}}"));
     place.case("cuts", &Vec::from_iter(cuts.iter().flat_map(|cut| [cut, "heal", "settle"])));
-    place.case("outage", &["keepWriting", "onPods: {of: all, do: vanish}", "hold: 5"]);
+    let [a, b, c] = [0, 1, 2].map(|group| format!("onPods: {{of: rep{group}, do: vanish}}"));
+    place.case("outage", &["keepWriting", &a, &b, &c, "hold: 5"]);
     let ran = place.run(&["run", "--profile=profile.yaml", "cuts.yaml", "outage.yaml"]).exits(1);
     assert_eq!(place.verdicts(), ["pass", "fail"], "{}", ran.stdout);
     assert_eq!(first_violation(&place, 1).0, "availability");
