@@ -102,7 +102,7 @@ fn a_silence_is_no_stall_while_the_api_server_is_slow() {
 /// A new version of a CRD gets a new cache in the API server, which knows no revision from before.
 /// The default version runs without that cache.
 #[tokio::test]
-async fn a_watch_of_ours_that_expires_is_inconclusive() {
+async fn a_watch_that_expires_with_its_crd_does_not_cost_the_verdict() {
     let place = Place::new();
     let mut child = in_mid_run_with(&place, &["--kubernetes-version=1.33"]);
     let folders = std::fs::read_dir(place.path("tmp")).unwrap().map(|entry| entry.unwrap().path());
@@ -116,7 +116,7 @@ async fn a_watch_of_ours_that_expires_is_inconclusive() {
     let mut said = BufReader::new(child.stderr.as_mut().unwrap()).lines();
     assert!(said.any(|line| line.unwrap().contains("valkeyclusters expired")));
     place.write("go", "");
-    end(child).exits(2).says(&["INCONCLUSIVE second", "expired, so changes may be missing"]);
+    end(child).exits(0).says(&["PASS second"]);
     assert_eq!(place.leftovers(), [""; 0]);
 }
 

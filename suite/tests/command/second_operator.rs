@@ -68,7 +68,8 @@ fn assert_correct(mode: &str, arguments: &[&str]) {
         let skips = SKIPPED_ALWAYS.contains(&name) || (is_bare && SKIPPED_IF_BARE.contains(&name));
         assert_eq!(case["verdict"], if skips { "skipped" } else { "pass" }, "{name}\n{}", ran.stdout);
         let helped = case["help"].to_string().contains("deleted the stuck pod");
-        assert_eq!(helped, mode == "set-per-member" && name == "bad-rollout", "{case:#}");
+        // In `drift` a pod gets stuck only if Kubernetes sees the wrong image before the operator does.
+        assert!(name == "drift" || helped == (mode == "set-per-member" && name == "bad-rollout"), "{case:#}");
     }
     assert_eq!(ran.stdout.contains("Shakedown deleted the stuck pod"), mode == "set-per-member", "{}", ran.stdout);
 }
