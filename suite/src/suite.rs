@@ -16,6 +16,8 @@ use crate::report::{CaseSummary, describe_case};
 use crate::run::{Run, interruptions};
 use crate::runner::{ReportFolder, Settings, Stop, check_variables};
 
+/// That of a main thread, on which the command runs its cases. Unoptimised, one needs more than a thread's usual 2 MB.
+const STACK: usize = 8 << 20;
 /// Tests come and go with their threads, but the cluster and its watches must stay.
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     let runtime = Runtime::new().expect("threads can be started");
@@ -105,8 +107,10 @@ impl Suite {
             Ok(Outcome { verdict: summary.judgement.verdict, account })
         };
         // A thread of its own, since the test may be inside another runtime.
-        let outcome: Result<_, Error> = std::thread::scope(|scope| scope.spawn(attempt).join())
-            .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        let thread = std::thread::Builder::new().stack_size(STACK);
+        let outcome: Result<_, Error> =
+            std::thread::scope(|scope| thread.spawn_scoped(scope, attempt).expect("threads can be started").join())
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         outcome.unwrap_or_else(|error| Outcome { verdict: Verdict::Inconclusive, account: error.to_string() })
     }
 
