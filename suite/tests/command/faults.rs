@@ -76,7 +76,7 @@ fn kind_sends_a_deployed_operator_through_the_proxy() {
     let place = Place::new();
     let mut command =
         with_api_faults(&place).on_kind(&["run", "node-loss", "expand-volume", "api-faults.yaml", "--evidence=all"]);
-    let ran = Ran::of(&mut command).exits(0).says(&["a fault at the node", "storage class"]);
+    let ran = Ran::of(&mut command).exits(0).says(&["a fault at a node", "storage class"]);
     assert_eq!(place.verdicts(), ["skipped", "skipped", "pass"], "{}", ran.stdout);
     assert_api_faults_fired(&place);
 }

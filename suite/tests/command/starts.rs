@@ -11,7 +11,8 @@ use crate::shakedown::{Place, Ran, project, required};
 fn deploying(source: &str) -> Place {
     let place = Place::with_reference();
     let profile = place.read("profile.yaml");
-    let run = &profile[profile.find("  run:\n").unwrap()..profile.find("  deploy:\n").unwrap()];
+    let run = &profile[profile.find("  run: &run\n").unwrap()..profile.find("  deploy: &deploy\n").unwrap()];
+    place.edit("profile.yaml", "run: *run, ", "");
     place.edit("profile.yaml", run, "").edit("profile.yaml", "manifests: [rbac.yaml, deployment.yaml]", source);
     let image = "    - {match: \"shakedown-reference-operator:*\", command: [shakedown-reference-operator]}\n";
     place.edit("profile.yaml", "resources:", &format!("{image}resources:"));
