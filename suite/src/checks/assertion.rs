@@ -66,11 +66,8 @@ fn variables(state: &State, statement: &Expression, index: usize) -> Vars {
 
 impl Check for Assertions {
     fn scope(&self, script: &Script) -> Result<Scope, &'static str> {
-        Ok(if script.actions().any(|it| matches!(it, Action::Assert(_) | Action::Await { .. } | Action::Expect(_))) {
-            Scope::EveryChange
-        } else {
-            Scope::Unused
-        })
+        Ok(Scope::EveryChange
+            .only_with(script, |it| matches!(it, Action::Assert(_) | Action::Await { .. } | Action::Expect(_))))
     }
 
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {

@@ -4,11 +4,13 @@ use std::collections::HashMap;
 
 use super::{Assessment, Check, Finding, Scope, list};
 use crate::case::{Action, Script};
-use crate::history::{Deleted, Entry, Event, State, Tracked};
+use crate::history::{Deleted, Entry, Event, Object, State, Tracked};
 use crate::profile::VolumesOnDelete;
 
 /// An operator whose cache lags may make an object again once or twice before it learns of the deletion.
 const MAX_CREATIONS: usize = 3;
+/// One that has learnt of it may need an object once more, to finalize.
+const MAX_KNOWING_CREATIONS: usize = 1;
 
 #[derive(Default)]
 pub struct Cleanup {
@@ -26,6 +28,14 @@ fn belongs(state: &State, deleted: &Deleted, object: &Tracked) -> bool {
     let unowned = object.owner.is_none() && object.born > deleted.born && bears_name && state.is_managed(object);
     let is_exempt = object.is_claim() || object.is_event() || state.is_resource(object);
     !is_exempt && (object.group.is_some() || state.descends(object, &deleted.uid) || unowned)
+}
+
+/// Whether the operator had reported the deletion's own generation before it made `object`.
+fn knew_of_deletion(state: &State, deleted: &Deleted, object: &Object) -> bool {
+    let resource = state.live(&deleted.uid).filter(|it| it.terminating && it.revision < object.revision);
+    resource.filter(|_| state.cluster.one_etcd).map(|it| it.value()).is_some_and(|it| {
+        it["status"]["observedGeneration"].as_u64().is_some_and(|seen| it["metadata"]["generation"] == seen)
+    })
 }
 
 /// What the deletion of the resource has yet to remove.
@@ -63,10 +73,11 @@ impl Check for Cleanup {
         let Event::Changed(object) = &entry.event else { return None };
         let owned = object.owner.as_ref().is_some_and(|owner| owner.uid == deleted.uid);
         let creations = self.creations.entry(object.to_string()).or_default();
-        creations.extend((owned && state.observed.previous.is_none()).then_some(state.entry()));
+        creations.push((owned && state.observed.previous.is_none()).then_some(state.entry())?);
         let count = creations.len();
+        let allowed = if knew_of_deletion(state, deleted, object) { MAX_KNOWING_CREATIONS } else { MAX_CREATIONS };
         let message = format!("the operator made {object} {count} times over, while the resource was being deleted");
-        (count > MAX_CREATIONS).then(|| Finding::new(message, creations.iter().copied().chain([deleted.entry])))
+        (count > allowed).then(|| Finding::new(message, creations.iter().copied().chain([deleted.entry])))
     }
 
     fn assess(&self, state: &State) -> Assessment {
@@ -128,6 +139,16 @@ mod tests {
             .set("db", 1)
             .assert_breaks("cleanup", "4 times over")
             .assert_cites(&["delete", "db", "db", "db", "db"]);
+    }
+
+    #[test]
+    fn twice_is_enough_once_the_operator_has_reported_the_deletion() {
+        let mut story = deleting("retain");
+        story
+            .terminate("demo")
+            .edit("demo", json!({"metadata": {"generation": 2}, "status": {"observedGeneration": 2}}));
+        story.remove("db").set("db", 1).assert_unbroken();
+        story.remove("db").set("db", 1).assert_breaks("cleanup", "2 times over");
     }
 
     #[test]

@@ -90,9 +90,9 @@ fn wanted(state: &State, group: usize) -> usize {
 
 fn no_new_pod(state: &State) -> Option<Finding> {
     let edit = state.last_edit().unwrap_or(0);
-    // If a fault at the node is armed for the pod, the pod must have reached the node.
+    // If a fault at the node is armed for the pod, the pod must show it, in the words that an operator looks for.
     let awaited = state.earlier_actions().any(|action| action.effects().needs_node);
-    let arrived = |pod: &Pod| !awaited || pod.is_held() || pod.started;
+    let arrived = |pod: &Pod| !awaited || (!pod.is_retried && (pod.is_held() || pod.started));
     let in_place = |pod: &Tracked| {
         let edited = state.wanted.template.as_ref().is_some_and(|it| it.entry == edit && it.is_in_place_on(pod));
         edited && (!awaited || state.is_kept_down(pod) || pod.updating.is_none())
@@ -358,6 +358,12 @@ mod tests {
         assert!(waits(story.pod("db-1").edit("db-1", pending("creating"))).is_empty());
         // Behind a fault at the node, the pod must have got there.
         assert_eq!(waits(story.strike("db-0")).len(), 1);
+        let refused = json!({"reason": "StartError", "message": format!("runc: {}: unknown", NodePlan::HELD)});
+        let mut status =
+            json!({"state": {"waiting": null, "terminated": refused}, "lastState": {"terminated": refused}});
+        assert_eq!(waits(story.edit("db-1", json!({"status": {"containerStatuses": [status]}}))).len(), 1);
+        status["state"] = json!({"waiting": {"reason": "CrashLoopBackOff"}});
+        assert!(waits(story.edit("db-1", json!({"status": {"containerStatuses": [status]}}))).is_empty());
         assert!(waits(story.edit("db-1", pending(NodePlan::HELD))).is_empty());
         assert!(waits(story.pod("db-1")).is_empty());
     }

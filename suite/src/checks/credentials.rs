@@ -34,11 +34,7 @@ pub(super) fn lock_out(state: &State) -> Option<Finding> {
 
 impl Check for Credentials {
     fn scope(&self, script: &Script) -> Result<Scope, &'static str> {
-        Ok(if script.actions().any(|it| matches!(it, Action::DeleteSecrets)) {
-            Scope::EveryChange
-        } else {
-            Scope::Unused
-        })
+        Ok(Scope::EveryChange.only_with(script, |it| matches!(it, Action::DeleteSecrets)))
     }
 
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {

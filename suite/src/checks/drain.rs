@@ -38,7 +38,7 @@ fn is_replaced(state: &State, pod: &Object) -> bool {
 
 impl Check for Drain {
     fn scope(&self, script: &Script) -> Result<Scope, &'static str> {
-        Ok(if script.actions().any(|it| matches!(it, Action::Drain)) { Scope::EveryChange } else { Scope::Unused })
+        Ok(Scope::EveryChange.only_with(script, |it| matches!(it, Action::Drain)))
     }
 
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {

@@ -53,7 +53,7 @@ pub use waiting::Waiting;
 
 use std::collections::BTreeSet;
 
-use crate::case::Script;
+use crate::case::{Action, Script};
 use crate::history::{Entry, State};
 use crate::problem::Problem;
 
@@ -137,6 +137,13 @@ enum Scope {
     Sampled,
     /// It belongs to a step that the case does not have, so reports leave it out.
     Unused,
+}
+
+impl Scope {
+    /// For a check that belongs to some steps.
+    fn only_with(self, script: &Script, is_its_step: fn(&Action) -> bool) -> Self {
+        if script.actions().any(is_its_step) { self } else { Self::Unused }
+    }
 }
 
 #[derive(Default)]

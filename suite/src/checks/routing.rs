@@ -91,11 +91,7 @@ impl Routing {
 
 impl Check for Routing {
     fn scope(&self, script: &Script) -> Result<Scope, &'static str> {
-        Ok(if script.actions().any(|it| matches!(it, Action::WaitForServices)) {
-            Scope::Settled
-        } else {
-            Scope::Unused
-        })
+        Ok(Scope::Settled.only_with(script, |it| matches!(it, Action::WaitForServices)))
     }
 
     fn observe(&mut self, state: &State, entry: &Entry) -> Option<Finding> {

@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::case::Action;
 use crate::history::{Detail, Pod, State, Tracked};
 
 /// What a case waits for, other than the operator. A later one outranks an earlier one.
@@ -35,6 +36,9 @@ pub fn waiting(state: &State) -> Option<Waiting> {
         // No finalizer of the operator's is in the way, so the rest is up to the garbage collector.
         _ if collectable.is_some_and(|deleted| object.uid == deleted.uid || state.descends(object, &deleted.uid)) => {
             Some(Waiting::Cluster(format!("the garbage collector has not deleted {}", object.now)))
+        }
+        Detail::Pod(pod) if pod.is_retried && matches!(state.action(), Some(Action::WaitForNewPods)) => {
+            Some(Waiting::Cluster(format!("{} is not in CrashLoopBackOff yet", object.now)))
         }
         _ if state.is_kept_down(object) => None,
         Detail::Pod(pod) if pod.containers_ready && !pod.ready && state.is_on_struck_node(object) => {

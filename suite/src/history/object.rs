@@ -77,6 +77,8 @@ pub struct Pod {
     pub stand_in_exits: Option<u64>,
     /// Why it is not scheduled or a container does not run, as `Reason: message`.
     pub waiting: Option<String>,
+    /// A fault has refused its start, and the kubelet does not yet report `CrashLoopBackOff`.
+    pub is_retried: bool,
     /// The names of its claims.
     pub claims: Vec<String>,
     /// The images that its spec asks for, init containers aside.
@@ -257,6 +259,7 @@ impl Pod {
                 .max(),
             crashes: containers.clone().filter_map(crashes).reduce(u64::saturating_add),
             restarts: containers.filter_map(|it| it["restartCount"].as_u64()).fold(0, u64::saturating_add),
+            is_retried: refused.is_some() && waiting.is_none_or(|state| state["reason"] != "CrashLoopBackOff"),
             waiting: refused.or(unscheduled.or(waiting).map(reason)),
             claims: items(&value["spec"]["volumes"]).filter_map(claim).collect(),
             images: items(&value["spec"]["containers"]).map(|container| text(&container["image"])).collect(),
