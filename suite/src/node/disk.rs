@@ -8,17 +8,24 @@ use std::time::Duration;
 
 const PAUSE: Duration = Duration::from_millis(250);
 
+/// With less room than this, etcd's next write may fail though a small one succeeds.
+const LEAST_ROOM: u128 = 8 << 20;
+
 /// Resolves when nothing more can be written. Pods would then fail, and the operator be blamed for it.
 pub async fn full(folder: &Path) {
+    while !is_full(folder) {
+        tokio::time::sleep(PAUSE).await;
+    }
+}
+
+pub fn is_full(folder: &Path) -> bool {
+    // A file system with no limit has no blocks.
+    let disk = nix::sys::statvfs::statvfs(folder).ok().filter(|disk| disk.blocks() > 0);
     // The count of free blocks knows neither of quotas nor of what is reserved for root.
     let trial = folder.join("room");
-    loop {
-        let written = fs::write(&trial, [1; 16 << 10]).and_then(|()| fs::remove_file(&trial));
-        match written.map_err(|error| error.kind()) {
-            Err(io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded) => return,
-            _ => tokio::time::sleep(PAUSE).await,
-        }
-    }
+    let written = fs::write(&trial, [1; 16 << 10]).and_then(|()| fs::remove_file(&trial));
+    disk.is_some_and(|disk| u128::from(disk.blocks_free()) * u128::from(disk.fragment_size()) < LEAST_ROOM)
+        || written.is_err_and(|error| matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded))
 }
 
 /// Removes a folder if it exists, even where a pod has taken away our permission to.

@@ -81,7 +81,9 @@ pub fn work(config: HostConfig, outer_listener: Option<TcpListener>) -> Result<(
     runtime.map_err(|cause| Error::Io("start a runtime", cause))?.block_on(async {
         let mut orphaned = signal(SignalKind::terminate()).map_err(|cause| Error::Io("await signals", cause))?;
         tokio::select! {
-            Err(error) = serve(config, network, paths, faults, images, execs) => Err(error),
+            Err(error) = serve(config, network, paths, faults, images, execs) => {
+                Err(if disk::is_full(&folder) { Error::Full(folder.clone()) } else { error })
+            }
             Some(Err(cause)) = OptionFuture::from(outer_listener.map(network::forward_to_api_server)) => Err(Error::Io("accept a client", cause)),
             () = disk::full(&folder) => Err(Error::Full(folder.clone())),
             Ok(()) = input_ended => Ok(()),
