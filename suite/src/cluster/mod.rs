@@ -33,8 +33,8 @@ pub use audit::{Actor, Deletion};
 use audit::{Audit, Source};
 use connection::Connection;
 pub use error::{Error, explain};
+pub use kind::Engine;
 use kind::KindCluster;
-pub use kind::docker;
 use local::Local;
 
 pub use namespace::random_id;

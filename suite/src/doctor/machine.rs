@@ -32,8 +32,8 @@ pub async fn parts(settings: &Settings, needs_isolation: bool, progress: &MultiP
         let needs_isolation = needs_isolation || settings.pod_args.pods == Some(Pods::Containers);
         parts.push(optional(user_namespaces().await, !needs_isolation, note));
     }
-    let docker = match cluster::docker().await {
-        Ok(_) => Part::proved("docker", "its engine answers"),
+    let docker = match cluster::Engine::find().await {
+        Ok(engine) => Part::proved(engine.provider(), "its engine answers"),
         Err(error) => Part::wrong("docker", error),
     };
     parts.push(optional(docker, !on_kind, "it is not installed or not running; only --cluster kind needs it"));

@@ -1,10 +1,9 @@
-//! The operator's images, built with Docker for kind.
+//! The operator's images, built with Docker or Podman for kind.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
-use tokio::process::Command;
 use tokio::sync::OnceCell;
 
 use super::object::{is_workload, items};
@@ -21,7 +20,7 @@ pub struct Image {
     /// As the cluster gets it. A built image has a tag that no other run uses, so no run can get another's build.
     pub tag: String,
     recipe: Option<Recipe>,
-    /// Removes our tag from the Docker engine.
+    /// Removes our tag from the engine.
     built: OnceCell<CleanupGuard>,
 }
 
@@ -52,10 +51,7 @@ impl Image {
         };
         let mut files = Vec::new();
         for text in &spec.files {
-            let file = match source::path(text, base, vars) {
-                Ok(file) if file.is_file() => file,
-                _ => super::run::find(text, base, vars).await?,
-            };
+            let file = find_file(text, base, vars).await?;
             if let Some(system) = foreign_system(&file) {
                 let problem = format!("{} is a program for {system}, and the image runs Linux", file.display());
                 return profile_error(
@@ -75,19 +71,22 @@ impl Image {
     pub async fn build(&self) -> Result<(), Error> {
         let Some(recipe) = &self.recipe else { return Ok(()) };
         let build = async {
-            let docker = cluster::docker().await?;
+            let engine = cluster::Engine::find().await?;
             let scratch = Scratch::new().map_err(Error::Files)?;
             for file in &recipe.files {
                 let copy = scratch.path().join(file.file_name().unwrap_or_default());
                 tokio::fs::copy(file, copy).await.map_err(Error::Files)?;
             }
-            let removal = CleanupGuard::new(r#""$1" rmi -- "$2""#, &[docker.as_ref(), self.tag.as_ref()])
+            let removal = CleanupGuard::new(r#""$1" rmi -- "$2""#, &[engine.program.as_ref(), self.tag.as_ref()])
                 .map_err(Error::Files)?;
-            let mut command = Command::new(&docker);
-            command.args(["build", "--force-rm", "--tag", &self.tag, "--file"]).arg(&recipe.dockerfile);
-            command.args(&recipe.arguments).arg(if recipe.files.is_empty() { &recipe.context } else { scratch.path() });
+            let mut command = engine.command(&["build", "--force-rm", "--tag", &self.tag, "--file"]);
+            command.arg(&recipe.dockerfile).args(&recipe.arguments).arg(if recipe.files.is_empty() {
+                &recipe.context
+            } else {
+                scratch.path()
+            });
             process::output(command, None).await.map_err(|cause| {
-                let cure = "correct the Dockerfile, and check that Docker has or can pull its base image";
+                let cure = "correct the Dockerfile, and check that the engine has or can pull its base image";
                 Error::start(format!("the image {} could not be built: {cause}", self.name), cure, "")
             })?;
             Ok(removal)
@@ -117,6 +116,19 @@ impl Image {
 fn repository(name: &str) -> &str {
     let name = name.split('@').next().unwrap_or(name);
     name.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).map_or(name, |(repository, _)| repository)
+}
+
+async fn find_file(text: &input::Text, base: &Path, vars: &Vars) -> Result<PathBuf, input::Error> {
+    match source::path(text, base, vars) {
+        Ok(file) if file.is_file() => Ok(file),
+        _ => super::run::find(text, base, vars).await,
+    }
+}
+
+/// Whether an image would be built around a program that Linux cannot run, as one that was compiled on macOS is.
+pub async fn needs_linux_build(deploy: &spec::Deploy, base: &Path, vars: &Vars) -> bool {
+    let files = deploy.images.iter().flat_map(|image| &image.files).map(|text| find_file(text, base, vars));
+    futures::future::join_all(files).await.iter().flatten().any(|file| foreign_system(file).is_some())
 }
 
 fn foreign_system(file: &Path) -> Option<&'static str> {

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::certificates::Authority;
 use super::error::profile_error;
+use super::image::needs_linux_build;
 use super::object::{converts_by_webhook, images, is_admission, is_crd, name, webhook_clients};
 use super::run::Run;
 use super::source::{Files, Source};
@@ -58,7 +59,14 @@ impl Plan {
         }
         let isolated_setup = objects.iter().any(is_admission);
 
-        let key = choose(spec, cluster)?;
+        let key = match (choose(spec, cluster)?, &spec.deploy, &spec.run) {
+            ("deploy", Some(deploy), Some(run))
+                if run.webhooks.is_none() && needs_linux_build(deploy, base, vars).await =>
+            {
+                "run"
+            }
+            (key, ..) => key,
+        };
         let deploy = spec.deploy.as_ref().map(|deploy| Source::new(deploy, base, vars)).transpose()?;
         // The other methods should not need Helm or kubectl, unless the CRDs are to be had nowhere else.
         let deployed = match &deploy {

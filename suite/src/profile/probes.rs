@@ -84,6 +84,16 @@ pub struct Probe {
 }
 
 impl Probe {
+    /// The words of its command, or the path of its request.
+    pub fn question(&self) -> Result<Vec<&Text>, Problem> {
+        match (&self.exec, &self.command, &self.http) {
+            (Some(words), None, None) | (None, Some(words), None) if !words.is_empty() => Ok(words.iter().collect()),
+            (None, None, Some(http)) => Ok(vec![&http.path]),
+            _ => Err(Problem::new("it is unclear how to run this probe")
+                .cure("give exactly one of `exec`, `http` and `command`")),
+        }
+    }
+
     /// Whether no `find` of a `members` probe captures a name, so that each member has to be asked.
     pub fn lists_only_the_pod_asked(&self) -> bool {
         self.find.iter().all(|find| find.pattern.captures_len() == 1)

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{Group, LoadedProfile, Probe, Role, choose};
-use crate::input::{self, Error, Text, Vars, nearest};
+use crate::input::{self, Error, Vars, nearest};
 
 fn exactly_one(given: [bool; 3]) -> bool {
     given.into_iter().filter(|given| *given).count() == 1
@@ -127,12 +127,10 @@ impl LoadedProfile {
     fn validate_probe(&self, name: &str, probe: &Probe, vars: &Vars) -> Result<(), Error> {
         let refuse =
             |key: &str, message: &str, cure: &str| Err(self.refuse(&format!("probes/{name}/{key}"), message, cure));
-        let argv: Vec<&Text> = probe.exec.iter().chain(&probe.command).flatten().collect();
-        let ways = [probe.exec.is_some(), probe.http.is_some(), probe.command.is_some()];
-        if !exactly_one(ways) || (probe.http.is_none() && argv.is_empty()) {
-            let cure = "give exactly one of `exec`, `http` and `command`";
-            return refuse("", "it is unclear how to run this probe", cure);
-        }
+        let argv = match probe.question() {
+            Ok(words) => words,
+            Err(problem) => return refuse("", &problem.message, problem.cure.as_deref().unwrap_or_default()),
+        };
         if probe.find.is_empty() == ["members", "leaders"].contains(&name) {
             let cure = "write `find: [{match: PATTERN}]` under those two";
             return refuse("find", "`members` and `leaders` need `find`, and no other probe takes it", cure);
@@ -149,7 +147,7 @@ impl LoadedProfile {
             let cure = nearest(&probe.on, groups.iter().map(|group| group.0));
             return refuse("on", &format!("`{}` matches no group", probe.on), &cure);
         }
-        let http = probe.http.iter().flat_map(|http| http.headers.values().chain(&http.body).chain([&http.path]));
+        let http = probe.http.iter().flat_map(|http| http.headers.values().chain(&http.body));
         argv.into_iter().chain(http).try_for_each(|text| text.render(vars).map(drop))
     }
 }

@@ -81,7 +81,9 @@ async fn evict(
         let request = http::Request::post(&path).header("content-type", "application/json");
         match client.request::<Value>(request.body(eviction.to_string().into_bytes()).map_err(Problem::new)?).await {
             Ok(_) => {
-                context.cluster.set_full(most_evicted(context.script, has_budget).is_some()).await?;
+                if most_evicted(context.script, has_budget).is_some() {
+                    context.cluster.set_full(true).await?;
+                }
                 context.sync_watches().await?;
                 context
                     .recorder

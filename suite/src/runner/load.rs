@@ -14,6 +14,15 @@ const BEAT: Duration = Duration::from_millis(100);
 /// A timer that is this late was kept from the processor, and so, we assume, was the operator.
 const LATE: Duration = Duration::from_millis(500);
 
+/// A kubelet gives a pod with no CPU request the least weight, so in a queue this long it starves while our timer does not.
+const CROWDED_PER_CORE: f64 = 16.0;
+
+/// `averages` is the text of `/proc/loadavg`.
+fn is_crowded(averages: &str, cores: usize) -> bool {
+    let last_minute = averages.split(' ').next().and_then(|number| number.parse::<f64>().ok());
+    last_minute.is_some_and(|load| load > CROWDED_PER_CORE * cores as f64)
+}
+
 pub struct LoadMonitor {
     /// The last beat, and the last one that was late.
     beats: Arc<Mutex<(Instant, Option<Instant>)>>,
@@ -23,15 +32,19 @@ pub struct LoadMonitor {
 }
 
 impl LoadMonitor {
-    pub fn start() -> Self {
+    /// `has_kubelet` tells whether a real kubelet shares this machine's processors out among the pods.
+    pub fn start(has_kubelet: bool) -> Self {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let beats = Arc::new(Mutex::new((Instant::now(), None)));
         let shared = beats.clone();
         let task = tokio::spawn(async move {
             loop {
                 tokio::time::sleep(BEAT).await;
+                let crowded =
+                    has_kubelet && std::fs::read_to_string("/proc/loadavg").is_ok_and(|it| is_crowded(&it, cores));
                 let mut beats = shared.lock();
                 let now = Instant::now();
-                *beats = (now, if now - beats.0 > BEAT + LATE { Some(now) } else { beats.1 });
+                *beats = (now, if crowded || now - beats.0 > BEAT + LATE { Some(now) } else { beats.1 });
             }
         });
         Self { beats, answers: Mutex::default(), _task: AbortOnDropHandle::new(task) }
@@ -66,9 +79,15 @@ impl LoadMonitor {
 mod tests {
     use super::*;
 
+    #[test]
+    fn a_long_queue_for_each_core_is_a_crowd() {
+        let averages = "60.12 20.50 9.26 71/902 4711\n";
+        assert_eq!([2, 4].map(|cores| is_crowded(averages, cores)), [true, false]);
+    }
+
     #[tokio::test]
     async fn the_slowest_recent_answer_explains_a_silence() {
-        let (load, seconds) = (LoadMonitor::start(), Duration::from_secs);
+        let (load, seconds) = (LoadMonitor::start(false), Duration::from_secs);
         assert_eq!(load.explains(seconds(60)), Duration::ZERO);
         [1, 3, 2, 1].into_iter().for_each(|took| load.answered(seconds(took)));
         assert_eq!(load.explains(seconds(60)), seconds(30));

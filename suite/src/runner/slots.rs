@@ -131,7 +131,7 @@ impl Runner {
             profile,
             operator,
             previous,
-            load: LoadMonitor::start(),
+            load: LoadMonitor::start(settings.cluster == Kind::Kind),
             jobs,
             sweep_runs: settings.sweep_runs.map_or(usize::MAX, usize::from),
             slots: Semaphore::new(jobs.min(Semaphore::MAX_PERMITS)),

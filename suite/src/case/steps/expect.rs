@@ -12,13 +12,8 @@ pub(super) fn effects() -> Effects {
 }
 
 pub(super) fn plan(planner: &Planner<'_>, probe: &Probe) -> Plan {
-    let words: Vec<_> =
-        probe.exec.iter().chain(&probe.command).flatten().chain(probe.http.iter().map(|it| &it.path)).collect();
-    if usize::from(probe.exec.is_some()) + usize::from(probe.http.is_some()) + usize::from(probe.command.is_some()) != 1
-        || words.is_empty()
-    {
-        Err(Error::new("it is unclear what to ask").cure("give exactly one of `exec`, `http` and `command`"))?;
-    } else if !probe.find.is_empty() || probe.progress.is_some() {
+    let words = probe.question().map_err(Error::from)?;
+    if !probe.find.is_empty() || probe.progress.is_some() {
         Err(Error::new("this step takes no `find` and no `progress`").cure("put the pattern under `expect`"))?;
     }
     planner.groups(&probe.on)?;

@@ -1,13 +1,14 @@
 //! kind clusters: created for one run, or reused by name.
 
 mod cuts;
+mod engine;
+mod images;
 mod nodes;
 mod pod_faults;
 mod ready;
 #[cfg(test)]
 mod tests;
 
-use std::fs::{File, TryLockError};
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -23,6 +24,7 @@ use crate::input;
 use crate::process::{self, Child, CleanupGuard, Scratch, output};
 
 use cuts::Cuts;
+pub use engine::Engine;
 use nodes::NodeShell;
 use pod_faults::PodFaults;
 pub use ready::{await_pods_can_run, pin_add_ons};
@@ -35,23 +37,9 @@ const AUDIT_LOG: &str = "/var/log/shakedown/audit.log";
 /// Docker finishes creating a container whose client has been killed, so there may be a node to delete a moment later.
 /// kind recreates the folder of its kubeconfig in order to lock it.
 const DELETE: &str = r#"
-    for pause in 2 0; do "$1" delete cluster --name "$2" --kubeconfig "$3/kubeconfig"; sleep $pause; done
+    for pause in 2 0; do KIND_EXPERIMENTAL_PROVIDER=$4 "$1" delete cluster --name "$2" --kubeconfig "$3/kubeconfig"; sleep $pause; done
     rm -rf -- "$3"
 "#;
-
-/// The Docker client, if its engine answers.
-pub async fn docker() -> Result<PathBuf, Error> {
-    let docker = process::find("docker", Path::new("/")).map_err(|_| {
-        Error::unusable("Docker is not installed: `docker` is not on PATH", "install Docker, or use --cluster local")
-    })?;
-    let mut version = Command::new(&docker);
-    version.args(["version", "--format", "{{.Server.Version}}"]);
-    output(version, None).await.map_err(|cause| {
-        let cure = "start Docker and check that this user may use it, or use --cluster local";
-        Error::unusable(format!("the Docker engine does not answer: {cause}"), cure)
-    })?;
-    Ok(docker)
-}
 
 fn settings(workers: bool) -> String {
     let [mut settings, more]: [serde_json::Value; 2] =
@@ -66,7 +54,7 @@ fn settings(workers: bool) -> String {
 pub struct KindCluster {
     name: String,
     kind: PathBuf,
-    docker: PathBuf,
+    engine: Engine,
     shell: NodeShell,
     pub pod_faults: PodFaults,
     pub cuts: Cuts,
@@ -78,20 +66,23 @@ pub struct KindCluster {
 
 impl KindCluster {
     pub async fn start(request: &Request, run: &str) -> Result<Self, Error> {
-        let docker = docker().await?;
+        let engine = Engine::find().await?;
         let kind = process::find("kind", Path::new("/")).map_err(|_| {
             let cure = "install it as https://kind.sigs.k8s.io describes, or use --cluster local";
             Error::unusable("kind is not installed: `kind` is not on PATH", cure)
         })?;
-        let (name, scratch) = (format!("shakedown-{run}"), Scratch::new().map_err(Error::Scratch)?);
-        let shell = NodeShell { docker: docker.clone() };
-        let (pod_faults, cuts, host_route) = (PodFaults::new(shell.clone()), Cuts::new(shell.clone()), OnceCell::new());
-        let mut cluster = Self { name, kind, docker, shell, pod_faults, cuts, removal: None, host_route, scratch };
+        let mut cluster = Self::new(format!("shakedown-{run}"), kind, engine)?;
         match &request.context {
             Some(context) => cluster.reuse(context).await?,
             None => cluster.create(request).await?,
         }
         Ok(cluster)
+    }
+
+    fn new(name: String, kind: PathBuf, engine: Engine) -> Result<Self, Error> {
+        let (shell, scratch) = (NodeShell { engine: engine.clone() }, Scratch::new().map_err(Error::Scratch)?);
+        let (pod_faults, cuts, host_route) = (PodFaults::new(shell.clone()), Cuts::new(shell.clone()), OnceCell::new());
+        Ok(Self { name, kind, engine, shell, pod_faults, cuts, removal: None, host_route, scratch })
     }
 
     async fn create(&mut self, request: &Request) -> Result<(), Error> {
@@ -100,15 +91,18 @@ impl KindCluster {
         {
             std::fs::write(self.scratch.path().join(name), text).map_err(Error::Scratch)?;
         }
-        let removal =
-            CleanupGuard::new(DELETE, &[self.kind.as_os_str(), self.name.as_ref(), self.scratch.path().as_ref()]);
+        let (folder, provider) = (self.scratch.path().as_ref(), self.engine.provider().as_ref());
+        let removal = CleanupGuard::new(DELETE, &[self.kind.as_os_str(), self.name.as_ref(), folder, provider]);
         self.removal = Some(removal.map_err(Error::Scratch)?);
 
+        let release = output(self.kind(&["version"]), None).await?;
+        let image =
+            image.map(|image| if request.kind_image.is_some() { image } else { images::pinned(image, &release) });
         let mut create = self.kind(&["create", "cluster", "--name", &self.name, "--config", "cluster.yaml"]);
         create.args(image.iter().flat_map(|image| ["--image", image]));
         if let Err(cause) = output(create, None).await {
             self.delete().await?;
-            let cure = "check that Docker has or can pull the node's image; --kind-image names another";
+            let cure = "check that the engine has or can pull the node's image; --kind-image names another";
             return Err(Error::unusable(format!("kind could not create a cluster: {cause}"), cure));
         }
         Ok(())
@@ -132,7 +126,7 @@ impl KindCluster {
     /// kind, kept away from the user's kubeconfig and with its temporary files in our folder.
     fn kind(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(&self.kind);
-        command.args(arguments).current_dir(self.scratch.path());
+        command.args(arguments).current_dir(self.scratch.path()).env(engine::PROVIDER, self.engine.provider());
         command.env("KUBECONFIG", self.kubeconfig()).env("TMPDIR", self.scratch.path());
         command
     }
@@ -157,7 +151,7 @@ impl KindCluster {
         self.removal.is_some()
     }
 
-    /// The address at which the node, and so a pod, reaches the machine of the Docker engine.
+    /// The address at which the node, and so a pod, reaches the machine of the engine.
     pub async fn gateway(&self) -> Result<IpAddr, Error> {
         Ok(self.host_route.get_or_try_init(|| self.open_host_route()).await?.0)
     }
@@ -165,9 +159,9 @@ impl KindCluster {
     /// Not every pod network hides its addresses, and this machine has no route to them. So the node stands in for its
     /// pods, for as long as the returned process has its input.
     async fn open_host_route(&self) -> Result<(IpAddr, Child), Error> {
-        let (mut inspect, node) = (Command::new(&self.docker), self.control_plane());
-        inspect.args(["inspect", "--format", "{{range .NetworkSettings.Networks}}{{.Gateway}} {{end}}", "--", &node]);
-        let gateway = output(inspect, None).await?.split_whitespace().find_map(|word| word.parse().ok());
+        let (format, node) = ("{{range .NetworkSettings.Networks}}{{.Gateway}} {{end}}", self.control_plane());
+        let gateways = self.engine.run(&["inspect", "--format", format, "--", &node]).await?;
+        let gateway = gateways.split_whitespace().find_map(|word| word.parse().ok());
         let lack = || Error::unusable(format!("{node} has no gateway"), "give kind's network an IPv4 range");
         let gateway: IpAddr = gateway.ok_or_else(lack)?;
         let rule = format!("POSTROUTING --wait --table nat --destination {gateway} --protocol tcp --jump MASQUERADE");
@@ -198,44 +192,6 @@ impl KindCluster {
     pub async fn restart_controller_manager(&self) -> Result<(), Error> {
         let filter = r#"labels."io.kubernetes.container.name"==kube-controller-manager"#;
         self.shell.signal(&self.control_plane(), filter, "TERM").await
-    }
-
-    /// Copies an image from the Docker engine to the nodes. One that the engine lacks is left for them to pull.
-    pub async fn load_image(&self, name: &str) -> Result<(), Error> {
-        let mut inspect = Command::new(&self.docker);
-        inspect.args(["image", "inspect", "--format", "{{.Id}}", "--", name]);
-        // An image named by digest has no such name once it has been saved and imported.
-        if name.contains('@') || output(inspect, None).await.is_err() {
-            return Ok(());
-        }
-        // containerd refuses an import while another makes the same image, so runs that share a cluster take turns.
-        // The lock is on the kind program, which they have in common, and so leaves no file behind.
-        let turn = File::open(&self.kind).ok();
-        while turn.as_ref().is_some_and(|turn| matches!(turn.try_lock(), Err(TryLockError::WouldBlock))) {
-            tokio::time::sleep(std::time::Duration::from_millis(100)).await;
-        }
-        match output(self.kind(&["load", "docker-image", "--name", &self.name, "--", name]), None).await {
-            Ok(_) => Ok(()),
-            Err(error) => self.load_one_platform(name).await.map_err(|_| error.into()),
-        }
-    }
-
-    /// containerd refuses an archive whose index names platforms that the engine never pulled. If the engine cannot
-    /// save just one, an image that came from a registry is left for the nodes to pull.
-    async fn load_one_platform(&self, name: &str) -> Result<(), Error> {
-        let docker = |arguments: &[&str]| {
-            let mut command = Command::new(&self.docker);
-            command.args(arguments).args(["--", name]).current_dir(self.scratch.path());
-            output(command, None)
-        };
-        let facts = docker(&["image", "inspect", "--format", "{{.Os}}/{{.Architecture}} {{len .RepoDigests}}"]).await?;
-        let (platform, digests) = facts.trim().split_once(' ').unwrap_or_default();
-        match docker(&["image", "save", "--platform", platform, "--output", "image.tar"]).await {
-            Ok(_) => output(self.kind(&["load", "image-archive", "--name", &self.name, "image.tar"]), None).await?,
-            Err(_) if digests != "0" => return Ok(()),
-            Err(error) => return Err(error.into()),
-        };
-        std::fs::remove_file(self.scratch.path().join("image.tar")).map_err(Error::Scratch)
     }
 
     /// Deletes the cluster if we created it.

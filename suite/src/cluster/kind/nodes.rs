@@ -1,22 +1,21 @@
 //! Running commands in kind's nodes, each of which is a container with its Node's name.
 
-use std::path::PathBuf;
-
 use tokio::process::Command;
 
+use super::Engine;
 use crate::cluster::Error;
 use crate::process::output;
 
 #[derive(Clone)]
 pub struct NodeShell {
-    pub docker: PathBuf,
+    pub engine: Engine,
 }
 
 impl NodeShell {
     /// `arguments` reach the script as `$1` and so on.
     pub fn command(&self, node: &str, script: &str, arguments: &[&str]) -> Command {
-        let mut command = Command::new(&self.docker);
-        command.args(["exec", "--interactive", node, "sh", "-c", script, "sh"]).args(arguments);
+        let mut command = self.engine.command(&["exec", "--interactive", node, "sh", "-c", script, "sh"]);
+        command.args(arguments);
         command
     }
 

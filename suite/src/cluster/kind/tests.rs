@@ -30,10 +30,40 @@ async fn victim() {
     }
 }
 
+#[test]
+fn a_node_image_gets_the_digest_of_the_installed_release() {
+    let pinned = |release| images::pinned("kindest/node:v1.34.3".into(), release);
+    assert!(pinned("kind v0.31.0 go1.26.1 linux/amd64").starts_with("kindest/node:v1.34.3@sha256:08497ee19e"));
+    assert_eq!(pinned("kind v0.30.0 go1.24.6 linux/amd64"), "kindest/node:v1.34.3");
+}
+
+/// The stand-ins answer as Docker does with containerd's store, for an image of several platforms.
+#[tokio::test]
+async fn an_image_that_kind_cannot_load_goes_as_an_archive_of_one_platform() {
+    use std::os::unix::fs::PermissionsExt;
+    let scratch = Scratch::new().unwrap();
+    let (calls, program) = (scratch.path().join("calls"), scratch.path().join("program"));
+    let script = r#"#!/bin/sh
+        echo "$*" >>"${0%/*}/calls"
+        case $2 in docker-image) exit 1 ;; inspect) echo linux/arm64 1 ;; save) : >"$4" ;; image-archive) test -f "$5" ;; esac
+    "#;
+    // A file that this process had open for writing could not be run while another test forks.
+    let mut write = Command::new("tee");
+    write.arg(&program);
+    output(write, Some(script.as_bytes())).await.unwrap();
+    std::fs::set_permissions(&program, std::fs::Permissions::from_mode(0o700)).unwrap();
+    let cluster = KindCluster::new("one".into(), program.clone(), Engine { program, is_podman: false }).unwrap();
+    cluster.load_image("db:1").await.unwrap();
+    let calls = std::fs::read_to_string(calls).unwrap();
+    assert!(calls.contains("--platform linux/arm64 -- db:1\nload image-archive --name one"), "{calls}");
+    assert_eq!(std::fs::read_dir(cluster.scratch.path()).unwrap().count(), 0);
+}
+
 #[rstest]
 #[case(&[], "Docker is not installed")]
 #[case(&[("docker", "false")], "the Docker engine does not answer")]
 #[case(&[("docker", "true")], "kind is not installed")]
+#[case(&[("podman", "true")], "kind is not installed")]
 #[tokio::test]
 async fn what_is_missing_is_named(#[case] programs: &[(&str, &str)], #[case] phrase: &str) {
     let path = Scratch::new().unwrap();

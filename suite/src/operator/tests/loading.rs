@@ -70,8 +70,13 @@ async fn a_program_for_another_system_is_not_put_into_an_image() {
     let program = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&program, [0xcf, 0xfa, 0xed, 0xfe]).unwrap();
     let images = json!([{"name": "toy:dev", "dockerfile": "Dockerfile", "files": [program.path()]}]);
-    let error = load(deployed("cluster", images), Kind::Kind).await.err().unwrap();
+    let mut spec = deployed("cluster", images);
+    let error = load(spec.clone(), Kind::Kind).await.err().unwrap();
     assert!(error.to_string().contains("is a program for macOS"), "{error}");
+    spec["run"] = json!({"command": ["sh"]});
+    assert!(!load(spec.clone(), Kind::Kind).await.unwrap().is_deployed());
+    std::fs::write(&program, "\x7fELF").unwrap();
+    assert!(load(spec, Kind::Kind).await.unwrap().is_deployed());
 }
 
 #[tokio::test]
