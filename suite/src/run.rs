@@ -26,7 +26,7 @@ pub struct Run {
 impl Run {
     /// Refuses bad input, the cases that are known so far included, before it touches the report folder.
     pub async fn prepare(settings: &Settings, cases: &[Case]) -> Result<Self, Error> {
-        let terminal = Terminal::default();
+        let terminal = Terminal { verbose: settings.verbose, ..Terminal::default() };
         let redacted = |error| SecretFilter::error(&settings.profile_args, &error);
         let runner = Runner::prepare(settings, &terminal.progress).await.map_err(redacted)?;
         cases.iter().try_for_each(|case| runner.check(case).map(drop)).map_err(redacted)?;

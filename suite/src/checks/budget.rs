@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 
-use super::{Assessment, Check, Finding, Scope, list};
+use super::{Assessment, Check, Finding, Scope, Symptom, list};
 use crate::case::Script;
 use crate::history::{Entry, Event, State, Tracked};
 
@@ -52,7 +52,10 @@ impl Check for Budget {
             pod.now,
             list(others.iter().map(|other| &other.name)),
         );
-        Some(Finding::new(message, others.iter().take(3).map(|other| other.entry)))
+        Some(
+            Finding::new(message, others.iter().take(3).map(|other| other.entry))
+                .with(Symptom::TooManyDown { allowed }),
+        )
     }
 
     fn assess(&self, _: &State) -> Assessment {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Assessment, Check, Finding, Scope, list};
+use super::{Assessment, Check, Finding, Scope, Symptom, list};
 use crate::case::{Action, Script};
 use crate::history::{Deleted, Entry, Event, Object, State, Tracked};
 use crate::profile::VolumesOnDelete;
@@ -43,7 +43,9 @@ fn leftovers(state: &State) -> Option<Finding> {
     let deleted = state.wanted.deleted.as_ref()?;
     if let Some(resource) = state.live(&deleted.uid) {
         let message = format!("{} is still there, with the finalizers {}", resource.now, list(&resource.finalizers));
-        return Some(Finding::new(message, [deleted.entry, resource.entry]));
+        return Some(
+            Finding::new(message, [deleted.entry, resource.entry]).with(Symptom::Remains(resource.uid.clone())),
+        );
     }
     let deletes = state.script.promises.volumes_on_delete == Some(VolumesOnDelete::Delete);
     let must_go = |claim: &Tracked| {
@@ -51,7 +53,8 @@ fn leftovers(state: &State) -> Option<Finding> {
     };
     let left: Vec<_> = state.objects().filter(|object| must_go(object) || belongs(state, deleted, object)).collect();
     let message = format!("the resource is gone, but these remain: {}", list(left.iter().map(|it| &it.now)));
-    (!left.is_empty()).then(|| Finding::new(message, left.iter().take(3).map(|it| it.entry).chain([deleted.entry])))
+    let symptom = Symptom::Remains(left.first()?.uid.clone());
+    Some(Finding::new(message, left.iter().take(3).map(|it| it.entry).chain([deleted.entry])).with(symptom))
 }
 
 impl Check for Cleanup {
@@ -68,7 +71,7 @@ impl Check for Cleanup {
         if let Some(claim) = state.leaving(&entry.event).filter(|claim| deleted.claims.contains(&claim.uid)) {
             let message = format!("{} was deleted with the resource, though volumes are to be retained", claim.now);
             return (state.script.promises.volumes_on_delete == Some(VolumesOnDelete::Retain))
-                .then(|| Finding::new(message, [deleted.entry]));
+                .then(|| Finding::new(message, [deleted.entry]).with(Symptom::Deleted(claim.uid.clone())));
         }
         let Event::Changed(object) = &entry.event else { return None };
         let owned = object.owner.as_ref().is_some_and(|owner| owner.uid == deleted.uid);

@@ -48,7 +48,9 @@ impl Converges {
         let mut pods = state.pods(group);
         pods.retain(|pod| !self.old_volumes.is_empty() && is_old(capacities(state, pod)));
         let message = format!("the PVCs were never expanded for {}", list(pods.iter().map(|pod| &pod.name)));
-        (!pods.is_empty()).then(|| Finding::new(message, state.last_edit()))
+        let (claims, path) = (state.claims(), ".status.capacity.storage".to_owned());
+        let (claim, value) = pods.first()?.claims_among(&claims).zip(capacities(state, pods[0])).next()?;
+        Some(Finding::new(message, state.last_edit()).with(Symptom::Stays { uid: claim.uid.clone(), path, value }))
     }
 }
 
@@ -120,7 +122,8 @@ pub(super) fn missing_children(state: &State) -> Option<Finding> {
     };
     let missing: Vec<_> = deleted.filter_map(|uid| state.known(uid)).filter(|old| !is_back(old)).collect();
     let message = format!("these were deleted, and never came back: {}", list(missing.iter().map(|it| &it.now)));
-    (!missing.is_empty()).then(|| Finding::new(message, missing.iter().map(|it| it.entry)))
+    let symptom = Symptom::Missing(missing.first()?.uid.clone());
+    Some(Finding::new(message, missing.iter().map(|it| it.entry)).with(symptom))
 }
 
 /// Whether every group has just the pods that are wanted, so that it makes sense to ask the application.
@@ -165,7 +168,8 @@ fn pod_mismatch(state: &State, group: usize) -> Option<Finding> {
     if pods.len() != wanted {
         let (cause, evidence) = cause(state, group);
         let versus = if pods.len() < wanted { format!("of {wanted} pods") } else { format!("pods, not {wanted}") };
-        return Some(Finding::new(format!("group {name} has {} {versus}{cause}", pods.len()), evidence));
+        let message = format!("group {name} has {} {versus}{cause}", pods.len());
+        return Some(Finding::new(message, evidence).with(Symptom::WrongPods { group, unready: false }));
     }
     let claims = state.claims();
     let is_lost = |claim: &String| claims.get(claim.as_str()).is_none_or(|claim| claim.terminating);
@@ -190,7 +194,9 @@ fn pod_mismatch(state: &State, group: usize) -> Option<Finding> {
         let why = super::waiting::missing_mount(state, wrong[0]).or(waiting);
         let why = why.map(|why| format!(" ({})", why.replace(NodePlan::HELD, HELD))).unwrap_or_default();
         let message = format!("group {name} has pods {fault}: {}{why}", list(wrong.iter().map(|pod| &pod.name)));
-        return Some(Finding::new(message, wrong.iter().take(3).map(|pod| pod.entry)));
+        return Some(
+            Finding::new(message, wrong.iter().take(3).map(|pod| pod.entry)).with(symptom(state, group, wrong[0])),
+        );
     }
     state.workloads(group).into_iter().find_map(|workload| {
         let own = state.pods_of(workload).filter(|pod| pod.pod().is_some_and(|pod| !pod.finished));
@@ -198,6 +204,18 @@ fn pod_mismatch(state: &State, group: usize) -> Option<Finding> {
         let message = format!("{} asks for {replicas} pods, which is not what it has", workload.now);
         (replicas != own.count()).then(|| Finding::new(message, [workload.entry]))
     })
+}
+
+/// How kubectl would show that this pod is wrong.
+fn symptom(state: &State, group: usize, pod: &Tracked) -> Option<Symptom> {
+    let is_orphaned = |uid: &&String| matches!(state.acted_on(uid), Some(Action::Orphan { group: of }) if *of == group);
+    let orphaned = state.wanted.targets.keys().find(is_orphaned).filter(|_| pod.owner.is_none());
+    let is_old =
+        state.script.groups[group].rolls && state.wanted.template.as_ref().is_some_and(|it| pod.born < it.entry);
+    let wrong = (is_old || !pod.serves()).then_some(Symptom::WrongPods { group, unready: !pod.serves() });
+    let is_missing =
+        |uid: &&String| state.known(uid).is_some_and(|old| state.workloads(group).iter().all(|it| it.name != old.name));
+    orphaned.filter(is_missing).map(|uid| Symptom::Missing(uid.clone())).or(wrong)
 }
 
 /// What the group's workloads tell about a wrong number of pods.

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::{Assessment, Check, Finding, Scope, converges, list};
+use super::{Assessment, Check, Finding, Scope, Symptom, converges, list};
 use crate::case::{Action, Script};
 use crate::history::{Entry, Event, State};
 
@@ -58,7 +58,8 @@ impl Check for Credentials {
                     before.iter().filter(|(key, value)| now["data"][key] != **value).map(|it| it.0).collect();
                 let message =
                     format!("after a restart of the operator, {secret} has other values for {}", list(&changed));
-                return (!changed.is_empty()).then(|| Finding::new(message, []));
+                return (!changed.is_empty())
+                    .then(|| Finding::new(message, []).with(Symptom::Rewritten(secret.uid.clone())));
             }
             _ => {}
         }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{Assessment, Check, Finding, Scope, converges, list, probe_failed};
+use super::{Assessment, Check, Finding, Scope, Symptom, converges, list, probe_failed};
 use crate::case::{Action, Script};
 use crate::history::{Entry, Event, ProbeName, State};
 use crate::problem::Problem;
@@ -76,7 +76,10 @@ impl Data {
         if let Some((key, pod)) = lost.iter().find_map(|write| Some((&write.key, write.unready.as_ref()?))) {
             message += &format!("; pod {pod} took {key} while it was out of service");
         }
-        Some(Finding::new(message, [first.entry, state.readings.keys.as_ref()?.0]))
+        Some(
+            Finding::new(message, [first.entry, state.readings.keys.as_ref()?.0])
+                .with(Symptom::LostKey(first.key.clone())),
+        )
     }
 
     fn doubt(&self, state: &State) -> Option<Problem> {

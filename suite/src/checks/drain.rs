@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Assessment, Check, Finding, Scope, list};
+use super::{Assessment, Check, Finding, Scope, Symptom, list};
 use crate::case::{Action, Script};
 use crate::history::{Entry, Event, Object, State};
 use crate::profile::Change;
@@ -55,8 +55,10 @@ impl Check for Drain {
         let message = format!(
             "{guard} {pod} be evicted while {others} had not come back: that is {count} at once, and {allowed} is promised"
         );
-        let finding =
-            (count > allowed as usize && count > 1).then(|| Finding::new(message, self.down.iter().map(|it| it.1)));
+        let finding = (count > allowed as usize && count > 1).then(|| {
+            Finding::new(message, self.down.iter().map(|it| it.1))
+                .with(Symptom::TooManyDown { allowed: allowed.max(1) })
+        });
         self.down.push((pod, state.entry()));
         self.judged = true;
         finding
@@ -66,10 +68,13 @@ impl Check for Drain {
         let current = state.observed.eviction.as_ref().filter(|_| matches!(state.action(), Some(Action::Drain)));
         let unmet = current.and_then(|(uid, refusal)| {
             let (pod, why) = (state.live(uid)?, refusal.as_deref().unwrap_or("it does not go"));
-            Some(Finding::new(
-                format!("the drain never ends, because {} cannot be evicted: {why}", pod.now),
-                [pod.entry],
-            ))
+            Some(
+                Finding::new(
+                    format!("the drain never ends, because {} cannot be evicted: {why}", pod.now),
+                    [pod.entry],
+                )
+                .with(refusal.as_ref().map(|_| Symptom::NotEvicted)),
+            )
         });
         let why = "the drain ended, but no disruption budget and no promise limits how many members go at once";
         Assessment { is_awaited: unmet.is_some(), not_checked: (!self.judged).then_some(why), ..Assessment::of(unmet) }

@@ -1,7 +1,9 @@
 //! What a `drift` step has edited, and the operator has yet to put right. It is part of `converges`.
 
-use super::Finding;
-use crate::history::{State, Tracked};
+use serde_json::{Value, json};
+
+use super::{Finding, Symptom, path_key};
+use crate::history::{Object, State, Tracked};
 use crate::profile::{Drift, NodePlan};
 
 pub(super) fn unrepaired(state: &State, drift: Drift) -> Vec<Finding> {
@@ -25,9 +27,36 @@ pub(super) fn unrepaired(state: &State, drift: Drift) -> Vec<Finding> {
         }
     };
     let finding = |object: &Tracked| {
-        Some(Finding::new(format!("{} has drifted: {}", object.now, remains(object)?), [object.entry]))
+        let (_, path, value) = drift.edit(object);
+        // That is the value after one more edit.
+        let value = object.replicas().filter(|_| drift == Drift::Replicas).map_or(value, |it| it.to_string());
+        let message = format!("{} has drifted: {}", object.now, remains(object)?);
+        Some(Finding::new(message, [object.entry]).with(Symptom::Stays { uid: object.uid.clone(), path, value }))
     };
     edited.filter_map(|(uid, _)| finding(state.live(uid)?)).collect()
+}
+
+impl Drift {
+    /// The patch for this object, and the JSONPath and the new value of the field that it changes.
+    pub fn edit(self, object: &Object) -> (Value, String, String) {
+        match self {
+            Self::Replicas => {
+                let fewer = object.replicas().unwrap_or(1).saturating_sub(1);
+                (json!({"spec": {"replicas": fewer}}), ".spec.replicas".into(), fewer.to_string())
+            }
+            Self::Image => {
+                let (path, image) = ("/spec/template/spec/containers/0/image", NodePlan::NO_SUCH_IMAGE);
+                let patch = json!([{"op": "replace", "path": path, "value": image}]);
+                (patch, ".spec.template.spec.containers[0].image".into(), image.into())
+            }
+            // A key that is added would rightly outlast an operator's server-side apply.
+            Self::Selector => {
+                let key = object.selector().and_then(|it| it.into_keys().next()).unwrap_or_default();
+                let path = format!(".spec.selector.{}", path_key(&key));
+                (json!({"spec": {"selector": {key: Self::LABEL_VALUE}}}), path, Self::LABEL_VALUE.into())
+            }
+        }
+    }
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-use super::{Assessment, Check, Finding, Scope, outdated};
+use super::{Assessment, Check, Finding, Scope, Symptom, outdated};
 use crate::case::{Action, Edit, Patch, Script, Target, TemplateEdit};
 use crate::history::{Entry, Event, Object, State};
 use crate::profile::Change;
@@ -108,7 +108,11 @@ impl Pending {
                 let (report, _) = self.reported_ready.filter(|(entry, _)| entry < since)?;
                 let Target { kind, name, .. } = &state.script.resource;
                 let message = format!("{kind} {name} reported the new generation ready before its pods were");
-                return Some(Finding::new(message, [self.edit.as_ref()?.1, report]));
+                let step =
+                    state.script.steps[..=state.step?].iter().rposition(|it| matches!(it.action, Action::Edit(_)))?;
+                return Some(
+                    Finding::new(message, [self.edit.as_ref()?.1, report]).with(Symptom::ReadyTooEarly { step }),
+                );
             }
             _ => {}
         }

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use super::application::ApplicationHealth;
 use super::stall::{self, Decision, Obstacles};
-use super::{Check, CheckId, CheckResult, Finding, Judgement, Scope, Status, Verdict, Violation, converges, topology};
+use super::{
+    Check, CheckId, CheckResult, Finding, Judgement, Scope, Status, Symptom, Verdict, Violation, converges, topology,
+};
 use crate::case::{Action, Assertion, Script};
 use crate::cluster::ClusterInfo;
 use crate::history::{Entry, Event, History, State};
@@ -158,7 +160,7 @@ impl Judge {
 
     /// Records one violation for each check that has none yet, with all of its findings.
     fn record(&mut self, mut found: Vec<(CheckId, Finding)>) {
-        while let Some(&(id, Finding { symptom, .. })) = found.first() {
+        while let Some(&(id, _)) = found.first() {
             let findings: Vec<_> = found.extract_if(.., |(other, _)| *other == id).map(|(_, it)| it).collect();
             if !std::mem::take(&mut self.checks[id as usize].active) {
                 continue;
@@ -173,7 +175,12 @@ impl Judge {
                 action: state.action().map_or("", Action::word).to_owned(),
                 evidence: std::collections::BTreeSet::from_iter(evidence).into_iter().collect(),
                 known: known.map(|known| known.link.clone()),
-                symptom,
+                symptom: findings.iter().find_map(|it| it.symptom.clone()).or(matches!(
+                    id,
+                    CheckId::EditApplied | CheckId::FieldRead
+                )
+                .then_some(Symptom::NoEffect)),
+                items: findings.iter().flat_map(|it| it.items.clone()).collect(),
             });
         }
     }

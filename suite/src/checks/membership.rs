@@ -1,6 +1,6 @@
 //! `membership`: the application's members and roles match the wanted pods, with none missing and no ghosts.
 
-use super::{Assessment, Check, Finding, Scope, converges, list, probe_failed};
+use super::{Assessment, Check, Finding, Scope, Symptom, converges, list, probe_failed};
 use crate::case::Script;
 use crate::history::{Entry, Event, ListedMember, Object, ProbeName, State};
 use crate::profile::Role;
@@ -56,15 +56,17 @@ fn compare(state: &State, found: &[ListedMember], reading: usize) -> Vec<Finding
     let (pods, groups): (Vec<_>, _) = (state.member_pods().collect(), &state.script.groups);
     let mut differences = Vec::new();
     let missing: Vec<_> = pods.iter().filter(|pod| !found.iter().any(|member| is_id_of(&member.id, pod))).collect();
+    let ghosts: Vec<_> = found.iter().map(|it| &it.id).filter(|id| !pods.iter().any(|pod| is_id_of(id, pod))).collect();
+    let symptom =
+        (ghosts.len() != missing.len()).then_some(Symptom::Members { role: None, has_ghosts: !ghosts.is_empty() });
     if !missing.is_empty() {
         let message = format!("ready pods never joined: {}", list(missing.iter().map(|pod| &pod.name)));
         let evidence = missing.iter().take(3).map(|pod| pod.entry).chain(state.last_edit()).chain([reading]);
-        differences.push(Finding::new(message, evidence));
+        differences.push(Finding::new(message, evidence).with(symptom.clone()));
     }
-    let ghosts: Vec<_> = found.iter().map(|it| &it.id).filter(|id| !pods.iter().any(|pod| is_id_of(id, pod))).collect();
     if !ghosts.is_empty() {
         let message = format!("the application lists members that have no pod: {}", list(ghosts));
-        differences.push(Finding::new(message, [reading]));
+        differences.push(Finding::new(message, [reading]).with(symptom));
     }
     // Roles are counted, not matched pod by pod: after a failover two pods have rightly swapped theirs.
     let roles_known = found.iter().all(|it| it.role.is_some()) && groups.iter().all(|it| it.role.is_some());
@@ -75,7 +77,8 @@ fn compare(state: &State, found: &[ListedMember], reading: usize) -> Vec<Finding
         let have: Vec<_> = pods.iter().filter(|pod| has_role(pod)).map(|pod| &pod.name).collect();
         if differences.is_empty() && have.len() != wanted as usize {
             let message = format!("the application has {} {role}s, not {wanted}: {}", have.len(), list(&have));
-            differences.push(Finding::new(message, [reading]));
+            differences
+                .push(Finding::new(message, [reading]).with(Symptom::Members { role: Some(role), has_ghosts: false }));
         }
     }
     differences

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Finding, Symptom, list};
+use super::{Finding, Symptom, list, path_key};
 use crate::case::{Action, Edit};
 use crate::history::{State, Tracked};
 use crate::profile::Change;
@@ -26,16 +26,17 @@ pub fn stale(state: &State, first_edit: Option<usize>) -> Option<Finding> {
                     let hashed = child.is_secret() && wanted.iter().any(|it| !it.is_null());
                     let declared = state.script.promises.remembers.as_ref().is_some_and(|it| it.is_match(&field));
                     if !have.is_null() && !wanted.contains(&have) && !hashed && !declared {
-                        found.push((field, child.entry));
+                        let (path, value) = (format!(".{path}.{part}.{}", path_key(key)), crate::input::plain(have));
+                        found.push((field, child.entry, Symptom::Stays { uid: child.uid.clone(), path, value }));
                     }
                 }
             }
         }
     }
-    let fields = list(found.iter().map(|(field, _)| field));
+    let fields = list(found.iter().map(|(field, ..)| field));
     let message = format!("children keep labels or annotations that the resource no longer has: {fields}");
-    let evidence = found.iter().take(3).map(|(_, entry)| *entry).chain(state.last_edit());
-    (!found.is_empty()).then(|| Finding::new(message, evidence).with(Symptom::StaleMetadata))
+    let evidence = found.iter().take(3).map(|(_, entry, _)| *entry).chain(state.last_edit());
+    Some(Finding::new(message, evidence).with(found.first()?.2.clone()))
 }
 
 fn keys(state: &State) -> BTreeSet<&str> {

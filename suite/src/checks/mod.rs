@@ -33,6 +33,7 @@ pub mod stall;
 #[cfg(test)]
 pub mod story;
 mod stuck;
+mod symptom;
 mod topology;
 mod verdict;
 mod volumes;
@@ -47,8 +48,9 @@ pub use one_leader::awaits_leaders;
 pub use profile_mistakes::{label_list, ungrouped_pods};
 pub use refusal::{declared_refusal, denial};
 pub use stuck::stuck_pods;
+pub use symptom::{Symptom, path_key};
 pub use topology::{Row, table};
-pub use verdict::{CheckResult, Judgement, Status, Symptom, Verdict, Violation, masked};
+pub use verdict::{CheckResult, Judgement, Status, Verdict, Violation, masked};
 pub use waiting::Waiting;
 
 use std::collections::BTreeSet;
@@ -174,16 +176,17 @@ impl Assessment {
 struct Finding {
     message: String,
     symptom: Option<Symptom>,
+    items: Vec<String>,
     evidence: BTreeSet<usize>,
 }
 
 impl Finding {
     fn new(message: impl Into<String>, evidence: impl IntoIterator<Item = usize>) -> Self {
-        Self { message: message.into(), symptom: None, evidence: evidence.into_iter().collect() }
+        Self { message: message.into(), symptom: None, items: vec![], evidence: evidence.into_iter().collect() }
     }
 
-    fn with(self, symptom: Symptom) -> Self {
-        Self { symptom: Some(symptom), ..self }
+    fn with(self, symptom: impl Into<Option<Symptom>>) -> Self {
+        Self { symptom: symptom.into(), ..self }
     }
 }
 

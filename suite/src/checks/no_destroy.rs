@@ -54,7 +54,7 @@ impl Check for NoDestroy {
                             "the operator scaled {} down under `whenScaled: Delete`, which deleted {}, which the spec still wants",
                             workload.now, object.now
                         );
-                        return Some(Finding::new(message, [workload.entry, object.entry]).with(Symptom::ClaimDeleted));
+                        return Some(Finding::new(message, [workload.entry, object.entry]).with(deletion_of(object)));
                     }
                     let calm = state.pending.disturbed.is_empty() && !state.pending.opaque && object.pod().is_none();
                     self.unprovoked.extend(calm.then(|| object.uid.clone()));
@@ -115,7 +115,8 @@ impl NoDestroy {
             return false;
         }
         let (peers, fewest) = (state.observed.members.of_group(member.group), state.pending.min_sizes[member.group]);
-        let count = peers.clone().count() as u32;
+        // In a group that grows, a later pod may start before an earlier one.
+        let count = state.pending.max_sizes[member.group].max(peers.clone().count() as u32);
         // One StatefulSet sheds its highest ordinals. Any other arrangement may give up whichever members it likes.
         let one_set = peers.clone().all(|it| it.workload == member.workload && it.ordinal.is_some_and(|it| it < count));
         if let Some(ordinal) = member.ordinal.filter(|_| one_set) {
@@ -149,11 +150,7 @@ impl NoDestroy {
 }
 
 fn deletion_of(object: &Tracked) -> Symptom {
-    match object.detail {
-        Detail::Claim { .. } => Symptom::ClaimDeleted,
-        Detail::Pod(_) => Symptom::PodDeleted,
-        _ => Symptom::WorkloadDeleted,
-    }
+    Symptom::Deleted(object.uid.clone())
 }
 
 /// The StatefulSet that has handed this claim to its pod, which it does only to have it deleted in a scale-down.
@@ -184,8 +181,8 @@ fn undersized(state: &State, workload: &Tracked) -> Option<Finding> {
     let name = &workload.now;
     let message =
         format!("the operator scaled {name} from {before} to {after}, though the spec wants {fewest} members");
-    (after < before && total < fewest && !restarts)
-        .then(|| Finding::new(message, [workload.entry]).with(Symptom::ScaledBelowSpec))
+    let symptom = Symptom::ScaledBelow { uid: workload.uid.clone(), fewest: after + 1 };
+    (after < before && total < fewest && !restarts).then(|| Finding::new(message, [workload.entry]).with(symptom))
 }
 
 #[cfg(test)]
@@ -224,11 +221,18 @@ mod tests {
     }
 
     #[test]
-    fn the_symptom_tells_what_was_lost() {
-        let symptom = |story: &mut Story| story.judgement().violations[0].symptom.unwrap();
-        let deleted = ["data-db-0", "db-0", "db"].map(|name| symptom(Story::settled(2, "").destroy(name)));
-        assert_eq!(deleted, [Symptom::ClaimDeleted, Symptom::PodDeleted, Symptom::WorkloadDeleted]);
-        assert_eq!(symptom(Story::settled(2, "").set("db", 1)), Symptom::ScaledBelowSpec);
+    fn a_newcomer_that_starts_out_of_turn_frees_no_old_member() {
+        let mut story = Story::settled(1, "");
+        story.scale(3).set("db", 3).pod("db-2").drain().destroy("data-db-0").assert_breaks("no-destroy", "data-db-0");
+    }
+
+    #[test]
+    fn the_symptom_names_what_was_destroyed() {
+        for name in ["data-db-0", "db-0", "db"] {
+            let mut story = Story::settled(2, "");
+            let symptom = Symptom::Deleted(story.uid(name));
+            assert_eq!(story.destroy(name).judgement().violations[0].symptom, Some(symptom));
+        }
     }
 
     #[test]

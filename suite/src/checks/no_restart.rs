@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::{Assessment, Check, Finding, Scope};
+use super::{Assessment, Check, Finding, Scope, Symptom};
 use crate::case::{Action, Edit, Script};
 use crate::history::{Entry, Event, State};
 use crate::problem::Problem;
@@ -69,7 +69,7 @@ impl Check for NoRestart {
                 Some((self.templates.get(&workload.name)?.1?, format!("changed the pod template of {}", workload.now)))
             })?;
             let message = format!("{} was replaced, though no change needed that: the operator {did}", pod.now);
-            Some(Finding::new(message, [*entry, cause]))
+            Some(Finding::new(message, [*entry, cause]).with(Symptom::Deleted(uid.clone())))
         })
     }
 

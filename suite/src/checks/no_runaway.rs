@@ -1,6 +1,6 @@
 //! `no-runaway`: a superseded workload never grows, and a group never has more pods than its size and the surge.
 
-use super::{Check, Finding};
+use super::{Check, Finding, Symptom};
 use crate::case::Action;
 use crate::history::{Entry, Event, State, Tracked};
 use crate::profile::Rollout;
@@ -31,8 +31,8 @@ fn too_many(state: &State, pod: &Tracked) -> Option<Finding> {
     let name = &state.script.groups[group].name;
     let message =
         format!("group {name} grew to {count} pods, but its size of {size} and the promised surge allow {allowed}");
-    (count > allowed as usize)
-        .then(|| Finding::new(message, state.workloads(group).iter().map(|workload| workload.entry).chain([pod.entry])))
+    let evidence = || state.workloads(group).into_iter().map(|workload| workload.entry).chain([pod.entry]);
+    (count > allowed as usize).then(|| Finding::new(message, evidence()).with(Symptom::TooManyPods { group, allowed }))
 }
 
 fn grown(state: &State, workload: &Tracked) -> Option<Finding> {
@@ -46,7 +46,7 @@ fn grown(state: &State, workload: &Tracked) -> Option<Finding> {
     let (old, new) = (&workload.now, &successor.name);
     let message = format!("the old {old} grew from {before} to {after} replicas while {new} was replacing it");
     let edit = state.wanted.template.iter().map(|template| template.entry);
-    Some(Finding::new(message, edit.chain([successor.born, workload.entry])))
+    Some(Finding::new(message, edit.chain([successor.born, workload.entry])).with(Symptom::Grown(workload.uid.clone())))
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! `operator-alive`: the operator does not exit unless we stop it.
 
-use super::{Check, Finding, Scope};
+use super::{Check, Finding, Scope, Symptom};
 use crate::case::Script;
 use crate::history::{Entry, Event, State};
 
@@ -13,7 +13,7 @@ impl Check for OperatorAlive {
 
     fn observe(&mut self, _: &State, entry: &Entry) -> Option<Finding> {
         let Event::OperatorExited { how } = &entry.event else { return None };
-        Some(Finding::new(format!("the operator stopped: {how}"), []))
+        Some(Finding::new(format!("the operator stopped: {how}"), []).with(Symptom::OperatorExited))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Assessment, Check, Finding, Scope};
+use super::{Assessment, Check, Finding, Scope, Symptom};
 use crate::case::{Action, Script};
 use crate::history::{Entry, Event, Object, State, Written};
 use crate::input::Duration;
@@ -68,7 +68,16 @@ impl Quiet {
             "the resource was idle, but the operator wrote {kind} {name} {} times without a rest, for two resyncs of {resync}",
             run.len()
         );
-        is_loop(writes, began, resync.millis()).then(|| Finding::new(message, run.iter().take(3).map(|it| it.1)))
+        let found = is_loop(writes, began, resync.millis())
+            .then(|| Finding::new(message, run.iter().take(3).map(|it| it.1)))?;
+        let object = state.objects().find(|it| it.kind == *kind && it.name == *name);
+        Some(found.with(object.and_then(|it| self.symptom(it))))
+    }
+
+    /// None for a loop that is too slow, or changes too little, for kubectl to tell it from passes at the resync.
+    fn symptom(&self, object: &Object) -> Option<Symptom> {
+        let most = 2 * CHANGES_PER_RESYNC;
+        (self.changes.get(&object.to_string())?.len() > most).then(|| Symptom::Loop { uid: object.uid.clone(), most })
     }
 }
 
@@ -96,7 +105,8 @@ impl Check for Quiet {
                 let message = format!(
                     "the resource was idle, but {object} changed {count} times in one resync of {resync}, and kept changing"
                 );
-                loops.then(|| Finding::new(message, before.take(3)))
+                let found = loops.then(|| Finding::new(message, before.take(3)))?;
+                Some(found.with(self.symptom(object)))
             }
             // A pass that our own nudge starts is no part of a loop, if the one before had ended.
             (Event::Nudged, Action::Hold { resync, .. }) => {

@@ -48,7 +48,8 @@ impl Check for SameAsFresh {
         };
         let message =
             format!("the resource differs from one created with its spec: {}", list(fields.iter().map(words)));
-        (!fields.is_empty()).then(|| Finding::new(message, [aged.entry, fresh.entry]))
+        let items = fields.iter().map(words).collect();
+        (!fields.is_empty()).then(|| Finding { items, ..Finding::new(message, [aged.entry, fresh.entry]) })
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use super::Row;
+use super::{Row, Symptom};
 
 /// How a case ended. A later one outranks an earlier one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, strum::Display)]
@@ -62,20 +62,12 @@ pub struct Violation {
     /// Where it is reported, if the profile lists it as known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub known: Option<String>,
-    /// It is not stored, since judging the history gives it again.
+    /// These two are not stored, since judging the history gives them again.
     #[serde(skip)]
     pub symptom: Option<Symptom>,
-}
-
-/// Tells a check's violations apart, where a reproducer must look for different things.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Symptom {
-    NotReportedReady,
-    StaleMetadata,
-    ClaimDeleted,
-    PodDeleted,
-    WorkloadDeleted,
-    ScaledBelowSpec,
+    /// All the items of a list that the message has cut short.
+    #[serde(skip)]
+    pub items: Vec<String>,
 }
 
 /// Each phrase, with its wording in `search.json`, which stores digests of messages.

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Assessment, Check, Finding, Scope, converges, list};
+use super::{Assessment, Check, Finding, Scope, Symptom, converges, list};
 use crate::case::{Action, Script};
 use crate::history::{Entry, Event, Member, State, Tracked};
 use crate::problem::Problem;
@@ -45,7 +45,8 @@ fn leftovers(state: &State) -> Option<Finding> {
     let pods = left.iter().filter_map(|(_, member, _)| state.known(&member.pod));
     let evidence = pods.chain(left.iter().map(|(claim, ..)| *claim)).map(|it| it.entry);
     let message = format!("the claims of removed members were never deleted: {names}");
-    (!left.is_empty() && converges::pods_are_right(state)).then(|| Finding::new(message, evidence))
+    let symptom = Symptom::Remains(left.first()?.0.uid.clone());
+    converges::pods_are_right(state).then(|| Finding::new(message, evidence).with(symptom))
 }
 
 impl Volumes {
@@ -116,7 +117,8 @@ impl Check for Volumes {
                 retired(state).find(|(claim, ..)| claim.terminating || state.gone(&claim.uid).is_some())?;
             let (name, pvc) = (&member.name, &claim.now);
             let message = format!("{pvc} of the removed member {name} was deleted, though volumes are to be retained");
-            return (!state.pending.opaque).then(|| Finding::new(message, [removed, claim.entry]));
+            let symptom = Symptom::Deleted(claim.uid.clone());
+            return (!state.pending.opaque).then(|| Finding::new(message, [removed, claim.entry]).with(symptom));
         }
         // The pod got the old claim only if that claim outlived the pod's start, whatever order the watches had.
         let outlived = |claim: &Tracked, (entry, revision): (usize, u64)| match state.gone(&claim.uid) {
@@ -126,10 +128,12 @@ impl Check for Volumes {
         let reuses = self.candidates(state).filter(|(claim, .., started)| outlived(claim, *started));
         let (claim, member, pod, (started, _)) = reuses.min_by_key(|(.., started)| started.0)?;
         let evidence = state.known(&member.pod).map(|old| old.entry).into_iter().chain([claim.born, pod.born, started]);
+        let symptom =
+            Symptom::StaleClaim { claim: claim.uid.clone(), old_pod: member.pod.clone(), pod: pod.uid.clone() };
         let (pod, pvc) = (&pod.now, &claim.now);
         let message =
             format!("the re-created {pod} mounted the stale {pvc}, a PVC that must not be reused after a scale-down");
-        Some(Finding::new(message, evidence))
+        Some(Finding::new(message, evidence).with(symptom))
     }
 
     fn assess(&self, state: &State) -> Assessment {

@@ -101,6 +101,9 @@ async fn learn(draft: &mut Draft, arguments: &Arguments, folder: &Path, terminal
         jobs: None,
         sweep_runs: None,
         keep: false,
+        verbose: false,
+        confined: false,
+        recorded_images: Default::default(),
     };
     let name = file.path().display().to_string();
     let text = draft.to_string();

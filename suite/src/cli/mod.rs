@@ -1,5 +1,6 @@
 //! The `shakedown` command: one file for each subcommand.
 
+mod carried;
 mod doctor;
 mod explore;
 mod fields;

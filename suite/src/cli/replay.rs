@@ -6,7 +6,8 @@ use clap::Args;
 use crate::case::{Case, catalogue};
 use crate::checks::{Judgement, Verdict, judge};
 use crate::input::Error;
-use crate::report::bundle::Bundle;
+use crate::process::Scratch;
+use crate::report::bundle::{Bundle, PROFILE};
 use crate::report::{CaseSummary, Summary, Terminal, describe_case, sanitize, sanitize_line};
 use crate::runner::{ProfileArgs, Settings};
 
@@ -29,7 +30,7 @@ pub async fn main(Arguments { bundle: path, live, yes, mut settings }: Arguments
     if !live {
         return recorded(bundle);
     }
-    let case = trusted_case(&path, bundle, yes, &mut settings)?;
+    let (case, _profile) = trusted_case(&path, bundle, yes, &mut settings)?;
     super::run::protect_input(&path, &mut settings, "replay");
     super::run::execute(&settings, &[(0, case)], super::run::RunOptions::ONCE).await.map_err(sanitized)
 }
@@ -61,27 +62,45 @@ fn outcome(judgement: &Judgement) -> String {
     format!("{}{}", judgement.verdict, check.unwrap_or_default())
 }
 
-/// The bundle's case, once the user has agreed to the programs that it would run. `settings` gets the bundle's values.
-pub fn trusted_case(path: &Path, bundle: Bundle, yes: bool, settings: &mut Settings) -> Result<Case, Error> {
+/// The bundle's case, once the user has agreed to the programs that it would run. Unless they have a profile of their
+/// own, `settings` gets the bundle's values, or its profile, whose folder is then returned too.
+pub fn trusted_case(
+    path: &Path,
+    mut bundle: Bundle,
+    yes: bool,
+    settings: &mut Settings,
+) -> Result<(Case, Option<Scratch>), Error> {
     let lacking = || Error::new(format!("{} holds no case.yaml", path.display())).cure("get the whole bundle");
-    let case = Case::parse(bundle.case.ok_or_else(lacking)?).map_err(sanitized)?;
-    let mut risks = risky_steps(&case);
+    let case = Case::parse(bundle.case.take().ok_or_else(lacking)?).map_err(sanitized)?;
+    let (mut risks, mut folder) = (risky_steps(&case), None);
     settings.profile_args.prefers_reference = bundle.manifest.reference_values.is_some();
     check_unnamed_profile(&settings.profile_args, path)?;
-    if settings.profile_args.file().is_none() {
-        let values = bundle.manifest.reference_values.ok_or_else(|| {
-            Error::new(format!("{} was made with a profile of its own, which is never run", path.display())).cure(
+    match bundle.manifest.reference_values.take() {
+        _ if settings.profile_args.file().is_some() => {}
+        Some(values) => {
+            settings.profile_args.defaults =
+                values.into_iter().map(|(key, value)| (key, crate::input::plain(&value))).collect();
+            risks.extend(risky_values(&settings.profile_args)?);
+        }
+        None if bundle.profile.contains_key(PROFILE) => {
+            let (unpacked, programs) = super::carried::unpack(&bundle, settings)?;
+            folder = Some(unpacked);
+            risks.splice(..0, programs.into_iter().chain([format!("the steps of the case {}", case.name())]));
+        }
+        None => {
+            return Err(Error::new(format!(
+                "{} was made with a profile of its own, and does not carry it",
+                path.display()
+            ))
+            .cure(
                 "pass your profile for this operator with --profile; the bundle's profile.yaml shows what was used",
-            )
-        })?;
-        settings.profile_args.defaults =
-            values.into_iter().map(|(key, value)| (key, crate::input::plain(&value))).collect();
-        risks.extend(risky_values(&settings.profile_args)?);
+            ));
+        }
     }
-    if !risks.is_empty() && !yes {
-        confirm(&risks)?;
+    if !risks.is_empty() {
+        confirm(&risks, settings.confined, yes)?;
     }
-    Ok(case)
+    Ok((case, folder))
 }
 
 /// Refuses a profile that the user has not named, if it lies where whoever sent `bundle` could have put it.
@@ -128,13 +147,20 @@ fn risky_values(profile_args: &ProfileArgs) -> Result<Vec<String>, Error> {
     Ok(foreign.map(|(key, value)| format!("--set {key}={value}")).collect())
 }
 
-fn confirm(risks: &[String]) -> Result<(), Error> {
+fn confirm(risks: &[String], is_confined: bool, yes: bool) -> Result<(), Error> {
     let list: String = risks.iter().map(|risk| format!("\n    {}", sanitize_line(risk))).collect();
-    let warning = format!("the bundle would run programs of its own choice, with your rights:{list}");
-    if !std::io::stdin().is_terminal() {
+    let rights = match is_confined {
+        true => "which can read your files, but cannot change them or reach the network",
+        false => "with your rights",
+    };
+    let warning = format!("the bundle would run programs of its own choice, {rights}:{list}");
+    if !yes && !std::io::stdin().is_terminal() {
         return Err(Error::new(warning).cure("read them, and pass --yes if you trust them"));
     }
     Terminal::default().warn(&warning);
+    if yes {
+        return Ok(());
+    }
     write!(std::io::stderr(), "Run them? [y/N] ").ok();
     let mut answer = String::new();
     std::io::stdin().read_line(&mut answer).map_err(Error::new)?;

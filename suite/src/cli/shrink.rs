@@ -31,9 +31,9 @@ pub struct Arguments {
 
 pub async fn main(Arguments { case, repeat, yes, settings }: Arguments) -> Result<u8, Error> {
     let (path, mut settings) = (Path::new(&case), Settings { keep: false, ..settings });
-    let case = match path.is_dir() || path.extension().is_some_and(|end| end == "gz" || end == "tgz") {
+    let (case, _profile) = match path.is_dir() || path.extension().is_some_and(|end| end == "gz" || end == "tgz") {
         true => trusted_case(path, Bundle::read(path)?, yes, &mut settings)?,
-        false => case::select(std::slice::from_ref(&case), &[])?.remove(0),
+        false => (case::select(std::slice::from_ref(&case), &[])?.remove(0), None),
     };
     if Bundle::holds(path) {
         check_unnamed_profile(&settings.profile_args, path)?;

@@ -44,6 +44,8 @@ pub struct Request {
     pub crds: Vec<Value>,
     /// It has several nodes, which a case may lose, cut off or drain.
     pub workers: bool,
+    /// Its commands and pods are a stranger's. It must be local and isolated.
+    pub confined: bool,
     pub node: NodePlan,
     pub images: Arc<Images>,
     /// The profile's folder, for relative commands.

@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 pub struct ContainerImage {
     /// The digest of its configuration.
     pub id: String,
+    /// The digest by which its registry serves it, if it has just been pulled.
+    pub digest: Option<String>,
     /// Folders for an overlay mount, the topmost first.
     pub layers: Vec<PathBuf>,
     pub defaults: Defaults,

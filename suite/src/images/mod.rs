@@ -14,13 +14,14 @@ mod store;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use indicatif::MultiProgress;
 use oci_client::Reference;
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
 use crate::problem::Problem;
 use crate::programs::Cache;
@@ -31,10 +32,25 @@ use store::Store;
 
 type Outcome = Result<ContainerImage, Problem>;
 
+/// By name.
+pub type RecordedImages = BTreeMap<String, RecordedImage>;
+
+/// Which image a name stood for.
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub struct RecordedImage {
+    /// The digest of its configuration.
+    pub id: Option<String>,
+    /// The digest by which its registry serves it, if it came from one.
+    pub digest: Option<String>,
+}
+
 /// The images of one run. Each name is looked up once, so that all cases get the same image.
 #[derive(Debug, Default)]
 pub struct Images {
     archives: Vec<Archive>,
+    /// Those of the run that this one replays.
+    pub pinned: RecordedImages,
     known: Mutex<HashMap<String, Arc<OnceLock<Outcome>>>>,
 }
 
@@ -50,9 +66,22 @@ impl Images {
         let outcome = self.known.lock().entry(name.to_owned()).or_default().clone();
         let find = || {
             let cache = Cache::from_env().map_err(Problem::new)?;
-            self.find(name, &Store::new(&cache.folder, progress), cache.channel.is_none())
+            let image = self.find(name, &Store::new(&cache.folder, progress), cache.channel.is_none())?;
+            if self.pinned.get(name).and_then(|it| it.id.as_ref()).is_some_and(|id| *id != image.id) {
+                progress.suspend(|| eprintln!("note: your {name} is another build than the recorded one"));
+            }
+            Ok(image)
         };
         outcome.get_or_init(find).clone()
+    }
+
+    /// Those that have been found so far.
+    pub fn recorded(&self) -> RecordedImages {
+        let record = |(name, outcome): (&String, &Arc<OnceLock<Outcome>>)| {
+            let image = outcome.get()?.as_ref().ok()?;
+            Some((name.clone(), RecordedImage { id: Some(image.id.clone()), digest: image.digest.clone() }))
+        };
+        self.known.lock().iter().filter_map(record).collect()
     }
 
     /// The same, for a task. It takes a plain thread, since a runtime that shuts down would wait for the network.
@@ -70,6 +99,8 @@ impl Images {
                     return store.add(name, &listing, |layer, _| archive.read(layer));
                 }
             }
+            let digest = self.pinned.get(name).and_then(|it| it.digest.clone());
+            let reference = digest.map_or(reference.clone(), |digest| reference.clone_with_digest(digest));
             match engine::find(name, store)? {
                 Some(image) => Ok(image),
                 None if offline => store.recall(&reference.whole()).ok_or(Error::Offline),

@@ -11,6 +11,7 @@ use oci_client::client::{ClientConfig, ClientProtocol};
 use oci_client::errors::{OciDistributionError, OciErrorCode};
 use oci_client::secrets::RegistryAuth;
 use oci_client::{Client, Reference, RegistryOperation, manifest as types};
+use sha2::{Digest, Sha256};
 use tokio::runtime::Runtime;
 
 use super::error::{Error, Failure, in_full};
@@ -31,7 +32,7 @@ const MANIFEST_TYPES: [&str; 4] = [
 /// A tag is looked up in every run, since it may have moved. Only missing layers are fetched.
 pub fn pull(image: &Reference, settings: &Settings, store: &Store) -> Result<ContainerImage, Error> {
     if let Some(known) = image.digest().and_then(|_| store.recall(&image.whole())) {
-        return Ok(known);
+        return Ok(ContainerImage { digest: image.digest().map(str::to_owned), ..known });
     }
     // The client takes the process's default, and panics if there is none.
     let _ = (*crate::pki::cryptography()).clone().install_default();
@@ -84,7 +85,8 @@ impl<'a> Registry<'a> {
     }
 
     fn pull(&self, image: &Reference, store: &Store) -> Result<ContainerImage, Error> {
-        let top: Manifest = manifest::parse("its manifest", &self.manifest(self.reference)?)?;
+        let bytes = self.manifest(self.reference)?;
+        let (top, digest): (Manifest, _) = (manifest::parse("its manifest", &bytes)?, Sha256::digest(&bytes));
         let small_blob = |digest: &str| {
             let (mut bytes, (file, _)) = (Vec::new(), self.blob(digest, store, &ProgressBar::hidden())?);
             file.take(MAX_BYTES).read_to_end(&mut bytes).map(|_| bytes).map_err(|cause| store.unwritable(cause))
@@ -92,7 +94,9 @@ impl<'a> Registry<'a> {
         let listing =
             top.listing(|digest| self.manifest(&self.reference.clone_with_digest(digest.into())), small_blob)?;
         let pulled = store.add(&image.whole(), &listing, |digest, bar| self.blob(digest, store, bar))?;
-        store.remember(&image.whole(), &listing).map(|()| pulled)
+        store
+            .remember(&image.whole(), &listing)
+            .map(|()| ContainerImage { digest: Some(format!("sha256:{}", hex::encode(digest))), ..pulled })
     }
 
     fn manifest(&self, reference: &Reference) -> Result<Vec<u8>, Error> {

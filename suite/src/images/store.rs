@@ -97,7 +97,7 @@ impl Store {
                 layers.push(files);
             }
         }
-        Ok(ContainerImage { id: digest_of(config), layers, defaults: defaults.unwrap_or_default() })
+        Ok(ContainerImage { id: digest_of(config), digest: None, layers, defaults: defaults.unwrap_or_default() })
     }
 
     fn add_layer<R: Read>(

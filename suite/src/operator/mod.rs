@@ -31,6 +31,7 @@ use std::sync::Arc;
 pub use error::Error;
 pub use plan::Plan;
 pub use running::{POD_LABEL, Running};
+pub use source::Files;
 
 /// Takes the operator's log, a line at a time. A very long line comes in pieces.
 pub type Sink = Arc<dyn Fn(&[u8]) + Send + Sync>;

@@ -58,6 +58,10 @@ impl Files {
         self.0.iter().map(|(file, object)| render(object, vars).map_err(|error| error.in_file(file))).collect()
     }
 
+    pub fn into_objects(self) -> Vec<Value> {
+        self.0.into_iter().map(|(_, object)| object).collect()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -25,7 +25,7 @@ pub use fields::Fields;
 pub use group::{Group, Role, choose};
 pub use load::{LoadedProfile, REFERENCE};
 pub use local::NodePlan;
-pub use probes::{Ask, Http, Pattern, Probe, Probes};
+pub use probes::{Ask, Find, Http, Pattern, Probe, Probes};
 pub use promises::{Change, Drift, KnownFailure, Options, Promises, Refusal, Rollout, Volumes, VolumesOnDelete};
 pub use timing::Timing;
 

@@ -28,8 +28,9 @@ pub fn files(evidence: &Evidence) -> io::Result<Vec<(String, Vec<u8>)>> {
         let (judgement, Evidence { profile, crds, install, .. }) = (&evidence.case.judgement, evidence);
         let input = evidence.history.iter().zip(profile);
         let input = input.map(|(history, profile)| repro::Input { history, judgement, profile, crds, install });
-        let files = input.flat_map(|input| repro::files(&input));
+        let files = input.filter_map(|input| repro::files(&input)).flatten();
         texts.extend(files.map(|(name, text)| (name, evidence.redactor.code(&text))));
+        texts.extend(evidence.carried.iter().cloned());
         texts.push((ISSUE.to_owned(), issue::markdown(evidence, &texts)));
     }
     let mut files = bundle::files(evidence)?;

@@ -15,6 +15,7 @@ mod junit;
 mod merge;
 mod omit;
 mod page;
+mod pulled;
 mod redact;
 mod repro;
 mod secret_filter;
@@ -29,6 +30,7 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 pub use merge::merge;
+pub use redact::leaves;
 pub use secret_filter::{Evidence, SecretFilter};
 pub use summary::{CaseSummary, SearchTotals, Shard, Summary, stored};
 pub use terminal::{Terminal, describe_case};
@@ -88,8 +90,12 @@ impl Reports {
     }
 
     /// Adds a case, with its folder if its evidence is kept, and rewrites the verdicts.
-    pub fn add(&mut self, evidence: Evidence) -> (CaseSummary, io::Result<()>) {
+    pub fn add(&mut self, mut evidence: Evidence) -> (CaseSummary, io::Result<()>) {
         let mut case = evidence.case.clone();
+        let check =
+            |case: &CaseSummary| (case.judgement.verdict, case.judgement.violations.first().map(|it| it.check.clone()));
+        let earlier = self.summary.cases.iter().filter(|other| other.name == case.name);
+        evidence.earlier_runs = earlier.map(|other| check(other) == check(&case)).collect();
         // However often cases are repeated, we hold no more timelines of passes than the page can show.
         let held = self.summary.cases.iter().flat_map(|case| &case.details.timeline).map(Timeline::size).sum::<usize>();
         let drawn = evidence.history.as_ref().filter(|_| held < page::ROOM || case.needs_attention());

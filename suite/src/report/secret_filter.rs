@@ -8,14 +8,17 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::bundle::{CarriedProfile, FromRun};
 use super::omit::{self, Digests};
 use super::redact::{Redactor, Secrets, leaves};
+use super::repro::setup_length;
 use super::summary::{CaseSummary, Details, Operator};
 use super::text::{clip, sanitize, sanitize_line};
 use crate::case::{Case, Planned, plan};
 use crate::checks::Judgement;
-use crate::cluster::ClusterInfo;
+use crate::cluster::{ClusterInfo, Kind};
 use crate::history::{Event, History, Log, Object};
+use crate::images::{Images, RecordedImages};
 use crate::input::{self, Error, to_yaml};
 use crate::operator::crash;
 use crate::profile::LoadedProfile;
@@ -53,6 +56,11 @@ pub struct Evidence {
     pub(super) crds: Vec<Value>,
     pub(super) install: Vec<Value>,
     pub(super) redactor: Redactor,
+    /// The files of the profile for a live replay. The bundled one needs none.
+    pub(super) carried: Vec<(String, String)>,
+    pub(super) images: RecordedImages,
+    /// For each earlier run of the case, whether it ended in the same way.
+    pub(super) earlier_runs: Vec<bool>,
 }
 
 pub struct SecretFilter {
@@ -66,6 +74,8 @@ pub struct SecretFilter {
     shared: bool,
     keep: EvidenceFor,
     digests: Digests,
+    carried: Option<CarriedProfile>,
+    images: Arc<Images>,
 }
 
 impl SecretFilter {
@@ -86,7 +96,13 @@ impl SecretFilter {
         secrets.learn(resolved);
         secrets.learn(profile.objects(LoadedProfile::ANY_NAMESPACE).unwrap_or_default().into());
         secrets.learn(runner.operator.listed(&profile.vars_in(LoadedProfile::ANY_NAMESPACE)).into());
+        let carried = settings.profile_args.file().map(|_| CarriedProfile::new(&profile));
+        let vars = profile.vars_in(LoadedProfile::ANY_NAMESPACE);
+        let objects = carried.iter().flat_map(CarriedProfile::objects);
+        secrets.learn(objects.filter_map(|object| input::render(object, &vars).ok()).collect());
         Self {
+            carried,
+            images: runner.images(),
             secrets,
             remembered: Mutex::default(),
             profile,
@@ -165,7 +181,19 @@ impl SecretFilter {
         });
         let pod_logs = record.pod_logs.iter().filter(|_| kept);
         let version = record.operator_version.map(|version| clean.redactor.text(&version));
+        let mut images = self.images.recorded();
+        images.extend(record.history.iter().flat_map(super::pulled::by_kubelet));
+        let carried = self.carried.clone().filter(|_| case.needs_attention()).map(|carried| {
+            let rendered = &record.install[setup_length(&self.profile, &record.install)..];
+            let has_containers = !self.profile.node.pods.are_processes()
+                || record.cluster.as_ref().is_some_and(|it| it.kind != Kind::Local);
+            let namespace = namespace.unwrap_or(LoadedProfile::ANY_NAMESPACE);
+            carried.files(&FromRun { namespace, rendered, crds: &self.crds, has_containers }, &clean.redactor)
+        });
         Evidence {
+            carried: carried.unwrap_or_default(),
+            images,
+            earlier_runs: vec![],
             case,
             kept,
             operator: Operator { name: self.profile.spec.name.clone(), version },
@@ -271,7 +299,9 @@ impl RecordRedactor {
     fn judgement(&self, mut judgement: Judgement) -> Judgement {
         let Judgement { verdict: _, reason, violations, checks, topology, help } = &mut judgement;
         let texts = (reason.iter_mut())
-            .chain(violations.iter_mut().flat_map(|it| it.known.iter_mut().chain([&mut it.message])))
+            .chain(
+                violations.iter_mut().flat_map(|it| it.known.iter_mut().chain([&mut it.message]).chain(&mut it.items)),
+            )
             .chain(checks.iter_mut().flat_map(|check| &mut check.why))
             .chain(help)
             .chain(topology.iter_mut().map(|row| &mut row.note));

@@ -6,11 +6,12 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use console::{Style, style};
+use indexmap::IndexMap;
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 
-use super::text::sanitize;
+use super::text::{sanitize, sanitize_line};
 use super::{CaseSummary, Summary};
-use crate::checks::{Verdict, table};
+use crate::checks::{Status, Verdict, table};
 
 const SPINNER: &str = "{spinner:.cyan} {prefix:24.bold} {elapsed:>3}  {wide_msg}";
 
@@ -18,6 +19,8 @@ const SPINNER: &str = "{spinner:.cyan} {prefix:24.bold} {elapsed:>3}  {wide_msg}
 #[derive(Default)]
 pub struct Terminal {
     pub progress: MultiProgress,
+    /// A pass gets its table of groups and its checks too.
+    pub verbose: bool,
 }
 
 fn label(verdict: Verdict) -> (&'static str, Style) {
@@ -57,6 +60,41 @@ pub fn describe_case(case: &CaseSummary, folder: Option<&Path>) -> String {
         .flat_map(|line| line.lines())
         .map(|line| format!("\n  {line}").replace("\n    cure:", "\n  cure:"));
     sanitize(&(heading + &body.collect::<String>()))
+}
+
+/// For a check's reason, by a word in it, the line of a profile that removes that reason.
+const ENABLED_BY: [(&str, &str); 8] = [
+    ("no `ready`", "ready: EXPRESSION"),
+    (
+        "reads no `observedGeneration`",
+        "ready: resource.status.observedGeneration == resource.metadata.generation && ...",
+    ),
+    ("no `members` probe", "probes: {members: PROBE}"),
+    ("no `leaders` probe", "probes: {leaders: PROBE}"),
+    ("no `write` probe", "probes: {write: PROBE, read: PROBE}"),
+    ("promise `volumesOnScaleDown`", "promises: {volumesOnScaleDown: delete}` or `retain"),
+    ("promise `maxUnavailable`", "promises: {maxUnavailable: 1}"),
+    ("promise `leavesFirst`", "promises: {leavesFirst: true}"),
+];
+
+/// The checks that no case of the run could judge.
+fn never_checked(summary: &Summary) -> Option<String> {
+    let results = || summary.cases.iter().flat_map(|case| &case.judgement.checks);
+    let is_judged =
+        |name: &str| results().any(|it| it.check == name && !matches!(it.status, Status::NotChecked | Status::Unknown));
+    let mut reasons = IndexMap::<&str, Vec<&str>>::new();
+    for result in results().filter(|it| it.status == Status::NotChecked && !is_judged(&it.check)) {
+        reasons.entry(&result.check).or_default().extend(result.why.as_deref());
+    }
+    let line = |(check, reasons): (&&str, &Vec<&str>)| {
+        let cure = ENABLED_BY.iter().find(|(words, _)| reasons.iter().any(|why| why.contains(words)));
+        let why = cure.map_or(reasons.first().copied().unwrap_or_default().to_owned(), |(_, line)| {
+            format!("add `{line}` to the profile")
+        });
+        format!("\n  {check:15} {why}")
+    };
+    (!reasons.is_empty() && summary.search.is_none())
+        .then(|| format!("\nNever checked:{}", reasons.iter().map(line).collect::<String>()))
 }
 
 impl Terminal {
@@ -99,13 +137,26 @@ impl Terminal {
 
     pub fn case(&self, case: &CaseSummary, folder: &Path) {
         let (word, colour) = label(case.judgement.verdict);
-        self.print(&describe_case(case, Some(folder)).replacen(word, &colour.bold().apply_to(word).to_string(), 1));
+        let mut text = describe_case(case, Some(folder));
+        if case.judgement.verdict == Verdict::Pass && !self.verbose {
+            let remarks = case
+                .judgement
+                .reason
+                .iter()
+                .cloned()
+                .chain(case.help())
+                .chain(case.sweep.iter().map(|it| format!("sweep: {it}")));
+            let heading = text.lines().next().unwrap_or_default().to_owned();
+            text = remarks.fold(heading, |line, remark| format!("{line}; {}", sanitize_line(&remark)));
+        }
+        self.print(&text.replacen(word, &colour.bold().apply_to(word).to_string(), 1));
     }
 
     pub fn conclusion(&self, summary: &Summary, folder: &Path) {
         if let Some(table) = summary.fields.as_ref().filter(|table| !table.0.is_empty()) {
             self.print(&format!("\n{}\n\n{table}", super::fields::lines(table.0.iter()).join("\n")));
         }
+        never_checked(summary).iter().for_each(|text| self.note(text));
         self.print(&format!("\n{} in {:.1} s", style(summary.counts()).bold(), summary.seconds));
         summary.search.iter().for_each(|searched| self.print(&searched.to_string()));
         self.print(&sanitize(&format!("{}\nreports: {}", summary.subject(), folder.display())));

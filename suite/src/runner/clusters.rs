@@ -40,7 +40,7 @@ pub enum Leftover {
 }
 
 pub struct Clusters {
-    request: Request,
+    pub request: Request,
     progress: MultiProgress,
     /// The operator acts on nothing but its case's namespace.
     confined: bool,

@@ -2,15 +2,13 @@
 
 use std::sync::Arc;
 
-use serde_json::{Value, json};
-
 use super::case_run::CaseRun;
 use super::wait::{self, Goal};
 use super::{Error, objects};
 use crate::case::{Action, Target};
 use crate::cluster;
 use crate::history::{Object, State};
-use crate::profile::{Drift, NodePlan};
+use crate::profile::Drift;
 
 pub async fn drift(run: &CaseRun<'_>, drift: Drift, targets: &[Arc<Object>]) -> Result<(), Error> {
     let context = run.context;
@@ -19,7 +17,7 @@ pub async fn drift(run: &CaseRun<'_>, drift: Drift, targets: &[Arc<Object>]) -> 
         return Ok(());
     }
     for object in targets {
-        let patched = objects::patch(context, &Target::of(&object.value()), &edit(drift, object)).await?;
+        let patched = objects::patch(context, &Target::of(&object.value()), &drift.edit(object).0).await?;
         patched.map_err(cluster::Error::api(format!("edit {object}")))?;
     }
     context.sync_watches().await?;
@@ -28,20 +26,6 @@ pub async fn drift(run: &CaseRun<'_>, drift: Drift, targets: &[Arc<Object>]) -> 
     let patience = context.profile.spec.timing.patience().0;
     let is_stuck = tokio::time::timeout(patience / 2, context.when(|state| stuck(state).is_empty())).await.is_err();
     if is_stuck { objects::delete_stuck(context, &context.state(stuck)).await } else { Ok(()) }
-}
-
-fn edit(drift: Drift, object: &Object) -> Value {
-    match drift {
-        Drift::Replicas => json!({"spec": {"replicas": object.replicas().unwrap_or(1) - 1}}),
-        Drift::Image => {
-            json!([{"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": NodePlan::NO_SUCH_IMAGE}])
-        }
-        // A key that is added would rightly outlast an operator's server-side apply.
-        Drift::Selector => {
-            let key = object.selector().and_then(|it| it.into_keys().next()).unwrap_or_default();
-            json!({"spec": {"selector": {key: Drift::LABEL_VALUE}}})
-        }
-    }
 }
 
 /// Whether this is the last `drift` step, and none has found an object.

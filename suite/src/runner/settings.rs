@@ -9,7 +9,7 @@ use clap::builder::BoolishValueParser;
 use regex::Regex;
 
 use crate::cluster::Kind;
-use crate::images::Images;
+use crate::images::{Images, RecordedImages};
 use crate::input::Error;
 use crate::problem::Problem;
 use crate::process::Scratch;
@@ -111,6 +111,12 @@ pub struct Settings {
     pub evidence: EvidenceFor,
     #[arg(skip)]
     pub report_folder: ReportFolder,
+    /// The profile is a stranger's, so its commands must not reach this machine's files, processes and network.
+    #[arg(skip)]
+    pub confined: bool,
+    /// Those of the run that this one replays.
+    #[arg(skip)]
+    pub recorded_images: RecordedImages,
     /// The fields that the command was given, which the CRD must have.
     #[arg(skip)]
     pub fields: Vec<Field>,
@@ -120,6 +126,9 @@ pub struct Settings {
     /// The most runs in which one sweep looks for a failure; its report says how many points were tried [default: no limit]
     #[arg(long, env = "SHAKEDOWN_SWEEP_RUNS", value_name = "N")]
     pub sweep_runs: Option<NonZeroUsize>,
+    /// Prints the groups and the checks of a case that passes, too
+    #[arg(long, short, env = "SHAKEDOWN_VERBOSE", value_parser = BoolishValueParser::new())]
+    pub verbose: bool,
     /// Leaves the cluster running, and prints how to reach it and how to remove it
     #[arg(long, env = "SHAKEDOWN_KEEP", value_parser = BoolishValueParser::new())]
     pub keep: bool,
@@ -154,12 +163,17 @@ impl ProfileArgs {
         }
     }
 
-    /// The profile, and the folder that holds it if it is the bundled one.
-    pub fn load(&self) -> Result<(LoadedProfile, Option<Scratch>), Error> {
+    /// The values that are set. A later one wins.
+    pub fn values(&self) -> Result<Vec<(String, String)>, Error> {
         let variable = std::env::var(SET_VARIABLE).unwrap_or_default();
         let from_variable =
             pairs(&variable).map_err(|cure| Error::new(format!("{SET_VARIABLE} is `{variable}`")).cure(cure))?;
-        let set = [self.defaults.clone(), from_variable, self.set.clone()].concat();
+        Ok([self.defaults.clone(), from_variable, self.set.clone()].concat())
+    }
+
+    /// The profile, and the folder that holds it if it is the bundled one.
+    pub fn load(&self) -> Result<(LoadedProfile, Option<Scratch>), Error> {
+        let set = self.values()?;
         if let Some(profile) = self.file() {
             return Ok((LoadedProfile::read(profile, &set)?, None));
         }

@@ -76,8 +76,10 @@ impl Runner {
     /// Reads and checks all input. No cluster starts until a case needs it.
     pub async fn prepare(settings: &Settings, progress: &MultiProgress) -> Result<Self, Error> {
         let (mut profile, bundled) = settings.profile_args.load()?;
-        let images;
+        let mut images;
         (profile.node, images) = settings.pod_args.apply(profile.node, settings.cluster)?;
+        images.pinned = settings.recorded_images.clone();
+        profile.node.isolated |= settings.confined;
         let mut request = Request {
             kind: settings.cluster,
             context: settings.context.clone(),
@@ -86,6 +88,7 @@ impl Runner {
             keep: settings.keep,
             crds: vec![],
             workers: false,
+            confined: settings.confined,
             node: profile.node.clone(),
             images: images.into(),
             base: profile.base.clone(),
@@ -141,6 +144,10 @@ impl Runner {
             _bundled: bundled,
         };
         runner.check_fields(&settings.fields).map(|()| runner)
+    }
+
+    pub fn images(&self) -> Arc<crate::images::Images> {
+        self.clusters.request.images.clone()
     }
 
     /// What this run's kind of cluster, and its way to start the operator, rule out.

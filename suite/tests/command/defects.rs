@@ -68,6 +68,15 @@ fn assert_all_caught(command: fn(&Place, &[&str]) -> Command) {
             assert!(!reproducer.contains("sweep:") && !reproducer.contains("ifSent"), "{reproducer}");
         }
     }
+    let mut scripted = std::collections::HashSet::new();
+    for (Defect { defect, .. }, case) in defects.iter().zip(summary["cases"].as_array().unwrap()) {
+        let folder = format!("reports/{}", case["name"].as_str().unwrap());
+        let script = std::fs::read_to_string(place.path(&format!("{folder}/repro.sh"))).ok();
+        assert_eq!(place.read(&format!("{folder}/issue.md")).contains("repro.sh"), script.is_some(), "{defect}");
+        assert!(script.iter().all(|script| script.lines().count() <= 150), "{defect}");
+        scripted.extend(script.map(|_| defect));
+    }
+    assert!(scripted.len() >= 20, "{scripted:?}");
     assert_eq!(ran.stdout.matches("; it broke at: ").count(), 2);
     let checks = summary["cases"][0]["checks"].as_array().unwrap();
     assert_eq!(checks.len(), 15);

@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod browser;
+mod carried;
 mod containers;
 mod crashes;
 mod day_two;

@@ -81,7 +81,10 @@ pub(super) fn plan_hold(planner: &Planner<'_>, resyncs: u8) -> Plan {
     let spec = &planner.profile.spec;
     let unnudged = planner.in_force.stale_view.then(|| spec.timing.resync.min(LONGEST_STALE_VIEW));
     let resync = spec.resync().max(unnudged.unwrap_or_default());
-    Ok((format!("wait for {resyncs} × {resync}"), Action::Hold { resyncs, resync }))
+    Ok((
+        format!("wait for {}", crate::input::Duration(resync.0 * u32::from(resyncs))),
+        Action::Hold { resyncs, resync },
+    ))
 }
 
 impl WaitFor {

@@ -36,6 +36,7 @@ pub struct Local {
     /// Why the cluster ended, once it has ended by itself.
     loss: watch::Receiver<Option<String>>,
     keep: bool,
+    confined: bool,
     progress: MultiProgress,
 }
 
@@ -76,6 +77,7 @@ impl Local {
             crds: request.crds.clone(),
             software,
             workers: request.workers,
+            hidden: if request.confined { isolation::machine_sockets() } else { vec![] },
         };
 
         let (host, pid, mut events) = Host::spawn(&config)?;
@@ -134,7 +136,15 @@ impl Local {
             move || still_wanted.upgrade().is_some_and(|host| host.connection.lock().is_some()).then(|| KILLED.into());
         // A thread, since the cluster may outlive the runtime that started it.
         std::thread::spawn(move || lost.send(end().or_else(killed)).ok());
-        Ok(Self { host, note, namespaces, loss, keep: request.keep, progress: progress.clone() })
+        Ok(Self {
+            host,
+            note,
+            namespaces,
+            loss,
+            keep: request.keep,
+            confined: request.confined,
+            progress: progress.clone(),
+        })
     }
 
     /// A kubeconfig, with its credentials inline, for the administrator `shakedown`.
@@ -162,6 +172,10 @@ impl Local {
         let mut command = Command::new(program);
         if self.isolated() {
             isolation::enter(&mut command, self.namespaces.clone(), None, identity.map(Path::to_owned));
+            if self.confined {
+                // The operator has its home and its temporary files beside its identity.
+                isolation::confine_command(&mut command, identity.and_then(Path::parent).map(Path::to_owned));
+            }
             if identity.is_some() {
                 command.env("KUBERNETES_SERVICE_HOST", KUBERNETES_SERVICE.to_string());
                 command.env("KUBERNETES_SERVICE_PORT", "443");

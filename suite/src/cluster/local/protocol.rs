@@ -22,6 +22,8 @@ pub struct HostConfig {
     pub crds: Vec<serde_json::Value>,
     pub software: PodPrograms,
     pub workers: bool,
+    /// Files of this machine that an isolated cluster must not see.
+    pub hidden: Vec<PathBuf>,
 }
 
 #[derive(Deserialize, Serialize)]

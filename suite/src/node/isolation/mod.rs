@@ -3,6 +3,7 @@
 //! The cluster has a user, a process, a mount and a network namespace. In the last is a bridge, which leads nowhere
 //! else. Each pod adds a network namespace on that bridge, and each container a mount namespace.
 
+mod confine;
 mod namespace;
 mod netlink;
 mod root;
@@ -19,6 +20,7 @@ use nix::sched::{CloneFlags, unshare};
 use nix::unistd::{chdir, getegid, geteuid, sethostname};
 use tokio::process::Command;
 
+pub use confine::{confine_command, machine_sockets};
 use netlink::Netlink;
 pub use {namespace::Namespace, root::Mount};
 
@@ -61,7 +63,7 @@ pub fn become_user(user: u32, group: u32) -> io::Result<()> {
 /// Sets up the bridge and the cluster's own view of files, in which names resolve through the cluster.
 ///
 /// Returns the namespaces that a process must join, in order. The caller must have only one thread.
-pub fn set_up_cluster(folder: &Path, node: Ipv4Addr) -> io::Result<Vec<Namespace>> {
+pub fn set_up_cluster(folder: &Path, node: Ipv4Addr, hidden: &[PathBuf]) -> io::Result<Vec<Namespace>> {
     let mut netlink = Netlink::open()?;
     netlink.add_bridge(BRIDGE)?;
     configure(&mut netlink, BRIDGE, node)?;
@@ -75,6 +77,9 @@ pub fn set_up_cluster(folder: &Path, node: Ipv4Addr) -> io::Result<Vec<Namespace
     mounts.push(Mount::read_only(etc.join("nsswitch.conf"), "/etc/nsswitch.conf"));
     fs::create_dir(&empty)?;
     mounts.extend([IDENTITY, "/var/run/nscd"].map(|target| Mount::read_only(empty.clone(), target)));
+    fs::write(etc.join("nothing"), "")?;
+    let hidden = hidden.iter().filter(|file| file.exists() && !file.starts_with("/run/nscd"));
+    mounts.extend(hidden.map(|file| Mount::read_only(etc.join("nothing"), file.to_string_lossy())));
     let files = root::enter(folder, &mounts)?;
     Ok(vec![Namespace::current("user")?, Namespace::current("net")?, files])
 }

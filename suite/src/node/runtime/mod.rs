@@ -32,7 +32,7 @@ use super::isolation::{self, Namespace};
 use crate::problem::Cure;
 use crate::process::Role;
 use crate::profile::NodePlan;
-pub use namespaces::CAPABILITIES;
+pub use namespaces::{CAPABILITIES, make_read_only};
 pub use protocol::{Bundle, Config, Confinement, Request};
 pub use shim::main as shim_main;
 

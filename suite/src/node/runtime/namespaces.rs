@@ -62,10 +62,11 @@ pub fn enter(config: &Config) -> io::Result<()> {
     mounted.map_err(|errno| io::Error::other(format!("cannot mount /proc: {errno}{hint}")))
 }
 
-pub fn protect_files(config: &Config) -> io::Result<()> {
+/// Only `writable` is spared. Each of them `needs_mount` unless it is a mount already.
+pub fn make_read_only<'a>(writable: impl Iterator<Item = &'a Path>, needs_mount: bool) -> io::Result<()> {
     change(Path::new("/"), libc::AT_RECURSIVE, libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NODEV, 0)?;
     let devices = DEVICES.iter().map(|device| (Path::new(device), true, libc::MOUNT_ATTR_NODEV));
-    let writable = config.writable.iter().map(|path| (&**path, !config.isolated, libc::MOUNT_ATTR_RDONLY));
+    let writable = writable.map(|path| (path, needs_mount, libc::MOUNT_ATTR_RDONLY));
     for (path, needs_mount, lifted) in devices.chain(writable).filter(|(path, ..)| path.exists()) {
         if needs_mount {
             mount(Some(path), path, NONE, MsFlags::MS_BIND | MsFlags::MS_REC, NONE)?;

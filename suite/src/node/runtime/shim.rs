@@ -45,7 +45,8 @@ fn run() -> io::Result<()> {
         (Some(bundle), _) => {
             namespaces::enter(&config).and_then(|()| oci::mount_image(bundle)).and_then(|()| users::supervise())?
         }
-        (_, Confinement::Namespaces) => namespaces::enter(&config).and_then(|()| namespaces::protect_files(&config))?,
+        (_, Confinement::Namespaces) => namespaces::enter(&config)
+            .and_then(|()| namespaces::make_read_only(config.writable.iter().map(|it| &**it), !config.isolated))?,
         (_, Confinement::Landlock) => seccomp::supervise(&config.writable, || landlock::restrict(&config.writable))?,
         (_, Confinement::None) if config.isolated => namespaces::enter(&config)?,
         (_, Confinement::None) => {}

@@ -1,5 +1,6 @@
 //! The bundle: a case's folder or its archive, as `replay` reads it.
 
+mod profile;
 mod read;
 #[cfg(test)]
 mod tests;
@@ -12,12 +13,15 @@ use flate2::write::GzEncoder;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+pub use profile::PROFILE;
+pub(super) use profile::{CarriedProfile, FOLDER as PROFILE_FOLDER, FromRun};
 pub use read::Bundle;
 
 use super::summary::{CaseSummary, Operator};
 use super::{Evidence, folder};
 use crate::case::Script;
 use crate::cluster::ClusterInfo;
+use crate::images::RecordedImages;
 
 /// The version of the bundle's format: of [`MANIFEST`] and [`HISTORY`]. Earlier versions are subsets of it, with
 /// fewer kinds of step and event.
@@ -44,6 +48,8 @@ pub struct Manifest {
     /// The values of the bundled reference profile, if that is what ran.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reference_values: Option<Map<String, Value>>,
+    #[serde(default, skip_serializing_if = "RecordedImages::is_empty")]
+    pub images: RecordedImages,
     /// The verdict as it was recorded.
     pub case: CaseSummary,
     /// Missing if the case ended before its first step.
@@ -67,6 +73,7 @@ pub(super) fn files(evidence: &Evidence) -> io::Result<Vec<(String, Vec<u8>)>> {
         operator: evidence.operator.clone(),
         cluster: history.map(|history| history.cluster.clone()).or_else(|| evidence.cluster.clone()),
         reference_values: evidence.resolved_profile["values"].as_object().filter(|_| evidence.reference).cloned(),
+        images: evidence.images.clone(),
         case: evidence.case.clone(),
         history: history
             .map(|history| HistoryHeader { entries: history.entries.len(), script: history.script.clone() }),
@@ -93,7 +100,7 @@ pub(super) fn pack(root: &str, files: &[(String, Vec<u8>)], limit: usize) -> io:
     for file in files {
         sized.push((file, compress(root, [file].into_iter())?.len()));
     }
-    sized.sort_by_key(|((name, _), size)| (name != MANIFEST, name != HISTORY, *size));
+    sized.sort_by_key(|((name, _), size)| (name != MANIFEST, name != HISTORY, !name.starts_with("profile/"), *size));
     // Files take a little less room together than apart, and the rest is for the note.
     let (mut room, mut packed) = (limit - limit / 20, Vec::new());
     let mut note = String::from("These files of the case's folder did not fit into this archive:\n");

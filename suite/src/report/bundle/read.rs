@@ -1,6 +1,6 @@
 //! Reads a bundle that a stranger made. It is read into memory, within limits, and nothing of it reaches the disk.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
@@ -8,7 +8,7 @@ use std::path::Path;
 use flate2::read::GzDecoder;
 use serde::Deserialize;
 
-use super::{CASE, FORMAT, HISTORY, LARGEST_ARCHIVE, LEFT_OUT, MANIFEST, Manifest};
+use super::{CASE, FORMAT, HISTORY, LARGEST_ARCHIVE, LEFT_OUT, MANIFEST, Manifest, PROFILE_FOLDER};
 use crate::case::Script;
 use crate::history::{Entry, Event, History};
 use crate::input::{Error, Source};
@@ -18,6 +18,9 @@ use crate::report::text::{clip, sanitize_line};
 /// The files that are read, each with the most that a run can have written.
 const WANTED: [(&str, u64); 4] = [(MANIFEST, 32 << 20), (HISTORY, 320 << 20), (CASE, 1 << 20), (LEFT_OUT, 1 << 20)];
 const LARGEST_UNPACKED: u64 = 512 << 20;
+/// For each file of the profile, and for all of them.
+const LARGEST_PROFILE: u64 = 64 << 20;
+const LONGEST_NAME: u64 = 4096;
 const MOST_FILES: usize = 10_000;
 const MOST_ENTRIES: usize = 1_000_000;
 const LONGEST_ENTRY: usize = 8 << 20;
@@ -27,13 +30,15 @@ const LARGEST_GROUP: u32 = 1_000_000;
 const NAME_A_BUNDLE: &str = "name a case's folder, or the bundle.tar.gz in it";
 const ASK_AGAIN: &str = "get a whole copy of the case's bundle.tar.gz, or of its folder";
 
-type Files = HashMap<&'static str, Vec<u8>>;
+type Files = HashMap<String, Vec<u8>>;
 
 pub struct Bundle {
     pub manifest: Manifest,
     pub history: Option<History>,
     /// The case's file, not yet parsed.
     pub case: Option<Source>,
+    /// The files of the profile that it carries, by their paths in that folder.
+    pub profile: BTreeMap<String, String>,
 }
 
 impl Bundle {
@@ -74,7 +79,15 @@ impl Bundle {
             }
         };
         let case = files.get(CASE).map(|text| Source::new("the bundle's case.yaml", &String::from_utf8_lossy(text)));
-        Ok(Self { manifest, history, case })
+        let mut profile = BTreeMap::new();
+        for (name, content) in files {
+            if let Ok(inner) = Path::new(name).strip_prefix(PROFILE_FOLDER) {
+                let text = String::from_utf8(content.clone()).ok().filter(|text| !text.contains('\0'));
+                profile
+                    .insert(inner.display().to_string(), text.ok_or_else(|| malformed(format!("{name} is not text")))?);
+            }
+        }
+        Ok(Self { manifest, history, case, profile })
     }
 }
 
@@ -90,7 +103,20 @@ fn oversized(what: &str, limit: u64) -> Error {
 
 fn from_folder(folder: &Path) -> Result<Files, Error> {
     let mut files = Files::new();
-    for (name, limit) in WANTED {
+    let (mut wanted, mut folders) =
+        (WANTED.map(|(name, limit)| (name.to_owned(), limit)).to_vec(), vec![PROFILE_FOLDER.to_owned()]);
+    while let Some(inner) = folders.pop().filter(|_| wanted.len() + folders.len() < MOST_FILES) {
+        for entry in folder.join(&inner).read_dir().into_iter().flatten().flatten() {
+            let name = format!("{inner}/{}", entry.file_name().to_string_lossy());
+            if entry.file_type().is_ok_and(|it| it.is_dir()) {
+                folders.push(name)
+            } else {
+                wanted.push((name, LARGEST_PROFILE))
+            }
+        }
+    }
+    for (name, limit) in wanted {
+        let name = name.as_str();
         let unreadable = |error: io::Error| Error::new(format!("{name} cannot be read: {error}")).cure(ASK_AGAIN);
         let mut file = match open_below(folder, name) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
@@ -99,9 +125,16 @@ fn from_folder(folder: &Path) -> Result<Files, Error> {
         if file.metadata().map_err(unreadable)?.len() > limit {
             return Err(oversized(name, limit));
         }
-        file.read_to_end(files.entry(name).or_default()).map_err(unreadable)?;
+        file.read_to_end(files.entry(name.to_owned()).or_default()).map_err(unreadable)?;
+        check_profile_size(&files)?;
     }
     Ok(files)
+}
+
+fn check_profile_size(files: &Files) -> Result<(), Error> {
+    let sizes =
+        files.iter().filter(|(name, _)| Path::new(name).starts_with(PROFILE_FOLDER)).map(|(_, it)| it.len() as u64);
+    if sizes.sum::<u64>() > LARGEST_PROFILE { Err(oversized("its profile", LARGEST_PROFILE)) } else { Ok(()) }
 }
 
 fn from_archive(path: &Path) -> Result<Files, Error> {
@@ -129,10 +162,11 @@ fn from_archive(path: &Path) -> Result<Files, Error> {
 
 fn unpack(stream: impl Read) -> io::Result<Result<Files, Error>> {
     let (mut archive, mut files) = (tar::Archive::new(stream), Files::new());
-    // Raw, because a header that extends another is otherwise read into memory at any size. Our files need none.
+    let mut long_name = None;
+    // Raw, because a header that extends another is otherwise read into memory at any size.
     for (count, entry) in archive.entries()?.raw(true).enumerate() {
         let mut entry = entry?;
-        let (path, kind) = (entry.path()?.into_owned(), entry.header().entry_type());
+        let (path, kind) = (long_name.take().unwrap_or(entry.path()?.into_owned()), entry.header().entry_type());
         if !stays_inside(&path) && !kind.is_gnu_longname() || kind.is_symlink() || kind.is_hard_link() {
             return Ok(Err(malformed(format!("`{}` is a link, or leads out of its folder", path.display()))));
         }
@@ -142,16 +176,24 @@ fn unpack(stream: impl Read) -> io::Result<Result<Files, Error>> {
         if entry.size() > LARGEST_UNPACKED {
             return Ok(Err(oversized("unpacked, it", LARGEST_UNPACKED)));
         }
-        let depth = path.components().filter(|part| part.as_os_str() != ".").count();
-        let wanted = WANTED.into_iter().find(|(name, _)| kind.is_file() && depth <= 2 && path.ends_with(name));
-        let Some((name, limit)) = wanted else { continue };
+        if kind.is_gnu_longname() {
+            long_name = Some(io::read_to_string(entry.by_ref().take(LONGEST_NAME))?.trim_end_matches('\0').into());
+        }
+        let parts: Vec<_> = path.iter().filter(|part| *part != ".").map(|part| part.to_string_lossy()).collect();
+        let known = WANTED.into_iter().find(|(name, _)| parts.len() <= 2 && path.ends_with(name));
+        let carried = (parts.len() > 2 && parts[1] == PROFILE_FOLDER).then(|| (parts[1..].join("/"), LARGEST_PROFILE));
+        let wanted = known.map(|(name, limit)| (name.to_owned(), limit)).or(carried);
+        let Some((name, limit)) = wanted.filter(|_| kind.is_file()) else { continue };
         if entry.size() > limit {
-            return Ok(Err(oversized(name, limit)));
+            return Ok(Err(oversized(&name, limit)));
         }
         let mut content = Vec::new();
         entry.read_to_end(&mut content)?;
-        if files.insert(name, content).is_some() {
+        if files.insert(name.clone(), content).is_some() {
             return Ok(Err(malformed(format!("it has {name} twice"))));
+        }
+        if let Err(error) = check_profile_size(&files) {
+            return Ok(Err(error));
         }
     }
     Ok(Ok(files))

@@ -18,6 +18,7 @@ const RELEVANT_LINES: usize = 15;
 /// The lines that are shown after the cause of a crash.
 const FRAMES: usize = 12;
 const WIDTH: usize = 400;
+const MOST_CAUSES: usize = 4;
 /// A log arrives later than the change that it tells of.
 const LAG_MILLIS: u64 = 500;
 
@@ -93,16 +94,26 @@ fn shorten(folded: &[Folded<'_>], events: &KeyEvents) -> Vec<String> {
 fn fold(log: &[(u64, String)]) -> Vec<Folded<'_>> {
     let mut folded = IndexMap::new();
     for (at, line) in log {
-        let start = &line.as_bytes()[..line.len().min(2 * WIDTH)];
+        let shown = cut(line);
         let new = Folded { first: *at, last: *at, count: 0, line };
-        let same = folded.entry(TIMES_AND_IDS.replace_all(start, &b""[..])).or_insert(new);
+        let same = folded.entry(TIMES_AND_IDS.replace_all(shown.as_bytes(), &b""[..]).into_owned()).or_insert(new);
         (same.last, same.count) = (*at, same.count + 1);
     }
     folded.into_values().collect()
 }
 
+/// The start of a long line, and the fields after that which say what went wrong.
+pub fn cut(line: &str) -> String {
+    static CAUSES: LazyLock<regex::Regex> = LazyLock::new(|| {
+        let pattern = r#"(?i)"?\b(msg|message|error|err|reason)"?\s*[:=]\s*("(\\.|[^"\\])*"|[^\s,}]+)"#;
+        regex::Regex::new(pattern).expect("the pattern is valid")
+    });
+    let causes = CAUSES.find_iter(line).filter(|cause| cause.end() > WIDTH).take(MOST_CAUSES);
+    causes.fold(clip(line, WIDTH), |line, cause| format!("{line} {}", clip(cause.as_str(), 2 * WIDTH)))
+}
+
 fn show(folded: &Folded<'_>) -> String {
-    let line = log_line(folded.first, &clip(folded.line, WIDTH));
+    let line = log_line(folded.first, &cut(folded.line));
     match folded.count {
         1 => line,
         count => format!("{line}\n{:9} ^ {count} times, the last at {}", "", clock(folded.last)),

@@ -2,8 +2,12 @@
 
 mod key_events;
 mod log_excerpt;
+mod pods;
 
 use std::collections::BTreeSet;
+
+use indexmap::IndexMap;
+use serde_json::Value;
 
 use super::Evidence;
 use super::bundle::{ARCHIVE, HISTORY};
@@ -14,8 +18,9 @@ use super::repro::SCRIPT;
 use super::text::{block, clip, code, prose, row};
 use crate::case::Action;
 use crate::checks::{Row, Verdict, Violation};
-use crate::history::{Event, History};
+use crate::history::{Event, History, Object};
 use crate::input::to_yaml;
+use crate::runner::Rate;
 use key_events::KeyEvent;
 
 /// GitHub takes 65,536 characters. The rest is left for the reporter's own words.
@@ -24,6 +29,7 @@ const LONGEST_TITLE: usize = 160;
 const LONGEST_SENTENCE: usize = 1000;
 const LONGEST_RESOURCE: usize = 12_000;
 const MOST_STEPS: usize = 40;
+const MOST_DIFFERENCES: usize = 50;
 const MOST_GROUPS: usize = 30;
 
 /// `files` are the other texts of the case's folder.
@@ -37,8 +43,19 @@ pub fn markdown(evidence: &Evidence, files: &[(String, String)]) -> String {
         ("", Some(opening(evidence, &events.shown, script))),
         ("Steps", history.map(|history| steps(history, first))),
         ("Pod counts", topology(&judgement.topology)),
+        ("All differences", first.and_then(differences)),
         ("What happened", events.table()),
-        ("Also", evidence.case.notes().iter().map(|it| format!("- {}\n", prose(it))).reduce(|all, it| all + &it)),
+        ("Pods", history.and_then(|history| pods::section(history, first, &evidence.pod_logs))),
+        (
+            "Also",
+            evidence
+                .case
+                .notes()
+                .iter()
+                .skip(evidence.case.rate.iter().count())
+                .map(|it| format!("- {}\n", prose(it)))
+                .reduce(|all, it| all + &it),
+        ),
         ("Why it ended", long_reason.map(|why| block("text", &clip(why, 8000)))),
         ("Operator log", Some(log_excerpt::of(&evidence.operator_log, &events))),
         ("Resource", history.and_then(resource)),
@@ -80,7 +97,9 @@ fn opening(evidence: &Evidence, events: &[KeyEvent], script: bool) -> String {
             if judgement.violations.is_empty() { " This does not mean that the operator has a bug." } else { "" };
         points.push(("Inconclusive", format!("{}.{caveat}", sentence(why.trim_end_matches(['.', ':'])))));
     }
-    points.extend(evidence.case.help().map(|help| ("Help", format!("{}.", sentence(&help)))));
+    points.push(("How often", recurrence(evidence)));
+    let help = evidence.case.help().unwrap_or("None: Shakedown did only what the steps say".into());
+    points.push(("Help", format!("{}.", sentence(&help))));
     points.push(("Where to look", where_to_look(events, script)));
     let cluster = history.map(|history| &history.cluster).or(evidence.cluster.as_ref());
     let versions = format!(
@@ -98,10 +117,73 @@ fn opening(evidence: &Evidence, events: &[KeyEvent], script: bool) -> String {
             }
             kind => kind.to_string(),
         };
-        ("Cluster", sentence(&format!("{kind}. Pods: {}.", cluster.pods)))
+        ("Cluster", sentence(&format!("{kind}.")))
     }));
+    points.extend(cluster.map(|cluster| ("Application", application(&cluster.pods, history))));
     let points: Vec<_> = points.into_iter().map(|(label, text)| format!("- **{label}:** {text}")).collect();
     format!("# {}\n\n{}", prose(&clip(&title, LONGEST_TITLE)), points.join("\n"))
+}
+
+fn recurrence(evidence: &Evidence) -> String {
+    let (alike, runs) = (evidence.earlier_runs.iter().filter(|it| **it).count() + 1, evidence.earlier_runs.len() + 1);
+    match evidence.case.rate {
+        Some(Rate { failed, runs }) => format!("It failed again in {failed} of {runs} further runs."),
+        None if runs == 1 => "This is the case's first run. `--repeat` shows whether it recurs.".into(),
+        None => format!("In {alike} of the {runs} runs that had ended when this was written."),
+    }
+}
+
+/// What ran in the members' pods, and which images those asked for.
+fn application(pods: &str, history: Option<&History>) -> String {
+    let is_member =
+        |history: &History, pod: &Object| history.script.groups.iter().any(|it| it.pods.matches(&pod.labels));
+    let images = history.into_iter().flat_map(|history| {
+        history.entries.iter().filter_map(move |entry| match &entry.event {
+            Event::Changed(pod) if is_member(history, pod) => pod.pod().filter(|it| it.started).map(|it| &it.images),
+            _ => None,
+        })
+    });
+    let images: BTreeSet<_> = images.flatten().filter(|image| !pods.contains(*image)).map(String::as_str).collect();
+    let images = (!images.is_empty()).then(|| format!(" The pods asked for {}.", Vec::from_iter(images).join(", ")));
+    let imitated = ["stand-ins", "simulated"].iter().any(|kind| pods.contains(kind));
+    let caveat = if imitated {
+        " A stand-in only imitates the application, and nothing runs in a simulated container."
+    } else {
+        ""
+    };
+    sentence(&format!("It ran as {pods}.{}{caveat}", images.unwrap_or_default()))
+}
+
+/// The list that a message has cut short. What differs only in the object's name stands once.
+fn differences(violation: &Violation) -> Option<String> {
+    let mut alike = IndexMap::<&str, Vec<&str>>::new();
+    for item in &violation.items {
+        let (object, difference) = item.split_once(": ").unwrap_or(("", item));
+        alike.entry(difference).or_default().push(object);
+    }
+    let line = |(difference, objects): (&&str, &Vec<&str>)| {
+        format!("- {}", prose(&clip(format!("{}: {difference}", objects.join(", ")).trim_start_matches(": "), 500)))
+    };
+    let mut lines: Vec<_> = alike.iter().take(MOST_DIFFERENCES).map(line).collect();
+    lines.extend((alike.len() > MOST_DIFFERENCES).then(|| format!("- {} more", alike.len() - MOST_DIFFERENCES)));
+    (violation.items.len() > 1).then(|| lines.join("\n"))
+}
+
+/// A status as a line for each condition and for each plain field. Of the rest, only what `ready` reads.
+fn brief(status: &Value, ready: &str) -> String {
+    let condition = |it: &Value| {
+        let [kind, holds, reason, message] =
+            ["type", "status", "reason", "message"].map(|key| it[key].as_str().unwrap_or_default());
+        format!("condition {kind}={holds} {reason}{}{message}", if message.is_empty() { "" } else { ": " })
+    };
+    let fields = status.as_object().into_iter().flatten().filter(|(key, _)| *key != "conditions");
+    let (shown, left): (Vec<_>, Vec<_>) = fields
+        .partition(|(key, value)| value.to_string().len() <= 80 || value.is_string() || ready.contains(key.as_str()));
+    let conditions = status["conditions"].as_array().into_iter().flatten().map(condition);
+    let left = left.iter().map(|(key, _)| key.to_string()).reduce(|all, key| format!("{all}, {key}"));
+    let lines = conditions.chain(shown.iter().map(|(key, value)| format!("{key}: {}", crate::input::plain(value))));
+    let lines = lines.chain(left.map(|left| format!("[in objects.yaml: {left}]")));
+    lines.map(|line| clip(&line, 400)).collect::<Vec<_>>().join("\n")
 }
 
 fn actual(violation: &Violation, history: Option<&History>) -> String {
@@ -205,7 +287,16 @@ fn resource(history: &History) -> Option<String> {
         _ => None,
     });
     let status = status.filter(|status| !status.is_null()).map(|status| {
-        format!("\n\nIts status at the end:\n\n{}", block("yaml", &clip(&to_yaml(&status), LONGEST_RESOURCE / 3)))
+        format!(
+            "\n\nIts status at the end:\n\n{}",
+            block(
+                "text",
+                &clip(
+                    &brief(&status, history.script.ready.as_ref().map_or("", |it| it.source())),
+                    LONGEST_RESOURCE / 3
+                )
+            )
+        )
     });
     Some(format!("As created in step 1:\n\n{created}{}", status.unwrap_or_default()))
 }
@@ -218,9 +309,6 @@ fn reproduce(evidence: &Evidence, files: &[(String, String)], script: bool) -> S
     if files.iter().any(|(_, text)| text.contains(MARK)) {
         text += &format!(" Secrets, and content that the verdict does not need, are replaced by `{MARK}`.");
     }
-    if evidence.profile.is_none() {
-        text += " There is no `repro.sh`, since the profile does not work without its secrets.";
-    }
     let mut commands = Vec::new();
     if script {
         commands.push(format!("tar xzf {ARCHIVE}"));
@@ -230,7 +318,6 @@ fn reproduce(evidence: &Evidence, files: &[(String, String)], script: bool) -> S
     if evidence.history.is_some() {
         commands.push(format!("shakedown replay {ARCHIVE}   # checks the recorded history again; needs no cluster"));
     }
-    let profile = if evidence.reference { "" } else { " --profile PROFILE" };
-    commands.push(format!("shakedown replay {ARCHIVE} --live{profile}   # runs the steps again on a cluster"));
+    commands.push(format!("shakedown replay {ARCHIVE} --live   # says what it needs, asks, and runs the case again"));
     format!("{text}\n\n{}", block("sh", &commands.join("\n")))
 }

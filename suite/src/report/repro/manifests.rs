@@ -14,10 +14,8 @@ const FOLDER: &str = "manifests";
 pub struct Manifests {
     /// Each path with its text.
     pub files: Vec<(String, String)>,
-    /// The paths of what any copy of the operator needs, and of the operator itself, in the order of installing.
-    pub setup: Vec<String>,
-    pub operator: Vec<String>,
-    /// The image that `--image` replaces.
+    pub has_setup: bool,
+    /// The image that `--image` replaces, if the operator is among the manifests.
     pub image: Option<String>,
     /// Every image that the manifests name, and whether the profile builds it.
     pub images: IndexSet<(String, bool)>,
@@ -50,8 +48,9 @@ impl Manifests {
 
         let mut manifests = Self::default();
         manifests.add("crds", input.crds);
-        manifests.setup = manifests.add_stages("setup", setup);
-        manifests.operator = manifests.add_stages("operator", &deployed);
+        manifests.has_setup = !setup.is_empty();
+        manifests.add_stages("setup", setup);
+        manifests.add_stages("operator", &deployed);
         manifests.add("resource", created);
         // The name goes into a command of sed.
         let plain = |name: &&str| name.chars().all(|c| c.is_ascii_alphanumeric() || "._:/@-".contains(c));
@@ -63,24 +62,24 @@ impl Manifests {
         manifests
     }
 
-    fn add(&mut self, name: &str, objects: &[Value]) -> String {
+    pub fn add(&mut self, name: &str, objects: &[Value]) -> String {
         let path = format!("{FOLDER}/{name}.yaml");
         let text = objects.iter().map(to_yaml).collect::<Vec<_>>().join("---\n");
         self.files.extend((!objects.is_empty()).then(|| (path.clone(), text)));
         path
     }
 
-    /// What follows a workload may need it to be ready, so it goes in a file of its own.
-    fn add_stages(&mut self, name: &str, objects: &[Value]) -> Vec<String> {
+    /// What follows a workload may need it to be ready, so it goes in a file of its own. The names sort in that order.
+    fn add_stages(&mut self, name: &str, objects: &[Value]) {
         let runs = |object: &Value| object["spec"]["template"]["spec"]["containers"].is_array();
         let stages = objects.chunk_by(|first, second| !runs(first) || runs(second)).enumerate();
-        let numbered = |index: usize| if index == 0 { name.to_owned() } else { format!("{name}-{}", index + 1) };
-        stages.map(|(index, stage)| self.add(&numbered(index), stage)).collect()
+        let numbered = |index: usize| if index == 0 { name.to_owned() } else { format!("{name}_{:02}", index + 1) };
+        stages.for_each(|(index, stage)| _ = self.add(&numbered(index), stage));
     }
 }
 
 /// How many objects of `install` come from the profile's `setup`.
-fn setup_length(profile: &LoadedProfile, install: &[Value]) -> usize {
+pub fn setup_length(profile: &LoadedProfile, install: &[Value]) -> usize {
     let operator = &profile.spec.operator;
     if operator.deploy.is_none() {
         return install.len();

@@ -1,32 +1,39 @@
 //! `repro.sh` and its manifests: a case's steps in plain kubectl, for someone who has no Shakedown.
+//!
+//! The script takes the steps up to the failure, and tests for the one symptom that was seen. Where kubectl cannot do
+//! either, there is no script.
 
 mod header;
-mod library;
 mod manifests;
+mod operator;
 mod pattern;
 mod probes;
 mod quote;
-mod settings;
+mod recording;
 mod steps;
-mod symptoms;
+mod symptom;
 #[cfg(test)]
 mod tests;
 
+use indexmap::IndexSet;
 use serde_json::Value;
 
 use crate::case::Script;
 use crate::checks::Judgement;
 use crate::history::History;
+use crate::input::Duration;
 use crate::profile::LoadedProfile;
-use library::Parts;
 use manifests::Manifests;
-use probes::Probes;
-use quote::Quoter;
-use symptoms::Symptoms;
+pub use manifests::setup_length;
+use quote::{Quoter, literal, plain};
+use recording::Recording;
+use symptom::Test;
 
 pub const SCRIPT: &str = "repro.sh";
-/// What the script says where kubectl cannot judge.
-const INSTEAD: &str = "Run this in the script's folder instead: shakedown replay --live .";
+/// A line that ends in `#if NAME` is only for the scripts that need that.
+const COMMON: &str = include_str!("common.sh");
+/// The script looks at the cluster only now and then, and cannot tell when the cluster is starved, as a run can.
+const LEAST_PATIENCE: u64 = 15;
 
 /// One recorded case, already redacted.
 pub struct Input<'a> {
@@ -38,32 +45,91 @@ pub struct Input<'a> {
     pub install: &'a [Value],
 }
 
-/// What the script is written from, and the parts of the fixed shell that it needs so far.
 struct Writer<'a> {
     input: &'a Input<'a>,
     script: &'a Script,
-    quoter: &'a Quoter<'a>,
-    manifests: &'a Manifests,
-    probes: &'a Probes,
-    symptoms: &'a Symptoms<'a>,
-    parts: Parts,
+    recording: &'a Recording<'a>,
+    quoter: Quoter<'a>,
+    manifests: Manifests,
+    /// The functions that the steps and the symptom call.
+    functions: IndexSet<String>,
+    /// The names of the optional lines of [`COMMON`] that they need.
+    needs: IndexSet<&'static str>,
 }
 
 /// The script and its manifests, each with its path in the case's folder.
-pub fn files(input: &Input<'_>) -> Vec<(String, String)> {
-    let (script, manifests) = (&*input.history.script, Manifests::new(input));
-    let quoter = &Quoter { namespace: &script.namespace };
-    let probes = &Probes::new(input, quoter);
-    let symptoms = &Symptoms::new(input, probes);
-    let mut writer = Writer { input, script, quoter, manifests: &manifests, probes, symptoms, parts: symptoms.parts() };
-    let text = match writer.steps() {
-        Err(unsupported) => header::decline(input, symptoms, &unsupported.message),
-        Ok(_) if symptoms.checks.is_empty() => header::decline(input, symptoms, &symptoms.doubts.join("; ")),
-        Ok(steps) => {
-            let functions = probes.functions(&mut writer.parts) + &settings::operator(&mut writer);
-            let settings = settings::function(&mut writer);
-            [header::text(&writer), steps, settings + &functions, writer.parts.text()].join("\n")
-        }
-    };
-    [(SCRIPT.to_owned(), text)].into_iter().chain(manifests.files).collect()
+pub fn files(input: &Input<'_>) -> Option<Vec<(String, String)>> {
+    let (script, recording) = (&*input.history.script, &Recording::new(input)?);
+    let (quoter, manifests) = (Quoter { namespace: &script.namespace }, Manifests::new(input));
+    let mut writer = Writer { input, script, recording, quoter, manifests, functions: [].into(), needs: [].into() };
+    let test = writer.test()?;
+    let steps = writer.steps(&test)?;
+    let text = writer.script(&test, &steps);
+    Some([(SCRIPT.to_owned(), text)].into_iter().chain(writer.manifests.files).collect())
+}
+
+/// The shell counts whole seconds.
+fn seconds(duration: Duration) -> u64 {
+    duration.millis().div_ceil(1000).max(1)
+}
+
+/// A shell function, on one line if that is short.
+fn function(name: &str, lines: &[String]) -> String {
+    match lines {
+        [line] if line.len() + name.len() < 125 && !line.contains(" # ") => format!("{name}() {{ {line}; }}\n"),
+        _ => format!("{name}() {{\n{}}}\n", lines.iter().map(|line| format!("  {line}\n")).collect::<String>()),
+    }
+}
+
+impl Writer<'_> {
+    fn script(&mut self, test: &Test, steps: &[String]) -> String {
+        let ready = self.recording.readiness().map(|(is, ought)| {
+            format!(
+                " && [ \"$(field \"$resource\" {})\" = \"$(field \"$resource\" {})\" ]",
+                literal(&is),
+                literal(&ought)
+            )
+        });
+        let settled = function("settled", &[format!("has_pods{}", ready.unwrap_or_default())]);
+        let settings = self.settings(test);
+        self.start_program();
+        let (manifests, has_crds) = (&self.manifests, !self.input.crds.is_empty());
+        let installs = [("crds", has_crds), ("setup", manifests.has_setup), ("unbundled", manifests.image.is_none())];
+        self.needs.extend(installs.into_iter().filter_map(|(name, is_needed)| is_needed.then_some(name)));
+        let common = COMMON.lines().skip(1).filter_map(|line| match line.split_once(" #if ") {
+            Some((line, name)) => self.needs.contains(name).then(|| format!("{line}\n")),
+            None => Some(format!("{line}\n")),
+        });
+        let own = [function("steps", steps), function("symptom", &test.lines), settled, settings];
+        let functions = own.into_iter().chain(self.functions.iter().cloned());
+        header::text(self) + &functions.chain(common).collect::<String>()
+    }
+
+    fn settings(&mut self, test: &Test) -> String {
+        let (script, every) = (self.script, self.nudge());
+        let timing = self.input.profile.spec.timing.nudged(every);
+        let patience = seconds(timing.patience()).max(LEAST_PATIENCE);
+        let deadline = seconds(timing.deadline()).max(2 * patience);
+        // The script sees only the members' pods, so any other work must get until the deadline.
+        let patience = if test.is_about_unready_pods || self.recording.has_unseen_work() { deadline } else { patience };
+        let at_work = if test.is_about_unready_pods { "'^never'" } else { "'ready=(False| )|Z$'" };
+        let groups = self.quoter.words(script.groups.iter().map(|group| group.pods.to_string()));
+        let names: Vec<_> = script.groups.iter().map(|group| plain(&group.name)).collect();
+        let (hold, every) = (seconds(timing.hold), every.map(|it| format!(" nudge_every={}", seconds(it))));
+        let image = literal(self.manifests.image.as_deref().unwrap_or("none"));
+        let lines = [
+            format!(
+                "resource={} bug={}",
+                self.quoter.word(&recording::name(&script.resource)),
+                self.quoter.word(&test.bug)
+            ),
+            format!("groups=({groups}) # from 0: {}", names.join(", ")),
+            format!("hold={hold} patience={patience} deadline={deadline}{} # seconds", every.unwrap_or_default()),
+            format!(
+                "at_work={at_work} recorded_namespace={} recorded_image={image}",
+                literal(&plain(&script.namespace))
+            ),
+        ];
+        function("settings", &lines)
+    }
 }

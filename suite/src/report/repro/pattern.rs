@@ -1,25 +1,19 @@
-//! A profile's regular expressions as POSIX extended ones, which the script matches line by line.
+//! A profile's regular expressions for `grep -E`, which matches line by line.
 
 use regex_syntax::ParserBuilder;
 use regex_syntax::hir::{Class, Hir, HirKind, Look};
 
-use super::quote::hole;
-
-/// An extended regular expression.
 #[derive(Default)]
-pub struct Extended {
-    pub text: String,
-    /// The number here of the original's first group, or 0. POSIX has no group that does not capture.
-    pub capture: usize,
-    groups: usize,
+struct Extended {
+    text: String,
 }
 
-/// None if POSIX cannot say it: a lazy repetition, a line break, or a class beyond ASCII.
-pub fn extended(source: &str) -> Option<Extended> {
+/// None if grep cannot say it: a lazy repetition, a line break, or a class beyond ASCII.
+pub fn extended(source: &str) -> Option<String> {
     let parsed = ParserBuilder::new().multi_line(true).crlf(true).unicode(false).utf8(false).build().parse(source);
     let mut extended = Extended::default();
     extended.push(&parsed.ok()?)?;
-    Some(extended)
+    Some(extended.text)
 }
 
 impl Extended {
@@ -30,10 +24,7 @@ impl Extended {
             HirKind::Class(class) => self.text += &bracket(class)?,
             HirKind::Look(Look::StartLF | Look::StartCRLF) => self.text.push('^'),
             HirKind::Look(Look::EndLF | Look::EndCRLF) => self.text.push('$'),
-            HirKind::Look(Look::WordAscii) => {
-                self.groups += 1;
-                self.text += &format!("({})", hole("edge"));
-            }
+            HirKind::Look(Look::WordAscii) => self.text += r"\b",
             HirKind::Look(_) => return None,
             HirKind::Repetition(repetition) if !repetition.greedy => return None,
             HirKind::Repetition(repetition) => {
@@ -49,15 +40,10 @@ impl Extended {
                     (min, max) => format!("{{{min},{}}}", max.map(|max| max.to_string()).unwrap_or_default()),
                 };
             }
-            HirKind::Capture(capture) => {
-                if capture.index == 1 {
-                    self.capture = self.groups + 1;
-                }
-                match capture.sub.kind() {
-                    HirKind::Alternation(choices) => self.group(choices)?,
-                    _ => self.group(std::slice::from_ref(&capture.sub))?,
-                }
-            }
+            HirKind::Capture(capture) => match capture.sub.kind() {
+                HirKind::Alternation(choices) => self.group(choices)?,
+                _ => self.group(std::slice::from_ref(&capture.sub))?,
+            },
             HirKind::Concat(nodes) => nodes.iter().try_for_each(|node| self.push(node))?,
             HirKind::Alternation(choices) => self.group(choices)?,
         }
@@ -65,7 +51,6 @@ impl Extended {
     }
 
     fn group(&mut self, choices: &[Hir]) -> Option<()> {
-        self.groups += 1;
         for (index, choice) in choices.iter().enumerate() {
             self.text.push(if index == 0 { '(' } else { '|' });
             self.push(choice)?;
@@ -135,13 +120,12 @@ mod tests {
         #![proptest_config(runs(128))]
 
         #[test]
-        fn fuzz_a_pattern_is_refused_or_bash_takes_it(source in select(SOURCES), damage in damage()) {
-            if let Some(posix) = extended(&damage.text(source)) {
-                let text = posix.text.replace(&hole("edge"), r"\b");
-                assert!(posix.capture <= posix.groups && !text.contains(['\n', '\r', '\0']), "{text:?}");
+        fn fuzz_a_pattern_is_refused_or_grep_takes_it(source in select(SOURCES), damage in damage()) {
+            if let Some(text) = extended(&damage.text(source)) {
+                assert!(!text.contains(['\n', '\r', '\0']), "{text:?}");
                 // The status is 2 for a pattern that is not well formed.
                 let mut bash = Command::new("bash");
-                bash.args(["-c", "[[ a =~ $PATTERN ]]"]).env("LC_ALL", "C").env("PATTERN", &text);
+                bash.args(["-c", r#"grep -qE -e "$PATTERN" <<<a"#]).env("LC_ALL", "C").env("PATTERN", &text);
                 assert!(matches!(bash.output().unwrap().status.code(), Some(0 | 1)), "{text:?}");
             }
         }

@@ -2,14 +2,13 @@
 
 use serde_json::json;
 
-use super::library::Parts;
 use super::pattern::extended;
-use super::quote::{Quoter, hole, literal};
-use super::{Input, settings};
-use crate::case::{Action, Script};
-use crate::input::{Text, Vars};
-use crate::problem::Problem;
-use crate::profile::{Ask, Pattern, Probe, choose};
+use super::quote::{hole, literal};
+use super::{Writer, function, seconds};
+use crate::case::Action;
+use crate::checks::Symptom;
+use crate::input::Text;
+use crate::profile::{Ask, Find, Probe, Role, choose};
 
 /// For each hole: its variable, and a value such as it will have.
 const SAMPLES: [(&str, &str); 4] = [
@@ -19,144 +18,115 @@ const SAMPLES: [(&str, &str); 4] = [
     ("key", "s3k1"),
 ];
 
-/// A probe that the shell can ask.
-pub struct Shell {
-    text: String,
-    parts: Vec<&'static str>,
-}
-
-/// Each probe that the profile has, or why the shell cannot ask it.
-pub struct Probes {
-    pub members: Option<Result<Shell, Problem>>,
-    pub write: Option<Result<Shell, Problem>>,
-    pub read: Option<Result<Shell, Problem>>,
-}
-
-impl Probes {
-    pub fn new(input: &Input<'_>, quoter: &Quoter<'_>) -> Self {
-        let (script, probes) = (&*input.history.script, &input.profile.spec.probes);
-        let keys = script.steps.iter().flat_map(|step| match &step.action {
-            Action::Write { keys } => keys.as_slice(),
-            _ => &[],
-        });
-        let vars = input.profile.vars_in(&script.namespace).with("keys", keys.collect::<Vec<_>>());
-        let translator = Translator { script, quoter, vars };
-        let shell = |name: &str, probe: &Option<Probe>| {
-            let refuse =
-                |why: Problem| Problem::new(format!("the profile's `{name}` probe cannot be put in shell: {why}"));
-            Some(translator.probe(name, probe.as_ref()?).map_err(refuse))
+impl Writer<'_> {
+    /// The commands of a `write` step. Only a lost key depends on them for certain.
+    pub fn write(&mut self, keys: &[String]) -> Option<Vec<String>> {
+        let profile = &self.input.profile.spec;
+        let Some(probe) = profile.probes.write.as_ref().filter(|_| !keys.is_empty()) else { return Some(vec![]) };
+        let (is_needed, pods) =
+            (matches!(self.recording.symptom, Symptom::LostKey(_)), self.pods(&probe.on, Ask::Each));
+        let Some(command) = self.ask(probe) else {
+            return (!is_needed).then(|| vec!["say 'Left out, as kubectl cannot send this request.'".into()]);
         };
-        Self {
-            members: shell("members", &probes.members),
-            write: shell("write", &probes.write),
-            read: shell("read", &probes.read),
-        }
+        let lines = [
+            format!(
+                "read -ra turns <<<\"$({pods} | xargs)\" # The pods take turns, and only what one acknowledges counts."
+            ),
+            "for key; do pod=${turns[turn++ % ${#turns[@]}]}".into(),
+            format!("  if {command} >/dev/null; then keys+=\" $key\"; fi; done; [ -n \"$keys\" ]"),
+        ];
+        self.functions.extend(["turn=0 keys=''\n".into(), function("write", &lines)]);
+        let stem = keys[0].strip_suffix('1').filter(|stem| stem.chars().all(|c| c.is_ascii_alphanumeric()));
+        let counted =
+            stem.filter(|stem| keys.len() > 1 && keys.iter().zip(1..).all(|(key, n)| *key == format!("{stem}{n}")));
+        let words = counted.map_or_else(|| self.quoter.words(keys), |stem| format!("{stem}{{1..{}}}", keys.len()));
+        let grace =
+            self.script.promises.loses_last_writes.filter(|_| is_needed).map(|it| format!("sleep {}", seconds(it)));
+        Some([format!("write {words}")].into_iter().chain(grace).collect())
     }
 
-    /// The functions of those that the script asks.
-    pub fn functions(&self, parts: &mut Parts) -> String {
-        parts.add_if(matches!(self.members, Some(Ok(_))), "members");
-        let mut text = String::new();
-        for (part, probe) in [("members", &self.members), ("write", &self.write), ("data", &self.read)] {
-            if let Some(Ok(shell)) = probe.as_ref().filter(|_| parts.has(part)) {
-                shell.parts.iter().for_each(|part| parts.add(part));
-                text += &shell.text;
-            }
-        }
-        parts.add_if(text.contains("\"$edge\""), "edge");
-        text
-    }
-}
-
-struct Translator<'a> {
-    script: &'a Script,
-    quoter: &'a Quoter<'a>,
-    vars: Vars,
-}
-
-impl Translator<'_> {
-    fn probe(&self, name: &str, probe: &Probe) -> Result<Shell, Problem> {
-        let (command, part) = self.command(probe)?;
-        let asks_everyone = name == "members" && probe.lists_only_the_pod_asked();
-        let (on, ask) = if asks_everyone { ("all", Ask::Each) } else { (probe.on.as_str(), probe.ask) };
-        let mut text = format!("\n{name}_on=({})\n", self.groups(on));
-        if name != "write" {
-            let (lines, who) = if ask == Ask::One { ("1p", "the first pod") } else { ("p", "every pod") };
-            text += &format!("{name}_asked={lines} # {who} of those groups\n");
-        }
-        text += &format!("{name}_probe() {{\n");
-        if let Some(expect) = &probe.expect {
-            text += &format!("  expect={}\n", self.pattern(expect)?.1);
-        }
-        text += &format!("  {command}\n}}\n");
-        if name == "members" {
-            text += "members_in_answer() {\n";
-            for find in &probe.find {
-                let (capture, pattern) = self.pattern(&find.pattern)?;
-                let role = find.role.map_or("any".into(), |role| role.to_string());
-                text += &format!("  found {role} {capture} {pattern}\n");
-            }
-            text += "}\n";
-        }
-        let progress = probe.progress.as_ref().and_then(|progress| self.pattern(progress).ok()).map(|(_, pattern)| {
-            text += &format!("progress_in_answer() {{ grep -Eo -- {pattern} \"$work/answer\"; }}\n");
-            "progress"
-        });
-        Ok(Shell { text, parts: ["within"].into_iter().chain(part).chain(progress).collect() })
-    }
-
-    fn command(&self, probe: &Probe) -> Result<(String, Option<&'static str>), Problem> {
-        let seconds = settings::seconds(probe.timeout);
-        let words = |texts: &[Text]| {
-            let rendered = texts.iter().map(|text| self.render(text)).collect::<Result<Vec<_>, _>>();
-            rendered.map(|words| self.quoter.words(words))
+    pub fn look_for_keys(&mut self) -> Option<Vec<String>> {
+        // These steps let some operators off earlier writes.
+        let forgives = |it: &Action| match it {
+            Action::Recreate { keep_volumes, .. } => !keep_volumes,
+            _ => matches!(it, Action::DeleteVolume(_)) && !self.script.promises.survives_volume_loss,
         };
-        Ok(match (&probe.exec, &probe.http) {
-            (Some(command), _) => {
-                let container = probe.container.as_deref().map_or("\"$container\"".into(), literal);
-                (format!("within {seconds} kubectl exec \"$pod\" -c {container} -- {}", words(command)?), None)
+        let mut since_writing =
+            self.script.actions().take(self.recording.step).skip_while(|it| !matches!(it, Action::Write { .. }));
+        let probe = self.input.profile.spec.probes.read.as_ref().filter(|_| !since_writing.any(forgives))?;
+        let lost = "for key in $keys; do grep -qw -- \"$key\" <<<\"$found\" || return 0; done; return 1";
+        Some(vec![self.answers(probe, &probe.on, probe.ask)?, lost.into()])
+    }
+
+    /// Counts the matches of the `find` patterns. That is the number of members only if no two pods name the same one.
+    pub fn count_members(&mut self, role: Option<Role>, has_ghosts: bool) -> Option<Vec<String>> {
+        let probe = self.input.profile.spec.probes.members.as_ref()?;
+        let asks_each = probe.ask == Ask::Each || probe.lists_only_the_pod_asked();
+        let counts =
+            |find: &&Find| (role.is_none() || find.role == role) && (!asks_each || find.pattern.captures_len() == 1);
+        let pattern = |find: &Find| Some(format!("-e {}", self.quoter.word(&extended(find.pattern.as_str())?)));
+        let patterns = probe.find.iter().filter(counts).map(pattern).collect::<Option<Vec<_>>>()?;
+        (!(patterns.is_empty() || (asks_each && has_ghosts))).then_some(())?;
+        let groups = self.script.groups.iter().enumerate().filter(|(_, group)| role.is_none() || group.role == role);
+        let wanted = groups.map(|(index, _)| format!("want[{index}]")).reduce(|all, one| format!("{all} + {one}"))?;
+        let answers =
+            if asks_each { self.answers(probe, "all", Ask::Each) } else { self.answers(probe, &probe.on, Ask::One) };
+        Some(vec![answers?, format!("(($(grep -Eo {} <<<\"$found\" | grep -c .) != {wanted}))", patterns.join(" "))])
+    }
+
+    fn answers(&mut self, probe: &Probe, on: &str, ask: Ask) -> Option<String> {
+        let (pods, command) = (self.pods(on, ask), self.ask(probe)?);
+        Some(format!("found=$(for pod in $({pods}); do\n    {command} || exit; done) || return 2"))
+    }
+
+    /// The command that lists the ready pods of the groups that `on` means.
+    fn pods(&self, on: &str, ask: Ask) -> String {
+        let sizes = self.script.steps.iter().take(1).flat_map(|step| &step.sizes);
+        let groups: Vec<_> =
+            self.script.groups.iter().zip(sizes).map(|(it, size)| (&*it.name, it.role, *size)).collect();
+        let pods = choose(on, &groups).into_iter().fold("pods".to_owned(), |all, group| format!("{all} {group}"));
+        format!("{pods} | old='' serving{}", if ask == Ask::One { " | sed -n 1p" } else { "" })
+    }
+
+    /// The command that asks `$pod`. Of HTTP, kubectl can send only a plain GET.
+    fn ask(&mut self, probe: &Probe) -> Option<String> {
+        let words = probe.question().ok()?.into_iter().map(|text| self.render(text)).collect::<Option<Vec<_>>>()?;
+        let timeout = format!("--request-timeout={}s", seconds(probe.timeout));
+        let command = match (&probe.exec, &probe.http) {
+            (Some(_), _) => {
+                let container = probe.container.as_ref().map(|it| format!(" -c {}", literal(it))).unwrap_or_default();
+                format!("kubectl exec -q \"$pod\"{container} -- {}", self.quoter.words(words))
             }
             (_, Some(http)) => {
-                let method = http.method.as_deref().unwrap_or(if http.body.is_some() { "POST" } else { "GET" });
-                let body = http.body.as_ref().map(|body| self.render(body)).transpose()?.unwrap_or_default();
-                let mut words = vec![method.to_owned(), self.render(&http.path)?, body];
-                if !http.headers.keys().any(|name| name.eq_ignore_ascii_case("host")) {
-                    words.push(format!("Host: localhost:{}", http.port));
-                }
-                for (name, value) in &http.headers {
-                    words.push(format!("{name}: {}", self.render(value)?));
-                }
-                (format!("http {seconds} {} {}", http.port, self.quoter.words(words)), Some("http"))
+                (http.body.is_none() && http.headers.is_empty() && http.method.as_ref().is_none_or(|it| it == "GET"))
+                    .then_some(())?;
+                let path = format!(
+                    "/api/v1/namespaces/{}/pods/{}:{}/proxy{}",
+                    hole("namespace"),
+                    hole("pod"),
+                    http.port,
+                    words[0]
+                );
+                format!("kubectl get {timeout} --raw {}", self.quoter.word(&path))
             }
-            _ => {
-                (format!("within {seconds} {}", words(probe.command.as_deref().unwrap_or_default())?), Some("workdir"))
-            }
-        })
+            _ => format!("(cd \"$workdir\" && {})", self.quoter.words(words)),
+        };
+        let expect = probe.expect.as_ref().map_or(Some(String::new()), |it| extended(it.as_str()))?;
+        self.needs.insert("answer");
+        Some(format!("{command} | answer {}", self.quoter.word(&expect)))
     }
 
     /// The text with holes for the pod and the key, provided that it does nothing with them but insert them.
-    fn render(&self, text: &Text) -> Result<String, Problem> {
+    fn render(&self, text: &Text) -> Option<String> {
+        let keys =
+            self.script.actions().flat_map(|it| if let Action::Write { keys } = it { keys.as_slice() } else { &[] });
+        let vars = self.input.profile.vars_in(&self.script.namespace).with("keys", keys.collect::<Vec<_>>());
         let with = |[name, ip, uid, key]: [String; 4]| {
-            text.render(&self.vars.with("pod", json!({"name": name, "ip": ip, "uid": uid})).with("key", key)).ok()
+            text.render(&vars.with("pod", json!({"name": name, "ip": ip, "uid": uid})).with("key", key)).ok()
         };
         let sample = with(SAMPLES.map(|(_, sample)| sample.to_owned()));
         let fill =
             |holed: &String| SAMPLES.iter().fold(holed.clone(), |it, (name, value)| it.replace(&hole(name), value));
-        let holed = with(SAMPLES.map(|(name, _)| hole(name))).filter(|holed| Some(fill(holed)) == sample);
-        holed.ok_or_else(|| Problem::new(format!("`{text}` computes with the pod or the key")))
-    }
-
-    fn pattern(&self, pattern: &Pattern) -> Result<(usize, String), Problem> {
-        let found = extended(pattern.as_str());
-        let found = found.ok_or_else(|| Problem::new(format!("POSIX has no pattern like `{}`", pattern.as_str())))?;
-        Ok((found.capture, self.quoter.word(&found.text)))
-    }
-
-    fn groups(&self, word: &str) -> String {
-        let sizes = self.script.steps.iter().take(1).flat_map(|step| &step.sizes);
-        let groups: Vec<_> =
-            self.script.groups.iter().zip(sizes).map(|(it, size)| (&*it.name, it.role, *size)).collect();
-        let chosen = choose(word, &groups).into_iter().map(|group| literal(&settings::group_name(self.script, group)));
-        chosen.collect::<Vec<_>>().join(" ")
+        with(SAMPLES.map(|(name, _)| hole(name))).filter(|holed| Some(fill(holed)) == sample)
     }
 }

@@ -4,8 +4,7 @@
 const OPEN: char = '\u{f8f0}';
 const CLOSE: char = '\u{f8f1}';
 /// The variables that a text may name. With any other, the marks are text like the rest.
-const VARIABLES: [&str; 10] =
-    ["namespace", "pod", "pod_ip", "pod_uid", "key", "revision", "edge", "port", "KUBECONFIG", "work"];
+const VARIABLES: [&str; 9] = ["namespace", "pod", "pod_ip", "pod_uid", "key", "SECONDS", "port", "KUBECONFIG", "work"];
 const COMMENT_WIDTH: usize = 110;
 
 /// Text that [`Quoter::word`] turns into the value of a variable.
@@ -27,7 +26,11 @@ impl Quoter<'_> {
         let next = |rest: &str| VARIABLES.iter().filter_map(|name| Some((rest.find(&hole(name))?, *name))).min();
         while let Some((at, name)) = next(rest) {
             word.extend((at > 0).then(|| quoted(&rest[..at])));
-            word += &format!("\"${name}\"");
+            word += &match name {
+                "pod_ip" => r#""$(field "pod/$pod" '{.status.podIP}')""#.into(),
+                "pod_uid" => r#""$(field "pod/$pod" '{.metadata.uid}')""#.into(),
+                _ => format!("\"${name}\""),
+            };
             rest = &rest[at + hole(name).len()..];
         }
         match word.is_empty() {

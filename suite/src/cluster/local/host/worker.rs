@@ -62,8 +62,9 @@ pub fn work(config: HostConfig, outer_listener: Option<TcpListener>) -> Result<(
         kept::socket(&config.folder, UnixListener::bind).map_err(|cause| Error::Io("make a socket", cause))?;
     let network = outer_listener.as_ref().map_or_else(Network::loopback, Network::behind);
     let network = network.map_err(|cause| Error::Io("reserve addresses", cause))?;
-    let namespaces =
-        outer_listener.as_ref().map_or(Ok(Vec::new()), |_| isolation::set_up_cluster(&config.folder, network.node));
+    let namespaces = outer_listener
+        .as_ref()
+        .map_or(Ok(Vec::new()), |_| isolation::set_up_cluster(&config.folder, network.node, &config.hidden));
     let namespaces = namespaces.map_err(Error::Isolation)?;
     let paths =
         namespaces.iter().map(isolation::Namespace::path).collect::<Result<_, _>>().map_err(Error::Isolation)?;

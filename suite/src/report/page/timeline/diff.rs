@@ -28,6 +28,15 @@ fn walk(path: &str, old: Option<&Value>, new: Option<&Value>, width: usize, foun
         return;
     }
     match (old, new) {
+        _ if old.into_iter().chain(new).all(is_condition) && old.map(condition) != new.map(condition) => {
+            let show = |it: &Value| clip(&condition(it), width);
+            found.push(Change(clip(path, width), old.map(show), new.map(show)));
+        }
+        (Some(Value::Array(items)), None) | (None, Some(Value::Array(items)))
+            if items.first().is_some_and(is_condition) =>
+        {
+            walk(path, old.or(Some(&json!([]))), new.or(Some(&json!([]))), width, found);
+        }
         (Some(Value::Object(old)), Some(Value::Object(new))) => {
             for key in old.keys().chain(new.keys()).collect::<IndexSet<_>>() {
                 let path = if path.is_empty() { key.clone() } else { format!("{path}.{key}") };
@@ -60,6 +69,18 @@ fn walk(path: &str, old: Option<&Value>, new: Option<&Value>, width: usize, foun
     }
 }
 
+fn is_condition(value: &Value) -> bool {
+    value["type"].is_string() && value["status"].is_string()
+}
+
+/// Such as `False (Scaling): 1 of 3 pods are ready`.
+fn condition(value: &Value) -> String {
+    let part = |key: &str, before: &str, after: &str| {
+        value[key].as_str().filter(|it| !it.is_empty()).map(|it| format!("{before}{it}{after}")).unwrap_or_default()
+    };
+    part("status", "", "") + &part("reason", " (", ")") + &part("message", ": ", "")
+}
+
 /// The items by this field, if it tells them all apart.
 fn by_key<'a>(items: &'a [Value], key: &str) -> Option<IndexMap<String, &'a Value>> {
     let keyed: IndexMap<_, _> = items.iter().filter_map(|item| Some((item[key].as_str()?.to_owned(), item))).collect();
@@ -81,6 +102,13 @@ mod tests {
     }
 
     #[test]
+    fn a_new_condition_is_in_words() {
+        let ready = json!({"type": "Ready", "status": "False", "reason": "Scaling", "message": "1 of 3"});
+        let lines = lines(Some(json!({"status": {}})), json!({"status": {"conditions": [ready]}}));
+        assert_eq!(lines, ["status.conditions[Ready] - False (Scaling): 1 of 3"]);
+    }
+
+    #[test]
     fn list_items_are_matched_by_name_and_the_spec_comes_first() {
         let old = json!({
             "metadata": {"resourceVersion": "1", "finalizers": ["a"]},
@@ -93,7 +121,7 @@ mod tests {
         let expected = [
             "spec.size 1 2",
             r#"metadata.finalizers[0] "a" -"#,
-            r#"status.conditions[Ready].status "False" "True""#,
+            "status.conditions[Ready] False True",
             r#"status.conditions[New] - {"type":"New"}"#,
         ];
         assert_eq!(lines(Some(old), new), expected);
