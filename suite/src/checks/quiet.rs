@@ -74,10 +74,10 @@ impl Quiet {
         Some(found.with(object.and_then(|it| self.symptom(it))))
     }
 
-    /// None for a loop that is too slow, or changes too little, for kubectl to tell it from passes at the resync.
+    /// None for a loop of writes that change nothing, which kubectl cannot see.
     fn symptom(&self, object: &Object) -> Option<Symptom> {
         let most = 2 * CHANGES_PER_RESYNC;
-        (self.changes.get(&object.to_string())?.len() > most).then(|| Symptom::Loop { uid: object.uid.clone(), most })
+        (self.changes.get(&object.to_string())?.len() > CHANGES_PER_RESYNC).then(|| Symptom::Loop { uid: object.uid.clone(), most })
     }
 }
 

@@ -144,8 +144,7 @@ impl Terminal {
                 .reason
                 .iter()
                 .cloned()
-                .chain(case.help())
-                .chain(case.sweep.iter().map(|it| format!("sweep: {it}")));
+                .chain(case.help());
             let heading = text.lines().next().unwrap_or_default().to_owned();
             text = remarks.fold(heading, |line, remark| format!("{line}; {}", sanitize_line(&remark)));
         }
@@ -160,5 +159,19 @@ impl Terminal {
         self.print(&format!("\n{} in {:.1} s", style(summary.counts()).bold(), summary.seconds));
         summary.search.iter().for_each(|searched| self.print(&searched.to_string()));
         self.print(&sanitize(&format!("{}\nreports: {}", summary.subject(), folder.display())));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::story::Story;
+
+    #[test]
+    fn what_was_never_checked_comes_with_the_line_that_enables_it() {
+        let case = CaseSummary { judgement: Story::settled(1, "").finish().judgement(), ..CaseSummary::unfinished_run() };
+        let text = never_checked(&Summary { cases: vec![case], ..Summary::new("db") }).unwrap();
+        assert!(text.contains("\n  budget          add `promises: {maxUnavailable: 1}` to the profile"), "{text}");
+        assert!(text.contains("the case never deletes the resource") && !text.contains("converges"), "{text}");
     }
 }

@@ -74,6 +74,7 @@ async fn reported(story: &Story, profile: serde_json::Value, flags: &[&str]) -> 
     let mut record = Record::unjudged(&catalogue()[0], Verdict::Pass, "");
     (record.judgement, record.history) = (story.judgement(), Some(story.history.clone()));
     record.operator_log.push(1, b"synced story/demo\nsynced other-tenant/db\n");
+    record.operator_log.push(2, format!("{}\n", json!({"object": "word ".repeat(200), "error": "no quorum"})).as_bytes());
     let evidence = SecretFilter::new(&settings, &runner).evidence(record, 0, 1);
     let mut reports = Reports::open(&folder.path().join("reports"), "toy", ReportFolder::Anew).unwrap();
     let files = reports.add(evidence).0.details.files.into_iter().filter(|name| !name.ends_with(".gz"));
@@ -83,7 +84,7 @@ async fn reported(story: &Story, profile: serde_json::Value, flags: &[&str]) -> 
 }
 
 fn failure() -> Story {
-    Story::settled(1, "").add(Event::Helped { what: "nudged the operator".into() }).pod("db-1").clone()
+    Story::settled(1, "").add(Event::Nudged).pod("db-1").clone()
 }
 
 #[tokio::test]
@@ -95,7 +96,7 @@ async fn a_profile_that_redaction_breaks_gives_no_script() {
     for (pattern, has_script) in [("(a b)", true), ("password=(a b)", false)] {
         let files = reported(&failure(), profile(pattern), &[]).await;
         assert_eq!(files.contains_key("repro.sh"), has_script);
-        assert_eq!(files["issue.md"].contains("There is no `repro.sh`"), !has_script);
+        assert_eq!(files["issue.md"].contains("repro.sh"), has_script);
         assert!(files["issue.md"].contains("- **Help:** Shakedown nudged the operator"));
         files.iter().for_each(|(name, text)| assert!(!text.contains("sesame"), "{name}"));
     }
@@ -108,5 +109,18 @@ async fn an_installed_operators_log_shows_only_this_case_and_only_if_it_needs_at
         let files = reported(&story, profile.clone(), &["--cluster=existing", "--context=unused"]).await;
         assert_eq!(files["junit.xml"].contains("synced story/demo"), logged);
         files.iter().for_each(|(name, text)| assert!(!text.contains("other-tenant"), "{name}"));
+    }
+}
+
+#[tokio::test]
+async fn an_issue_tells_why_a_pod_fails_and_what_a_long_log_line_says_last() {
+    let last = json!({"terminated": {"reason": "Error", "exitCode": 3}});
+    let container = json!({"name": "db", "restartCount": 4, "state": {"waiting": {"reason": "CrashLoopBackOff"}}, "lastState": last});
+    let mut story = Story::settled(1, "");
+    story.unready("db-0").edit("db-0", json!({"status": {"containerStatuses": [container]}})).pod("db-1");
+    let issue = &reported(&story, json!({"operator": {"run": {"command": ["true"]}}}), &[]).await["issue.md"];
+    let pod = "container `db` is waiting (CrashLoopBackOff), restart count 4, last terminated (Error, exit code 3)";
+    for words in [pod, r#"[cut] "error":"no quorum""#, "**How often:** This is the case's first run"] {
+        assert!(issue.contains(words), "{issue}");
     }
 }

@@ -216,7 +216,7 @@ fn where_to_look(events: &[KeyEvent], script: bool) -> String {
         _ => "The reason above, and the operator's log below.".to_owned(),
     };
     if script {
-        text += " `repro.sh` runs the same steps with plain `kubectl`.";
+        text += " `repro.sh` takes the steps up to the failure with plain `kubectl`.";
     }
     text
 }

@@ -54,7 +54,7 @@ finish() {
       kubectl patch "$resource" --type merge -p '{"metadata":{"finalizers":null}}'
     grep -v " $namespace\$" "$work/made" | sed -n '1!G; h; $p' | while read -r object home; do # The last goes first.
       case $object in CustomResource*) [ -z "$(kubectl get "${object#*/}" -A -o name 2>&1)" ] || continue ;; esac
-      kubectl -n "${home:-default}" delete "$object" --ignore-not-found --timeout=180s
+      kubectl ${home:+-n "$home"} delete "$object" --ignore-not-found --timeout=180s
     done
   fi
   for job in $(jobs -p); do kill -9 "$job" && wait "$job"; done 2>/dev/null

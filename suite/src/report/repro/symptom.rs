@@ -99,15 +99,17 @@ impl Writer<'_> {
                 let line = format!("[ \"$(field {word} {read})\" = {} ]", self.quoter.word(value));
                 lasting(format!("{name} keeps {value} in {path}"), line)
             }
-            symptom @ (Symptom::Deleted(uid) | Symptom::Rewritten(uid)) => {
-                let (what, fields) = match symptom {
-                    Symptom::Deleted(_) => ("was deleted", "{.metadata.uid}{.metadata.deletionTimestamp}"),
-                    _ => ("got other data", "{.data}"),
-                };
+            Symptom::Deleted(uid) => {
                 let ((word, name), step) = (object(uid)?, recording.first_step_at_issue(Some(uid))?);
-                let read = format!("$(field {word} '{fields}')");
+                let read = format!("$(field {word} '{{.metadata.uid}}{{.metadata.deletionTimestamp}}')");
                 let note = format!("noted={read}; [ -n \"$noted\" ]");
-                at_once(format!("{name} {what}"), step, note, format!("[ \"{read}\" != \"$noted\" ]"))
+                at_once(format!("{name} was deleted"), step, note, format!("[ \"{read}\" != \"$noted\" ]"))
+            }
+            Symptom::Rewritten(uid) => {
+                let (word, name) = object(uid)?;
+                let read = format!("$(field {word} '{{.data}}')");
+                let line = format!("now={read} && [[ $now && $now != \"$noted\" ]]");
+                at_once(format!("{name} got other data"), first, format!("noted={read}; [ -n \"$noted\" ]"), line)
             }
             Symptom::StaleClaim { claim, old_pod, pod } => {
                 let step = recording.first_step_at_issue(Some(old_pod))?;
@@ -166,7 +168,7 @@ impl Writer<'_> {
                 self.operator_pods();
                 let restarts = "$(operator_pods -o jsonpath='{..restartCount} ' | xargs -n 1 | awk '{ n += $1 } END { print n + 0 }')";
                 let note = format!("[ -n \"$pid\" ] || noted={restarts}");
-                let line = format!("if [ -n \"$pid\" ]; then ! kill -0 \"$pid\"; else (({restarts} > noted)); fi");
+                let line = format!("if [ -n \"$pid\" ]; then ! kill -0 \"$pid\" || return 1; else (({restarts} > noted)); fi");
                 at_once("the operator has exited".into(), first, note, line)
             }
             Symptom::Members { role, has_ghosts } => {

@@ -91,7 +91,7 @@ fn with_functions(folder: &TempDir, code: &str) -> Output {
 #[test]
 fn there_is_no_script_where_kubectl_cannot_take_a_step_or_see_the_symptom() {
     assert!(with_lost_key(&[json!({"operator": "restart"})]).is_some());
-    assert!(with_lost_key(&[json!({"operator": "restart-stale"})]).is_none());
+    assert!(with_lost_key(&[json!({"operator": "restart-stale"}), json!("heal")]).is_none());
     assert!(with_lost_key(&[json!({"assert": {"eventually": "true"}})]).is_none());
     assert!(written(|_| None, &[]).is_none());
     assert!(written(|_| Some(Symptom::LostKey("of-the-background-writer".into())), &[]).is_none());
