@@ -57,8 +57,7 @@ fn compare(state: &State, found: &[ListedMember], reading: usize) -> Vec<Finding
     let mut differences = Vec::new();
     let missing: Vec<_> = pods.iter().filter(|pod| !found.iter().any(|member| is_id_of(&member.id, pod))).collect();
     let ghosts: Vec<_> = found.iter().map(|it| &it.id).filter(|id| !pods.iter().any(|pod| is_id_of(id, pod))).collect();
-    let symptom =
-        (ghosts.len() != missing.len()).then_some(Symptom::Members { role: None, has_ghosts: !ghosts.is_empty() });
+    let symptom = (ghosts.len() != missing.len()).then_some(Symptom::Members { role: None });
     if !missing.is_empty() {
         let message = format!("ready pods never joined: {}", list(missing.iter().map(|pod| &pod.name)));
         let evidence = missing.iter().take(3).map(|pod| pod.entry).chain(state.last_edit()).chain([reading]);
@@ -77,8 +76,7 @@ fn compare(state: &State, found: &[ListedMember], reading: usize) -> Vec<Finding
         let have: Vec<_> = pods.iter().filter(|pod| has_role(pod)).map(|pod| &pod.name).collect();
         if differences.is_empty() && have.len() != wanted as usize {
             let message = format!("the application has {} {role}s, not {wanted}: {}", have.len(), list(&have));
-            differences
-                .push(Finding::new(message, [reading]).with(Symptom::Members { role: Some(role), has_ghosts: false }));
+            differences.push(Finding::new(message, [reading]).with(Symptom::Members { role: Some(role) }));
         }
     }
     differences

@@ -77,7 +77,8 @@ impl Quiet {
     /// None for a loop of writes that change nothing, which kubectl cannot see.
     fn symptom(&self, object: &Object) -> Option<Symptom> {
         let most = 2 * CHANGES_PER_RESYNC;
-        (self.changes.get(&object.to_string())?.len() > CHANGES_PER_RESYNC).then(|| Symptom::Loop { uid: object.uid.clone(), most })
+        (self.changes.get(&object.to_string())?.len() > CHANGES_PER_RESYNC)
+            .then(|| Symptom::Loop { uid: object.uid.clone(), most })
     }
 }
 

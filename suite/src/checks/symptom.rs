@@ -56,7 +56,6 @@ pub enum Symptom {
     /// The application has too many or too few members, of this role if one is given.
     Members {
         role: Option<Role>,
-        has_ghosts: bool,
     },
     LostKey(String),
     /// An edit of a field did not do what it should.

@@ -139,12 +139,7 @@ impl Terminal {
         let (word, colour) = label(case.judgement.verdict);
         let mut text = describe_case(case, Some(folder));
         if case.judgement.verdict == Verdict::Pass && !self.verbose {
-            let remarks = case
-                .judgement
-                .reason
-                .iter()
-                .cloned()
-                .chain(case.help());
+            let remarks = case.judgement.reason.iter().cloned().chain(case.help());
             let heading = text.lines().next().unwrap_or_default().to_owned();
             text = remarks.fold(heading, |line, remark| format!("{line}; {}", sanitize_line(&remark)));
         }
@@ -169,7 +164,8 @@ mod tests {
 
     #[test]
     fn what_was_never_checked_comes_with_the_line_that_enables_it() {
-        let case = CaseSummary { judgement: Story::settled(1, "").finish().judgement(), ..CaseSummary::unfinished_run() };
+        let case =
+            CaseSummary { judgement: Story::settled(1, "").finish().judgement(), ..CaseSummary::unfinished_run() };
         let text = never_checked(&Summary { cases: vec![case], ..Summary::new("db") }).unwrap();
         assert!(text.contains("\n  budget          add `promises: {maxUnavailable: 1}` to the profile"), "{text}");
         assert!(text.contains("the case never deletes the resource") && !text.contains("converges"), "{text}");

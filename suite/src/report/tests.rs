@@ -74,7 +74,9 @@ async fn reported(story: &Story, profile: serde_json::Value, flags: &[&str]) -> 
     let mut record = Record::unjudged(&catalogue()[0], Verdict::Pass, "");
     (record.judgement, record.history) = (story.judgement(), Some(story.history.clone()));
     record.operator_log.push(1, b"synced story/demo\nsynced other-tenant/db\n");
-    record.operator_log.push(2, format!("{}\n", json!({"object": "word ".repeat(200), "error": "no quorum"})).as_bytes());
+    record
+        .operator_log
+        .push(2, format!("{}\n", json!({"object": "word ".repeat(200), "error": "no quorum"})).as_bytes());
     let evidence = SecretFilter::new(&settings, &runner).evidence(record, 0, 1);
     let mut reports = Reports::open(&folder.path().join("reports"), "toy", ReportFolder::Anew).unwrap();
     let files = reports.add(evidence).0.details.files.into_iter().filter(|name| !name.ends_with(".gz"));

@@ -16,17 +16,16 @@ has_pods() { for group in "${!groups[@]}"; do has "$group" || return; done; }
 answer() { text=$(tr -d '\r') && grep -qE -- "$1" <<<"$text" && printf '%s\n' "$text"; } #if answer
 # await TEST: waits until it has held for $hold seconds, and while $looking is set, until the symptom is absent too.
 await() {
-  local limit=$((SECONDS + deadline)) wrong=$SECONDS moved=$SECONDS before='' now holds seen=1
+  local limit=$((SECONDS + deadline)) wrong=$SECONDS moved=$SECONDS before='' now reported holds seen=1
   while "$@" && holds=1 || holds=0; do
     [ -z "$looking" ] || { symptom && seen=0 || seen=$?; }
     [ "$looking$seen" != always0 ] || end 1 "BUG SEEN: $bug"
     [ -z "$pid" ] || kill -0 "$pid" || end 2 "CANNOT TELL: the operator ended: $(tail "$work/log")" #if program
     if ((holds && seen == 1)); then moved=$SECONDS && ((SECONDS - wrong < hold)) || return 0; else
-      wrong=$SECONDS now=$(pods "${!groups[@]}")
-      [ "$now" = "$before" ] || moved=$SECONDS before=$now
-      if ((SECONDS > limit || SECONDS - moved > patience)) && ! grep -Eq "$at_work" <<<"$now"; then
-        [ "$looking$seen" != last0 ] || end 1 "BUG SEEN: $bug"
-        limit=0
+      wrong=$SECONDS now=$(pods "${!groups[@]}") reported=$(field "$resource" '{.status}')
+      [ "$now$reported" = "$before" ] || moved=$SECONDS before=$now$reported
+      if [ "$looking$seen" = last0 ] && ((SECONDS > limit || SECONDS - moved > patience)); then
+        grep -Eq "$at_work" <<<"$now" || end 1 "BUG SEEN: $bug"
       fi
       ((SECONDS <= limit)) || end 2 "CANNOT TELL: this step did not end. The pods are:"$'\n'"$now"
     fi

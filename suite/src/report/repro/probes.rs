@@ -59,18 +59,18 @@ impl Writer<'_> {
     }
 
     /// Counts the matches of the `find` patterns. That is the number of members only if no two pods name the same one.
-    pub fn count_members(&mut self, role: Option<Role>, has_ghosts: bool) -> Option<Vec<String>> {
+    pub fn count_members(&mut self, role: Option<Role>) -> Option<Vec<String>> {
         let probe = self.input.profile.spec.probes.members.as_ref()?;
-        let asks_each = probe.ask == Ask::Each || probe.lists_only_the_pod_asked();
-        let counts =
-            |find: &&Find| (role.is_none() || find.role == role) && (!asks_each || find.pattern.captures_len() == 1);
+        let (on, ask) =
+            if probe.lists_only_the_pod_asked() { ("all", Ask::Each) } else { (probe.on.as_str(), probe.ask) };
         let pattern = |find: &Find| Some(format!("-e {}", self.quoter.word(&extended(find.pattern.as_str())?)));
-        let patterns = probe.find.iter().filter(counts).map(pattern).collect::<Option<Vec<_>>>()?;
-        (!(patterns.is_empty() || (asks_each && has_ghosts))).then_some(())?;
+        let patterns = probe.find.iter().filter(|find| role.is_none() || find.role == role).map(pattern);
+        let patterns = patterns.collect::<Option<Vec<_>>>().filter(|all| !all.is_empty())?;
+        // Pods that do not speak for themselves each list everybody, as a rule.
+        (ask == Ask::One || probe.find.iter().any(|find| find.pattern.captures_len() == 1)).then_some(())?;
         let groups = self.script.groups.iter().enumerate().filter(|(_, group)| role.is_none() || group.role == role);
         let wanted = groups.map(|(index, _)| format!("want[{index}]")).reduce(|all, one| format!("{all} + {one}"))?;
-        let answers =
-            if asks_each { self.answers(probe, "all", Ask::Each) } else { self.answers(probe, &probe.on, Ask::One) };
+        let answers = self.answers(probe, on, ask);
         Some(vec![answers?, format!("(($(grep -Eo {} <<<\"$found\" | grep -c .) != {wanted}))", patterns.join(" "))])
     }
 

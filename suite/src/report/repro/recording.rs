@@ -127,7 +127,7 @@ impl<'a> Recording<'a> {
             for (key, field) in part.as_object().into_iter().flatten().filter(|(key, _)| is_plain(key)) {
                 let is_current = key == "observedGeneration" && *field == value["metadata"]["generation"];
                 let has_generation = parts.iter().any(|(path, _): &(String, _)| path.ends_with(".observedGeneration}"));
- let wanted = match key.as_str() {
+                let wanted = match key.as_str() {
                     _ if is_current && source.contains(key) && !has_generation => "{.metadata.generation}",
                     "type" => continue,
                     _ if is_named(field) && source.contains(&format!(".{key}")) => field.as_str().unwrap_or_default(),

@@ -168,13 +168,12 @@ impl Writer<'_> {
                 self.operator_pods();
                 let restarts = "$(operator_pods -o jsonpath='{..restartCount} ' | xargs -n 1 | awk '{ n += $1 } END { print n + 0 }')";
                 let note = format!("[ -n \"$pid\" ] || noted={restarts}");
-                let line = format!("if [ -n \"$pid\" ]; then ! kill -0 \"$pid\" || return 1; else (({restarts} > noted)); fi");
+                let line =
+                    format!("if [ -n \"$pid\" ]; then ! kill -0 \"$pid\" || return 1; else (({restarts} > noted)); fi");
                 at_once("the operator has exited".into(), first, note, line)
             }
-            Symptom::Members { role, has_ghosts } => {
-                self.asking("the application's members do not match its pods", first, |it| {
-                    it.count_members(*role, *has_ghosts)
-                })?
+            Symptom::Members { role } => {
+                self.asking("the application's members do not match its pods", first, |it| it.count_members(*role))?
             }
             Symptom::LostKey(key) => {
                 self.script.actions().find(|it| matches!(it, Action::Write { keys } if keys.contains(key)))?;

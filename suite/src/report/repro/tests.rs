@@ -163,7 +163,7 @@ fn a_wait_blames_only_an_operator_that_has_had_its_turn(
     #[case] end: &str,
 ) {
     let code = format!(
-        "pods() {{ echo db-0 id {pod}; }}; symptom() {{ return {symptom}; }}; nudge() {{ :; }}; sleep() {{ SECONDS=$((SECONDS + 9)); }}
+        "pods() {{ echo db-0 id {pod}; }}; symptom() {{ return {symptom}; }}; nudge() {{ :; }}; field() {{ :; }}; sleep() {{ SECONDS=$((SECONDS + 9)); }}
         looking={looking}; await true; echo went on"
     );
     let said = said(&with_functions(&with_lost_key(&[]).unwrap(), &code));
@@ -193,7 +193,7 @@ fn a_pod_too_many_is_seen_however_short(#[case] log: &str, #[case] is_seen: bool
 fn scripts_pass_shellcheck() {
     let symptoms: [fn(&Story) -> Symptom; 7] = [
         |_| Symptom::LostKey("s3k1".into()),
-        |_| Symptom::Members { role: None, has_ghosts: true },
+        |_| Symptom::Members { role: None },
         |_| Symptom::OperatorExited,
         |_| Symptom::TooManyDown { allowed: 1 },
         |story| Symptom::Deleted(story.uid("db")),
