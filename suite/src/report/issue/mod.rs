@@ -99,7 +99,12 @@ fn opening(evidence: &Evidence, events: &[KeyEvent], script: bool) -> String {
     }
     points.push(("How often", recurrence(evidence)));
     let help = evidence.case.help().unwrap_or("None: Shakedown did only what the steps say".into());
-    points.push(("Help", format!("{}.", sentence(&help))));
+    let nudge = if help.contains("nudged") {
+        " A nudge is a harmless edit of the resource, to have it reconciled."
+    } else {
+        ""
+    };
+    points.push(("Help", format!("{}.{nudge}", sentence(&help))));
     points.push(("Where to look", where_to_look(events, script)));
     let cluster = history.map(|history| &history.cluster).or(evidence.cluster.as_ref());
     let versions = format!(

@@ -76,7 +76,9 @@ fn seconds(duration: Duration) -> u64 {
 /// A shell function, on one line if that is short.
 fn function(name: &str, lines: &[String]) -> String {
     match lines {
-        [line] if line.len() + name.len() < 125 && !line.contains(" # ") => format!("{name}() {{ {line}; }}\n"),
+        [line] if line.len() + name.len() < 125 && !line.contains(" # ") && !line.contains('\n') => {
+            format!("{name}() {{ {line}; }}\n")
+        }
         _ => format!("{name}() {{\n{}}}\n", lines.iter().map(|line| format!("  {line}\n")).collect::<String>()),
     }
 }

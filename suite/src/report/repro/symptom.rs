@@ -1,4 +1,4 @@
-//! The function `symptom`. It returns 0 if the bug shows, 1 if it does not, and 2 if the application gives no answer.
+//! The function `symptom`. It returns 0 if the bug shows, 1 if it does not, and 2 if it cannot tell.
 
 use std::collections::BTreeSet;
 
@@ -160,7 +160,9 @@ impl Writer<'_> {
                 let Action::Hold { resync, .. } = self.script.steps[recording.step].action else { return None };
                 let ((word, name), span) = (object(uid)?, 2 * seconds(resync));
                 let changes = format!("kubectl get {word} --watch-only --request-timeout={span}s -o name 2>/dev/null");
-                let test = lasting(format!("{name} keeps changing"), format!("(($({changes} | grep -c .) > {most}))"));
+                // On a busy machine a loop is slow, so a few changes prove nothing either way.
+                let count = format!("n=$({changes} | grep -c .)\n  ((n > {most})) || return $((n > 2 ? 2 : 1))");
+                let test = lasting(format!("{name} keeps changing"), count);
                 Test { from: Some(recording.step), ..test }
             }
             Symptom::NotEvicted => lasting("a member cannot be evicted".into(), "[ -n \"${node:-}\" ]".into()),
