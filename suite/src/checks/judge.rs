@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use super::application::ApplicationHealth;
 use super::stall::{self, Decision, Obstacles};
-use super::{
-    Check, CheckId, CheckResult, Finding, Judgement, Scope, Status, Symptom, Verdict, Violation, converges, topology,
-};
+use super::{Check, CheckId, CheckResult, Finding, Judgement, Scope, Status, Verdict, Violation, converges, topology};
 use crate::case::{Action, Assertion, Script};
 use crate::cluster::ClusterInfo;
 use crate::history::{Entry, Event, History, State};
@@ -175,11 +173,7 @@ impl Judge {
                 action: state.action().map_or("", Action::word).to_owned(),
                 evidence: std::collections::BTreeSet::from_iter(evidence).into_iter().collect(),
                 known: known.map(|known| known.link.clone()),
-                symptom: findings.iter().find_map(|it| it.symptom.clone()).or(matches!(
-                    id,
-                    CheckId::EditApplied | CheckId::FieldRead
-                )
-                .then_some(Symptom::NoEffect)),
+                symptom: findings.iter().find_map(|it| it.symptom.clone()),
                 items: findings.iter().flat_map(|it| it.items.clone()).collect(),
             });
         }

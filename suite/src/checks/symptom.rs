@@ -58,8 +58,6 @@ pub enum Symptom {
         role: Option<Role>,
     },
     LostKey(String),
-    /// An edit of a field did not do what it should.
-    NoEffect,
 }
 
 /// A key of a mapping, as one part of a JSONPath.

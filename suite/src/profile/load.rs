@@ -96,6 +96,18 @@ impl LoadedProfile {
         self.resources.iter().map(render).collect()
     }
 
+    /// How many objects of `install`, which installs the operator, come from `setup`.
+    pub fn setup_length(&self, install: &[Value]) -> usize {
+        let operator = &self.spec.operator;
+        if operator.deploy.is_none() {
+            return install.len();
+        }
+        let paths = operator.setup.iter().filter_map(|path| path.render(&self.vars).ok()).filter(|it| !it.is_empty());
+        let files = paths.flat_map(|path| input::yaml_files(&self.base.join(path)).unwrap_or_default());
+        let objects = files.flat_map(|file| input::manifests(&file).unwrap_or_default());
+        objects.filter(|object| object["kind"] != "CustomResourceDefinition").count().min(install.len())
+    }
+
     /// The file that holds the object at this position of [`LoadedProfile::objects`].
     pub fn file_of(&self, object: usize) -> &Path {
         &self.resources[object].0

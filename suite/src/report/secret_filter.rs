@@ -11,7 +11,6 @@ use serde_json::{Value, json};
 use super::bundle::{CarriedProfile, FromRun};
 use super::omit::{self, Digests};
 use super::redact::{Redactor, Secrets, leaves};
-use super::repro::setup_length;
 use super::summary::{CaseSummary, Details, Operator};
 use super::text::{clip, sanitize, sanitize_line};
 use crate::case::{Case, Planned, plan};
@@ -184,7 +183,7 @@ impl SecretFilter {
         let mut images = self.images.recorded();
         images.extend(record.history.iter().flat_map(super::pulled::by_kubelet));
         let carried = self.carried.clone().filter(|_| case.needs_attention()).map(|carried| {
-            let rendered = &record.install[setup_length(&self.profile, &record.install)..];
+            let rendered = &record.install[self.profile.setup_length(&record.install)..];
             let has_containers = !self.profile.node.pods.are_processes()
                 || record.cluster.as_ref().is_some_and(|it| it.kind != Kind::Local);
             let namespace = namespace.unwrap_or(LoadedProfile::ANY_NAMESPACE);

@@ -276,11 +276,16 @@ impl CarriedProfile {
             profile["name"],
             Value::from_iter(self.manifests.values().flatten().cloned())
         );
+        let mut asked = HashMap::new();
         for release in RELEASES {
             let variables = profile.pointer_mut(&format!("{release}/run/env")).and_then(Value::as_object_mut);
             for (name, value) in variables.into_iter().flatten() {
                 if !public.contains(&without_expressions(&plain(value))) {
-                    *value = self.ask("variable", json!({"description": format!("the operator's variable {name}")}));
+                    let rules = json!({"description": format!("the operator's variable {name}")});
+                    *value = asked
+                        .entry((name.clone(), plain(value)))
+                        .or_insert_with(|| self.ask("variable", rules))
+                        .clone();
                 }
             }
         }

@@ -3,23 +3,20 @@
 mod key_events;
 mod log_excerpt;
 mod pods;
+mod resource;
 
 use std::collections::BTreeSet;
 
 use indexmap::IndexMap;
-use serde_json::Value;
 
 use super::Evidence;
 use super::bundle::{ARCHIVE, HISTORY};
 use super::case_folder::{OPERATOR_LOG, clock};
-use super::omit;
 use super::redact::MARK;
 use super::repro::SCRIPT;
 use super::text::{block, clip, code, prose, row};
-use crate::case::Action;
 use crate::checks::{Row, Verdict, Violation};
 use crate::history::{Event, History, Object};
-use crate::input::to_yaml;
 use crate::runner::Rate;
 use key_events::KeyEvent;
 
@@ -27,7 +24,6 @@ use key_events::KeyEvent;
 const LONGEST: usize = 60_000;
 const LONGEST_TITLE: usize = 160;
 const LONGEST_SENTENCE: usize = 1000;
-const LONGEST_RESOURCE: usize = 12_000;
 const MOST_STEPS: usize = 40;
 const MOST_DIFFERENCES: usize = 50;
 const MOST_GROUPS: usize = 30;
@@ -58,7 +54,7 @@ pub fn markdown(evidence: &Evidence, files: &[(String, String)]) -> String {
         ),
         ("Why it ended", long_reason.map(|why| block("text", &clip(why, 8000)))),
         ("Operator log", Some(log_excerpt::of(&evidence.operator_log, &events))),
-        ("Resource", history.and_then(resource)),
+        ("Resource", history.and_then(resource::section)),
         ("Reproduce", Some(reproduce(evidence, files, script))),
     ];
     let mut markdown = String::new();
@@ -174,23 +170,6 @@ fn differences(violation: &Violation) -> Option<String> {
     (violation.items.len() > 1).then(|| lines.join("\n"))
 }
 
-/// A status as a line for each condition and for each plain field. Of the rest, only what `ready` reads.
-fn brief(status: &Value, ready: &str) -> String {
-    let condition = |it: &Value| {
-        let [kind, holds, reason, message] =
-            ["type", "status", "reason", "message"].map(|key| it[key].as_str().unwrap_or_default());
-        format!("condition {kind}={holds} {reason}{}{message}", if message.is_empty() { "" } else { ": " })
-    };
-    let fields = status.as_object().into_iter().flatten().filter(|(key, _)| *key != "conditions");
-    let (shown, left): (Vec<_>, Vec<_>) = fields
-        .partition(|(key, value)| value.to_string().len() <= 80 || value.is_string() || ready.contains(key.as_str()));
-    let conditions = status["conditions"].as_array().into_iter().flatten().map(condition);
-    let left = left.iter().map(|(key, _)| key.to_string()).reduce(|all, key| format!("{all}, {key}"));
-    let lines = conditions.chain(shown.iter().map(|(key, value)| format!("{key}: {}", crate::input::plain(value))));
-    let lines = lines.chain(left.map(|left| format!("[in objects.yaml: {left}]")));
-    lines.map(|line| clip(&line, 400)).collect::<Vec<_>>().join("\n")
-}
-
 fn actual(violation: &Violation, history: Option<&History>) -> String {
     let last = history.zip(violation.evidence.last()).and_then(|(history, entry)| history.entries.get(*entry));
     let waited = match last.map(|entry| &entry.event) {
@@ -275,35 +254,6 @@ fn topology(rows: &[Row]) -> Option<String> {
         lines.push(format!("\n{} more groups are left out; `bundle.json` has them.", rows.len() - MOST_GROUPS));
     }
     (!rows.is_empty()).then(|| lines.join("\n"))
-}
-
-/// The objects as the case created them, and the resource's status at the end.
-fn resource(history: &History) -> Option<String> {
-    let Action::Create { objects } = &history.script.steps.first()?.action else { return None };
-    let yaml = objects.iter().cloned().map(|mut object| {
-        object.get_mut("metadata").and_then(|metadata| metadata.as_object_mut()?.shift_remove("namespace"));
-        omit::from_manifest(&mut object);
-        to_yaml(&object)
-    });
-    let created = block("yaml", &clip(&yaml.collect::<Vec<_>>().join("---\n"), LONGEST_RESOURCE));
-    let wanted = &history.script.resource;
-    let status = history.entries.iter().rev().find_map(|entry| match &entry.event {
-        Event::Changed(it) if it.kind == wanted.kind && it.name == wanted.name => Some(it.value()["status"].take()),
-        _ => None,
-    });
-    let status = status.filter(|status| !status.is_null()).map(|status| {
-        format!(
-            "\n\nIts status at the end:\n\n{}",
-            block(
-                "text",
-                &clip(
-                    &brief(&status, history.script.ready.as_ref().map_or("", |it| it.source())),
-                    LONGEST_RESOURCE / 3
-                )
-            )
-        )
-    });
-    Some(format!("As created in step 1:\n\n{created}{}", status.unwrap_or_default()))
 }
 
 fn reproduce(evidence: &Evidence, files: &[(String, String)], script: bool) -> String {

@@ -4,8 +4,7 @@ use indexmap::IndexSet;
 use serde_json::Value;
 
 use super::Input;
-use crate::input::{self, to_yaml};
-use crate::profile::LoadedProfile;
+use crate::input::to_yaml;
 use crate::runner::images;
 
 const FOLDER: &str = "manifests";
@@ -24,7 +23,7 @@ pub struct Manifests {
 impl Manifests {
     pub fn new(input: &Input<'_>) -> Self {
         let (profile, script) = (input.profile, &input.history.script);
-        let (setup, deployed) = input.install.split_at(setup_length(profile, input.install));
+        let (setup, deployed) = input.install.split_at(profile.setup_length(input.install));
         let listed = profile.spec.operator.deploy.iter().flat_map(|deploy| &deploy.images);
         let listed: Vec<_> = listed
             .filter_map(|image| {
@@ -76,16 +75,4 @@ impl Manifests {
         let numbered = |index: usize| if index == 0 { name.to_owned() } else { format!("{name}_{:02}", index + 1) };
         stages.for_each(|(index, stage)| _ = self.add(&numbered(index), stage));
     }
-}
-
-/// How many objects of `install` come from the profile's `setup`.
-pub fn setup_length(profile: &LoadedProfile, install: &[Value]) -> usize {
-    let operator = &profile.spec.operator;
-    if operator.deploy.is_none() {
-        return install.len();
-    }
-    let paths = operator.setup.iter().filter_map(|path| path.render(&profile.vars).ok()).filter(|it| !it.is_empty());
-    let files = paths.flat_map(|path| input::yaml_files(&profile.base.join(path)).unwrap_or_default());
-    let objects = files.flat_map(|file| input::manifests(&file).unwrap_or_default());
-    objects.filter(|object| object["kind"] != "CustomResourceDefinition").count().min(install.len())
 }

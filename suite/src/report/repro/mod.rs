@@ -24,7 +24,6 @@ use crate::history::History;
 use crate::input::Duration;
 use crate::profile::LoadedProfile;
 use manifests::Manifests;
-pub use manifests::setup_length;
 use quote::{Quoter, literal, plain};
 use recording::Recording;
 use symptom::Test;

@@ -15,7 +15,7 @@ impl Writer<'_> {
     pub fn nudge(&mut self) -> Option<Duration> {
         let profile = self.input.profile;
         let is_unwanted = self.script.actions().any(|it| matches!(it, Action::Settle { nudge: false }))
-            || matches!(self.recording.symptom, Symptom::Loop { .. } | Symptom::NoEffect)
+            || matches!(self.recording.symptom, Symptom::Loop { .. })
             || !self.recording.events().any(|it| matches!(it, Event::Nudged));
         let nudge = profile.spec.changes.nudge.as_ref().filter(|_| !is_unwanted)?;
         let vars = profile.vars_in(&self.script.namespace).with("revision", hole("SECONDS"));

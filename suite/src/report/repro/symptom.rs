@@ -6,7 +6,6 @@ use super::quote::literal;
 use super::{Writer, seconds};
 use crate::case::Action;
 use crate::checks::Symptom;
-use crate::history::Event;
 
 #[derive(Default)]
 pub struct Test {
@@ -180,19 +179,6 @@ impl Writer<'_> {
             Symptom::LostKey(key) => {
                 self.script.actions().find(|it| matches!(it, Action::Write { keys } if keys.contains(key)))?;
                 self.asking("an acknowledged write is lost", first, Self::look_for_keys)?
-            }
-            Symptom::NoEffect => {
-                // Comparing less than the check does is sound only if the edit changed no child at all.
-                let is_edit = |step: &usize| matches!(self.script.steps[*step].action, Action::Edit(_));
-                let step = (first..=recording.step).rfind(is_edit)?;
-                let is_child =
-                    |it: &Event| matches!(it, Event::Changed(it) if !it.is_event() && !recording.end.is_resource(it));
-                (!recording.events().skip(recording.start(step)?.0).any(is_child)).then_some(())?;
-                let parts = "{range .items[*]}{.metadata.labels}{.metadata.annotations}{.spec}{.data}{end}";
-                let children = format!("get all,configmaps,secrets,pvc,pdb -o jsonpath='{parts}' | cksum");
-                self.functions.insert(super::function("children", &[children]));
-                let test = lasting("the edit changes nothing".into(), "[ \"$(children)\" = \"$noted\" ]".into());
-                Test { notes: Some((step, "noted=$(children)".into())), ..test }
             }
             Symptom::NotReportedReady | Symptom::ReadyTooEarly { .. } => return None,
         })

@@ -213,10 +213,11 @@ fn scripts_pass_shellcheck() {
 
 #[rstest]
 #[case("^role:master")]
+#[case(r#"\[\{"node[^\]]*"#)]
 #[case("^slave[0-9]+:ip=([^,]+),.*state=online$")]
 #[case(r"^\S+ (\d+(?:\.\d+){3}):\d+@\d+ (?:myself,)?(?:master|slave)\b.* connected")]
 #[case(r#""node":\s*"node@([\w-]+)\."#)]
-#[case(r"(?i)(?:ROLE|x):([\]^a-z-]{2,})")]
+#[case(r"(?:role|x):([^\s\\,]{2,})")]
 #[case(r"\b(d\w)\b")]
 fn a_pattern_finds_the_same_members(#[case] source: &str) {
     let answer = "role:master\nslave0:ip=10.0.0.1,port=1,state=online\nslave1:ip=10.0.0.2,state=sync\n\
@@ -231,5 +232,7 @@ fn a_pattern_finds_the_same_members(#[case] source: &str) {
 
 #[test]
 fn a_pattern_that_grep_lacks_is_refused() {
-    assert!([r"a(.*?)b", r"a\nb", r"\p{Greek}", r"\Aa"].iter().all(|source| extended(source).is_none()));
+    assert!(
+        [r"a(.*?)b", "(?i)a", r"[a\]]", r"a\nb", r"\p{Greek}", r"\Aa"].iter().all(|source| extended(source).is_none())
+    );
 }
