@@ -49,7 +49,7 @@ pub fn unpack(bundle: &Bundle, settings: &mut Settings) -> Result<(Scratch, Vec<
 
 fn has_key(value: &Value, key: &str) -> bool {
     match value {
-        Value::Object(map) => map.iter().any(|(name, inner)| name == key || has_key(inner, key)),
+        Value::Object(map) => map.iter().any(|(name, inner)| (name == key && !inner.is_null()) || has_key(inner, key)),
         Value::Array(items) => items.iter().any(|item| has_key(item, key)),
         _ => false,
     }

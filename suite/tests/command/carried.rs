@@ -20,17 +20,20 @@ exec "$@"
 #[test]
 fn a_bundle_fails_again_elsewhere_confined_and_passes_with_a_fix() {
     let (sender, recipient) = (Place::with_reference(), Place::new());
+    let service = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = service.local_addr().unwrap().port();
     let values = format!(
-        "values:\n  binary: {{path: true, description: the program}}\n  folder: none\n  process: '{}'\n",
+        "values:\n  binary: {{path: true, description: the program}}\n  folder: none\n  process: '{}'\n  service: {port}\n",
         std::process::id()
     );
-    let command = "command: [sh, wrapper.sh, '${{ values.folder }}', '${{ values.process }}', '${{ values.binary }}',";
+    let command = "command: [sh, wrapper.sh, '${{ values.folder }}', '${{ values.process }}', '${{ values.service }}', '${{ values.binary }}',";
     sender.write("wrapper.sh", WRAPPER).edit("profile.yaml", "values:\n", &values);
     sender.edit("profile.yaml", "command: [shakedown-reference-operator,", command);
     sender.edit("profile.yaml", "    rbac: [rbac.yaml]\n", "    rbac: [rbac.yaml]\n    env: {LICENCE: some words}\n");
     let binary = format!("--set=binary={OPERATOR}");
     sender.run(&["run", "--profile=profile.yaml", "delete-workloads", "--set=defect=count-as-index", &binary]).exits(1);
     recipient.write("bundle.tar.gz", std::fs::read(sender.path("reports/delete-workloads/bundle.tar.gz")).unwrap());
+    assert!(sender.read("reports/delete-workloads/operator.log").contains("escaped by a connection"));
     drop(sender);
 
     let replay = |more: &[&str]| recipient.run(&[&["replay", "bundle.tar.gz", "--live"], more].concat());

@@ -7,8 +7,6 @@ use super::Input;
 use crate::input::to_yaml;
 use crate::runner::images;
 
-const FOLDER: &str = "manifests";
-
 #[derive(Default)]
 pub struct Manifests {
     /// Each path with its text.
@@ -62,7 +60,7 @@ impl Manifests {
     }
 
     pub fn add(&mut self, name: &str, objects: &[Value]) -> String {
-        let path = format!("{FOLDER}/{name}.yaml");
+        let path = format!("manifests/{name}.yaml");
         let text = objects.iter().map(to_yaml).collect::<Vec<_>>().join("---\n");
         self.files.extend((!objects.is_empty()).then(|| (path.clone(), text)));
         path

@@ -17,7 +17,7 @@ pub fn extended(source: &str) -> Option<String> {
             (Some(c), _, _) if r#".\"'/:"#.contains(c) || (!in_class && "]}-".contains(c)) => text.push(c),
             (Some(']'), _, true) if text.ends_with('[') || text.ends_with("[^") => text.push(']'),
             (Some(_), ..) => return None,
-            (None, _, true) if "[&~".contains(c) || (c == '-' && chars.peek() == Some(&'-')) => return None,
+            (None, _, true) if "[&~".contains(c) || (c == '-' && !is_plain_dash(&text, chars.peek())) => return None,
             (None, _, false) if c == '(' && chars.next_if_eq(&'?').is_some() => {
                 text.push(chars.next_if_eq(&':').map(|_| c)?)
             }
@@ -30,6 +30,12 @@ pub fn extended(source: &str) -> Option<String> {
         }
     }
     Some(text)
+}
+
+/// Whether a dash in a class is its last member, or makes a range. After another range or a named class it is neither.
+fn is_plain_dash(before: &str, next: Option<&char>) -> bool {
+    next == Some(&']')
+        || !(next == Some(&'-') || before.ends_with([']', '_']) || before.chars().nth_back(1) == Some('-'))
 }
 
 #[cfg(test)]
