@@ -12,8 +12,8 @@ echo tried
 touch "$1/written" && echo escaped by a file
 [ -S "$1/service.sock" ] && echo escaped by a socket
 kill -0 "$2" && echo escaped by a signal
-grep -q '^[a-z0-9]*	00000000' /proc/net/route && echo escaped by a route
-shift 2
+bash -c ": </dev/tcp/127.0.0.1/$3" && echo escaped by a connection
+shift 3
 exec "$@"
 "#;
 
