@@ -42,7 +42,7 @@ fn a_fault_fires_or_the_case_is_inconclusive() {
         .case("unwatched", &["onWatch: {of: jobs, do: delay}"])
         .case("outage", &["keepWriting", "onPods: {of: all, do: crash}", "hold: 1", "heal"]);
     let cases = ["api-faults", "unready", "unsent", "unmet", "unwatched", "outage"].map(|name| format!("{name}.yaml"));
-    let ran = Ran::of(place.command(&["run", "--evidence=all"]).args(cases)).exits(2).says(&[
+    let ran = Ran::of(place.command(&["run", "--evidence=all", "--verbose"]).args(cases)).exits(2).says(&[
         "the fault never fired: fail the next `write jobs` with status 500",
         "the fault never fired: no pod met the fault at the node",
         "the operator does not watch jobs",
