@@ -54,6 +54,25 @@ tags:
     - operator-restart
     - stale-edits
     - spec-fields
+    - partition-leader
+    - partition-operator
+    - drain-node
+    - operator-upgrade
+    - image-upgrade
+    - drift
+    - service-routing
+    - stable-credentials
+  day-two:
+    result: partial
+    notRun:
+    - partition-leader
+    - partition-operator
+    - drain-node
+    - operator-upgrade
+    - image-upgrade
+    - drift
+    - service-routing
+    - stable-credentials
 neverChecked:
 - no-restart
 - quiet
