@@ -1,6 +1,7 @@
 //! The container engine that runs kind's nodes.
 
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
 
 use tokio::process::Command;
 
@@ -53,6 +54,16 @@ impl Engine {
         let mut command = Command::new(&self.program);
         command.args(arguments);
         command
+    }
+
+    /// Runs a command whose containers are to outlast it. Podman's are its descendants, which we would otherwise end.
+    pub async fn start_containers(&self, mut command: Command) -> Result<(), String> {
+        if !self.is_podman {
+            return output(command, None).await.map(drop).map_err(|error| error.to_string());
+        }
+        let ran = command.stdin(Stdio::null()).process_group(0).kill_on_drop(true).output().await;
+        let ran = ran.map_err(|error| error.to_string())?;
+        if ran.status.success() { Ok(()) } else { Err(String::from_utf8_lossy(&ran.stderr).trim().to_owned()) }
     }
 
     pub async fn run(&self, arguments: &[&str]) -> Result<String, Error> {

@@ -100,7 +100,7 @@ impl KindCluster {
             image.map(|image| if request.kind_image.is_some() { image } else { images::pinned(image, &release) });
         let mut create = self.kind(&["create", "cluster", "--name", &self.name, "--config", "cluster.yaml"]);
         create.args(image.iter().flat_map(|image| ["--image", image]));
-        if let Err(cause) = output(create, None).await {
+        if let Err(cause) = self.engine.start_containers(create).await {
             self.delete().await?;
             let cure = "check that the engine has or can pull the node's image; --kind-image names another";
             return Err(Error::unusable(format!("kind could not create a cluster: {cause}"), cure));
