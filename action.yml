@@ -26,21 +26,31 @@ inputs:
 runs:
   using: composite
   steps:
+    - id: release
+      name: Download Shakedown, if this commit has a release
+      shell: bash
+      env:
+        ACTION_REPOSITORY: ${{ github.action_repository }}
+        ACTION_REF: ${{ github.action_ref }}
+      run: '"$GITHUB_ACTION_PATH/.github/action/download.sh"'
     - id: source
       name: Identify this version of Shakedown
+      if: steps.release.outputs.found != 'true'
       shell: bash
       run: '"$GITHUB_ACTION_PATH/.github/action/identify.sh"'
     - name: Restore its build
       id: cache
+      if: steps.release.outputs.found != 'true'
       uses: actions/cache/restore@v4
       with:
         path: ${{ runner.temp }}/shakedown
         key: shakedown-${{ runner.os }}-${{ runner.arch }}-${{ steps.source.outputs.digest }}
     - name: Build Shakedown
+      if: steps.release.outputs.found != 'true'
       shell: bash
       run: '"$GITHUB_ACTION_PATH/.github/action/build.sh"'
     # Saved now, since a job that finds a bug would save nothing at its end.
-    - if: steps.cache.outputs.cache-hit != 'true'
+    - if: steps.release.outputs.found != 'true' && steps.cache.outputs.cache-hit != 'true'
       uses: actions/cache/save@v4
       with:
         path: ${{ runner.temp }}/shakedown

@@ -4,6 +4,6 @@ set -euo pipefail
 cd "$GITHUB_ACTION_PATH"
 digest=$({
   ldd --version 2>&1 || true
-  find Cargo.toml Cargo.lock cases manifests suite -type f -print0 | LC_ALL=C sort -z | xargs -0 sha256sum
+  find Cargo.toml Cargo.lock cases manifests probes suite -type f -print0 | LC_ALL=C sort -z | xargs -0 sha256sum
 } | sha256sum)
 echo "digest=${digest%% *}" >>"$GITHUB_OUTPUT"

@@ -1,45 +1,45 @@
-# A tag such as v1.2.3 becomes a release, with the two programs for each platform.
+# A tag such as v1.2.3 becomes a release, as .goreleaser.yaml describes it.
 name: release
 on:
   push: {tags: ["v*"]}
 permissions: {contents: read}
 jobs:
-  build:
-    strategy:
-      matrix:
-        include:
-          # The oldest Linux gives the program that runs on the most.
-          - {os: ubuntu-22.04, target: x86_64-unknown-linux-gnu}
-          - {os: macos-14, target: aarch64-apple-darwin}
-    runs-on: ${{ matrix.os }}
-    timeout-minutes: 45
-    env: {NAME: "shakedown-${{ github.ref_name }}-${{ matrix.target }}"}
-    steps:
-      - uses: actions/checkout@v4
-      - name: Build with the oldest Rust that is promised
-        run: .github/action/build.sh
-        env: {GITHUB_ACTION_PATH: "${{ github.workspace }}"}
-      - name: Check the version, and the bundled cases
-        working-directory: ${{ runner.temp }}
-        run: test "$(shakedown --version)" = "shakedown ${GITHUB_REF_NAME#v}" && shakedown list
-      - if: runner.os == 'Linux'
-        working-directory: ${{ runner.temp }}
-        run: shakedown run --tag core
-      - name: Pack
-        run: |
-          mkdir "$NAME"
-          cp "$RUNNER_TEMP"/shakedown/bin/* LICENSE "$NAME"
-          tar -czf "$NAME.tar.gz" "$NAME"
-      - uses: actions/upload-artifact@v4
-        with: {name: "${{ matrix.target }}", path: "shakedown-*.tar.gz"}
-  publish:
-    needs: build
-    runs-on: ubuntu-24.04
-    timeout-minutes: 10
+  release:
+    # Zig links for Linux anywhere, but for macOS it needs Apple's SDK.
+    runs-on: macos-15
+    timeout-minutes: 90
     permissions: {contents: write}
     steps:
-      - uses: actions/download-artifact@v4
-        with: {merge-multiple: true}
-      - run: sha256sum -- *.tar.gz > SHA256SUMS
-      - run: gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes -- *.tar.gz SHA256SUMS
-        env: {GH_TOKEN: "${{ github.token }}", GH_REPO: "${{ github.repository }}"}
+      - uses: actions/checkout@v4
+        with: {fetch-depth: 0}
+      - name: Check that Cargo.toml has this version and this repository
+        run: |
+          grep -xF "version = \"${GITHUB_REF_NAME#v}\"" Cargo.toml
+          grep -xF "repository = \"$GITHUB_SERVER_URL/$GITHUB_REPOSITORY\"" Cargo.toml
+      - name: Install the oldest Rust that is promised, and Zig
+        run: |
+          rust=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
+          rustup toolchain install --profile minimal --no-self-update "$rust"
+          echo "RUSTUP_TOOLCHAIN=$rust" >>"$GITHUB_ENV"
+          python3 -m venv "$RUNNER_TEMP/zig"
+          "$RUNNER_TEMP/zig/bin/pip" install cargo-zigbuild==0.24.1 ziglang==0.17.1
+          echo "$RUNNER_TEMP/zig/bin" >>"$GITHUB_PATH"
+      - name: Tell the installer its release
+        run: |
+          mkdir -p target
+          sed "s|@RELEASE@|$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/releases/download/$GITHUB_REF_NAME|" scripts/install.sh >target/install.sh
+      - uses: goreleaser/goreleaser-action@v6
+        with: {version: "~> v2", args: release --timeout 80m}
+        env: {GITHUB_TOKEN: "${{ github.token }}"}
+  try:
+    needs: release
+    strategy:
+      fail-fast: false
+      matrix: {os: [ubuntu-24.04, ubuntu-24.04-arm, macos-15]}
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 10
+    steps:
+      - run: curl -fsSL "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/releases/download/$GITHUB_REF_NAME/install.sh" | sh -s bin
+      - run: bin/shakedown list
+      - if: matrix.os == 'ubuntu-24.04'
+        run: bin/shakedown run --tag core

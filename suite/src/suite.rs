@@ -12,7 +12,8 @@ use tokio::runtime::Runtime;
 use crate::Verdict;
 use crate::case::{self, Case};
 use crate::input::{Error, Source};
-use crate::report::{CaseSummary, describe_case};
+use crate::process::Scratch;
+use crate::report::{CaseSummary, JointReports, describe_case};
 use crate::run::{Run, interruptions};
 use crate::runner::{ReportFolder, Settings, Stop, check_variables};
 
@@ -25,6 +26,8 @@ static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     runtime
 });
 static RUNS: Mutex<Vec<&'static Run>> = Mutex::new(Vec::new());
+/// Under nextest, the reports of this process alone.
+static OWN_FOLDERS: Mutex<Vec<Scratch>> = Mutex::new(Vec::new());
 /// Held for reading by each test whose case is not yet in the reports.
 static RUNNING_TESTS: RwLock<()> = RwLock::new(());
 /// Whether a test has passed on the strength of a skipped case.
@@ -51,7 +54,13 @@ const TESTS_FAILED: i32 = 101;
 pub struct Suite {
     profile: Option<&'static str>,
     values: &'static [(&'static str, &'static str)],
-    run: OnceLock<Result<&'static Run, Error>>,
+    run: OnceLock<Result<Prepared, Error>>,
+}
+
+struct Prepared {
+    run: &'static Run,
+    /// Under nextest, where the cases of all processes go.
+    joint: Option<JointReports>,
 }
 
 #[derive(Parser)]
@@ -95,15 +104,18 @@ impl Suite {
         static OWN_CASES: AtomicUsize = AtomicUsize::new(0);
         let attempt = || {
             let _running = RUNNING_TESTS.read();
-            let (case, run) = (case?, self.run.get_or_init(|| self.prepare()).clone()?);
+            let case = case?;
+            let Prepared { run, joint } = self.run.get_or_init(|| self.prepare()).as_ref().map_err(Error::clone)?;
             run.check(&case)?;
             let catalogue = case::catalogue();
             let order = catalogue.iter().position(|built_in| built_in.name() == case.name());
             let order = order.unwrap_or_else(|| catalogue.len() + OWN_CASES.fetch_add(1, Ordering::Relaxed));
-            let repeat = repeat(run, case.name());
+            let repeat = joint.as_ref().map_or_else(|| Ok(repeat(run, case.name())), |it| it.begin(&case, order))?;
             run.note_write(run.reports().expect([CaseSummary::unfinished(&case, order, repeat)], true));
             let summary = RUNTIME.block_on(run.case(&case, order, repeat, &|_| {}));
-            let account = describe_case(&summary, Some(run.reports().folder()));
+            let reports = run.reports();
+            joint.iter().try_for_each(|joint| joint.end(&reports, &summary))?;
+            let account = describe_case(&summary, Some(joint.as_ref().map_or(reports.folder(), |joint| &joint.path)));
             Ok(Outcome { verdict: summary.judgement.verdict, account })
         };
         // A thread of its own, since the test may be inside another runtime.
@@ -114,7 +126,7 @@ impl Suite {
         outcome.unwrap_or_else(|error| Outcome { verdict: Verdict::Inconclusive, account: error.to_string() })
     }
 
-    fn prepare(&self) -> Result<&'static Run, Error> {
+    fn prepare(&self) -> Result<Prepared, Error> {
         check_variables()?;
         let Environment { mut settings } = Environment::try_parse_from(["shakedown"]).map_err(|error| {
             Error::new(error.to_string().trim()).cure("correct the SHAKEDOWN_* variable of that flag")
@@ -126,10 +138,18 @@ impl Suite {
             self.values.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())).collect();
         let mut runs = RUNS.lock();
         settings.report_folder = ReportFolder::BesideOthers;
+        let wanted_folder = settings.report_dir.clone();
+        let nextest = std::env::var("NEXTEST_RUN_ID").ok();
+        if nextest.is_some() {
+            let own = Scratch::new().map_err(|error| Error::new(format!("cannot make a temporary folder: {error}")))?;
+            settings.report_dir = own.path().to_owned();
+            OWN_FOLDERS.lock().push(own);
+        }
         let run: &Run = Box::leak(Box::new(RUNTIME.block_on(Run::prepare(&settings, &[]))?));
         run.terminal.warn(&format!("\n{}", run.heading));
         runs.push(run);
-        Ok(run)
+        let joint = nextest.map(|id| JointReports::join(&wanted_folder, &id, &run.runner.profile.spec.name));
+        Ok(Prepared { run, joint: joint.transpose()? })
     }
 }
 
@@ -156,6 +176,7 @@ fn end_runs() {
     let runs = RUNS.try_lock().map(|mut runs| std::mem::take(&mut *runs)).unwrap_or_default();
     let finish = |runs: Vec<&'static Run>| {
         RUNTIME.block_on(futures::future::join_all(runs.iter().map(|run| run.finish())));
+        OWN_FOLDERS.lock().clear();
         let all_skipped = passed_by_skips_alone(&runs);
         if all_skipped {
             runs[0].terminal.warn("error: every case was skipped, so nothing is known about the operator");
@@ -278,6 +299,17 @@ mod tests {
         assert!(junit(&folder).contains("tests=\"1\" errors=\"0\""), "{}", junit(&folder));
         let output = command.env(ROLE, "expects-a-skip").output().unwrap();
         assert!(output.status.success(), "{}", said(&output));
+    }
+
+    #[test]
+    fn under_nextest_the_reports_hold_every_process_of_the_run_and_no_earlier_one() {
+        let (mut command, folder) = user("expects-a-skip");
+        for (run, processes, tests) in [("one", 3, 3), ("one", 1, 4), ("two", 1, 1)] {
+            let command = command.env("NEXTEST_RUN_ID", run).stdout(Stdio::null());
+            let children: Vec<_> = (0..processes).map(|_| command.spawn().unwrap()).collect();
+            assert!(children.into_iter().all(|mut child| child.wait().unwrap().success()));
+            assert!(junit(&folder).contains(&format!("tests=\"{tests}\" errors=\"0\"")), "{}", junit(&folder));
+        }
     }
 
     #[test]

@@ -1,3 +1,4 @@
+use std::cmp::Reverse;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::Path;
 
@@ -105,7 +106,12 @@ pub async fn execute(settings: &Settings, cases: &[(usize, Case)], options: RunO
             }
             run.terminal.case(&summary, &settings.report_dir);
         };
-        let runs = (1..=repeats).flat_map(|repeat| cases.iter().map(move |case| one(repeat, case)));
+        // A long case that started last would run on alone.
+        let mut queue = Vec::from_iter(cases);
+        if run.runner.jobs > 1 && !fail_fast {
+            queue.sort_by_cached_key(|(_, case)| Reverse(run.runner.length(case)));
+        }
+        let runs = (1..=repeats).flat_map(|repeat| queue.iter().map(move |case| one(repeat, case)));
         runs.collect::<FuturesUnordered<_>>().count().await;
     })
     .await

@@ -33,7 +33,7 @@ const MARK: &str = "shakedown-audit-mark-";
 const MARK_TIMEOUT: Duration = Duration::from_secs(30);
 /// A mark is repeated, because the reader of a node's log may not have opened it yet.
 const MARK_INTERVAL: Duration = Duration::from_millis(200);
-const FILE_PAUSE: Duration = Duration::from_millis(10);
+const FILE_PAUSE: Duration = Duration::from_millis(25);
 
 /// A request to delete or evict that the API server granted.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -39,6 +39,7 @@ use local::Local;
 
 pub use namespace::random_id;
 pub use objects::{Objects, RUN_LABEL, Reference, patch, patch_part};
+pub use removal::HOLD;
 pub use request::{ClusterInfo, Kind, Request};
 use shared::SharedCluster;
 pub use write::Write;

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use futures::future::join_all;
-use kube::api::{DeleteParams, DynamicObject, ListParams, ObjectMeta, Preconditions};
+use kube::api::{DeleteParams, DynamicObject, ListParams, ObjectMeta, Patch, PatchParams, Preconditions};
 use kube::discovery::{self, Scope, verbs};
 use kube::{Api, Client};
+use serde_json::json;
 
 use super::error::{self, Error};
 use super::objects::{Objects, Reference};
@@ -14,14 +15,35 @@ use super::wait::{Attempt, until};
 /// Spans a pod's default grace period, then the removal of its claim and its namespace.
 pub const TIMEOUT: Duration = Duration::from_secs(90);
 
+/// The one finalizer that is ours, on a Lease. It keeps a deletion in the foreground from ending.
+pub const HOLD: &str = "shakedown/hold";
+
+fn is_hold(target: &Reference) -> bool {
+    target.resource.plural == "leases" && target.name == HOLD.replace('/', "-")
+}
+
 impl Objects {
+    /// Ends our holds in `namespace`.
+    pub async fn end_holds(&self, namespace: &str) -> Result<(), Error> {
+        let mut holds = self.made.lock().clone();
+        holds.retain(|made| is_hold(made) && made.namespace.as_deref() == Some(namespace));
+        self.delete(&holds).await
+    }
+
     /// Asks for the deletion of those `targets` that we made, the last first. A successor of the same name is safe.
     pub async fn delete(&self, targets: &[Reference]) -> Result<(), Error> {
         let mut outcome = Ok(());
         for target in targets.iter().rev().filter(|target| target.uid.is_some()) {
             let only_ours = Preconditions { uid: target.uid.clone(), resource_version: None };
             let parameters = DeleteParams::background().preconditions(only_ours);
-            if let Err(cause) = target.api(&self.client).delete(&target.name, &parameters).await
+            let (api, free) = (target.api(&self.client), Patch::Merge(json!({"metadata": {"finalizers": null}})));
+            let deleted = async {
+                if is_hold(target) {
+                    api.patch(&target.name, &PatchParams::default(), &free).await?;
+                }
+                api.delete(&target.name, &parameters).await
+            };
+            if let Err(cause) = deleted.await
                 && !matches!(error::code(&cause), Some(404 | 409))
             {
                 outcome = outcome.and(Err(Error::api(format!("delete {target}"))(cause)));
@@ -34,7 +56,7 @@ impl Objects {
     ///
     /// # Errors
     ///
-    /// [`Error::Held`] names each finalizer that still holds something after `time_limit`. None is ever removed.
+    /// [`Error::Held`] names each finalizer that still holds something after `time_limit`. None but ours is ever removed.
     pub async fn delete_and_wait(&self, targets: &[Reference], time_limit: Duration) -> Result<(), Error> {
         self.delete(targets).await?;
         let waited = until("deletion", time_limit, || async {

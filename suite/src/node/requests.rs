@@ -30,6 +30,8 @@ pub enum HostRequest {
     Cut(Cut),
     /// Hand over a socket in the network of the pod that has this address.
     SocketOf(Ipv4Addr),
+    /// Answers with a new network namespace on the pods' bridge.
+    NewNetwork,
     /// End the pod faults of this namespace, and every cut.
     ClearFaults(String),
 }

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::certificates::Authority;
 use super::error::profile_error;
 use super::image::needs_linux_build;
-use super::object::{converts_by_webhook, images, is_admission, is_crd, name, webhook_clients};
+use super::object::{converts_by_webhook, images, is_admission, is_crd, kind, name, webhook_clients};
 use super::run::Run;
 use super::source::{Files, Source};
 use super::start_method::{StartMethod, choose, deployment};
@@ -22,6 +22,20 @@ use crate::profile::operator::{Scope, Spec};
 
 /// Stands for a case's namespace and resource while the files are checked.
 const EXAMPLE: &str = "shakedown";
+/// Kinds that affect nothing outside their namespace.
+const NAMESPACED: [&str; 11] = [
+    "ConfigMap",
+    "Deployment",
+    "Job",
+    "PersistentVolumeClaim",
+    "Pod",
+    "Role",
+    "RoleBinding",
+    "Secret",
+    "Service",
+    "ServiceAccount",
+    "StatefulSet",
+];
 
 /// Everything needed to start the operator for any number of cases.
 pub struct Plan {
@@ -118,6 +132,25 @@ impl Plan {
                 StartMethod::Deploy { .. } => !converts,
                 StartMethod::Installed { .. } => false,
             }
+    }
+
+    /// Whether copies would keep out of each other's way, if each saw only its own namespace.
+    pub fn can_be_narrowed(&self, vars: &Vars) -> bool {
+        let is_own_kind = |object: &Value| {
+            self.crds
+                .iter()
+                .any(|crd| crd["spec"]["names"]["kind"] == object["kind"] && crd["spec"]["scope"] == "Namespaced")
+        };
+        let is_namespaced = |object: &Value| is_own_kind(object) || NAMESPACED.contains(&kind(object));
+        let stays_inside = |object: &Value| {
+            object["metadata"]["namespace"].as_str().is_none_or(|namespace| namespace == EXAMPLE)
+                && (is_namespaced(object) || is_crd(object))
+        };
+        let vars = &vars.with("namespace", EXAMPLE).with("name", EXAMPLE);
+        let is_plain = |files: &Files| files.render(vars).is_ok_and(|objects| objects.iter().all(stays_inside));
+        matches!(&self.method, StartMethod::Run(run) if !run.serves_webhooks())
+            && self.setup.iter().all(is_plain)
+            && self.sample.iter().all(is_namespaced)
     }
 
     /// Whether it runs in pods that we deploy.

@@ -51,6 +51,8 @@ pub struct Run {
 pub struct Launch {
     pub token: String,
     proxy: Option<SocketAddr>,
+    /// Other copies run beside it, which might want the same ports.
+    has_company: bool,
     webhook_port: u16,
     vars: Vars,
     scratch: Scratch,
@@ -103,7 +105,8 @@ impl Run {
         let token = identity::write(cluster, proxy, namespace, &scratch.path().join("identity")).await?;
         let webhook_port = self.fixed_port().map_or_else(free_port, Ok).map_err(Error::Files)?;
         let vars = variables(vars, scratch.path(), free_port().map_err(Error::Files)?, webhook_port);
-        Ok(Launch { token, proxy: proxy.map(|proxy| proxy.address), webhook_port, vars, scratch })
+        let has_company = proxy.is_some_and(Proxy::is_narrowed);
+        Ok(Launch { token, proxy: proxy.map(|proxy| proxy.address), has_company, webhook_port, vars, scratch })
     }
 
     /// Its webhook configurations, and `crds`, with every call sent to the command.
@@ -146,6 +149,9 @@ impl Run {
             command.arg(argument.render(&launch.vars)?);
         }
         command.current_dir(&self.base);
+        if let Some(local) = cluster.local().filter(|_| launch.has_company) {
+            local.give_own_network(&mut command).map_err(crate::cluster::Error::from)?;
+        }
         Ok(command)
     }
 }

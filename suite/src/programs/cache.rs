@@ -13,8 +13,8 @@ use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
 
 use super::contents::{self, Condition};
-use super::download::Download;
-use super::{Error, setting, unpack};
+use super::download::{Host, on_a_thread};
+use super::{Error, platform, setting, unpack};
 
 /// File names and their SHA-256.
 type Files = BTreeMap<String, String>;
@@ -42,34 +42,67 @@ impl Cache {
 
     /// The prefix that holds `files`, which is filled or mended first if need be.
     pub async fn prefix(&self, files: &Files, progress: &MultiProgress) -> Result<PathBuf, Error> {
-        let prefix = self.folder.join(name(files)?);
-        // A plain thread, since a runtime that shuts down would wait for a blocking task and so for the network.
-        let cancel = CancellationToken::new();
-        let _cancel_on_drop = cancel.clone().drop_guard();
-        let (done, outcome) = tokio::sync::oneshot::channel();
-        let (cache, files, progress) = (self.clone(), files.clone(), progress.clone());
-        thread::spawn(move || done.send(cache.fill(&prefix, &files, &progress, &cancel).map(|()| prefix)));
-        outcome.await.expect("the thread that fills the cache answers")
+        let host = Host { url: self.channel.clone().unwrap_or_default(), variable: "SHAKEDOWN_CHANNEL" };
+        let (name, files) = (name(files)?, files.clone());
+        let what = files.keys().map(String::as_str).collect::<Vec<_>>().join(" with ");
+        let fill = move |filling: &Filling| {
+            // Packages that suit every platform live in a folder of their own.
+            let download = |(file, sha256): (&String, &String)| {
+                filling.download(&host, &[format!("{}/{file}", platform()), format!("noarch/{file}")], sha256)
+            };
+            let archives: Vec<File> = thread::scope(|scope| {
+                let threads: Vec<_> = files.iter().map(|it| scope.spawn(move || download(it))).collect();
+                threads.into_iter().map(|it| it.join().expect("downloads do not panic")).collect::<Result<_, _>>()
+            })?;
+            files.keys().zip(archives).try_for_each(|(file, archive)| {
+                unpack::package(file, archive, &filling.folder, filling.prefix)
+                    .map_err(|cause| Error::Unpack { file: file.clone(), cause })
+            })
+        };
+        self.filled(&name, &what, progress, fill).await
     }
 
-    fn fill(
+    /// The prefix of this name. If it is missing or damaged, `fill` fetches `what` it holds.
+    pub async fn filled(
         &self,
-        prefix: &Path,
-        files: &Files,
+        name: &str,
+        what: &str,
         progress: &MultiProgress,
-        cancel: &CancellationToken,
-    ) -> Result<(), Error> {
-        let channel = match (contents::condition(prefix), &self.channel) {
+        fill: impl FnOnce(&Filling) -> Result<(), Error> + Send + 'static,
+    ) -> Result<PathBuf, Error> {
+        let (cache, prefix, what, progress) = (self.clone(), self.folder.join(name), what.to_owned(), progress.clone());
+        on_a_thread(move |cancel| {
+            // The name is fixed so that what a killed run left is found and removed.
+            let folder = prefix.with_added_extension("partial");
+            Filling { cache: &cache, prefix: &prefix, folder, progress: &progress, cancel }
+                .run(what, fill)
+                .map(|()| prefix)
+        })
+        .await
+    }
+}
+
+/// A prefix that is being filled.
+pub struct Filling<'a> {
+    pub cache: &'a Cache,
+    pub prefix: &'a Path,
+    /// Where its files go until all are there.
+    pub folder: PathBuf,
+    pub progress: &'a MultiProgress,
+    pub cancel: CancellationToken,
+}
+
+impl Filling<'_> {
+    fn run(&self, what: String, fill: impl FnOnce(&Self) -> Result<(), Error>) -> Result<(), Error> {
+        let Self { cache, prefix, folder, progress, .. } = self;
+        match (contents::condition(prefix), &cache.channel) {
             (Condition::Intact, _) => return Ok(()),
-            (_, Some(channel)) => channel.as_str(),
+            (_, Some(_)) => {}
             (Condition::Damaged(file), None) => return Err(Error::Damaged { path: prefix.join(file) }),
-            (Condition::Missing, None) => {
-                let files = files.keys().map(String::as_str).collect::<Vec<_>>().join(" with ");
-                return Err(Error::Offline { files, path: self.folder.clone() });
-            }
-        };
-        let unwritable = |cause: io::Error| Error::Cache { path: self.folder.clone(), cause };
-        fs::create_dir_all(&self.folder).map_err(unwritable)?;
+            (Condition::Missing, None) => return Err(Error::Offline { files: what, path: cache.folder.clone() }),
+        }
+        let unwritable = |cause: io::Error| Error::Cache { path: cache.folder.clone(), cause };
+        fs::create_dir_all(&cache.folder).map_err(unwritable)?;
         let lock = File::create(prefix.with_added_extension("lock")).map_err(unwritable)?;
         lock.lock().map_err(unwritable)?;
         // Another run may have filled it while this one waited for the lock.
@@ -82,22 +115,10 @@ impl Cache {
             Condition::Missing => {}
         }
 
-        let archives: Vec<File> = thread::scope(|scope| {
-            let downloads = files.iter().map(|(file, sha256)| Download { channel, file, sha256, progress, cancel });
-            let threads: Vec<_> = downloads.map(|it| scope.spawn(move || it.into_file(&self.folder))).collect();
-            threads.into_iter().map(|thread| thread.join().expect("downloads do not panic")).collect::<Result<_, _>>()
-        })?;
-
-        // The name is fixed so that what a killed run left is found and removed here.
-        let partial = prefix.with_added_extension("partial");
-        let _ = fs::remove_dir_all(&partial);
-        fs::create_dir(&partial).map_err(unwritable)?;
-        let unpacked = files.keys().zip(archives).try_for_each(|(file, archive)| {
-            unpack::package(file, archive, &partial, prefix)
-                .map_err(|cause| Error::Unpack { file: file.clone(), cause })
-        });
-        let installed = unpacked.and_then(|()| contents::install(&partial, prefix).map_err(unwritable));
-        let _ = fs::remove_dir_all(&partial);
+        let _ = fs::remove_dir_all(folder);
+        fs::create_dir(folder).map_err(unwritable)?;
+        let installed = fill(self).and_then(|()| contents::install(folder, prefix).map_err(unwritable));
+        let _ = fs::remove_dir_all(folder);
         installed
     }
 }

@@ -1,60 +1,90 @@
-//! One download, checked against its pin.
+//! One download, checked against its SHA-256.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
-use std::path::Path;
 use std::time::Duration;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use tokio_util::sync::CancellationToken;
 use ureq::tls::{RootCerts, TlsConfig};
 
-use super::{Error, platform, sha256_of};
+use super::cache::Filling;
+use super::{Error, sha256_of};
 use crate::pki::cryptography;
 
 /// How long a server may say nothing.
 const READ_TIMEOUT: Duration = Duration::from_secs(60);
+/// More than any list of versions or checksums takes.
+const LONGEST_TEXT: u64 = 1 << 20;
 
-pub struct Download<'a> {
-    pub channel: &'a str,
-    pub file: &'a str,
-    pub sha256: &'a str,
-    pub progress: &'a MultiProgress,
-    pub cancel: &'a CancellationToken,
+/// Where files come from.
+#[derive(Clone)]
+pub struct Host {
+    pub url: String,
+    /// The one that names a mirror.
+    pub variable: &'static str,
 }
 
-impl Download<'_> {
-    /// Downloads into a file of `folder` that has no name, so that no way of dying leaves it behind.
-    pub fn into_file(self, folder: &Path) -> Result<File, Error> {
-        let get = |subdir: &str| {
-            let url = format!("{}/{subdir}/{}", self.channel.trim_end_matches('/'), self.file);
-            (without_credentials(&url), agent().get(&url).call())
-        };
-        let (url, response) = match get(&platform()) {
-            // Packages that suit every platform live in a folder of their own.
-            missing @ (_, Err(ureq::Error::StatusCode(404))) => {
-                Some(get("noarch")).filter(|(_, response)| response.is_ok()).unwrap_or(missing)
-            }
+/// Runs `work`, which is told when its result is no longer wanted.
+///
+/// A plain thread, since a runtime that shuts down would wait for a blocking task and so for the network.
+pub async fn on_a_thread<T: Send + 'static>(work: impl FnOnce(CancellationToken) -> T + Send + 'static) -> T {
+    let (cancel, (done, outcome)) = (CancellationToken::new(), tokio::sync::oneshot::channel());
+    let _cancel_on_drop = cancel.clone().drop_guard();
+    std::thread::spawn(move || done.send(work(cancel)));
+    outcome.await.expect("the thread that downloads answers")
+}
+
+impl Host {
+    fn url_of(&self, path: &str) -> String {
+        format!("{}/{path}", self.url.trim_end_matches('/'))
+    }
+
+    fn failed(&self, path: &str, cause: impl Into<ureq::Error>) -> Error {
+        let (cause, variable) = (cause.into(), self.variable);
+        let check =
+            if matches!(cause, ureq::Error::StatusCode(404)) { "that this version exists" } else { "the network" };
+        Error::Download { url: without_credentials(&self.url_of(path)), cause: cause.into_io(), check, variable }
+    }
+
+    /// For a file that was read in vain.
+    pub fn lacks(&self, path: &str, what: &str) -> Error {
+        self.failed(path, io::Error::other(format!("the answer does not have {what}")))
+    }
+
+    pub fn text(&self, path: &str) -> Result<String, Error> {
+        let read = |body: ureq::Body| body.into_with_config().limit(LONGEST_TEXT).read_to_string();
+        let text = agent().get(self.url_of(path)).call().and_then(|response| read(response.into_body()));
+        text.map_err(|cause| self.failed(path, cause))
+    }
+}
+
+impl Filling<'_> {
+    /// Downloads the first of `paths` that exists, into a file with no name, so that no way of dying leaves it behind.
+    pub fn download(&self, host: &Host, paths: &[String], sha256: &str) -> Result<File, Error> {
+        let mut answers = paths.iter().map(|path| (path, agent().get(host.url_of(path)).call()));
+        let (path, response) = match answers.next().expect("there is a path") {
+            missing @ (_, Err(ureq::Error::StatusCode(404))) => answers.find(|it| it.1.is_ok()).unwrap_or(missing),
             answer => answer,
         };
-        let failed = |cause| Error::Download { url: url.clone(), cause };
-        let unwritable = |cause| Error::Cache { path: folder.to_owned(), cause };
-        let body = response.map_err(|error| failed(error.into_io()))?.into_body();
-        let bar = progress_bar(self.progress, self.file, body.content_length());
+        let unwritable = |cause| Error::Cache { path: self.cache.folder.clone(), cause };
+        let body = response.map_err(|cause| host.failed(path, cause))?.into_body();
+        let bar = progress_bar(self.progress, path.rsplit('/').next().unwrap_or(path), body.content_length());
 
         let mut body = body.into_reader();
-        let mut archive = tempfile::tempfile_in(folder).map_err(unwritable)?;
+        let mut archive = tempfile::tempfile_in(&self.cache.folder).map_err(unwritable)?;
         let mut buffer = vec![0; 1 << 16];
-        while let count @ 1.. = body.read(&mut buffer).map_err(failed)? {
+        while let count @ 1.. = body.read(&mut buffer).map_err(|cause| host.failed(path, cause))? {
             if self.cancel.is_cancelled() {
-                return Err(failed(io::ErrorKind::Interrupted.into()));
+                return Err(host.failed(path, io::Error::from(io::ErrorKind::Interrupted)));
             }
             archive.write_all(&buffer[..count]).map_err(unwritable)?;
             bar.inc(count as u64);
         }
         let seen = archive.rewind().and_then(|()| sha256_of(&archive)).map_err(unwritable)?;
-        if !seen.eq_ignore_ascii_case(self.sha256) {
-            return Err(Error::Checksum { url, seen, pinned: self.sha256.to_owned() });
+        if !seen.eq_ignore_ascii_case(sha256) {
+            let url = without_credentials(&host.url_of(path));
+            return Err(Error::Checksum { url, seen, expected: sha256.to_owned(), variable: host.variable });
         }
         archive.rewind().map_err(unwritable)?;
         Ok(archive)

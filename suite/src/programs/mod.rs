@@ -1,9 +1,12 @@
-//! Programs that the machine lacks: fetched once from conda-forge, pinned by checksum, into the user's cache.
+//! Programs that the machine lacks: fetched once, checked, and kept in the user's cache.
+//!
+//! Ours are pinned packages of conda-forge. Any other Kubernetes is a [`release`] of its makers.
 
 mod cache;
 pub mod contents;
 mod download;
 mod pins;
+mod release;
 #[cfg(test)]
 mod tests;
 mod unpack;
@@ -20,6 +23,7 @@ pub use cache::Cache;
 pub use contents::sha256_of;
 pub use download::progress_bar;
 use pins::PINS;
+use release::{OLDEST_MINOR, Releases, Version};
 
 /// For each conda platform, such as `linux-64`: package file names and their SHA-256.
 pub type Packages = BTreeMap<String, BTreeMap<String, String>>;
@@ -27,8 +31,8 @@ pub type Packages = BTreeMap<String, BTreeMap<String, String>>;
 /// Why a program could not be had.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("the local cluster has no Kubernetes {wanted}{}", Cure(format!("choose one of {pinned}")))]
-    Version { wanted: String, pinned: String },
+    #[error("the local cluster has no Kubernetes `{wanted}`{}", Cure(format!("name 1.{OLDEST_MINOR} or later, such as 1.35 or 1.35.2")))]
+    Version { wanted: String },
     #[error("{what} is not pinned for {}{}", platform(), Cure(cure))]
     Platform { what: &'static str, cure: &'static str },
     #[error("the package {0:?} needs a file name that ends in .conda or .tar.bz2, and a SHA-256 of 64 hex digits")]
@@ -41,10 +45,13 @@ pub enum Error {
     Offline { files: String, path: PathBuf },
     #[error("the cache is damaged at {path}, and SHAKEDOWN_OFFLINE forbids downloads{}", GO_ONLINE)]
     Damaged { path: PathBuf },
-    #[error("cannot download {url}: {cause}{}", CHECK_NETWORK)]
-    Download { url: String, cause: io::Error },
-    #[error("the download of {url} is corrupt: its SHA-256 is {seen}, but {pinned} is pinned{}", CHECK_NETWORK)]
-    Checksum { url: String, seen: String, pinned: String },
+    #[error("cannot download {url}: {cause}{}", Cure(format!("check {check}, or set {variable} to a mirror")))]
+    Download { url: String, cause: io::Error, check: &'static str, variable: &'static str },
+    #[error(
+        "the download of {url} is corrupt: its SHA-256 is {seen}, but should be {expected}{}",
+        Cure(format!("check the network, or set {variable} to a mirror"))
+    )]
+    Checksum { url: String, seen: String, expected: String, variable: &'static str },
     #[error("cannot unpack {file}: {cause}")]
     Unpack { file: String, cause: io::Error },
     #[error("KUBEBUILDER_ASSETS is {path}, which is not a folder{}", Cure("correct it or unset it"))]
@@ -52,7 +59,6 @@ pub enum Error {
 }
 
 const GO_ONLINE: Cure<&str> = Cure("run once without it");
-const CHECK_NETWORK: Cure<&str> = Cure("check the network, or set SHAKEDOWN_CHANNEL to a mirror of conda-forge");
 
 /// A client program that we drive.
 #[derive(Clone, Copy, Debug)]
@@ -69,7 +75,9 @@ pub struct ControlPlane {
     pub controller_manager: PathBuf,
     pub scheduler: PathBuf,
     /// The minor version of Kubernetes, unless the user supplies programs.
-    pub pinned_minor: Option<u32>,
+    pub minor: Option<u32>,
+    /// Its etcd is the one that this Kubernetes was released with.
+    pub has_own_etcd: bool,
 }
 
 /// Unpacks this platform's `packages` into one prefix, unless the cache has it, and returns the prefix.
@@ -86,6 +94,9 @@ pub async fn tool(tool: Tool) -> Result<PathBuf, Error> {
     };
     match which::which(name) {
         Ok(path) => Ok(path),
+        Err(_) if matches!(tool, Tool::Kubectl) && !packages.contains_key(&platform()) => {
+            Releases::from_env()?.kubectl(pins::default_version(), &MultiProgress::new()).await
+        }
         Err(_) => pinned(name, packages, "install it on the PATH", &MultiProgress::new()).await,
     }
 }
@@ -95,30 +106,33 @@ pub async fn container_runtime(progress: &MultiProgress) -> Result<PathBuf, Erro
     pinned("crun", &PINS.crun, "use `--pods processes` or `--cluster kind`", progress).await
 }
 
-/// Refuses a Kubernetes version that is not pinned, before anything starts.
+/// Refuses what is no version of Kubernetes that we can run, before anything starts.
 pub fn check_version(version: &str) -> Result<(), Error> {
-    pins::kubernetes(Some(version)).map(drop)
+    Version::parse(version).map(drop)
 }
 
-/// The control plane of a pinned `version`. A program in the folder `KUBEBUILDER_ASSETS` is used in place of ours.
+/// The control plane of this `version`. A program in the folder `KUBEBUILDER_ASSETS` is used in place of ours.
 pub async fn control_plane(version: Option<&str>, progress: &MultiProgress) -> Result<ControlPlane, Error> {
     let assets = setting("KUBEBUILDER_ASSETS").map(|path| std::path::absolute(&path).unwrap_or(path.into()));
     if let Some(assets) = assets.as_ref().filter(|assets| !assets.is_dir()) {
         return Err(Error::Assets { path: assets.clone() });
     }
-    let program = async |name: &'static str, packages: &Packages| {
+    let wanted = version.unwrap_or(pins::default_version());
+    let (version, kubernetes) = (Version::parse(wanted)?, pins::kubernetes(wanted, &platform()));
+    let program = async |name: &'static str| {
         let cure = "put it in a folder and name that in KUBEBUILDER_ASSETS, or use `--cluster kind`";
-        match assets.as_ref().map(|assets| assets.join(name)).filter(|path| path.is_file()) {
-            Some(path) => Ok(path),
-            None => pinned(name, packages, cure, progress).await,
+        match (assets.as_ref().map(|assets| assets.join(name)).filter(|path| path.is_file()), kubernetes) {
+            (Some(path), _) => Ok(path),
+            (None, Some(server)) => {
+                pinned(name, if name == "etcd" { &PINS.etcd } else { server }, cure, progress).await
+            }
+            (None, None) => Ok(Releases::from_env()?.control_plane(&version, progress).await?.join(name)),
         }
     };
-    let (version, kubernetes) = pins::kubernetes(version)?;
-    let (etcd, api_server) = tokio::try_join!(program("etcd", &PINS.etcd), program("kube-apiserver", kubernetes))?;
-    let controller_manager = program("kube-controller-manager", kubernetes).await?;
-    let scheduler = program("kube-scheduler", kubernetes).await?;
-    let pinned_minor = version.split('.').nth(1).and_then(|minor| minor.parse().ok()).filter(|_| assets.is_none());
-    Ok(ControlPlane { etcd, api_server, controller_manager, scheduler, pinned_minor })
+    let (etcd, api_server) = tokio::try_join!(program("etcd"), program("kube-apiserver"))?;
+    let (controller_manager, scheduler) = (program("kube-controller-manager").await?, program("kube-scheduler").await?);
+    let (minor, has_own_etcd) = (assets.is_none().then_some(version.minor), assets.is_none() && kubernetes.is_none());
+    Ok(ControlPlane { etcd, api_server, controller_manager, scheduler, minor, has_own_etcd })
 }
 
 async fn pinned(

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use indexmap::IndexMap;
 use serde::Deserialize;
 
-use super::{Error, Packages};
+use super::Packages;
 
 pub static PINS: LazyLock<Pins> =
     LazyLock::new(|| serde_json::from_str(include_str!("pins.json")).expect("a test reads pins.json"));
@@ -21,16 +21,15 @@ pub struct Pins {
     kubernetes: IndexMap<String, Packages>,
 }
 
-/// The pinned Kubernetes that `wanted` names (`1.34`, `v1.34.3`), or the newest: its version and its packages.
-pub fn kubernetes(wanted: Option<&str>) -> Result<(&'static String, &'static Packages), Error> {
-    let fits = |version: &str| {
-        wanted.map(|wanted| wanted.trim_start_matches('v')).is_none_or(|wanted| {
-            version == wanted || version.rsplit_once('.').is_some_and(|(minor, _)| minor == wanted)
-        })
-    };
-    let found = PINS.kubernetes.iter().rfind(|(version, _)| fits(version));
-    found.ok_or_else(|| Error::Version {
-        wanted: wanted.unwrap_or_default().to_owned(),
-        pinned: PINS.kubernetes.keys().map(String::as_str).collect::<Vec<_>>().join(", "),
-    })
+/// The newest pinned Kubernetes.
+pub fn default_version() -> &'static str {
+    PINS.kubernetes.last().expect("a test reads pins.json").0
+}
+
+/// The packages of the Kubernetes that `wanted` names (`1.34`, `v1.34.3`), if it is pinned for `platform`.
+pub fn kubernetes(wanted: &str, platform: &str) -> Option<&'static Packages> {
+    let wanted = wanted.trim_start_matches('v');
+    let fits = |version: &str| version == wanted || version.rsplit_once('.').is_some_and(|(minor, _)| minor == wanted);
+    let found = PINS.kubernetes.iter().rfind(|(version, packages)| fits(version) && packages.contains_key(platform));
+    found.map(|(_, packages)| packages)
 }

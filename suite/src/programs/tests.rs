@@ -171,12 +171,12 @@ fn binaries_keep_their_offsets() {
 
 #[test]
 fn versions_are_chosen_by_minor_or_in_full() {
-    let file = |version| pins::kubernetes(version).unwrap().1["linux-64"].keys().next().unwrap().as_str();
-    assert!(file(Some("1.21")).starts_with("kubernetes-server-1.21.2-"));
-    assert!(file(Some("v1.30.3")).starts_with("kubernetes-server-1.30.3-"));
-    assert!(file(None).starts_with("kubernetes-server-1.34."));
-    for unknown in ["1.2", "1", "1.21.9", ""] {
-        assert!(pins::kubernetes(Some(unknown)).unwrap_err().to_string().contains("1.21.2, 1.22.4"));
+    let file = |version| pins::kubernetes(version, "linux-64").unwrap()["linux-64"].keys().next().unwrap().as_str();
+    assert!(file("1.21").starts_with("kubernetes-server-1.21.2-"));
+    assert!(file("v1.30.3").starts_with("kubernetes-server-1.30.3-"));
+    assert!(file(pins::default_version()).starts_with("kubernetes-server-1.34."));
+    for (version, platform) in [("1.35", "linux-64"), ("1.21.9", "linux-64"), ("1.34", "linux-aarch64")] {
+        assert_eq!(pins::kubernetes(version, platform), None);
     }
 }
 

@@ -3,6 +3,7 @@
 //! It adds no credentials, so the operator keeps its own rights.
 
 mod faults;
+mod narrow;
 mod relay;
 mod request;
 #[cfg(test)]
@@ -30,6 +31,7 @@ use crate::history::Event;
 use crate::pki;
 use crate::problem::Problem;
 use faults::{ActiveWatchFault, Armed, Faults, StaleView};
+use narrow::View;
 use relay::Upstream;
 
 /// Receives the proxy's events.
@@ -50,6 +52,7 @@ struct Shared {
     operator: watch::Sender<OperatorState>,
     listener: OnceLock<Listener>,
     writes: OnceLock<UnboundedSender<Write>>,
+    view: OnceLock<View>,
 }
 
 /// What the proxy knows of the operator.
@@ -102,6 +105,7 @@ impl Proxy {
                 operator: watch::Sender::default(),
                 listener: OnceLock::new(),
                 writes: OnceLock::new(),
+                view: OnceLock::new(),
             });
             let server = AbortOnDropHandle::new(tokio::spawn(serve(listener, tls, shared.clone())));
             Ok(Self { address, authority: authority.certificate().pem(), shared, _server: server })
@@ -112,6 +116,22 @@ impl Proxy {
     /// Lets in requests that bear this token. All others are refused.
     pub fn admit(&self, token: &str) {
         self.shared.operator.send_modify(|operator| _ = operator.credentials.insert(format!("Bearer {token}")));
+    }
+
+    /// Shows the operator no namespace but this one.
+    pub fn narrow_to(&self, namespace: &str) {
+        self.shared.view.get_or_init(|| View::new(namespace));
+    }
+
+    pub fn is_narrowed(&self) -> bool {
+        self.shared.view.get().is_some()
+    }
+
+    /// Resolves with the first request that cannot be served within that namespace.
+    pub async fn left_view(&self) -> String {
+        let Some(view) = self.shared.view.get() else { return std::future::pending().await };
+        let request = view.left_by.subscribe().wait_for(Option::is_some).await.ok().and_then(|it| it.clone());
+        request.unwrap_or_default()
     }
 
     pub fn on_event(&self, listener: impl Fn(Event) + Send + Sync + 'static) {

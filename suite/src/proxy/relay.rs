@@ -65,14 +65,14 @@ impl Upstream {
     }
 
     /// Gives the object a new resource version, by a note among its managed fields that means nothing.
-    async fn touch(&self, object: &str) {
+    async fn touch(&self, parsed: &Parsed) {
         let note = json!({
             "manager": format!("shakedown-{}", crate::cluster::random_id()), "operation": "Update",
-            "apiVersion": api_version(object), "fieldsType": "FieldsV1",
+            "apiVersion": parsed.api_version(), "fieldsType": "FieldsV1",
             "fieldsV1": {"f:metadata": {"f:annotations": {"f:shakedown/conflict": {}}}},
         });
         let patch = json!([{"op": "add", "path": "/metadata/managedFields/-", "value": note}]).to_string();
-        let request = Request::patch(object).header(header::CONTENT_TYPE, "application/json-patch+json");
+        let request = Request::patch(&parsed.object).header(header::CONTENT_TYPE, "application/json-patch+json");
         // If this fails there is no conflict, and the fault stays armed.
         if let Ok(request) = request.body(patch.into_bytes()) {
             let _ = self.client.request_text(request).await;
@@ -88,11 +88,6 @@ impl Upstream {
     }
 }
 
-fn api_version(path: &str) -> String {
-    let parts = if path.starts_with("/apis/") { 2 } else { 1 };
-    path.split('/').skip(2).take(parts).collect::<Vec<_>>().join("/")
-}
-
 pub async fn answer(shared: Arc<Shared>, mut request: Request<Incoming>) -> Result<Response<Body>, Broken> {
     let credential = request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
     // Python's client writes the scheme in lower case.
@@ -101,10 +96,13 @@ pub async fn answer(shared: Arc<Shared>, mut request: Request<Incoming>) -> Resu
         return Ok(failure(StatusCode::UNAUTHORIZED, "Unauthorized", "Unauthorized"));
     }
     let upgrade = hyper::upgrade::on(&mut request);
-    let (request, body) = request.into_parts();
+    let (mut request, body) = request.into_parts();
     let body = Limited::new(body, LARGEST_REQUEST).collect().await.map_err(|_| Broken)?.to_bytes();
     let mut parsed = Parsed::new(&request, &body);
     parsed.iter_mut().for_each(|it| it.is_election |= shared.operator.borrow().locks.contains(&it.object));
+    if let Some((view, parsed)) = shared.view.get().zip(parsed.as_ref()) {
+        view.narrow(parsed, &mut request, &shared.upstream.client).await;
+    }
     let exempt = parsed.as_ref().is_none_or(Parsed::is_exempt);
     let _ = shared.faults.subscribe().wait_for(|faults| !faults.blocked && (exempt || !faults.stalled)).await;
     let exec = parsed.as_ref().filter(|it| it.call.resource == "pods/exec").map(|_| Arc::new(Instant::now()));
@@ -179,7 +177,7 @@ async fn forward_with_faults(
     }
     let contested = parsed.call.conditional && shared.is_due(&parsed, at(Stage::OnConditionalWrite));
     if contested {
-        shared.upstream.touch(&parsed.object).await;
+        shared.upstream.touch(&parsed).await;
     }
     let watch = match parsed.call.verb {
         Verb::Watch => match Watch::open(shared.clone(), &parsed.plural, &request).await {

@@ -10,6 +10,7 @@ use crate::history::{ApiRequest, Object};
 /// A request about objects.
 pub struct Parsed {
     pub call: ApiRequest,
+    pub namespace: Option<String>,
     /// The plural, with no subresource.
     pub plural: String,
     /// The path of the object, with no subresource.
@@ -31,7 +32,9 @@ impl Parsed {
         };
         let old_watch = *parts.get(at)? == "watch";
         at += usize::from(old_watch);
+        let mut namespace = None;
         if matches!(parts[at..], ["namespaces", _, inner, ..] if !["status", "finalize"].contains(&inner)) {
+            namespace = Some(parts[at + 1].to_owned());
             at += 2;
         }
         let (plural, named, below) = (*parts.get(at)?, parts.get(at + 1).copied(), parts.get(at + 2).copied());
@@ -54,9 +57,15 @@ impl Parsed {
             object: format!("/{}/{name}", parts[..=at].join("/")),
             uri: request.uri.path_and_query().map(ToString::to_string).unwrap_or_default(),
             is_election: plural == "leases" || holds(body, Object::LEADER_RECORD.as_bytes()),
+            namespace,
             plural: plural.to_owned(),
             call: ApiRequest { verb, resource, name, conditional, code: 0 },
         })
+    }
+
+    pub fn api_version(&self) -> String {
+        let parts = if self.object.starts_with("/apis/") { 2 } else { 1 };
+        self.object.split('/').skip(2).take(parts).collect::<Vec<_>>().join("/")
     }
 
     /// No fault touches it, and it is not recorded.

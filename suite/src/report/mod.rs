@@ -11,6 +11,7 @@ mod fields;
 mod folder;
 pub mod github;
 mod issue;
+mod joint;
 mod junit;
 mod merge;
 mod omit;
@@ -29,6 +30,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+pub use joint::JointReports;
 pub use merge::merge;
 pub use redact::leaves;
 pub use secret_filter::{Evidence, SecretFilter};

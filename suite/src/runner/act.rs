@@ -4,11 +4,11 @@
 
 use std::sync::Arc;
 
-use kube::api::PropagationPolicy::{Background, Foreground, Orphan};
+use kube::api::PropagationPolicy::{Background, Orphan};
 
 use super::case_run::CaseRun;
 use super::wait::{self, Goal};
-use super::{Error, drain, drift, expectations, faults, network, objects, writes};
+use super::{Error, drain, drift, expectations, faults, foreground, network, objects, writes};
 use crate::case::{Action, Assertion, Target};
 use crate::history::{Object, State};
 use crate::node::PodMatcher;
@@ -60,7 +60,7 @@ pub async fn act(run: &CaseRun<'_>, index: usize, targets: &[Arc<Object>]) -> Re
         | Action::DeleteChildren
         | Action::DeleteSecrets
         | Action::DeleteResource { foreground: false } => objects::delete(context, targets, Background).await,
-        Action::DeleteResource { foreground: true } => objects::delete(context, targets, Foreground).await,
+        Action::DeleteResource { foreground: true } => foreground::delete(context, targets).await,
         Action::Orphan { .. } => objects::delete(context, targets, Orphan).await,
         Action::DeleteVolume(_) => objects::lose_volume(context, targets).await,
         Action::Recreate { objects: manifests, .. } => {

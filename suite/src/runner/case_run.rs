@@ -53,8 +53,8 @@ impl CaseRun<'_> {
         let mut remaining = steps.iter().enumerate().peekable();
         while let Some((index, step)) = remaining.next() {
             say(format!("step {} of {}: {}", index + 1, steps.len(), step.title));
-            // What came before a step must stand before it in the history. Settling ends with a sync of its own.
-            if index > 0 && !matches!(steps[index - 1].action, Action::Settle { .. }) {
+            // What came before a step must stand before it in the history. These waits end with a sync of their own.
+            if index > 0 && !matches!(steps[index - 1].action, Action::Settle { .. } | Action::WaitForRemovedPods) {
                 context.sync_watches().await?;
             }
             let targets = match context.state(|state| targets::choose(step.action.effects().targets, state)) {

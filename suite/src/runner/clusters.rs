@@ -6,9 +6,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use indicatif::MultiProgress;
 use parking_lot::Mutex;
 use serde_json::Value;
-use tokio::sync::{OnceCell, OwnedMutexGuard};
+use tokio::sync::{OnceCell, OwnedMutexGuard, Semaphore};
 
+use super::admission::cores;
 use super::env::CaseEnv;
+use super::sharing::Sharing;
 use super::{Error, Runner};
 use crate::case::Script;
 use crate::cluster::{Cluster, Kind, Request};
@@ -26,6 +28,8 @@ pub struct Shared {
 /// How a case holds its cluster.
 pub enum Tenure {
     Shared,
+    /// It is shared too, and the proxy hides the other cases from the operator.
+    Narrowed,
     /// The cluster goes with the case.
     Own,
     /// No other case gets the cluster until this is dropped.
@@ -44,6 +48,9 @@ pub struct Clusters {
     progress: MultiProgress,
     /// The operator acts on nothing but its case's namespace.
     confined: bool,
+    pub sharing: Sharing,
+    /// A start takes all the processor time that it gets, so more at once would only starve the running cases.
+    starts: Semaphore,
     shared: Mutex<Arc<Shared>>,
     /// The kind cluster with workers, which takes too long to make for each case.
     with_workers: Shared,
@@ -56,8 +63,19 @@ pub struct Clusters {
 
 impl Clusters {
     pub fn new(request: Request, progress: MultiProgress, confined: bool) -> Self {
-        let (shared, with_workers, turn, idle, leftovers) = Default::default();
-        Self { request, progress, confined, shared, with_workers, turn, idle, leftovers }
+        let (sharing, shared, with_workers, turn, idle, leftovers) = Default::default();
+        Self {
+            request,
+            progress,
+            confined,
+            sharing,
+            starts: Semaphore::new(cores()),
+            shared,
+            with_workers,
+            turn,
+            idle,
+            leftovers,
+        }
     }
 
     pub fn kind(&self) -> Kind {
@@ -69,7 +87,12 @@ impl Clusters {
         self.request.context.is_none() || self.request.kind == Kind::Local
     }
 
-    /// An operator that watches every namespace gets a cluster for each case, where clusters are cheap.
+    /// Whether one more case needs no new cluster, as a rule.
+    pub fn are_shared(&self) -> bool {
+        self.confined || self.sharing.works()
+    }
+
+    /// An operator that sees every namespace gets a cluster for each case, where clusters are cheap.
     fn one_for_each_case(&self) -> bool {
         !self.confined && self.request.kind == Kind::Local
     }
@@ -81,7 +104,8 @@ impl Clusters {
 
     /// If more than `most_abandoned` cases have left their objects in this cluster, later ones get another.
     pub async fn release(&self, shared: Arc<Shared>, most_abandoned: usize) {
-        if shared.abandoned.load(Ordering::Relaxed) > most_abandoned {
+        let is_of_no_use = self.one_for_each_case() && !self.sharing.is_possible();
+        if is_of_no_use || shared.abandoned.load(Ordering::Relaxed) > most_abandoned {
             let mut current = self.shared.lock();
             if Arc::ptr_eq(&current, &shared) {
                 *current = Arc::default();
@@ -98,11 +122,16 @@ impl Clusters {
         let (workers, crds) = (script.needs_workers(), &runner.first_release(script)?.crds);
         let mut request = Request { workers, ..self.request.clone() };
         request.node.isolated |= workers;
+        let start = async || self.start_as(&request, runner).await.map_err(Problem::new);
+        if let Some(trial) = self.sharing.join(script).await {
+            let cluster = shared.cluster.get_or_init(start).await.clone()?;
+            return Ok(CaseEnv { trial, ..CaseEnv::new(cluster, Tenure::Narrowed) });
+        }
         if self.one_for_each_case() || *crds != request.crds || (workers && request.kind == Kind::Local) {
-            let cluster = self.start_as(&Request { crds: crds.clone(), context: None, ..request }, runner).await?;
+            let cluster =
+                self.start_as(&Request { crds: crds.clone(), context: None, ..request.clone() }, runner).await?;
             return Ok(CaseEnv::new(cluster, Tenure::Own));
         }
-        let start = async || self.start_as(&request, runner).await.map_err(Problem::new);
         if workers {
             let turn = self.turn.clone().lock_owned().await;
             let cluster = self.with_workers.cluster.get_or_init(start).await.clone()?;
@@ -122,6 +151,7 @@ impl Clusters {
     }
 
     async fn start_as(&self, request: &Request, runner: &Runner) -> Result<Arc<Cluster>, Error> {
+        let _start = self.starts.acquire().await;
         let cluster = Cluster::start(request, &self.progress).await;
         let cluster = cluster.map_err(|error| Problem::new(format!("the cluster did not start: {error}")))?;
         let prepared = async {
@@ -141,6 +171,7 @@ impl Clusters {
 
     /// Does as little with a finished case as its cluster allows.
     pub async fn put_away(&self, shared: &Shared, mut env: CaseEnv) {
+        env.trial = None;
         if matches!(env.tenure, Tenure::Own) {
             let cluster = env.cluster.clone();
             drop(env);
@@ -151,7 +182,7 @@ impl Clusters {
         } else if matches!(env.tenure, Tenure::Turn(_)) {
             self.clear(env).await;
         } else if self.request.keep || (env.cluster.throwaway() && self.request.context.is_none()) {
-            let done = !self.request.keep && self.confined;
+            let done = !self.request.keep && (self.confined || matches!(env.tenure, Tenure::Narrowed));
             if done {
                 self.note_leftover(env.stop_operator(true).await, &env.cluster);
             }

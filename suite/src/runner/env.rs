@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 
 use super::clusters::Tenure;
 use super::nudge::NudgeMonitor;
+use super::sharing::Trial;
 use super::{Error, OPERATOR_LOG_ROOM, Runner, Say};
 use crate::case::{Case, Planned, PodFault, plan_within};
 use crate::cluster::{Cluster, Reference};
@@ -19,6 +20,7 @@ use crate::proxy::Proxy;
 pub struct CaseEnv {
     pub cluster: Arc<Cluster>,
     pub tenure: Tenure,
+    pub trial: Option<Trial>,
     pub began: Instant,
     pub namespace: Option<String>,
     pub operator: Option<Running>,
@@ -40,6 +42,7 @@ impl CaseEnv {
         Self {
             cluster,
             tenure,
+            trial: None,
             upgraded: OnceLock::new(),
             began: Instant::now(),
             namespace,
@@ -69,7 +72,8 @@ impl CaseEnv {
         let planned = plan_within(case, profile, namespace, &runner.limits())?;
         let Planned::Ready(script) = &planned else { return Ok(planned) };
         // With no audit log, only the proxy tells what the operator writes and deletes.
-        let needs_proxy = script.actions().any(|action| action.effects().needs_proxy);
+        let is_narrowed = matches!(self.tenure, Tenure::Narrowed);
+        let needs_proxy = is_narrowed || script.actions().any(|action| action.effects().needs_proxy);
         if needs_proxy || (!cluster.facts.audited && runner.limits().proxy.is_none()) {
             let listener = match &cluster.connection.config.proxy_url {
                 Some(_) => Err(Problem::new("the cluster is behind another")),
@@ -84,6 +88,7 @@ impl CaseEnv {
                 Err(why) => return Ok(Planned::Skipped(format!("it needs the API proxy, but {why}"))),
             }
         }
+        self.proxy.iter().filter(|_| is_narrowed).for_each(|proxy| proxy.narrow_to(namespace));
         let plan = runner.first_release(script)?;
         if script.upgrades() {
             plan.prepare(cluster).await?;
@@ -94,6 +99,12 @@ impl CaseEnv {
             operator.await_kind(&profile.objects(namespace)?[0]).await?;
         }
         Ok(planned)
+    }
+
+    /// Resolves when the operator sends a request that needs a cluster of its own.
+    pub async fn left_view(&self) -> String {
+        let Some(proxy) = &self.proxy else { return std::future::pending().await };
+        proxy.left_view().await
     }
 
     /// Takes the operator's log.

@@ -34,7 +34,7 @@ pub struct LoadMonitor {
 impl LoadMonitor {
     /// `has_kubelet` tells whether a real kubelet shares this machine's processors out among the pods.
     pub fn start(has_kubelet: bool) -> Self {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let cores = super::admission::cores();
         let beats = Arc::new(Mutex::new((Instant::now(), None)));
         let shared = beats.clone();
         let task = tokio::spawn(async move {

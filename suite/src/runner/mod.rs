@@ -1,6 +1,7 @@
 //! Takes a case's steps on a cluster, and records what happens. [`pipeline`] has one run from top to bottom.
 
 mod act;
+mod admission;
 mod case_run;
 mod clusters;
 mod context;
@@ -11,6 +12,7 @@ mod error;
 mod expectations;
 mod faults;
 mod fields;
+mod foreground;
 mod load;
 mod neighbour;
 mod network;
@@ -26,6 +28,7 @@ mod requests;
 mod schemas;
 mod series;
 mod settings;
+mod sharing;
 mod slots;
 mod supervisor;
 mod survey;

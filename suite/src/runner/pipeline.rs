@@ -76,6 +76,9 @@ pub async fn run_case(
             {
                 tracing::warn!("undoing the faults: {error}");
             }
+            if let Err(error) = cluster.objects.end_holds(&script.namespace).await {
+                tracing::warn!("letting the deletion end: {error}");
+            }
         }
     }
     add_evidence(runner, env, &mut record).await;
@@ -93,7 +96,19 @@ async fn take_steps(
 ) -> Result<(), Error> {
     let not_running = || Problem::new("the operator is not running");
     let exits = env.operator.as_mut().ok_or_else(not_running)?.exits();
+    let trial = env.trial.take();
+    let env = &*env;
     let context = &observe(runner, env, case, script, recorder).await?;
+    if let Some(trial) = trial {
+        let sharing = runner.sharing();
+        tokio::select! {
+            () = sharing.conclude(trial, context.proxy()?, &context.plural) => {}
+            _ = runner.stopped(unwanted) => {}
+        }
+        if !sharing.is_possible() {
+            Err(Problem::new("the operator needs a cluster to itself"))?;
+        }
+    }
     let (cluster, namespace, plan) = (context.cluster, context.namespace(), &runner.operator);
     let scratch = Scratch::new().map_err(|error| Problem::new(format!("cannot make a temporary folder: {error}")))?;
     let (kubeconfig, vars) =
@@ -116,6 +131,7 @@ async fn take_steps(
         biased;
         cause = cluster.died() => Err(Problem::new(cause).into()),
         stop = runner.stopped(unwanted) => { recorder.record(stop.event()); Ok(()) }
+        request = env.left_view() => Err(Problem::new(format!("the operator sent {request}")).into()),
         result = run.run(exits, say) => result,
     };
     // The operator may yet have to finalize its resources.

@@ -136,13 +136,17 @@ impl Runner {
 
         // We have one slot, and take more as they come free, for as long as runs are left.
         let none_left = CancellationToken::new();
-        let work = || self.try_points(sweep, &progress, &none_left, say);
-        let more = (1..self.jobs.min(points.len())).map(|_| async {
-            if let Some(_slot) = none_left.run_until_cancelled(self.slots.acquire()).await {
-                work().await;
+        let more = (1..self.admission.most.min(points.len())).map(|_| async {
+            while let Some(_slot) = self.slot(&none_left).await {
+                self.try_points(sweep, &progress, &none_left, say).await;
             }
         });
-        tokio::join!(work(), join_all(more));
+        let own = async {
+            while !none_left.is_cancelled() {
+                self.try_points(sweep, &progress, &none_left, say).await;
+            }
+        };
+        tokio::join!(own, join_all(more));
 
         let Progress { mut swept, help, worst: (mut record, mut fired), .. } = progress.into_inner();
         if !record.judgement.violations.is_empty() {
@@ -168,7 +172,7 @@ impl Runner {
         Record { sweep: Some(swept), seconds: before + began.elapsed().as_secs_f64(), ..record }
     }
 
-    /// Takes runs until none is left, or one has failed.
+    /// Takes the next run, if there is one and none has failed.
     async fn try_points(
         &self,
         sweep: &Sweep<'_>,
@@ -176,23 +180,20 @@ impl Runner {
         none_left: &CancellationToken,
         say: Say<'_>,
     ) {
-        let next = || progress.lock().runs.pop_front();
-        while let Some(points) = next() {
-            let record = self.run_once(&sweep.case(&points), &|_| {}).await;
-            let fired = record.history.as_ref().map(|history| sweep.fired(&points, history)).unwrap_or_default();
-            let Progress { runs, swept, help, worst } = &mut *progress.lock();
-            help.extend_from_slice(&record.judgement.help);
-            (swept.runs, swept.tried) = (swept.runs + 1, swept.tried + fired.len());
-            swept.unsent += if record.judgement.verdict == Verdict::Pass { points.len() - fired.len() } else { 0 };
-            say(swept.to_string());
-            if record.judgement.verdict == Verdict::Fail {
-                runs.clear();
-            }
-            if weight(&record) > weight(&worst.0) {
-                *worst = (record, fired);
-            }
+        let Some(points) = progress.lock().runs.pop_front() else { return none_left.cancel() };
+        let record = self.run_once(&sweep.case(&points), &|_| {}).await;
+        let fired = record.history.as_ref().map(|history| sweep.fired(&points, history)).unwrap_or_default();
+        let Progress { runs, swept, help, worst } = &mut *progress.lock();
+        help.extend_from_slice(&record.judgement.help);
+        (swept.runs, swept.tried) = (swept.runs + 1, swept.tried + fired.len());
+        swept.unsent += if record.judgement.verdict == Verdict::Pass { points.len() - fired.len() } else { 0 };
+        say(swept.to_string());
+        if record.judgement.verdict == Verdict::Fail {
+            runs.clear();
         }
-        none_left.cancel();
+        if weight(&record) > weight(&worst.0) {
+            *worst = (record, fired);
+        }
     }
 }
 

@@ -95,7 +95,7 @@ pub struct Settings {
     /// The context of an existing cluster, or the name of a kind cluster or a kept local one to reuse
     #[arg(long, env = "SHAKEDOWN_CONTEXT", value_name = "NAME")]
     pub context: Option<String>,
-    /// The version of Kubernetes, such as 1.34, or for kind 1.34.0 [default: the newest]
+    /// The version of Kubernetes, such as 1.35.2, or for the local cluster 1.35 [default: 1.34, or kind's own]
     #[arg(long, env = "SHAKEDOWN_KUBERNETES_VERSION", value_name = "V")]
     pub kubernetes_version: Option<String>,
     /// The node image for kind [default: kind's own]
@@ -120,7 +120,7 @@ pub struct Settings {
     /// The fields that the command was given, which the CRD must have.
     #[arg(skip)]
     pub fields: Vec<Field>,
-    /// How many cases run side by side [default: by the number of cores]
+    /// How many cases run side by side [default: as many as the machine can carry]
     #[arg(long, short, env = "SHAKEDOWN_JOBS", value_name = "N")]
     pub jobs: Option<NonZeroUsize>,
     /// The most runs in which one sweep looks for a failure; its report says how many points were tried [default: no limit]

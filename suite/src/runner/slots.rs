@@ -2,16 +2,19 @@
 
 use std::sync::{Arc, OnceLock};
 
+use futures::FutureExt;
 use indicatif::MultiProgress;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::{SemaphorePermit, watch};
 use tokio_util::sync::CancellationToken;
 
-use super::clusters::{Clusters, Leftover, Shared};
+use super::admission::{Admission, cores};
+use super::clusters::{Clusters, Leftover, Shared, Tenure};
 use super::env::CaseEnv;
 use super::load::LoadMonitor;
 use super::pipeline::run_case;
+use super::sharing::Sharing;
 use super::{Record, Say, Settings};
-use crate::case::{Case, Limits, Planned, Script, plan_within};
+use crate::case::{Action, Case, Limits, Planned, Script, plan_within};
 use crate::checks::{self, Judgement, Verdict};
 use crate::cluster::local::Local;
 use crate::cluster::{Cluster, Kind, Request};
@@ -60,8 +63,9 @@ pub struct Runner {
     previous: Option<Result<Plan, Error>>,
     pub(super) load: LoadMonitor,
     clusters: Clusters,
+    /// How many runs a search asks for at once.
     pub jobs: usize,
-    pub(super) slots: Semaphore,
+    pub(super) admission: Admission,
     /// The most runs that one sweep may take.
     pub(super) sweep_runs: usize,
     /// Why volumes cannot grow, once a cluster has shown that.
@@ -119,25 +123,26 @@ impl Runner {
             let (path, check) = (format!("knownFailures/{index}/check"), &known[index].check);
             return Err(profile.refuse(&path, format!("there is no check `{check}`"), nearest(check, names)));
         }
-        // Cases mostly wait, so more of them than cores keep the machine busy. A cluster each costs more.
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let mut webhooks = profile.spec.operator.run.iter().flat_map(|run| &run.webhooks);
         let needs_our_port = webhooks.any(|webhooks| webhooks.port.is_some()) && !request.node.isolated;
-        let jobs = match (operator.confined(), settings.cluster) {
-            (false, _) if needs_our_port => 1,
-            (true, _) => settings.jobs.map_or(cores * 4, usize::from),
-            (false, Kind::Local) => settings.jobs.map_or(cores, usize::from),
-            (false, _) => 1,
-        };
+        let is_local = settings.cluster == Kind::Local;
+        let takes_turns = !operator.confined() && (needs_our_port || !is_local);
+        let fixed = if takes_turns { Some(1) } else { settings.jobs.map(usize::from) };
+        let narrows = is_local && !operator.confined() && !settings.keep && operator.can_be_narrowed(&profile.vars);
+        let jobs = fixed.unwrap_or(if operator.confined() || narrows { cores() * 4 } else { cores() });
+        let clusters = Clusters::new(request, progress.clone(), operator.confined());
+        if !narrows {
+            clusters.sharing.end("this profile and these settings do not call for it");
+        }
         let runner = Self {
-            clusters: Clusters::new(request, progress.clone(), operator.confined()),
+            clusters,
             profile,
             operator,
             previous,
             load: LoadMonitor::start(settings.cluster == Kind::Kind),
             jobs,
             sweep_runs: settings.sweep_runs.map_or(usize::MAX, usize::from),
-            slots: Semaphore::new(jobs.min(Semaphore::MAX_PERMITS)),
+            admission: if is_local && fixed.is_none() { Admission::measured() } else { Admission::fixed(jobs) },
             fixed_volumes: OnceLock::new(),
             nudge_works: OnceLock::new(),
             stop: watch::Sender::new(None),
@@ -194,6 +199,35 @@ impl Runner {
         Ok(planned)
     }
 
+    /// A rough measure of how long the case takes, in waits for the operator.
+    pub fn length(&self, case: &Case) -> usize {
+        let waits = |action: &Action| match action {
+            Action::Sweep | Action::TryFields => 100,
+            Action::Partition(_) | Action::Drain => 6,
+            Action::Hold { resyncs, .. } => usize::from(*resyncs),
+            action => usize::from(action.effects().settles),
+        };
+        let variants = Some(case.variants()).filter(|all| !all.is_empty()).unwrap_or_else(|| vec![case.clone()]);
+        let length = |variant: &Case| match self.plan(variant) {
+            Ok(Planned::Ready(script)) => script.actions().map(waits).sum(),
+            _ => 0,
+        };
+        variants.iter().map(length).sum()
+    }
+
+    /// Waits for room for one more run, unless or until that is not to be.
+    pub(super) async fn slot(&self, unwanted: &CancellationToken) -> Option<SemaphorePermit<'_>> {
+        tokio::select! {
+            biased;
+            _ = self.stopped(unwanted) => None,
+            slot = self.admission.slot(&self.load, || self.clusters.are_shared()) => slot,
+        }
+    }
+
+    pub(super) fn sharing(&self) -> &Sharing {
+        &self.clusters.sharing
+    }
+
     /// Runs a case as soon as there is room, in the order of the calls. `say` hears what it is doing.
     pub async fn run(&self, case: &Case, say: Say<'_>) -> Record {
         match self.check(case) {
@@ -204,7 +238,7 @@ impl Runner {
         if case.tries_fields() {
             return self.run_field_case(case, say).await;
         }
-        let _slot = self.slots.acquire().await;
+        let _slot = self.slot(&CancellationToken::new()).await;
         self.run_variants(case, say).await
     }
 
@@ -221,7 +255,7 @@ impl Runner {
         takes_back: bool,
         then: impl AsyncFnOnce(&CaseEnv, &Record),
     ) -> Record {
-        let _slot = unwanted.run_until_cancelled(self.slots.acquire()).await;
+        let _slot = self.slot(unwanted).await;
         let shared = self.clusters.share();
         let record = self.run_in(&shared, case, unwanted, &|_| {}, takes_back, then).await;
         self.clusters.release(shared, MOST_ABANDONED_BY_A_SEARCH).await;
@@ -250,24 +284,31 @@ impl Runner {
             Ok(Planned::Skipped(why)) => return Record::unjudged(case, Verdict::Skipped, why),
             Err(error) => return Record::unjudged(case, Verdict::Inconclusive, error),
         };
-        let cluster = async {
-            say(format!("waiting for the {} cluster", self.clusters.kind()));
-            self.clusters.for_case(shared, self, &script).await
-        };
-        let cluster = tokio::select! {
-            biased;
-            stop = self.stopped(unwanted) => return Record { judgement: stop.judgement(), ..Record::unjudged(case, Verdict::Skipped, "") },
-            cluster = cluster => cluster,
-        };
-        let mut env = match cluster {
-            Ok(env) => CaseEnv { takes_back, ..env },
-            Err(why) => return Record::unjudged(case, Verdict::Inconclusive, why),
-        };
-        let record = run_case(self, &mut env, case, unwanted, say).await;
-        then(&env, &record).await;
-        say("cleaning up".into());
-        self.clusters.put_away(shared, env).await;
-        record
+        loop {
+            let cluster = async {
+                say(format!("waiting for the {} cluster", self.clusters.kind()));
+                self.clusters.for_case(shared, self, &script).await
+            };
+            let cluster = tokio::select! {
+                biased;
+                stop = self.stopped(unwanted) => return Record { judgement: stop.judgement(), ..Record::unjudged(case, Verdict::Skipped, "") },
+                cluster = cluster => cluster,
+            };
+            let mut env = match cluster {
+                Ok(env) => CaseEnv { takes_back, ..env },
+                Err(why) => return Record::unjudged(case, Verdict::Inconclusive, why),
+            };
+            let record = run_case(self, &mut env, case, unwanted, say).await;
+            let may_be_void = matches!(env.tenure, Tenure::Narrowed) && !self.is_stopped() && !unwanted.is_cancelled();
+            if may_be_void && self.sharing().voids(&record, env.left_view().now_or_never()) {
+                self.clusters.put_away(shared, env).await;
+                continue;
+            }
+            then(&env, &record).await;
+            say("cleaning up".into());
+            self.clusters.put_away(shared, env).await;
+            return record;
+        }
     }
 
     /// A cluster that is ready for the operator. Whoever asks for it must stop it.

@@ -7,7 +7,8 @@ use crate::input::{Error, nearest};
 
 const PREFIX: &str = "SHAKEDOWN_";
 /// Those that are no flag of [`Settings`].
-const OTHERS: &str = "SET LOG CACHE_DIR CHANNEL OFFLINE TAG SHARD REPEAT FAIL_FAST SEED BUDGET RESUME";
+const OTHERS: &str =
+    "SET LOG CACHE_DIR CHANNEL KUBERNETES_MIRROR GITHUB_MIRROR OFFLINE TAG SHARD REPEAT FAIL_FAST SEED BUDGET RESUME";
 /// No settings: those of the manual's GitLab job, and the one that `init` puts into a pod template.
 const TOLERATED: [&str; 3] = ["GIT", "REV", "REVISION"];
 /// What we tell our own children, and what our tests are told.

@@ -26,4 +26,5 @@ mod second_operator;
 mod settings;
 mod shakedown;
 mod shards;
+mod sharing;
 mod starts;

@@ -40,7 +40,7 @@ pub fn place() -> Place {
 }
 
 fn run(place: &Place, mode: &str, arguments: &[&str]) -> Ran {
-    place.run(&[&["run", "--profile=profile.yaml", "--jobs=12", &format!("--set=mode={mode}")], arguments].concat())
+    place.run(&[&["run", "--profile=profile.yaml", &format!("--set=mode={mode}")], arguments].concat())
 }
 
 /// Gives the operator of each case the `value` that goes with the case's name, so that one run serves them all.

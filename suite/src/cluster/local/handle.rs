@@ -184,6 +184,16 @@ impl Local {
         command
     }
 
+    /// Gives such a command an address and ports of its own, as a pod has, if the cluster is isolated.
+    pub fn give_own_network(&self, command: &mut Command) -> Result<(), Error> {
+        if self.isolated() {
+            let network = self.host.request(&HostRequest::NewNetwork)?.1;
+            let network = network.ok_or(io::Error::from(io::ErrorKind::AddrNotAvailable))?;
+            isolation::enter(command, vec![network.into()], None, None);
+        }
+        Ok(())
+    }
+
     /// A socket that the cluster's pods and commands can reach.
     pub fn listen(&self) -> Result<TcpListener, Error> {
         Ok(self.host.request(&HostRequest::Listen)?.1.ok_or(io::Error::from(io::ErrorKind::AddrNotAvailable))?.into())

@@ -43,6 +43,10 @@ impl Local {
         match self.0 {}
     }
 
+    pub fn give_own_network(&self, _command: &mut Command) -> Result<(), Error> {
+        match self.0 {}
+    }
+
     pub fn listen(&self) -> Result<std::net::TcpListener, Error> {
         match self.0 {}
     }

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -12,7 +12,18 @@ use nix::sched::{CloneFlags, setns};
 #[derive(Clone)]
 pub struct Namespace(pub(super) Arc<File>);
 
+impl From<OwnedFd> for Namespace {
+    fn from(descriptor: OwnedFd) -> Self {
+        Self(Arc::new(descriptor.into()))
+    }
+}
+
 impl Namespace {
+    /// For another process.
+    pub fn descriptor(&self) -> io::Result<OwnedFd> {
+        self.0.try_clone().map(OwnedFd::from)
+    }
+
     pub fn open(path: &Path) -> io::Result<Self> {
         File::open(path).map(Arc::new).map(Self)
     }

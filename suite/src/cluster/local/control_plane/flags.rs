@@ -2,11 +2,15 @@
 
 use super::credentials::{CONTROLLER_MANAGER, SCHEDULER};
 use crate::node::network::{Network, SERVICES};
+use crate::programs::ControlPlane;
 
 pub const AUDIT_LOG: &str = "audit.log";
 pub const AUDIT_POLICY: &str = "audit-policy.yaml";
 /// etcd wants a port even in the name of a socket file.
 pub const ETCD_SOCKET: &str = "etcd-client:0";
+
+/// The minor versions that are known to take our feature gates. A program refuses a gate that is locked or removed.
+const GATED: std::ops::RangeInclusive<u32> = 30..=34;
 
 /// The controllers that workloads, volumes, certificates and deletion depend on. Those for clouds and metrics stay off.
 const CONTROLLERS: &str = "clusterrole-aggregation,cronjob,csrsigning,daemonset,deployment,disruption,ephemeral-volume,\
@@ -22,19 +26,27 @@ pub fn etcd() -> Vec<String> {
         "--data-dir=etcd --unsafe-no-fsync --logger=zap --log-level=warn
          --listen-client-urls=unix://{ETCD_SOCKET} --advertise-client-urls=unix://{ETCD_SOCKET}
          --listen-peer-urls=unix://etcd-peer:0 --initial-advertise-peer-urls=unix://etcd-peer:0
-         --initial-cluster=default=unix://etcd-peer:0 --heartbeat-interval=10 --election-timeout=50
+         --initial-cluster=default=unix://etcd-peer:0 --heartbeat-interval=50 --election-timeout=250
          --enable-grpc-gateway=false"
     ))
 }
 
-pub fn api_server(network: &Network, minor: Option<u32>, workers: bool) -> Vec<String> {
+pub fn api_server(network: &Network, programs: &ControlPlane, workers: bool) -> Vec<String> {
+    let minor = programs.minor;
     let toleration = if workers { 30 } else { 300 };
     // Our node speaks WebSocket too, and to translate each exec into SPDY takes a tenth of the API server's time.
-    let streams = if minor >= Some(30) { "--feature-gates=TranslateStreamCloseWebsocketRequests=false" } else { "" };
-    // Where streaming lists are on by default, the watch cache serves them only with a newer etcd than ours, but etcd's
+    let streams = if minor.is_some_and(|minor| GATED.contains(&minor)) {
+        "--feature-gates=TranslateStreamCloseWebsocketRequests=false"
+    } else {
+        ""
+    };
+    // Where streaming lists are on by default, the watch cache serves them only with a newer etcd than the pinned one, but etcd's
     // own watches can. Those send no periodic bookmarks, so an idle watch needs a longer past to be resumed.
-    let lists =
-        if matches!(minor, Some(..=31 | 33)) { "" } else { "--watch-cache=false --etcd-compaction-interval=30m" };
+    let lists = if programs.has_own_etcd || matches!(minor, Some(..=31 | 33)) {
+        ""
+    } else {
+        "--watch-cache=false --etcd-compaction-interval=30m"
+    };
     let (node, port) = (network.node, network.api_server.port());
     let reach = match network.isolated() {
         true => "--bind-address=0.0.0.0".to_owned(),
@@ -79,7 +91,7 @@ pub fn scheduler(minor: u32) -> Vec<String> {
 /// A component that is the only one of its kind, is never throttled and listens nowhere.
 fn client(kubeconfig: &str, minor: u32) -> String {
     // Not every version serves streaming lists, and each attempt is then a wasted request.
-    let lists = if minor >= 30 { "--feature-gates=WatchListClient=false" } else { "" };
+    let lists = if GATED.contains(&minor) { "--feature-gates=WatchListClient=false" } else { "" };
     let insecure_port = if minor < 24 { "--port=0" } else { "" };
     format!(
         "--kubeconfig={kubeconfig} --leader-elect=false --kube-api-qps=5000 --kube-api-burst=5000

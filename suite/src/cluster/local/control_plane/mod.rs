@@ -67,7 +67,7 @@ impl<'a> ControlPlane<'a> {
         self.spawn(
             "kube-apiserver",
             &programs.api_server,
-            flags::api_server(self.network, programs.pinned_minor, self.config.workers),
+            flags::api_server(self.network, programs, self.config.workers),
         )?;
         let minor = async || client.apiserver_version().await.ok()?.git_version.split('.').nth(1)?.parse().ok();
         self.wait_for("kube-apiserver", until(minor)).await
@@ -110,6 +110,8 @@ impl<'a> ControlPlane<'a> {
             unsafe { command.pre_exec(|| Ok(prctl::set_pdeathsig(Signal::SIGKILL)?)) };
             // Collecting garbage less often trades memory for speed.
             command.env("GOGC", "400");
+            // etcd 3.4 starts on Arm only with this.
+            command.envs(cfg!(target_arch = "aarch64").then_some(("ETCD_UNSUPPORTED_ARCH", "arm64")));
             // The others wait for the API server, and with more threads would only spend its cores on waking them.
             command.envs((name != "kube-apiserver").then_some(("GOMAXPROCS", "1")));
             command.args(flags).current_dir(folder).stdout(log.try_clone()?).stderr(log).spawn()

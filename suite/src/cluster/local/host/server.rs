@@ -65,6 +65,10 @@ impl HostServer {
                 let socket = self.network.socket_of(pod.into(), Ipv4Addr::UNSPECIFIED);
                 return (0, socket.and_then(|socket| socket.as_fd().try_clone_to_owned()).ok());
             }
+            HostRequest::NewNetwork => {
+                let network = futures::executor::block_on(self.network.attach("operator")).ok();
+                return (0, network.and_then(|network| network.sandbox.as_ref()?.network.descriptor().ok()));
+            }
             HostRequest::ClearFaults(namespace) => self.faults.clear(&namespace),
         }
         (0, None)
