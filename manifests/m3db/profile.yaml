@@ -40,11 +40,11 @@ changes:
   nudge:
     patch: {metadata: {annotations: {shakedown/nudge: "${{ revision }}"}}}
     every: 10s
-# For the same reason, an edit of the pods reaches only new sets.
+# For the same reason, an edit of the pods reaches only new sets, and an image that was set by hand stays.
 fields:
   fixed: [spec]
   exclude: [spec.etcdEndpoints] # Documented as required, unless a ConfigMap is given.
-promises: {volumesOnScaleDown: retain, volumesOnDelete: retain, leavesFirst: true}
+promises: {volumesOnScaleDown: retain, volumesOnDelete: retain, leavesFirst: true, keepsDrift: [image]}
 # No `ready`: the nearest condition, PlacementInitialized, stays true with no pod up.
 probes:
   members:

@@ -12,6 +12,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+from .processors import Meter
 
 PROJECT = Path(__file__).resolve().parent.parent.parent
 CORE = ["--tag", "core"]
@@ -20,11 +23,18 @@ CORE = ["--tag", "core"]
 @dataclass
 class Run:
     seconds: float
-    # Those of the longest case, without the cluster's start.
-    case_seconds: float
+    # Those that Kubernetes, the operator and the application would need on their own.
+    floor: float
+    # As `summary.json` has them.
+    cases: list[dict[str, Any]]
     # The sum of the peaks of every process that runs our program, the local node's included.
     megabytes: float
     programs: dict[str, Path]
+
+    @property
+    def case_seconds(self) -> float:
+        """Those of the longest case, without the cluster's start."""
+        return max(float(case["seconds"]) for case in self.cases)
 
 
 @dataclass(frozen=True)
@@ -39,9 +49,18 @@ def defects() -> list[Defect]:
     return [Defect(*row) for row in re.findall(r"defect: ([\w-]+), case: ([\w-]+), check: ([\w-]+)", rows)]
 
 
-def core_defects() -> list[Defect]:
-    core = {file.stem[3:] for file in (PROJECT / "cases").iterdir() if "tags: [core]" in file.read_text()}
-    return [defect for defect in defects() if defect.case in core]
+def defects_of(tag: str) -> list[Defect]:
+    tagged = {file.stem[3:] for file in case_files() if re.search(rf"(?m)^tags:.*\b{tag}\b", file.read_text())}
+    return [defect for defect in defects() if defect.case in tagged]
+
+
+def case_files() -> list[Path]:
+    return sorted((PROJECT / "cases").iterdir())
+
+
+def single_runs() -> list[str]:
+    """The cases but the sweeps, which are `spec-fields` too."""
+    return [file.stem[3:] for file in case_files() if not re.search(r"- (sweep|tryFields)", file.read_text())]
 
 
 def built(given: Path | None) -> Path:
@@ -50,23 +69,24 @@ def built(given: Path | None) -> Path:
     return (given or PROJECT / "target/release/shakedown").resolve()
 
 
-def run(shakedown: Path, arguments: list[str], code: int = 0) -> Run:
-    """Ends the script unless `shakedown run` exits with `code`."""
+def run(shakedown: Path, arguments: list[str], codes: tuple[int, ...] = (0,)) -> Run:
+    """Ends the script unless `shakedown run` exits with one of `codes`."""
     peaks: dict[int, int] = {}
     programs: dict[str, Path] = {}
     with tempfile.TemporaryDirectory() as folder, open(Path(folder, "output"), "w+") as output:
-        began = time.monotonic()
+        began, meter = time.monotonic(), Meter(shakedown)
         process = subprocess.Popen([shakedown, "run", *arguments], cwd=folder, stdout=output, stderr=output)
         while process.returncode is None:
             try:
                 process.wait(timeout=0.25)
             except subprocess.TimeoutExpired:
                 sample(process.pid, shakedown, peaks, programs)
-        seconds = time.monotonic() - began
-        if process.returncode != code:
-            sys.exit(f"shakedown exited with {process.returncode}, not {code}:\n{Path(output.name).read_text()}")
+                meter.sample()
+        seconds, floor = time.monotonic() - began, meter.floor()
+        if process.returncode not in codes:
+            sys.exit(f"shakedown exited with {process.returncode}:\n{Path(output.name).read_text()}")
         cases = json.loads(Path(folder, "reports/summary.json").read_text())["cases"]
-    return Run(seconds, max(case["seconds"] for case in cases), sum(peaks.values()) / 1024, programs)
+    return Run(seconds, floor, cases, sum(peaks.values()) / 1024, programs)
 
 
 @contextmanager

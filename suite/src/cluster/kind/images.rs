@@ -43,7 +43,7 @@ impl KindCluster {
 
     /// Podman puts `localhost/` before the name of an image that it has built, where a kubelet puts Docker Hub's host.
     async fn load_from_podman(&self, name: &str) -> Result<(), Error> {
-        self.load_archive(&[name]).await?;
+        self.load_archive(&self.save(&[name]).await?).await?;
         let Ok(full) = name.parse::<oci_client::Reference>().map(|it| it.whole()) else { return Ok(()) };
         let names =
             self.engine.run(&["image", "inspect", "--format", "{{range .RepoTags}}{{.}} {{end}}", name]).await?;
@@ -63,16 +63,23 @@ impl KindCluster {
         let format = "{{.Os}}/{{.Architecture}} {{len .RepoDigests}}";
         let facts = self.engine.run(&["image", "inspect", "--format", format, "--", name]).await?;
         let (platform, digests) = facts.trim().split_once(' ').unwrap_or_default();
-        let loaded = self.load_archive(&["--platform", platform, "--", name]).await;
-        loaded.or_else(|error| if digests == "0" { Err(error) } else { Ok(()) })
+        match self.save(&["--platform", platform, "--", name]).await {
+            Err(_) if digests != "0" => Ok(()),
+            saved => self.load_archive(&saved?).await,
+        }
     }
 
-    async fn load_archive(&self, saved: &[&str]) -> Result<(), Error> {
+    /// Returns the name of a file in our scratch folder.
+    async fn save(&self, saved: &[&str]) -> Result<String, Error> {
         let file = format!("{}.tar", random_id());
         let mut save = self.engine.command(&["image", "save", "--output", &file]);
         save.args(saved).current_dir(self.scratch.path());
         output(save, None).await?;
-        output(self.kind(&["load", "image-archive", "--name", &self.name, &file]), None).await?;
+        Ok(file)
+    }
+
+    async fn load_archive(&self, file: &str) -> Result<(), Error> {
+        output(self.kind(&["load", "image-archive", "--name", &self.name, file]), None).await?;
         std::fs::remove_file(self.scratch.path().join(file)).map_err(Error::Scratch)
     }
 }
