@@ -7,12 +7,12 @@ builds:
     binary: shakedown
     builder: rust
     flags: [--release, --locked]
-    # The number is that of the oldest glibc.
-    targets: [x86_64-unknown-linux-gnu.2.28, aarch64-unknown-linux-gnu.2.28, x86_64-apple-darwin, aarch64-apple-darwin]
+    # Zig links them against an old glibc, whatever the machine has.
+    targets: [x86_64-unknown-linux-gnu, aarch64-unknown-linux-gnu, x86_64-apple-darwin, aarch64-apple-darwin]
   - {<<: *program, id: reference-operator, binary: shakedown-reference-operator}
   - {<<: *program, id: second-operator, binary: shakedown-second-operator}
 archives:
-  - name_template: 'shakedown-{{ trimsuffix .Target ".2.28" }}'
+  - name_template: "shakedown-{{ .Target }}"
     formats: [tar.gz]
     files: [LICENSE]
 checksum: {name_template: SHA256SUMS}

@@ -60,7 +60,7 @@ pub async fn act(run: &CaseRun<'_>, index: usize, targets: &[Arc<Object>]) -> Re
         | Action::DeleteChildren
         | Action::DeleteSecrets
         | Action::DeleteResource { foreground: false } => objects::delete(context, targets, Background).await,
-        Action::DeleteResource { foreground: true } => foreground::delete(context, targets).await,
+        Action::DeleteResource { foreground: true } => foreground::delete(context, targets, index).await,
         Action::Orphan { .. } => objects::delete(context, targets, Orphan).await,
         Action::DeleteVolume(_) => objects::lose_volume(context, targets).await,
         Action::Recreate { objects: manifests, .. } => {

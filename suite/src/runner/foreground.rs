@@ -17,9 +17,15 @@ use crate::cluster::{HOLD, Reference, random_id};
 use crate::history::{Object, State, Tracked};
 
 const LOOK: Duration = Duration::from_millis(50);
+/// Twice the usual grace period of a pod.
+const SLOWEST_CHILD: Duration = Duration::from_secs(60);
 
-pub async fn delete(context: &Context<'_>, targets: &[Arc<Object>]) -> Result<(), Error> {
-    let Some(resource) = targets.first() else { return Ok(()) };
+/// Takes the step at `index`. Unless a `settle` follows, it returns at once: the next step is meant to meet the deletion.
+pub async fn delete(context: &Context<'_>, targets: &[Arc<Object>], index: usize) -> Result<(), Error> {
+    let settles = context.script.actions().nth(index + 1).is_some_and(|next| next.effects().settles);
+    let Some(resource) = targets.first().filter(|_| settles) else {
+        return objects::delete(context, targets, Foreground).await;
+    };
     let hold = dependent(context, resource, HOLD, &[HOLD]).await?;
     context.created.lock().push(hold.clone());
     let mut seen = context.state(|state| children(state, resource));
@@ -37,7 +43,7 @@ pub async fn delete(context: &Context<'_>, targets: &[Arc<Object>]) -> Result<()
             moved = Instant::now();
         }
         // A child that does not go is for the next step to judge.
-        let span = if before.is_empty() { timing.hold.0 } else { timing.patience().0 };
+        let span = if before.is_empty() { timing.hold.0 } else { timing.patience().0.min(SLOWEST_CHILD) };
         if moved.elapsed() >= span && !context.load.starved_within(span) {
             context.sync_watches().await?;
             let is_still = context.state(|state| children(state, resource)) == before;
