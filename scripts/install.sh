@@ -38,7 +38,7 @@ main() {
   new=$(mktemp -d "$folder/.shakedown.XXXXXX") || fail 1 "cannot write to $folder; name another folder"
   trap 'rm -rf "$scratch" "$new"' EXIT
   tar -xzof "$scratch/$archive" -C "$new"
-  version=$("$new/shakedown" --version) || fail 3 "the release does not run here; on Linux it needs glibc 2.28, or build it with cargo"
+  version=$("$new/shakedown" --version) || fail 3 "the release does not run here; on Linux it needs glibc 2.31, or build it with cargo"
   mv -f "$new"/shakedown* "$folder"
   printf 'installed %s in %s\n' "$version" "$folder"
   case ":$PATH:" in *":$folder:"*) ;; *) echo "add that folder to your PATH" ;; esac

@@ -13,6 +13,7 @@ mod explore;
 mod faults;
 mod fields;
 mod files;
+mod install;
 mod junit;
 mod kept;
 mod mishaps;

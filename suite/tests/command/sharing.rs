@@ -14,7 +14,11 @@ fn place(prelude: &str) -> Place {
     let (place, operator) = (Place::with_reference(), env!("CARGO_BIN_EXE_shakedown-reference-operator"));
     let note = "ls \"$TMPDIR/../..\" | grep '^shakedown-cluster-' >>clusters";
     place.write("start.sh", format!("{note}\n{prelude}\nexec '{operator}' \"$@\"\n"));
-    place.edit("profile.yaml", "scope: namespace", "scope: cluster");
+    place.edit("profile.yaml", "scope: namespace", "scope: cluster").edit(
+        "profile.yaml",
+        "    rbac: [rbac.yaml]\n",
+        "",
+    );
     place.edit("profile.yaml", r#"[shakedown-reference-operator, "--namespace=${{ namespace }}","#, "[sh, start.sh,");
     place
 }
