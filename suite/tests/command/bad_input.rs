@@ -25,7 +25,7 @@ fn assert_refused(place: &Place, arguments: &[&str], phrases: &[&str]) {
 #[case::pair(&["--set", "defect"], &["KEY=VALUE"])]
 #[case::shard(&["--shard", "3/2"], &["like 2/3"])]
 #[case::jobs(&["--jobs", "0"], &["--jobs"])]
-#[case::version(&["--kubernetes-version", "1.2"], &["1.2", "1.34"])]
+#[case::version(&["--kubernetes-version", "1.2"], &["`1.2`", "1.21 or later"])]
 #[case::no_context(&["--cluster", "existing"], &["--context"])]
 #[case::no_profile(&["--profile", "absent.yaml"], &["absent.yaml", "cure:"])]
 fn flags(#[case] arguments: &[&str], #[case] phrases: &[&str]) {
