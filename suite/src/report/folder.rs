@@ -11,7 +11,7 @@ use crate::programs::sha256_of;
 /// One line for each file that we wrote: its SHA-256, a space and its path. A file that was edited since is not ours.
 const LEDGER: &str = ".shakedown-files";
 /// The start of the name of a report folder that lies inside another.
-pub const SUITE: &str = "suite-";
+const SUITE: &str = "suite-";
 
 pub struct Folder {
     pub path: PathBuf,
@@ -20,6 +20,11 @@ pub struct Folder {
     written: HashSet<String>,
     /// What was in our way, and has another name now.
     pub moved: Vec<(PathBuf, PathBuf)>,
+}
+
+/// `path`, and then without end the folders inside it that further suites may take.
+pub fn for_suites(path: &Path) -> impl Iterator<Item = PathBuf> {
+    std::iter::once(path.to_owned()).chain((2..).map(|number| path.join(format!("{SUITE}{number}"))))
 }
 
 /// Whether `name` stays inside the folder that it is joined to.

@@ -21,8 +21,7 @@ pub struct JointReports {
 impl JointReports {
     /// The first process of a `run` clears `path`. Each further operator gets a folder inside it.
     pub fn join(path: &Path, run: &str, operator: &str) -> Result<Self, Error> {
-        let inner = (2..).map(|number| path.join(format!("{}{number}", folder::SUITE)));
-        let mut candidates = std::iter::once(path.to_owned()).chain(inner);
+        let mut candidates = folder::for_suites(path);
         loop {
             let joint = Self { path: candidates.next().unwrap_or_default(), operator: operator.to_owned() };
             let (mut claim, mut said) = (joint.lock()?, String::new());

@@ -71,9 +71,8 @@ impl Reports {
             reports.write_verdicts().map(|()| reports)
         };
         // For the suites of `cargo test`: if another has the folder, this one takes the first free `suite-N` inside it.
-        let inner = (2..).map(|number| path.join(format!("{}{number}", folder::SUITE)));
-        let inner = inner.take_while(|_| matches!(how, ReportFolder::BesideOthers));
-        for path in std::iter::once(path.to_owned()).chain(inner) {
+        let choices = if matches!(how, ReportFolder::BesideOthers) { usize::MAX } else { 1 };
+        for path in folder::for_suites(path).take(choices) {
             let unwritable = |error| Error::new(format!("cannot write reports to {}: {error}", path.display()));
             match take(&path).and_then(start) {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
