@@ -61,7 +61,7 @@ impl Platform {
     }
 
     fn ours() -> String {
-        format!("linux/{}", if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" })
+        format!("linux/{}", crate::programs::architecture())
     }
 }
 

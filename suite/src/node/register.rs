@@ -48,7 +48,7 @@ pub fn conditions() -> Value {
 
 /// One Node, with the merge patch `particulars`.
 pub async fn create(node: &Node, name: &str, kubelet_port: u16, particulars: &Value) -> kube::Result<()> {
-    let architecture = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
+    let architecture = crate::programs::architecture();
     let capacity: serde_json::Map<_, _> = CAPACITY.iter().map(|&(name, amount)| (name.into(), amount.into())).collect();
     let version = retry(|| node.client.apiserver_version()).await?.git_version;
     let mut machine = json!({

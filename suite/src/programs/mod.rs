@@ -60,6 +60,15 @@ pub enum Error {
 
 const GO_ONLINE: Cure<&str> = Cure("run once without it");
 
+/// This machine's, as Kubernetes and images name it.
+pub fn architecture() -> &'static str {
+    match ARCH {
+        "x86_64" => "amd64",
+        "aarch64" => "arm64",
+        other => other,
+    }
+}
+
 /// A client program that we drive.
 #[derive(Clone, Copy, Debug)]
 pub enum Tool {

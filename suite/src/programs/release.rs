@@ -1,7 +1,7 @@
 //! Any release of Kubernetes with the etcd that belongs to it, from their makers' downloads and checksums.
 
 use std::collections::BTreeMap;
-use std::env::consts::{ARCH, OS};
+use std::env::consts::OS;
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::OpenOptionsExt;
@@ -14,7 +14,7 @@ use serde::Deserialize;
 
 use super::cache::{Cache, Filling};
 use super::download::{Host, on_a_thread};
-use super::{Error, setting};
+use super::{Error, architecture, setting};
 
 /// Older control planes lack flags that we need.
 pub const OLDEST_MINOR: u32 = 21;
@@ -64,12 +64,7 @@ struct Dependency {
 
 /// This machine, as Go names it.
 fn platform() -> (&'static str, &'static str) {
-    let architecture = match ARCH {
-        "x86_64" => "amd64",
-        "aarch64" => "arm64",
-        other => other,
-    };
-    (if OS == "macos" { "darwin" } else { OS }, architecture)
+    (if OS == "macos" { "darwin" } else { OS }, architecture())
 }
 
 fn prefix_name(what: &str, version: &str) -> String {

@@ -28,11 +28,24 @@ pub fn defects() -> Vec<Defect> {
     all_defects().into_iter().filter(|defect| case_file(&defect.case).contains("tags: [core]")).collect()
 }
 
-fn assert_caught(Defect { defect, case, check }: &Defect, command: fn(&Place, &[&str]) -> Command) {
-    let place = Place::new();
-    let ran = Ran::of(&mut command(&place, &["run", case, "--set", &format!("defect={defect}")]));
-    let ran = ran.exits(1).says(&[&format!("FAIL {case}"), "wanted"]);
-    assert_eq!(place.summary()["cases"][0]["violations"][0]["check"], *check, "{}", ran.stdout);
+/// To spare a cluster for each, every case gets a number, and the operator picks its defect by that of the namespace.
+fn assert_caught(place: &Place, defects: &[Defect], command: fn(&Place, &[&str]) -> Command) -> Ran {
+    let mut table = String::new();
+    for (number, Defect { defect, case, .. }) in defects.iter().enumerate() {
+        let numbered = case_file(case).replacen("\nname: ", &format!("\nname: d{number:02}-"), 1);
+        place.write(&format!("cases/{number:02}.yaml"), numbered);
+        table += &format!("['d{number:02}-', '{defect}'], ");
+    }
+    let choice = format!("${{{{ [{table}['', 'none']].filter(it, namespace.startsWith(it[0]))[0][1] }}}}");
+    place.edit("profile.yaml", "--defect=${{ values.defect }}", &format!("--defect={choice}"));
+    place.edit("deployment.yaml", "${{ values.defect }}", &choice);
+    let ran = Ran::of(&mut command(place, &["run", "cases", "--profile", "profile.yaml"])).exits(1);
+    assert_eq!(place.verdicts(), vec!["fail"; defects.len()], "{}", ran.stdout);
+    for (Defect { defect, check, .. }, case) in defects.iter().zip(place.summary()["cases"].as_array().unwrap()) {
+        let violations = case["violations"].as_array().unwrap();
+        assert!(violations.iter().any(|violation| violation["check"] == *check), "{defect}: {case:#}");
+    }
+    ran
 }
 
 #[test]
@@ -46,22 +59,11 @@ fn slow_each_defect_is_caught_with_images() {
     assert_all_caught(crate::containers::from_archive);
 }
 
-/// To spare a cluster for each, every case gets a number, and the profile picks the defect by that of the namespace.
 fn assert_all_caught(command: fn(&Place, &[&str]) -> Command) {
-    let (place, defects, mut table) = (Place::with_reference(), all_defects(), String::new());
-    for (number, Defect { defect, case, .. }) in defects.iter().enumerate() {
-        let numbered = case_file(case).replacen("\nname: ", &format!("\nname: d{number:02}-"), 1);
-        place.write(&format!("cases/{number:02}.yaml"), numbered);
-        table += &format!("['d{number:02}-', '{defect}'], ");
-    }
-    let choice = format!("[{table}['', 'none']].filter(it, namespace.startsWith(it[0]))[0][1]");
-    place.edit("profile.yaml", "--defect=${{ values.defect }}", &format!("--defect=${{{{ {choice} }}}}"));
-    let ran = Ran::of(&mut command(&place, &["run", "cases", "--profile", "profile.yaml"])).exits(1);
+    let (place, defects) = (Place::with_reference(), all_defects());
+    let ran = assert_caught(&place, &defects, command);
     let summary = place.summary();
-    assert_eq!(place.verdicts(), vec!["fail"; defects.len()], "{}", ran.stdout);
-    for (Defect { defect, check, .. }, case) in defects.iter().zip(summary["cases"].as_array().unwrap()) {
-        let violations = case["violations"].as_array().unwrap();
-        assert!(violations.iter().any(|violation| violation["check"] == *check), "{defect}: {case:#}");
+    for case in summary["cases"].as_array().unwrap() {
         if let Some(broke) = case["sweep"]["broke"].as_array() {
             let reproducer = place.read(&format!("reports/{}/case.yaml", case["name"].as_str().unwrap()));
             assert_eq!((broke.len(), reproducer.matches("onRequest").count()), (1, 1), "{reproducer}");
@@ -85,14 +87,15 @@ fn assert_all_caught(command: fn(&Place, &[&str]) -> Command) {
     }
 }
 
+/// In one run, which starts no more cases than the machine can carry. Several runs know nothing of each other.
 #[test]
 #[ignore = "needs a running kind cluster"]
 fn kind_catches_each_defect() {
-    std::thread::scope(|scope| {
-        for defect in defects() {
-            scope.spawn(move || assert_caught(&defect, Place::on_kind));
-        }
-    });
+    let (place, defects) = (Place::with_reference(), defects());
+    assert_caught(&place, &defects, Place::on_kind);
+    for (Defect { check, .. }, case) in defects.iter().zip(place.summary()["cases"].as_array().unwrap()) {
+        assert_eq!(case["violations"][0]["check"], *check, "{case:#}");
+    }
 }
 
 #[test]
