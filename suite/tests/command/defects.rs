@@ -87,7 +87,7 @@ fn assert_all_caught(command: fn(&Place, &[&str]) -> Command) {
     }
 }
 
-/// In one run, which starts no more cases than the machine can carry. Several runs know nothing of each other.
+/// In one run, so that the operator's image is built and loaded only once.
 #[test]
 #[ignore = "needs a running kind cluster"]
 fn kind_catches_each_defect() {
