@@ -1,6 +1,6 @@
 //! `data`: every acknowledged write can be read, within the promised durability.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::{Assessment, Check, Finding, Scope, Symptom, converges, list, probe_failed};
 use crate::case::{Action, Script};
@@ -22,6 +22,15 @@ pub struct Data {
     judged: bool,
     /// When the last partition began.
     cut_at: u64,
+    /// By the pod's UID.
+    departures: HashMap<String, Departure>,
+}
+
+/// A deleted member goes down at some time between these two, which a busy API server keeps a second or more apart.
+#[derive(Default)]
+struct Departure {
+    asked: Option<u64>,
+    seen: Option<u64>,
 }
 
 struct Write {
@@ -66,6 +75,26 @@ impl Data {
             self.shown.insert(key.clone());
         }
         self.acknowledged.push(Write { key, entry: state.entry(), at, unready, in_tail: tail.is_some() });
+    }
+
+    /// Lets off the `tail` milliseconds before each time at which a deleted member may have gone down.
+    fn follow_departure(&mut self, state: &State, entry: &Entry, tail: u64) -> Option<()> {
+        let departure = match &entry.event {
+            Event::Deleted(deletion) => {
+                let departure = self.departures.entry(deletion.uid.clone()?).or_default();
+                departure.asked.get_or_insert(entry.at.saturating_sub(deletion.age));
+                departure
+            }
+            Event::Changed(pod) | Event::Gone(pod) if goes_down(state, &entry.event, state.action()?) => {
+                let departure = self.departures.entry(pod.uid.clone()).or_default();
+                departure.seen.get_or_insert(entry.at);
+                departure
+            }
+            _ => return None,
+        };
+        let (asked, seen) = departure.asked.zip(departure.seen).filter(|(asked, seen)| asked < seen)?;
+        self.acknowledged.retain(|write| write.at.saturating_add(tail) < asked || write.at > seen);
+        Some(())
     }
 
     fn loss(&self, state: &State) -> Option<Finding> {
@@ -136,6 +165,9 @@ impl Check for Data {
         if matches!((&entry.event, state.action()), (Event::Step { .. }, Some(Action::Partition(_)))) {
             self.cut_at = entry.at;
         }
+        if let Some(tail) = promises.loses_last_writes {
+            self.follow_departure(state, entry, tail.millis());
+        }
         match (&entry.event, state.action()?) {
             (Event::Wrote { key, unready }, _) => self.acknowledge(state, key, unready, entry.at),
             (Event::Read { since, answer }, _) => {
@@ -172,6 +204,7 @@ mod tests {
     use super::super::Verdict;
     use super::super::story::Story;
     use crate::case::{Action, GroupPod};
+    use crate::cluster::Actor;
     use crate::history::{Event, ProbeName};
 
     #[test]
@@ -232,6 +265,31 @@ mod tests {
         // Each entry takes 10 ms.
         assert!(!is_owed(TAIL, |story| story.wait(990).unready("db-0").pod("db-0")));
         assert!(is_owed(TAIL, |story| story.wait(991).unready("db-0").pod("db-0")));
+    }
+
+    #[test]
+    fn the_tail_counts_from_a_deletion_that_a_slow_watch_shows_late() {
+        let owed = |script, age, log_is_first| {
+            is_owed(script, |story| {
+                if log_is_first {
+                    story.wait(1500).blame_since("db-0", Actor::Shakedown, age).unready("db-0")
+                } else {
+                    story.wait(1500).unready("db-0").blame_since("db-0", Actor::Shakedown, age)
+                }
+                .pod("db-0")
+            })
+        };
+        for log_is_first in [false, true] {
+            assert_eq!([400, 600].map(|age| owed(TAIL, age, log_is_first)), [true, false]);
+            assert!(owed("", 1500, log_is_first));
+        }
+    }
+
+    #[test]
+    fn a_deletion_lets_off_no_write_from_after_the_member_was_seen_to_go() {
+        let mut story = Story::settled(1, TAIL);
+        story.unready("db-0").write(&["a"]).blame_since("db-0", Actor::Shakedown, 500).pod("db-0");
+        story.read(&[]).stall().assert_breaks("data", "lost: a");
     }
 
     #[test]

@@ -269,6 +269,11 @@ impl Story {
     }
 
     pub fn blame(&mut self, name: &str, actor: Actor) -> &mut Self {
+        self.blame_since(name, actor, 0)
+    }
+
+    /// The API server received the request `age` milliseconds ago.
+    pub fn blame_since(&mut self, name: &str, actor: Actor, age: u64) -> &mut Self {
         self.add(Event::Deleted(Deletion {
             resource: "objects".into(),
             name: name.into(),
@@ -276,6 +281,7 @@ impl Story {
             user: "someone".into(),
             actor,
             received: String::new(),
+            age,
         }))
     }
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::jiff::Timestamp;
 use kube::Api;
 use kube::api::DeleteParams;
 use parking_lot::Mutex;
@@ -34,6 +35,8 @@ const MARK_TIMEOUT: Duration = Duration::from_secs(30);
 /// A mark is repeated, because the reader of a node's log may not have opened it yet.
 const MARK_INTERVAL: Duration = Duration::from_millis(200);
 const FILE_PAUSE: Duration = Duration::from_millis(25);
+/// A request that seems more milliseconds old than this may come from a node whose clock is wrong.
+const OLDEST: u64 = 10_000;
 
 /// A request to delete or evict that the API server granted.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,6 +51,16 @@ pub struct Deletion {
     /// When the API server received it, in a form that sorts. Its line is logged only after the answer.
     #[serde(default)]
     pub received: String,
+    /// For how many milliseconds the API server had had it when it was recorded. 0 if that is not known.
+    #[serde(default)]
+    pub age: u64,
+}
+
+impl Deletion {
+    pub fn recorded_at(self, now: Timestamp) -> Self {
+        let age = self.received.parse::<Timestamp>().map_or(0, |at| now.as_millisecond() - at.as_millisecond());
+        Self { age: u64::try_from(age).ok().filter(|age| *age <= OLDEST).unwrap_or(0), ..self }
+    }
 }
 
 /// Who sent a request.
@@ -106,6 +119,7 @@ fn deletions(event: &Value) -> Vec<Deletion> {
             user: user.clone(),
             actor,
             received: received.unwrap_or_default(),
+            age: 0,
         })
     };
     if event["verb"] == "deletecollection" {
@@ -366,5 +380,16 @@ mod tests {
             let seen: Vec<Deletion> = std::iter::from_fn(|| receiver.try_recv().ok()).collect();
             assert!(matches!(&seen[..], [last] | [_, last] if last.name == "next"), "{seen:?}");
         }
+    }
+
+    #[test]
+    fn a_wrong_clock_gives_no_age() {
+        let age = |received: &str| {
+            let deletion = serde_json::json!({"resource": "pods", "name": "a", "user": "b", "actor": "other", "received": received});
+            let deletion: Deletion = serde_json::from_value(deletion).unwrap();
+            deletion.recorded_at("2026-01-01T00:01:00Z".parse().unwrap()).age
+        };
+        let times = ["2026-01-01T00:00:58.400000Z", "2026-01-01T00:00:01Z", "2026-01-01T00:01:01Z", ""];
+        assert_eq!(times.map(age), [1600, 0, 0, 0]);
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use k8s_openapi::jiff::Timestamp;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -67,7 +68,9 @@ impl Follower {
             // A log that cannot be read is reported when the case ends.
             self.cluster.flush_audit_log().await.ok();
             let deletions = first.into_iter().chain(std::iter::from_fn(|| self.deletions.try_recv().ok()));
-            in_order(deletions.collect()).into_iter().for_each(|it| self.recorder.record(Event::Deleted(it)));
+            for deletion in in_order(deletions.collect()) {
+                self.recorder.record(Event::Deleted(deletion.recorded_at(Timestamp::now())));
+            }
         }
         let writes: Vec<_> = std::iter::from_fn(|| self.writes.try_recv().ok()).collect();
         for write in writes {
@@ -105,6 +108,7 @@ mod tests {
     #[test]
     fn the_request_that_was_received_first_is_recorded_first() {
         let deletion = |actor, time: &str| Deletion {
+            age: 0,
             resource: "pods".into(),
             name: "db-0".into(),
             uid: None,
