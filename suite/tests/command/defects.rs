@@ -44,8 +44,9 @@ fn assert_caught(place: &Place, defects: &[Defect], command: fn(&Place, &[&str])
     for (Defect { defect, check, .. }, case) in defects.iter().zip(place.summary()["cases"].as_array().unwrap()) {
         let violations = case["violations"].as_array().unwrap();
         assert!(violations.iter().any(|violation| violation["check"] == *check), "{defect}: {case:#}");
+        assert!(ran.stdout.contains(&format!("FAIL {}", case["name"].as_str().unwrap())), "{}", ran.stdout);
     }
-    ran
+    ran.says(&["wanted"])
 }
 
 #[test]
