@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde::Deserialize;
 
-use crate::shakedown::{Place, Ran, project};
+use crate::shakedown::{Place, Ran, built_in, project};
 
 #[derive(Deserialize)]
 pub struct Defect {
@@ -17,28 +17,20 @@ fn all_defects() -> Vec<Defect> {
     serde_yaml::from_str(&std::fs::read_to_string(project("manifests/reference/defects.yaml")).unwrap()).unwrap()
 }
 
-fn case_file(name: &str) -> String {
-    let mut files = project("cases").read_dir().unwrap().map(|entry| entry.unwrap().path());
-    let file = files.find(|file| file.file_stem().unwrap().to_str().unwrap()[3..] == *name);
-    std::fs::read_to_string(file.unwrap_or_else(|| panic!("there is no case {name}"))).unwrap()
-}
-
 /// Those of the core cases.
 pub fn defects() -> Vec<Defect> {
-    all_defects().into_iter().filter(|defect| case_file(&defect.case).contains("tags: [core]")).collect()
+    all_defects().into_iter().filter(|defect| built_in(&defect.case).contains("tags: [core]")).collect()
 }
 
 /// To spare a cluster for each, every case gets a number, and the operator picks its defect by that of the namespace.
 fn assert_caught(place: &Place, defects: &[Defect], command: fn(&Place, &[&str]) -> Command) -> Ran {
-    let mut table = String::new();
+    let mut choices = Vec::new();
     for (number, Defect { defect, case, .. }) in defects.iter().enumerate() {
-        let numbered = case_file(case).replacen("\nname: ", &format!("\nname: d{number:02}-"), 1);
+        let numbered = built_in(case).replacen("\nname: ", &format!("\nname: d{number:02}-"), 1);
         place.write(&format!("cases/{number:02}.yaml"), numbered);
-        table += &format!("['d{number:02}-', '{defect}'], ");
+        choices.push((format!("d{number:02}"), defect.as_str()));
     }
-    let choice = format!("${{{{ [{table}['', 'none']].filter(it, namespace.startsWith(it[0]))[0][1] }}}}");
-    place.edit("profile.yaml", "--defect=${{ values.defect }}", &format!("--defect={choice}"));
-    place.edit("deployment.yaml", "${{ values.defect }}", &choice);
+    place.choose_by_case("profile.yaml", "defect", &choices).choose_by_case("deployment.yaml", "defect", &choices);
     let ran = Ran::of(&mut command(place, &["run", "cases", "--profile", "profile.yaml"])).exits(1);
     assert_eq!(place.verdicts(), vec!["fail"; defects.len()], "{}", ran.stdout);
     for (Defect { defect, check, .. }, case) in defects.iter().zip(place.summary()["cases"].as_array().unwrap()) {

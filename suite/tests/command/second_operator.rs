@@ -9,7 +9,7 @@ use rstest::rstest;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::shakedown::{Place, Ran, project};
+use crate::shakedown::{Place, Ran, built_in, project};
 
 /// The operator has no application and no earlier release, and no mode brings up new members beside the old ones.
 const SKIPPED_ALWAYS: [&str; 4] = ["followers-past-leaders", "recreate-rollout", "image-upgrade", "operator-upgrade"];
@@ -41,18 +41,6 @@ pub fn place() -> Place {
 
 fn run(place: &Place, mode: &str, arguments: &[&str]) -> Ran {
     place.run(&[&["run", "--profile=profile.yaml", &format!("--set=mode={mode}")], arguments].concat())
-}
-
-/// Gives the operator of each case the `value` that goes with the case's name, so that one run serves them all.
-fn choose_by_case(place: &Place, value: &str, choices: &[(&str, &str)]) {
-    let table: String = choices.iter().map(|(case, choice)| format!("['{case}-', '{choice}'], ")).collect();
-    let choice = format!("[{table}['', 'none']].filter(it, namespace.startsWith(it[0]))[0][1]");
-    place.edit("profile.yaml", &format!("=${{{{ values.{value} }}}}"), &format!("=${{{{ {choice} }}}}"));
-}
-
-fn built_in(name: &str) -> String {
-    let files = project("cases").read_dir().unwrap().map(|entry| fs::read_to_string(entry.unwrap().path()).unwrap());
-    files.into_iter().find(|text| text.contains(&format!("\nname: {name}\n"))).unwrap()
 }
 
 fn cases(place: &Place) -> Vec<Value> {
@@ -109,7 +97,7 @@ fn each_defect_is_caught(#[values("bare-pods", "set-per-member")] mode: &str) {
         };
     }
     let choices: Vec<_> = names.iter().zip(&defects).map(|(name, it)| (name.as_str(), it.defect.as_str())).collect();
-    choose_by_case(&place, "defect", &choices);
+    place.choose_by_case("profile.yaml", "defect", &choices);
     let files: Vec<_> = names.iter().map(|name| format!("{name}.yaml")).collect();
     let ran = run(&place, mode, &Vec::from_iter(files.iter().map(String::as_str))).exits(1);
     assert_eq!(place.verdicts(), vec!["fail"; defects.len()], "{choices:?}\n{}", ran.stdout);
@@ -153,8 +141,8 @@ fn habits_are_not_accused_and_a_restart_shows_with_no_audit_log() {
     let place = place();
     let shrink = ["scale: {group: first, by: 1}", "settle", "hold: 5", "scale: {group: first, by: -1}"];
     place.case("fresh", &["compareFresh"]).case("heard", &shrink).case("dropped", &shrink);
-    choose_by_case(
-        &place,
+    place.choose_by_case(
+        "profile.yaml",
         "habit",
         &[
             ("heard", "refuses-scale-down"),

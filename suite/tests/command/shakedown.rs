@@ -1,5 +1,6 @@
 //! Runs the command in a folder of its own.
 
+use std::fmt::Display;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
@@ -14,6 +15,13 @@ const INHERITED: [&str; 3] = ["SHAKEDOWN_CACHE_DIR", "SHAKEDOWN_CHANNEL", "SHAKE
 /// A file of this package.
 pub fn project(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// The text of a built-in case.
+pub fn built_in(name: &str) -> String {
+    let mut texts =
+        project("cases").read_dir().unwrap().map(|entry| fs::read_to_string(entry.unwrap().path()).unwrap());
+    texts.find(|text| text.contains(&format!("\nname: {name}\n"))).unwrap_or_else(|| panic!("there is no case {name}"))
 }
 
 /// A setting without which an ignored test cannot run.
@@ -61,6 +69,13 @@ impl Place {
         let text = self.read(path);
         assert!(text.contains(old), "{path} has no `{old}`");
         self.write(path, text.replace(old, new))
+    }
+
+    /// Makes the profile's `value` in the file `path` depend on how a case's name starts, so that one run serves them all.
+    pub fn choose_by_case(&self, path: &str, value: &str, choices: &[(impl Display, &str)]) -> &Self {
+        let table: String = choices.iter().map(|(case, choice)| format!("['{case}-', '{choice}'], ")).collect();
+        let choice = format!("[{table}['', 'none']].filter(it, namespace.startsWith(it[0]))[0][1]");
+        self.edit(path, &format!("${{{{ values.{value} }}}}"), &format!("${{{{ {choice} }}}}"))
     }
 
     /// A place with a copy of the reference `profile.yaml` and its manifests.
