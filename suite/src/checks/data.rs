@@ -1,7 +1,8 @@
 //! `data`: every acknowledged write can be read, within the promised durability.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
+use super::outages::Outages;
 use super::{Assessment, Check, Finding, Scope, Symptom, converges, list, probe_failed};
 use crate::case::{Action, Script};
 use crate::history::{Entry, Event, ProbeName, State};
@@ -22,15 +23,7 @@ pub struct Data {
     judged: bool,
     /// When the last partition began.
     cut_at: u64,
-    /// By the pod's UID.
-    departures: HashMap<String, Departure>,
-}
-
-/// A deleted member goes down at some time between these two, which a busy API server keeps a second or more apart.
-#[derive(Default)]
-struct Departure {
-    asked: Option<u64>,
-    seen: Option<u64>,
+    outages: Outages,
 }
 
 struct Write {
@@ -77,26 +70,6 @@ impl Data {
         self.acknowledged.push(Write { key, entry: state.entry(), at, unready, in_tail: tail.is_some() });
     }
 
-    /// Lets off the `tail` milliseconds before each time at which a deleted member may have gone down.
-    fn follow_departure(&mut self, state: &State, entry: &Entry, tail: u64) -> Option<()> {
-        let departure = match &entry.event {
-            Event::Deleted(deletion) => {
-                let departure = self.departures.entry(deletion.uid.clone()?).or_default();
-                departure.asked.get_or_insert(entry.at.saturating_sub(deletion.age));
-                departure
-            }
-            Event::Changed(pod) | Event::Gone(pod) if goes_down(state, &entry.event, state.action()?) => {
-                let departure = self.departures.entry(pod.uid.clone()).or_default();
-                departure.seen.get_or_insert(entry.at);
-                departure
-            }
-            _ => return None,
-        };
-        let (asked, seen) = departure.asked.zip(departure.seen).filter(|(asked, seen)| asked < seen)?;
-        self.acknowledged.retain(|write| write.at.saturating_add(tail) < asked || write.at > seen);
-        Some(())
-    }
-
     fn loss(&self, state: &State) -> Option<Finding> {
         let lost = self.lost(state);
         let first = lost.first().filter(|_| converges::pods_are_right(state))?;
@@ -131,18 +104,6 @@ impl Data {
     }
 }
 
-/// Whether a member goes down with this event, or is about to.
-fn goes_down(state: &State, event: &Event, action: &Action) -> bool {
-    match event {
-        Event::Step { .. } => action.effects().takes_members_down,
-        Event::Changed(pod) | Event::Gone(pod) if state.known(&pod.uid).is_some_and(|pod| pod.group.is_some()) => {
-            let served = state.observed.previous.as_ref().is_some_and(|before| before.serves());
-            pod.pod().is_some() && (matches!(event, Event::Gone(_)) || (served && !pod.serves()))
-        }
-        _ => false,
-    }
-}
-
 impl Check for Data {
     fn scope(&self, script: &Script) -> Result<Scope, &'static str> {
         let writes = |action: &Action| match action {
@@ -165,8 +126,10 @@ impl Check for Data {
         if matches!((&entry.event, state.action()), (Event::Step { .. }, Some(Action::Partition(_)))) {
             self.cut_at = entry.at;
         }
-        if let Some(tail) = promises.loses_last_writes {
-            self.follow_departure(state, entry, tail.millis());
+        if let Some(tail) = promises.loses_last_writes
+            && let Some((earliest, latest)) = self.outages.observe(state, entry)
+        {
+            self.acknowledged.retain(|write| write.at.saturating_add(tail.millis()) < earliest || write.at > latest);
         }
         match (&entry.event, state.action()?) {
             (Event::Wrote { key, unready }, _) => self.acknowledge(state, key, unready, entry.at),
@@ -183,10 +146,6 @@ impl Check for Data {
                 if !keep_volumes || promises.volumes_on_delete != Some(VolumesOnDelete::Retain) =>
             {
                 self.acknowledged.clear();
-            }
-            (event, action) if goes_down(state, event, action) => {
-                let tail = promises.loses_last_writes?.millis();
-                self.acknowledged.retain(|write| write.at.saturating_add(tail) < entry.at);
             }
             _ => {}
         }
@@ -290,6 +249,49 @@ mod tests {
         let mut story = Story::settled(1, TAIL);
         story.unready("db-0").write(&["a"]).blame_since("db-0", Actor::Shakedown, 500).pod("db-0");
         story.read(&[]).stall().assert_breaks("data", "lost: a");
+    }
+
+    /// Whether a key must be there that was written after `step`, and 1.5 s before `sign`.
+    fn is_owed_between(step: fn(&mut Story) -> &mut Story, sign: fn(&mut Story) -> &mut Story) -> bool {
+        let mut story = writing(TAIL);
+        step(&mut story).add(wrote("a", None)).wait(1500);
+        sign(&mut story).step(Action::Heal, &[]).pod("db-0").read(&["s"]);
+        story.judge().needs().unmet.iter().any(|it| it.contains("writes are lost: a"))
+    }
+
+    fn struck(story: &mut Story) -> &mut Story {
+        story.add(Event::Fault { step: 0, what: String::new() })
+    }
+
+    #[test]
+    fn the_tail_counts_from_a_step_that_takes_a_member_down_at_once() {
+        assert!(!is_owed_between(|story| story.strike("db-0"), |story| struck(story.unready("db-0"))));
+        assert!(!is_owed_between(
+            |story| story.step(Action::DeletePod { group: 0 }, &["db-0"]),
+            |it| it.unready("db-0")
+        ));
+        assert!(is_owed_between(|story| story.step(Action::Drain, &["db-0"]), |story| struck(story.unready("db-0"))));
+    }
+
+    #[test]
+    fn what_is_written_after_a_node_is_lost_is_owed_though_its_pod_looks_ready() {
+        assert!(is_owed_between(|story| struck(story.strike("db-0")), |story| story.unready("db-0")));
+    }
+
+    #[test]
+    fn an_earlier_outage_does_not_hide_a_deletion() {
+        assert!(!is_owed_between(
+            |it| it.unready("db-0").pod("db-0").blame("db-0", Actor::Other),
+            |it| it.unready("db-0")
+        ));
+    }
+
+    #[test]
+    fn a_member_goes_down_once_however_often_it_is_deleted() {
+        assert!(is_owed_between(
+            |it| it.doom("db-0").terminate("db-0").blame("db-0", Actor::Other),
+            |it| it.remove("db-0")
+        ));
     }
 
     #[test]

@@ -22,6 +22,7 @@ mod no_restart;
 mod no_runaway;
 mod one_leader;
 mod operator_alive;
+mod outages;
 mod profile_mistakes;
 #[cfg(test)]
 mod properties;
