@@ -1,6 +1,7 @@
 //! Shells that stay open in containers. A new exec costs a container runtime far more than a probe's command does.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use k8s_openapi::api::core::v1::Pod;
@@ -8,7 +9,7 @@ use kube::Api;
 use kube::api::{AttachParams, AttachedProcess};
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::{OwnedMutexGuard, Semaphore, SemaphorePermit};
 
 use super::LONGEST_ANSWER;
 use crate::cluster::random_id;
@@ -20,19 +21,37 @@ static SOCKETS: Semaphore = Semaphore::const_new(160);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A container of one pod, not of its successor.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct ContainerRef {
     pub pod: String,
     pub uid: String,
     pub container: String,
 }
 
-/// Those of one case. A shell takes one command at a time, so a probe that hangs holds up no other.
+/// Those of one case. A shell takes one command at a time.
 #[derive(Default)]
 pub struct Shells {
+    turns: Turns,
     idle: Mutex<Vec<Shell>>,
     /// The UIDs of the pods in which none would start, or pass the whole environment on.
     without_shell: Mutex<HashSet<String>>,
+}
+
+/// To wait for a shell that is in use is cheaper than to open another, unless its command hangs.
+#[derive(Default)]
+struct Turns {
+    taken: Mutex<HashMap<ContainerRef, Arc<tokio::sync::Mutex<()>>>>,
+    /// How long the latest shell took to open.
+    opening: Mutex<Option<Duration>>,
+}
+
+impl Turns {
+    /// Waits about as long as a new shell would take, and never for more than a small part of the probe's `timeout`.
+    async fn take(&self, place: &ContainerRef, timeout: Duration) -> Option<OwnedMutexGuard<()>> {
+        let turn = self.taken.lock().entry(place.clone()).or_default().clone();
+        let patience = self.opening.lock().map_or(Duration::MAX, |took| took * 2).min(timeout / 4);
+        tokio::time::timeout(patience, turn.lock_owned()).await.ok()
+    }
 }
 
 struct Shell {
@@ -50,13 +69,23 @@ struct Pipes {
 
 impl Shells {
     /// What the command gave, if a shell saw it to its end. Otherwise it needs an exec of its own, which tells what is wrong.
-    pub async fn run(&self, api: &Api<Pod>, place: &ContainerRef, command: &[String]) -> Option<ExecOutput> {
+    pub async fn run(
+        &self,
+        api: &Api<Pod>,
+        place: &ContainerRef,
+        command: &[String],
+        timeout: Duration,
+    ) -> Option<ExecOutput> {
+        let (_turn, began) = (self.turns.take(place, timeout).await, Instant::now());
         let (mut shell, is_new) = match self.take(place) {
             Some(shell) => (shell, false),
             None if self.without_shell.lock().contains(&place.uid) => return None,
             None => (Shell::open(api, place).await?, true),
         };
         let is_fit = !is_new || shell.pipes.keeps_the_environment().await;
+        if is_new {
+            *self.turns.opening.lock() = Some(began.elapsed());
+        }
         let outcome = if is_fit { shell.pipes.run(command).await } else { None };
         if outcome.is_some() {
             self.idle.lock().push(Shell { used: Instant::now(), ..shell });
@@ -177,6 +206,18 @@ mod tests {
         assert_eq!(answers[1], Some((0, String::new(), String::new())));
         assert_eq!(answers[2].as_ref().unwrap().0, 127);
         assert_eq!(answers[3], Some((0, "on\n".into(), String::new())));
+    }
+
+    #[tokio::test]
+    async fn a_command_waits_for_its_container_but_not_for_one_that_hangs() {
+        let place = |uid: &str| ContainerRef { pod: "db-0".into(), uid: uid.into(), container: "db".into() };
+        let (turns, one, long) = (Turns::default(), place("1"), Duration::from_secs(3600));
+        let first = turns.take(&one, long).await;
+        assert!(turns.take(&place("2"), long).await.is_some());
+        assert!(turns.take(&one, Duration::from_millis(40)).await.is_none());
+        let (second, ()) = tokio::join!(biased; turns.take(&one, long), async { drop(first) });
+        *turns.opening.lock() = Some(Duration::from_millis(5));
+        assert!(second.is_some() && turns.take(&one, long).await.is_none());
     }
 
     #[test]
