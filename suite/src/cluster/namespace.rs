@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::{Pod, ServiceAccount};
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, ServiceAccount};
 use kube::Api;
 use kube::api::{DeleteParams, ListParams};
 use serde_json::json;
@@ -41,8 +41,8 @@ impl Objects {
         .await
     }
 
-    /// Deletes a namespace of ours and frees its pods. It waits only if the cluster outlives the run.
-    pub async fn release(&self, name: &str) -> Result<(), Error> {
+    /// Deletes a namespace of ours and frees its pods and claims. Unless this `waits`, only the end of the run sees it go.
+    pub async fn release(&self, name: &str, waits: bool) -> Result<(), Error> {
         let ours: Vec<_> =
             self.made.lock().iter().filter(|made| made.is_namespace() && made.name == name).cloned().collect();
         if ours.is_empty() {
@@ -53,7 +53,11 @@ impl Objects {
         let pods = Api::<Pod>::namespaced(self.client.clone(), name);
         let deleted = pods.delete_collection(&DeleteParams::default().grace_period(1), &ListParams::default()).await;
         deleted.map_err(Error::api(format!("delete the pods of {name}")))?;
-        if self.throwaway { Ok(()) } else { self.delete_and_wait(&ours, removal::TIMEOUT).await }
+        // A claim has a finalizer, for which the controller would come back only after another 5 s.
+        let claims = Api::<PersistentVolumeClaim>::namespaced(self.client.clone(), name);
+        let deleted = claims.delete_collection(&DeleteParams::default(), &ListParams::default()).await;
+        deleted.map_err(Error::api(format!("delete the claims of {name}")))?;
+        if waits { self.delete_and_wait(&ours, removal::TIMEOUT).await } else { Ok(()) }
     }
 }
 

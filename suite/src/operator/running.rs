@@ -357,7 +357,8 @@ impl Running {
             return Ok(self.objects.delete(&self.made).await?);
         }
         self.objects.remove(&self.made).await?;
-        for home in &self.pod_namespaces {
+        // Those in the case's own namespace go with that.
+        for home in self.pod_namespaces.iter().filter(|home| self.exclusive || **home != self.namespace) {
             self.remove_pods_and_leases(home).await?;
         }
         Ok(())

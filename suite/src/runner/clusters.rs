@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use futures::TryFutureExt;
 use indicatif::MultiProgress;
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -92,6 +93,10 @@ impl Clusters {
         self.confined || self.sharing.works()
     }
 
+    pub fn is_starting(&self) -> bool {
+        self.starts.available_permits() < cores()
+    }
+
     /// An operator that sees every namespace gets a cluster for each case, where clusters are cheap.
     fn one_for_each_case(&self) -> bool {
         !self.confined && self.request.kind == Kind::Local
@@ -154,15 +159,14 @@ impl Clusters {
         let _start = self.starts.acquire().await;
         let cluster = Cluster::start(request, &self.progress).await;
         let cluster = cluster.map_err(|error| Problem::new(format!("the cluster did not start: {error}")))?;
-        let prepared = async {
-            runner.operator.prepare(&cluster).await?;
+        let load_images = async {
             let objects = runner.profile.objects(LoadedProfile::ANY_NAMESPACE)?;
             for image in objects.iter().flat_map(images) {
                 cluster.load_image(image).await?;
             }
-            Ok(())
+            Ok::<_, Error>(())
         };
-        if let Err(why) = prepared.await {
+        if let Err(why) = tokio::try_join!(runner.operator.prepare(&cluster).err_into(), load_images) {
             self.leave(&cluster).await;
             return Err(why);
         }

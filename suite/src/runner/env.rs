@@ -145,7 +145,9 @@ impl CaseEnv {
     pub async fn clear(mut self, confined: bool) -> Result<(), Error> {
         let stopped = self.stop_operator(confined).await;
         if let Some(namespace) = &self.namespace {
-            stopped.and(self.cluster.objects.release(namespace).await.map_err(Error::from))?;
+            // The next operator would see what is left here, unless it is confined.
+            let waits = !confined && !self.cluster.throwaway();
+            stopped.and(self.cluster.objects.release(namespace, waits).await.map_err(Error::from))?;
         }
         Ok(())
     }

@@ -7,7 +7,7 @@ use indicatif::MultiProgress;
 use tokio::sync::{SemaphorePermit, watch};
 use tokio_util::sync::CancellationToken;
 
-use super::admission::{Admission, cores};
+use super::admission::{Admission, Pace, cores};
 use super::clusters::{Clusters, Leftover, Shared, Tenure};
 use super::env::CaseEnv;
 use super::load::LoadMonitor;
@@ -142,7 +142,11 @@ impl Runner {
             load: LoadMonitor::start(settings.cluster == Kind::Kind),
             jobs,
             sweep_runs: settings.sweep_runs.map_or(usize::MAX, usize::from),
-            admission: if is_local && fixed.is_none() { Admission::measured() } else { Admission::fixed(jobs) },
+            admission: match (settings.cluster, fixed) {
+                (Kind::Local, None) => Admission::measured(Pace::LOCAL),
+                (Kind::Kind, None) => Admission::measured(Pace::KIND),
+                _ => Admission::fixed(jobs),
+            },
             fixed_volumes: OnceLock::new(),
             nudge_works: OnceLock::new(),
             stop: watch::Sender::new(None),
@@ -220,7 +224,7 @@ impl Runner {
         tokio::select! {
             biased;
             _ = self.stopped(unwanted) => None,
-            slot = self.admission.slot(&self.load, || self.clusters.are_shared()) => slot,
+            slot = self.admission.slot(&self.load, &self.clusters) => slot,
         }
     }
 

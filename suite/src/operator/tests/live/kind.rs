@@ -76,7 +76,7 @@ async fn copies_run_side_by_side(cluster: &Cluster, plan: &Plan) {
     tokio::join!(one.assert_webhook_works(cluster), two.assert_webhook_works(cluster));
     two.assert_crash_is_reported(cluster).await;
     two.running.stop().await.unwrap();
-    cluster.objects.release(&two.namespace).await.unwrap();
+    cluster.objects.release(&two.namespace, !cluster.throwaway()).await.unwrap();
 
     let (namespace, mut deletions) = (one.namespace.clone(), cluster.deletions(&one.namespace));
     let pod = pods(cluster, &namespace).await.remove(0);
