@@ -295,6 +295,15 @@ mod tests {
     }
 
     #[test]
+    fn a_pod_that_never_served_lets_off_nothing_while_it_stops() {
+        fn deleted_as_it_starts(story: &mut Story) -> &mut Story {
+            let pod = serde_json::json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"labels": {"app": "db"}}});
+            story.remove("db-0").edit("db-0", pod).doom("db-0").terminate("db-0")
+        }
+        assert!(is_owed_between(deleted_as_it_starts, |story| story.remove("db-0")));
+    }
+
+    #[test]
     fn keys_go_with_their_volumes_unless_the_profile_promises_more() {
         let lose =
             |script| is_owed(script, |story| story.step(Action::DeleteVolume(GroupPod { group: 0, last: true }), &[]));

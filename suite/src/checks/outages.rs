@@ -49,11 +49,11 @@ impl Outages {
                     departure.seen = None;
                     return None;
                 }
-                (is_gone || served).then(|| {
-                    let asked = departure.asked.filter(|_| departure.seen.is_none());
+                let asked = departure.asked.filter(|_| departure.seen.is_none());
+                if is_gone || served || pod.terminating {
                     departure.seen.get_or_insert(now);
-                    (asked.unwrap_or(now), now)
-                })
+                }
+                (is_gone || served).then_some((asked.unwrap_or(now), now))
             }
             _ => None,
         }

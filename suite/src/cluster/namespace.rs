@@ -55,9 +55,16 @@ impl Objects {
         deleted.map_err(Error::api(format!("delete the pods of {name}")))?;
         // A claim has a finalizer, for which the controller would come back only after another 5 s.
         let claims = Api::<PersistentVolumeClaim>::namespaced(self.client.clone(), name);
-        let deleted = claims.delete_collection(&DeleteParams::default(), &ListParams::default()).await;
-        deleted.map_err(Error::api(format!("delete the claims of {name}")))?;
-        if waits { self.delete_and_wait(&ours, removal::TIMEOUT).await } else { Ok(()) }
+        if let Err(cause) = claims.delete_collection(&DeleteParams::default(), &ListParams::default()).await {
+            tracing::debug!("the claims of {name} are left to the controller: {cause}");
+        }
+        if waits {
+            return self.delete_and_wait(&ours, removal::TIMEOUT).await;
+        }
+        // To forget those that have gone keeps the last clean-up short, however long the run was.
+        let all: Vec<_> = self.made.lock().iter().filter(|made| made.is_namespace()).cloned().collect();
+        let _ = self.remaining(&all).await;
+        Ok(())
     }
 }
 

@@ -75,7 +75,11 @@ impl Objects {
         if blockers.is_empty() { Ok(()) } else { Err(Error::Held(blockers)) }
     }
 
-    async fn remaining<'a>(&self, targets: &'a [Reference]) -> Result<Vec<(&'a Reference, ObjectMeta)>, Error> {
+    /// Those of `targets` that are still there. The others are forgotten.
+    pub(super) async fn remaining<'a>(
+        &self,
+        targets: &'a [Reference],
+    ) -> Result<Vec<(&'a Reference, ObjectMeta)>, Error> {
         let mut remaining = Vec::new();
         for target in targets {
             if self.made.lock().contains(target) {

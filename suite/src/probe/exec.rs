@@ -20,7 +20,7 @@ pub async fn ask(prober: &Prober<'_>, probe: &Probe, pod: &Object, command: Vec<
     } else {
         let api = Api::namespaced(prober.cluster.client(), prober.namespace);
         let place = ContainerRef { pod: pod.name.clone(), uid: pod.uid.clone(), container };
-        match prober.shells.run(&api, &place, &command, probe.timeout.0).await {
+        match prober.shells.run(&api, &place, &command).await {
             Some(outcome) => outcome,
             None => return own_exec(&api, place, command).await,
         }

@@ -224,6 +224,8 @@ impl Prober<'_> {
                 (.., command) => command::run(self, &words(command.as_deref().unwrap_or_default())?, folder).await,
             }
         };
+        let uses_a_shell = probe.exec.is_some() && self.cluster.local().is_none();
+        let _turn = if uses_a_shell { self.shells.turn(&pod.uid, probe.timeout.0 / 4).await } else { None };
         let answer = tokio::time::timeout(probe.timeout.0, answer)
             .await
             .unwrap_or_else(|_| Err(Error::NoAnswer(format!("no answer within {}", probe.timeout))));

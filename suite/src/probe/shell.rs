@@ -21,7 +21,7 @@ static SOCKETS: Semaphore = Semaphore::const_new(160);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A container of one pod, not of its successor.
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq)]
 pub struct ContainerRef {
     pub pod: String,
     pub uid: String,
@@ -31,27 +31,13 @@ pub struct ContainerRef {
 /// Those of one case. A shell takes one command at a time.
 #[derive(Default)]
 pub struct Shells {
-    turns: Turns,
+    /// By the pod's UID.
+    turns: Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>,
+    /// How long the latest shell took to open.
+    opening: Mutex<Option<Duration>>,
     idle: Mutex<Vec<Shell>>,
     /// The UIDs of the pods in which none would start, or pass the whole environment on.
     without_shell: Mutex<HashSet<String>>,
-}
-
-/// To wait for a shell that is in use is cheaper than to open another, unless its command hangs.
-#[derive(Default)]
-struct Turns {
-    taken: Mutex<HashMap<ContainerRef, Arc<tokio::sync::Mutex<()>>>>,
-    /// How long the latest shell took to open.
-    opening: Mutex<Option<Duration>>,
-}
-
-impl Turns {
-    /// Waits about as long as a new shell would take, and never for more than a small part of the probe's `timeout`.
-    async fn take(&self, place: &ContainerRef, timeout: Duration) -> Option<OwnedMutexGuard<()>> {
-        let turn = self.taken.lock().entry(place.clone()).or_default().clone();
-        let patience = self.opening.lock().map_or(Duration::MAX, |took| took * 2).min(timeout / 4);
-        tokio::time::timeout(patience, turn.lock_owned()).await.ok()
-    }
 }
 
 struct Shell {
@@ -68,15 +54,20 @@ struct Pipes {
 }
 
 impl Shells {
+    /// Waits until the pod's shell is free, which is cheaper than to open another. Its command may hang, so this gives
+    /// up after about as long as a new shell would take, or after `at_most`.
+    pub async fn turn(&self, uid: &str, at_most: Duration) -> Option<OwnedMutexGuard<()>> {
+        let turn = self.turns.lock().entry(uid.to_owned()).or_default().clone();
+        if self.idle.lock().iter().any(|shell| shell.place.uid == uid) || self.without_shell.lock().contains(uid) {
+            return turn.try_lock_owned().ok();
+        }
+        let patience = self.opening.lock().map_or(at_most, |took| at_most.min(took * 2));
+        tokio::time::timeout(patience, turn.lock_owned()).await.ok()
+    }
+
     /// What the command gave, if a shell saw it to its end. Otherwise it needs an exec of its own, which tells what is wrong.
-    pub async fn run(
-        &self,
-        api: &Api<Pod>,
-        place: &ContainerRef,
-        command: &[String],
-        timeout: Duration,
-    ) -> Option<ExecOutput> {
-        let (_turn, began) = (self.turns.take(place, timeout).await, Instant::now());
+    pub async fn run(&self, api: &Api<Pod>, place: &ContainerRef, command: &[String]) -> Option<ExecOutput> {
+        let began = Instant::now();
         let (mut shell, is_new) = match self.take(place) {
             Some(shell) => (shell, false),
             None if self.without_shell.lock().contains(&place.uid) => return None,
@@ -84,7 +75,7 @@ impl Shells {
         };
         let is_fit = !is_new || shell.pipes.keeps_the_environment().await;
         if is_new {
-            *self.turns.opening.lock() = Some(began.elapsed());
+            *self.opening.lock() = Some(began.elapsed());
         }
         let outcome = if is_fit { shell.pipes.run(command).await } else { None };
         if outcome.is_some() {
@@ -209,15 +200,14 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_command_waits_for_its_container_but_not_for_one_that_hangs() {
-        let place = |uid: &str| ContainerRef { pod: "db-0".into(), uid: uid.into(), container: "db".into() };
-        let (turns, one, long) = (Turns::default(), place("1"), Duration::from_secs(3600));
-        let first = turns.take(&one, long).await;
-        assert!(turns.take(&place("2"), long).await.is_some());
-        assert!(turns.take(&one, Duration::from_millis(40)).await.is_none());
-        let (second, ()) = tokio::join!(biased; turns.take(&one, long), async { drop(first) });
-        *turns.opening.lock() = Some(Duration::from_millis(5));
-        assert!(second.is_some() && turns.take(&one, long).await.is_none());
+    async fn a_command_waits_for_its_pod_but_not_for_one_that_hangs() {
+        let (shells, long) = (Shells::default(), Duration::from_secs(3600));
+        let first = shells.turn("one", long).await;
+        assert!(shells.turn("other", long).await.is_some());
+        assert!(shells.turn("one", Duration::from_millis(10)).await.is_none());
+        let (second, ()) = tokio::join!(biased; shells.turn("one", long), async { drop(first) });
+        *shells.opening.lock() = Some(Duration::from_millis(5));
+        assert!(second.is_some() && shells.turn("one", long).await.is_none());
     }
 
     #[test]

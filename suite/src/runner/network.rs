@@ -82,7 +82,13 @@ async fn apply(context: &Context<'_>, cut: Cut, inside: &[Arc<Object>]) -> Resul
             Err(unverified(format!("could not reach {party} at {to} even before it")))?;
         }
     }
+    let (kills, step) = (cut.kills, context.state(|state| state.step.unwrap_or_default()));
+    let fired = || context.record(Event::Fault { step, what: context.script.steps[step].title.clone() });
     cluster.cut(cut).await?;
+    // A promised loss of writes ends with the kill, and the proof takes a second more.
+    if kills {
+        fired();
+    }
     let began = *context.network_changed.lock().insert(Instant::now());
     let verify = async |(party, to): &(Party, SocketAddrV4)| {
         while cluster.reaches(node, from, *to).await? {
@@ -94,8 +100,9 @@ async fn apply(context: &Context<'_>, cut: Cut, inside: &[Arc<Object>]) -> Resul
         Ok::<_, Error>(())
     };
     futures::future::try_join_all(others.iter().map(verify)).await?;
-    let step = context.state(|state| state.step.unwrap_or_default());
-    context.record(Event::Fault { step, what: context.script.steps[step].title.clone() });
+    if !kills {
+        fired();
+    }
     Ok(())
 }
 

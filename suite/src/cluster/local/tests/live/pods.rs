@@ -177,8 +177,7 @@ async fn probes_share_a_shell_while_its_pod_lasts(cluster: &TestCluster) {
     let shells = crate::probe::Shells::default();
     let parent = async |place| {
         let command = ["sh", "-c", "echo $PPID"].map(String::from);
-        // With no time to wait, a busy shell counts as one that hangs.
-        shells.run(&cluster.pods, place, &command, std::time::Duration::ZERO).await.map(|outcome| outcome.output)
+        shells.run(&cluster.pods, place, &command).await.map(|outcome| outcome.output)
     };
     let first = parent(&place).await;
     assert!(first.is_some() && parent(&place).await == first);
